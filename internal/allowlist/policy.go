@@ -1,0 +1,176 @@
+package allowlist
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+)
+
+// Spec is a policy as the user wrote it.
+type Spec struct {
+	Mode           Mode           `json:"mode"`
+	Allow          []Rule         `json:"allow_domains,omitempty"`
+	Deny           []Rule         `json:"deny_domains,omitempty"`
+	AllowPrivate   []netip.Prefix `json:"allow_private,omitempty"`
+	AllowAddresses []AddressRule  `json:"allow_addresses,omitempty"`
+	HostPorts      []uint16       `json:"host_ports,omitempty"`
+	// Prompt makes an unlisted name a question for a person instead of a denial.
+	Prompt bool `json:"prompt"`
+}
+
+// Policy is a compiled Spec. It is immutable and safe for concurrent use.
+type Policy struct {
+	mode             Mode
+	prompt           bool
+	allow, deny      index
+	granted, refused index
+	private          rangeSet // under port 0
+	addresses        rangeSet
+	hostPorts        []uint16 // sorted
+}
+
+// Compile indexes s.
+func Compile(s Spec) *Policy {
+	private := make([]AddressRule, len(s.AllowPrivate))
+	for i, p := range s.AllowPrivate {
+		private[i] = AddressRule{Range: p}
+	}
+	return &Policy{
+		mode:      s.Mode,
+		prompt:    s.Prompt,
+		allow:     newIndex(s.Allow),
+		deny:      newIndex(s.Deny),
+		private:   newRangeSet(private),
+		addresses: newRangeSet(s.AllowAddresses),
+		hostPorts: slices.Sorted(slices.Values(s.HostPorts)),
+	}
+}
+
+// WithAnswers returns p with a person's standing answers in place of any it had.
+func (p *Policy) WithAnswers(granted, refused []Rule) *Policy {
+	next := *p
+	next.granted, next.refused = newIndex(granted), newIndex(refused)
+	return &next
+}
+
+// Mode returns the policy's mode.
+func (p *Policy) Mode() Mode { return p.mode }
+
+// Decide judges a connection. When it allows a name, DecideAddr must still
+// pass each address that the name resolves to.
+func (p *Policy) Decide(t Target) Decision {
+	switch {
+	case p.mode == Isolated:
+		return Decision{Deny, ReasonIsolated, ""}
+	case t.Port == 0:
+		return Decision{Deny, ReasonBadName, ""}
+	case t.Host.IsZero():
+		return p.decideLiteral(t)
+	}
+	if d, denied := p.denial(t.Host, t.Port); denied {
+		return d
+	}
+	if t.Host == HostGateway {
+		if _, ok := slices.BinarySearch(p.hostPorts, t.Port); ok {
+			return Decision{Allow, ReasonHostPort, strconv.Itoa(int(t.Port))}
+		}
+		return Decision{Deny, ReasonHostPortClosed, ""}
+	}
+	if p.mode == Open {
+		return Decision{Allow, ReasonOpen, ""}
+	}
+	if r, ok := p.allow.match(t.Host, t.Port, isWebPort(t.Port)); ok {
+		return Decision{Allow, ReasonRule, r.String()}
+	}
+	if r, ok := p.granted.match(t.Host, t.Port, isWebPort(t.Port)); ok {
+		return Decision{Allow, ReasonGrant, r.String()}
+	}
+	return p.unlisted(t.Host)
+}
+
+// DecideName judges a DNS question: Allow if some port of h is allowed, and Ask
+// if some port could be asked about.
+func (p *Policy) DecideName(h Host) Decision {
+	if p.mode == Isolated {
+		return Decision{Deny, ReasonIsolated, ""}
+	}
+	if d, denied := p.denial(h, 0); denied {
+		return d
+	}
+	if h == HostGateway {
+		if len(p.hostPorts) > 0 {
+			return Decision{Allow, ReasonHostPort, ""}
+		}
+		return Decision{Deny, ReasonHostPortClosed, ""}
+	}
+	if p.mode == Open {
+		return Decision{Allow, ReasonOpen, ""}
+	}
+	for _, rules := range [...]index{p.allow, p.granted} {
+		for port := range rules.allowedPorts(h) {
+			if d := p.Decide(Target{Host: h, Port: port}); d.Verdict == Allow {
+				return d
+			}
+		}
+	}
+	return p.unlisted(h)
+}
+
+// DecideAddr judges an address that an allowed target is about to be dialled at.
+// It never asks: a prompt cannot grant a private address.
+func (p *Policy) DecideAddr(dst netip.AddrPort) Decision {
+	addr := unwrap(dst.Addr())
+	class := Classify(addr)
+	switch {
+	case p.mode == Isolated:
+		return Decision{Deny, ReasonIsolated, ""}
+	case class == Unusable:
+		return Decision{Deny, ReasonNotPublic, ""}
+	case class == Public:
+		return Decision{Allow, ReasonPublic, ""}
+	case p.mode == Open && class == Private:
+		return Decision{Allow, ReasonOpen, ""}
+	}
+	if r, ok := p.addresses.match(addr, dst.Port()); ok {
+		return Decision{Allow, ReasonAddress, r.String()}
+	}
+	if r, ok := p.private.match(addr, 0); ok && (p.mode != Open || class != LinkLocal) {
+		return Decision{Allow, ReasonPrivate, r.Range.String()}
+	}
+	return Decision{Deny, ReasonNotPublic, ""}
+}
+
+func (p *Policy) decideLiteral(t Target) Decision {
+	if d := p.DecideAddr(netip.AddrPortFrom(t.Addr, t.Port)); p.mode == Open {
+		if d.Verdict == Allow {
+			return Decision{Allow, ReasonOpen, ""}
+		}
+		return d
+	}
+	if r, ok := p.addresses.match(unwrap(t.Addr), t.Port); ok && Classify(t.Addr) != Unusable {
+		return Decision{Allow, ReasonAddress, r.String()}
+	}
+	return Decision{Deny, ReasonLiteral, ""}
+}
+
+// denial finds a deny rule or a remembered denial. Port 0 finds only those that
+// cover every port.
+func (p *Policy) denial(h Host, port uint16) (Decision, bool) {
+	if r, ok := p.deny.match(h, port, true); ok {
+		return Decision{Deny, ReasonDenyRule, r.String()}, true
+	}
+	if r, ok := p.refused.match(h, port, true); ok {
+		return Decision{Deny, ReasonDeniedByUser, r.String()}, true
+	}
+	return Decision{}, false
+}
+
+func (p *Policy) unlisted(h Host) Decision {
+	switch {
+	case h.Parent().IsZero(): // no rule or grant could ever cover it
+		return Decision{Deny, ReasonBadName, ""}
+	case p.prompt:
+		return Decision{Ask, ReasonNotListed, ""}
+	}
+	return Decision{Deny, ReasonNotListed, ""}
+}

@@ -1,0 +1,86 @@
+// Package config reads Sallyport's YAML file and the flags that add to it.
+// Its types are also what the launcher stores and sends, as JSON.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"sallyport/internal/allowlist"
+)
+
+// Config is a file with its defaults filled in and its $NAMEs resolved.
+type Config struct {
+	// Path is the absolute path of the file as it was named, links unresolved.
+	// It is set for the home's default file even if that does not exist.
+	Path     string
+	Sandbox  Sandbox
+	Launcher Launcher
+	// Notes are warnings for the user, each a line that starts with file and line.
+	Notes []string
+}
+
+// Sandbox describes a sandbox.
+type Sandbox struct {
+	Image           string            `json:"image"`
+	ContainerPrefix string            `json:"container_prefix"`
+	Mounts          []Mount           `json:"mounts,omitempty"`
+	Environment     map[string]string `json:"environment,omitempty"`
+	Resources       Resources         `json:"resources"`
+	Seccomp         string            `json:"seccomp"` // "default", "unconfined" or a profile's absolute path
+	Network         Network           `json:"network"`
+}
+
+// Mount puts a host path or a named volume into the sandbox.
+type Mount struct {
+	HostPath      string `json:"host_path,omitempty"` // absolute; empty for a volume
+	Volume        string `json:"volume,omitempty"`
+	ContainerPath string `json:"container_path"`
+	ReadOnly      bool   `json:"read_only,omitempty"`
+	// WritableGit leaves the hooks and configuration of mounted repositories writable.
+	WritableGit bool `json:"writable_git,omitempty"`
+}
+
+// Resources limits what a sandbox may use of the machine.
+type Resources struct {
+	Memory int64   `json:"memory"` // bytes
+	CPUs   float64 `json:"cpus"`
+	Pids   int64   `json:"pids"`
+	Shm    int64   `json:"shm"` // bytes
+}
+
+// Network is a sandbox's policy and how its sidecar reaches the outside.
+type Network struct {
+	allowlist.Spec
+	ApprovalTimeout   time.Duration `json:"approval_timeout"`
+	TemporaryGrantTTL time.Duration `json:"temporary_grant_ttl"`
+
+	Uplink     string           `json:"uplink,omitempty"`
+	ProxyImage string           `json:"proxy_image,omitempty"`
+	DNSServers []netip.AddrPort `json:"dns_servers,omitempty"`
+	// UpstreamProxy is an http or https URL, which may hold credentials.
+	UpstreamProxy string `json:"upstream_proxy,omitempty"`
+	// UpstreamProxyExcept lists the names that are dialled directly. As in a
+	// deny rule, no port means every port.
+	UpstreamProxyExcept []allowlist.Rule `json:"upstream_proxy_except,omitempty"`
+	// UpstreamCA holds extra roots in PEM, read from the file that the key names.
+	UpstreamCA string `json:"upstream_ca,omitempty"`
+	Limits     Limits `json:"limits"`
+}
+
+// Limits bounds a sandbox's use of its proxy. Zero means not set: a sidecar
+// then applies its default, and a standalone proxy applies no rate limit.
+type Limits struct {
+	Connections    int `json:"connections,omitempty"`     // open at once
+	ConnectionRate int `json:"connection_rate,omitempty"` // new ones a second
+	DNSRate        int `json:"dns_rate,omitempty"`        // questions a second
+}
+
+// Launcher configures the daemon.
+type Launcher struct {
+	Listen       string // HOST:PORT of the UI and API
+	PublicURL    string
+	NotifyURL    string
+	LogRetention time.Duration
+	LogMaxSize   int64 // bytes
+}
