@@ -1,0 +1,41 @@
+# Run `make help` for the targets; docs/development.md says more.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+GOBUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X sallyport/internal/version.Version=$(VERSION)"
+
+# CMD reaches the sandbox's shell as it was typed: neither make nor the host's
+# shell expands it.
+unexport CMD
+run: export SANDBOX_COMMAND := $(value CMD)
+
+.PHONY: build image run test lint check lab clean help
+
+build: ## build the three programs into bin/
+	$(GOBUILD) -o bin/ ./cmd/launcher
+	GOOS=linux $(GOBUILD) -o bin/ ./cmd/egress-proxy ./cmd/sandbox-agent
+
+image: ## build the small sandbox image, once
+	@docker/sandbox/build.sh >/dev/null
+
+run: build image ## open a shell in a sandbox, or run CMD='...' there
+	@if [ -n "$$SANDBOX_COMMAND" ]; then set -- bash -c "$$SANDBOX_COMMAND"; \
+	elif [ -t 0 ] && [ -t 1 ]; then set -- bash; \
+	else set -- bash -c 'echo "Hello from sandbox $$HOSTNAME. Its only route leads to its proxy:"; ip route show default'; fi; \
+	exec bin/launcher run --image sallyport-sandbox:latest -- "$$@"
+
+test: ## run the unit tests, then the end-to-end tests if Docker answers
+	@.ci/test
+
+lint: ## run the formatters' checks and the linters
+	@.ci/lint
+
+check: lint test ## lint and test
+
+lab: image ## hold the end-to-end tests' closed network open until Ctrl-C
+	@go run ./e2e/lab/cmd/lab
+
+clean: ## remove bin/ and dist/
+	rm -rf bin dist
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1	/p' Makefile
