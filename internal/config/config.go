@@ -16,7 +16,8 @@ type Config struct {
 	Path     string
 	Sandbox  Sandbox
 	Launcher Launcher
-	// Notes are warnings for the user, each a line that starts with file and line.
+	// Notes are warnings for the user, each a line that starts with file and
+	// line, or with the flag.
 	Notes []string
 }
 
@@ -65,7 +66,9 @@ type Network struct {
 	UpstreamProxyExcept []allowlist.Rule `json:"upstream_proxy_except,omitempty"`
 	// UpstreamCA holds extra roots in PEM, read from the file that the key names.
 	UpstreamCA string `json:"upstream_ca,omitempty"`
-	Limits     Limits `json:"limits"`
+	// UpstreamCAPath is that file's absolute path. It is for display only.
+	UpstreamCAPath string `json:"-"`
+	Limits         Limits `json:"limits"`
 }
 
 // Limits bounds a sandbox's use of its proxy. Zero means not set: a sidecar

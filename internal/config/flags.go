@@ -1,0 +1,151 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"sallyport/internal/allowlist"
+)
+
+// Flags are command-line settings as they were typed. They add to a file's lists
+// and override its values; an empty one changes nothing.
+type Flags struct {
+	Image    string   `json:"image,omitempty"`
+	Mode     string   `json:"mode,omitempty"`
+	Approval string   `json:"approval,omitempty"`
+	Allow    []string `json:"allow,omitempty"`
+	Volumes  []string `json:"volumes,omitempty"` // SOURCE:PATH[:OPTIONS]
+	Env      []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
+}
+
+// Apply merges f into c and adds to c.Notes. Relative host paths start from cwd,
+// which must be absolute. On an error c is unchanged.
+func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) error {
+	s := c.Sandbox
+	if f.Image != "" {
+		if err := checkImage(f.Image); err != nil {
+			return fmt.Errorf("--image: %w", err)
+		}
+		s.Image = f.Image
+	}
+	notes, err := f.ApplyNetwork(&s.Network)
+	if err != nil {
+		return err
+	}
+	if s.Mounts, err = f.mounts(s.Mounts, paths{cwd, lookup}); err != nil {
+		return err
+	}
+	if s.Environment, err = f.environment(s.Environment, lookup); err != nil {
+		return err
+	}
+	c.Sandbox, c.Notes = s, append(c.Notes, notes...)
+	return nil
+}
+
+// ApplyNetwork merges the mode, approval and allow flags into n and returns
+// notes for the user. On an error n is unchanged.
+func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
+	spec := n.Spec
+	if f.Mode != "" {
+		if spec.Mode, err = allowlist.ParseMode(f.Mode); err != nil {
+			return nil, fmt.Errorf("--mode: %w", err)
+		}
+	}
+	if f.Approval != "" {
+		if spec.Prompt, err = parseApproval(f.Approval); err != nil {
+			return nil, fmt.Errorf("--approval: %w", err)
+		}
+	}
+	spec.Allow = slices.Clip(spec.Allow) // copies of n may share the array
+	for _, text := range f.Allow {
+		rule, err := allowlist.ParseRule(text)
+		if err != nil {
+			return nil, fmt.Errorf("--allow: %w", err)
+		}
+		if slices.Contains(spec.Allow, rule) {
+			continue
+		}
+		spec.Allow = append(spec.Allow, rule)
+		if note := allowRuleNote(rule); note != "" {
+			notes = append(notes, "--allow: "+note)
+		}
+	}
+	if len(f.Allow) > 0 && spec.Mode == allowlist.Isolated {
+		notes = append(notes, "--allow: rules have no effect in isolated mode; add --mode allowlist")
+	}
+	n.Spec = spec
+	return notes, nil
+}
+
+func (f Flags) mounts(fromFile []Mount, p paths) ([]Mount, error) {
+	kept := slices.Clone(fromFile)
+	var added []Mount
+	for _, text := range f.Volumes {
+		m, err := parseVolume(text, p)
+		if err != nil {
+			return nil, fmt.Errorf("-v %q: %w", text, err)
+		}
+		sameTarget := func(other Mount) bool { return other.ContainerPath == m.ContainerPath }
+		if slices.ContainsFunc(added, sameTarget) {
+			return nil, fmt.Errorf("-v %q: another -v mounts at the same path; remove one", text)
+		}
+		kept, added = slices.DeleteFunc(kept, sameTarget), append(added, m)
+	}
+	return append(kept, added...), nil
+}
+
+func parseVolume(text string, p paths) (m Mount, err error) {
+	parts := strings.Split(text, ":")
+	if len(parts) < 2 || len(parts) > 3 || parts[0] == "" {
+		return Mount{}, hint("write SOURCE:PATH or SOURCE:PATH:ro, like ./src:/workspace")
+	}
+	if source := parts[0]; source[0] != '.' && source[0] != '~' && !strings.Contains(source, "/") {
+		m.Volume = source
+	} else if m.HostPath, err = p.abs(source); err != nil {
+		return Mount{}, err
+	}
+	if m.ContainerPath, err = parseContainerPath(parts[1]); err != nil {
+		return Mount{}, err
+	}
+	if len(parts) == 3 {
+		writable := false
+		for option := range strings.SplitSeq(parts[2], ",") {
+			switch option {
+			case "ro":
+				m.ReadOnly = true
+			case "rw":
+				writable = true
+			case "writable-git":
+				m.WritableGit = true
+			default:
+				return Mount{}, fmt.Errorf("unknown option %q; use ro, rw or writable-git", option)
+			}
+		}
+		if writable && m.ReadOnly {
+			return Mount{}, hint("ro and rw contradict each other; choose one")
+		}
+	}
+	return m, m.check()
+}
+
+func (f Flags) environment(fromFile map[string]string, lookup func(string) (string, bool)) (map[string]string, error) {
+	env := maps.Clone(fromFile)
+	for _, text := range f.Env {
+		name, value, set := strings.Cut(text, "=")
+		if err := checkVariable(name, value); err != nil {
+			return nil, fmt.Errorf("-e: write KEY or KEY=VALUE: %w", err)
+		}
+		if !set {
+			if value, set = lookup(name); !set {
+				continue
+			}
+		}
+		if env == nil {
+			env = map[string]string{}
+		}
+		env[name] = value
+	}
+	return env, nil
+}

@@ -1,0 +1,137 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"sallyport/internal/allowlist"
+)
+
+// Default returns the configuration that an empty file gives.
+func Default() *Config {
+	return &Config{
+		Sandbox: Sandbox{
+			Image:           "ghcr.io/agent-infra/sandbox:1.11.0",
+			ContainerPrefix: "sallyport",
+			Resources:       Resources{Memory: 4 * units.GiB, CPUs: 2, Pids: 1024, Shm: units.GiB},
+			Seccomp:         "default",
+			Network: Network{
+				Spec:              allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true},
+				ApprovalTimeout:   time.Minute,
+				TemporaryGrantTTL: 5 * time.Minute,
+			},
+		},
+		Launcher: Launcher{Listen: "127.0.0.1:7600", LogRetention: 30 * day, LogMaxSize: 512 * units.MiB},
+	}
+}
+
+// Load reads a file that the user named, which must exist. lookup resolves
+// $NAME and, as HOME, a leading ~; it is usually os.LookupEnv.
+//
+// Errors from every loader give the file and line, and never hold credentials,
+// a value under environment or the value of a $NAME.
+func Load(path string, lookup func(string) (string, bool)) (*Config, error) {
+	return load(path, false, lookup, everything)
+}
+
+// LoadDefault is Load for the home's file: if that is missing, the defaults apply.
+func LoadDefault(path string, lookup func(string) (string, bool)) (*Config, error) {
+	return load(path, true, lookup, everything)
+}
+
+// LoadLauncher returns the launcher block and its notes. It does not look inside
+// the sandbox block, whose $NAMEs belong to the daemon's callers. If optional
+// is true, a missing file gives the defaults.
+func LoadLauncher(path string, optional bool, lookup func(string) (string, bool)) (Launcher, []string, error) {
+	c, err := load(path, optional, lookup, launcherOnly)
+	if err != nil {
+		return Launcher{}, nil, err
+	}
+	return c.Launcher, c.Notes, nil
+}
+
+// LoadNetwork returns sandbox.network and its notes. Elsewhere under sandbox it
+// checks keys, since a misplaced one may be a rule, but reads no values. If
+// optional is true, a missing file gives the defaults.
+func LoadNetwork(path string, optional bool, lookup func(string) (string, bool)) (Network, []string, error) {
+	c, err := load(path, optional, lookup, networkOnly)
+	if err != nil {
+		return Network{}, nil, err
+	}
+	return c.Sandbox.Network, c.Notes, nil
+}
+
+// view is the part of a file that a caller wants.
+type view uint8
+
+const (
+	everything view = iota
+	launcherOnly
+	networkOnly
+)
+
+func load(path string, optional bool, lookup func(string) (string, bool), v view) (*Config, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	c := Default()
+	c.Path = abs
+	// Lstat, so that a dangling link is an error and not the default policy.
+	if _, err := os.Lstat(abs); optional && errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	}
+	data, err := readBounded(abs)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, lookup: lookup, view: v}
+	if err := d.decode(data, c); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// decode reads a file's contents over the defaults in c.
+func (d *decoder) decode(data []byte, c *Config) error {
+	root, err := d.parse(data)
+	if err != nil {
+		return err
+	}
+	fields, err := d.mapping(field{node: root, line: root.Line})
+	if err != nil {
+		return err
+	}
+	ours := false
+	for _, f := range fields {
+		switch f.key {
+		case "sandbox":
+			ours = true
+			if d.view != launcherOnly {
+				err = d.block(d.sandboxKeys(&c.Sandbox))(f)
+			}
+		case "launcher":
+			ours = true
+			if d.view != networkOnly {
+				err = d.block(d.launcherKeys(&c.Launcher))(f)
+			}
+		default:
+			err = d.checkForeign(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !ours && len(fields) > 0 {
+		d.note(fields[0].line, "there is no sandbox or launcher block, so the defaults apply")
+	}
+	d.noteIgnored()
+	c.Notes = d.notes
+	return nil
+}
