@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"sallyport/internal/agent"
+)
+
+const (
+	// interruptGrace is how long after an interrupt the sandbox has to show that the
+	// command is still running. It outlasts the replacement of a sidecar.
+	interruptGrace = 4 * time.Second
+	probeInterval  = 250 * time.Millisecond
+)
+
+// terminalSize returns nil unless both stdin and stdout are terminals.
+func terminalSize() *agent.Size {
+	if !term.IsTerminal(syscall.Stdin) {
+		return nil
+	}
+	size, err := unix.IoctlGetWinsize(syscall.Stdout, unix.TIOCGWINSZ)
+	if err != nil {
+		return nil
+	}
+	return &agent.Size{Rows: size.Row, Cols: size.Col}
+}
+
+// attach joins this process's streams, signals and terminal to a command and returns
+// its exit code. If an interrupt finds no command to handle it, attach returns the
+// code of a death by that signal. reconnect may be nil.
+func attach(ctx context.Context, c *agent.Client, id string, terminal bool, reconnect func(context.Context, int, error) error) (int, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	caught := make(chan os.Signal, 32)
+	signal.Notify(caught, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH, unix.SIGCONT)
+	if !signal.Ignored(unix.SIGHUP) { // as it is under nohup
+		signal.Notify(caught, unix.SIGHUP)
+	}
+	defer signal.Stop(caught)
+	// While SIGPIPE is caught, a write to a closed stdout fails instead of killing us.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, unix.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
+	a := &attachment{
+		terminal:   terminal,
+		signals:    make(chan agent.Signal, 32),
+		resize:     make(chan agent.Size, 1),
+		interrupts: make(chan syscall.Signal, 1),
+	}
+	a.keyboard = newKeyboard(terminal, a.sendSize, func() { a.interrupt(unix.SIGINT) })
+	defer a.keyboard.release()
+	if err := a.keyboard.claim(); err != nil {
+		return agent.CodeFailed, err
+	}
+	go a.forward(ctx, caught)
+	go a.watchInterrupts(ctx, func(ctx context.Context) error { return c.Check(ctx, id) }, cancel)
+
+	code, err := c.Attach(ctx, id, agent.Streams{
+		Stdin: a.keyboard, Stdout: os.Stdout, Stderr: os.Stderr,
+		Signals: a.signals, Resize: a.resize, Reconnect: reconnect,
+	})
+	if sig, ok := errors.AsType[unheardInterrupt](err); ok {
+		return 128 + int(sig), nil
+	}
+	return code, err
+}
+
+// attachment routes signals. No send on its channels blocks, so that an interrupt
+// is noticed even when nothing drains them.
+type attachment struct {
+	terminal   bool
+	keyboard   *keyboard
+	signals    chan agent.Signal
+	resize     chan agent.Size
+	interrupts chan syscall.Signal
+}
+
+func (a *attachment) forward(ctx context.Context, caught <-chan os.Signal) {
+	for {
+		var sig syscall.Signal
+		select {
+		case <-ctx.Done():
+			return
+		case s := <-caught:
+			sig = s.(syscall.Signal)
+		}
+		switch sig {
+		case unix.SIGWINCH:
+			a.sendSize()
+			continue
+		case unix.SIGCONT:
+			a.keyboard.reclaim()
+			continue
+		case unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+			a.interrupt(sig)
+		}
+		// Without a terminal in the sandbox, do for Ctrl-C and Ctrl-\ what one would.
+		group := !a.terminal && (sig == unix.SIGINT || sig == unix.SIGQUIT)
+		select {
+		case a.signals <- agent.Signal{Name: unix.SignalName(sig), Group: group}:
+		default:
+		}
+	}
+}
+
+// sendSize replaces any size that is still waiting.
+func (a *attachment) sendSize() {
+	size := terminalSize()
+	if size == nil || !a.terminal {
+		return
+	}
+	for {
+		select {
+		case a.resize <- *size:
+			return
+		case <-a.resize:
+		}
+	}
+}
+
+func (a *attachment) interrupt(sig syscall.Signal) {
+	select {
+	case a.interrupts <- sig:
+	default:
+	}
+}
+
+// unheardInterrupt is a terminating signal with no command to handle it.
+type unheardInterrupt syscall.Signal
+
+func (u unheardInterrupt) Error() string { return syscall.Signal(u).String() }
+
+// watchInterrupts gives up if an interrupt is not followed by a good check. A running
+// command decides for itself what an interrupt means; but a sandbox out of reach,
+// or output that nobody reads, must not trap the user.
+func (a *attachment) watchInterrupts(ctx context.Context, check func(context.Context) error, giveUp context.CancelCauseFunc) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case sig := <-a.interrupts:
+			if !passesWithinGrace(ctx, check) {
+				giveUp(unheardInterrupt(sig))
+				return
+			}
+		}
+	}
+}
+
+func passesWithinGrace(ctx context.Context, check func(context.Context) error) bool {
+	ctx, cancel := context.WithTimeout(ctx, interruptGrace)
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(probeInterval):
+			if check(ctx) == nil {
+				return true
+			}
+		}
+	}
+}

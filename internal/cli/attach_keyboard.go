@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+const (
+	ctrlC = 0x03
+	// foregroundPoll is needed because a shell's fg sends a running job no signal.
+	foregroundPoll = 100 * time.Millisecond
+)
+
+// keyboard is stdin under job control. It reads from a terminal, or changes its
+// mode, only in the foreground: in the background either would stop the process.
+type keyboard struct {
+	raw     bool   // whether raw mode is wanted
+	onRaw   func() // called on entering raw mode
+	onCtrlC func() // called for a Ctrl-C that raw mode kept from being a signal
+
+	mu       sync.Mutex
+	original *term.State // set once the mode has been changed
+	claimed  bool        // raw mode is known to be in force
+	released bool
+}
+
+func newKeyboard(raw bool, onRaw, onCtrlC func()) *keyboard {
+	// A read that is sent to the background then fails with EIO. This is never
+	// undone, since such a read may outlive the attachment.
+	signal.Ignore(unix.SIGTTIN)
+	return &keyboard{raw: raw, onRaw: onRaw, onCtrlC: onCtrlC}
+}
+
+// stdinInBackground reports whether stdin is our terminal and another job has it.
+func stdinInBackground() bool {
+	owner, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
+	return err == nil && owner != syscall.Getpgrp()
+}
+
+// Read waits while the process is in the background.
+func (k *keyboard) Read(p []byte) (int, error) {
+	for {
+		if k.isReleased() {
+			return 0, io.EOF
+		}
+		if stdinInBackground() {
+			k.forget()
+			time.Sleep(foregroundPoll)
+			continue
+		}
+		if err := k.claim(); err != nil {
+			return 0, err
+		}
+		n, err := os.Stdin.Read(p)
+		if errors.Is(err, unix.EIO) && stdinInBackground() {
+			continue
+		}
+		if k.raw && bytes.IndexByte(p[:n], ctrlC) >= 0 {
+			k.onCtrlC()
+		}
+		return n, err
+	}
+}
+
+// claim enters raw mode, if that is wanted and the terminal is ours.
+func (k *keyboard) claim() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.raw || k.claimed || k.released || stdinInBackground() {
+		return nil
+	}
+	before, err := term.MakeRaw(syscall.Stdin)
+	if err != nil {
+		return fmt.Errorf("putting the terminal in raw mode: %w", err)
+	}
+	if k.original == nil {
+		k.original = before
+	}
+	k.claimed = true
+	k.onRaw()
+	return nil
+}
+
+// reclaim is claim after a stop, during which the shell will have reset the mode.
+func (k *keyboard) reclaim() {
+	k.forget()
+	_ = k.claim() // the next Read tries again, and reports
+}
+
+func (k *keyboard) forget() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.claimed = false
+}
+
+func (k *keyboard) isReleased() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.released
+}
+
+// release restores the terminal's mode for good.
+func (k *keyboard) release() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.released = true
+	if k.original != nil && !stdinInBackground() {
+		_ = term.Restore(syscall.Stdin, k.original) // fails only if the terminal is gone
+	}
+}
