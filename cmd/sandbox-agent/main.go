@@ -1,0 +1,66 @@
+//go:build linux
+
+// Command sandbox-agent is the first process of every sandbox. The launcher starts it
+// and gives it its orders; see package sallyport/internal/agent/server.
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"flag"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/agent/account"
+	"sallyport/internal/agent/proc"
+	"sallyport/internal/agent/server"
+	"sallyport/internal/link"
+)
+
+func main() {
+	digest := flag.String(agent.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
+	var addr netip.AddrPort
+	flag.TextVar(&addr, "listen", netip.AddrPortFrom(link.Sandbox, link.AgentPort), "`address` to serve on")
+	flag.Parse()
+
+	code, err := run(*digest, addr)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
+		code = agent.CodeFailed
+	}
+	os.Exit(code)
+}
+
+func run(hexDigest string, addr netip.AddrPort) (int, error) {
+	signals := server.CatchSignals()
+	digest, err := hex.DecodeString(hexDigest)
+	if err != nil || len(digest) != sha256.Size {
+		return 0, fmt.Errorf("--%s needs 64 hex digits; this program is meant to be started by the launcher", agent.DigestFlag)
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return 0, err
+	}
+	reaper, err := proc.NewReaper()
+	if err != nil {
+		return 0, err
+	}
+	l, err := server.Listen(addr)
+	if err != nil {
+		return 0, err
+	}
+	server.ReserveThreads()
+	return server.Serve(l, server.Config{
+		TokenDigest: [sha256.Size]byte(digest),
+		Reaper:      reaper,
+		System:      account.System{Root: "/", Mounts: account.MountPoints},
+		Env:         os.Environ(),
+		Dir:         dir,
+		Stdout:      os.Stdout,
+		Stderr:      os.Stderr,
+		Signals:     signals,
+		Patience:    server.DefaultPatience,
+	})
+}

@@ -1,0 +1,104 @@
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Reaper collects every child of this process, orphans included. A process can have
+// only one, and must then start all its children through it: os/exec would find
+// their statuses taken.
+type Reaper struct {
+	// mu is held from a fork to its entry in children, and around every wait and kill.
+	// So no status is missed, and no signal goes to a process id that was reused.
+	mu       sync.Mutex
+	children map[int]*Process
+}
+
+// NewReaper starts reaping for the rest of the process's life. Orphans come to it
+// even if it is not PID 1.
+func NewReaper() (*Reaper, error) {
+	if os.Getpid() != 1 {
+		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+			return nil, fmt.Errorf("becoming a subreaper: %w", err)
+		}
+	}
+	r := &Reaper{children: map[int]*Process{}}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	go func() {
+		for range exits {
+			for r.reapOne() {
+			}
+		}
+	}()
+	return r, nil
+}
+
+// reapOne reports whether there may be more.
+func (r *Reaper) reapOne() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var status unix.WaitStatus
+	pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+	if pid <= 0 {
+		return errors.Is(err, unix.EINTR)
+	}
+	// A child that asks to be traced reports its stops as well.
+	if p := r.children[pid]; p != nil && !status.Stopped() {
+		delete(r.children, pid)
+		p.code = status.ExitStatus()
+		if status.Signaled() {
+			p.code = 128 + int(status.Signal())
+		}
+		close(p.exited)
+	}
+	return true
+}
+
+// Process is a child that leads its own session and process group.
+type Process struct {
+	reaper *Reaper
+	pid    int
+	exited chan struct{} // closed once code is set
+	code   int
+}
+
+// Exited is closed when the process has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Running reports whether the process has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Wait returns the exit code, which is 128+n after a death by signal n.
+func (p *Process) Wait() int {
+	<-p.exited
+	return p.code
+}
+
+// Signal signals the process or its whole group. After its end it does nothing.
+func (p *Process) Signal(sig syscall.Signal, group bool) {
+	p.reaper.mu.Lock()
+	defer p.reaper.mu.Unlock()
+	if !p.Running() {
+		return
+	}
+	target := p.pid
+	if group {
+		target = -target
+	}
+	_ = unix.Kill(target, sig) // we may signal any child, so it can only have ended
+}

@@ -1,0 +1,148 @@
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Stdio is a process's three standard files, and our ends of them. Our ends support
+// deadlines, and Close interrupts them.
+type Stdio struct {
+	// Out is nil if the output goes elsewhere. With a terminal In and Out are its
+	// master side, and Err is nil.
+	In, Out, Err *os.File
+
+	terminal bool
+	child    [3]*os.File
+	spent    []*os.File // to close once the child has its copies
+}
+
+// Pipes returns three pipes. They belong to uid and gid, since opening /dev/stdout
+// and the like checks a pipe's owner.
+func Pipes(uid, gid int) (*Stdio, error) {
+	s := new(Stdio)
+	for fd, ours := range []**os.File{&s.In, &s.Out, &s.Err} {
+		var err error
+		if *ours, err = s.pipe(fd, uid, gid); err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Redirected returns a pipe for stdin, and sends output to the given files, which
+// stay the caller's. Those that are pipes are given to uid.
+func Redirected(stdout, stderr *os.File, uid, gid int) (*Stdio, error) {
+	s := &Stdio{child: [3]*os.File{1: stdout, 2: stderr}}
+	var err error
+	if s.In, err = s.pipe(0, uid, gid); err != nil {
+		return nil, err
+	}
+	for _, f := range s.child[1:] {
+		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+			// If the pipe's owner is outside our user namespace this fails, and all
+			// that is lost is reopening it.
+			_ = f.Chown(uid, -1)
+		}
+	}
+	return s, nil
+}
+
+// pipe makes the child's file fd, and returns our end.
+func (s *Stdio) pipe(fd, uid, gid int) (*os.File, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("making a pipe: %w", err)
+	}
+	ours, theirs := ends[0], ends[1]
+	if fd == 0 {
+		ours, theirs = theirs, ours
+	}
+	if err := errors.Join(unix.SetNonblock(ours, true), unix.Fchown(theirs, uid, gid)); err != nil {
+		return nil, errors.Join(fmt.Errorf("preparing a pipe for uid %d: %w", uid, err), unix.Close(ours), unix.Close(theirs))
+	}
+	s.child[fd] = os.NewFile(uintptr(theirs), "pipe")
+	s.spent = append(s.spent, s.child[fd])
+	return os.NewFile(uintptr(ours), "pipe"), nil
+}
+
+// Terminal returns a pseudo-terminal that belongs to uid.
+//
+// We keep the child's side open too. Otherwise a process that closed its standard
+// files would end our reads, and closing the master would then hang it up.
+func Terminal(uid int, rows, cols uint16) (_ *Stdio, err error) {
+	s := &Stdio{terminal: true}
+	defer func() {
+		if err != nil {
+			s.Close()
+			err = fmt.Errorf("making a terminal: %w", err)
+		}
+	}()
+	if s.In, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
+		return nil, err
+	}
+	s.Out = s.In
+	var number uint32
+	err = control(s.In, func(fd int) (err error) {
+		number, err = unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+		return errors.Join(err, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	})
+	if err != nil {
+		return nil, err
+	}
+	tty, err := os.OpenFile("/dev/pts/"+strconv.Itoa(int(number)), os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	s.child = [3]*os.File{tty, tty, tty}
+	if err := errors.Join(tty.Chown(uid, -1), s.Resize(rows, cols)); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Resize sets the terminal's size. Without a terminal it does nothing.
+func (s *Stdio) Resize(rows, cols uint16) error {
+	if !s.terminal {
+		return nil
+	}
+	return control(s.In, func(fd int) error {
+		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols})
+	})
+}
+
+func (s *Stdio) started() { closeAll(s.spent...) }
+
+// Close closes every file that s opened. It may be called more than once.
+func (s *Stdio) Close() {
+	closeAll(s.spent...)
+	closeAll(s.In, s.Out, s.Err)
+	if s.terminal {
+		closeAll(s.child[0])
+	}
+}
+
+// closeAll is for pipes and terminals, whose Close loses nothing. Files may be nil or closed.
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
+}
+
+// control runs fn on f's descriptor. Unlike f.Fd, it leaves f non-blocking.
+func control(f *os.File, fn func(fd int) error) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var inner error
+	if err := raw.Control(func(fd uintptr) { inner = fn(int(fd)) }); err != nil {
+		return err
+	}
+	return inner
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/agent/account"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+type defaults struct {
+	asked agent.Defaults
+	user  account.User
+	dir   string
+}
+
+// configure changes files as root, so it does so only before the first command,
+// while nothing can swap a path under it.
+func (s *server) configure(asked agent.Defaults) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.defaults != nil && reflect.DeepEqual(s.defaults.asked, asked) {
+		return nil
+	}
+	if len(s.used) > 0 {
+		return errors.New("the defaults cannot change once a command has started")
+	}
+	s.defaults = nil
+	d := &defaults{asked: asked, dir: within(s.Dir, asked.Dir)}
+	var caller *account.User
+	var err error
+	if c := asked.Caller; c != nil {
+		d.user, err = s.System.Admit(c.UID, c.GID, c.Name)
+		caller = &d.user
+	} else {
+		d.user, err = s.System.Lookup(asked.User)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.System.MakeDir(d.dir, caller); err != nil {
+		return fmt.Errorf("creating the working directory: %w", err)
+	}
+	s.defaults = d
+	return nil
+}
+
+// within resolves dir, which may be empty or absolute, against base.
+func within(base, dir string) string {
+	if filepath.IsAbs(dir) {
+		return dir
+	}
+	return filepath.Join(base, dir)
+}
+
+// withoutDefaultHome drops the HOME that a container runtime sets when nobody else
+// has, which is root's. An image that sets the same value cannot be told apart.
+func withoutDefaultHome(env []string, system account.System) []string {
+	self, err := system.Lookup("")
+	if err != nil {
+		self.Home = "/"
+	}
+	return slices.DeleteFunc(slices.Clone(env), func(e string) bool { return e == "HOME="+self.Home || e == "HOME=" })
+}
+
+// environment is a list of KEY=VALUE in which a later entry replaces an earlier one.
+type environment struct {
+	list  []string
+	index map[string]int
+}
+
+func (e *environment) set(entries ...string) {
+	for _, entry := range entries {
+		key, _, _ := strings.Cut(entry, "=")
+		if i, ok := e.index[key]; ok {
+			e.list[i] = entry
+			continue
+		}
+		e.index[key] = len(e.list)
+		e.list = append(e.list, entry)
+	}
+}
+
+// environ returns a command's environment and its PATH.
+func (s *server) environ(cmd agent.Command, u account.User) (list []string, path string) {
+	env := environment{index: map[string]int{}}
+	env.set("PATH="+defaultPath, "HOME="+u.Home)
+	if u.Name != "" {
+		env.set("USER=" + u.Name)
+	}
+	if cmd.Terminal != nil {
+		env.set("TERM=xterm")
+	}
+	env.set(s.baseEnv...)
+	env.set(cmd.Env...)
+	return env.list, strings.TrimPrefix(env.list[env.index["PATH"]], "PATH=")
+}
