@@ -1,0 +1,142 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+)
+
+// mask stands in for a value that may be a secret.
+const mask = "xxxxx"
+
+// Redacted returns c in the shape of a file, for a YAML or JSON encoder. Loading
+// the result gives c again, except for what is masked: environment values, proxy
+// credentials, and all of notify_url but its host.
+func (c *Config) Redacted() map[string]any {
+	s, l := c.Sandbox, c.Launcher
+	env := block{}
+	for name := range s.Environment {
+		env[name] = mask
+	}
+	mounts := make([]block, len(s.Mounts))
+	for i, m := range s.Mounts {
+		mounts[i] = withoutEmpty(block{
+			"host_path":      m.HostPath,
+			"volume":         m.Volume,
+			"container_path": m.ContainerPath,
+			"read_only":      m.ReadOnly,
+			"writable_git":   m.WritableGit,
+		})
+	}
+	return block{
+		"sandbox": block{
+			"image":            s.Image,
+			"container_prefix": s.ContainerPrefix,
+			"mounts":           mounts,
+			"environment":      env,
+			"resources": block{
+				"memory": formatSize(s.Resources.Memory),
+				"cpus":   s.Resources.CPUs,
+				"pids":   s.Resources.Pids,
+				"shm":    formatSize(s.Resources.Shm),
+			},
+			"seccomp": s.Seccomp,
+			"network": s.Network.redacted(),
+		},
+		"launcher": withoutEmpty(block{
+			"listen":        l.Listen,
+			"public_url":    l.PublicURL,
+			"notify_url":    maskURL(l.NotifyURL),
+			"log_retention": formatRetention(l.LogRetention),
+			"log_max_size":  formatSize(l.LogMaxSize),
+		}),
+	}
+}
+
+type block = map[string]any
+
+func (n Network) redacted() block {
+	approval := "deny"
+	if n.Prompt {
+		approval = "prompt"
+	}
+	return withoutEmpty(block{
+		"mode":                  n.Mode.String(),
+		"allow_domains":         texts(n.Allow),
+		"deny_domains":          texts(n.Deny),
+		"allow_private":         texts(n.AllowPrivate),
+		"allow_addresses":       texts(n.AllowAddresses),
+		"host_ports":            append([]uint16{}, n.HostPorts...), // [] in JSON, not null
+		"approval":              approval,
+		"approval_timeout":      n.ApprovalTimeout.Seconds(),
+		"temporary_grant_ttl":   n.TemporaryGrantTTL.Seconds(),
+		"uplink":                n.Uplink,
+		"dns_servers":           texts(n.DNSServers),
+		"upstream_proxy":        maskURL(n.UpstreamProxy),
+		"upstream_proxy_except": texts(n.UpstreamProxyExcept),
+		"upstream_ca":           n.UpstreamCAPath,
+		"proxy_image":           n.ProxyImage,
+		"limits": withoutEmpty(block{
+			"connections":     n.Limits.Connections,
+			"connection_rate": n.Limits.ConnectionRate,
+			"dns_rate":        n.Limits.DNSRate,
+		}),
+	})
+}
+
+// withoutEmpty drops the settings that are not set. Empty lists stay.
+func withoutEmpty(b block) block {
+	for key, v := range b {
+		if v == "" || v == 0 {
+			delete(b, key)
+		}
+	}
+	return b
+}
+
+func texts[T fmt.Stringer](list []T) []string {
+	out := make([]string, len(list))
+	for i, v := range list {
+		out[i] = v.String()
+	}
+	return out
+}
+
+// maskURL hides a URL's credentials, and its path and query, which is where a
+// webhook keeps its token.
+func maskURL(s string) string {
+	if s == "" {
+		return ""
+	}
+	u, ok := parseHTTPURL(s)
+	if !ok {
+		return mask
+	}
+	shown := url.URL{Scheme: u.Scheme, Host: u.Host}
+	if u.User != nil {
+		shown.User = url.User(mask)
+	}
+	if !isOrigin(u) {
+		shown.Path = "/" + mask
+	}
+	return shown.String()
+}
+
+// formatSize uses the largest unit that loses nothing.
+func formatSize(n int64) string {
+	unit := 0
+	for ; unit < 3 && n%units.KiB == 0; unit++ {
+		n /= units.KiB
+	}
+	return fmt.Sprintf("%d%c", n, "bkmg"[unit])
+}
+
+func formatRetention(d time.Duration) string {
+	if d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return strings.Replace(d.String(), "h0m0s", "h", 1)
+}
