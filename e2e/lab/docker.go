@@ -1,0 +1,121 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// output runs a program and returns its trimmed standard output.
+func output(name string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.Command(name, args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, stderr.String())
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func docker(args ...string) (string, error) { return output("docker", args...) }
+
+// list returns the ids of the containers, networks, volumes or images that pass every filter.
+func list(kind string, filters ...string) ([]string, error) {
+	args := []string{kind, "ls", "--quiet"}
+	if kind == "container" {
+		args = append(args, "--all")
+	}
+	for _, filter := range filters {
+		args = append(args, "--filter", filter)
+	}
+	out, err := docker(args...)
+	return strings.Fields(out), err
+}
+
+// removeAll removes what list finds, and waits for what is already on its way out.
+func removeAll(kind string, filters ...string) error {
+	var errList, errRemove error
+	gone := poll(func() bool {
+		var ids []string
+		if ids, errList = list(kind, filters...); len(ids) == 0 {
+			return true
+		}
+		_, errRemove = docker(append([]string{kind, "rm", "--force"}, ids...)...)
+		return errRemove == nil
+	})
+	if gone {
+		return errList
+	}
+	return errors.Join(errList, errRemove)
+}
+
+// Docker runs the docker command, which must succeed, and returns its trimmed output.
+func Docker(t testing.TB, args ...string) string {
+	t.Helper()
+	current(t)
+	out, err := docker(args...)
+	Check(t, err)
+	return out
+}
+
+// Image returns the name of the sandbox image.
+func Image(t testing.TB) string { return current(t).image }
+
+// NewVolume makes a named volume that lasts for the test. Call it before
+// NewHome, so that it is removed after the sandboxes that use it.
+func NewVolume(t testing.TB) string {
+	t.Helper()
+	name := Docker(t, "volume", "create", "--label", Label+"="+current(t).dir, Unique(Network))
+	t.Cleanup(func() { Check(t, removeAll("volume", "name="+name)) })
+	return name
+}
+
+// NewNetwork makes a further internal network that lasts for the test. Call it
+// before NewHome, so that it is removed after the sidecars that use it.
+func NewNetwork(t testing.TB, subnet netip.Prefix) string {
+	t.Helper()
+	name := Unique(Network)
+	Docker(t, "network", "create", "--internal", "--label", Label+"="+current(t).dir, "--subnet", subnet.String(), name)
+	t.Cleanup(func() { Check(t, removeAll("network", "name="+name)) })
+	return name
+}
+
+// Container is a container's id.
+type Container string
+
+// NewNeighbour starts a plain container of the sandbox image on one of the lab's networks.
+func NewNeighbour(t testing.TB, network string) Container {
+	t.Helper()
+	l := current(t)
+	id := Docker(t, "run", "--detach", "--pull", "never", "--label", Label+"="+l.dir, "--network", network,
+		"--volume", l.caFile()+":"+CAPath+":ro", "--env", "CURL_CA_BUNDLE="+CAPath, l.image, "sleep", "600")
+	t.Cleanup(func() { Check(t, removeAll("container", "id="+id)) })
+	return Container(id)
+}
+
+// Inspect returns what `docker inspect` prints for a template.
+func (c Container) Inspect(t testing.TB, format string) string {
+	t.Helper()
+	return Docker(t, "inspect", "--format", format, string(c))
+}
+
+// Addr returns the container's address on its one Docker network.
+func (c Container) Addr(t testing.TB) netip.Addr {
+	t.Helper()
+	addr, err := netip.ParseAddr(c.Inspect(t, "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}"))
+	Check(t, err)
+	return addr
+}
+
+// Sh runs a bash script, given as for fmt.Sprintf, in the container. It
+// bypasses the launcher and runs as root with every capability, NET_ADMIN and
+// NET_RAW among them.
+func (c Container) Sh(t testing.TB, format string, args ...any) Result {
+	t.Helper()
+	script := fmt.Sprintf(format, args...)
+	return start(t, exec.Command("docker", "exec", "--privileged", "--user", "0", string(c), "bash", "-c", script)).Wait()
+}

@@ -1,0 +1,214 @@
+package lab
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// Home is one user's installation: a fresh SALLYPORT_HOME whose config keeps
+// sandboxes inside the lab. Its daemon and containers go when the test ends.
+type Home struct {
+	// Dir is the SALLYPORT_HOME.
+	Dir string
+	// UID and GID are those of the user who runs the launcher.
+	UID, GID int
+
+	lab      *Lab
+	scratch  string // Dir's parent, and the launcher's HOME and working directory
+	prefix   string
+	env      []string
+	settings settings
+}
+
+// An Option changes a Home before its first use.
+type Option func(*Home)
+
+// Set sets a key of the config file, such as "sandbox.network.approval".
+func Set(key string, value any) Option { return func(h *Home) { h.settings[key] = value } }
+
+// Env adds KEY=VALUE pairs to the launcher's environment, which is otherwise nearly empty.
+func Env(pairs ...string) Option { return func(h *Home) { h.env = append(h.env, pairs...) } }
+
+// NonRoot runs the launcher as an ordinary user. If the tests run as root, that
+// is an id with no account, in the group of the engine's socket.
+func NonRoot() Option {
+	return func(h *Home) {
+		if h.UID == 0 {
+			h.UID, h.GID = 54321, 54322
+		}
+	}
+}
+
+// NewHome makes a Home. Its daemon starts with the first command that needs one.
+func NewHome(t testing.TB, options ...Option) *Home {
+	t.Helper()
+	l, name := current(t), Unique("h")
+	h := &Home{UID: os.Getuid(), GID: os.Getgid(), lab: l, scratch: filepath.Join(l.dir, name), prefix: Prefix + name}
+	h.Dir = filepath.Join(h.scratch, homeName)
+	h.settings = l.settings(h.prefix)
+	h.env = []string{
+		"PATH=" + os.Getenv("PATH"), "TERM=xterm", "HOME=" + h.scratch,
+		"SALLYPORT_HOME=" + h.Dir, "DOCKER_HOST=unix://" + l.socket,
+	}
+	for _, option := range options {
+		option(h)
+	}
+	h.Mkdir(t, ".")
+	Check(t, os.Chmod(h.Mkdir(t, homeName), 0o700))
+	h.WriteConfig(t, filepath.Join(homeName, "config.yaml"))
+	t.Cleanup(func() { h.cleanUp(t) })
+	return h
+}
+
+func (h *Home) cleanUp(t testing.TB) {
+	if t.Failed() {
+		log, _ := os.ReadFile(filepath.Join(h.Dir, "launcher.log"))
+		t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-3000):])
+	}
+	h.Run(t, "stop").WantCode(0)
+	Check(t, removeAll("container", h.filters()...))
+	_ = os.RemoveAll(h.scratch) // a sandbox may have left files that only root can remove
+}
+
+// Mkdir makes a directory of the user's, beside the SALLYPORT_HOME, and returns its path.
+func (h *Home) Mkdir(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(h.scratch, name)
+	Check(t, os.Mkdir(path, 0o755))
+	Check(t, os.Chown(path, h.UID, h.GID))
+	return path
+}
+
+// WriteFile writes a file of the user's, named as for Mkdir, and returns its path.
+func (h *Home) WriteFile(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(h.scratch, name)
+	Check(t, os.WriteFile(path, []byte(content), 0o644))
+	Check(t, os.Chown(path, h.UID, h.GID))
+	return path
+}
+
+// WriteConfig applies options, then writes the Home's config as WriteFile does.
+func (h *Home) WriteConfig(t testing.TB, name string, options ...Option) string {
+	t.Helper()
+	for _, option := range options {
+		option(h)
+	}
+	text, err := h.settings.yaml()
+	Check(t, err)
+	return h.WriteFile(t, name, string(text))
+}
+
+func (h *Home) command(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.Command(h.lab.Launcher(), args...)
+	cmd.Env, cmd.Dir = h.env, h.scratch
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
+	if h.UID != os.Getuid() {
+		socket, err := os.Stat(h.lab.socket)
+		Check(t, err)
+		cmd.SysProcAttr.Credential = &syscall.Credential{
+			Uid: uint32(h.UID), Gid: uint32(h.GID), Groups: []uint32{socket.Sys().(*syscall.Stat_t).Gid},
+		}
+	}
+	return cmd
+}
+
+// Start starts the launcher, with pipes for its streams.
+func (h *Home) Start(t testing.TB, args ...string) *Process {
+	t.Helper()
+	return start(t, h.command(t, args...))
+}
+
+// StartOnTerminal starts the launcher on a terminal of the given size.
+func (h *Home) StartOnTerminal(t testing.TB, rows, cols uint16, args ...string) *Process {
+	t.Helper()
+	return startOnTerminal(t, h.command(t, args...), rows, cols)
+}
+
+// Run runs the launcher with no input, and waits for it.
+func (h *Home) Run(t testing.TB, args ...string) Result {
+	t.Helper()
+	return h.Start(t, args...).Wait()
+}
+
+// List returns the ids that `launcher ls --json` prints, sorted.
+func (h *Home) List(t testing.TB) []string {
+	t.Helper()
+	r := h.Run(t, "ls", "--json").OK()
+	var sandboxes []struct{ ID string }
+	if err := json.Unmarshal([]byte(r.Stdout), &sandboxes); err != nil || sandboxes == nil {
+		t.Fatalf("want a JSON array (%v) from %s", err, r)
+	}
+	var ids []string
+	for _, s := range sandboxes {
+		ids = append(ids, s.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func (h *Home) filters() []string { return []string{"label=sallyport.home", "name=^" + h.prefix} }
+
+// Containers asks the engine for the Home's containers, running or not, that
+// pass the given filters of `docker ps`.
+func (h *Home) Containers(t testing.TB, filters ...string) []Container {
+	t.Helper()
+	ids, err := list("container", append(h.filters(), filters...)...)
+	Check(t, err)
+	var containers []Container
+	for _, id := range ids {
+		containers = append(containers, Container(id))
+	}
+	return containers
+}
+
+// WantNothingLeft checks that neither the engine nor the launcher knows of a sandbox.
+func (h *Home) WantNothingLeft(t testing.TB) {
+	t.Helper()
+	for _, c := range h.Containers(t) {
+		state, _ := docker("inspect", "--format", "{{.Name}} {{.State.Status}}", string(c))
+		t.Errorf("container %s is left: %s", c, state)
+	}
+	if ids := h.List(t); len(ids) > 0 {
+		t.Errorf("ls still shows %q", ids)
+	}
+}
+
+// Sandbox is one of a Home's sandboxes.
+type Sandbox struct {
+	Home *Home
+	ID   string
+}
+
+// NewSandbox starts an idle sandbox with `launcher run -d` and the given flags.
+func (h *Home) NewSandbox(t testing.TB, flags ...string) Sandbox {
+	t.Helper()
+	r := h.Run(t, slices.Concat([]string{"run", "-d"}, flags, []string{"--", "sleep", "600"})...).OK()
+	return Sandbox{h, strings.TrimSpace(r.Stdout)}
+}
+
+// Sh runs a bash script, given as for fmt.Sprintf, with `launcher exec`.
+func (s Sandbox) Sh(t testing.TB, format string, args ...any) Result {
+	t.Helper()
+	return s.Home.Run(t, "exec", s.ID, "--", "bash", "-c", fmt.Sprintf(format, args...))
+}
+
+// Container waits for the sandbox to have one running container in a role,
+// "sandbox" or "sidecar", and returns it.
+func (s Sandbox) Container(t testing.TB, role string) Container {
+	t.Helper()
+	var found []Container
+	Eventually(t, "one running "+role+" container", func() bool {
+		found = s.Home.Containers(t, "label=sallyport.id="+s.ID, "label=sallyport.role="+role, "status=running")
+		return len(found) == 1
+	})
+	return found[0]
+}
