@@ -1,0 +1,193 @@
+// Package mount turns the mounts that a user asked for into mounts that are safe
+// to give to a hostile sandbox. It refuses those that expose the host's controls,
+// and adds binds that keep files which the host later obeys out of reach.
+//
+// It knows no runtime. A runtime calls Resolve, then Plan.Prepare, starts the
+// sandbox with Plan.Mounts, and calls Plan.Verify before any untrusted code runs.
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sallyport/internal/config"
+)
+
+const (
+	// AgentDir is where every sandbox finds its agent. No mount may touch it.
+	AgentDir = "/.sallyport"
+	// AgentVolumePrefix starts the names of the volumes that hold the agent.
+	AgentVolumePrefix = "sallyport-agent-"
+)
+
+// Request is what the user asked for and what must be kept safe from it.
+type Request struct {
+	Mounts []config.Mount
+	// VolumePaths maps each named volume that is really a host directory to its path.
+	VolumePaths map[string]string
+	// Hidden paths may not be mounted, nor may anything above or below them.
+	// The system's own, such as /proc and the usual engine sockets, are implied.
+	Hidden []Protected
+	// ReadOnly files may be seen, but neither changed nor replaced.
+	ReadOnly []Protected
+}
+
+// Protected is a host path with a name for messages. An empty Path is ignored.
+type Protected struct {
+	Path string // absolute; it need not exist
+	What string // such as "the config file"
+}
+
+// Mount is one mount of a Plan.
+type Mount struct {
+	// Source is a host path without symbolic links. For a volume it is empty,
+	// unless the volume is a host directory.
+	Source   string
+	Volume   string // if set, this is what to mount
+	Target   string
+	ReadOnly bool
+}
+
+// Plan is the outcome of Resolve.
+type Plan struct {
+	// Mounts holds the user's mounts and the guards, each after those it lies in.
+	Mounts []Mount
+	// Notes tell the user where a mount differs from what they asked for.
+	Notes []string
+
+	binds   []bind  // the guards among Mounts, outermost first
+	watched []watch // set by Prepare
+}
+
+// userMount is a mount from the Request, checked and resolved.
+type userMount struct {
+	Mount
+	name        string // the source as the user wrote it
+	writableGit bool
+	dir         place // of Source
+}
+
+func (m *userMount) writableHostPath() bool { return m.Source != "" && !m.ReadOnly }
+
+// Resolve checks a request and plans its mounts. It reads the file system but
+// changes nothing.
+func Resolve(req Request) (*Plan, error) {
+	if len(req.Mounts) == 0 {
+		return &Plan{}, nil
+	}
+	mounts, err := resolveAll(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := refuseExposure(mounts, slices.Concat(req.Hidden, systemPaths())); err != nil {
+		return nil, err
+	}
+	g := newGuards(mounts)
+	for _, file := range req.ReadOnly {
+		if err := g.protectFile(file); err != nil {
+			return nil, err
+		}
+	}
+	if err := protectRepositories(g); err != nil {
+		return nil, err
+	}
+	return g.plan(), nil
+}
+
+func resolveAll(req Request) ([]*userMount, error) {
+	var mounts []*userMount
+	for _, asked := range req.Mounts {
+		m := &userMount{
+			Mount:       Mount{Volume: asked.Volume, Target: path.Clean(asked.ContainerPath), ReadOnly: asked.ReadOnly},
+			name:        asked.HostPath,
+			writableGit: asked.WritableGit,
+		}
+		source := asked.HostPath
+		if asked.Volume != "" {
+			m.name, source = "the volume "+asked.Volume, req.VolumePaths[asked.Volume]
+		}
+		err := checkNames(asked, mounts)
+		if err == nil && source != "" {
+			err = m.resolve(source)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot mount %s at %s: %w", m.name, asked.ContainerPath, err)
+		}
+		mounts = append(mounts, m)
+	}
+	for _, m := range mounts {
+		if err := checkMountPoint(m, mounts); err != nil {
+			return nil, err
+		}
+	}
+	return mounts, nil
+}
+
+func checkNames(m config.Mount, earlier []*userMount) error {
+	target := path.Clean(m.ContainerPath)
+	switch {
+	case (m.HostPath == "") == (m.Volume == ""):
+		return errors.New("a mount needs either a host path or a volume")
+	case strings.HasPrefix(m.Volume, AgentVolumePrefix):
+		return fmt.Errorf("volumes named %s* hold the agent of every sandbox; choose another name", AgentVolumePrefix)
+	case !path.IsAbs(target):
+		return errors.New("the path in the sandbox must start with /")
+	case target == "/":
+		return errors.New("that would replace the whole image; choose a directory such as /workspace")
+	case Reserved(target):
+		return fmt.Errorf("%s is reserved for the sandbox's agent; choose another path", AgentDir)
+	case slices.ContainsFunc(earlier, func(e *userMount) bool { return e.Target == target }):
+		return errors.New("another mount has the same path in the sandbox; remove or move one of them")
+	}
+	return nil
+}
+
+// Reserved reports whether a path in a sandbox is AgentDir or lies in it.
+func Reserved(target string) bool {
+	_, ok := below(path.Join("/", target), AgentDir)
+	return ok
+}
+
+func (m *userMount) resolve(source string) error {
+	if !filepath.IsAbs(source) {
+		return fmt.Errorf("the host path %s must be absolute", source)
+	}
+	resolved, err := filepath.EvalSymlinks(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s does not exist; create it or correct the path", source)
+	}
+	if err != nil {
+		return err
+	}
+	info, err := os.Lstat(resolved)
+	if err != nil {
+		return err
+	}
+	m.Source, m.dir = resolved, place{resolved, info}
+	return nil
+}
+
+// checkMountPoint refuses a mount whose target passes through a symbolic link in
+// another mount. An earlier sandbox may have left it there, to make this mount
+// and its guards land in different places.
+func checkMountPoint(m *userMount, all []*userMount) error {
+	for _, outer := range all {
+		rel, ok := below(m.Target, outer.Target)
+		if !ok || outer.Source == "" {
+			continue
+		}
+		for ; rel != "."; rel = path.Dir(rel) {
+			point := filepath.Join(outer.Source, rel)
+			if info, err := os.Lstat(point); err == nil && isLink(info) {
+				return fmt.Errorf("cannot mount %s at %s: %q is a symbolic link; remove it or choose another path", m.name, m.Target, point)
+			}
+		}
+	}
+	return nil
+}
