@@ -1,0 +1,169 @@
+package docker
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/docker/docker/client"
+)
+
+const dialTimeout = 30 * time.Second
+
+// Ping checks that the engine answers. Its error names the cause and the fix.
+func Ping(ctx context.Context, e Endpoint) error {
+	api, err := newClient(e)
+	if err != nil {
+		return err
+	}
+	_, err = api.Ping(ctx)
+	return errors.Join(e.explain(err), api.Close())
+}
+
+type dialFunc func(context.Context) (net.Conn, error)
+
+// newClient returns a client that has not yet connected. Its transport has no
+// Proxy function, so HTTP_PROXY means nothing to it. TLS is the dialer's job,
+// which gives ordinary and hijacked connections a single way in.
+func newClient(e Endpoint) (*client.Client, error) {
+	if err := e.normalize(); err != nil {
+		return nil, fmt.Errorf("the Docker endpoint: %w", err)
+	}
+	dial, err := e.dialer()
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			defer cancel()
+			conn, err := dial(ctx)
+			if err != nil {
+				return nil, e.unreachable(err)
+			}
+			return conn, nil
+		},
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 8,
+		IdleConnTimeout:     30 * time.Second,
+	}
+	host := e.Host
+	if !strings.HasPrefix(host, "tcp://") {
+		host = "tcp://" + client.DummyHost // only ever a Host header
+	}
+	// WithHost configures the transport that it finds, so ours must come after it.
+	return client.NewClientWithOpts(
+		client.WithHost(host),
+		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
+		client.WithAPIVersionNegotiation(),
+	)
+}
+
+func (e Endpoint) dialer() (dialFunc, error) {
+	var plain net.Dialer
+	if path := e.socket(); path != "" {
+		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "unix", path) }, nil
+	}
+	u, err := url.Parse(e.Host)
+	switch {
+	case err != nil:
+		return nil, err
+	case u.Scheme == "ssh":
+		return func(context.Context) (net.Conn, error) { return dialSSH(u) }, nil
+	case e.TLS == nil:
+		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "tcp", u.Host) }, nil
+	}
+	config, err := e.TLS.load()
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the TLS files for Docker at %s: %w; check DOCKER_CERT_PATH or the context", e.Host, err)
+	}
+	secure := tls.Dialer{Config: config}
+	return func(ctx context.Context) (net.Conn, error) { return secure.DialContext(ctx, "tcp", u.Host) }, nil
+}
+
+func (f *TLSFiles) load() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: f.SkipVerify}
+	if f.CA != "" {
+		pem, err := os.ReadFile(f.CA)
+		if err != nil {
+			return nil, err
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s holds no certificate", f.CA)
+		}
+	}
+	if f.Cert != "" || f.Key != "" {
+		pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+		if err != nil {
+			return nil, err
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// unreachableError is a complete message about an engine that cannot be reached.
+// It wraps nothing, since the Docker client rewrites the errors it recognises.
+type unreachableError string
+
+func (e unreachableError) Error() string { return string(e) }
+
+func (e Endpoint) unreachable(cause error) error {
+	var message string
+	switch {
+	case errors.As(cause, new(unreachableError)):
+		return cause
+	case errors.Is(cause, fs.ErrPermission) && e.socket() != "":
+		message = fmt.Sprintf("no permission to use the Docker socket %s; join the group that owns it (usually `sudo usermod -aG docker $USER`, then log in again), or use rootless Docker", e.socket())
+	case errors.Is(cause, fs.ErrNotExist), errors.Is(cause, syscall.ECONNREFUSED), errors.Is(cause, syscall.ENOTSOCK):
+		message = fmt.Sprintf("no Docker engine is running at %s; start Docker, or point DOCKER_HOST or `docker context use` at one that is", e.Host)
+	default:
+		message = fmt.Sprintf("cannot reach the Docker engine at %s: %s; check that `docker version` works", e.Host, oneLine(cause.Error()))
+	}
+	return unreachableError(message)
+}
+
+// explain replaces any error that comes of an unreachable engine with the one
+// message about that. Every exported method passes its error through it.
+func (e Endpoint) explain(err error) error {
+	if known, ok := errors.AsType[unreachableError](err); ok {
+		return known
+	}
+	if client.IsErrConnectionFailed(err) {
+		if request, ok := errors.AsType[*url.Error](err); ok {
+			err = request.Err
+		}
+		return e.unreachable(err)
+	}
+	return err
+}
+
+// engineError is an error of the Docker client without its boilerplate.
+type engineError struct{ error }
+
+func (e engineError) Error() string {
+	return oneLine(strings.TrimPrefix(e.error.Error(), "Error response from daemon: "))
+}
+
+func (e engineError) Unwrap() error { return e.error }
+
+// cannot wraps the failure of an engine call; it passes nil through.
+func cannot(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot %s: %w", action, engineError{err})
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

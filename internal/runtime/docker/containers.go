@@ -1,0 +1,220 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"sallyport/internal/sandbox"
+)
+
+const (
+	// While someone else is removing a container, ask again this often, for this long.
+	removalPoll    = 25 * time.Millisecond
+	removalTimeout = 2 * time.Minute
+
+	outputLines = "20"
+	outputLimit = 1 << 20 // what is read, since a line has no limit
+)
+
+// List implements sandbox.Runtime.
+func (r *Runtime) List(ctx context.Context) (map[string]bool, error) {
+	found, err := r.containers(ctx)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	instances := map[string]bool{}
+	for _, c := range found {
+		if instance := c.Labels[labelInstance]; instance != "" {
+			instances[instance] = instances[instance] || roleOf(c) == roleSandbox && isRunning(c)
+		}
+	}
+	return instances, nil
+}
+
+// Wait implements sandbox.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, error) {
+	c, err := r.sandboxContainer(ctx, instance)
+	if err != nil {
+		return sandbox.Exit{}, r.explain(err)
+	}
+	code, err := r.wait(ctx, c.ID)
+	if cerrdefs.IsNotFound(err) {
+		return sandbox.Exit{}, fmt.Errorf("%w: its container was removed", sandbox.ErrGone)
+	}
+	if err != nil {
+		return sandbox.Exit{}, r.explain(cannot("wait for the sandbox", err))
+	}
+	exit := sandbox.Exit{Code: code}
+	// The code stands even if the container has gone since.
+	if info, err := r.api.ContainerInspect(ctx, c.ID); err == nil && info.ContainerJSONBase != nil && info.State != nil {
+		exit.OutOfMemory = info.State.OOMKilled
+	}
+	return exit, nil
+}
+
+// LastOutput implements sandbox.Runtime.
+func (r *Runtime) LastOutput(ctx context.Context, instance string) (ofSandbox, ofSidecar string) {
+	found, _ := r.find(ctx, instance) // the caller already has an error to report
+	for _, c := range found {
+		switch roleOf(c) {
+		case roleSandbox:
+			ofSandbox = r.output(ctx, c.ID)
+		case roleSidecar:
+			ofSidecar = r.output(ctx, c.ID)
+		}
+	}
+	return ofSandbox, ofSidecar
+}
+
+// Unlink implements sandbox.Runtime. It also takes any linker, which would be in
+// the way of the next one.
+func (r *Runtime) Unlink(ctx context.Context, instance string) error {
+	r.streams.closeInstance(instance)
+	found, err := r.find(ctx, instance, roleSidecar, roleLinker)
+	if err != nil {
+		return r.explain(err)
+	}
+	return r.explain(each(found, func(c container.Summary) error {
+		// A removal can queue behind another, and traffic must stop now. If the
+		// kill fails, the removal kills too, and reports what is wrong.
+		if roleOf(c) == roleSidecar {
+			_ = r.api.ContainerKill(ctx, c.ID, "KILL")
+		}
+		return r.remove(ctx, c.ID)
+	}))
+}
+
+// Remove implements sandbox.Runtime.
+func (r *Runtime) Remove(ctx context.Context, instance string) error {
+	r.streams.closeInstance(instance)
+	found, err := r.find(ctx, instance)
+	if err != nil {
+		return r.explain(err)
+	}
+	return r.explain(each(found, func(c container.Summary) error { return r.remove(ctx, c.ID) }))
+}
+
+// each calls f for all containers at once; one failure does not stop the rest.
+func each(containers []container.Summary, f func(container.Summary) error) error {
+	errs := make([]error, len(containers))
+	var wg sync.WaitGroup
+	for i, c := range containers {
+		wg.Go(func() { errs[i] = f(c) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// remove returns once a container and its anonymous volumes are gone.
+func (r *Runtime) remove(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+	defer cancel()
+	for {
+		err := r.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
+		if err == nil || cerrdefs.IsNotFound(err) {
+			return nil
+		}
+		if cerrdefs.IsConflict(err) { // "removal already in progress", which may yet fail
+			select {
+			case <-time.After(removalPoll):
+				continue
+			case <-ctx.Done():
+			}
+		}
+		return cannot(fmt.Sprintf("remove the container %.12s", id), err)
+	}
+}
+
+func (r *Runtime) wait(ctx context.Context, id string) (code int, err error) {
+	// Exactly one of the two delivers, also when ctx ends.
+	results, errs := r.api.ContainerWait(ctx, id, container.WaitConditionNotRunning)
+	select {
+	case result := <-results:
+		if result.Error != nil && result.Error.Message != "" {
+			return 0, errors.New(result.Error.Message)
+		}
+		return int(result.StatusCode), nil
+	case err := <-errs:
+		return 0, err
+	}
+}
+
+// output returns the end of a container's log, or as much as can be had.
+func (r *Runtime) output(ctx context.Context, id string) string {
+	body, err := r.api.ContainerLogs(ctx, id, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: outputLines})
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = body.Close() }()
+	var text tail
+	_, _ = stdcopy.StdCopy(&text, &text, io.LimitReader(body, outputLimit))
+	return text.String()
+}
+
+// containers lists this home's containers that also have the given labels.
+func (r *Runtime) containers(ctx context.Context, labels ...string) ([]container.Summary, error) {
+	match := filters.NewArgs(filters.Arg("label", labelHome+"="+r.opts.HomeID))
+	for _, label := range labels {
+		match.Add("label", label)
+	}
+	found, err := r.api.ContainerList(ctx, container.ListOptions{All: true, Filters: match})
+	return found, cannot("list containers", err)
+}
+
+// find lists an instance's containers: all of them, or those with the given roles.
+func (r *Runtime) find(ctx context.Context, instance string, roles ...role) ([]container.Summary, error) {
+	found, err := r.containers(ctx, labelInstance+"="+instance)
+	return slices.DeleteFunc(found, func(c container.Summary) bool {
+		return len(roles) > 0 && !slices.Contains(roles, roleOf(c))
+	}), err
+}
+
+func (r *Runtime) sandboxContainer(ctx context.Context, instance string) (container.Summary, error) {
+	found, err := r.find(ctx, instance, roleSandbox)
+	if err != nil {
+		return container.Summary{}, err
+	}
+	if len(found) == 0 {
+		return container.Summary{}, fmt.Errorf("%w: its container was removed", sandbox.ErrGone)
+	}
+	return found[0], nil
+}
+
+func (r *Runtime) runningSandbox(ctx context.Context, instance string) (id string, err error) {
+	c, err := r.sandboxContainer(ctx, instance)
+	if err == nil && !isRunning(c) {
+		err = fmt.Errorf("%w: its container has stopped", sandbox.ErrGone)
+	}
+	return c.ID, err
+}
+
+func roleOf(c container.Summary) role { return role(c.Labels[labelRole]) }
+
+// isRunning counts a paused container, whose processes still exist.
+func isRunning(c container.Summary) bool {
+	return c.State == container.StateRunning || c.State == container.StatePaused
+}
+
+// tail is a writer that keeps only the end of what it is given.
+type tail struct{ data []byte }
+
+const tailSize = 4096
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.data = append(t.data, p[max(0, len(p)-tailSize):]...)
+	t.data = t.data[max(0, len(t.data)-tailSize):]
+	return len(p), nil
+}
+
+func (t *tail) String() string { return strings.TrimSpace(string(t.data)) }

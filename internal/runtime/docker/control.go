@@ -1,0 +1,184 @@
+package docker
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+)
+
+const (
+	// bridgeUser is the user that the sidecar itself becomes.
+	bridgeUser = "65532:65532"
+	// streamBuffer holds two of the engine's largest frames.
+	streamBuffer = 64 << 10
+)
+
+// Control implements sandbox.Runtime. The stream is an exec in the sidecar, so
+// it works wherever the engine's API does, and no port is published. One Read and
+// one Write may run at once, and Close interrupts both.
+func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
+	found, err := r.find(ctx, instance, roleSidecar)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	if len(found) == 0 || !isRunning(found[0]) {
+		return nil, errors.New("the sandbox's sidecar is not running")
+	}
+	attached, err := r.execBridge(ctx, found[0].ID)
+	if err != nil {
+		return nil, r.explain(cannot("reach the sidecar", err))
+	}
+	s := &stream{conn: attached.Conn, frames: bufio.NewReaderSize(attached.Reader, streamBuffer), set: &r.streams}
+	r.streams.add(s, instance)
+	return s, nil
+}
+
+func (r *Runtime) execBridge(ctx context.Context, sidecarID string) (types.HijackedResponse, error) {
+	exec, err := r.api.ContainerExecCreate(ctx, sidecarID, container.ExecOptions{
+		User: bridgeUser, Cmd: []string{proxyPath, "bridge"},
+		AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	})
+	if err != nil {
+		return types.HijackedResponse{}, err
+	}
+	// The client ignores ctx once it has dialled.
+	type result struct {
+		attached types.HijackedResponse
+		err      error
+	}
+	done := make(chan result)
+	go func() {
+		attached, err := r.api.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{})
+		select {
+		case done <- result{attached, err}:
+		case <-ctx.Done():
+			if err == nil {
+				attached.Close()
+			}
+		}
+	}()
+	select {
+	case res := <-done:
+		return res.attached, res.err
+	case <-ctx.Done():
+		return types.HijackedResponse{}, ctx.Err()
+	}
+}
+
+// stream is an exec's standard input and output. The engine frames the output:
+// a byte for the stream, three of padding, a big-endian length, then the payload.
+// Payloads are read in place, with no goroutine or pipe between.
+type stream struct {
+	conn   net.Conn
+	frames *bufio.Reader
+	set    *streamSet
+
+	header    [8]byte
+	remaining int64 // of the current stdout frame
+	stderr    tail
+	closeOnce sync.Once
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	for s.remaining == 0 {
+		if err := s.nextFrame(); err != nil {
+			return 0, s.ended(err)
+		}
+	}
+	n, err := s.frames.Read(p[:min(int64(len(p)), s.remaining)])
+	s.remaining -= int64(n)
+	return n, s.ended(midFrame(err))
+}
+
+func (s *stream) nextFrame() error {
+	if _, err := io.ReadFull(s.frames, s.header[:]); err != nil {
+		return err
+	}
+	size := int64(binary.BigEndian.Uint32(s.header[4:]))
+	switch stdcopy.StdType(s.header[0]) {
+	case stdcopy.Stdout:
+		s.remaining = size
+		return nil
+	case stdcopy.Stderr, stdcopy.Systemerr:
+		_, err := io.CopyN(&s.stderr, s.frames, size)
+		return midFrame(err)
+	}
+	return fmt.Errorf("the engine sent the malformed frame header %q", s.header)
+}
+
+func midFrame(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// ended puts the bridge's last words, if it had any, in place of a bare EOF.
+func (s *stream) ended(err error) error {
+	if (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) && len(s.stderr.data) > 0 {
+		return fmt.Errorf("the control stream ended: %s", oneLine(s.stderr.String()))
+	}
+	return err
+}
+
+func (s *stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
+
+// Close closes both directions, which makes the engine drop unread output.
+func (s *stream) Close() (err error) {
+	s.closeOnce.Do(func() {
+		s.set.forget(s)
+		err = s.conn.Close()
+	})
+	return err
+}
+
+// streamSet tracks open streams. The engine will not finish removing a container
+// while an exec's output waits to be read, so removal closes them first.
+type streamSet struct {
+	mu   sync.Mutex
+	open map[*stream]string // to its instance
+}
+
+func (set *streamSet) add(s *stream, instance string) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.open == nil {
+		set.open = map[*stream]string{}
+	}
+	set.open[s] = instance
+}
+
+func (set *streamSet) forget(s *stream) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	delete(set.open, s)
+}
+
+func (set *streamSet) closeInstance(instance string) {
+	set.closeIf(func(of string) bool { return of == instance })
+}
+
+func (set *streamSet) closeAll() { set.closeIf(func(string) bool { return true }) }
+
+func (set *streamSet) closeIf(match func(instance string) bool) {
+	var matched []*stream
+	set.mu.Lock()
+	for s, instance := range set.open {
+		if match(instance) {
+			matched = append(matched, s)
+		}
+	}
+	set.mu.Unlock()
+	for _, s := range matched {
+		_ = s.Close() // its user learns from the next Read or Write
+	}
+}

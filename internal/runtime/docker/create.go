@@ -1,0 +1,290 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"golang.org/x/sync/errgroup"
+
+	"sallyport/internal/mount"
+	"sallyport/internal/sandbox"
+)
+
+// linkTimeout bounds the linker, whose work takes milliseconds.
+const linkTimeout = time.Minute
+
+// Create implements sandbox.Runtime. progress may be nil, and is never called
+// concurrently or after Create returns.
+func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) (sandbox.Image, error) {
+	l := &launch{Runtime: r, plan: p, progress: progress}
+	if err := l.run(ctx); err != nil {
+		return sandbox.Image{}, r.explain(err)
+	}
+	return l.image, nil
+}
+
+// Relink implements sandbox.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
+	id, err := r.runningSandbox(ctx, p.Instance)
+	if err != nil {
+		return r.explain(err)
+	}
+	l := &launch{Runtime: r, plan: p, sandboxID: id}
+	if err = l.rerun(ctx); err != nil {
+		if _, again := r.runningSandbox(ctx, p.Instance); errors.Is(again, sandbox.ErrGone) {
+			return again
+		}
+	}
+	return r.explain(err)
+}
+
+// launch is one call of Create or Relink. Steps that run at the same time set
+// different fields.
+type launch struct {
+	*Runtime
+	plan sandbox.Plan
+
+	progressMu sync.Mutex
+	progress   func(sandbox.Progress)
+
+	info         *engine
+	mounts       *mount.Plan
+	agentProgram *program
+	image        sandbox.Image
+	sidecarImage string
+	uplink       string
+
+	sandboxID, sidecarID, linkerID string
+}
+
+type step func(context.Context) error
+
+// inOrder runs steps until one fails.
+func inOrder(ctx context.Context, steps ...step) error {
+	for _, s := range steps {
+		if err := s(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// together runs steps at once, waits for all, and returns the first error.
+func together(steps ...step) step {
+	return func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, s := range steps {
+			group.Go(func() error { return s(ctx) })
+		}
+		return group.Wait()
+	}
+}
+
+// run checks what the user may have got wrong before it pulls or makes anything.
+func (l *launch) run(ctx context.Context) error {
+	return inOrder(ctx,
+		l.queryEngine,
+		together(l.findAgent, l.findUplink),
+		l.checkMounts,
+		together(l.findImage, l.supplyPrograms),
+		l.bounded(
+			together(l.createSandbox, l.createSidecar),
+			together(l.startSandbox, l.startSidecar, l.createLinker),
+			l.link,
+		),
+	)
+}
+
+// rerun removes the old sidecar first, so that a failure leaves no way out.
+func (l *launch) rerun(ctx context.Context) error {
+	return inOrder(ctx,
+		func(ctx context.Context) error { return l.Unlink(ctx, l.plan.Instance) },
+		l.queryEngine,
+		together(l.findSidecarImage, l.findUplink),
+		l.bounded(
+			l.createSidecar,
+			together(l.startSidecar, l.createLinker),
+			l.link,
+		),
+	)
+}
+
+// bounded runs steps in order, as one of the engine's limited number of starts.
+func (l *launch) bounded(steps ...step) step {
+	return func(ctx context.Context) error {
+		if err := l.info.starts.acquire(ctx); err != nil {
+			return err
+		}
+		defer l.info.starts.release()
+		return inOrder(ctx, steps...)
+	}
+}
+
+func (l *launch) report(p sandbox.Progress) {
+	l.progressMu.Lock()
+	defer l.progressMu.Unlock()
+	if l.progress != nil {
+		l.progress(p)
+	}
+}
+
+func (l *launch) note(notes ...string) {
+	for _, note := range notes {
+		l.report(sandbox.Progress{Note: note})
+	}
+}
+
+func (l *launch) queryEngine(ctx context.Context) (err error) {
+	l.info, err = l.engineInfo(ctx)
+	return err
+}
+
+func (l *launch) findAgent(ctx context.Context) (err error) {
+	l.agentProgram, err = l.agent.get(ctx, func() (*program, error) { return findProgram(l.opts.BinDir, agentName, l.info.arch) })
+	return err
+}
+
+func (l *launch) findUplink(ctx context.Context) (err error) {
+	l.uplink, err = l.ensureUplink(ctx, l.plan.Config.Network.Uplink)
+	return err
+}
+
+func (l *launch) checkMounts(ctx context.Context) (err error) {
+	if l.mounts, err = l.planMounts(ctx, l.info, l.plan); err == nil {
+		l.note(l.mounts.Notes...)
+	}
+	return err
+}
+
+func (l *launch) findSidecarImage(ctx context.Context) (err error) {
+	l.sidecarImage, err = l.ensureProxyImage(ctx, l.info, l.plan.Config.Network.ProxyImage, l.report)
+	return err
+}
+
+func (l *launch) supplyPrograms(ctx context.Context) error {
+	if err := l.findSidecarImage(ctx); err != nil {
+		return err
+	}
+	return l.ensureAgentVolume(ctx, l.plan, l.agentProgram, l.sidecarImage)
+}
+
+func (l *launch) findImage(ctx context.Context) error {
+	name := l.plan.Config.Image
+	found, err := l.ensureImage(ctx, name, l.report)
+	if err != nil {
+		return err
+	}
+	l.image.Rootless = l.info.rootless
+	c := found.Config
+	if c == nil {
+		return nil
+	}
+	for target := range c.Volumes {
+		if mount.Reserved(target) {
+			return fmt.Errorf("the image %s declares the volume %q, which would cover the sandbox's agent; use another image", name, target)
+		}
+	}
+	l.image.Entrypoint, l.image.Cmd, l.image.User, l.image.WorkingDir = c.Entrypoint, c.Cmd, c.User, c.WorkingDir
+	return nil
+}
+
+func (l *launch) createSandbox(ctx context.Context) error {
+	s, err := l.sandboxSpec(l.plan, l.info, agentVolume(l.agentProgram), l.mounts)
+	if err != nil {
+		return err
+	}
+	if err := l.mounts.Prepare(); err != nil {
+		return err
+	}
+	if l.plan.Config.Resources.CPUs > 0 && !l.info.limitCPU {
+		l.note("this engine cannot limit CPU use, so resources.cpus has no effect")
+	}
+	var warnings []string // such as a limit that the kernel cannot enforce
+	l.sandboxID, warnings, err = l.create(ctx, s)
+	l.note(warnings...)
+	return err
+}
+
+func (l *launch) createSidecar(ctx context.Context) (err error) {
+	l.sidecarID, _, err = l.create(ctx, l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink))
+	return err
+}
+
+func (l *launch) createLinker(ctx context.Context) (err error) {
+	l.linkerID, _, err = l.create(ctx, l.linkerSpec(l.plan, l.sidecarImage, l.sandboxID, l.sidecarID))
+	return err
+}
+
+// startSandbox tries twice, since a start is how an agent's volume is found to be
+// half filled, or to have been pruned and made again empty.
+func (l *launch) startSandbox(ctx context.Context) error {
+	if first := l.start(ctx, roleSandbox, l.sandboxID); first != nil {
+		if err := l.repairAgentVolume(ctx, l.plan, l.agentProgram, l.sidecarImage); err != nil {
+			return fmt.Errorf("%w; %w", first, err)
+		}
+		if err := l.start(ctx, roleSandbox, l.sandboxID); err != nil {
+			return err
+		}
+	}
+	return l.mounts.Verify()
+}
+
+func (l *launch) startSidecar(ctx context.Context) error {
+	return l.start(ctx, roleSidecar, l.sidecarID)
+}
+
+// link runs the linker to its end.
+func (l *launch) link(ctx context.Context) error {
+	if err := l.start(ctx, roleLinker, l.linkerID); err != nil {
+		return err
+	}
+	waitCtx, cancel := context.WithTimeout(ctx, linkTimeout)
+	defer cancel()
+	code, err := l.wait(waitCtx, l.linkerID)
+	if err != nil {
+		return cannot("wait for the linker", err)
+	}
+	if code != 0 {
+		err = fmt.Errorf("cannot link the sandbox to its sidecar (exit status %d): %s", code, oneLine(l.output(ctx, l.linkerID)))
+	}
+	// An ended linker holds nothing. If this fails, Unlink and Remove still find it.
+	l.cleanup.Go(func() {
+		ctx, cancel := detach(ctx)
+		defer cancel()
+		_ = l.remove(ctx, l.linkerID)
+	})
+	return err
+}
+
+// create makes a container. Once asked, the engine carries on whether or not
+// anyone waits, so an abandoned call could leave a container after Remove.
+func (r *Runtime) create(ctx context.Context, s *spec) (id string, warnings []string, err error) {
+	if err := ctx.Err(); err != nil {
+		return "", nil, err
+	}
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	made, err := r.api.ContainerCreate(ctx, &s.config, &s.host, nil, nil, s.name)
+	return made.ID, made.Warnings, cannot("create the "+string(s.role), err)
+}
+
+// start, like create, sees its call through, so that Remove does not race it.
+func (r *Runtime) start(ctx context.Context, role role, id string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	return cannot("start the "+string(role), r.api.ContainerStart(ctx, id, container.StartOptions{}))
+}
+
+// detach returns a context that outlives ctx's cancellation, but not a hung engine.
+func detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 5*time.Minute)
+}
+
+func (r *Runtime) explain(err error) error { return r.opts.Endpoint.explain(err) }

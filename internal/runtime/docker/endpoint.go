@@ -1,0 +1,207 @@
+package docker
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const defaultHost = "unix:///var/run/docker.sock"
+
+// Endpoint says how to reach an engine.
+type Endpoint struct {
+	// Host is a unix, tcp or ssh URL. Equal strings mean the same engine.
+	Host string
+	// TLS is used for a tcp Host if it is set.
+	TLS *TLSFiles
+	// ConfigDir is the Docker CLI's directory, which holds registry credentials.
+	ConfigDir string
+}
+
+// TLSFiles names the PEM files for a TLS connection. Any may be empty.
+type TLSFiles struct {
+	CA, Cert, Key string
+	SkipVerify    bool
+}
+
+// ResolveEndpoint finds the engine that the Docker CLI would use: DOCKER_HOST,
+// else the context in DOCKER_CONTEXT, else the current one, else the usual socket.
+func ResolveEndpoint() (Endpoint, error) {
+	dir := os.Getenv("DOCKER_CONFIG")
+	if home, err := os.UserHomeDir(); dir == "" && err == nil {
+		dir = filepath.Join(home, ".docker")
+	}
+	if dir != "" {
+		var err error
+		if dir, err = filepath.Abs(dir); err != nil {
+			return Endpoint{}, err
+		}
+	}
+	if os.Getenv("DOCKER_HOST") != "" {
+		return environmentEndpoint(dir)
+	}
+	name := os.Getenv("DOCKER_CONTEXT")
+	if name == "" {
+		cli, err := readCLIConfig(dir)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		name = cli.CurrentContext
+	}
+	if name == "" || name == "default" {
+		return environmentEndpoint(dir)
+	}
+	return contextEndpoint(dir, name)
+}
+
+func environmentEndpoint(configDir string) (Endpoint, error) {
+	e := Endpoint{Host: cmp.Or(os.Getenv("DOCKER_HOST"), defaultHost), ConfigDir: configDir}
+	if verify := os.Getenv("DOCKER_TLS_VERIFY") != ""; verify || os.Getenv("DOCKER_TLS") != "" {
+		dir, err := filepath.Abs(cmp.Or(os.Getenv("DOCKER_CERT_PATH"), configDir))
+		if err != nil {
+			return Endpoint{}, err
+		}
+		e.TLS = tlsFilesIn(dir, !verify)
+		if verify {
+			// Named even if missing, so that the system's roots never stand in for it.
+			e.TLS.CA = filepath.Join(dir, "ca.pem")
+		}
+	}
+	if err := e.normalize(); err != nil {
+		return Endpoint{}, fmt.Errorf("DOCKER_HOST: %w", err)
+	}
+	return e, nil
+}
+
+func contextEndpoint(configDir, name string) (Endpoint, error) {
+	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	var meta struct {
+		Endpoints map[string]struct {
+			Host          string
+			SkipTLSVerify bool
+		}
+	}
+	err := readJSON(filepath.Join(configDir, "contexts", "meta", id, "meta.json"), &meta)
+	if configDir == "" || errors.Is(err, fs.ErrNotExist) {
+		return Endpoint{}, fmt.Errorf("the Docker context %q does not exist; choose one from `docker context ls`", name)
+	}
+	if err != nil {
+		return Endpoint{}, fmt.Errorf("cannot read the Docker context %q: %w", name, err)
+	}
+	docker := meta.Endpoints["docker"]
+	e := Endpoint{Host: docker.Host, ConfigDir: configDir}
+	if files := tlsFilesIn(filepath.Join(configDir, "contexts", "tls", id, "docker"), docker.SkipTLSVerify); *files != (TLSFiles{}) {
+		e.TLS = files
+	}
+	if err := e.normalize(); err != nil {
+		return Endpoint{}, fmt.Errorf("the Docker context %q: %w", name, err)
+	}
+	return e, nil
+}
+
+func tlsFilesIn(dir string, skipVerify bool) *TLSFiles {
+	find := func(name string) string {
+		path := filepath.Join(dir, name)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return ""
+		}
+		return path
+	}
+	return &TLSFiles{CA: find("ca.pem"), Cert: find("cert.pem"), Key: find("key.pem"), SkipVerify: skipVerify}
+}
+
+// normalize fills in what the Docker CLI lets a host leave out.
+func (e *Endpoint) normalize() error {
+	host := strings.TrimSpace(e.Host)
+	if host != "" && !strings.Contains(host, "://") {
+		host = "tcp://" + host
+	}
+	if path, ok := strings.CutPrefix(host, "unix://"); ok {
+		e.Host, e.TLS = defaultHost, nil
+		if path == "" {
+			return nil
+		}
+		path, err := filepath.Abs(path)
+		e.Host = "unix://" + path
+		return err
+	}
+	u, err := url.Parse(host)
+	switch {
+	case err == nil && u.Scheme == "tcp" && u.User == nil:
+		port := "2375"
+		if e.TLS != nil {
+			port = "2376"
+		}
+		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), port))
+	case err == nil && u.Scheme == "ssh" && u.Hostname() != "":
+		if _, ok := u.User.Password(); ok {
+			return errors.New("an ssh address cannot hold a password; use a key")
+		}
+		e.TLS = nil
+	default:
+		// The value is not quoted, in case it holds a password.
+		return errors.New("not an engine's address; write unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST")
+	}
+	e.Host = strings.TrimSuffix(u.String(), "/")
+	return nil
+}
+
+// socket returns the path of the engine's unix socket, or "".
+func (e Endpoint) socket() string {
+	if path, ok := strings.CutPrefix(e.Host, "unix://"); ok {
+		return path
+	}
+	return ""
+}
+
+// remote reports whether the engine is on another machine, with other files.
+func (e Endpoint) remote() bool {
+	if e.socket() != "" {
+		return false
+	}
+	u, err := url.Parse(e.Host)
+	if err != nil || u.Scheme != "tcp" {
+		return true
+	}
+	addr, err := netip.ParseAddr(u.Hostname())
+	return u.Hostname() != "localhost" && (err != nil || !addr.IsLoopback())
+}
+
+// cliConfig is the part of the Docker CLI's config.json that matters here.
+type cliConfig struct {
+	CurrentContext string
+	CredsStore     string
+	CredHelpers    map[string]string
+	Auths          map[string]struct{ Auth, IdentityToken, RegistryToken string }
+}
+
+func readCLIConfig(dir string) (cliConfig, error) {
+	var c cliConfig
+	if dir == "" {
+		return c, nil
+	}
+	if err := readJSON(filepath.Join(dir, "config.json"), &c); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return c, fmt.Errorf("cannot read Docker's configuration: %w; repair it or set DOCKER_CONFIG", err)
+	}
+	return c, nil
+}
+
+func readJSON(path string, v any) error {
+	data, err := os.ReadFile(path)
+	if err != nil || strings.TrimSpace(string(data)) == "" {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}

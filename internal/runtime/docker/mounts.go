@@ -1,0 +1,106 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	cerrdefs "github.com/containerd/errdefs"
+	dockermount "github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/versions"
+
+	"sallyport/internal/mount"
+	"sallyport/internal/sandbox"
+)
+
+// planMounts applies package mount's guards, with what only the engine knows.
+func (r *Runtime) planMounts(ctx context.Context, e *engine, p sandbox.Plan) (*mount.Plan, error) {
+	req := mount.Request{
+		Mounts:      slices.Clone(p.Config.Mounts),
+		VolumePaths: map[string]string{},
+		Hidden: []mount.Protected{
+			{Path: r.opts.Endpoint.socket(), What: "the Docker socket"},
+			{Path: e.dataRoot, What: "Docker's data"},
+			{Path: r.opts.Home, What: "the Sallyport home"},
+		},
+		ReadOnly: []mount.Protected{
+			{Path: p.ConfigPath, What: "the config file"},
+			{Path: locate(r.opts.BinDir, agentName, e.arch), What: "the agent of future sandboxes"},
+		},
+	}
+	if p.Config.Network.ProxyImage == "" {
+		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: locate(r.opts.BinDir, proxyName, e.arch), What: "the proxy of future sandboxes"})
+	}
+	if filepath.IsAbs(p.Config.Seccomp) {
+		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: p.Config.Seccomp, What: "the seccomp profile"})
+	}
+	if tls := r.opts.Endpoint.TLS; tls != nil {
+		req.Hidden = append(req.Hidden, mount.Protected{Path: tls.Key, What: "the key to the Docker engine"})
+	}
+	for i, m := range req.Mounts {
+		source := m.HostPath
+		if m.Volume != "" {
+			path, readOnly, err := r.volumePath(ctx, m.Volume)
+			if err != nil {
+				return nil, err
+			}
+			source, req.VolumePaths[m.Volume] = path, path
+			req.Mounts[i].ReadOnly = m.ReadOnly || readOnly
+		}
+		if source != "" && r.opts.Endpoint.remote() {
+			return nil, fmt.Errorf("cannot mount %s: the engine at %s would take that path from its own machine, where it cannot be checked; use a named volume, or run the launcher there",
+				source, r.opts.Endpoint.Host)
+		}
+	}
+	return mount.Resolve(req)
+}
+
+// hostViews are the file system types that show the host without being a bind.
+var hostViews = []string{"proc", "sysfs", "devtmpfs", "overlay", "cgroup", "cgroup2", "debugfs", "tracefs", "securityfs", "bpf"}
+
+// volumePath returns the host path that a volume binds, or "" for an ordinary
+// volume or one that the engine has yet to create.
+func (r *Runtime) volumePath(ctx context.Context, name string) (path string, readOnly bool, err error) {
+	v, err := r.api.VolumeInspect(ctx, name)
+	if cerrdefs.IsNotFound(err) {
+		return "", false, nil
+	}
+	if err != nil || v.Driver != "local" {
+		return "", false, cannot("inspect the volume "+name, err)
+	}
+	options := strings.Split(v.Options["o"], ",")
+	if slices.Contains(options, "bind") || slices.Contains(options, "rbind") {
+		return v.Options["device"], slices.Contains(options, "ro"), nil
+	}
+	if kind := v.Options["type"]; slices.Contains(hostViews, kind) {
+		return "", false, fmt.Errorf("cannot mount the volume %s: its type, %s, can expose the host; use an ordinary volume", name, kind)
+	}
+	return "", false, nil
+}
+
+// engineMounts translates a plan. Unlike Binds, Mounts never create a missing source.
+func engineMounts(plan *mount.Plan, apiVersion string) []dockermount.Mount {
+	var out []dockermount.Mount
+	for _, m := range plan.Mounts {
+		if m.Volume != "" {
+			// An image may seed an empty volume, but not a directory of the host.
+			out = append(out, volumeMount(m.Volume, m.Target, m.ReadOnly, m.Source != ""))
+			continue
+		}
+		out = append(out, dockermount.Mount{
+			Type: dockermount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly,
+			// Older engines leave file systems below a read-only bind writable, so leave those out.
+			BindOptions: &dockermount.BindOptions{NonRecursive: m.ReadOnly && versions.LessThan(apiVersion, "1.44")},
+		})
+	}
+	return out
+}
+
+func volumeMount(name, target string, readOnly, noCopy bool) dockermount.Mount {
+	return dockermount.Mount{
+		Type: dockermount.TypeVolume, Source: name, Target: target, ReadOnly: readOnly,
+		VolumeOptions: &dockermount.VolumeOptions{NoCopy: noCopy},
+	}
+}

@@ -1,0 +1,118 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	cerrdefs "github.com/containerd/errdefs"
+
+	"sallyport/internal/sandbox"
+)
+
+const (
+	proxyRepository = "sallyport-proxy"
+	proxyPath       = "/" + proxyName
+)
+
+// caBundles lists where systems keep their root certificates.
+var caBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt",
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/ssl/cert.pem",
+}
+
+// proxyImage is the recipe of the sidecar's image.
+type proxyImage struct {
+	tag   string
+	arch  string
+	proxy *program
+	roots []byte // empty if the host has no bundle
+}
+
+func newProxyImage(binDir, arch string) (*proxyImage, error) {
+	proxy, err := findProgram(binDir, proxyName, arch)
+	if err != nil {
+		return nil, err
+	}
+	img := &proxyImage{arch: arch, proxy: proxy}
+	for _, path := range caBundles {
+		if roots, err := os.ReadFile(path); err == nil && len(roots) > 0 {
+			img.roots = roots
+			break
+		}
+	}
+	img.tag = proxyRepository + ":" + shortHash(sha256.Sum256(slices.Concat(proxy.sum[:], img.roots)))
+	return img, nil
+}
+
+// save returns the image in the format of `docker save`, which every engine loads
+// without a builder. The bytes are reproducible, so launchers that race to load
+// it end up with one image.
+func (img *proxyImage) save() ([]byte, error) {
+	proxy, err := img.proxy.read()
+	if err != nil {
+		return nil, err
+	}
+	files := []entry{fileEntry(proxyName, 0o755, proxy)}
+	if len(img.roots) > 0 {
+		files = append(files, dirEntry("etc"), dirEntry("etc/ssl"), dirEntry("etc/ssl/certs"),
+			fileEntry("etc/ssl/certs/ca-certificates.crt", 0o644, img.roots))
+	}
+	layer, err := archive(files...)
+	if err != nil {
+		return nil, err
+	}
+	config, err := json.Marshal(map[string]any{
+		"architecture": img.arch,
+		"os":           "linux",
+		"created":      "1970-01-01T00:00:00Z",
+		"config":       map[string]any{"Entrypoint": []string{proxyPath}},
+		"rootfs":       map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := json.Marshal([]map[string]any{{"Config": "config.json", "RepoTags": []string{img.tag}, "Layers": []string{"layer.tar"}}})
+	if err != nil {
+		return nil, err
+	}
+	return archive(fileEntry("layer.tar", 0o644, layer), fileEntry("config.json", 0o644, config), fileEntry("manifest.json", 0o644, manifest))
+}
+
+// ensureProxyImage returns the name of the sidecar's image once the engine has
+// it. The engine is asked every time, since the user may have pruned it. Our own
+// image is never pulled: its name in a registry could belong to anyone.
+func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override string, progress func(sandbox.Progress)) (string, error) {
+	if override != "" {
+		_, err := r.ensureImage(ctx, override, progress)
+		return override, err
+	}
+	img, err := r.proxyImage.get(ctx, func() (*proxyImage, error) { return newProxyImage(r.opts.BinDir, e.arch) })
+	if err != nil {
+		return "", err
+	}
+	if err := r.imageLock.acquire(ctx); err != nil {
+		return "", err
+	}
+	defer r.imageLock.release()
+
+	if _, err := r.api.ImageInspect(ctx, img.tag); !cerrdefs.IsNotFound(err) {
+		return img.tag, cannot("look for the sidecar's image", err)
+	}
+	saved, err := img.save()
+	if err != nil {
+		return "", err
+	}
+	reply, err := r.api.ImageLoad(ctx, bytes.NewReader(saved))
+	if err == nil {
+		err = readMessages(reply.Body, func(message) {})
+	}
+	return img.tag, cannot("load the sidecar's image", err)
+}

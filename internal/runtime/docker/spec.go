@@ -1,0 +1,177 @@
+package docker
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/docker/docker/api/types/container"
+	dockermount "github.com/docker/docker/api/types/mount"
+
+	"sallyport/internal/config"
+	"sallyport/internal/link"
+	"sallyport/internal/mount"
+	"sallyport/internal/sandbox"
+)
+
+// The labels of every container.
+const (
+	labelHome     = "sallyport.home"
+	labelInstance = "sallyport.instance"
+	labelID       = "sallyport.id"
+	labelRole     = "sallyport.role"
+)
+
+// role is a container's part in a sandbox.
+type role string
+
+const (
+	roleSandbox role = "sandbox"
+	roleSidecar role = "sidecar"
+	roleLinker  role = "linker"
+	roleFiller  role = "filler" // gives access to the agent's volume, and never runs
+)
+
+var nameSuffix = map[role]string{roleSidecar: "-proxy", roleLinker: "-link", roleFiller: "-fill"}
+
+// Limits of the sidecar, whose work the sandbox chooses. Threads count as pids.
+const (
+	sidecarMemory = 512 << 20
+	sidecarPids   = 512
+)
+
+// spec is everything that the engine is told about one container.
+type spec struct {
+	role   role
+	name   string
+	config container.Config
+	host   container.HostConfig
+}
+
+// baseSpec returns a container with no network and no capabilities. It also
+// overrides whatever an image or the engine's defaults could add.
+func (r *Runtime) baseSpec(p sandbox.Plan, role role, image, program string, args ...string) *spec {
+	return &spec{
+		role: role,
+		name: fmt.Sprintf("%s-%s-%.6s%s", p.Config.ContainerPrefix, p.ID, p.Instance, nameSuffix[role]),
+		config: container.Config{
+			Image:       image,
+			User:        "0:0",
+			Entrypoint:  []string{program}, // which also discards the image's Cmd
+			Cmd:         args,
+			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+			StopSignal:  "SIGTERM",
+			Labels:      map[string]string{labelHome: r.opts.HomeID, labelInstance: p.Instance, labelID: p.ID, labelRole: string(role)},
+		},
+		host: container.HostConfig{
+			NetworkMode:    "none",
+			IpcMode:        container.IPCModePrivate,
+			Init:           new(false),
+			ReadonlyRootfs: true,
+			CapDrop:        []string{"ALL"},
+			SecurityOpt:    []string{"no-new-privileges"},
+			RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyDisabled},
+			LogConfig:      container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "4m", "max-file": "2"}},
+		},
+	}
+}
+
+func (r *Runtime) sandboxSpec(p sandbox.Plan, e *engine, volume string, mounts *mount.Plan) (*spec, error) {
+	s := r.baseSpec(p, roleSandbox, p.Config.Image, agentPath, p.AgentArgs...)
+	s.config.Hostname = p.ID
+	for _, key := range slices.Sorted(maps.Keys(p.Config.Environment)) {
+		s.config.Env = append(s.config.Env, key+"="+p.Config.Environment[key])
+	}
+	s.host.ReadonlyRootfs = false
+	s.host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"}
+	s.host.Sysctls = map[string]string{"net.ipv4.tcp_tw_reuse": "1"}
+	s.host.Resources = e.limits(p.Config.Resources)
+	s.host.ShmSize = p.Config.Resources.Shm
+
+	// An empty list would inherit the host's: "." means no search domain, and
+	// ndots:1 is the default. The sandbox's own name must work while the link is down.
+	s.host.DNS = []string{link.Gateway.String()}
+	s.host.DNSSearch = []string{"."}
+	s.host.DNSOptions = []string{"ndots:1"}
+	s.host.ExtraHosts = []string{p.ID + ":127.0.0.1"}
+
+	// Without nocopy, a hostile image could seed an empty volume with its own agent.
+	s.host.Mounts = append(engineMounts(mounts, r.api.ClientVersion()), volumeMount(volume, mount.AgentDir, true, true))
+
+	seccomp, err := seccompOptions(p.Config.Seccomp)
+	s.host.SecurityOpt = append(s.host.SecurityOpt, seccomp...)
+	return s, err
+}
+
+func (r *Runtime) sidecarSpec(p sandbox.Plan, e *engine, image, uplink string) *spec {
+	s := r.baseSpec(p, roleSidecar, image, proxyPath, p.SidecarArgs...)
+	s.host.NetworkMode = container.NetworkMode(uplink)
+	// The first is for its firewall. The others let it give up root, and all four.
+	s.host.CapAdd = []string{"NET_ADMIN", "SETGID", "SETPCAP", "SETUID"}
+	s.host.Resources = e.limits(config.Resources{Memory: sidecarMemory, Pids: sidecarPids})
+	s.host.Sysctls = map[string]string{
+		"net.ipv4.ip_forward":    "0", // a new namespace inherits the host's 1
+		"net.ipv4.icmp_ratemask": "0", // or most rejected UDP would time out instead
+		"net.ipv4.tcp_tw_reuse":  "1", // or a busy sandbox would run out of ports
+	}
+	if p.Forward {
+		s.host.Sysctls["net.ipv4.ip_forward"] = "1"
+	}
+	return s
+}
+
+// linkerSpec puts the linker in the sandbox's network, where it makes the veth
+// pair, and among the sidecar's processes, so that it can hand one end to PID 1.
+// It shares no files or processes with the sandbox.
+func (r *Runtime) linkerSpec(p sandbox.Plan, image, sandboxID, sidecarID string) *spec {
+	s := r.baseSpec(p, roleLinker, image, proxyPath, "link")
+	s.host.NetworkMode = container.NetworkMode("container:" + sandboxID)
+	s.host.PidMode = container.PidMode("container:" + sidecarID)
+	s.host.CapAdd = []string{"NET_ADMIN"}
+	return s
+}
+
+func (r *Runtime) fillerSpec(p sandbox.Plan, image, volume string) *spec {
+	s := r.baseSpec(p, roleFiller, image, proxyPath)
+	s.host.Mounts = []dockermount.Mount{volumeMount(volume, mount.AgentDir, false, true)}
+	return s
+}
+
+// limits translates the limits that are set.
+func (e *engine) limits(want config.Resources) container.Resources {
+	res := container.Resources{Memory: want.Memory}
+	if e.limitSwap {
+		res.MemorySwap = want.Memory // the two together
+	}
+	if e.limitCPU {
+		res.NanoCPUs = int64(min(want.CPUs, float64(e.cpus)) * 1e9)
+	}
+	if want.Pids > 0 {
+		res.PidsLimit = &want.Pids
+	}
+	return res
+}
+
+// seccompOptions reads a profile, since the engine takes its text and not its path.
+func seccompOptions(setting string) ([]string, error) {
+	switch setting {
+	case "", "default":
+		return nil, nil
+	case "unconfined":
+		return []string{"seccomp=unconfined"}, nil
+	}
+	profile, err := os.ReadFile(setting)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the seccomp profile: %w", err)
+	}
+	// The engine takes a profile that says nothing, such as {}, to mean no filter.
+	var parsed struct{ DefaultAction string }
+	var compact bytes.Buffer
+	if json.Unmarshal(profile, &parsed) != nil || parsed.DefaultAction == "" || json.Compact(&compact, profile) != nil {
+		return nil, fmt.Errorf("%s is not a seccomp profile: it must be a JSON object with a defaultAction", setting)
+	}
+	return []string{"seccomp=" + compact.String()}, nil
+}
