@@ -27,7 +27,7 @@ func TestRootWithNetAdminReachesNothingUnlisted(t *testing.T) {
 	service := lab.NewHostService(t)
 	home := lab.NewHome(t)
 	s := home.NewSandbox(t, "--allow", control.Name)
-	root := s.Container(t, "sandbox")
+	root := s.Container(t, "sandbox").WithNetAdmin(t)
 	ownSidecar := s.Container(t, "sidecar").Addr(t)
 
 	// The other sandbox has a server, and may reach the host that this one may not.
@@ -129,7 +129,7 @@ func TestNothingGetsOutWithTheSidecarKilled(t *testing.T) {
 	h, control := lab.NewHost(t, "allowed"), lab.NewHost(t, "control")
 	home := lab.NewHome(t)
 	s := home.NewSandbox(t, "--mode", "open")
-	root, sidecar := s.Container(t, "sandbox"), s.Container(t, "sidecar")
+	root, sidecar := s.Container(t, "sandbox").WithNetAdmin(t), s.Container(t, "sidecar")
 
 	home.Run(t, "stop").OK() // or the daemon would replace the sidecar
 	wantThrough(t, root, control, control, httpProbe, udpProbe)

@@ -87,14 +87,23 @@ func NewNetwork(t testing.TB, subnet netip.Prefix) string {
 // Container is a container's id.
 type Container string
 
-// NewNeighbour starts a plain container of the sandbox image on one of the lab's networks.
+// NewNeighbour starts a container of the sandbox image, with NET_ADMIN and
+// NET_RAW, on one of the lab's networks.
 func NewNeighbour(t testing.TB, network string) Container {
 	t.Helper()
 	l := current(t)
 	id := Docker(t, "run", "--detach", "--pull", "never", "--label", Label+"="+l.dir, "--network", network,
+		"--cap-add", "NET_ADMIN", "--cap-add", "NET_RAW",
 		"--volume", l.caFile()+":"+CAPath+":ro", "--env", "CURL_CA_BUNDLE="+CAPath, l.image, "sleep", "600")
 	t.Cleanup(func() { Check(t, removeAll("container", "id="+id)) })
 	return Container(id)
+}
+
+// WithNetAdmin returns a second container in c's network namespace, where root
+// has NET_ADMIN and NET_RAW. To the network it is c, with those capabilities.
+func (c Container) WithNetAdmin(t testing.TB) Container {
+	t.Helper()
+	return NewNeighbour(t, "container:"+string(c))
 }
 
 // Inspect returns what `docker inspect` prints for a template.
@@ -111,11 +120,10 @@ func (c Container) Addr(t testing.TB) netip.Addr {
 	return addr
 }
 
-// Sh runs a bash script, given as for fmt.Sprintf, in the container. It
-// bypasses the launcher and runs as root with every capability, NET_ADMIN and
-// NET_RAW among them.
+// Sh runs a bash script, given as for fmt.Sprintf, as root with `docker exec`.
+// It needs no launcher.
 func (c Container) Sh(t testing.TB, format string, args ...any) Result {
 	t.Helper()
 	script := fmt.Sprintf(format, args...)
-	return start(t, exec.Command("docker", "exec", "--privileged", "--user", "0", string(c), "bash", "-c", script)).Wait()
+	return start(t, exec.Command("docker", "exec", "--user", "0", string(c), "bash", "-c", script)).Wait()
 }
