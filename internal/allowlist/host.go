@@ -124,9 +124,13 @@ func isASCII(s string) bool {
 	return true
 }
 
-// quote renders outside text for an error message: escaped, and of bounded length.
+// quote renders outside text for an error message: escaped, of bounded length,
+// and without what precedes an @, which in a pasted URL is a password.
 func quote(s string) string {
 	const limit = 80
+	if i := strings.LastIndexByte(s, '@'); i > 0 {
+		s = "..." + s[i:]
+	}
 	if len(s) > limit {
 		return fmt.Sprintf("%q...", s[:limit])
 	}
@@ -156,8 +160,13 @@ func (h Host) Parent() Host {
 // MarshalText implements encoding.TextMarshaler.
 func (h Host) MarshalText() ([]byte, error) { return []byte(h.name), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
+// UnmarshalText implements encoding.TextUnmarshaler. Empty text is the zero
+// Host, as MarshalText writes it.
 func (h *Host) UnmarshalText(text []byte) (err error) {
+	if len(text) == 0 {
+		*h = Host{}
+		return nil
+	}
 	*h, err = ParseHost(string(text))
 	return err
 }

@@ -94,6 +94,9 @@ func (p *Policy) DecideName(h Host) Decision {
 	if p.mode == Isolated {
 		return Decision{Deny, ReasonIsolated, ""}
 	}
+	if h.IsZero() {
+		return Decision{Deny, ReasonBadName, ""}
+	}
 	if d, denied := p.denial(h, 0); denied {
 		return d
 	}

@@ -24,6 +24,9 @@ func ParseRule(s string) (Rule, error) {
 	if strings.Contains(text, "/") || strings.Contains(text, "@") {
 		return Rule{}, notABareName(text)
 	}
+	if strings.ContainsAny(text, ",; \t\n") {
+		return Rule{}, fmt.Errorf("%s holds a space, comma or semicolon; give each rule as an entry of its own", quote(text))
+	}
 	if _, err := netip.ParseAddr(text); err == nil {
 		return Rule{}, addressAsRule(text)
 	}
@@ -61,18 +64,23 @@ func addressAsRule(text string) error {
 	return fmt.Errorf(`%s is an address, but rules take host names; list it under allow_addresses with a port, like "10.1.0.5:5432"`, quote(text))
 }
 
-// notABareName explains a URL or a range. It never repeats a URL's credentials.
+// notABareName explains a URL or a range. Of a URL it repeats only the scheme and
+// host, since any other part may hold a secret.
 func notABareName(text string) error {
-	if _, err := netip.ParsePrefix(text); err == nil {
+	_, rangeErr := netip.ParsePrefix(text)
+	if _, err := ParseAddressRule(text); err == nil || rangeErr == nil {
 		return addressAsRule(text)
 	}
 	if !strings.Contains(text, "://") {
 		text = "//" + text
 	}
 	if u, err := url.Parse(text); err == nil && u.Host != "" {
+		shown := strings.TrimPrefix(u.Scheme+"://"+u.Host, "://") + "/..."
 		if rule, err := ParseRule(u.Host); err == nil {
-			shown := strings.TrimPrefix((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), "//")
 			return fmt.Errorf("%s is a URL, but rules take host names; write %q", quote(shown), rule)
+		}
+		if _, err := netip.ParseAddr(u.Hostname()); err == nil {
+			return addressAsRule(u.Host)
 		}
 	}
 	return errors.New(`this looks like a URL, but rules take host names; write it like "example.org" or "example.org:8443"`)
@@ -92,6 +100,9 @@ func (r Rule) String() string {
 
 // Covers reports whether the rule's name part matches h, whatever the port.
 func (r Rule) Covers(h Host) bool {
+	if h.IsZero() {
+		return false
+	}
 	if r.Wildcard {
 		return strings.HasSuffix(h.name, "."+r.Host.name)
 	}
