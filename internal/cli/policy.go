@@ -1,0 +1,198 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/home"
+	"sallyport/internal/text"
+)
+
+// policyOptions are the flags of the policy commands, none of which needs a
+// daemon or the network.
+type policyOptions struct {
+	file   string
+	flags  config.Flags
+	asJSON bool
+}
+
+func newPolicyCommand() *cobra.Command {
+	var o policyOptions
+	policy := &cobra.Command{
+		Use:   "policy",
+		Short: "Check a config file and ask what it allows",
+		Long: "Check a config file and ask what it allows, without starting anything.\n\n" +
+			"Exit codes: 0 valid or allowed, 1 not allowed without asking, 2 bad input.",
+		// Without these two, cobra answers a misspelt command with help and exit code 0.
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return exitWith(exitUsage, errors.New("policy needs a command: check, show or explain"))
+		},
+	}
+	flags := policy.PersistentFlags()
+	flags.StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
+	flags.StringVar(&o.flags.Mode, "mode", "", "override the `MODE`: open, isolated or allowlist")
+	flags.StringArrayVar(&o.flags.Allow, "allow", nil, "add an allow `RULE`; may be repeated")
+	flags.StringVar(&o.flags.Approval, "approval", "", "override the `ACTION` for unlisted names: prompt or deny")
+
+	check := &cobra.Command{
+		Use:   "check",
+		Short: "Check that the config file is valid",
+		Args:  cobra.NoArgs,
+		RunE:  o.check,
+	}
+	show := &cobra.Command{
+		Use:   "show",
+		Short: "Print the configuration with its defaults filled in and its secrets masked",
+		Args:  cobra.NoArgs,
+		RunE:  o.show,
+	}
+	explain := &cobra.Command{
+		Use:   "explain HOST[:PORT]",
+		Short: "Say whether a connection would be allowed, and why",
+		Long: "Say whether a connection would be allowed, and why. The port defaults to 443.\n\n" +
+			"Only the file and the flags count: the name is not resolved, and answers\n" +
+			"given to prompts are not consulted.",
+		Args: cobra.ExactArgs(1),
+		RunE: o.explain,
+	}
+	for _, cmd := range []*cobra.Command{show, explain} {
+		cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+	}
+	policy.AddCommand(check, show, explain)
+	return policy
+}
+
+// path returns the file to read, and whether it is the home's, which may be missing.
+func (o *policyOptions) path(cmd *cobra.Command) (path string, optional bool, err error) {
+	if !cmd.Flags().Changed("config") {
+		dir, err := home.Find()
+		return dir.Config(), true, err
+	}
+	if o.file == "" {
+		return "", false, errors.New("-c is empty; name a file, or leave the flag out")
+	}
+	return o.file, false, nil
+}
+
+// load reads the whole file with the flags applied, and prints its notes.
+func (o *policyOptions) load(cmd *cobra.Command) (*config.Config, error) {
+	path, optional, err := o.path(cmd)
+	if err != nil {
+		return nil, err
+	}
+	load := config.Load
+	if optional {
+		load = config.LoadDefault
+	}
+	c, err := load(path, os.LookupEnv)
+	if err != nil {
+		return nil, err
+	}
+	notes, err := o.flags.ApplyNetwork(&c.Sandbox.Network)
+	printNotes(cmd, append(c.Notes, notes...))
+	return c, err
+}
+
+// loadPolicy is load for the network alone, so that $NAMEs elsewhere need not be set.
+func (o *policyOptions) loadPolicy(cmd *cobra.Command) (*allowlist.Policy, error) {
+	path, optional, err := o.path(cmd)
+	if err != nil {
+		return nil, err
+	}
+	network, notes, err := config.LoadNetwork(path, optional, os.LookupEnv)
+	if err != nil {
+		return nil, err
+	}
+	more, err := o.flags.ApplyNetwork(&network)
+	if err != nil {
+		return nil, err
+	}
+	printNotes(cmd, append(notes, more...))
+	return allowlist.Compile(network.Spec), nil
+}
+
+func (o *policyOptions) check(cmd *cobra.Command, _ []string) error {
+	c, err := o.load(cmd)
+	if err != nil {
+		return exitWith(exitUsage, err)
+	}
+	state := "is valid"
+	if _, err := os.Stat(c.Path); err != nil {
+		state = "does not exist, so the defaults apply"
+	}
+	n := c.Sandbox.Network
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s: mode %s, rules: %d allow, %d deny\n",
+		text.Plain(c.Path), state, n.Mode, len(n.Allow), len(n.Deny))
+	return err
+}
+
+func (o *policyOptions) show(cmd *cobra.Command, _ []string) error {
+	c, err := o.load(cmd)
+	if err != nil {
+		return exitWith(exitUsage, err)
+	}
+	if o.asJSON {
+		enc := json.NewEncoder(cmd.OutOrStdout())
+		enc.SetIndent("", "  ")
+		return enc.Encode(c.Redacted())
+	}
+	enc := yaml.NewEncoder(cmd.OutOrStdout())
+	enc.SetIndent(2)
+	return errors.Join(enc.Encode(c.Redacted()), enc.Close())
+}
+
+// policyExplanation names its fields as a log record does.
+type policyExplanation struct {
+	Host    string           `json:"host"`
+	Port    uint16           `json:"port"`
+	Verdict string           `json:"verdict"`
+	Reason  allowlist.Reason `json:"reason"`
+	Rule    string           `json:"rule"`
+	Why     string           `json:"why"`
+	Remedy  string           `json:"remedy"`
+}
+
+func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
+	if strings.Contains(args[0], "/") {
+		return exitWith(exitUsage, errors.New("explain takes HOST[:PORT], not a URL or a range; write it like example.org:443"))
+	}
+	target, err := allowlist.ParseTarget(args[0], 443)
+	if err != nil {
+		return exitWith(exitUsage, err)
+	}
+	policy, err := o.loadPolicy(cmd)
+	if err != nil {
+		return exitWith(exitUsage, err)
+	}
+	d := policy.Decide(target)
+	e := policyExplanation{Host: target.Name(), Port: target.Port, Verdict: d.Verdict.String(), Reason: d.Reason, Rule: d.Rule}
+	e.Why, e.Remedy = d.Explain(target)
+	if o.asJSON {
+		err = json.NewEncoder(cmd.OutOrStdout()).Encode(e)
+	} else {
+		err = e.write(cmd.OutOrStdout(), target)
+	}
+	if err == nil && d.Verdict != allowlist.Allow {
+		return exitWith(exitFailure, nil)
+	}
+	return err
+}
+
+func (e policyExplanation) write(w io.Writer, target allowlist.Target) error {
+	out := fmt.Sprintf("%s %s: %s\n", e.Verdict, target, e.Why)
+	if e.Remedy != "" {
+		out += "hint: " + e.Remedy + "\n"
+	}
+	_, err := io.WriteString(w, out)
+	return err
+}
