@@ -192,11 +192,15 @@ func (d *decoder) wants(f field) bool {
 	return d.view != networkOnly || strings.HasPrefix(f.parent, "sandbox.network")
 }
 
+// skips reports whether f may be left unread. A block where a value belongs never
+// is: it may be the network, indented too far.
+func (d *decoder) skips(f field) bool { return f.node.Kind == yaml.ScalarNode && !d.wants(f) }
+
 // scalar returns a reader that parses one value into dst. A key with no value
 // keeps its default.
 func scalar[T any](d *decoder, dst *T, parse func(string) (T, error)) reader {
 	return func(f field) error {
-		if isNull(f.node) || f.node.Kind == yaml.ScalarNode && !d.wants(f) {
+		if isNull(f.node) || d.skips(f) {
 			return nil
 		}
 		text, variable, err := d.value(f)

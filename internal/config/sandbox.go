@@ -110,11 +110,14 @@ func (m Mount) check() error {
 func (d *decoder) environment(dst *map[string]string) reader {
 	return func(f field) error {
 		fields, err := d.mapping(f)
-		if err != nil || len(fields) == 0 || !d.wants(f) {
+		if err != nil || len(fields) == 0 {
 			return err
 		}
 		*dst = make(map[string]string, len(fields))
 		for _, entry := range fields {
+			if d.skips(entry) {
+				continue
+			}
 			value, _, err := d.value(entry)
 			if err != nil {
 				return err

@@ -1,0 +1,41 @@
+# Every key, none at its default.
+sandbox:
+  image: registry.test:5000/team/image:1.0
+  container_prefix: box
+  mounts:
+    - {host_path: ~/src, container_path: /workspace/, writable_git: true}
+    - {host_path: ../data, container_path: /data, read_only: true}
+    - {volume: cache, container_path: /cache}
+  environment:
+    TOKEN: $SECRET
+    BRACED: ${SECRET}
+    PRICE: $$5
+    PATH: /bin:$PATH
+    VERSION: 1.10
+    EMPTY:
+  resources: {memory: 1536m, cpus: 0.5, pids: 64, shm: 64m}
+  seccomp: profile.json
+  network:
+    mode: open
+    allow_domains:
+      - allowed.test
+      - "*.allowed.test:22"
+    deny_domains: [denied.test]
+    allow_private: [10.1.0.0/16]
+    allow_addresses: ["10.1.0.5:5432"]
+    host_ports: [11434]
+    approval: deny
+    approval_timeout: 90
+    temporary_grant_ttl: 600
+    uplink: lab
+    dns_servers: [10.1.0.2, "[fd00::2]:5353"]
+    upstream_proxy: http://me:hunter2@proxy.test:3128
+    upstream_proxy_except: ["*.corp.test"]
+    proxy_image: sidecar:1
+    limits: {connections: 10, connection_rate: 20, dns_rate: 30}
+launcher:
+  listen: localhost:0
+  public_url: https://UI.test/
+  notify_url: https://hooks.test/hunter2
+  log_retention: 36h
+  log_max_size: 1g

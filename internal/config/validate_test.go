@@ -1,0 +1,47 @@
+package config
+
+import (
+	"encoding/json"
+	"testing"
+)
+
+func TestSandboxSurvivesJSON(t *testing.T) {
+	for _, want := range []Sandbox{Default().Sandbox, mustDecode(t, fullText()).Sandbox} {
+		var got Sandbox
+		if err := json.Unmarshal(must(json.Marshal(want)), &got); err != nil {
+			t.Fatal(err)
+		}
+		wantEqual(t, got, want)
+		wantEqual(t, got.Validate(), nil)
+	}
+}
+
+func TestValidateRefuses(t *testing.T) {
+	for patch, key := range map[string]string{
+		`{"image": ""}`:                "image",
+		`{"container_prefix": "../a"}`: "container_prefix",
+		`{"mounts": [{"host_path": "a", "container_path": "/a"}]}`:                                       "mounts",
+		`{"mounts": [{"volume": "/etc", "container_path": "/a"}]}`:                                       "mounts",
+		`{"mounts": [{"volume": "a", "container_path": "/a/../b"}]}`:                                     "mounts",
+		`{"mounts": [{"volume": "a", "container_path": "/a"}, {"volume": "b", "container_path": "/a"}]}`: "mounts",
+
+		`{"environment": {"A=B": "hunter2"}}`:          "environment",
+		`{"resources": {"memory": 0}}`:                 "resources.memory",
+		`{"resources": {"pids": -1}}`:                  "resources.pids",
+		`{"seccomp": "p.json"}`:                        "seccomp",
+		`{"network": {"deny_domains": [null]}}`:        "network.deny_domains",
+		`{"network": {"allow_private": [""]}}`:         "network.allow_private",
+		`{"network": {"host_ports": [0]}}`:             "network.host_ports",
+		`{"network": {"approval_timeout": 60}}`:        "network.approval_timeout",
+		`{"network": {"uplink": "host"}}`:              "network.uplink",
+		`{"network": {"upstream_proxy": "a:hunter2"}}`: "network.upstream_proxy",
+		`{"network": {"upstream_ca": "ca.pem"}}`:       "network.upstream_ca",
+		`{"network": {"limits": {"dns_rate": -1}}}`:    "network.limits.dns_rate",
+	} {
+		s := Default().Sandbox
+		if err := json.Unmarshal([]byte(patch), &s); err != nil {
+			t.Fatal(err)
+		}
+		wantError(t, s.Validate(), "^sandbox."+key+": ")
+	}
+}
