@@ -135,7 +135,11 @@ func expandedSize(n *yaml.Node, anchors map[*yaml.Node]int) int {
 	return size
 }
 
-var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+var (
+	yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	// Text copied from a web page has these where YAML needs a space.
+	noBreakSpace = regexp.MustCompile(`(?m)^ *(?:-|\w+:)?\x{a0}`)
+)
 
 // syntaxCauses are the usual mistakes behind the parser's messages. The parser
 // often reports where the enclosing block began, so the line is searched for.
@@ -152,6 +156,11 @@ var syntaxCauses = []struct {
 		regexp.MustCompile(`alphabetic or numeric character|unknown anchor`),
 		regexp.MustCompile(`^(?:[^#"']|"[^"]*"|'[^']*')*?(?:^|[\s\[,])\*`),
 		`YAML reads a value that starts with * as an alias; put it in quotes, like "*.example.org"`,
+	},
+	{
+		regexp.MustCompile(`cannot start any token`),
+		regexp.MustCompile("^ *```"),
+		"this line is a Markdown code fence; remove it",
 	},
 }
 
@@ -178,6 +187,9 @@ func (d *decoder) syntaxError(text string, err error) error {
 				return d.errorf(n, "%s", c.cause)
 			}
 		}
+	}
+	if at := noBreakSpace.FindStringIndex(text); at != nil {
+		return d.errorf(1+strings.Count(text[:at[0]], "\n"), "this line holds a no-break space (U+00A0); replace it with a plain one")
 	}
 	return d.errorf(line, "not valid YAML (%s); check the indentation, quotes and brackets from this line on", message)
 }

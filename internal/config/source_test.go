@@ -58,6 +58,8 @@ func inNetwork(lines ...string) string {
 // mistakes gives the line and the cause that each file must be refused with.
 var mistakes = map[string]string{
 	// Syntax.
+	"```yaml\nsandbox: {}\n```":                               "1: .*code fence",
+	"sandbox:\n  image:\u00a0a\n  seccomp: default":           "2: .*no-break space",
 	"sandbox:\n\timage: a":                                    "2: .*tab",
 	"sandbox:\n  image: a\n\tseccomp: default":                "3: .*tab",
 	inNetwork("allow_domains:", "- a.test", "- *.b.test"):     `5: .*quotes, like "\*.example.org"`,
