@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // systemPaths lists what gives control of the host to whoever can reach it. A
@@ -13,24 +14,32 @@ func systemPaths() []Protected {
 		{"/proc", "the host's processes"},
 		{"/sys", "the host's kernel settings"},
 	}
-	add := func(what, dir string, names ...string) {
-		for _, name := range names {
-			if filepath.IsAbs(dir) {
-				paths = append(paths, Protected{filepath.Join(dir, name), what})
-			}
-		}
-	}
 	const socket, data = "a container engine's socket", "a container engine's data"
+	sockets := []string{"docker.sock", "docker", "containerd", "containerd-rootless", "podman", "crio", "buildkit", "k3s"}
 
-	runDirs := []string{"/run", "/var/run", os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprintf("/run/user/%d", os.Getuid())}
-	for _, dir := range runDirs {
-		add(socket, dir, "docker.sock", "docker", "containerd", "containerd-rootless", "podman", "crio", "buildkit", "k3s")
+	// These count even if they are missing, since an engine may start later.
+	for _, dir := range []string{"/run", "/var/run", fmt.Sprintf("/run/user/%d", os.Getuid())} {
+		paths = append(paths, under(dir, socket, sockets...)...)
 	}
-	add(data, "/var/lib", "docker", "containerd", "containers")
-	if home, err := os.UserHomeDir(); err == nil {
-		add(socket, home, ".docker/run", ".docker/desktop", ".colima", ".lima", ".orbstack/run", ".rd/docker.sock",
-			"Library/Containers/com.docker.docker")
-		add(data, home, ".local/share/docker", ".local/share/containers")
+	paths = append(paths, under("/var/lib", data, "docker", "containerd", "containers")...)
+
+	// These lie among the user's own files, and count only if they are there.
+	personal := slices.Concat(
+		under(os.Getenv("XDG_RUNTIME_DIR"), socket, sockets...),
+		under(os.Getenv("HOME"), socket, ".docker/run", ".docker/desktop", ".colima", ".lima", ".orbstack/run",
+			".rd/docker.sock", "Library/Containers/com.docker.docker"),
+		under(os.Getenv("HOME"), data, ".local/share/docker", ".local/share/containers"),
+	)
+	return append(paths, slices.DeleteFunc(personal, func(p Protected) bool { return !exists(p.Path) })...)
+}
+
+func under(dir, what string, names ...string) []Protected {
+	if !filepath.IsAbs(dir) {
+		return nil
+	}
+	paths := make([]Protected, len(names))
+	for i, name := range names {
+		paths[i] = Protected{filepath.Join(dir, name), what}
 	}
 	return paths
 }
