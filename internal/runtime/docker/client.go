@@ -26,8 +26,9 @@ func Ping(ctx context.Context, e Endpoint) error {
 	if err != nil {
 		return err
 	}
+	defer func() { _ = api.Close() }()
 	_, err = api.Ping(ctx)
-	return errors.Join(e.explain(err), api.Close())
+	return e.explain(cannot("use the Docker engine at "+e.Host, err))
 }
 
 type dialFunc func(context.Context) (net.Conn, error)

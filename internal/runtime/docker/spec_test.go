@@ -1,0 +1,84 @@
+package docker
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/docker/docker/api/types/container"
+	dockermount "github.com/docker/docker/api/types/mount"
+
+	"sallyport/internal/config"
+	"sallyport/internal/sandbox"
+)
+
+// The expected settings are spelled out in full, so that any addition is noticed.
+func TestContainerSettings(t *testing.T) {
+	r := newRig(t)
+	r.plan.Config.Environment = map[string]string{"B": "2", "A": "1"}
+	r.plan.Config.Resources = config.Resources{Memory: 1 << 30, CPUs: 8, Pids: 100, Shm: 1 << 20}
+	equal(t, "image", r.mustCreate(), sandbox.Image{Entrypoint: []string{"init"}, Cmd: []string{"serve"}, User: "gem", WorkingDir: "/srv"})
+	r.wantContainers(sandboxName, sidecarName)
+
+	check := func(name, role string, c container.Config, h container.HostConfig) {
+		t.Helper()
+		c.User, c.StopSignal = "0:0", "SIGTERM"
+		c.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
+		c.Labels = map[string]string{"sallyport.home": "home1", "sallyport.instance": "abcdef012345", "sallyport.id": "box", "sallyport.role": role}
+		h.Init, h.IpcMode, h.RestartPolicy.Name = new(false), "private", "no"
+		h.CapDrop, h.SecurityOpt = []string{"ALL"}, []string{"no-new-privileges"}
+		h.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "4m", "max-file": "2"}}
+		equal(t, role+" config", *r.created[name].Config, c)
+		equal(t, role+" host config", *r.created[name].HostConfig, h)
+	}
+	check(sandboxName, "sandbox", container.Config{
+		Image: "app", Hostname: "box", Env: []string{"A=1", "B=2"},
+		Entrypoint: []string{"/.sallyport/current/sandbox-agent"}, Cmd: []string{"serve"},
+	}, container.HostConfig{
+		NetworkMode: "none", DNS: []string{"198.19.255.253"}, DNSSearch: []string{"."}, DNSOptions: []string{"ndots:1"},
+		ExtraHosts: []string{"box:127.0.0.1"},
+		CapAdd:     []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID"},
+		Sysctls:    map[string]string{"net.ipv4.tcp_tw_reuse": "1"},
+		Resources:  container.Resources{Memory: 1 << 30, MemorySwap: 1 << 30, NanoCPUs: 2e9, PidsLimit: new(int64(100))},
+		ShmSize:    1 << 20,
+		Mounts: []dockermount.Mount{{
+			Type: "volume", Source: agentVolume(r.rt.agent.value), Target: "/.sallyport", ReadOnly: true,
+			VolumeOptions: &dockermount.VolumeOptions{NoCopy: true},
+		}},
+	})
+	proxy := r.rt.proxyImage.value.tag
+	check(sidecarName, "sidecar", container.Config{Image: proxy, Entrypoint: []string{"/egress-proxy"}, Cmd: []string{"sidecar"}}, container.HostConfig{
+		NetworkMode: "ours", ReadonlyRootfs: true,
+		CapAdd:    []string{"CAP_NET_ADMIN", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID"},
+		Sysctls:   map[string]string{"net.ipv4.ip_forward": "0", "net.ipv4.icmp_ratemask": "0", "net.ipv4.tcp_tw_reuse": "1"},
+		Resources: container.Resources{Memory: 512 << 20, MemorySwap: 512 << 20, PidsLimit: new(int64(512))},
+	})
+	check(linkerName, "linker", container.Config{Image: proxy, Entrypoint: []string{"/egress-proxy"}, Cmd: []string{"link"}}, container.HostConfig{
+		NetworkMode: "container:" + sandboxName, PidMode: "container:" + sidecarName, ReadonlyRootfs: true, CapAdd: []string{"CAP_NET_ADMIN"},
+	})
+}
+
+func TestRootlessEngineWithoutLimits(t *testing.T) {
+	r := newRig(t)
+	r.info.SecurityOptions, r.info.CPUCfsQuota = []string{"name=seccomp,profile=default", "name=rootless"}, false
+	r.plan.Config.Resources.CPUs = 1
+	equal(t, "rootless", r.mustCreate().Rootless, true)
+	equal(t, "cpus", r.created[sandboxName].HostConfig.NanoCPUs, 0)
+	equal(t, "notes", r.progress, []sandbox.Progress{{Note: "this engine cannot limit CPU use, so resources.cpus has no effect"}})
+}
+
+func TestSeccomp(t *testing.T) {
+	profile := filepath.Join(t.TempDir(), "p.json")
+	write(t, profile, "{\n \"defaultAction\": \"SCMP_ACT_ERRNO\"\n}")
+	for setting, want := range map[string]string{"unconfined": "unconfined", profile: `{"defaultAction":"SCMP_ACT_ERRNO"}`} {
+		r := newRig(t)
+		r.plan.Config.Seccomp = setting
+		r.mustCreate()
+		equal(t, "options", r.created[sandboxName].HostConfig.SecurityOpt, []string{"no-new-privileges", "seccomp=" + want})
+		equal(t, "the sidecar's", r.created[sidecarName].HostConfig.SecurityOpt, []string{"no-new-privileges"})
+	}
+	for _, text := range []string{"", "{}", "unconfined"} {
+		write(t, profile, text)
+		_, err := seccompOptions(profile)
+		wantError(t, err, "not a seccomp profile")
+	}
+}
