@@ -257,7 +257,7 @@ func (r *repositories) inGuardedMount(path string) bool {
 func (r *repositories) read(file place) (string, error) {
 	text, err := readSmallFile(file)
 	if err != nil && r.inGuardedMount(file.path) {
-		return "", fmt.Errorf("cannot guard a mounted repository: %q; correct that, mount read-only, or set writable_git on the mount", err)
+		return "", fmt.Errorf("cannot guard a mounted repository: %q; correct that, mount read-only, or set writable_git on the mount", err.Error())
 	}
 	return text, nil
 }

@@ -106,7 +106,7 @@ func (g *guards) protectIn(m *userMount, s subject, r route) error {
 		case step.info != nil && isLink(step.info):
 			return fmt.Errorf("%s is reached through the symbolic link %q, which the sandbox could replace", s.what, step.path)
 		case r.err != nil:
-			return fmt.Errorf("%s cannot be examined: %q", s.what, r.err)
+			return fmt.Errorf("%s cannot be examined: %q", s.what, r.err.Error())
 		case step.info == nil && s.create == mustExist:
 			return fmt.Errorf("%s (%q) does not exist, and the sandbox could create it", s.what, s.path)
 		case step.info == nil && b.readOnly:
