@@ -1,0 +1,256 @@
+package approval
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"sallyport/internal/allowlist"
+)
+
+// Limits for one sandbox.
+const (
+	MaxPrompts   = 128
+	maxPerDomain = 32
+	maxHeld      = 1024
+	// maxHeldEach leaves room for other prompts when one program retries in a loop.
+	maxHeldEach = 256
+	// keep is how long a prompt that nothing asks for, or an unused "once", stays.
+	keep = time.Hour
+
+	goneInterval = 250 * time.Millisecond
+)
+
+// Outcome is how a wait for a person ended.
+type Outcome uint8
+
+// The outcomes. Only AllowedOnce allows by itself.
+const (
+	Unattended  Outcome = iota // nobody can answer now; the prompt waits
+	TimedOut                   // the prompt waits
+	Abandoned                  // the client left; the prompt waits
+	Crowded                    // a limit was reached
+	DeniedOnce                 // a person said no, for this connection
+	AllowedOnce                // a person said yes, for this connection
+	Decided                    // the policy now has its own verdict: ask it again
+)
+
+// Board holds one sandbox's prompts and the connections that wait for them.
+type Board struct {
+	decide  func(allowlist.Target) allowlist.Verdict
+	changed chan struct{}
+
+	mu      sync.Mutex
+	hold    time.Duration // 0 while nobody can answer
+	prompts []*pending    // oldest first
+	once    map[allowlist.Target]onceAnswer
+	held    int
+}
+
+type pending struct {
+	Prompt
+	domain  string
+	waiters []*waiter
+	expiry  *time.Timer
+}
+
+type waiter struct {
+	deadline time.Time
+	gone     func() bool
+	outcome  chan Outcome // buffered
+}
+
+type onceAnswer struct {
+	outcome Outcome
+	expires time.Time
+}
+
+// NewBoard returns a board that holds nothing until SetHold is called. decide
+// gives the current policy's verdict, and must not call the board.
+func NewBoard(decide func(allowlist.Target) allowlist.Verdict) *Board {
+	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[allowlist.Target]onceAnswer{}}
+}
+
+// SetHold sets how long new connections wait. Zero refuses them at once.
+func (b *Board) SetHold(d time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.hold = d
+}
+
+// Await raises or joins the prompt for t, and blocks until there is an outcome.
+// gone reports, without blocking, whether the client has given up.
+func (b *Board) Await(ctx context.Context, t allowlist.Target, protocol string, gone func() bool) Outcome {
+	p, w, outcome := b.join(t, protocol, gone)
+	if w == nil {
+		return outcome
+	}
+	timeout, poll := time.NewTimer(time.Until(w.deadline)), time.NewTicker(goneInterval)
+	defer timeout.Stop()
+	defer poll.Stop()
+	for {
+		select {
+		case outcome := <-w.outcome:
+			return outcome
+		case <-timeout.C:
+			return b.leave(p, w, TimedOut)
+		case <-ctx.Done():
+			return b.leave(p, w, Abandoned)
+		case <-poll.C:
+			if gone() {
+				return b.leave(p, w, Abandoned)
+			}
+		}
+	}
+}
+
+// join returns a waiter, or else the outcome.
+func (b *Board) join(t allowlist.Target, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// Asked again under the lock, or a Review since the caller asked would be missed.
+	if b.decide(t) != allowlist.Ask {
+		return nil, nil, Decided
+	}
+	if answer, ok := b.once[t]; ok {
+		delete(b.once, t)
+		if time.Now().Before(answer.expires) {
+			return nil, nil, answer.outcome
+		}
+	}
+	p := b.promptLocked(t, protocol)
+	p.Attempts++
+	p.expiry.Reset(b.hold + keep)
+	b.notify()
+	switch {
+	case b.hold == 0:
+		return nil, nil, Unattended
+	case len(p.waiters) >= maxHeldEach || b.held >= maxHeld && len(p.waiters) > 0:
+		return nil, nil, Crowded // but every prompt may hold one, so a flood cannot take that away
+	}
+	w := &waiter{deadline: time.Now().Add(b.hold), gone: gone, outcome: make(chan Outcome, 1)}
+	p.waiters = append(p.waiters, w)
+	b.held++
+	return p, w, 0
+}
+
+func (b *Board) promptLocked(t allowlist.Target, protocol string) *pending {
+	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Target() == t }); i >= 0 {
+		return b.prompts[i]
+	}
+	p := &pending{
+		Prompt: Prompt{ID: NewID(), Host: t.Host, Port: t.Port, Protocol: protocol, Created: time.Now()},
+		domain: Domain(t.Host),
+	}
+	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(q *pending) bool { return q.domain != p.domain })
+	if len(siblings) >= maxPerDomain {
+		b.closeLocked(expendable(siblings), Crowded)
+	} else if len(b.prompts) >= MaxPrompts {
+		b.closeLocked(expendable(b.prompts), Crowded)
+	}
+	p.expiry = time.AfterFunc(keep, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.closeLocked(p, TimedOut)
+	})
+	b.prompts = append(b.prompts, p)
+	return p
+}
+
+// expendable picks the prompt that makes room for a new one. The older half is
+// safe, so a flood cannot bury what came before it; and there is always room,
+// so it cannot shut out what comes after. Of the newer half, those that are
+// asked for again or hold a connection go last.
+func expendable(prompts []*pending) *pending {
+	worth := func(p *pending) int { return 2*min(p.Attempts-1, 1) + min(len(p.waiters), 1) }
+	return slices.MinFunc(prompts[len(prompts)/2:], func(p, q *pending) int { return worth(p) - worth(q) })
+}
+
+// leave ends w's wait with outcome, unless an answer got there first.
+func (b *Board) leave(p *pending, w *waiter, outcome Outcome) Outcome {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := slices.Index(p.waiters, w)
+	if i < 0 {
+		return <-w.outcome
+	}
+	p.waiters = slices.Delete(p.waiters, i, i+1)
+	b.held--
+	b.notify()
+	return outcome
+}
+
+// closeLocked removes p, and returns how many clients were still there for the outcome.
+func (b *Board) closeLocked(p *pending, outcome Outcome) (present int) {
+	for _, w := range p.waiters {
+		if w.gone() {
+			w.outcome <- Abandoned
+			continue
+		}
+		w.outcome <- outcome
+		present++
+	}
+	b.held -= len(p.waiters)
+	p.waiters = nil
+	p.expiry.Stop()
+	b.prompts = slices.DeleteFunc(b.prompts, func(q *pending) bool { return q == p })
+	b.notify()
+	return present
+}
+
+// AnswerOnce closes the prompt for t with an answer for the connections that it
+// holds or, if there are none, for the next one.
+func (b *Board) AnswerOnce(t allowlist.Target, allow bool) {
+	outcome := DeniedOnce
+	if allow {
+		outcome = AllowedOnce
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Target() == t })
+	if i < 0 || b.closeLocked(b.prompts[i], outcome) == 0 {
+		b.once[t] = onceAnswer{outcome, time.Now().Add(keep)}
+	}
+}
+
+// Review closes the prompts that the policy has come to decide by itself. Call
+// it after every change of policy.
+func (b *Board) Review() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, p := range slices.Clone(b.prompts) {
+		if b.decide(p.Target()) != allowlist.Ask {
+			b.closeLocked(p, Decided)
+		}
+	}
+	for t, answer := range b.once {
+		if b.decide(t) != allowlist.Ask || time.Now().After(answer.expires) {
+			delete(b.once, t)
+		}
+	}
+}
+
+// Pending returns the open prompts, oldest first.
+func (b *Board) Pending() []Prompt {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	out := make([]Prompt, len(b.prompts))
+	for i, p := range b.prompts {
+		out[i] = p.Prompt
+		if out[i].Waiting = len(p.waiters); out[i].Waiting > 0 {
+			out[i].Deadline = p.waiters[0].deadline
+		}
+	}
+	return out
+}
+
+// Changed has a value whenever Pending may have changed since it was last received from.
+func (b *Board) Changed() <-chan struct{} { return b.changed }
+
+func (b *Board) notify() {
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}

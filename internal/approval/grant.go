@@ -1,0 +1,76 @@
+// Package approval holds what people are asked and what they answered: prompts
+// and grants. It knows no transport.
+package approval
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"sallyport/internal/allowlist"
+)
+
+// Scope is how long an answer lasts.
+type Scope string
+
+// The scopes, from shortest to longest.
+const (
+	Once      Scope = "once"      // the connections now held; if none, the next one
+	Temporary Scope = "temporary" // temporary_grant_ttl
+	Sandbox   Scope = "sandbox"   // this instance of the sandbox
+	Always    Scope = "always"    // every sandbox from the same source
+)
+
+// ParseScope reads a scope's name. The empty string is the default, Sandbox.
+func ParseScope(s string) (Scope, error) {
+	scope := Scope(strings.ToLower(s))
+	if scope == "" {
+		return Sandbox, nil
+	}
+	if !slices.Contains([]Scope{Once, Temporary, Sandbox, Always}, scope) {
+		return "", fmt.Errorf("%.40q is not a scope; use once, temporary, sandbox or always", s)
+	}
+	return scope, nil
+}
+
+// Grant is a standing answer: an approval, or a remembered denial.
+type Grant struct {
+	ID        string         `json:"id"`
+	Rule      allowlist.Rule `json:"rule"`
+	Allow     bool           `json:"allow"`
+	Scope     Scope          `json:"scope"`
+	SandboxID string         `json:"sandbox_id,omitempty"` // unless the scope is Always
+	Source    string         `json:"source,omitempty"`     // if it is: the config file it applies to
+	Created   time.Time      `json:"created"`
+	Expires   time.Time      `json:"expires,omitzero"`
+	By        string         `json:"by"`
+}
+
+// Expired reports whether g has run out at now.
+func (g Grant) Expired(now time.Time) bool { return !g.Expires.IsZero() && !now.Before(g.Expires) }
+
+// Apply returns base with the grants that hold at now, and the time at which the
+// first of them expires, which is zero if none does.
+func Apply(base *allowlist.Policy, grants []Grant, now time.Time) (*allowlist.Policy, time.Time) {
+	var granted, refused []allowlist.Rule
+	var next time.Time
+	for _, g := range grants {
+		if g.Expired(now) {
+			continue
+		}
+		if g.Allow {
+			granted = append(granted, g.Rule)
+		} else {
+			refused = append(refused, g.Rule)
+		}
+		if !g.Expires.IsZero() && (next.IsZero() || g.Expires.Before(next)) {
+			next = g.Expires
+		}
+	}
+	return base.WithAnswers(granted, refused), next
+}
+
+// NewID returns an id for a prompt or a grant that is short enough to type.
+func NewID() string { return strings.ToLower(rand.Text()[:10]) }

@@ -1,0 +1,106 @@
+// Package dial opens upstream connections: to checked addresses, or through a
+// parent proxy. It takes no verdicts and resolves no sandbox's names.
+package dial
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+)
+
+// stagger is the head start that each address has over the next (RFC 8305).
+const stagger = 250 * time.Millisecond
+
+// Conn is an upstream connection.
+type Conn interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// Func opens a connection to one address.
+type Func func(ctx context.Context, dst netip.AddrPort) (Conn, error)
+
+// TCP is the Func for real networks.
+func TCP(ctx context.Context, dst netip.AddrPort) (Conn, error) {
+	var d net.Dialer
+	conn, err := d.DialTCP(ctx, "tcp", netip.AddrPort{}, dst)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+type attempt struct {
+	conn Conn
+	dst  netip.AddrPort
+	err  error
+}
+
+// First returns the first of addrs to accept a connection. It tries them all,
+// alternating between families, and starts the next when one fails or is slow.
+func (open Func) First(ctx context.Context, addrs []netip.Addr, port uint16) (Conn, netip.AddrPort, error) {
+	if len(addrs) == 1 {
+		dst := netip.AddrPortFrom(addrs[0], port)
+		conn, err := open(ctx, dst)
+		return conn, dst, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results, won := make(chan attempt), make(chan struct{})
+	defer close(won)
+
+	failed := attempt{err: errors.New("no address to dial")}
+	for queue, running := interleave(addrs), 0; len(queue) > 0 || running > 0; {
+		var next <-chan time.Time
+		if len(queue) > 0 {
+			go open.try(ctx, netip.AddrPortFrom(queue[0], port), results, won)
+			queue, running, next = queue[1:], running+1, time.After(stagger)
+		}
+		select {
+		case <-next:
+		case a := <-results:
+			if running--; a.err == nil {
+				return a.conn, a.dst, nil
+			}
+			// A family that is switched off says nothing about the host.
+			if !failed.dst.IsValid() || errors.Is(failed.err, syscall.ENETUNREACH) || errors.Is(failed.err, syscall.EADDRNOTAVAIL) {
+				failed = a
+			}
+		}
+	}
+	return nil, failed.dst, failed.err
+}
+
+func (open Func) try(ctx context.Context, dst netip.AddrPort, results chan<- attempt, won <-chan struct{}) {
+	conn, err := open(ctx, dst)
+	select {
+	case results <- attempt{conn, dst, err}:
+	case <-won:
+		if err == nil {
+			_ = conn.Close()
+		}
+	}
+}
+
+func interleave(addrs []netip.Addr) []netip.Addr {
+	var v4, v6, out []netip.Addr
+	for _, a := range addrs {
+		if a.Is4() {
+			v4 = append(v4, a)
+		} else {
+			v6 = append(v6, a)
+		}
+	}
+	for i := range max(len(v4), len(v6)) {
+		if i < len(v4) {
+			out = append(out, v4[i])
+		}
+		if i < len(v6) {
+			out = append(out, v6[i])
+		}
+	}
+	return out
+}

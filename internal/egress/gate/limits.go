@@ -1,0 +1,86 @@
+package gate
+
+import (
+	"fmt"
+	"net"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/egress/relay"
+)
+
+// maxExplained is how many connections past a limit are told so at one time.
+// More than that are reset.
+const maxExplained = 64
+
+type limits struct {
+	connections     atomic.Int64
+	connectionRate  atomic.Pointer[rate.Limiter] // nil for none
+	dnsRate         atomic.Pointer[rate.Limiter]
+	open, explained atomic.Int64
+}
+
+// SetLimits applies l, in which zero means no limit.
+func (g *Gate) SetLimits(l config.Limits) {
+	g.limits.connections.Store(int64(l.Connections))
+	setRate(&g.limits.connectionRate, l.ConnectionRate)
+	setRate(&g.limits.dnsRate, l.DNSRate)
+}
+
+func setRate(limiter *atomic.Pointer[rate.Limiter], perSecond int) {
+	switch old := limiter.Load(); {
+	case perSecond == 0:
+		limiter.Store(nil)
+	case old == nil || old.Limit() != rate.Limit(perSecond):
+		limiter.Store(rate.NewLimiter(rate.Limit(perSecond), perSecond*config.BurstSeconds))
+	}
+}
+
+func allow(limiter *atomic.Pointer[rate.Limiter]) bool {
+	l := limiter.Load()
+	return l == nil || l.Allow()
+}
+
+// AllowLookup counts a DNS question against the limit.
+func (g *Gate) AllowLookup() bool { return allow(&g.limits.dnsRate) }
+
+// Client is an accepted connection. It counts against the limit until it is
+// closed, and ends in a reset unless it is closed with relay.Close.
+type Client struct {
+	*net.TCPConn
+	// Over is set if the connection is past a limit, and is to be told so.
+	Over *Refusal
+
+	counter *atomic.Int64
+	closed  atomic.Bool
+}
+
+// Accept counts conn against the limits. If ok is false, even the room for
+// explaining is used up: the caller records c.Over and closes c at once.
+func (g *Gate) Accept(conn *net.TCPConn) (c *Client, ok bool) {
+	l := &g.limits
+	c = &Client{TCPConn: conn, counter: &l.open}
+	relay.ResetOnExit(conn)
+	if open, limit := l.open.Add(1), l.connections.Load(); limit > 0 && open > limit {
+		c.Over = overLimit(allowlist.Target{}, fmt.Sprintf("%d connections are open already", limit),
+			"close some, or raise limits.connections")
+	} else if !allow(&l.connectionRate) {
+		c.Over = overLimit(allowlist.Target{}, "connections are being opened too fast", "slow down, or raise limits.connection_rate")
+	} else {
+		return c, true
+	}
+	l.open.Add(-1)
+	c.counter = &l.explained
+	return c, l.explained.Add(1) <= maxExplained
+}
+
+// Close releases the connection and its place.
+func (c *Client) Close() error {
+	if !c.closed.Swap(true) {
+		c.counter.Add(-1)
+	}
+	return c.TCPConn.Close()
+}

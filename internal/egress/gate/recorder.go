@@ -1,0 +1,57 @@
+package gate
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sallyport/internal/record"
+)
+
+// Refusals cost a sandbox nothing, so past this rate they are summed by kind and
+// reason, once a second, and cannot push the rest out of the log.
+const (
+	refusalRate  = 200
+	refusalBurst = 5000
+)
+
+type recorder struct {
+	emit     func(record.Record)
+	refusals *rate.Limiter
+
+	mu   sync.Mutex
+	sums map[[2]string]*record.Record
+}
+
+func newRecorder(emit func(record.Record)) *recorder {
+	return &recorder{emit: emit, refusals: rate.NewLimiter(refusalRate, refusalBurst), sums: map[[2]string]*record.Record{}}
+}
+
+func (l *recorder) add(r record.Record) {
+	if r.Verdict == record.Allow || l.refusals.Allow() {
+		l.emit(r.Bounded())
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sums) == 0 {
+		time.AfterFunc(time.Second, l.flush)
+	}
+	key := [2]string{string(r.Kind), r.Reason}
+	if l.sums[key] == nil {
+		l.sums[key] = &record.Record{
+			Time: r.Time, Kind: r.Kind, Verdict: record.Deny, Reason: r.Reason, Detail: "too many refusals to list one by one",
+		}
+	}
+	l.sums[key].Count += max(r.Count, 1)
+}
+
+func (l *recorder) flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, sum := range l.sums {
+		l.emit(*sum)
+		delete(l.sums, key)
+	}
+}

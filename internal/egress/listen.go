@@ -1,0 +1,90 @@
+package egress
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/miekg/dns"
+	"golang.org/x/net/netutil"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/egress/dnsd"
+	"sallyport/internal/egress/gate"
+	"sallyport/internal/egress/names"
+	"sallyport/internal/record"
+)
+
+const maxDNSConnections = 256
+
+// ServeExplicit serves l as an ordinary forward proxy, until l is closed.
+func (p *Proxy) ServeExplicit(l *net.TCPListener) error {
+	return p.accept(l, p.web.ServeExplicit)
+}
+
+// ServeTransparent serves connections that a firewall redirected to l, until l
+// is closed. original returns where a connection was headed.
+func (p *Proxy) ServeTransparent(l *net.TCPListener, original func(*net.TCPConn) (netip.AddrPort, error)) error {
+	return p.accept(l, func(c *gate.Client) {
+		go func() {
+			dst, err := original(c.TCPConn)
+			if err != nil { // it was reset while it waited
+				_ = c.Close()
+				return
+			}
+			p.serveRedirected(c, dst)
+		}()
+	})
+}
+
+func (p *Proxy) serveRedirected(c *gate.Client, dst netip.AddrPort) {
+	t := allowlist.Target{Addr: dst.Addr(), Port: dst.Port()}
+	// A real answer comes first: in open mode a VPN may use the synthetic range too.
+	label, answered := p.seen.Name(t.Addr)
+	if !answered && names.Range.Contains(t.Addr) {
+		host, known := p.Names.Name(t.Addr)
+		if !known {
+			p.Gate.Begin(record.Connection, t).End(gate.Forbid(t, gate.ReasonUnknownAddr, "no name was looked up for this address", ""))
+			_ = c.Close()
+			return
+		}
+		t = allowlist.Target{Host: host, Port: t.Port}
+	}
+	p.streams.Serve(c, t, label)
+}
+
+func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
+	for {
+		conn, err := l.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		} else if err != nil { // out of descriptors or memory; connections wait in the backlog
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		c, ok := p.Gate.Accept(conn)
+		if !ok {
+			p.Gate.Begin(record.Connection, allowlist.Target{}).End(c.Over)
+			_ = c.Close()
+			continue
+		}
+		serve(c)
+	}
+}
+
+// ServeDNS answers questions on both sockets, until either is closed.
+func (p *Proxy) ServeDNS(udp net.PacketConn, tcp net.Listener) error {
+	handler := dnsd.NewHandler(p.Gate, p.Names, &p.seen, p.ask)
+	ended := make(chan error, 2)
+	for _, s := range []*dns.Server{
+		{PacketConn: udp, Handler: handler, UDPSize: 1232},
+		{Listener: netutil.LimitListener(tcp, maxDNSConnections), Handler: handler, MaxTCPQueries: -1},
+	} {
+		go func() { ended <- s.ActivateAndServe() }()
+	}
+	if err := <-ended; !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}

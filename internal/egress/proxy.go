@@ -1,0 +1,170 @@
+// Package egress is the proxy: it joins the gate, which every connection passes,
+// to a listener for each way in. It knows nothing of containers.
+package egress
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net/netip"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/config"
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/egress/gate"
+	"sallyport/internal/egress/names"
+	"sallyport/internal/egress/resolve"
+	"sallyport/internal/egress/stream"
+	"sallyport/internal/egress/web"
+	"sallyport/internal/record"
+)
+
+// Options are what differs between a sidecar, a proxy that runs alone, and a test.
+type Options struct {
+	Record   func(record.Record) // must not block
+	Bound    func(names.Binding) // told of each new synthetic address; must not block
+	CanAsk   bool                // there is a launcher to bring prompts to a person
+	Dial     dial.Func
+	DialHost func(ctx context.Context, port uint16) (dial.Conn, error)
+	Own      func(netip.AddrPort) bool // addresses that would lead back to the proxy
+}
+
+// Proxy denies everything until Apply gives it a policy.
+type Proxy struct {
+	Gate  *gate.Gate
+	Names *names.Book
+
+	options  Options
+	seen     names.Seen
+	streams  *stream.Server
+	web      *web.Server
+	resolver atomic.Pointer[resolve.Client]
+
+	mu      sync.Mutex
+	way     *way // nil before the first Apply
+	base    *allowlist.Policy
+	grants  []approval.Grant
+	expiry  *time.Timer
+	stopped bool
+}
+
+// way is the part of the settings that says how to get out.
+type way struct {
+	servers []netip.AddrPort
+	parent  string
+	except  []allowlist.Rule
+	roots   string
+}
+
+// New returns a proxy with no listeners.
+func New(o Options) *Proxy {
+	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewBook(o.Bound), options: o}
+	p.streams = &stream.Server{Gate: p.Gate}
+	p.web = web.NewServer(p.Gate, p.streams)
+	p.streams.HTTP = p.web.ServePinned
+	return p
+}
+
+// Apply puts n and grants in force. By the time it returns, nothing new is
+// allowed that they do not allow, and what was open and is not is being cut.
+// On an error nothing has changed.
+func (p *Proxy) Apply(n config.Network, grants []approval.Grant) error {
+	base := allowlist.Compile(n.Spec)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w := (&way{n.DNSServers, n.UpstreamProxy, n.UpstreamProxyExcept, n.UpstreamCA}); !reflect.DeepEqual(w, p.way) {
+		if err := p.setWayLocked(w); err != nil {
+			return err
+		}
+	}
+	p.Gate.SetLimits(n.Limits)
+	p.base, p.grants = base, grants
+	p.enforceLocked()
+	return nil
+}
+
+// enforceLocked applies the grants that hold now, and does so again when the next expires.
+func (p *Proxy) enforceLocked() {
+	if p.expiry != nil {
+		p.expiry.Stop()
+	}
+	if p.stopped {
+		return
+	}
+	policy, next := approval.Apply(p.base, p.grants, time.Now())
+	p.Gate.SetPolicy(policy)
+	p.web.CloseIdle()
+	if !next.IsZero() {
+		p.expireAt(next)
+	}
+}
+
+// expireAt watches the wall clock, which unlike a timer's runs on while the machine sleeps.
+func (p *Proxy) expireAt(when time.Time) {
+	var timer *time.Timer
+	timer = time.AfterFunc(min(time.Until(when.Round(0)), time.Second/2), func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		switch {
+		case p.expiry != timer || p.stopped:
+		case time.Now().Before(when.Round(0)):
+			p.expireAt(when)
+		default:
+			p.enforceLocked()
+		}
+	})
+	p.expiry = timer
+}
+
+func (p *Proxy) setWayLocked(w *way) (err error) {
+	resolver := &resolve.Client{Servers: w.servers}
+	if len(w.servers) == 0 {
+		if resolver.Servers, err = resolve.SystemServers(); err != nil {
+			return err
+		}
+	}
+	u := &gate.Upstream{
+		Lookup: resolve.NewCache(resolver.Ask).Lookup,
+		Dial:   p.options.Dial, DialHost: p.options.DialHost, Own: p.options.Own,
+	}
+	if w.roots != "" {
+		if u.Roots, err = x509.SystemCertPool(); err != nil {
+			u.Roots = x509.NewCertPool()
+		}
+		if !u.Roots.AppendCertsFromPEM([]byte(w.roots)) {
+			return errors.New("upstream_ca holds no certificate")
+		}
+	}
+	if w.parent != "" {
+		if u.Parent, err = dial.NewParent(w.parent, w.except, u.Roots); err != nil {
+			return err
+		}
+	}
+	p.way = w
+	p.resolver.Store(resolver)
+	p.Gate.SetUpstream(u)
+	return nil
+}
+
+// ask is reached only for an allowed name, and so only after an Apply.
+func (p *Proxy) ask(ctx context.Context, name string, qtype uint16) (*dns.Msg, error) {
+	return p.resolver.Load().Ask(ctx, name, qtype)
+}
+
+// Stop denies everything for good, and returns once every connection has its
+// record or ctx ends. The caller closes the listeners.
+func (p *Proxy) Stop(ctx context.Context) {
+	p.mu.Lock()
+	p.stopped = true
+	p.enforceLocked()
+	p.mu.Unlock()
+	p.Gate.Shut(ctx)
+	_ = p.web.Close()
+}

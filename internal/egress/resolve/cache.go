@@ -1,0 +1,120 @@
+package resolve
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/miekg/dns"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	maxCached    = 4096
+	maxAddresses = 16 // of each family, for one name
+	maxTTL       = time.Hour
+	// straggle is how long IPv4 addresses wait for IPv6 ones (RFC 8305, section 3).
+	straggle      = 50 * time.Millisecond
+	lookupTimeout = 10 * time.Second
+)
+
+// AskFunc sends one question upstream, as Client.Ask does.
+type AskFunc func(ctx context.Context, name string, qtype uint16) (*dns.Msg, error)
+
+// Cache looks up addresses. It keeps them for their TTL, never keeps a failure,
+// and merges concurrent lookups of one name. It holds addresses, not verdicts:
+// each is checked again whenever it is dialled.
+type Cache struct {
+	ask     AskFunc
+	flights singleflight.Group
+
+	mu      sync.Mutex
+	entries map[string]entry
+}
+
+type entry struct {
+	addrs   []netip.Addr
+	expires time.Time
+	err     error
+}
+
+// NewCache returns an empty cache in front of ask.
+func NewCache(ask AskFunc) *Cache { return &Cache{ask: ask, entries: map[string]entry{}} }
+
+// Lookup returns the addresses of name, IPv4 first. The caller must not change them.
+func (c *Cache) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
+	c.mu.Lock()
+	e, ok := c.entries[name]
+	c.mu.Unlock()
+	if ok && time.Now().Before(e.expires) {
+		return e.addrs, nil
+	}
+	select {
+	case result := <-c.flights.DoChan(name, func() (any, error) { return c.refresh(name), nil }):
+		e = result.Val.(entry)
+		return e.addrs, e.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// refresh has a context of its own, since it serves callers that come and go.
+func (c *Cache) refresh(name string) entry {
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	defer cancel()
+	pending := make(chan entry, 1)
+	go func() { pending <- c.family(ctx, name, dns.TypeAAAA) }()
+	e := c.family(ctx, name, dns.TypeA)
+
+	var impatient <-chan time.Time
+	if len(e.addrs) > 0 {
+		impatient = time.After(straggle)
+	}
+	select {
+	case v6 := <-pending:
+		if len(v6.addrs) > 0 && v6.expires.Before(e.expires) {
+			e.expires = v6.expires
+		}
+		e.addrs = append(e.addrs, v6.addrs...)
+	case <-impatient:
+	}
+	switch {
+	case len(e.addrs) > 0:
+		e.err = nil
+		c.store(name, e)
+	case e.err == nil:
+		e.err = ErrNoAddress
+	}
+	return e
+}
+
+// family asks for one type of address. After a failure the entry is already expired.
+func (c *Cache) family(ctx context.Context, name string, qtype uint16) entry {
+	reply, err := c.ask(ctx, name, qtype)
+	if err != nil {
+		return entry{err: err}
+	}
+	var e entry
+	ttl := maxTTL
+	for _, rr := range reply.Answer {
+		ttl = min(ttl, time.Duration(rr.Header().Ttl)*time.Second)
+		if addr, ok := Address(rr); ok && rr.Header().Rrtype == qtype && len(e.addrs) < maxAddresses {
+			e.addrs = append(e.addrs, addr)
+		}
+	}
+	e.expires = time.Now().Add(ttl)
+	return e
+}
+
+func (c *Cache) store(name string, e entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for other := range c.entries { // in random order
+		if len(c.entries) < maxCached {
+			break
+		}
+		delete(c.entries, other)
+	}
+	c.entries[name] = e
+}

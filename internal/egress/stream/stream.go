@@ -1,0 +1,210 @@
+// Package stream carries whole connections: those that the firewall redirected,
+// and those that follow a CONNECT. It checks the client's first bytes against
+// the name before any of them is forwarded, and hands HTTP on to be judged
+// request by request.
+package stream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/egress/gate"
+	"sallyport/internal/egress/relay"
+	"sallyport/internal/egress/sniff"
+	"sallyport/internal/record"
+)
+
+// How long a silent client is awaited before its connection is judged anyway.
+const (
+	webPatience   = time.Second            // on ports 80 and 443, where clients speak first
+	otherPatience = 200 * time.Millisecond // elsewhere, and only to explain a refusal or label a prompt
+)
+
+// Handoff is a connection that has turned out to speak HTTP/1.
+type Handoff struct {
+	Client *gate.Client
+	Early  []byte // read from Client already
+	Target allowlist.Target
+	Once   bool      // a person allowed this connection
+	Spare  gate.Link // an unused connection to Target, if there is one
+}
+
+// Server serves streams. Each of its methods takes over the connections it is given.
+type Server struct {
+	Gate *gate.Gate
+	HTTP func(Handoff)
+}
+
+// session is one client connection until its relay starts.
+type session struct {
+	server *Server
+	client *gate.Client
+	flow   *gate.Flow
+	in     opening
+	named  bool // the name must hold
+}
+
+func (s *Server) newSession(c *gate.Client, f *gate.Flow, early []byte) *session {
+	ss := &session{server: s, client: c, flow: f, in: opening{conn: c}, named: f.NameMustHold()}
+	ss.in.add(early)
+	return ss
+}
+
+// Serve handles a redirected connection to t. label is the name that t's address
+// is known by, if it is a literal with one.
+func (s *Server) Serve(c *gate.Client, t allowlist.Target, label allowlist.Host) {
+	f := s.Gate.Begin(record.Connection, t)
+	ss := s.newSession(c, f, nil)
+	if c.Over != nil {
+		over := *c.Over
+		over.Target = t
+		ss.refuse(&over)
+		return
+	}
+	_ = f.Label(label) // judged by Admit
+
+	// Elsewhere an allowed connection is dialled at once: the server may speak first.
+	if web := t.Port == 80 || t.Port == 443; web || f.Peek() != allowlist.Allow {
+		if web {
+			ss.in.await(webPatience)
+		} else {
+			ss.in.await(otherPatience)
+		}
+		if ss.in.err != nil && (ss.strict() || len(ss.in.buf) == 0 && f.Peek() != allowlist.Allow) {
+			ss.refuse(f.Unasked(ss.incomplete()))
+			return
+		}
+	}
+	if ss.in.Certainty == sniff.Settled {
+		if err := ss.check(); err != nil {
+			ss.refuse(err)
+			return
+		} else if ss.isHTTP() {
+			ss.handOff(gate.Link{})
+			return
+		}
+	}
+	ss.connect()
+}
+
+func (ss *session) connect() {
+	if err := ss.flow.Admit(ss.gone); err != nil {
+		ss.refuse(err)
+		return
+	}
+	link, err := ss.flow.Dial()
+	if err == nil {
+		ss.tunnel(link)
+		return
+	}
+	// Many parents refuse CONNECT to a port that they would serve plain HTTP on.
+	if ss.in.await(otherPatience); ss.isHTTP() && ss.server.Gate.Upstream().Parent.Carries(ss.flow.Target) {
+		ss.handOff(gate.Link{})
+		return
+	}
+	ss.refuse(err)
+}
+
+// Tunnel handles a connection whose CONNECT has been admitted, dialled and answered.
+func (s *Server) Tunnel(c *gate.Client, early []byte, f *gate.Flow, link gate.Link) {
+	s.newSession(c, f, early).tunnel(link)
+}
+
+// tunnel lets the server speak at once, and the client once its opening has passed.
+func (ss *session) tunnel(link gate.Link) {
+	f, client, upstream := ss.flow, ss.client, link.Conn
+	stop := context.AfterFunc(f.Context(), func() {
+		relay.Reset(client)
+		relay.Reset(upstream)
+	})
+	pair := relay.Start(client, upstream, &f.Bytes)
+
+	sent, err := ss.screen(upstream)
+	if err != nil || ss.isHTTP() {
+		stop()
+		if untouched := pair.Detach(); err != nil || !untouched || sent > 0 {
+			relay.Reset(upstream)
+			link = gate.Link{}
+		}
+		if err != nil {
+			ss.refuse(err)
+		} else {
+			ss.handOff(link)
+		}
+		return
+	}
+	first, filter := ss.in.buf[sent:], io.Reader(nil)
+	if ss.named && ss.in.Protocol == sniff.H2C {
+		first, filter = nil, filterH2C(f.Target, io.MultiReader(bytes.NewReader(first), client))
+	}
+	pair.Release(first, filter, func(err error) {
+		stop()
+		f.End(err)
+	})
+}
+
+func filterH2C(t allowlist.Target, r io.Reader) io.Reader {
+	return sniff.FilterH2C(r, func(authority string) error { return gate.CheckName(t, "Host", authority) })
+}
+
+// screen reads until the client's opening is settled, and checks it. It returns
+// how much of the opening it has forwarded already.
+//
+// A raw protocol can send a few letters and wait for a reply, and those letters
+// could also begin a request line. After a pause they are forwarded, but the
+// screening goes on, so the part that would carry a name is still held back.
+func (ss *session) screen(upstream io.Writer) (sent int, err error) {
+	in := &ss.in
+	for in.Certainty != sniff.Settled {
+		switch {
+		case ss.strict():
+			in.awaitSettled()
+		case sent == len(in.buf):
+			in.read(time.Time{})
+		default:
+			in.await(0)
+		}
+		switch {
+		case in.Certainty == sniff.Settled:
+		case ss.strict() && len(in.buf) > 0 || ss.named && in.Certainty == sniff.Partial ||
+			ss.named && errors.Is(in.err, errTooLong) && in.mayHideName():
+			return sent, ss.incomplete()
+		case errors.Is(in.err, io.EOF) || errors.Is(in.err, errTooLong):
+			in.Result = sniff.Result{Protocol: sniff.Raw, Certainty: sniff.Settled}
+			if ss.strict() {
+				return sent, nil // nothing but the end of the stream
+			}
+		case in.err != nil || ss.strict():
+			return sent, ss.incomplete()
+		case in.paused && sent < len(in.buf):
+			n, err := upstream.Write(in.buf[sent:])
+			ss.flow.Bytes.Up.Add(int64(n))
+			if sent += n; err != nil {
+				return sent, err
+			}
+		}
+	}
+	return sent, ss.check()
+}
+
+func (ss *session) isHTTP() bool {
+	return ss.named && ss.in.Certainty == sniff.Settled && ss.in.Protocol == sniff.HTTP && ss.flow.Target.Port != 443
+}
+
+func (ss *session) handOff(spare gate.Link) {
+	h := Handoff{Client: ss.client, Early: ss.in.buf, Target: ss.flow.Target, Once: ss.flow.AllowedOnce(), Spare: spare}
+	ss.flow.Drop()
+	ss.server.HTTP(h)
+}
+
+// gone reports whether a held client has given up. A raw client that has said
+// something may half-close and still await the reply; no other can.
+func (ss *session) gone() bool {
+	state := relay.Probe(ss.client)
+	spoke := len(ss.in.buf) > 0 && (ss.in.Protocol == sniff.Raw || ss.in.Certainty < sniff.Partial)
+	return state == relay.Dead || state == relay.HalfClosed && !spoke
+}

@@ -1,0 +1,182 @@
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/egress/gate"
+	"sallyport/internal/egress/relay"
+	"sallyport/internal/egress/stream"
+	"sallyport/internal/record"
+)
+
+// session is one client connection, as net/http sees it. It has upstream
+// connections of its own, which end with it, so no client can disturb another's
+// and authentication that is tied to a connection works.
+type session struct {
+	net.Conn
+	server *Server
+	client *gate.Client
+	early  []byte
+	broken atomic.Bool // a read failed, as opposed to ending
+
+	// A pinned session came for target, and may ask for nothing else.
+	pinned bool
+	target allowlist.Target
+	once   bool
+
+	unserved bool // bytes have arrived that no handler has seen
+
+	mu        sync.Mutex
+	transport *http.Transport
+	spare     gate.Link
+}
+
+func (ss *session) Read(p []byte) (int, error) {
+	if len(ss.early) > 0 {
+		n := copy(p, ss.early)
+		if ss.early = ss.early[n:]; len(ss.early) == 0 {
+			ss.early = nil
+		}
+		return n, nil
+	}
+	n, err := ss.client.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		ss.broken.Store(true)
+	}
+	return n, err
+}
+
+func (ss *session) CloseWrite() error { return ss.client.CloseWrite() }
+
+func (ss *session) Close() error {
+	relay.Close(ss.client)
+	return nil
+}
+
+// changed follows net/http's state, on the connection's own goroutine.
+func (ss *session) changed(state http.ConnState) {
+	switch state {
+	case http.StateActive:
+		ss.unserved = true
+	case http.StateClosed:
+		if ss.unserved { // net/http refused it by itself
+			f := ss.server.gate.Begin(record.Request, ss.target)
+			f.End(gate.BadRequest("the request was malformed, unfinished or too large", ""))
+		}
+		ss.release()
+	case http.StateHijacked:
+		ss.release()
+	}
+}
+
+func (ss *session) release() {
+	ss.server.mu.Lock()
+	delete(ss.server.sessions, ss)
+	ss.server.mu.Unlock()
+	ss.closeIdle()
+}
+
+// hijack takes the connection from net/http, with whatever was read past the request.
+func (ss *session) hijack(w http.ResponseWriter) ([]byte, error) {
+	_, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	unread, _ := buffered.Peek(buffered.Reader.Buffered())
+	return append(append([]byte(nil), unread...), ss.early...), nil
+}
+
+func (ss *session) closeIdle() {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.transport != nil {
+		ss.transport.CloseIdleConnections()
+	}
+	if ss.spare.Conn != nil {
+		relay.Close(ss.spare.Conn)
+		ss.spare = gate.Link{}
+	}
+}
+
+// upstream returns the session's transport. It follows no proxy variable and no
+// redirect, decompresses nothing, and dials only through the request's flow.
+func (ss *session) upstream() *http.Transport {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.transport == nil {
+		ss.transport = &http.Transport{
+			DialContext:            ss.dial,
+			TLSClientConfig:        &tls.Config{RootCAs: ss.server.gate.Upstream().Roots, MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout:    stream.HandshakeTimeout,
+			DisableCompression:     true,
+			MaxIdleConns:           4,
+			MaxIdleConnsPerHost:    1,
+			IdleConnTimeout:        90 * time.Second,
+			ExpectContinueTimeout:  time.Second,
+			MaxResponseHeaderBytes: 2 * MaxHeader,
+		}
+	}
+	return ss.transport
+}
+
+// dial ignores the address that net/http derived from the URL.
+func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	x := ctx.Value(exchangeKey{}).(*exchange)
+	ss.mu.Lock()
+	link := ss.spare
+	ss.spare = gate.Link{}
+	ss.mu.Unlock()
+
+	var err error
+	switch {
+	case x.parent != nil:
+		if link.Conn != nil {
+			relay.Close(link.Conn)
+		}
+		link, err = x.flow.DialParent()
+	case link.Conn == nil:
+		link, err = x.flow.Dial()
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := &upstreamConn{Link: link}
+	c.count.Store(&x.flow.Bytes)
+	return c, nil
+}
+
+// upstreamConn counts its bytes towards the request that is using it.
+type upstreamConn struct {
+	gate.Link
+	count atomic.Pointer[relay.Counters]
+}
+
+func (c *upstreamConn) Read(p []byte) (int, error) {
+	n, err := c.Link.Read(p)
+	c.count.Load().Down.Add(int64(n))
+	return n, err
+}
+
+func (c *upstreamConn) Write(p []byte) (int, error) {
+	// Counted first: the reply, and with it the record, can overtake Write's return.
+	up := &c.count.Load().Up
+	up.Add(int64(len(p)))
+	n, err := c.Link.Write(p)
+	up.Add(int64(n - len(p)))
+	return n, err
+}
+
+func (c *upstreamConn) Close() error {
+	relay.Close(c.Conn)
+	return nil
+}
