@@ -76,3 +76,11 @@ func (r Record) Bounded() Record {
 	r.Detail = text.Clip(r.Detail, 1024)
 	return r
 }
+
+// Usage is the bytes exchanged with a host since the last report. Unlike a
+// record, it counts a long connection while it runs.
+type Usage struct {
+	Host string `json:"host"` // empty for the hosts past a report's limit
+	Up   int64  `json:"up"`
+	Down int64  `json:"down"`
+}

@@ -33,6 +33,14 @@ func TCP(ctx context.Context, dst netip.AddrPort) (Conn, error) {
 	return conn, nil
 }
 
+var loopback = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+
+// Loopback connects to a port on this machine, by IPv4 or IPv6.
+func Loopback(ctx context.Context, port uint16) (Conn, error) {
+	conn, _, err := Func(TCP).First(ctx, loopback, port)
+	return conn, err
+}
+
 type attempt struct {
 	conn Conn
 	dst  netip.AddrPort

@@ -82,7 +82,7 @@ func (p *Parent) Open(ctx context.Context, lookup func(context.Context, string) 
 	addr, err := netip.ParseAddr(p.host)
 	addrs := []netip.Addr{addr}
 	if p.host == "localhost" {
-		addrs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+		addrs = loopback
 	} else if err != nil {
 		if addrs, err = lookup(ctx, p.host); err != nil {
 			return nil, err

@@ -23,6 +23,8 @@ type Flow struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
+	metered record.Usage // guarded by the gate's meter
+
 	mu       sync.Mutex
 	rec      record.Record
 	label    allowlist.Host // what an address literal is known as
@@ -222,6 +224,7 @@ func (f *Flow) End(err error) {
 			r.Address = refusal.Addr.String()
 		}
 	}
+	f.gate.meter.read(f, r)
 	f.gate.log.add(r)
 	f.Drop()
 }

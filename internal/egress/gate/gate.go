@@ -27,6 +27,7 @@ type Gate struct {
 	upstream atomic.Pointer[Upstream]
 	limits   limits
 	log      *recorder
+	meter    meter
 
 	mu    sync.Mutex
 	flows map[*Flow]struct{}

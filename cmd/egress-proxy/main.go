@@ -1,0 +1,74 @@
+//go:build linux
+
+// Egress-proxy is Sallyport's proxy: the sidecar of a sandbox, or a forward proxy by itself.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"sallyport/internal/control"
+	"sallyport/internal/link"
+	"sallyport/internal/sidecar"
+	"sallyport/internal/text"
+	"sallyport/internal/version"
+)
+
+const usage = `Usage:
+  egress-proxy serve -c FILE [--listen HOST:PORT]
+        Run alone, as a forward proxy with the policy under sandbox.network.
+        Records go to stdout as JSON lines. SIGHUP reads the file again.
+  egress-proxy version
+
+The launcher runs the other commands (sidecar, link, bridge) in its containers.
+`
+
+// inputError is a mistake in the arguments or the config file.
+type inputError struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "egress-proxy:", text.Lines(err.Error()))
+	if _, ok := err.(inputError); ok { //nolint:errorlint // never wrapped
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return inputError{fmt.Errorf("no command\n%s", usage)}
+	}
+	switch args[0] {
+	case "serve":
+		return serve(ctx, args[1:])
+	case "sidecar":
+		var w control.Wiring
+		flags := flag.NewFlagSet("sidecar", flag.ExitOnError)
+		flags.BoolVar(&w.Forward, "forward", false, "route UDP and ICMP")
+		flags.IntVar(&w.ConnectionRate, "connection-rate", 0, "new connections a second")
+		flags.IntVar(&w.DNSRate, "dns-rate", 0, "DNS questions a second")
+		_ = flags.Parse(args[1:]) // exits on an error
+		return sidecar.RunContainer(ctx, w)
+	case "link": // runs in the sandbox's network namespace and the sidecar's pid namespace
+		return link.Create(1)
+	case "bridge":
+		return sidecar.Bridge(os.Stdin, os.Stdout)
+	case "version", "--version":
+		fmt.Println("egress-proxy", version.Version)
+	case "help", "-h", "--help":
+		fmt.Print(usage)
+	default:
+		return inputError{fmt.Errorf("unknown command %q\n%s", args[0], usage)}
+	}
+	return nil
+}

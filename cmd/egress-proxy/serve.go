@@ -1,0 +1,71 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"sallyport/internal/config"
+	"sallyport/internal/sidecar"
+	"sallyport/internal/text"
+)
+
+func serve(ctx context.Context, args []string) error {
+	var file, listen string
+	flags := flag.NewFlagSet("serve", flag.ExitOnError)
+	flags.Usage = func() { fmt.Fprint(os.Stderr, usage) }
+	flags.StringVar(&file, "c", "", "")
+	flags.StringVar(&file, "config", "", "")
+	flags.StringVar(&listen, "listen", "127.0.0.1:3128", "")
+	_ = flags.Parse(args) // exits on an error
+	if file == "" || flags.NArg() > 0 {
+		return inputError{errors.New("serve takes a config file and no other argument: egress-proxy serve -c FILE [--listen HOST:PORT]")}
+	}
+
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	network, err := load(file)
+	if err != nil {
+		return inputError{err}
+	}
+	proxy, err := sidecar.Listen(listen, network)
+	if err != nil {
+		return err
+	}
+	say("listening on %s in %s mode", proxy.Addr(), network.Mode)
+	if !proxy.Addr().Addr().IsLoopback() {
+		say("whoever can reach that address can use the proxy")
+	}
+	go func() {
+		for range reload {
+			network, err := load(file)
+			if err == nil {
+				err = proxy.Apply(network)
+			}
+			if err != nil {
+				say("keeping the old policy: %v", err)
+			} else {
+				say("reloaded %s", file)
+			}
+		}
+	}()
+	return proxy.Serve(ctx, os.Stdout)
+}
+
+func load(file string) (config.Network, error) {
+	network, notes, err := config.LoadNetwork(file, false, os.LookupEnv)
+	for _, note := range notes {
+		say("%s", note)
+	}
+	return network, err
+}
+
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "egress-proxy:", text.Lines(fmt.Sprintf(format, args...)))
+}

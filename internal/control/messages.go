@@ -1,0 +1,95 @@
+// Package control is the channel between the launcher and a sidecar: one byte
+// stream, multiplexed into a websocket for messages and any number of relayed
+// connections.
+//
+// The sidecar parses what the sandbox sends, so the launcher bounds what comes
+// from it and does not take its word for what is allowed.
+package control
+
+import (
+	"strconv"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/config"
+	"sallyport/internal/egress/names"
+	"sallyport/internal/record"
+)
+
+// Bounds on one message from the sidecar.
+const (
+	MaxBatch = 1000 // of each list in a Batch
+	MaxOpen  = 500  // open connections listed
+
+	maxUp   = 16 << 20
+	maxDown = 256 << 20
+)
+
+// Snapshot is everything that a sidecar enforces. Each replaces the last.
+type Snapshot struct {
+	Network config.Network   `json:"network"`
+	Grants  []approval.Grant `json:"grants,omitempty"`
+	// Now is the launcher's clock, which an engine on another machine may not share.
+	Now time.Time `json:"now"`
+	// Names are the bindings that earlier sidecars of this sandbox reported.
+	Names []names.Binding `json:"names,omitempty"`
+}
+
+// Once is an answer with the scope "once". Every other answer is a grant.
+type Once struct {
+	Host  allowlist.Host `json:"host"`
+	Port  uint16         `json:"port"`
+	Allow bool           `json:"allow"`
+}
+
+// Order is a message to the sidecar. It is acknowledged once it is in force.
+type Order struct {
+	Seq      uint64    `json:"seq,omitempty"`
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	Attended *bool     `json:"attended,omitempty"` // whether someone can answer a prompt
+	Once     *Once     `json:"once,omitempty"`
+	// Finish stops the proxy for good, and is acknowledged when every record is stored.
+	Finish bool `json:"finish,omitempty"`
+	// Stored confirms the last Batch, which is sent again after a reconnect if it never is.
+	Stored bool `json:"stored,omitempty"`
+}
+
+// Report is a message to the launcher.
+type Report struct {
+	Ack   uint64 `json:"ack,omitempty"`
+	Error string `json:"error,omitempty"` // why that order was refused
+
+	Prompts  *[]approval.Prompt `json:"prompts,omitempty"` // all that are pending
+	Open     *[]record.Record   `json:"open,omitempty"`    // the long connections
+	Batch    *Batch             `json:"batch,omitempty"`
+	LinkLost bool               `json:"link_lost,omitempty"`
+}
+
+// Batch is what the launcher is to store. Only one is unconfirmed at a time.
+type Batch struct {
+	Records []record.Record `json:"records,omitempty"`
+	Names   []names.Binding `json:"names,omitempty"`
+	Usage   []record.Usage  `json:"usage,omitempty"`
+}
+
+// Wiring is what a sidecar fixes at its start, while it can still write firewall
+// rules. It refuses a snapshot that needs other wiring, and is then replaced.
+type Wiring struct {
+	Forward                 bool
+	ConnectionRate, DNSRate int
+}
+
+// WiringFor returns the wiring that n needs.
+func WiringFor(n config.Network) Wiring {
+	limits := n.Limits.ForSidecar()
+	return Wiring{n.Mode == allowlist.Open, limits.ConnectionRate, limits.DNSRate}
+}
+
+// Args returns the arguments of an egress-proxy with this wiring.
+func (w Wiring) Args() []string {
+	return []string{
+		"sidecar", "--forward=" + strconv.FormatBool(w.Forward),
+		"--connection-rate=" + strconv.Itoa(w.ConnectionRate), "--dns-rate=" + strconv.Itoa(w.DNSRate),
+	}
+}

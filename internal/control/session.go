@@ -1,0 +1,224 @@
+package control
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"github.com/hashicorp/yamux"
+
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/egress/relay"
+)
+
+// greeting opens the stream in both directions. Its number changes whenever one
+// side could misread the other, which includes any new setting that a sidecar
+// must not ignore.
+const greeting = "sallyport control 0001\n"
+
+const (
+	openTimeout  = 30 * time.Second
+	writeTimeout = 30 * time.Second
+	// maxRelayed bounds the connections that the other side may have open through this one.
+	maxRelayed = 1024
+)
+
+// The byte that answers a request for a relayed connection.
+const (
+	dialOK byte = iota
+	dialRefused
+	dialFailed
+)
+
+// ErrVersion means that the other side speaks another version of this protocol.
+var ErrVersion = errors.New("the launcher and its sidecar are of different versions; if proxy_image is set, rebuild that image")
+
+// DialFunc opens a connection that the other side asked for.
+type DialFunc func(ctx context.Context, port uint16) (dial.Conn, error)
+
+// session is what both ends have in common.
+type session struct {
+	mux *yamux.Session
+	ws  *websocket.Conn
+
+	writing sync.Mutex
+}
+
+// open greets the other side and sets up the websocket. It closes stream on an error.
+func open(ctx context.Context, stream io.ReadWriteCloser, launcher bool) (s *session, err error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
+	defer func() {
+		if !stop() {
+			s, err = nil, ctx.Err()
+		}
+		if err != nil {
+			_ = stream.Close()
+		}
+	}()
+	if err := greet(stream); err != nil {
+		return nil, err
+	}
+
+	conf := yamux.DefaultConfig()
+	conf.LogOutput, conf.MaxStreamWindowSize, conf.ConnectionWriteTimeout = io.Discard, 1<<20, writeTimeout
+	start, upgrade := yamux.Server, acceptWebsocket
+	if launcher {
+		start, upgrade = yamux.Client, dialWebsocket
+	}
+	s = new(session)
+	if s.mux, err = start(stream, conf); err != nil {
+		return nil, err
+	}
+	if s.ws, err = upgrade(s.mux); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func greet(stream io.ReadWriter) error {
+	go io.WriteString(stream, greeting) //nolint:errcheck // the other side would never answer
+	theirs := make([]byte, len(greeting))
+	if _, err := io.ReadFull(stream, theirs); err != nil {
+		return fmt.Errorf("the control stream ended: %w", err)
+	}
+	if string(theirs) != greeting {
+		return ErrVersion
+	}
+	return nil
+}
+
+func dialWebsocket(mux *yamux.Session) (*websocket.Conn, error) {
+	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return mux.Open() }}
+	ws, _, err := dialer.Dial("ws://sidecar/", nil) //nolint:bodyclose // gorilla's needs no closing
+	if err == nil {
+		ws.SetReadLimit(maxUp)
+	}
+	return ws, err
+}
+
+func acceptWebsocket(mux *yamux.Session) (*websocket.Conn, error) {
+	conn, err := mux.Accept()
+	if err != nil {
+		return nil, err
+	}
+	w := &hijackable{conn: conn, rw: bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))}
+	req, err := http.ReadRequest(w.rw.Reader)
+	if err != nil {
+		return nil, err
+	}
+	upgrader := websocket.Upgrader{Error: func(http.ResponseWriter, *http.Request, int, error) {}}
+	ws, err := upgrader.Upgrade(w, req, nil)
+	if err == nil {
+		ws.SetReadLimit(maxDown)
+	}
+	return ws, err
+}
+
+// hijackable is as much of a ResponseWriter as an upgrade uses.
+type hijackable struct {
+	http.ResponseWriter
+	conn net.Conn
+	rw   *bufio.ReadWriter
+}
+
+func (h *hijackable) Hijack() (net.Conn, *bufio.ReadWriter, error) { return h.conn, h.rw, nil }
+
+func (s *session) send(message any) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_ = s.ws.SetWriteDeadline(time.Now().Add(writeTimeout))
+	err := s.ws.WriteJSON(message)
+	if err != nil {
+		s.Close()
+	}
+	return err
+}
+
+// Done is closed when the session has ended.
+func (s *session) Done() <-chan struct{} { return s.mux.CloseChan() }
+
+// Close ends the session and every connection that it relays.
+func (s *session) Close() { _ = s.mux.Close() }
+
+// Dial opens a connection through the other side: from the launcher to a port of
+// the sandbox, and from the sidecar to a port on the launcher's loopback.
+func (s *session) Dial(ctx context.Context, port uint16) (dial.Conn, error) {
+	stream, err := s.mux.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	conn := &relayed{Stream: stream}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	var status [1]byte
+	if _, err = stream.Write(binary.BigEndian.AppendUint16(nil, port)); err == nil {
+		_, err = io.ReadFull(stream, status[:])
+	}
+	switch {
+	case !stop():
+		return nil, ctx.Err()
+	case err != nil:
+	case status[0] == dialOK:
+		return conn, nil
+	case status[0] == dialRefused:
+		err = syscall.ECONNREFUSED
+	default:
+		err = errors.New("the connection could not be relayed")
+	}
+	_ = conn.Close()
+	return nil, err
+}
+
+// serveDials answers the other side's Dial calls until the session ends.
+func (s *session) serveDials(open DialFunc) {
+	room := make(chan struct{}, maxRelayed)
+	for {
+		stream, err := s.mux.AcceptStream()
+		if err != nil {
+			return
+		}
+		select {
+		case room <- struct{}{}:
+			go func() {
+				defer func() { <-room }()
+				serveDial(stream, open)
+			}()
+		default:
+			_ = stream.Close()
+		}
+	}
+}
+
+func serveDial(stream *yamux.Stream, open DialFunc) {
+	conn := &relayed{Stream: stream}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), openTimeout)
+	defer cancel()
+	_ = stream.SetDeadline(time.Now().Add(openTimeout))
+	var port [2]byte
+	if _, err := io.ReadFull(stream, port[:]); err != nil {
+		return
+	}
+	local, err := open(ctx, binary.BigEndian.Uint16(port[:]))
+	status := dialOK
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		status = dialRefused
+	} else if err != nil {
+		status = dialFailed
+	}
+	_, _ = stream.Write([]byte{status}) // a failure ends the relay at once
+	_ = stream.SetDeadline(time.Time{})
+	if err == nil {
+		_ = relay.Run(conn, local) // both peers have been told
+	}
+}

@@ -1,0 +1,124 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/control"
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/link"
+)
+
+const (
+	// controlSocket is abstract, so it exists only in the sidecar's network
+	// namespace, where the sandbox has no process.
+	controlSocket = "@sallyport-control"
+	linkTimeout   = 2 * time.Minute
+	bridgeTimeout = 10 * time.Second
+)
+
+// RunContainer is the sidecar container's main process. It starts as root with
+// NET_ADMIN, and reads nothing from anyone until it has given both up.
+func RunContainer(ctx context.Context, wiring control.Wiring) error {
+	if err := link.Firewall(wiring).Install(); err != nil {
+		return err
+	}
+	orders, err := net.Listen("unix", controlSocket)
+	if err != nil {
+		return err
+	}
+	linkCtx, cancel := context.WithTimeout(ctx, linkTimeout)
+	defer cancel()
+	lost, err := link.Await(linkCtx)
+	if err != nil {
+		return err
+	}
+	sockets, err := listenOnLink()
+	if err != nil {
+		return err
+	}
+	if err := dropPrivileges(); err != nil {
+		return fmt.Errorf("dropping privileges: %w", err)
+	}
+
+	s := New(Surroundings{
+		Wiring: wiring, Dial: dial.TCP, LinkLost: lost, Rejected: link.Rejected,
+		DialSandbox: func(ctx context.Context, port uint16) (dial.Conn, error) {
+			return dial.TCP(ctx, netip.AddrPortFrom(link.Sandbox, port))
+		},
+		Own: func(dst netip.AddrPort) bool {
+			return link.Subnet.Contains(dst.Addr()) || allowlist.Classify(dst.Addr()) == allowlist.Loopback
+		},
+	})
+	failed := make(chan error, 4)
+	go func() { failed <- s.Proxy.ServeTransparent(sockets.transparent, link.OriginalDestination) }()
+	go func() { failed <- s.Proxy.ServeExplicit(sockets.explicit) }()
+	go func() { failed <- s.Proxy.ServeDNS(sockets.dnsUDP, sockets.dnsTCP) }()
+	go func() { failed <- s.serveOrders(ctx, orders) }()
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return errors.Join(errors.New("a listener stopped"), err)
+	}
+}
+
+type linkSockets struct {
+	transparent, explicit, dnsTCP *net.TCPListener
+	dnsUDP                        *net.UDPConn
+}
+
+func listenOnLink() (s linkSockets, err error) {
+	at := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(link.Gateway, port) }
+	var errs [4]error
+	s.transparent, errs[0] = listenTCP(at(link.TransparentPort).String())
+	s.explicit, errs[1] = listenTCP(at(link.ExplicitPort).String())
+	s.dnsTCP, errs[2] = listenTCP(at(link.DNSPort).String())
+	s.dnsUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at(link.DNSPort)))
+	return s, errors.Join(errs[:]...)
+}
+
+func (s *Sidecar) serveOrders(ctx context.Context, l net.Listener) error {
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return err
+		} else if err != nil { // out of descriptors
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		go func() {
+			if err := s.Serve(ctx, conn); err != nil {
+				slog.Warn("control stream refused", "error", err)
+			}
+		}()
+	}
+}
+
+// Bridge joins in and out to the control socket of the sidecar in this
+// container, until either side ends.
+func Bridge(in io.Reader, out io.Writer) error {
+	conn, err := net.Dial("unix", controlSocket)
+	for deadline := time.Now().Add(bridgeTimeout); err != nil; conn, err = net.Dial("unix", controlSocket) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the sidecar is not listening: %w", err)
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	defer conn.Close()
+	ended := make(chan error, 2)
+	pump := func(dst io.Writer, src io.Reader) {
+		_, err := io.Copy(dst, src)
+		ended <- err
+	}
+	go pump(conn, in)
+	go pump(out, conn)
+	return <-ended
+}

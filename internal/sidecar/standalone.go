@@ -1,0 +1,130 @@
+package sidecar
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/egress"
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/egress/names"
+)
+
+// Standalone is the proxy as an ordinary forward proxy, with no sandbox and no
+// launcher. It refuses what it would have asked.
+type Standalone struct {
+	proxy    *egress.Proxy
+	listener *net.TCPListener
+	backlog  *backlog
+}
+
+// Listen opens addr for a proxy with the settings n.
+func Listen(addr string, n config.Network) (*Standalone, error) {
+	l, err := listenTCP(addr)
+	if err != nil {
+		return nil, fmt.Errorf("%w; pass a free HOST:PORT to --listen", err)
+	}
+	s := &Standalone{listener: l, backlog: newBacklog()}
+	s.proxy = egress.New(egress.Options{
+		Record: s.backlog.addRecord, Bound: func(names.Binding) {}, Dial: dial.TCP, Own: s.isOwn,
+		DialHost: func(ctx context.Context, port uint16) (dial.Conn, error) {
+			if port == s.Addr().Port() {
+				return nil, fmt.Errorf("port %d is the proxy's own", port)
+			}
+			return dial.Loopback(ctx, port)
+		},
+	})
+	if err := s.Apply(n); err != nil {
+		_ = l.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Addr returns the address that it listens on.
+func (s *Standalone) Addr() netip.AddrPort { return s.listener.Addr().(*net.TCPAddr).AddrPort() }
+
+// Apply replaces the settings, and cuts the connections that n does not allow.
+func (s *Standalone) Apply(n config.Network) error {
+	n.Prompt, n.Limits = false, n.Limits.ForStandalone()
+	return s.proxy.Apply(n, nil)
+}
+
+// Serve runs until ctx ends, and writes each record to out as a line of JSON. A
+// slow reader costs records, never the proxy's time.
+func (s *Standalone) Serve(ctx context.Context, out io.Writer) error {
+	go s.proxy.ServeExplicit(s.listener) //nolint:errcheck // it returns only when closed
+	stopped := make(chan struct{})
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() {
+		defer close(stopped)
+		_ = s.listener.Close()
+		ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
+		defer cancel()
+		s.proxy.Stop(ctx)
+	})
+	w := bufio.NewWriterSize(out, 64<<10)
+	for {
+		select {
+		case <-stopped:
+			return s.writeBacklog(w)
+		case <-s.backlog.ready:
+			if err := s.writeBacklog(w); err != nil {
+				cancel()
+				<-stopped
+				return fmt.Errorf("writing records: %w", err)
+			}
+			time.Sleep(pace)
+		}
+	}
+}
+
+func (s *Standalone) writeBacklog(w *bufio.Writer) error {
+	encoder := json.NewEncoder(w)
+	for batch := s.backlog.next(); batch != nil; batch = s.backlog.next() {
+		for _, r := range batch.Records {
+			if err := encoder.Encode(r); err != nil {
+				return err
+			}
+		}
+		s.backlog.confirm()
+	}
+	return w.Flush()
+}
+
+// isOwn keeps a request from looping through the proxy.
+func (s *Standalone) isOwn(dst netip.AddrPort) bool {
+	own := s.Addr()
+	switch {
+	case dst.Port() != own.Port():
+		return false
+	case !own.Addr().IsUnspecified():
+		return dst.Addr() == own.Addr().Unmap()
+	case allowlist.Classify(dst.Addr()) == allowlist.Loopback:
+		return true
+	}
+	local, err := net.InterfaceAddrs()
+	return err != nil || slices.ContainsFunc(local, func(a net.Addr) bool {
+		ipNet, ok := a.(*net.IPNet)
+		return ok && ipNet.IP.Equal(dst.Addr().AsSlice())
+	})
+}
+
+func listenTCP(addr string) (*net.TCPListener, error) {
+	var lc net.ListenConfig
+	lc.SetMultipathTCP(false) // it slows every accept, and hides the original destination
+	l, err := lc.Listen(context.Background(), "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return l.(*net.TCPListener), nil
+}
