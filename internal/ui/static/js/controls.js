@@ -1,0 +1,78 @@
+// Controls and feedback that the views share.
+
+import { byId, h, icon } from "./dom.js";
+
+let groups = 0;
+
+/**
+ * A row of radio buttons.
+ * @template {string} V
+ * @param {string} label
+ * @param {[value: V, text: string, hint?: string][]} options
+ * @param {(value: V) => unknown} change
+ */
+export function segmented(label, options, change) {
+  const name = `choice-${groups++}`;
+  const inputs = options.map(([value]) => h("input", { type: "radio", name, value, change: () => change(value) }));
+  return {
+    node: h("div", { class: "segmented", role: "radiogroup", "aria-label": label },
+      ...options.map(([, text, title], i) => h("label", { title }, inputs[i], h("span", {}, text)))),
+    /** @param {string} value */
+    set(value) {
+      for (const input of inputs) input.checked = input.value === value;
+    },
+  };
+}
+
+/** @param {string} label @param {string[][]} options values and their texts @param {() => unknown} [change] */
+export function select(label, options, change) {
+  return h("select", { "aria-label": label, change }, ...options.map(([value, text]) => h("option", { value }, text)));
+}
+
+/** @param {string} symbol @param {string} title @param {import("./dom.js").Child[]} text */
+export function emptyState(symbol, title, ...text) {
+  return h("div", "card empty", h("span", "halo", icon(symbol)), h("h2", {}, title), h("p", "muted", ...text));
+}
+
+/** @param {string} text @param {"note" | "error"} kind */
+export function toast(text, kind = "note") {
+  const all = byId("toasts");
+  const node = h("p", `toast ${kind}`, text);
+  all.replaceChildren(...[...all.children].filter((other) => other.textContent !== node.textContent).slice(-2), node);
+  setTimeout(() => node.remove(), 8000);
+}
+
+/**
+ * Shows a request's notes or its error, and resolves to whether it succeeded.
+ * @param {Promise<{notes?: string[]}>} request
+ */
+export async function attempt(request) {
+  try {
+    for (const note of (await request).notes || []) toast(note);
+    return true;
+  } catch (error) {
+    toast(/** @type {Error} */ (error).message, "error");
+    return false;
+  }
+}
+
+/**
+ * Asks before a step that is hard to take back. Cancel has the focus.
+ * @param {string} question
+ * @param {string} consequence
+ * @param {string} verb
+ * @returns {Promise<boolean>}
+ */
+export function confirmed(question, consequence, verb) {
+  /** @type {HTMLDialogElement} */
+  const dialog = h("dialog", { class: "card", "aria-label": question }, h("h2", {}, question), h("p", "muted", consequence),
+    h("div", "row",
+      h("button", { click: () => dialog.close() }, "Cancel"),
+      h("button", { class: "danger", click: () => dialog.close("yes") }, verb)));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => {
+    dialog.remove();
+    resolve(dialog.returnValue === "yes");
+  }));
+}

@@ -1,0 +1,48 @@
+// Starts the page, and shows the view that the address names.
+
+import { byId, setText } from "./dom.js";
+import { inboxView } from "./inbox.js";
+import { setUpNotifications, setUpTheme } from "./preferences.js";
+import { sandboxesView } from "./sandboxes.js";
+import { startSession } from "./session.js";
+import { state, subscribe } from "./store.js";
+import { trafficView } from "./traffic.js";
+
+const inbox = inboxView();
+const views = new Map([["inbox", inbox], ["sandboxes", sandboxesView()], ["traffic", trafficView()]]);
+let scheduled = false;
+
+function render() {
+  scheduled = false;
+  const pending = byId("app").hidden ? 0 : state.prompts.size;
+  document.title = pending ? `(${pending}) Sallyport` : "Sallyport";
+  setText(byId("pending"), pending ? String(pending) : "");
+  setText(byId("link"), state.online ? "Connected" : "Reconnecting");
+  byId("link").className = `state ${state.online ? "allow" : "warn"}`;
+  byId("app").classList.toggle("offline", !state.online);
+
+  // A sandbox's id holds nothing that an address would escape.
+  const [, name, argument = ""] = location.hash.split("/");
+  const view = views.get(name) || inbox;
+  if (!view.node.isConnected) {
+    byId("view").replaceChildren(view.node);
+    for (const link of document.querySelectorAll(".bar nav a")) {
+      link.setAttribute("aria-current", views.get(String(link.getAttribute("href")).slice(2)) === view ? "page" : "false");
+    }
+    scrollTo(0, 0);
+    if (view.enter) view.enter();
+  }
+  view.update(argument);
+}
+
+// Timers, unlike animation frames, still run in a hidden tab, whose title must stay true.
+subscribe(() => {
+  if (!scheduled) setTimeout(render, 50);
+  scheduled = true;
+});
+setInterval(render, 1000);
+addEventListener("hashchange", render);
+
+setUpTheme();
+setUpNotifications();
+startSession();

@@ -1,0 +1,65 @@
+// What the launcher has told the page, kept current by its events.
+
+function blank() {
+  return {
+    /** @type {Map<string, Prompt>} */
+    prompts: new Map(),
+    /** @type {Map<string, Sandbox>} */
+    sandboxes: new Map(),
+    /** @type {Map<string, LogRecord[]>} */
+    connections: new Map(),
+    /** @type {Grant[]} */
+    grants: [],
+  };
+}
+
+export const state = { ...blank(), online: false };
+
+// A connection's opening events gather here, and replace the state at "ready".
+let incoming = blank();
+let skew = 0;
+
+/** @type {((event: any) => void)[]} */
+const listeners = [];
+
+/**
+ * Calls listener with each event from "ready" on, once the state reflects it, and with "offline".
+ * @param {(event: any) => void} listener
+ */
+export function subscribe(listener) {
+  listeners.push(listener);
+}
+
+/** The launcher's time, in milliseconds. */
+export function now() {
+  return Date.now() + skew;
+}
+
+/** @param {any} event from /v1/events, or {type: "offline"} */
+export function apply(event) {
+  const into = state.online ? state : incoming;
+  if (event.now) skew = Date.parse(event.now) - Date.now();
+  switch (event.type) {
+    case "prompt": into.prompts.set(event.id, event); break;
+    case "prompt_closed": into.prompts.delete(event.id); break;
+    case "sandbox": into.sandboxes.set(event.id, event); break;
+    case "sandbox_removed":
+      into.sandboxes.delete(event.id);
+      into.connections.delete(event.id);
+      break;
+    case "grants": into.grants = event.grants || []; break;
+    case "connections": into.connections.set(event.sandbox_id, event.connections || []); break;
+    case "ready": Object.assign(state, incoming, { online: true }); break;
+    case "offline":
+      state.online = false;
+      incoming = blank();
+      break;
+  }
+  if (state.online || event.type === "offline") listeners.forEach((listener) => listener(event));
+}
+
+/** @param {Sandbox} sandbox */
+export function grantsOf(sandbox) {
+  const source = sandbox.config_path || "";
+  return state.grants.filter((g) => (g.scope === "always" ? (g.source || "") === source : g.sandbox_id === sandbox.id));
+}
