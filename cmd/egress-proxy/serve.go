@@ -7,8 +7,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"sallyport/internal/config"
@@ -27,7 +29,12 @@ func serve(ctx context.Context, args []string) error {
 	if file == "" || flags.NArg() > 0 {
 		return inputError{errors.New("serve takes a config file and no other argument: egress-proxy serve -c FILE [--listen HOST:PORT]")}
 	}
+	_, port, _ := net.SplitHostPort(listen)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return inputError{fmt.Errorf("--listen %q is not HOST:PORT; write it like 127.0.0.1:3128", listen)}
+	}
 
+	signal.Ignore(syscall.SIGPIPE) // a closed stdout is an error to report
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	network, err := load(file)

@@ -3,6 +3,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -34,6 +35,8 @@ type Options struct {
 	Dial     dial.Func
 	DialHost func(ctx context.Context, port uint16) (dial.Conn, error)
 	Own      func(netip.AddrPort) bool // addresses that would lead back to the proxy
+	// Handshake is how long a client may take to name a host; zero for stream.HandshakeTimeout.
+	Handshake time.Duration
 }
 
 // Proxy denies everything until Apply gives it a policy.
@@ -66,7 +69,7 @@ type way struct {
 // New returns a proxy with no listeners.
 func New(o Options) *Proxy {
 	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewBook(o.Bound), options: o}
-	p.streams = &stream.Server{Gate: p.Gate}
+	p.streams = &stream.Server{Gate: p.Gate, Handshake: cmp.Or(o.Handshake, stream.HandshakeTimeout)}
 	p.web = web.NewServer(p.Gate, p.streams)
 	p.streams.HTTP = p.web.ServePinned
 	return p

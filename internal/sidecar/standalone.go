@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -62,30 +63,45 @@ func (s *Standalone) Apply(n config.Network) error {
 // slow reader costs records, never the proxy's time.
 func (s *Standalone) Serve(ctx context.Context, out io.Writer) error {
 	go s.proxy.ServeExplicit(s.listener) //nolint:errcheck // it returns only when closed
-	stopped := make(chan struct{})
-	ctx, cancel := context.WithCancel(ctx)
+	stopped, written := make(chan struct{}), make(chan error, 1)
+	go func() { written <- s.writeRecords(out, stopped) }()
+	select {
+	case err := <-written:
+		s.stop()
+		return err
+	case <-ctx.Done():
+	}
+	s.stop()
+	close(stopped)
+	select {
+	case err := <-written:
+		return err
+	case <-time.After(finishTimeout):
+		return errors.New("the last records were lost: nothing reads them")
+	}
+}
+
+func (s *Standalone) stop() {
+	_ = s.listener.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
 	defer cancel()
-	context.AfterFunc(ctx, func() {
-		defer close(stopped)
-		_ = s.listener.Close()
-		ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
-		defer cancel()
-		s.proxy.Stop(ctx)
-	})
+	s.proxy.Stop(ctx)
+}
+
+// writeRecords returns on an error, or when it has written all that came before stopped.
+func (s *Standalone) writeRecords(out io.Writer, stopped <-chan struct{}) error {
 	w := bufio.NewWriterSize(out, 64<<10)
-	for {
+	for last := false; !last; time.Sleep(pace) {
 		select {
 		case <-stopped:
-			return s.writeBacklog(w)
+			last = true
 		case <-s.backlog.ready:
-			if err := s.writeBacklog(w); err != nil {
-				cancel()
-				<-stopped
-				return fmt.Errorf("writing records: %w", err)
-			}
-			time.Sleep(pace)
+		}
+		if err := s.writeBacklog(w); err != nil {
+			return fmt.Errorf("writing records: %w", err)
 		}
 	}
+	return nil
 }
 
 func (s *Standalone) writeBacklog(w *bufio.Writer) error {
@@ -107,6 +123,8 @@ func (s *Standalone) isOwn(dst netip.AddrPort) bool {
 	switch {
 	case dst.Port() != own.Port():
 		return false
+	case dst.Addr().IsUnspecified():
+		return true
 	case !own.Addr().IsUnspecified():
 		return dst.Addr() == own.Addr().Unmap()
 	case allowlist.Classify(dst.Addr()) == allowlist.Loopback:

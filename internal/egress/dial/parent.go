@@ -80,7 +80,7 @@ func (p *Parent) Authorize(h http.Header) {
 // Open connects to the parent itself.
 func (p *Parent) Open(ctx context.Context, lookup func(context.Context, string) ([]netip.Addr, error), open Func) (Conn, error) {
 	addr, err := netip.ParseAddr(p.host)
-	addrs := []netip.Addr{addr}
+	addrs := []netip.Addr{addr.Unmap()}
 	if p.host == "localhost" {
 		addrs = loopback
 	} else if err != nil {

@@ -31,6 +31,8 @@ type Flow struct {
 	addr     netip.AddrPort // the checked address, once there is one
 	once     bool           // a person allowed it, though the policy would ask
 	admitted bool
+	// unchecked is set if open mode excused the flow from holding its name.
+	unchecked bool
 }
 
 // Begin starts a flow of a traffic kind. Nothing is allowed before Admit.
@@ -58,9 +60,16 @@ func (f *Flow) Note(edit func(*record.Record)) {
 }
 
 // NameMustHold reports whether SNI and Host must equal the target's name. They
-// need not in open mode, nor for an address that the user listed.
+// need not for an address that the user listed, nor in open mode; a flow that
+// open mode excuses ends with that mode.
 func (f *Flow) NameMustHold() bool {
-	return !f.Target.Host.IsZero() && f.gate.Policy().Mode() != allowlist.Open
+	if f.Target.Host.IsZero() {
+		return false
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.unchecked = f.gate.Policy().Mode() == allowlist.Open
+	return !f.unchecked
 }
 
 // Label notes the name that the client gives a target whose name need not hold.
@@ -155,6 +164,9 @@ func (f *Flow) judgeLocked() allowlist.Decision {
 	}
 	if d.Verdict != allowlist.Allow {
 		return d
+	}
+	if f.unchecked && policy.Mode() != allowlist.Open {
+		return allowlist.Decision{Verdict: allowlist.Deny, Reason: errRevoked.Reason}
 	}
 	if !f.label.IsZero() {
 		l := policy.Decide(allowlist.Target{Host: f.label, Port: f.Target.Port})

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
@@ -102,9 +103,10 @@ func BadRequest(why, remedy string) *Refusal {
 }
 
 // CheckName returns a refusal unless claimed, an SNI or Host as the client sent
-// it in field, is the target's name.
+// it in field, is the target's name. A Unicode spelling is not: it is forwarded
+// as it is, and the server would not read it as that name.
 func CheckName(t allowlist.Target, field, claimed string) error {
-	if got, err := allowlist.ParseTarget(claimed, t.Port); err == nil && got.Host == t.Host &&
+	if got, err := allowlist.ParseTarget(claimed, t.Port); err == nil && got.Host == t.Host && IsASCII(claimed) &&
 		(field != "SNI" || !strings.Contains(claimed, ":")) {
 		return nil
 	}
@@ -113,6 +115,11 @@ func CheckName(t allowlist.Target, field, claimed string) error {
 		why = "it has no " + field
 	}
 	return Forbid(t, ReasonMismatch, why, fmt.Sprintf("send %s as the %s, or connect to the other name", t.Host, field))
+}
+
+// IsASCII reports whether a name is spelled as it must be on the wire.
+func IsASCII(name string) bool {
+	return !strings.ContainsFunc(name, func(c rune) bool { return c > unicode.MaxASCII })
 }
 
 func denied(t allowlist.Target, d allowlist.Decision) *Refusal {

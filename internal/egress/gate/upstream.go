@@ -40,16 +40,18 @@ type Link struct {
 }
 
 // Dial connects an admitted flow to its target. Its error is a *Refusal.
-func (f *Flow) Dial() (Link, error) { return f.dial(true) }
+func (f *Flow) Dial() (Link, error) { return f.dial(f.gate.Upstream(), true) }
 
-// DialParent connects an admitted flow to the parent proxy itself, for a plain
-// HTTP request that names its target.
-func (f *Flow) DialParent() (Link, error) { return f.dial(false) }
+// DialParent connects an admitted flow to u's parent proxy itself, for a plain
+// HTTP request that names its target. u is what the request was addressed by, so
+// that a change of settings cannot bring the parent's credentials to another.
+func (f *Flow) DialParent(u *Upstream) (Link, error) { return f.dial(u, false) }
 
-func (f *Flow) dial(tunnel bool) (Link, error) {
+func (f *Flow) dial(u *Upstream, tunnel bool) (Link, error) {
 	f.mu.Lock()
 	admitted, t := f.admitted, f.Target
-	if t.Host.IsZero() && f.gate.Policy().Mode() == allowlist.Open && allowlist.Classify(t.Addr) == allowlist.Public {
+	if t.Host.IsZero() && f.label != allowlist.HostGateway &&
+		f.gate.Policy().Mode() == allowlist.Open && allowlist.Classify(t.Addr) == allowlist.Public {
 		t.Host = f.label // for a parent, which may want names
 	}
 	f.mu.Unlock()
@@ -61,7 +63,7 @@ func (f *Flow) dial(tunnel bool) (Link, error) {
 
 	var link Link
 	var err error
-	switch u := f.gate.Upstream(); {
+	switch {
 	case f.Target.Host == allowlist.HostGateway:
 		if link.Conn, err = u.DialHost(ctx, t.Port); err != nil {
 			err = unreachable(f.Target, netip.Addr{}, err)
@@ -86,7 +88,12 @@ func (f *Flow) dialParent(ctx context.Context, u *Upstream, t allowlist.Target, 
 	if !t.Host.IsZero() {
 		t.Addr = netip.Addr{}
 	}
-	conn, err := u.Parent.Open(ctx, u.Lookup, u.Dial)
+	conn, err := u.Parent.Open(ctx, u.Lookup, func(ctx context.Context, dst netip.AddrPort) (dial.Conn, error) {
+		if u.Own(dst) {
+			return nil, errors.New("upstream_proxy names this proxy itself")
+		}
+		return u.Dial(ctx, dst)
+	})
 	if err == nil && tunnel {
 		err = u.Parent.Tunnel(ctx, conn, t)
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"strings"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
@@ -27,6 +28,7 @@ type h2Filter struct {
 	started bool
 	ready   []byte // checked, and not yet read
 	payload int    // bytes of the current frame that need no check
+	err     error  // once set, nothing more passes
 
 	// About the header block being decoded.
 	method, protocol bool
@@ -46,11 +48,11 @@ func FilterH2C(r io.Reader, check func(authority string) error) io.Reader {
 }
 
 func (f *h2Filter) Read(p []byte) (int, error) {
-	if len(f.ready) == 0 && f.payload == 0 {
-		if err := f.next(); err != nil {
-			f.ready = nil
-			return 0, err
-		}
+	if f.err == nil && len(f.ready) == 0 && f.payload == 0 {
+		f.err = f.next()
+	}
+	if f.err != nil {
+		return 0, f.err
 	}
 	n := copy(p, f.ready)
 	f.ready = f.ready[n:]
@@ -122,7 +124,7 @@ func (f *h2Filter) headerBlock(flags http2.Flags, size int) error {
 }
 
 func (f *h2Filter) field(h hpack.HeaderField) {
-	switch h.Name {
+	switch strings.ToLower(h.Name) {
 	case ":method":
 		f.method, f.connect = true, f.connect || h.Value == "CONNECT"
 	case ":protocol":

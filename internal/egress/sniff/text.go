@@ -8,11 +8,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-const (
-	sshBanner = "SSH-"
-	h2Line    = "PRI * HTTP/2.0\r\n"
-	maxMethod = 32
-)
+const h2Line = "PRI * HTTP/2.0\r\n"
 
 var commonMethods = []string{"GET", "HEAD", "POST", "PUT", "DELETE", "PATCH", "OPTIONS", "CONNECT", "TRACE", "PRI"}
 
@@ -23,15 +19,21 @@ func isBlank(c byte) bool {
 
 // classifyText looks for an SSH banner or an HTTP request line.
 func classifyText(b []byte) Result {
-	switch {
-	case bytes.HasPrefix(b, []byte(h2Line)):
+	if bytes.HasPrefix(b, []byte(h2Line)) {
 		return Result{Protocol: H2C, Certainty: Settled}
-	case bytes.HasPrefix(b, []byte(sshBanner+"2.0-")), bytes.HasPrefix(b, []byte(sshBanner+"1.99-")):
-		return Result{Protocol: SSH, Certainty: Settled}
 	}
+	// A banner is also a valid method, so it counts only once it is no request line.
+	r := classifyRequest(b)
+	if r == raw && (bytes.HasPrefix(b, []byte("SSH-2.0-")) || bytes.HasPrefix(b, []byte("SSH-1.99-"))) {
+		r.Protocol = SSH
+	}
+	return r
+}
+
+func classifyRequest(b []byte) Result {
 	b = b[span(b, isBlank):]
 	n := span(b, func(c byte) bool { return httpguts.IsTokenRune(rune(c)) })
-	if n > maxMethod || n < len(b) && !isBlank(b[n]) {
+	if n < len(b) && !isBlank(b[n]) {
 		return raw
 	}
 	method := string(b[:n])
@@ -43,7 +45,8 @@ func classifyText(b []byte) Result {
 		}
 		return Result{Protocol: HTTP, Certainty: Possible}
 	}
-	// The last word is the version or, in HTTP/0.9, the target, which may name a host.
+	// The last word is the version or, in HTTP/0.9, the target, which may name a
+	// host and which some servers let headers follow.
 	for len(line) > 0 && isBlank(line[len(line)-1]) {
 		line = line[:len(line)-1]
 	}
@@ -52,7 +55,9 @@ func classifyText(b []byte) Result {
 		start--
 	}
 	last := strings.ToUpper(string(line[start:]))
-	if strings.HasPrefix(last, "HTTP/") || method == "GET" && strings.Contains(last, "://") {
+	simple := slices.Contains(commonMethods, method) && span(line, isBlank) == start &&
+		(strings.HasPrefix(last, "/") || strings.Contains(last, "://"))
+	if strings.HasPrefix(last, "HTTP/") || simple {
 		return Result{Protocol: HTTP, Certainty: Settled, Name: firstHost(rest)}
 	}
 	return raw

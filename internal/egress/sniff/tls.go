@@ -21,8 +21,8 @@ func classifyTLS(b []byte) Result {
 	}
 	// Some servers ignore the record's version, and skip warnings that come
 	// before the hello. Other protocols also start with such bytes, so without
-	// the usual version only a whole hello or warning counts as TLS.
-	usual := b[1] == 3 && b[2] <= 4
+	// the usual version only a warning or the start of a hello counts as TLS.
+	usual := b[1] == 3
 	malformed, incomplete := raw, Result{Protocol: TLS, Certainty: Possible}
 	if usual {
 		malformed, incomplete.Certainty = Result{Protocol: TLS, Certainty: Settled, Malformed: true}, Partial
@@ -35,6 +35,8 @@ func classifyTLS(b []byte) Result {
 	}
 	hello, ok := reassemble(b)
 	switch {
+	case !ok && startsHello(b):
+		return Result{Protocol: TLS, Certainty: Settled, Malformed: true}
 	case !ok:
 		return malformed
 	case hello == nil:
@@ -42,6 +44,14 @@ func classifyTLS(b []byte) Result {
 	}
 	name, ok := serverName(hello)
 	return Result{Protocol: TLS, Certainty: Settled, Name: name, Malformed: !ok}
+}
+
+// startsHello reports whether b's first record opens a ClientHello of a size that
+// a server would read. What breaks it off may be a record that the server skips.
+func startsHello(b []byte) bool {
+	size := int(b[3])<<8 | int(b[4])
+	return size > 0 && size <= maxRecord && b[recordHeader] == typeClientHello &&
+		(size == 1 || b[recordHeader+1] <= MaxOpening>>16)
 }
 
 func classifyWarning(b []byte) Result {

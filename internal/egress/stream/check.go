@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -40,6 +41,8 @@ func (ss *session) check() error {
 		return err
 	}
 	switch {
+	case in.Protocol == sniff.HTTP && ss.in.shortened:
+		return tooLong(t)
 	case in.Malformed:
 		return gate.Forbid(t, gate.ReasonProtocol, "its TLS hello is malformed", "")
 	case in.Protocol == sniff.TLS:
@@ -64,13 +67,19 @@ func (ss *session) incomplete() error {
 	t := ss.flow.Target
 	switch in := &ss.in; {
 	case errors.Is(in.err, errTooLong):
-		return gate.Forbid(t, gate.ReasonLimit, fmt.Sprintf("it sent %d KiB without naming a host", sniff.MaxOpening>>10), "")
+		return tooLong(t)
+	case errors.Is(in.err, net.ErrClosed): // by the relay, when the server failed
+		return in.err
 	case in.err != nil:
 		return gate.ErrClientGone
 	case len(in.buf) == 0:
 		return gate.ErrClientSilent
 	}
-	return gate.Forbid(t, gate.ReasonLimit, fmt.Sprintf("it did not name a host within %v", HandshakeTimeout), "")
+	return gate.Forbid(t, gate.ReasonLimit, fmt.Sprintf("it did not name a host within %v", ss.in.timeout), "")
+}
+
+func tooLong(t allowlist.Target) error {
+	return gate.Forbid(t, gate.ReasonLimit, fmt.Sprintf("it sent %d KiB without naming a host", sniff.MaxOpening>>10), "")
 }
 
 // refuse ends the session with err, which it explains in the client's own

@@ -14,11 +14,15 @@ import (
 // a request. Nothing that follows has a time limit.
 const HandshakeTimeout = 30 * time.Second
 
-// How long the rest of an unfinished opening is awaited, by how sure it is to come.
-var patience = [...]time.Duration{
-	sniff.Possible: 100 * time.Millisecond,
-	sniff.Likely:   2 * time.Second,
-	sniff.Partial:  HandshakeTimeout,
+// patience is how long the rest of an unfinished opening is awaited, by how sure it is to come.
+func (o *opening) patience() time.Duration {
+	switch o.Certainty {
+	case sniff.Possible:
+		return 100 * time.Millisecond
+	case sniff.Likely:
+		return min(2*time.Second, o.timeout)
+	}
+	return o.timeout
 }
 
 var errTooLong = errors.New("the opening is too long")
@@ -26,10 +30,12 @@ var errTooLong = errors.New("the opening is too long")
 // opening is what a client has sent so far, and what that shows.
 type opening struct {
 	sniff.Result
-	conn   net.Conn
-	buf    []byte
-	paused bool  // the last read ran out of time
-	err    error // why nothing more will be read
+	conn      net.Conn
+	timeout   time.Duration // for a handshake
+	shortened bool          // buf is only the end of it
+	buf       []byte
+	paused    bool  // the last read ran out of time
+	err       error // why nothing more will be read
 }
 
 func (o *opening) add(b []byte) {
@@ -69,7 +75,7 @@ func (o *opening) await(silence time.Duration) {
 	for start := time.Now(); o.Certainty != sniff.Settled; {
 		wait := silence
 		if len(o.buf) > 0 {
-			wait = max(silence, patience[o.Certainty])
+			wait = max(silence, o.patience())
 		}
 		if !o.read(start.Add(wait)) {
 			return
@@ -77,7 +83,23 @@ func (o *opening) await(silence time.Duration) {
 	}
 }
 
-func (o *opening) awaitSettled() { o.await(HandshakeTimeout) }
+func (o *opening) awaitSettled() { o.await(o.timeout) }
+
+// shorten forgets a long first line but for its end, which shows whether it is a
+// request line after all.
+func (o *opening) shorten() {
+	const tail = 1024
+	o.buf = append(append(o.buf[:0], "- "...), o.buf[len(o.buf)-tail:]...)
+	o.shortened, o.err = true, nil
+	o.classify()
+}
+
+// endsRequestLine reports whether a server that takes the end of the stream for
+// the end of a line would read a request.
+func (o *opening) endsRequestLine() bool {
+	r := sniff.Classify(append(slices.Clip(o.buf), '\n'))
+	return r.Protocol == sniff.HTTP && r.Certainty == sniff.Settled
+}
 
 // mayHideName reports whether an opening that never settled could be padding in
 // front of a hello or a request, rather than the bulk of a raw protocol.

@@ -37,6 +37,8 @@ type Handoff struct {
 type Server struct {
 	Gate *gate.Gate
 	HTTP func(Handoff)
+	// Handshake is how long a client may take to name a host.
+	Handshake time.Duration
 }
 
 // session is one client connection until its relay starts.
@@ -49,7 +51,7 @@ type session struct {
 }
 
 func (s *Server) newSession(c *gate.Client, f *gate.Flow, early []byte) *session {
-	ss := &session{server: s, client: c, flow: f, in: opening{conn: c}, named: f.NameMustHold()}
+	ss := &session{server: s, client: c, flow: f, in: opening{conn: c, timeout: s.Handshake}, named: f.NameMustHold()}
 	ss.in.add(early)
 	return ss
 }
@@ -74,7 +76,8 @@ func (s *Server) Serve(c *gate.Client, t allowlist.Target, label allowlist.Host)
 		} else {
 			ss.in.await(otherPatience)
 		}
-		if ss.in.err != nil && (ss.strict() || len(ss.in.buf) == 0 && f.Peek() != allowlist.Allow) {
+		if ss.named && ss.in.Certainty == sniff.Partial ||
+			ss.in.err != nil && (ss.strict() || len(ss.in.buf) == 0 && f.Peek() != allowlist.Allow) {
 			ss.refuse(f.Unasked(ss.incomplete()))
 			return
 		}
@@ -139,10 +142,14 @@ func (ss *session) tunnel(link gate.Link) {
 	}
 	first, filter := ss.in.buf[sent:], io.Reader(nil)
 	if ss.named && ss.in.Protocol == sniff.H2C {
-		first, filter = nil, filterH2C(f.Target, io.MultiReader(bytes.NewReader(first), client))
+		first, filter = nil, filterH2C(f.Target, io.MultiReader(bytes.NewReader(ss.in.buf), client))
+		_, _ = io.CopyN(io.Discard, filter, int64(sent)) // an error comes again
 	}
 	pair.Release(first, filter, func(err error) {
 		stop()
+		if errors.Is(err, sniff.ErrBadH2C) {
+			err = gate.Forbid(f.Target, gate.ReasonProtocol, "its HTTP/2 request is malformed or names no host", "")
+		}
 		f.End(err)
 	})
 }
@@ -165,27 +172,35 @@ func (ss *session) screen(upstream io.Writer) (sent int, err error) {
 			in.awaitSettled()
 		case sent == len(in.buf):
 			in.read(time.Time{})
-		default:
+		case sent == 0 || in.Certainty == sniff.Partial: // only the first letters wait for a pause
 			in.await(0)
+		default:
+			in.paused = true
 		}
+		long, ended := errors.Is(in.err, errTooLong), errors.Is(in.err, io.EOF)
 		switch {
 		case in.Certainty == sniff.Settled:
-		case ss.strict() && len(in.buf) > 0 || ss.named && in.Certainty == sniff.Partial ||
-			ss.named && errors.Is(in.err, errTooLong) && in.mayHideName():
+		case ss.strict() && len(in.buf) > 0,
+			ss.named && (in.Certainty == sniff.Partial || long && in.mayHideName()):
 			return sent, ss.incomplete()
-		case errors.Is(in.err, io.EOF) || errors.Is(in.err, errTooLong):
+		case ss.named && ended && in.endsRequestLine():
+			return sent, gate.BadRequest("the request was unfinished", "")
+		case ended || long && !ss.named:
 			in.Result = sniff.Result{Protocol: sniff.Raw, Certainty: sniff.Settled}
 			if ss.strict() {
 				return sent, nil // nothing but the end of the stream
 			}
-		case in.err != nil || ss.strict():
+		case in.err != nil && !long || ss.strict():
 			return sent, ss.incomplete()
-		case in.paused && sent < len(in.buf):
+		case in.paused || long:
 			n, err := upstream.Write(in.buf[sent:])
-			ss.flow.Bytes.Up.Add(int64(n))
-			if sent += n; err != nil {
+			if ss.flow.Bytes.Up.Add(int64(n)); err != nil {
 				return sent, err
 			}
+			if long {
+				in.shorten()
+			}
+			sent = len(in.buf)
 		}
 	}
 	return sent, ss.check()

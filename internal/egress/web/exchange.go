@@ -19,7 +19,9 @@ import (
 
 const (
 	// explainTime is how long a cut request has to be told why, before its reset.
-	explainTime  = 100 * time.Millisecond
+	explainTime = 100 * time.Millisecond
+	// lingerTime is how long a client may go on sending a body that has been answered.
+	lingerTime   = 2 * time.Second
 	deadInterval = 2 * time.Second
 )
 
@@ -31,10 +33,15 @@ type exchange struct {
 	flow    *gate.Flow
 	w       http.ResponseWriter
 	client  context.Context // ends when the client stops sending
-	parent  *dial.Parent    // set if the request is addressed to one
+	head    []byte          // the request's, as far as it was seen
+	path    string          // as the client spelled it
+	via     *gate.Upstream  // set if the request is addressed to its parent
+	interim *interim
+	upload  *upload // nil if the request has no body
 
 	err       error          // why it did not end well
 	truncated bool           // the client has part of a response
+	unread    bool           // the reply began before the request's body ended
 	switched  *http.Response // a 101, which goproxy must not write
 
 	mu      sync.Mutex
@@ -54,11 +61,11 @@ func (x *exchange) serve(r *http.Request) {
 	stopWatch := context.AfterFunc(x.client, x.clientEnded)
 	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/1 always can
 
-	if u := x.session.server.gate.Upstream(); u != nil && u.Parent.Carries(x.flow.Target) &&
-		r.URL.Scheme != "https" && upgradeTo(r.Header) == "" {
-		x.parent = u.Parent
+	x.interim = newInterim(x.w, r)
+	if r.ContentLength != 0 {
+		x.upload = &upload{body: r.Body, interim: x.interim}
 	}
-	r.URL = outboundURL(r, x.flow.Target, x.parent != nil)
+	r.URL = outboundURL(r, x.flow.Target)
 	x.session.server.chain.ServeHTTP(replyWriter{x.w, x}, r)
 	stopWatch()
 
@@ -71,13 +78,16 @@ func (x *exchange) serve(r *http.Request) {
 		relay.Abort(x.session.client)
 		panic(http.ErrAbortHandler) // keeps net/http from writing the body's end
 	}
+	if x.unread { // net/http would wait for the rest for ever
+		time.AfterFunc(lingerTime, func() { _ = x.session.client.SetReadDeadline(time.Now()) })
+	}
 }
 
 // admit returns the reply to a request that may not go on, or else nil.
-func (x *exchange) admit(r *http.Request) *http.Response {
+func (x *exchange) admit() *http.Response {
 	ss := x.session
 	if err := x.flow.Admit(func() bool { return relay.Probe(ss.client) != relay.Alive }); err != nil {
-		return x.fail(r, err)
+		return x.fail(err)
 	}
 	ss.once = ss.pinned && x.flow.AllowedOnce()
 	return nil
@@ -87,37 +97,48 @@ func (x *exchange) admit(r *http.Request) *http.Response {
 func (x *exchange) roundTrip(r *http.Request) *http.Response {
 	upgrade := upgradeTo(r.Header)
 	out := r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-		GotConn:      x.gotConn,
-		WroteRequest: func(httptrace.WroteRequestInfo) { x.passEnd(&x.written) },
+		GotConn:        x.gotConn,
+		Got1xxResponse: x.interim.pass,
+		WroteRequest:   func(httptrace.WroteRequestInfo) { x.passEnd(&x.written) },
 	}))
 	out.RequestURI, out.Header = "", outboundHeader(r.Header, upgrade)
-	if out.Host == "" {
+	respell(out.Header, x.head)
+	if x.upload != nil {
+		out.Body = x.upload
+	}
+	if out.Host == "" || !gate.IsASCII(out.Host) {
 		out.Host = strings.TrimSuffix(x.flow.Target.String(), ":80")
 	}
-	if x.parent != nil {
-		x.parent.Authorize(out.Header)
+	// Chosen only now, since the settings may have changed while the request was held.
+	if u := x.session.server.gate.Upstream(); u.Parent.Carries(x.flow.Target) && r.URL.Scheme != "https" && upgrade == "" {
+		x.via, out.URL = u, parentURL(r.URL, x.path)
+		u.Parent.Authorize(out.Header)
 	}
 
 	resp, err := x.session.upstream().RoundTrip(out)
+	x.interim.end()
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		err = gate.BadCertificate(bad)
 	}
 	if err != nil {
-		return x.fail(r, err)
+		return x.fail(err)
 	}
 	_, writable := resp.Body.(relay.Conn)
 	switch {
-	case x.parent != nil && resp.StatusCode == http.StatusProxyAuthRequired:
+	case x.via != nil && resp.StatusCode == http.StatusProxyAuthRequired:
 		_ = resp.Body.Close()
-		return x.fail(r, gate.ParentFailed(x.flow.Target, &dial.StatusError{Status: resp.StatusCode}))
+		return x.fail(gate.ParentFailed(x.flow.Target, &dial.StatusError{Status: resp.StatusCode}))
 	case resp.StatusCode == http.StatusSwitchingProtocols && upgrade != "" && writable:
+		respell(resp.Header, x.conn.head.stop())
 		x.switched = resp
 		resp = &http.Response{StatusCode: resp.StatusCode, Body: http.NoBody}
 	case resp.StatusCode < http.StatusOK:
 		_ = resp.Body.Close()
-		return x.fail(r, errors.New("a switch of protocols that nobody asked for"))
+		return x.fail(errors.New("a switch of protocols that nobody asked for"))
 	default:
 		prepareReply(resp.Header)
+		respell(resp.Header, x.conn.head.stop())
+		x.closeIfUnread(resp.Header)
 		resp.Body = &replyBody{ReadCloser: resp.Body, x: x, sized: resp.ContentLength >= 0}
 	}
 	x.flow.Note(func(rec *record.Record) { rec.Status = resp.StatusCode })
@@ -133,6 +154,7 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 	}
 	conn := raw.(*upstreamConn)
 	conn.count.Store(&x.flow.Bytes)
+	conn.head.start()
 	if x.flow.Use(conn.Addr) != nil {
 		_ = conn.Close()
 	}
@@ -141,15 +163,23 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 	x.conn, x.written = conn, false
 }
 
-func (x *exchange) fail(r *http.Request, err error) *http.Response {
+func (x *exchange) fail(err error) *http.Response {
 	refusal := x.flow.Explain(err)
 	x.err = refusal
 	x.flow.Note(func(rec *record.Record) { rec.Status = refusal.Status })
 	header, body := refusal.Reply()
-	if r.ContentLength != 0 || x.flow.Context().Err() != nil {
+	if x.closeIfUnread(header); x.flow.Context().Err() != nil {
 		header.Set("Connection", "close")
 	}
 	return &http.Response{StatusCode: refusal.Status, Header: header, Body: io.NopCloser(strings.NewReader(body))}
+}
+
+// closeIfUnread makes a reply that overtakes its request's body the last on the
+// connection, so that the rest of that body is never read as a request.
+func (x *exchange) closeIfUnread(reply http.Header) {
+	if x.unread = x.upload != nil && !x.upload.complete.Load(); x.unread {
+		reply.Set("Connection", "close")
+	}
 }
 
 // clientEnded runs when the client stops sending. It may have half-closed and be
@@ -184,7 +214,7 @@ func (x *exchange) passEnd(condition *bool) {
 // switchProtocols passes on the origin's 101, and relays raw bytes until both ends are done.
 func (x *exchange) switchProtocols() error {
 	resp, client := x.switched, x.session.client
-	upstream := resp.Body.(relay.Conn)
+	upstream := switchedConn{resp.Body.(relay.Conn), x.conn.Conn}
 	stop := context.AfterFunc(x.flow.Context(), func() { relay.Reset(upstream) })
 	defer stop()
 
@@ -204,4 +234,21 @@ func (x *exchange) switchProtocols() error {
 	// The upstream connection does the counting.
 	relay.Start(client, upstream, new(relay.Counters)).Release(early, nil, func(err error) { done <- err })
 	return <-done
+}
+
+// switchedConn moves bytes through net/http, which may have read some already,
+// but ends as its socket does, so that a reset is passed on as one.
+type switchedConn struct {
+	relay.Conn
+	socket dial.Conn
+}
+
+func (c switchedConn) Close() error                  { return c.socket.Close() }
+func (c switchedConn) SetDeadline(t time.Time) error { return c.socket.SetDeadline(t) }
+
+func (c switchedConn) SetLinger(sec int) error {
+	if l, ok := c.socket.(interface{ SetLinger(int) error }); ok {
+		return l.SetLinger(sec)
+	}
+	return nil
 }

@@ -27,6 +27,7 @@ func (w replyWriter) WriteHeader(status int) {
 	if w.x.switched == nil {
 		w.ResponseWriter.WriteHeader(status)
 	}
+	w.x.interim.release()
 }
 
 func (w replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
@@ -17,7 +18,8 @@ import (
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	ss := r.Context().Value(sessionKey{}).(*session)
-	ss.unserved = false
+	head := ss.head.stop()
+	ss.served, ss.unserved = true, false
 
 	target, err := ss.targetOf(r)
 	if r.Method == http.MethodConnect && err == nil {
@@ -38,7 +40,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	if ss.once {
 		f.InheritOnce()
 	}
-	x := &exchange{session: ss, flow: f, w: w, client: r.Context()}
+	x := &exchange{session: ss, flow: f, w: w, client: r.Context(), head: head, path: rawPath(r)}
 	x.serve(r.WithContext(context.WithValue(f.Context(), exchangeKey{}, x)))
 }
 
@@ -48,7 +50,7 @@ func (ss *session) targetOf(r *http.Request) (allowlist.Target, error) {
 		switch {
 		case r.Method == http.MethodConnect:
 			return ss.target, gate.Forbid(ss.target, gate.ReasonProtocol, "CONNECT would use the host as a proxy", "connect to the other host directly")
-		case r.URL.Opaque != "" || r.URL.Scheme != "" && r.URL.Scheme != "http":
+		case r.URL.Opaque != "" || r.URL.IsAbs() && (r.URL.Scheme != "http" || r.URL.Host == ""):
 			return ss.target, gate.BadRequest("the request's target is not an http URL", "")
 		case r.Host == "" && !r.ProtoAtLeast(1, 1):
 			return ss.target, nil // the name is supplied when it is forwarded
@@ -106,23 +108,27 @@ func rawPath(r *http.Request) string {
 
 // outboundURL returns a URL that net/http writes as the client did. Its host only
 // tells connections apart in the session's pool.
-func outboundURL(r *http.Request, t allowlist.Target, toParent bool) *url.URL {
+func outboundURL(r *http.Request, t allowlist.Target) *url.URL {
 	u := &url.URL{Scheme: "http", Host: t.String(), RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
 	if r.URL.Scheme == "https" {
 		u.Scheme = "https"
 	}
-	switch path := rawPath(r); {
-	case toParent:
-		// The parent dials what this names, so it is the target that was judged
-		// and never the Host header, whose port may differ.
-		authority := strings.TrimSuffix(t.String(), ":80")
-		u.Host, u.Opaque = "parent:0", "//"+authority+strings.TrimPrefix(path, "*")
-	case strings.HasPrefix(path, "//"): // as Opaque it would be taken for an authority
+	if path := rawPath(r); strings.HasPrefix(path, "//") { // as Opaque it would be taken for an authority
 		u.Path, u.RawPath = r.URL.Path, path
-	default:
+	} else {
 		u.Opaque = path
 	}
 	return u
+}
+
+// parentURL returns direct, whose raw path is path, as a parent proxy is asked for
+// it. The parent dials what this names, so it is the target that was judged and
+// never the Host header, whose port may differ.
+func parentURL(direct *url.URL, path string) *url.URL {
+	return &url.URL{
+		Scheme: "http", Host: "parent:0", RawQuery: direct.RawQuery, ForceQuery: direct.ForceQuery,
+		Opaque: "//" + strings.TrimSuffix(direct.Host, ":80") + strings.TrimPrefix(path, "*"),
+	}
 }
 
 // connect answers a CONNECT only after the dial, so that the reply can say what went wrong.
@@ -159,6 +165,7 @@ func refuse(w http.ResponseWriter, f *gate.Flow, err error) {
 		w.Header()[key] = values
 	}
 	w.Header().Set("Connection", "close")
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lingerTime))
 	f.Note(func(r *record.Record) { r.Status = refusal.Status })
 	f.End(refusal)
 	w.WriteHeader(refusal.Status)

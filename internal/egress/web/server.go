@@ -43,7 +43,7 @@ func NewServer(g *gate.Gate, streams *stream.Server) *Server {
 	s := &Server{gate: g, streams: streams, chain: newChain(), queue: newQueue(), sessions: map[*session]struct{}{}}
 	s.http = &http.Server{
 		Handler:                      http.HandlerFunc(s.serveHTTP),
-		ReadHeaderTimeout:            stream.HandshakeTimeout,
+		ReadHeaderTimeout:            streams.Handshake,
 		IdleTimeout:                  idleTimeout,
 		MaxHeaderBytes:               MaxHeader,
 		DisableGeneralOptionsHandler: true,
@@ -66,7 +66,7 @@ func newChain() *goproxy.ProxyHttpServer {
 		ctx.RoundTripper = goproxy.RoundTripperFunc(func(r *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 			return x.roundTrip(r), nil
 		})
-		return r, x.admit(r)
+		return r, x.admit()
 	})
 	return chain
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -34,6 +35,8 @@ type session struct {
 	target allowlist.Target
 	once   bool
 
+	head     tap  // of the next request
+	served   bool // a handler has run
 	unserved bool // bytes have arrived that no handler has seen
 
 	mu        sync.Mutex
@@ -44,12 +47,14 @@ type session struct {
 func (ss *session) Read(p []byte) (int, error) {
 	if len(ss.early) > 0 {
 		n := copy(p, ss.early)
+		ss.head.note(p[:n])
 		if ss.early = ss.early[n:]; len(ss.early) == 0 {
 			ss.early = nil
 		}
 		return n, nil
 	}
 	n, err := ss.client.Read(p)
+	ss.head.note(p[:n])
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, os.ErrDeadlineExceeded) {
 		ss.broken.Store(true)
 	}
@@ -66,12 +71,15 @@ func (ss *session) Close() error {
 // changed follows net/http's state, on the connection's own goroutine.
 func (ss *session) changed(state http.ConnState) {
 	switch state {
+	case http.StateNew, http.StateIdle:
+		ss.head.start()
 	case http.StateActive:
 		ss.unserved = true
 	case http.StateClosed:
-		if ss.unserved { // net/http refused it by itself
-			f := ss.server.gate.Begin(record.Request, ss.target)
-			f.End(gate.BadRequest("the request was malformed, unfinished or too large", ""))
+		if g := ss.server.gate; ss.client.Over != nil && !ss.served {
+			g.Begin(record.Connection, ss.target).End(ss.client.Over)
+		} else if ss.unserved || len(bytes.TrimSpace(ss.head.stop())) > 0 { // net/http refused it by itself
+			g.Begin(record.Request, ss.target).End(gate.BadRequest("the request was malformed, unfinished or too large", ""))
 		}
 		ss.release()
 	case http.StateHijacked:
@@ -122,7 +130,6 @@ func (ss *session) upstream() *http.Transport {
 			MaxIdleConns:           4,
 			MaxIdleConnsPerHost:    1,
 			IdleConnTimeout:        90 * time.Second,
-			ExpectContinueTimeout:  time.Second,
 			MaxResponseHeaderBytes: 2 * MaxHeader,
 		}
 	}
@@ -139,11 +146,11 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 
 	var err error
 	switch {
-	case x.parent != nil:
+	case x.via != nil:
 		if link.Conn != nil {
 			relay.Close(link.Conn)
 		}
-		link, err = x.flow.DialParent()
+		link, err = x.flow.DialParent(x.via)
 	case link.Conn == nil:
 		link, err = x.flow.Dial()
 	}
@@ -159,10 +166,12 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 type upstreamConn struct {
 	gate.Link
 	count atomic.Pointer[relay.Counters]
+	head  tap // of the next reply
 }
 
 func (c *upstreamConn) Read(p []byte) (int, error) {
 	n, err := c.Link.Read(p)
+	c.head.note(p[:n])
 	c.count.Load().Down.Add(int64(n))
 	return n, err
 }
