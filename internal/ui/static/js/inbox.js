@@ -100,7 +100,7 @@ export function inboxView() {
     empty.hidden = groups.length > 0 || !state.online;
     clear.classList.toggle("unused", !isUntidy(0));
     const held = [...state.prompts.values()].reduce((sum, prompt) => sum + prompt.waiting, 0);
-    setText(summary, state.prompts.size ? `${plural(state.prompts.size, "question")}, ${plural(held, "connection")} held` : "");
+    setText(summary, state.prompts.size ? `${plural(state.prompts.size, "prompt")} · ${held} held` : "");
   }
 
   function update() {

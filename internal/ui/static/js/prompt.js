@@ -34,7 +34,7 @@ export class PromptRow {
 
     this.protocol = h("span", "tag");
     this.waiting = h("span");
-    this.left = h("span");
+    this.left = h("span", "left");
     this.warnings = h("ul", "warnings");
     this.result = h("p", "result");
     this.wildcard = h("input", { type: "checkbox" });
@@ -42,7 +42,8 @@ export class PromptRow {
     this.node = h("li", { class: "prompt", tabindex: -1, "data-host": host, "aria-label": `${host}, port ${port}` },
       h("div", "prompt-head",
         h("h3", "host",
-          h("span", "sub", host.slice(0, host.length - advice.domain.length)), h("b", {}, advice.domain), h("span", "muted", `:${port}`),
+          host.slice(0, host.length - advice.domain.length),
+          h("span", "owner", h("b", {}, advice.domain), h("span", "muted", `:${port}`)),
           advice.unicode && h("span", "unicode", "reads as ", h("bdi", {}, advice.unicode))),
         h("p", "facts", this.protocol, this.waiting, this.left)),
       this.warnings,
@@ -85,9 +86,9 @@ export class PromptRow {
     const { deadline, waiting, attempts } = this.prompt;
     const left = deadline ? Date.parse(deadline) - now() : 0;
     setText(this.protocol, protocol(this.prompt.protocol || "tcp"));
-    setText(this.waiting, deadline ? `${waiting} waiting` : `${plural(attempts, "attempt")} refused`);
-    setText(this.left, deadline ? `${countdown(left)} left` : "allow, then retry");
-    this.left.className = deadline ? `left ${left < 10000 ? "deny" : ""}` : "";
+    setText(this.waiting, deadline ? `${waiting} waiting` : plural(attempts, "attempt"));
+    setText(this.left, deadline ? `${countdown(left)} left` : "needs a retry");
+    this.left.classList.toggle("deny", Boolean(deadline) && left < 10000);
     this.left.title = `First asked ${span(now() - Date.parse(this.prompt.created))} ago`;
   }
 

@@ -55,7 +55,7 @@ export function recordRow(r) {
     h("td", "verdict", h("span", `state ${tone}`, word)),
     h("td", { class: "who clip", title: r.sandbox_id }, r.sandbox_id),
     h("td", "where", h("code", { title: r.address }, r.host ? target(r) : r.rule), what && h("small", "muted", what)),
-    h("td", "why", why, r.detail && h("small", "muted", r.detail)),
+    h("td", "why", why, !curable.includes(r.reason) && r.detail && h("small", "muted", r.detail)),
     h("td", "size muted figures", moved && `↑ ${bytes(r.bytes_up)} ↓ ${bytes(r.bytes_down)}`,
       offer === "offer" && h("button", { class: "small accept", title: `Allow ${rule} for this sandbox`, click: allow }, "Allow"),
       offer === "granted" && h("span", "granted", "Now allowed")));

@@ -37,7 +37,7 @@ export function rulesCard(id) {
   const count = h("span", "muted");
   const search = h("input", { type: "search", class: "push", placeholder: "Find a rule", "aria-label": "Find a rule", input: draw });
   const host = h("input", {
-    class: "grow", placeholder: "example.org, *.example.org:22", "aria-label": "Rule to allow",
+    class: "grow", placeholder: "example.org or *.example.org:22", "aria-label": "Rule to allow",
     required: true, autocapitalize: "off", spellcheck: "false",
   });
   const scope = select("How long it lasts", [["sandbox", "This sandbox"], ["temporary", "For a while"], ["always", "Always"]]);
