@@ -51,6 +51,8 @@ const reasons = new Map(Object.entries({
   limit: "over a limit",
   not_listed: "not on the allowlist",
   not_tcp: "not TCP",
+  sandbox: "for this sandbox",
+  temporary: "for a while",
 }));
 
 /** @param {string} word a record's reason or error */

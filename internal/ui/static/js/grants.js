@@ -7,15 +7,16 @@ import { h, keyed, setText } from "./dom.js";
 import { countdown } from "./format.js";
 import { now } from "./store.js";
 
-/** @param {Grant} g */
+/** @param {Grant & {revokedHere?: boolean}} g */
 function render(g) {
+  const lasts = g.scope !== "always" ? "this sandbox" : g.revokedHere ? "always, except here" : "always";
   const verb = g.allow ? "Revoke" : "Forget";
   const revoke = () => isSettled(row) && attempt(call("DELETE", `grants/${encodeURIComponent(g.id)}`));
   /** @type {HTMLElement} */
   const row = h("li", { "data-rule": g.rule },
     h("span", `state lead ${g.allow ? "allow" : "deny"}`, g.allow ? "Allow" : "Deny"),
     h("code", { class: "grow", title: `By ${g.by}` }, g.rule),
-    h("span", { class: "muted figures", "data-expires": g.expires, title: g.source }, g.scope === "always" ? "always" : "this sandbox"),
+    h("span", { class: "muted figures", "data-expires": g.expires, title: g.source }, lasts),
     h("button", { class: "small", "aria-label": `${verb} ${g.rule}`, click: revoke }, verb));
   return row;
 }

@@ -16,8 +16,8 @@ const lists = Object.entries({
   deny_domains: "Deny", allow_private: "Private", allow_addresses: "Address", host_ports: "Host port", allow_domains: "Allow",
 });
 
-/** @param {string} id */
-export function rulesCard(id) {
+/** @param {string} id @param {(policy: {grants?: Grant[]}) => void} loaded is told of each new policy */
+export function rulesCard(id, loaded) {
   /** @type {Rule[]} */
   let rules = [];
   let revision = -1;
@@ -64,6 +64,7 @@ export function rulesCard(id) {
       if (wanted !== revision) return;
       rules = lists.flatMap(([name, label]) => (policy[name] || []).map(String).map((rule = "") => ({ list: name, label, rule })));
       list.dataset.empty = "No rules.";
+      loaded(policy);
       draw();
     } catch (error) {
       list.dataset.empty = /** @type {Error} */ (error).message;

@@ -57,7 +57,12 @@ export function sandboxDetail(sandbox) {
   const meaning = h("p", "muted");
   const modes = segmented("Mode", [["isolated", "Isolated"], ["allowlist", "Allowlist"], ["open", "Open"]], setMode);
   const grants = grantsCard("Grants");
-  const rules = rulesCard(id);
+  // An "always" grant can be revoked for one sandbox, and then only its policy tells.
+  let revokedHere = new Set();
+  const rules = rulesCard(id, (policy) => {
+    const effective = new Set((policy.grants || []).map((g) => g.id));
+    revokedHere = new Set(grantsOf(sandbox).filter((g) => g.scope === "always" && !effective.has(g.id)).map((g) => g.id));
+  });
   const count = h("span", "muted");
   const connections = h("ul", { id: "connections", class: "rows", "data-empty": "None right now." });
   const showConnections = keyed(connections, connectionRow, (c) => c);
@@ -82,7 +87,7 @@ export function sandboxDetail(sandbox) {
     setText(age, `${span(now() - Date.parse(s.created))} ago`);
     setText(meaning, meaningOfMode(s));
     if (!changingMode) modes.set(s.mode);
-    grants.update(grantsOf(s));
+    grants.update(grantsOf(s).map((g) => ({ ...g, revokedHere: revokedHere.has(g.id) })));
     rules.update(s.revision);
     const open = state.connections.get(id) || [];
     showConnections(open.slice(0, maxConnections));

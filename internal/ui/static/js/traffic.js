@@ -10,6 +10,7 @@ import { offerFor, recordRow } from "./record.js";
 import { state, subscribe } from "./store.js";
 
 const pageSize = 100;
+const trafficKinds = "connection,request,lookup,packets,gap";
 
 /**
  * Returns a function that loads at most once in every period, or at once if forced. Only the latest reply is used.
@@ -49,7 +50,7 @@ export function trafficView() {
   const host = h("input", { type: "search", class: "grow", placeholder: "Filter by host", "aria-label": "Filter by host", input: reset });
   const verdict = select("Verdict", [["", "Any verdict"], ["allow", "Allowed"], ["deny", "Refused"]], reset);
   const kind = select("Kind", [
-    ["", "Everything"], ["connection,request,lookup,packets,gap", "Traffic"], ["lookup", "Lookups"],
+    ["", "Everything"], [trafficKinds, "Traffic"], ["lookup", "Lookups"],
     ["prompt,answer", "Prompts"], ["policy", "Policy changes"],
   ], reset);
   const period = segmented("Period", [["900", "15 min"], ["3600", "1 h"], ["86400", "24 h"]], (value) => {
@@ -90,7 +91,7 @@ export function trafficView() {
   const loadLog = loader(700, () => {
     stale = false;
     return get("log", {
-      sandbox: sandbox.value, host: hostText(), verdict: verdict.value, kind: kind.value, before: pages[pages.length - 1], limit: pageSize,
+      sandbox: sandbox.value, host: hostText(), verdict: verdict.value, kind: kinds(), before: pages[pages.length - 1], limit: pageSize,
     });
   }, (reply) => {
     // The pointer may have arrived while the request was under way.
@@ -104,6 +105,11 @@ export function trafficView() {
     draw();
   }, fail);
 
+  // Prompts and policy changes have verdicts too, but were not "refused".
+  function kinds() {
+    return kind.value || (verdict.value && trafficKinds);
+  }
+
   function hostText() {
     return host.value.trim().toLowerCase();
   }
@@ -111,7 +117,7 @@ export function trafficView() {
   /** @param {LogRecord} r */
   function matches(r) {
     return [r.sandbox_id, ""].includes(sandbox.value) && [r.verdict, ""].includes(verdict.value)
-      && r.host.includes(hostText()) && (!kind.value || kind.value.split(",").includes(r.kind));
+      && r.host.includes(hostText()) && (!kinds() || kinds().split(",").includes(r.kind));
   }
   subscribe((event) => {
     if (event.type === "ready" || event.type === "ping" || (event.type === "record" && matches(event))) stale = true;
