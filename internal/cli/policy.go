@@ -13,7 +13,6 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/home"
 	"sallyport/internal/text"
 )
 
@@ -72,40 +71,9 @@ func newPolicyCommand() *cobra.Command {
 	return policy
 }
 
-// path returns the file to read, and whether it is the home's, which may be missing.
-func (o *policyOptions) path(cmd *cobra.Command) (path string, optional bool, err error) {
-	if !cmd.Flags().Changed("config") {
-		dir, err := home.Find()
-		return dir.Config(), true, err
-	}
-	if o.file == "" {
-		return "", false, errors.New("-c is empty; name a file, or leave the flag out")
-	}
-	return o.file, false, nil
-}
-
-// load reads the whole file with the flags applied, and prints its notes.
-func (o *policyOptions) load(cmd *cobra.Command) (*config.Config, error) {
-	path, optional, err := o.path(cmd)
-	if err != nil {
-		return nil, err
-	}
-	load := config.Load
-	if optional {
-		load = config.LoadDefault
-	}
-	c, err := load(path, os.LookupEnv)
-	if err != nil {
-		return nil, err
-	}
-	notes, err := o.flags.ApplyNetwork(&c.Sandbox.Network)
-	printNotes(cmd, append(c.Notes, notes...))
-	return c, err
-}
-
 // loadPolicy is load for the network alone, so that $NAMEs elsewhere need not be set.
 func (o *policyOptions) loadPolicy(cmd *cobra.Command) (*allowlist.Policy, error) {
-	path, optional, err := o.path(cmd)
+	path, optional, err := configPath(cmd, o.file)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +90,7 @@ func (o *policyOptions) loadPolicy(cmd *cobra.Command) (*allowlist.Policy, error
 }
 
 func (o *policyOptions) check(cmd *cobra.Command, _ []string) error {
-	c, err := o.load(cmd)
+	c, err := loadConfig(cmd, o.file, o.flags)
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}
@@ -137,7 +105,7 @@ func (o *policyOptions) check(cmd *cobra.Command, _ []string) error {
 }
 
 func (o *policyOptions) show(cmd *cobra.Command, _ []string) error {
-	c, err := o.load(cmd)
+	c, err := loadConfig(cmd, o.file, o.flags)
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sallyport/internal/text"
+	"sallyport/internal/version"
 )
 
 // Exit codes of our own. Commands that pass on another program's code use
@@ -67,10 +68,22 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "launcher",
 		Short:         "Run programs in sandboxes whose only way out is a proxy that you control",
+		Version:       version.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newPolicyCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	group("Sandboxes", newRunCommand(), newExecCommand(), newListCommand(), newForwardCommand(), newRemoveCommand())
+	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
+	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newPolicyCommand())
+	group("Daemon", newServeCommand(), newStopCommand(), newVersionCommand())
 	return root
 }
 

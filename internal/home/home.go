@@ -2,6 +2,7 @@
 package home
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,13 +49,34 @@ func (d Dir) Socket() string { return d.file("launcher.sock") }
 // Lock returns the path of the file that the running daemon holds locked.
 func (d Dir) Lock() string { return d.file("launcher.lock") }
 
-// Log returns the path where a daemon started on demand writes its messages.
-func (d Dir) Log() string { return d.file("launcher.log") }
+// Messages returns the path where a daemon started on demand writes its messages.
+func (d Dir) Messages() string { return d.file("launcher.log") }
 
-// Database returns the path of the SQLite database.
-func (d Dir) Database() string { return d.file("sallyport.db") }
+// State returns the path of the database of sandboxes and grants.
+func (d Dir) State() string { return d.file("state.db") }
+
+// Log returns the path of the database of records.
+func (d Dir) Log() string { return d.file("log.db") }
+
+// ID returns the path of the file that tells this home's containers from others.
+func (d Dir) ID() string { return d.file("id") }
 
 // Token returns the path of the admin token.
 func (d Dir) Token() string { return d.file("token") }
 
 func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
+
+// WriteFile replaces the file at path with a private one. After a crash it is
+// either the old file or the whole new one.
+func WriteFile(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

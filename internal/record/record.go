@@ -27,6 +27,9 @@ const (
 	Gap    Kind = "gap" // Count records were lost here
 )
 
+// Kinds lists every kind.
+var Kinds = []Kind{Connection, Request, Lookup, Packets, Prompt, Answer, Policy, Gap}
+
 // IsTraffic reports whether records of this kind are about what a sandbox sent.
 func (k Kind) IsTraffic() bool { return k == Connection || k == Request || k == Lookup || k == Packets }
 

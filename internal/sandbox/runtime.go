@@ -64,8 +64,8 @@ type Image struct {
 
 // Exit is how a sandbox ended.
 type Exit struct {
-	Code        int
-	OutOfMemory bool
+	Code        int  `json:"code"`
+	OutOfMemory bool `json:"out_of_memory,omitempty"`
 }
 
 // Progress is a step of creation worth showing: a Note, or a Task with its count.

@@ -2,9 +2,11 @@
 package text
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -46,4 +48,19 @@ func Clip(s string, limit int) string {
 		end--
 	}
 	return s[:end] + mark
+}
+
+// ASCIIJSON returns encoded, which must be JSON, with the same meaning in printable ASCII.
+func ASCIIJSON(encoded []byte) string {
+	var b strings.Builder
+	for _, r := range string(encoded) {
+		if r < unicode.MaxASCII {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
 }

@@ -1,0 +1,124 @@
+// Package api serves the launcher's REST API, its websocket and its page.
+//
+// Routes under /v1 are public and described by openapi.json. Routes under /local
+// are between the CLI and a daemon of the same version, and exist only on the
+// unix socket: they take a spec, and so could mount any host path.
+package api
+
+import (
+	_ "embed"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+
+	"sallyport/internal/sandbox"
+	"sallyport/internal/ui"
+)
+
+//go:embed openapi.json
+var openAPI []byte
+
+// Options configure a Server.
+type Options struct {
+	Fleet     *sandbox.Fleet
+	Token     *Token
+	Daemon    Daemon
+	PublicURL *url.URL // nil if there is none
+	// ListenHost is the host that the network listener was told to bind.
+	ListenHost string
+	Stop       func()
+}
+
+// Daemon describes the running launcher.
+type Daemon struct {
+	Version    string `json:"version"`
+	PID        int    `json:"pid"`
+	Engine     string `json:"engine"`
+	URL        string `json:"url"` // of the page
+	ConfigPath string `json:"config_path"`
+	OnDemand   bool   `json:"on_demand"`
+	Sandboxes  int    `json:"sandboxes"`
+	// Ports on the loopback are its own, or would be by default.
+	Ports []uint16 `json:"ports"`
+}
+
+// Server holds the handlers.
+type Server struct {
+	Options
+	watchers atomic.Int64
+}
+
+// New returns a server.
+func New(o Options) *Server { return &Server{Options: o} }
+
+// Watched reports whether any websocket is connected.
+func (s *Server) Watched() bool { return s.watchers.Load() > 0 }
+
+// route is a public route. A test holds this table and openapi.json to each other.
+type route struct {
+	pattern string
+	handle  handler
+	open    bool // needs no token
+}
+
+func (s *Server) routes() []route {
+	return []route{
+		{pattern: "GET /v1/openapi.json", handle: serveOpenAPI, open: true},
+		{pattern: "POST /v1/session", handle: s.redeem, open: true},
+		{pattern: "GET /v1/events", handle: s.events},
+		{pattern: "GET /v1/prompts", handle: s.listPrompts},
+		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
+		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes},
+		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox},
+		{pattern: "DELETE /v1/sandboxes/{id}", handle: s.removeSandbox},
+		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.getPolicy},
+		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.listConnections},
+		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.allow},
+		{pattern: "POST /v1/sandboxes/{id}/revoke", handle: s.revoke},
+		{pattern: "PUT /v1/sandboxes/{id}/mode", handle: s.setMode},
+		{pattern: "GET /v1/grants", handle: s.listGrants},
+		{pattern: "DELETE /v1/grants/{id}", handle: s.removeGrant},
+		{pattern: "GET /v1/log", handle: s.readLog},
+		{pattern: "GET /v1/traffic", handle: s.readTraffic},
+		{pattern: "GET /metrics", handle: s.metrics()},
+	}
+}
+
+// Network returns the handler for the TCP listener, where a request needs the token.
+func (s *Server) Network() http.Handler {
+	mux := http.NewServeMux()
+	for _, r := range s.routes() {
+		if r.open {
+			mux.Handle(r.pattern, r.handle)
+		} else {
+			mux.Handle(r.pattern, s.requireToken(r.handle))
+		}
+	}
+	page, unknown := ui.Handler(), s.requireToken(unknownRoute)
+	mux.Handle("/v1/", unknown)
+	mux.Handle("/local/", unknown)
+	mux.Handle("/", page)
+	return s.guardBrowser(mux)
+}
+
+// Socket returns the handler for the unix socket, which only the user can open.
+func (s *Server) Socket() http.Handler {
+	mux := http.NewServeMux()
+	for _, r := range append(s.routes(), s.localRoutes()...) {
+		mux.Handle(r.pattern, r.handle)
+	}
+	mux.Handle("/", handler(unknownRoute))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mux.ServeHTTP(w, r.WithContext(withActor(r.Context(), "admin via the command line")))
+	})
+}
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(openAPI)
+	return nil
+}
+
+func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
+	return failf(http.StatusNotFound, "there is no route %.10s %.100q; see /v1/openapi.json", r.Method, r.URL.Path)
+}

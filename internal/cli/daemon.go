@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"sallyport/internal/api"
+	"sallyport/internal/config"
+	"sallyport/internal/daemon"
+	"sallyport/internal/version"
+)
+
+func newServeCommand() *cobra.Command {
+	var file string
+	var o daemon.Options
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon in the foreground",
+		Long: "Run the daemon in the foreground, with the launcher block of a config file.\n\n" +
+			"Other commands start one when they need it; this takes over from such a one.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd, file, o) },
+	}
+	cmd.Flags().StringVarP(&file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
+	cmd.Flags().BoolVar(&o.OnDemand, "on-demand", false, "take a free port if the default is busy, and exit when idle")
+	cmd.Flags().Lookup("on-demand").Hidden = true
+	return cmd
+}
+
+func serve(cmd *cobra.Command, file string, o daemon.Options) error {
+	c, err := newClient()
+	if err != nil {
+		return err
+	}
+	path, optional, err := configPath(cmd, file)
+	if err != nil {
+		return err
+	}
+	if o.ConfigPath, err = filepath.Abs(path); err != nil {
+		return err
+	}
+	var notes []string
+	if o.Config, notes, err = config.LoadLauncher(o.ConfigPath, optional, os.LookupEnv); err != nil {
+		if o.OnDemand {
+			return fmt.Errorf("%w\n(a daemon started on demand gets none of your variables; 'launcher serve' does)", err)
+		}
+		return err
+	}
+	o.Home = c.Home
+	slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+	for _, note := range notes {
+		slog.Warn(note)
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if other, err := c.Describe(ctx); err == nil && other.OnDemand && !o.OnDemand {
+		if _, err := c.Stop(ctx); err != nil {
+			return err
+		}
+	}
+	if err = daemon.Serve(ctx, o); o.OnDemand && errors.Is(err, daemon.ErrRunning) {
+		return exitWith(daemon.ExitRunning, nil)
+	}
+	return err
+}
+
+func newStopCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "stop",
+		Short: "End the daemon; sandboxes keep running under their last policy",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := newClient()
+			if err != nil {
+				return err
+			}
+			running, err := c.Stop(cmd.Context())
+			if err == nil && !running {
+				say(cmd, "no daemon is running")
+			}
+			return err
+		},
+	}
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "launcher %s (%s, %s/%s)\n", version.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	}
+}
+
+func newUICommand() *cobra.Command {
+	var onlyPrint, rotate bool
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Open the web page through a one-time link",
+		Args:  cobra.NoArgs,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
+			if rotate {
+				if err := c.Call(cmd.Context(), http.MethodPost, "/local/rotate", nil, nil); err != nil {
+					return err
+				}
+				say(cmd, "the token has been replaced, and every browser and program that had it is signed out")
+			}
+			var link api.Link
+			if err := c.Call(cmd.Context(), http.MethodPost, "/local/link", nil, &link); err != nil {
+				return err
+			}
+			if onlyPrint || openBrowser(link.URL) != nil {
+				say(cmd, "this link works once, within %s", brief(api.CodeLifetime))
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), link.URL)
+				return err
+			}
+			say(cmd, "opening your browser; if nothing appears, use 'launcher ui --print'")
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the link instead of opening it")
+	cmd.Flags().BoolVar(&rotate, "rotate", false, "replace the admin token first")
+	return cmd
+}
+
+func openBrowser(url string) error {
+	opener := "open"
+	if runtime.GOOS != "darwin" {
+		if opener = "xdg-open"; os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
+			return errors.New("there is no desktop")
+		}
+	}
+	return exec.Command(opener, url).Start()
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/daemon"
+	"sallyport/internal/sandbox"
+)
+
+// parsePort reads [HOST:]PORT, where HOST is a port on this machine and may be 0.
+func parsePort(s string) (sandbox.Port, error) {
+	outside, inside, both := strings.Cut(strings.TrimPrefix(s, "127.0.0.1:"), ":")
+	if !both {
+		inside = outside
+	}
+	host, hostErr := strconv.ParseUint(outside, 10, 16)
+	port, portErr := strconv.ParseUint(inside, 10, 16)
+	if hostErr != nil || portErr != nil || port == 0 {
+		return sandbox.Port{}, fmt.Errorf("%q is not a port; write 3000, or 8000:3000 to reach the sandbox's 3000 at 127.0.0.1:8000", s)
+	}
+	return sandbox.Port{Host: uint16(host), Sandbox: uint16(port)}, nil
+}
+
+func newForwardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "forward ID [HOST:]PORT",
+		Short: "Reach a port on a sandbox's loopback from this machine",
+		Long: "Forward a port on this machine's loopback to one on the sandbox's, until interrupted.\n\n" +
+			"HOST is the port here: the same number unless given, and any free one for 0.\n" +
+			"The address is printed on stdout.",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeSandbox,
+		RunE:              withDaemon(forward),
+	}
+}
+
+func forward(cmd *cobra.Command, c *daemon.Client, args []string) error {
+	port, err := parsePort(args[1])
+	if err != nil {
+		return exitWith(exitUsage, err)
+	}
+	info, err := getSandbox(cmd, c, args[0])
+	if err != nil {
+		return err
+	}
+	about, err := c.Describe(cmd.Context())
+	if err != nil {
+		return err
+	}
+	l, err := sandbox.ListenFor(port, func(p uint16) bool { return slices.Contains(about.Ports, p) })
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	_, _ = fmt.Fprintln(cmd.OutOrStdout(), l.Addr())
+	say(cmd, "forwarding to port %d of %s until interrupted", port.Sandbox, info.ID)
+
+	inside, complain := c.Agent(info), rate.Sometimes{Interval: time.Second}
+	go sandbox.Forward(ctx, l, inside, port.Sandbox, func(err error) { complain.Do(func() { say(cmd, "%v", err) }) })
+	return awaitEnd(ctx, c, inside)
+}
+
+// awaitEnd returns nil when ctx ends, or an error when the sandbox does.
+func awaitEnd(ctx context.Context, c *daemon.Client, inside *agent.Client) error {
+	for {
+		switch err := inside.Check(ctx, sandbox.MainCommand); {
+		case errors.Is(err, agent.ErrGone):
+			return errors.New("the sandbox has ended")
+		case errors.Is(err, agent.ErrUnreachable):
+			_ = c.Revive(ctx) // tried again in a moment
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
+}

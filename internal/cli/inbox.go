@@ -1,0 +1,236 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"sallyport/internal/api"
+	"sallyport/internal/approval"
+	"sallyport/internal/daemon"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/text"
+)
+
+// settle is how long answers are ignored after the selection has moved by itself,
+// so that a key meant for one prompt never lands on another.
+const settle = 400 * time.Millisecond
+
+const (
+	enterScreen = "\x1b[?1049h\x1b[?25l"
+	leaveScreen = "\x1b[?25h\x1b[?1049l"
+	bold        = "\x1b[1m"
+	dim         = "\x1b[2m"
+	inverse     = "\x1b[7m"
+	yellow      = "\x1b[33m"
+)
+
+var scopeKeys = map[string]approval.Scope{"o": approval.Once, "t": approval.Temporary, "s": approval.Sandbox, "a": approval.Always}
+
+// inbox is the state of the interactive approver. It does no I/O.
+type inbox struct {
+	prompts  []api.Prompt // in order of arrival
+	selected string       // a prompt's id
+	moved    time.Time    // when the selection last changed without a key
+	denying  bool         // the next scope key denies
+	wide     bool         // answer for the suggested wildcard
+	online   bool
+	status   string
+}
+
+func (in *inbox) index() int {
+	return slices.IndexFunc(in.prompts, func(p api.Prompt) bool { return p.ID == in.selected })
+}
+
+func (in *inbox) apply(e rawEvent, now time.Time) {
+	at := in.index()
+	switch e.Type {
+	case api.EventReady:
+		in.online = true
+	case eventOffline:
+		in.online, in.prompts = false, nil
+	case api.EventPrompt:
+		p := as[api.Prompt](e)
+		if i := slices.IndexFunc(in.prompts, func(q api.Prompt) bool { return q.ID == p.ID }); i >= 0 {
+			in.prompts[i] = p
+		} else {
+			in.prompts = append(in.prompts, p)
+		}
+	case api.EventPromptClosed:
+		closed := as[sandbox.ClosedPrompt](e)
+		in.prompts = slices.DeleteFunc(in.prompts, func(p api.Prompt) bool { return p.ID == closed.ID })
+		in.status = describeClosed(closed)
+	}
+	if in.index() < 0 && len(in.prompts) > 0 {
+		in.choose(at)
+		in.moved = now
+	}
+}
+
+func (in *inbox) choose(i int) {
+	in.selected, in.denying, in.wide = in.prompts[min(max(i, 0), len(in.prompts)-1)].ID, false, false
+}
+
+// press handles a key, and returns the answer to the selected prompt that it completes.
+func (in *inbox) press(key string, now time.Time) *api.Answer {
+	at := in.index()
+	if at < 0 {
+		return nil
+	}
+	p := in.prompts[at]
+	switch key {
+	case "j", "\x1b[B", "\x1bOB":
+		in.choose(at + 1)
+	case "k", "\x1b[A", "\x1bOA":
+		in.choose(at - 1)
+	case "\x1b":
+		in.choose(at)
+	}
+	if now.Sub(in.moved) < settle {
+		return nil
+	}
+	answer := api.Answer{Allow: new(!in.denying), Scope: string(scopeKeys[key])}
+	switch {
+	case key == "w":
+		in.wide = !in.wide && p.Advice.Wildcard != ""
+	case key == "d":
+		in.denying = !in.denying
+	case key == "y" || key == "n":
+		answer.Allow, answer.Scope = new(key == "y"), string(approval.Sandbox)
+	}
+	if answer.Scope == "" {
+		return nil
+	}
+	if in.wide {
+		answer.Rule = p.Advice.Wildcard
+	}
+	return &answer
+}
+
+// render draws a whole screen. Long lines wrap, since the end of a name is what matters.
+func (in *inbox) render(width, height int) string {
+	var head, detail []string
+	add := func(lines *[]string, style, s string) {
+		for rest := []rune(text.Plain(s)); ; rest = rest[width:] {
+			*lines = append(*lines, style+string(rest[:min(len(rest), width)])+"\x1b[0m\x1b[K")
+			if len(rest) <= width {
+				return
+			}
+		}
+	}
+	title := fmt.Sprintf("Sallyport: %d waiting", len(in.prompts))
+	if !in.online {
+		title = "Sallyport: waiting for the daemon"
+	}
+	add(&head, bold, title)
+	add(&head, "", "")
+	add(&detail, "", "")
+	at := in.index()
+	if at >= 0 {
+		in.renderDetail(in.prompts[at], func(style, s string) { add(&detail, style, s) })
+	} else {
+		add(&detail, dim, "Nothing to answer. New places are held while this runs.   q quit")
+	}
+	add(&detail, dim, in.status)
+
+	room := max(height-len(head)-len(detail), 1)
+	first := max(at-room+1, 0)
+	for i := first; i < min(first+room, len(in.prompts)); i++ {
+		p, style := in.prompts[i], ""
+		if i == at {
+			style = inverse
+		}
+		mark := map[bool]string{true: "!", false: " "}[len(p.Advice.Warnings) > 0]
+		row := fmt.Sprintf("%s %-12s %-18s ", mark, text.Clip(p.SandboxID, 12), waiting(p))
+		target, space := p.Target().String(), max(width-len(row), 8)
+		if len(target) > space {
+			target = "..." + target[len(target)-space+3:]
+		}
+		add(&head, style, row+target)
+	}
+	return "\x1b[H" + strings.Join(append(head, detail...), "\r\n") + "\x1b[J"
+}
+
+func (in *inbox) renderDetail(p api.Prompt, line func(style, s string)) {
+	line(bold, strings.TrimSpace(fmt.Sprintf("%s wants %s  %s", p.SandboxID, p.Target(), p.Protocol)))
+	for _, warning := range warnings(p) {
+		line(yellow, "! "+warning)
+	}
+	verb, what := "Allow", p.Target().String()
+	if in.denying {
+		verb = "Deny"
+	}
+	if in.wide {
+		what = p.Advice.Wildcard
+	}
+	line("", "")
+	line("", fmt.Sprintf("%s %s:  o once   t %s   s this sandbox   a always", verb, what, brief(time.Duration(p.TemporarySeconds)*time.Second)))
+	keys := "y allow, n deny (this sandbox)   d switch allow/deny   j/k move   q quit"
+	if p.Advice.Wildcard != "" {
+		keys += "   w " + p.Advice.Wildcard
+	}
+	line(dim, keys)
+}
+
+// runInbox shows the inbox until the user quits or events ends.
+func runInbox(ctx context.Context, c *daemon.Client, events <-chan rawEvent) error {
+	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
+	if err != nil {
+		return err
+	}
+	defer term.Restore(int(os.Stdin.Fd()), saved) //nolint:errcheck // the terminal has gone
+	fmt.Print(enterScreen)
+	defer fmt.Print(leaveScreen)
+
+	keys, tick := make(chan string), time.NewTicker(250*time.Millisecond)
+	defer tick.Stop()
+	go readKeys(keys)
+	var in inbox
+	for shown := ""; ; {
+		select {
+		case e, ok := <-events:
+			if !ok {
+				return nil
+			}
+			if in.apply(e, time.Now()); e.Type == api.EventRecord {
+				continue
+			}
+		case key, ok := <-keys:
+			if !ok || key == "q" || key == "\x03" || key == "\x04" {
+				return nil
+			}
+			if answer := in.press(key, time.Now()); answer != nil {
+				if err := c.Call(ctx, http.MethodPost, daemon.Path("/v1/prompts", in.selected, "answer"), answer, nil); err != nil {
+					in.status = err.Error()
+				}
+			}
+		case <-tick.C:
+		}
+		width, height, err := term.GetSize(int(os.Stdout.Fd()))
+		if err != nil || width < 20 {
+			width, height = 80, 24
+		}
+		if screen := in.render(width-1, height); screen != shown {
+			fmt.Print(screen)
+			shown = screen
+		}
+	}
+}
+
+// readKeys takes each read for one key, so pasted text matches none.
+func readKeys(keys chan<- string) {
+	defer close(keys)
+	for buf := make([]byte, 4096); ; {
+		n, err := os.Stdin.Read(buf)
+		if err != nil {
+			return
+		}
+		keys <- string(buf[:n])
+	}
+}

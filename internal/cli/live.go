@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"sallyport/internal/api"
+	"sallyport/internal/approval"
+	"sallyport/internal/config"
+	"sallyport/internal/daemon"
+)
+
+// change sends a change of policy, which is in force when it returns, and prints its notes.
+func change(cmd *cobra.Command, c *daemon.Client, method, path string, body any) error {
+	var changed api.Changed
+	err := c.Call(cmd.Context(), method, path, body, &changed)
+	printNotes(cmd, changed.Notes)
+	return err
+}
+
+func newAllowCommand() *cobra.Command {
+	var scope string
+	cmd := &cobra.Command{
+		Use:               "allow ID RULE",
+		Short:             "Let a running sandbox reach NAME, *.NAME or NAME:PORT",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
+			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "allow"), api.AllowRequest{Rule: args[1], Scope: scope})
+		}),
+	}
+	cmd.Flags().StringVar(&scope, "for", string(approval.Sandbox), "the grant's `SCOPE`: temporary, sandbox or always")
+	return cmd
+}
+
+func newRevokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "revoke ID RULE",
+		Short:             "Take a rule from a sandbox, and close the connections that it allowed",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
+			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "revoke"), api.RevokeRequest{Rule: args[1]})
+		}),
+	}
+}
+
+func newModeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "mode ID MODE",
+		Short:             "Switch a sandbox to open, isolated or allowlist",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
+			return change(cmd, c, http.MethodPut, sandboxPath(args[0], "mode"), api.ModeRequest{Mode: args[1]})
+		}),
+	}
+}
+
+func newReloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reload [ID]",
+		Short: "Apply the config file's network settings again, to one sandbox or all",
+		Long: "Read a sandbox's config file again, with the flags that it was started with, and apply\n" +
+			"what is under sandbox.network. Grants and revocations stay.",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {
+			if len(ids) == 0 {
+				sandboxes, err := listSandboxes(cmd, c)
+				if err != nil {
+					return err
+				}
+				for _, s := range sandboxes {
+					ids = append(ids, s.ID)
+				}
+			}
+			for _, id := range ids {
+				if failed := reload(cmd, c, id); failed != nil {
+					err = errors.Join(err, fmt.Errorf("%s: %w", id, failed))
+				}
+			}
+			return err
+		}),
+	}
+}
+
+// reload reads the file here, not in the daemon, since its variables are the caller's.
+func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
+	var origin api.Origin
+	if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil {
+		return err
+	}
+	network, notes, err := config.LoadNetwork(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv)
+	if err != nil {
+		return err
+	}
+	printNotes(cmd, notes)
+	if _, err := origin.Flags.ApplyNetwork(&network); err != nil {
+		return err
+	}
+	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), network)
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"sallyport/internal/text"
+)
+
+// say prints a message. On a terminal, which a sandbox may have in raw mode, it
+// ends the line in full.
+func say(cmd *cobra.Command, format string, args ...any) {
+	end := "\n"
+	if isTerminal(os.Stderr) {
+		end = "\r\n"
+	}
+	cmd.PrintErr("launcher: ", text.Plain(fmt.Sprintf(format, args...)), end)
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// printJSON writes v on one line. encoding/json leaves C1 controls and format
+// characters as they are, and a terminal would obey them.
+func printJSON(w io.Writer, v any) error {
+	encoded, err := json.Marshal(v)
+	if err == nil {
+		_, err = fmt.Fprintln(w, text.ASCIIJSON(encoded))
+	}
+	return err
+}
+
+// printList prints items as a JSON array, or as a table under a heading of tab-separated words.
+func printList[T any](cmd *cobra.Command, asJSON bool, items []T, heading string, row func(T) []string) error {
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), items)
+	}
+	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(w, heading)
+	for _, item := range items {
+		cells := row(item)
+		for i, cell := range cells {
+			cells[i] = text.Plain(cell)
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	return w.Flush()
+}
+
+// brief renders a duration in its largest unit.
+func brief(d time.Duration) string {
+	switch d = max(d, 0); {
+	case d < 100*time.Second:
+		return fmt.Sprintf("%.0fs", d.Seconds())
+	case d < 100*time.Minute:
+		return fmt.Sprintf("%.0fm", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0fh", d.Hours())
+	}
+	return fmt.Sprintf("%.0fd", d.Hours()/24)
+}
+
+func byteSize(n int64) string { return units.HumanSizeWithPrecision(float64(n), 3) }

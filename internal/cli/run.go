@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"os/user"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/api"
+	"sallyport/internal/config"
+	"sallyport/internal/daemon"
+	"sallyport/internal/sandbox"
+)
+
+type runOptions struct {
+	file, name, dir, user string
+	flags                 config.Flags
+	ports                 []string
+	detach                bool
+	logFile               string
+	failOnDeny            bool
+}
+
+func newRunCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [flags] [-- COMMAND...]",
+		Short: "Run a command in a new sandbox",
+		Long: "Run a command, or the image's own, in a new sandbox, which goes when the command ends.\n\n" +
+			"Streams, the terminal, signals and the exit code pass through; 125 is the launcher's\n" +
+			"own failure. Flags add to the config file's lists and override its values.",
+		Example:     "  launcher run --image debian:12 --allow example.org -- curl https://example.org/",
+		Annotations: map[string]string{passesExitCode: "yes"},
+		RunE:        o.run,
+	}
+	f := cmd.Flags()
+	f.SetInterspersed(false)
+	f.SortFlags = false
+	f.StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
+	f.StringVar(&o.flags.Image, "image", "", "the `IMAGE` to run")
+	f.StringVar(&o.flags.Mode, "mode", "", "the network `MODE`: open, isolated or allowlist")
+	f.StringArrayVar(&o.flags.Allow, "allow", nil, "allow a `RULE`: NAME, *.NAME or NAME:PORT; may be repeated")
+	f.StringVar(&o.flags.Approval, "approval", "", "the `ACTION` for unlisted names: prompt or deny")
+	f.StringVar(&o.name, "name", "", "the sandbox's `ID`")
+	f.BoolVarP(&o.detach, "detach", "d", false, "print the id and leave the sandbox running")
+	f.StringArrayVarP(&o.flags.Volumes, "volume", "v", nil, "mount a host path or a named volume, as `SOURCE:PATH[:ro]`")
+	f.StringArrayVarP(&o.flags.Env, "env", "e", nil, "set a variable, as `KEY[=VALUE]`; without a value it is the caller's")
+	f.StringArrayVarP(&o.ports, "publish", "p", nil, "forward `[HOST:]PORT` from this machine's loopback to the sandbox's")
+	f.StringVarP(&o.dir, "workdir", "w", "", "the working `DIR` in the sandbox")
+	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`")
+	f.StringVar(&o.logFile, "log", "", "write the sandbox's records to `FILE` as JSON lines when it ends")
+	f.BoolVar(&o.failOnDeny, "fail-on-deny", false, "exit with 1 if the command succeeded but something was refused")
+	return cmd
+}
+
+func (o *runOptions) run(cmd *cobra.Command, args []string) error {
+	if o.detach && (o.logFile != "" || o.failOnDeny) {
+		return errors.New("--log and --fail-on-deny act when the command ends, so they cannot go with -d; use 'launcher log ID'")
+	}
+	cfg, err := loadConfig(cmd, o.file, o.flags)
+	if err != nil {
+		return err
+	}
+	spec, err := o.spec(cfg, args)
+	if err != nil {
+		return err
+	}
+	c, err := newClient()
+	if err != nil {
+		return err
+	}
+	about, err := c.EnsureEngine(cmd.Context())
+	if err != nil {
+		return err
+	}
+	run := foreground{cmd: cmd, client: c, page: about.URL, failOnDeny: o.failOnDeny}
+	if o.logFile != "" { // opened now, so that a bad path costs no run
+		if run.log, err = os.OpenFile(o.logFile, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600); err != nil {
+			return fmt.Errorf("--log: %w", err)
+		}
+		defer run.log.Close()
+	}
+	if cfg.Launcher != config.Default().Launcher && cfg.Path != about.ConfigPath {
+		say(cmd, "the launcher block of %s has no effect: the daemon reads %s. To use it: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
+	}
+
+	info, events, err := create(cmd, c, api.CreateRequest{ID: o.name, Spec: spec})
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	say(cmd, "sandbox %s, in %s mode; approvals and traffic at %s (sign in with 'launcher ui')", info.ID, info.Mode, about.URL)
+	for _, p := range info.Ports {
+		say(cmd, "127.0.0.1:%d leads to the sandbox's port %d", p.Host, p.Sandbox)
+	}
+	if o.detach {
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), info.ID)
+		return err
+	}
+	run.sandbox = info
+	return run.attach(events, spec.Terminal != nil)
+}
+
+func (o *runOptions) spec(cfg *config.Config, command []string) (sandbox.Spec, error) {
+	spec := sandbox.Spec{
+		Config: cfg.Sandbox, ConfigPath: cfg.Path,
+		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow},
+		Command: command, Dir: o.dir, User: o.user,
+		Caller: &agent.Caller{UID: os.Getuid(), GID: os.Getgid()},
+	}
+	if me, err := user.Current(); err == nil {
+		spec.Caller.Name = me.Username
+	}
+	if !o.detach {
+		spec.Foreground, spec.Terminal, spec.Attended = true, terminalSize(), isTerminal(os.Stderr)
+	}
+	for _, s := range o.ports {
+		p, err := parsePort(s)
+		if err != nil {
+			return spec, fmt.Errorf("-p: %w", err)
+		}
+		spec.Ports = append(spec.Ports, p)
+	}
+	return spec, nil
+}
+
+// eventStream is a reply of JSON lines, each with a type.
+type eventStream struct {
+	io.Closer
+	*json.Decoder
+}
+
+func newEventStream(body io.ReadCloser) *eventStream {
+	return &eventStream{body, json.NewDecoder(body)}
+}
+
+func (s *eventStream) next() (rawEvent, error) {
+	var raw json.RawMessage
+	err := s.Decode(&raw)
+	return parseEvent(raw), err
+}
+
+type rawEvent struct {
+	Type string
+	raw  json.RawMessage
+}
+
+func parseEvent(raw []byte) rawEvent {
+	e := rawEvent{raw: raw}
+	_ = json.Unmarshal(raw, &e) // one with no type is ignored
+	return e
+}
+
+// as decodes an event from our own daemon.
+func as[T any](e rawEvent) (v T) {
+	_ = json.Unmarshal(e.raw, &v)
+	return v
+}
+
+// create shows the creation's progress, and returns the stream on which a
+// foreground sandbox's life depends. An interrupt ends it, and the daemon undoes it.
+func create(cmd *cobra.Command, c *daemon.Client, request api.CreateRequest) (sandbox.Info, *eventStream, error) {
+	ctx, cancel := context.WithCancelCause(cmd.Context())
+	signals, finished := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer close(finished)
+	defer signal.Stop(signals)
+	go func() {
+		select {
+		case sig := <-signals:
+			cancel(exitWith(128+int(sig.(syscall.Signal)), nil))
+		case <-finished:
+		}
+	}()
+
+	bar := progressBar{cmd: cmd}
+	defer bar.clear()
+	body, err := c.Stream(ctx, http.MethodPost, "/local/sandboxes", request)
+	if err == nil {
+		events := newEventStream(body)
+		var e rawEvent
+		for e, err = events.next(); err == nil; e, err = events.next() {
+			switch e.Type {
+			case api.EventProgress:
+				bar.show(as[sandbox.Progress](e))
+			case api.EventCreated:
+				return as[sandbox.Info](e), events, nil
+			case api.EventFailed:
+				failure := as[api.Failure](e)
+				cancel(exitWith(failure.Code, errors.New(failure.Error)))
+			}
+		}
+		_ = events.Close()
+		err = fmt.Errorf("the daemon stopped while it made the sandbox (%w); see %s", err, c.Home.Messages())
+	}
+	cancel(err)
+	return sandbox.Info{}, nil, context.Cause(ctx)
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/approval"
+	"sallyport/internal/daemon"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/text"
+)
+
+// execPatience is how long exec waits for a sandbox that is starting or reconnecting.
+const execPatience = 20 * time.Second
+
+func newExecCommand() *cobra.Command {
+	var command agent.Command
+	cmd := &cobra.Command{
+		Use:               "exec [flags] ID -- COMMAND...",
+		Short:             "Run a command in a running sandbox",
+		Args:              cobra.MinimumNArgs(2),
+		ValidArgsFunction: completeSandbox,
+		Annotations:       map[string]string{passesExitCode: "yes"},
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
+			// Flags stop at the id, so that the command's own need no "--".
+			if err := cmd.Flags().Parse(args[1:]); err != nil {
+				return err
+			}
+			if command.Args = cmd.Flags().Args(); len(command.Args) == 0 {
+				return errors.New("exec needs a command: launcher exec ID -- COMMAND")
+			}
+			return execute(cmd, c, args[0], command)
+		}),
+	}
+	f := cmd.Flags()
+	f.SetInterspersed(false)
+	f.StringArrayVarP(&command.Env, "env", "e", nil, "set a variable, as `KEY[=VALUE]`; without a value it is the caller's")
+	f.StringVarP(&command.Dir, "workdir", "w", "", "the working `DIR` in the sandbox")
+	f.StringVarP(&command.User, "user", "u", "", "run as `USER[:GROUP]`")
+	return cmd
+}
+
+func execute(cmd *cobra.Command, c *daemon.Client, id string, command agent.Command) error {
+	ctx := cmd.Context()
+	info, err := getSandbox(cmd, c, id)
+	if err != nil {
+		return err
+	}
+	command.ID, command.Terminal, command.Env = approval.NewID(), terminalSize(), withCallerValues(command.Env)
+	inside := c.Agent(info)
+	err = inside.Start(ctx, command)
+	for deadline := time.Now().Add(execPatience); errors.Is(err, agent.ErrUnreachable) && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+		if err = c.Revive(ctx); err == nil {
+			err = inside.Start(ctx, command)
+		}
+	}
+	if start, ok := errors.AsType[*agent.StartError](err); ok {
+		return exitWith(start.Code, err)
+	} else if err != nil {
+		return err
+	}
+	code, err := attach(ctx, inside, command.ID, command.Terminal != nil, reviver(c))
+	if err != nil {
+		return err
+	}
+	return exitCode(code)
+}
+
+// withCallerValues gives a bare KEY the caller's value, and drops it if there is none.
+func withCallerValues(entries []string) (env []string) {
+	for _, entry := range entries {
+		if strings.Contains(entry, "=") {
+			env = append(env, entry)
+		} else if value, ok := os.LookupEnv(entry); ok {
+			env = append(env, entry+"="+value)
+		}
+	}
+	return env
+}
+
+func newListCommand() *cobra.Command {
+	var asJSON, quiet bool
+	cmd := &cobra.Command{
+		Use:     "ls",
+		Aliases: []string{"ps"},
+		Short:   "List sandboxes",
+		Args:    cobra.NoArgs,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
+			sandboxes, err := listSandboxes(cmd, c)
+			if err != nil {
+				return err
+			}
+			if !quiet {
+				return printList(cmd, asJSON, sandboxes, "ID\tSTATE\tMODE\tIMAGE\tAGE\tPORTS\tCOMMAND", sandboxRow)
+			}
+			for _, s := range sandboxes {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), s.ID)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only ids")
+	return cmd
+}
+
+func sandboxRow(s sandbox.Info) []string {
+	state := string(s.State)
+	if s.ExitCode != nil {
+		state = fmt.Sprintf("%s (%d)", state, *s.ExitCode)
+	}
+	var ports []string
+	for _, p := range s.Ports {
+		ports = append(ports, fmt.Sprintf("%d:%d", p.Host, p.Sandbox))
+	}
+	return []string{
+		s.ID, state, s.Mode.String(), s.Image, brief(time.Since(s.Created)),
+		strings.Join(ports, ","), text.Clip(strings.Join(s.Command, " "), 40),
+	}
+}
+
+func newRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "rm ID...",
+		Short:             "End sandboxes and delete them, with their files",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) error {
+			errs := make([]error, len(ids))
+			var group errgroup.Group
+			group.SetLimit(8)
+			for i, id := range ids {
+				group.Go(func() error {
+					errs[i] = remove(cmd, c, id)
+					return nil
+				})
+			}
+			return errors.Join(group.Wait(), errors.Join(errs...))
+		}),
+	}
+}
+
+// remove succeeds for a sandbox that is gone already, so that a script can repeat it.
+func remove(cmd *cobra.Command, c *daemon.Client, id string) error {
+	_, err := getSandbox(cmd, c, id)
+	if daemon.IsStatus(err, http.StatusNotFound) {
+		say(cmd, "there is no sandbox %q, so nothing to remove", id)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return c.Call(cmd.Context(), http.MethodDelete, sandboxPath(id), nil, nil)
+}

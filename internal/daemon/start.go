@@ -1,0 +1,207 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"sallyport/internal/api"
+	"sallyport/internal/home"
+	"sallyport/internal/runtime/docker"
+	"sallyport/internal/version"
+)
+
+// ExitRunning is the exit code of a daemon that finds another serving its home.
+const ExitRunning = 3
+
+const (
+	startTimeout = 30 * time.Second
+	stopTimeout  = 2 * time.Minute
+	// reviveDelay gives a service manager the first chance to restart the daemon.
+	reviveDelay = 2 * time.Second
+	maxMessages = 4 << 20
+)
+
+// inherited is all that a daemon started on demand gets of its caller's
+// environment: what it needs to find the engine and the user's Docker settings.
+var inherited = []string{
+	"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR",
+	"XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK",
+	"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS", "DOCKER_TLS_VERIFY",
+}
+
+// Describe asks the daemon about itself, and starts none.
+func (c *Client) Describe(ctx context.Context) (about api.Daemon, err error) {
+	err = c.Get(ctx, "/local/daemon", &about)
+	if errors.Is(err, fs.ErrPermission) {
+		return about, fmt.Errorf("%s belongs to another user; set %s to a home of your own", c.Home, home.EnvVar)
+	}
+	return about, err
+}
+
+// Ensure returns once a daemon of this version serves the home, starting one if needed.
+func (c *Client) Ensure(ctx context.Context) (api.Daemon, error) {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	about, err := c.Describe(ctx)
+	switch {
+	case errors.Is(err, ErrAway):
+		return c.start(ctx)
+	case err != nil || about.Version == version.Version:
+		return about, err
+	case !about.OnDemand:
+		return about, fmt.Errorf("the daemon is version %s and this command %s; restart 'launcher serve', which spares sandboxes", about.Version, version.Version)
+	}
+	return c.restart(ctx)
+}
+
+// EnsureEngine is Ensure for a caller that means its own Docker engine.
+func (c *Client) EnsureEngine(ctx context.Context) (api.Daemon, error) {
+	endpoint, err := docker.ResolveEndpoint()
+	if err != nil {
+		return api.Daemon{}, err
+	}
+	about, err := c.Describe(ctx)
+	if err != nil || about.Engine != endpoint.Host {
+		// A daemon that cannot use the engine would stay, and fail even after the fix.
+		if err := docker.Ping(ctx, endpoint); err != nil {
+			return about, err
+		}
+	}
+	if about, err = c.Ensure(ctx); err != nil || about.Engine == endpoint.Host {
+		return about, err
+	}
+	if about.OnDemand && about.Sandboxes == 0 {
+		return c.restart(ctx)
+	}
+	return about, fmt.Errorf("this home's daemon uses the engine at %s, not %s; run 'launcher stop' first, or give each engine its own %s",
+		about.Engine, endpoint.Host, home.EnvVar)
+}
+
+// Revive is for a command in mid-run that has lost the daemon. It takes one of
+// any version: failing would end the user's work.
+func (c *Client) Revive(ctx context.Context) error {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	for deadline := time.Now().Add(reviveDelay); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if _, err := c.Describe(ctx); !errors.Is(err, ErrAway) || ctx.Err() != nil {
+			return err
+		}
+	}
+	_, err := c.start(ctx)
+	return err
+}
+
+func (c *Client) restart(ctx context.Context) (api.Daemon, error) {
+	if _, err := c.Stop(ctx); err != nil {
+		return api.Daemon{}, err
+	}
+	return c.start(ctx)
+}
+
+// Stop ends the daemon and waits until it has gone. It reports whether there was one.
+func (c *Client) Stop(ctx context.Context) (bool, error) {
+	about, err := c.Describe(ctx)
+	if errors.Is(err, ErrAway) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if err := c.Call(ctx, http.MethodPost, "/local/stop", nil, nil); err != nil && !errors.Is(err, ErrAway) {
+		return true, err
+	}
+	for deadline := time.Now().Add(stopTimeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		c.transport.CloseIdleConnections()
+		if unlock, err := lock(c.Home); err == nil {
+			unlock()
+			return true, nil
+		}
+		if next, err := c.Describe(ctx); err == nil && next.PID != about.PID {
+			return true, nil
+		}
+	}
+	return true, fmt.Errorf("the daemon (pid %d) has not stopped; see %s", about.PID, c.Home.Messages())
+}
+
+// start launches a daemon and waits for one to answer. Several commands may do so
+// at once: one daemon gets the lock, and the others exit.
+func (c *Client) start(ctx context.Context) (api.Daemon, error) {
+	var exited <-chan error
+	for deadline, retry := time.Now().Add(startTimeout), time.Now(); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if about, err := c.Describe(ctx); !errors.Is(err, ErrAway) || ctx.Err() != nil {
+			return about, err
+		}
+		if exited == nil && time.Now().After(retry) {
+			exited = c.spawn()
+		}
+		select {
+		case err := <-exited:
+			if !errors.Is(err, ErrRunning) {
+				return api.Daemon{}, err
+			}
+			exited, retry = nil, time.Now().Add(100*time.Millisecond)
+		default:
+		}
+	}
+	return api.Daemon{}, fmt.Errorf("the daemon did not come up; see %s", c.Home.Messages())
+}
+
+// spawn starts a daemon. The channel gets an error if it ends.
+func (c *Client) spawn() <-chan error {
+	exited := make(chan error, 1)
+	go func() { exited <- c.runDaemon() }()
+	return exited
+}
+
+func (c *Client) runDaemon() error {
+	self, err := executable()
+	if err = errors.Join(err, c.Home.Create()); err != nil {
+		return err
+	}
+	if info, err := os.Stat(c.Home.Messages()); err == nil && info.Size() > maxMessages {
+		_ = os.Rename(c.Home.Messages(), c.Home.Messages()+".old")
+	}
+	messages, err := os.OpenFile(c.Home.Messages(), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
+	if err != nil {
+		return fmt.Errorf("cannot use the home: %w; set %s to a directory you can write", err, home.EnvVar)
+	}
+	defer messages.Close()
+	before, _ := messages.Seek(0, io.SeekEnd)
+
+	cmd := exec.Command(self, "serve", "--on-demand")
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", messages, messages, &syscall.SysProcAttr{Setsid: true}
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(inherited, name)
+	}), home.EnvVar+"="+string(c.Home))
+	keepDescriptors()
+	if err = cmd.Run(); cmd.ProcessState != nil && cmd.ProcessState.ExitCode() == ExitRunning {
+		return ErrRunning
+	}
+	said, _ := io.ReadAll(io.NewSectionReader(messages, before, 64<<10))
+	if _, reason, ok := strings.Cut("\n"+string(said), "\nlauncher: "); ok {
+		return fmt.Errorf("the daemon did not start: %s", strings.TrimSpace(reason))
+	}
+	return fmt.Errorf("the daemon ended at once (%v); see %s, and check that its disk has free space", err, c.Home.Messages())
+}
+
+// keepDescriptors stops the daemon from inheriting what our caller left open,
+// such as a pipe whose end a script is waiting for.
+func keepDescriptors() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, e := range entries {
+		if fd, err := strconv.Atoi(e.Name()); err == nil && fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}

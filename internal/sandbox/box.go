@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/control"
+	"sallyport/internal/record"
+	"sallyport/internal/store"
+)
+
+// box is one sandbox.
+type box struct {
+	fleet    *Fleet
+	instance string
+	ctx      context.Context // ends when it is removed, or the fleet closes
+	cancel   context.CancelFunc
+
+	// op serialises the operations on this sandbox.
+	op        sync.Mutex
+	listeners []net.Listener // guarded by op
+
+	orders       sync.Mutex // keeps orders to the sidecar in sequence
+	transport    *http.Transport
+	agent        *agent.Client
+	promptEvents *rate.Limiter
+
+	// Guarded by the fleet's mu. doc and sidecar are written with op held as well,
+	// so its holder may read them freely.
+	doc      document
+	sidecar  *control.Sidecar // nil unless it has acknowledged a policy
+	current  *control.Sidecar // whose reports count; set before it has
+	linkLost bool
+	policy   *allowlist.Policy // as last sent
+	prompts  []Prompt
+	open     []record.Record
+	owners   int // foreground commands that hold it
+
+	// Each grows with what it is named for, so that watchers can tell what changed.
+	policyRev, promptsRev, openRev uint64
+}
+
+func newBox(f *Fleet, doc document) *box {
+	b := &box{fleet: f, instance: doc.Instance, doc: doc, promptEvents: rate.NewLimiter(10, 200), policy: new(allowlist.Policy)}
+	b.ctx, b.cancel = context.WithCancel(f.ctx)
+	b.transport = &http.Transport{
+		DialContext:            b.dialAgent,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    4,
+		IdleConnTimeout:        time.Minute,
+		MaxResponseHeaderBytes: 64 << 10,
+	}
+	b.agent = agent.NewClient(b.transport, agentURL, doc.Token)
+	return b
+}
+
+// save stores an edited document together with c, and only then makes it the box's own.
+func (b *box) save(c store.Change, edit func(*document)) error {
+	doc := b.doc
+	edit(&doc)
+	encoded, err := json.Marshal(doc)
+	if err != nil {
+		return err
+	}
+	c.Put = &store.Sandbox{Instance: doc.Instance, ID: doc.ID, Document: encoded}
+	return b.fleet.commit(c, func() { b.doc = doc })
+}
+
+func (b *box) setPhase(p phase) error {
+	return b.save(store.Change{}, func(d *document) { d.Phase = p })
+}
+
+func (b *box) plan() Plan {
+	wiring := control.WiringFor(b.doc.network())
+	return Plan{
+		ID: b.doc.ID, Instance: b.instance, Config: b.doc.Spec.Config, ConfigPath: b.doc.Spec.ConfigPath,
+		AgentArgs: agent.Args(b.doc.Token), SidecarArgs: wiring.Args(), Forward: wiring.Forward,
+	}
+}
+
+func (b *box) info() Info {
+	b.fleet.mu.Lock()
+	defer b.fleet.mu.Unlock()
+	return b.infoLocked()
+}
+
+func (b *box) infoLocked() Info {
+	d := &b.doc
+	info := Info{
+		ID: d.ID, Instance: d.Instance, State: b.stateLocked(), Image: d.Spec.Config.Image, Command: append([]string{}, d.Spec.Command...),
+		Mode: d.Spec.Config.Network.Mode, Approval: "deny", Created: d.Created, ConfigPath: d.Spec.ConfigPath,
+		Foreground: d.Spec.Foreground, Ports: d.Spec.Ports, Revision: b.policyRev, LogStart: d.LogStart,
+	}
+	if d.Mode != nil {
+		info.Mode = *d.Mode
+	}
+	if d.Spec.Config.Network.Prompt {
+		info.Approval = "prompt"
+	}
+	if d.Exit != nil {
+		info.ExitCode, info.OutOfMemory = &d.Exit.Code, d.Exit.OutOfMemory
+	}
+	return info
+}
+
+func (b *box) stateLocked() State {
+	switch {
+	case b.doc.Phase == phaseCreating:
+		return Starting
+	case b.doc.Phase != phaseStarted:
+		return Stopped
+	case b.sidecar == nil:
+		return Reconnecting
+	}
+	return Running
+}

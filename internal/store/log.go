@@ -1,0 +1,170 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"sallyport/internal/egress/names"
+	"sallyport/internal/record"
+)
+
+var logMigrations = []string{`
+	CREATE TABLE records (
+		id         INTEGER PRIMARY KEY AUTOINCREMENT,
+		time       INTEGER NOT NULL, -- Unix milliseconds
+		sandbox_id TEXT NOT NULL,
+		kind       TEXT NOT NULL,
+		host       TEXT NOT NULL,
+		verdict    TEXT NOT NULL,
+		document   BLOB NOT NULL
+	) STRICT;
+	CREATE INDEX records_by_sandbox ON records (sandbox_id);
+	CREATE INDEX records_by_verdict ON records (verdict);
+	CREATE TABLE usage (
+		time       INTEGER NOT NULL, -- Unix seconds, at the start of a step
+		sandbox_id TEXT NOT NULL,
+		host       TEXT NOT NULL,
+		up         INTEGER NOT NULL,
+		down       INTEGER NOT NULL,
+		PRIMARY KEY (time, sandbox_id, host)
+	) STRICT, WITHOUT ROWID;
+	CREATE TABLE names (instance TEXT NOT NULL, binding BLOB NOT NULL) STRICT;
+	CREATE INDEX names_by_instance ON names (instance)`,
+}
+
+// Log holds what happened: records, bytes by host, and the names that sandboxes looked up.
+type Log struct {
+	path string
+	db   *sql.DB
+
+	mu      sync.Mutex
+	queue   []queued
+	writing bool
+	closed  bool
+	writer  sync.WaitGroup
+}
+
+// Entry is what one sandbox adds to the log at one time.
+type Entry struct {
+	SandboxID, Instance string
+	Records             []record.Record
+	Usage               []record.Usage
+	Names               []names.Binding
+}
+
+type queued struct {
+	Entry
+	done func(error)
+}
+
+// OpenLog opens or creates the log at path. A damaged one is set aside, since no
+// policy depends on it.
+func OpenLog(path string) (*Log, error) {
+	pragmas := []string{"synchronous(NORMAL)", "journal_size_limit(16777216)"}
+	db, err := open(path, logMigrations, pragmas...)
+	if errors.Is(err, ErrDamaged) {
+		slog.Error("starting a new log", "error", err, "kept_as", path+".damaged")
+		for _, suffix := range []string{"", "-wal", "-shm"} {
+			_ = os.Rename(path+suffix, path+".damaged"+suffix) // open fails again if it matters
+		}
+		db, err = open(path, logMigrations, pragmas...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Log{path: path, db: db}, nil
+}
+
+// Append queues e and returns at once. Whatever has queued up is written in one
+// transaction, after which done is called. done must not block.
+func (l *Log) Append(e Entry, done func(error)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		go done(os.ErrClosed)
+		return
+	}
+	if l.queue = append(l.queue, queued{e, done}); !l.writing {
+		l.writing = true
+		l.writer.Go(l.drain)
+	}
+}
+
+func (l *Log) drain() {
+	for {
+		l.mu.Lock()
+		batch := l.queue
+		l.queue, l.writing = nil, len(batch) > 0
+		l.mu.Unlock()
+		if len(batch) == 0 {
+			return
+		}
+		err := explain(l.path, transact(l.db, func(tx *sql.Tx) error { return write(tx, batch) }))
+		for _, q := range batch {
+			q.done(err)
+		}
+	}
+}
+
+func write(tx *sql.Tx, batch []queued) error {
+	addRecord, err1 := tx.Prepare("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?)")
+	addName, err2 := tx.Prepare("INSERT INTO names VALUES (?, ?)")
+	addUsage, err3 := tx.Prepare("INSERT INTO usage VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET up = up + excluded.up, down = down + excluded.down")
+	err := errors.Join(err1, err2, err3)
+	exec := func(stmt *sql.Stmt, args ...any) {
+		if err == nil {
+			_, err = stmt.Exec(args...)
+		}
+	}
+	step := time.Now().Truncate(UsageStep).Unix()
+	for _, q := range batch {
+		for _, r := range q.Records {
+			r.ID, r.SandboxID, r.Time = 0, q.SandboxID, r.Time.UTC()
+			if document, err := json.Marshal(r); err == nil { // only an absurd time fails
+				exec(addRecord, r.Time.UnixMilli(), r.SandboxID, string(r.Kind), r.Host, r.Verdict, document)
+			}
+		}
+		for _, n := range q.Names {
+			if document, err := json.Marshal(n); err == nil {
+				exec(addName, q.Instance, document)
+			}
+		}
+		for _, u := range q.Usage {
+			exec(addUsage, step, q.SandboxID, u.Host, u.Up, u.Down)
+		}
+	}
+	return err
+}
+
+// Names returns the latest bindings of an instance, oldest first.
+func (l *Log) Names(instance string) ([]names.Binding, error) {
+	bindings, err := collect(l.db, func(rows *sql.Rows, b *names.Binding) error {
+		var document []byte
+		if err := rows.Scan(&document); err != nil {
+			return err
+		}
+		return json.Unmarshal(document, b)
+	}, "SELECT binding FROM (SELECT rowid, binding FROM names WHERE instance = ? ORDER BY rowid DESC LIMIT ?) ORDER BY rowid",
+		instance, 2*names.MaxLive)
+	return bindings, explain(l.path, err)
+}
+
+// ForgetNames deletes the bindings of an instance.
+func (l *Log) ForgetNames(instance string) error {
+	_, err := l.db.Exec("DELETE FROM names WHERE instance = ?", instance)
+	return explain(l.path, err)
+}
+
+// Close writes what is queued and closes the database.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+	l.writer.Wait()
+	return l.db.Close()
+}

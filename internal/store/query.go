@@ -1,0 +1,117 @@
+package store
+
+import (
+	"cmp"
+	"database/sql"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"sallyport/internal/record"
+)
+
+// Filter selects records. Its zero fields select all.
+type Filter struct {
+	SandboxID     string
+	Host          string // any part of the host
+	Verdict       string
+	Kinds         []record.Kind
+	Since         time.Time
+	After, Before int64 // record ids
+	OldestFirst   bool
+	Limit         int // required
+}
+
+// Records returns the first Limit records that f selects.
+func (l *Log) Records(f Filter) ([]record.Record, error) {
+	query, args := "SELECT id, document FROM records WHERE id > ?", []any{f.After}
+	where := func(use bool, condition string, values ...any) {
+		if use {
+			query, args = query+" AND "+condition, append(args, values...)
+		}
+	}
+	kinds := make([]any, len(f.Kinds))
+	for i, k := range f.Kinds {
+		kinds[i] = string(k)
+	}
+	where(f.Before > 0, "id < ?", f.Before)
+	where(f.SandboxID != "", "sandbox_id = ?", f.SandboxID)
+	where(f.Host != "", "instr(host, ?) > 0", strings.ToLower(f.Host))
+	where(f.Verdict != "", "verdict = ?", f.Verdict)
+	where(!f.Since.IsZero(), "time >= ?", f.Since.UnixMilli())
+	where(len(kinds) > 0, "kind IN (NULL"+strings.Repeat(", ?", len(kinds))+")", kinds...)
+	if query += " ORDER BY id"; !f.OldestFirst {
+		query += " DESC"
+	}
+	records, err := collect(l.db, func(rows *sql.Rows, r *record.Record) error {
+		var document []byte
+		if err := rows.Scan(&r.ID, &document); err != nil {
+			return err
+		}
+		return json.Unmarshal(document, r)
+	}, query+" LIMIT ?", append(args, f.Limit)...)
+	return records, explain(l.path, err)
+}
+
+// LastID returns an id that every stored record is at or below, and every later one above.
+func (l *Log) LastID() (id int64, err error) {
+	err = l.db.QueryRow("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'records'").Scan(&id)
+	return id, explain(l.path, err)
+}
+
+// Traffic is kept in steps of UsageStep for UsageKept.
+const (
+	UsageStep = 10 * time.Second
+	UsageKept = 24 * time.Hour
+
+	chartSteps = 90
+	chartHosts = 8
+)
+
+// Traffic is bytes by host over time.
+type Traffic struct {
+	Start       time.Time `json:"start"`
+	StepSeconds int64     `json:"step_seconds"`
+	Series      []Series  `json:"series"` // the busiest hosts, then "" for all others
+}
+
+// Series is one host's bytes in each step.
+type Series struct {
+	Host string  `json:"host"`
+	Up   []int64 `json:"up"`
+	Down []int64 `json:"down"`
+}
+
+// Traffic sums the span before now, for one sandbox or, with no id, for all.
+func (l *Log) Traffic(sandboxID string, span time.Duration, now time.Time) (Traffic, error) {
+	step := int64((max(span/chartSteps, 1) + UsageStep - 1) / UsageStep * UsageStep / time.Second)
+	steps := max(int64(span/time.Second)/step, 1)
+	start := (now.Unix()/step - steps + 1) * step
+
+	type cell struct {
+		record.Usage
+		step int64
+	}
+	cells, err := collect(l.db, func(rows *sql.Rows, c *cell) error { return rows.Scan(&c.Host, &c.step, &c.Up, &c.Down) }, `
+		WITH recent AS (SELECT * FROM usage WHERE time >= ?1 AND time < ?1 + ?2 * ?3 AND ?4 IN ('', sandbox_id)),
+		busiest AS (SELECT host FROM recent WHERE host != '' GROUP BY host ORDER BY total(up + down) DESC LIMIT ?5)
+		SELECT iif(host IN busiest, host, ''), (time - ?1) / ?2, sum(up), sum(down) FROM recent GROUP BY 1, 2`,
+		start, step, steps, sandboxID, chartHosts)
+
+	byHost, totals := map[string]Series{}, map[string]int64{}
+	for _, c := range cells {
+		if _, ok := byHost[c.Host]; !ok {
+			byHost[c.Host] = Series{c.Host, make([]int64, steps), make([]int64, steps)}
+		}
+		byHost[c.Host].Up[c.step], byHost[c.Host].Down[c.step] = c.Up, c.Down
+		totals[c.Host] += c.Up + c.Down
+	}
+	totals[""] = -1
+	series := slices.AppendSeq([]Series{}, maps.Values(byHost))
+	slices.SortFunc(series, func(a, b Series) int {
+		return cmp.Or(cmp.Compare(totals[b.Host], totals[a.Host]), cmp.Compare(a.Host, b.Host))
+	})
+	return Traffic{time.Unix(start, 0).UTC(), step, series}, explain(l.path, err)
+}
