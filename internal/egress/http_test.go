@@ -29,13 +29,13 @@ func TestEveryRequestOnAConnectionIsJudged(t *testing.T) {
 		o := r.web(et.Hello)
 		for _, target := range []string{web, odd} {
 			for second, reason := range map[string]string{
-				"GET / HTTP/1.1\r\nHost: denied.test":                         "name_mismatch",
-				"GET http://denied.test/ HTTP/1.1\r\nHost: allowed.test":      "name_mismatch",
+				"GET / HTTP/1.1\r\nHost: denied.test":                           "name_mismatch",
+				"GET http://denied.test/ HTTP/1.1\r\nHost: allowed.test":        "name_mismatch",
 				"GET http://ａllowed.test/denied HTTP/1.1\r\nHost: allowed.test": "name_mismatch",
-				"GET /denied HTTP/1.1\r\nHost:":                               "name_mismatch",
-				"CONNECT denied.test:80 HTTP/1.1\r\nHost: allowed.test":       "wrong_protocol",
-				"GET / HTTP/1.1\r\nHost: allowed.test\r\nHost: denied.test":   "bad_request",
-				"GET http:/denied HTTP/1.1\r\nHost: allowed.test":             "bad_request",
+				"GET /denied HTTP/1.1\r\nHost:":                                 "name_mismatch",
+				"CONNECT denied.test:80 HTTP/1.1\r\nHost: allowed.test":         "wrong_protocol",
+				"GET / HTTP/1.1\r\nHost: allowed.test\r\nHost: denied.test":     "bad_request",
+				"GET http:/denied HTTP/1.1\r\nHost: allowed.test":               "bad_request",
 			} {
 				c := r.get(target)
 				c.WantReply(200, "hello")
@@ -115,7 +115,7 @@ func TestHeadAndOldClients(t *testing.T) {
 		if head := c.Request("HEAD /", host).Head(); !strings.Contains(head, "Content-Length: 5\r\n") {
 			r.Errorf("HEAD got %q", head)
 		}
-		c.Send("GET " + c.Prefix + "/ HTTP/1.0\r\n\r\n").WantReply(200, "hello")
+		c.Send("GET "+c.Prefix+"/ HTTP/1.0\r\n\r\n").WantReply(200, "hello")
 		c.WantEnd("")
 	})
 }
@@ -158,7 +158,7 @@ func TestEachPieceArrivesAtOnce(t *testing.T) {
 						}
 					}
 				}
-			}, quickHandshake)
+			}, handshake(500*time.Millisecond))
 		})
 	}
 }
@@ -245,7 +245,9 @@ func TestInterimReplies(t *testing.T) {
 	const hints, proceed = "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", "HTTP/1.1 100 Continue\r\n\r\n"
 	const done = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 	each(t, everyWay, allowed, func(r *rig) {
-		put := func() *et.Client { return r.open(web).Request("PUT /", host, "Expect: 100-continue", "Content-Length: 4") }
+		put := func() *et.Client {
+			return r.open(web).Request("PUT /", host, "Expect: 100-continue", "Content-Length: 4")
+		}
 		put().WantReply(502, "connection_refused")
 
 		for _, first := range []string{hints + proceed, ""} { // an origin may ignore the expectation

@@ -44,7 +44,7 @@ func TestOddSpellingsAreNeverAskedAboutOrResolved(t *testing.T) {
 			if r.way == absolute && strings.Contains(name, "/") {
 				continue // a name and a path
 			}
-			status := r.open(name + ":80").Request("GET /", "x.allowed.test").Reply().StatusCode
+			status := r.open(name+":80").Request("GET /", "x.allowed.test").Reply().StatusCode
 			if rec := r.next(); status != 400 && status != 403 || rec.Verdict != "deny" {
 				r.Errorf("%q got %d and %+v", name, status, rec)
 			}

@@ -19,7 +19,9 @@ import (
 // pause is longer than the proxy waits for the rest of what may be a raw protocol.
 const pause = 250 * time.Millisecond
 
-func quickHandshake(o *egress.Options) { o.Handshake = 500 * time.Millisecond }
+func handshake(d time.Duration) func(*egress.Options) {
+	return func(o *egress.Options) { o.Handshake = d }
+}
 
 // selfSigned returns settings for a server whose certificate is for *.example.com.
 func selfSigned() *tls.Config {
@@ -53,12 +55,12 @@ func TestLargeAndSplitHellosAreReplayed(t *testing.T) {
 	each(t, tunnels, allowed, func(r *rig) {
 		r.raw(et.Echo)
 		for _, target := range []string{secure, odd} {
-			for _, size := range []int{1, 100, 1 << 14} {
+			for size, first := range map[int]int{1: 1, 100: 4, 1 << 14: 1300} {
 				hello := et.BuildHello(size, et.Extension(ech, 200), et.Extension(padding, 2000), et.SNI("Allowed.Test"))
 				c := r.open(target).Ready()
-				for _, piece := range []string{hello[:1], hello[1:4], hello[4:1400], hello[1400:]} {
+				for _, piece := range []string{hello[:first], hello[first:1400], hello[1400:]} {
 					c.Send(piece)
-					time.Sleep(5 * time.Millisecond)
+					time.Sleep(20 * time.Millisecond)
 				}
 				c.Send("more").HalfClose().WantEnd(hello + "more")
 			}
@@ -265,7 +267,7 @@ func TestNoTimerCutsAnOpenStream(t *testing.T) {
 		c := listen(et.Echo)
 		time.Sleep(700 * time.Millisecond)
 		c.Send("still here").Want("still here")
-	}, quickHandshake)
+	}, handshake(500*time.Millisecond))
 }
 
 func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }

@@ -71,7 +71,7 @@ func (c *Client) Request(line, host string, headers ...string) *Client {
 }
 
 // Head reads the head of a reply as it was sent.
-func (c *Client) Head() string { return readHead(c) }
+func (c *Client) Head() string { return ReadHead(c) }
 
 // Reply reads the head of a reply.
 func (c *Client) Reply() *http.Response {

@@ -127,7 +127,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) Send(s string) { _, _ = io.WriteString(c, s) }
 
 // Head reads the head of a request, and not a byte more.
-func (c *Conn) Head() string { return readHead(c) }
+func (c *Conn) Head() string { return ReadHead(c) }
 
 // Drain reads until the stream ends, and returns nil if it ended cleanly.
 func (c *Conn) Drain() error {
@@ -158,7 +158,8 @@ func Echo(c *Conn) { _, _ = io.Copy(c, c) }
 // Hello answers every request with "hello".
 func Hello(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }
 
-func readHead(r io.Reader) string {
+// ReadHead reads up to the first empty line, or as far as r goes.
+func ReadHead(r io.Reader) string {
 	var head []byte
 	for one := make([]byte, 1); len(head) < 4 || string(head[len(head)-4:]) != "\r\n\r\n"; head = append(head, one[0]) {
 		if _, err := io.ReadFull(r, one); err != nil {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 )
 
 // ClientHello returns the record with which crypto/tls greets name. For the
@@ -22,15 +23,12 @@ func ClientHello(name string) string {
 
 // BuildHello returns a ClientHello with these extensions, in records of at most size bytes.
 func BuildHello(size int, extensions ...string) string {
-	var all, records string
-	for _, e := range extensions {
-		all += e
-	}
-	body := "\x03\x03" + string(make([]byte, 32)) + "\x00" + sized("\xc0\x2b") + "\x01\x00" + sized(all)
+	var records strings.Builder
+	body := "\x03\x03" + string(make([]byte, 32)) + "\x00" + sized("\xc0\x2b") + "\x01\x00" + sized(strings.Join(extensions, ""))
 	for part := range slices.Chunk([]byte("\x01\x00"+sized(body)), size) {
-		records += "\x16\x03\x01" + sized(string(part))
+		records.WriteString("\x16\x03\x01" + sized(string(part)))
 	}
-	return records
+	return records.String()
 }
 
 // Extension returns an extension that holds size zeros.

@@ -171,7 +171,9 @@ func (ss *session) screen(upstream io.Writer) (sent int, err error) {
 		case ss.strict():
 			in.awaitSettled()
 		case sent == len(in.buf):
-			in.read(time.Time{})
+			if in.read(time.Time{}) {
+				continue // what arrived has not had its time yet
+			}
 		case sent == 0 || in.Certainty == sniff.Partial: // only the first letters wait for a pause
 			in.await(0)
 		default:

@@ -1,0 +1,67 @@
+package names
+
+import (
+	"net/netip"
+	"strconv"
+	"testing"
+
+	"sallyport/internal/allowlist"
+)
+
+func host(i int) allowlist.Host {
+	h, _ := allowlist.ParseHost("n" + strconv.Itoa(i) + ".test")
+	return h
+}
+
+func TestFloodNeverReusesAnAddress(t *testing.T) {
+	given := map[netip.Addr]bool{}
+	book := NewBook(func(b Binding) {
+		if last := b.Addr.As4()[3]; given[b.Addr] || !Range.Contains(b.Addr) || last == 0 || last == 255 {
+			t.Fatalf("gave out %v", b)
+		}
+		given[b.Addr] = true
+	})
+	kept, _ := book.Assign(host(0), true)
+	lost, _ := book.Assign(host(1), false)
+	flood := func(allowed bool) int {
+		for before := len(given); ; {
+			if _, ok := book.Assign(host(len(given)), allowed); !ok {
+				return len(given) - before
+			}
+		}
+	}
+	flood(false)
+	if h, _ := book.Name(kept); h != host(0) {
+		t.Error("a flood of other names displaced an allowed one")
+	}
+	if h, ok := book.Name(lost); ok {
+		t.Errorf("a displaced address means %s", h)
+	}
+	if n := flood(true); n < reserved-slots/128 || len(book.byHost) > 2*MaxLive || len(book.byAddr) != len(book.byHost) {
+		t.Errorf("%d allowed names found room, and %d are remembered", n, len(book.byHost))
+	}
+}
+
+func TestRestoreKeepsWhatAddressesMean(t *testing.T) {
+	first, _ := NewBook(func(Binding) {}).Assign(host(1), true)
+	book := NewBook(func(Binding) {})
+	book.Restore([]Binding{{host(2), first}, {host(3), first}, {host(4), netip.MustParseAddr("198.19.255.254")}, {host(5), netip.IPv6Loopback()}})
+	if h, _ := book.Name(first); h != host(2) || len(book.byAddr) != 1 {
+		t.Errorf("%s means %s, among %d", first, h, len(book.byAddr))
+	}
+	if addr, ok := book.Assign(host(1), true); !ok || addr == first {
+		t.Errorf("another name got %s", addr)
+	}
+}
+
+func TestSeenIsBounded(t *testing.T) {
+	var seen Seen
+	addr := netip.MustParseAddr("2001:db8::")
+	for i := range 3 * MaxLive {
+		addr = addr.Next()
+		seen.Note(addr, host(i))
+	}
+	if h, _ := seen.Name(addr); h != host(3*MaxLive-1) || len(seen.new)+len(seen.old) > MaxLive {
+		t.Errorf("the last is %s, among %d", h, len(seen.new)+len(seen.old))
+	}
+}
