@@ -35,6 +35,26 @@ func TestBrowserClickReleasesTheHeldConnection(t *testing.T) {
 	p.awaitText(".empty", "Nothing is waiting")
 }
 
+func TestBrowserNotifiesWhenNobodyLooks(t *testing.T) {
+	h, home := lab.NewHost(t, "unseen"), patientHome(t)
+	s, p := home.NewSandbox(t), openPage(t, home)
+	// A headless browser has no desktop, and always has the focus.
+	eval[bool](p, `document.hasFocus = () => false, window.notes = [], window.Notification = class {
+		static permission = "granted";
+		static requestPermission = async () => "granted";
+		constructor(title, {body}) { notes.push(title + " " + body); }
+	}, true`)
+
+	p.hold(s, "off."+h.Name)
+	p.click("#notify", "")
+	p.awaitText(".toast", "You will be notified")
+	p.hold(s, "on."+h.Name)
+	want := []string{s.ID + " asks to connect on." + h.Port(443)}
+	if got := eval[[]string](p, "notes"); !slices.Equal(got, want) {
+		t.Errorf("got notifications %q, want %q", got, want)
+	}
+}
+
 func TestBrowserKeysAnswerOnlyTheChosenPrompt(t *testing.T) {
 	first, second, home := lab.NewHost(t, "first"), lab.NewHost(t, "second"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)

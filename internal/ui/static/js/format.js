@@ -47,6 +47,7 @@ const reasons = new Map(Object.entries({
   address_literal: "an address, not a name",
   allow_rule: "allow rule",
   approval_timeout: "nobody answered in time",
+  asked: "not on the allowlist",
   denied_by_user: "denied by a person",
   limit: "over a limit",
   not_listed: "not on the allowlist",

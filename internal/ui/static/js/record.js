@@ -47,7 +47,10 @@ export function recordRow(r) {
     r.kind === "lookup" ? `DNS ${r.protocol || ""}` : r.method || protocol(r.protocol || ""), r.path, r.status && `→ ${r.status}`,
     r.count && `× ${r.count}`, Number(r.duration_ms) >= 1000 && `for ${span(Number(r.duration_ms))}`,
   ].filter(Boolean).join(" ");
-  const why = [reason(r.error || r.reason), r.host && r.rule !== r.host && r.rule, r.by && `by ${r.by}`].filter(Boolean).join(" · ");
+  const why = [reason(r.error || r.reason), !["", r.host, target(r)].includes(r.rule) && r.host && r.rule].filter(Boolean).join(" · ");
+  // For these, the detail only repeats the reason or gives an id.
+  const terse = curable.includes(r.reason) || r.kind === "prompt" || r.kind === "answer";
+  const more = [!terse && r.detail, r.by && `by ${r.by}`].filter(Boolean).join(" · ");
   const moved = r.bytes_up + r.bytes_down > 0;
   /** @type {HTMLElement} */
   const row = h("tr", { "data-host": r.host, "data-kind": r.kind },
@@ -55,7 +58,7 @@ export function recordRow(r) {
     h("td", "verdict", h("span", `state ${tone}`, word)),
     h("td", { class: "who clip", title: r.sandbox_id }, r.sandbox_id),
     h("td", "where", h("code", { title: r.address }, r.host ? target(r) : r.rule), what && h("small", "muted", what)),
-    h("td", "why", why, !curable.includes(r.reason) && r.detail && h("small", "muted", r.detail)),
+    h("td", "why", why, more && h("small", "muted", more)),
     h("td", "size muted figures", moved && `↑ ${bytes(r.bytes_up)} ↓ ${bytes(r.bytes_down)}`,
       offer === "offer" && h("button", { class: "small accept", title: `Allow ${rule} for this sandbox`, click: allow }, "Allow"),
       offer === "granted" && h("span", "granted", "Now allowed")));
