@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -67,12 +68,17 @@ func NewHome(t testing.TB, options ...Option) *Home {
 	return h
 }
 
+var crash = regexp.MustCompile(`(?m)^(panic|fatal error): |http: panic serving`)
+
 func (h *Home) cleanUp(t testing.TB) {
-	if t.Failed() {
-		log, _ := os.ReadFile(filepath.Join(h.Dir, "launcher.log"))
-		t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-3000):])
-	}
 	h.Run(t, "stop").WantCode(0)
+	const excerpt = 3000
+	log, _ := os.ReadFile(filepath.Join(h.Dir, "launcher.log")) // there is none if no daemon started on demand
+	if at := crash.FindIndex(log); at != nil {
+		t.Errorf("the daemon crashed:\n%s", log[at[0]:min(len(log), at[0]+excerpt)])
+	} else if t.Failed() {
+		t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-excerpt):])
+	}
 	Check(t, removeAll("container", h.filters()...))
 	_ = os.RemoveAll(h.scratch) // a sandbox may have left files that only root can remove
 }
