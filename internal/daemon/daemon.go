@@ -116,9 +116,9 @@ func serveHTTP(l net.Listener, h http.Handler) *http.Server {
 }
 
 // openFleet opens the databases and the runtime. It needs no engine to be up.
-func openFleet(dir home.Dir, ports []uint16) (fleet *sandbox.Fleet, closeAll func(), err error) {
+func openFleet(dir home.Dir, ports []uint16) (fleet *sandbox.Fleet, closeFleet func(), err error) {
 	var closers []func() error
-	closeAll = func() {
+	closeAll := func() {
 		for _, c := range slices.Backward(closers) {
 			_ = c()
 		}

@@ -125,6 +125,8 @@ func (c *Client) Stop(ctx context.Context) (bool, error) {
 		if unlock, err := lock(c.Home); err == nil {
 			unlock()
 			return true, nil
+		} else if !errors.Is(err, ErrRunning) {
+			return true, err
 		}
 		if next, err := c.Describe(ctx); err == nil && next.PID != about.PID {
 			return true, nil
