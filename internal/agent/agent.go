@@ -48,6 +48,11 @@ type Defaults struct {
 	// entries and a writable home.
 	Caller *Caller `json:"caller,omitempty"`
 	Dir    string  `json:"dir,omitempty"` // created if missing; "" is the agent's own
+
+	// These cap the sessions of the AIO routes. Zero means MAX_SHELL_SESSIONS and
+	// MAX_BASH_SESSIONS in the agent's environment, or else AIO's defaults.
+	MaxShellSessions int `json:"max_shell_sessions,omitempty"`
+	MaxBashSessions  int `json:"max_bash_sessions,omitempty"`
 }
 
 // Caller is the user outside the sandbox, whose files in a host mount should stay theirs.
