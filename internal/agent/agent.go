@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"time"
 )
 
 // DigestFlag is the flag by which sandbox-agent gets the SHA-256 of its token, in hex.
@@ -53,6 +54,27 @@ type Defaults struct {
 	// MAX_BASH_SESSIONS in the agent's environment, or else AIO's defaults.
 	MaxShellSessions int `json:"max_shell_sessions,omitempty"`
 	MaxBashSessions  int `json:"max_bash_sessions,omitempty"`
+
+	// Env is added to the container's environment for every command, as KEY=VALUE.
+	Env []string `json:"env,omitempty"`
+	// Listed names the variables that the user set. One-shot commands get no others.
+	Listed []string `json:"listed,omitempty"`
+	// CommandTimeout ends an exec or a one-shot command that names no timeout; zero is 600 s.
+	CommandTimeout time.Duration `json:"command_timeout,omitempty"`
+
+	// The file operations stay inside Workspace, Mounts and ExtraPaths.
+	Workspace  string   `json:"workspace,omitempty"` // created if missing; "" is DefaultWorkspace
+	Mounts     []Mount  `json:"mounts,omitempty"`
+	ExtraPaths []string `json:"extra_paths,omitempty"`
+}
+
+// DefaultWorkspace is where an agent framework works, unless it is told otherwise.
+const DefaultWorkspace = "/workspace"
+
+// Mount is a path in the sandbox that shows something from outside it.
+type Mount struct {
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
 // Caller is the user outside the sandbox, whose files in a host mount should stay theirs.

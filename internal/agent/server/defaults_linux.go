@@ -98,6 +98,7 @@ func (s *server) environ(cmd agent.Command, u account.User) (list []string, path
 		env.set("TERM=xterm")
 	}
 	env.set(s.baseEnv...)
+	env.set(s.defaults.asked.Env...)
 	env.set(cmd.Env...)
 	return env.list, strings.TrimPrefix(env.list[env.index["PATH"]], "PATH=")
 }
