@@ -155,13 +155,13 @@ func (p *page) press(keys string) {
 	p.do(chromedp.KeyEvent(keys))
 }
 
-// promptFor returns the selector of a host's row in the inbox.
-func promptFor(host any) string { return fmt.Sprintf(`.prompt[data-host="%s"]`, host) }
+// promptRow returns the selector of a host's row in the inbox.
+func promptRow(host any) string { return fmt.Sprintf(`.prompt[data-host="%s"]`, host) }
 
 // hold starts a curl in s, and waits until the page shows that it is held.
 func (p *page) hold(s lab.Sandbox, host any) *lab.Process {
 	p.t.Helper()
 	held := s.Home.Start(p.t, "exec", s.ID, "--", "curl", "-sS", "--max-time", "120", fmt.Sprintf("https://%s/", host))
-	p.awaitText(promptFor(host), "1 waiting")
+	p.awaitText(promptRow(host), "1 waiting")
 	return held
 }

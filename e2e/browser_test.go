@@ -28,7 +28,7 @@ func TestBrowserClickReleasesTheHeldConnection(t *testing.T) {
 	p.awaitText(".group", s.ID)
 	h.WantSilence(t)
 
-	p.click(promptFor(h)+" button", "Allow")
+	p.click(promptRow(h)+" button", "Allow")
 	held.Wait().OK().WantText("hello from " + h.Name)
 	h.WantEvent(t, servers.DNS, h.Name)
 	p.await(`document.title === "Sallyport"`)
@@ -70,7 +70,7 @@ func TestBrowserKeysAnswerOnlyTheChosenPrompt(t *testing.T) {
 
 	// Neither the answer nor the row's removal passes the choice on.
 	p.press("a")
-	p.await("!document.querySelector(%q)", promptFor(first))
+	p.await("!document.querySelector(%q)", promptRow(first))
 	p.awaitSettled()
 	p.press("a")
 	p.press("j")
@@ -103,7 +103,7 @@ func TestBrowserAnswersAGroup(t *testing.T) {
 	held["b."+good.Name].Wait().OK()
 	mixed.WantSilence(t)
 
-	p.click(promptFor("a."+mixed.Name)+" button", "Allow")
+	p.click(promptRow("a."+mixed.Name)+" button", "Allow")
 	held["a."+mixed.Name].Wait().OK()
 	p.hover(group(mixed)+" button", "Deny the rest")
 	p.awaitSettled()
@@ -127,14 +127,14 @@ func TestBrowserKeepsButtonsStillUnderThePointer(t *testing.T) {
 
 	leaving := p.hold(s, above)
 	wanted := p.hold(s, aimed)
-	at := p.hover(promptFor(aimed)+" button", "Allow")
+	at := p.hover(promptRow(aimed)+" button", "Allow")
 	before := places()
 
 	// One prompt arrives for the group above the pointer, and another leaves it.
 	p.hold(s, "new."+above.Name)
 	home.Run(t, "allow", s.ID, above.Name).OK()
 	leaving.Wait().OK()
-	p.awaitText(promptFor(above), "Allowed")
+	p.awaitText(promptRow(above), "Allowed")
 	// Long enough for the page to have tidied, had the pointer been elsewhere.
 	since := eval[float64](p, "performance.now()")
 	p.await("performance.now() > %f + 4000", since)
@@ -146,7 +146,7 @@ func TestBrowserKeepsButtonsStillUnderThePointer(t *testing.T) {
 
 	p.hover("h1", "Inbox")
 	p.await(`document.querySelectorAll(".prompt").length === 1`)
-	p.awaitText(promptFor("new."+above.Name), "1 waiting")
+	p.awaitText(promptRow("new."+above.Name), "1 waiting")
 }
 
 func TestBrowserIgnoresAPressOnAPromptThatJustAppeared(t *testing.T) {
@@ -159,7 +159,7 @@ func TestBrowserIgnoresAPressOnAPromptThatJustAppeared(t *testing.T) {
 
 	held := p.hold(s, h)
 	p.await("window.pressed")
-	p.click(promptFor(h)+" button", "Deny")
+	p.click(promptRow(h)+" button", "Deny")
 	held.Wait().WantFailure()
 	h.WantSilence(t)
 }
@@ -262,7 +262,7 @@ func TestBrowserReconnectsAfterARestart(t *testing.T) {
 	p.click("nav a", "Inbox")
 
 	held := p.hold(s, h)
-	p.click(promptFor(h)+" button", "Allow")
+	p.click(promptRow(h)+" button", "Allow")
 	held.Wait().OK().WantText("hello from")
 }
 
