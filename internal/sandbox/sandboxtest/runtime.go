@@ -1,0 +1,296 @@
+// Package sandboxtest runs a fleet without an engine. Its sidecars are the real
+// ones, in this process, and whatever they dial leads to a server on the loopback.
+package sandboxtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/egress/egresstest"
+	"sallyport/internal/sandbox"
+)
+
+// public is what every name resolves to. It is never dialled.
+const public = "11.0.0.1"
+
+// Step is a call that a test can count, delay or fail.
+type Step string
+
+// The Runtime's methods, and then the agent's routes.
+const (
+	Create  Step = "Create" // its hook runs once the instance exists, so a failure leaves something
+	Relink  Step = "Relink"
+	Control Step = "Control"
+	Unlink  Step = "Unlink"
+	Wait    Step = "Wait"
+	Remove  Step = "Remove"
+	List    Step = "List"
+
+	AgentConfigure Step = "AgentConfigure"
+	AgentStart     Step = "AgentStart"
+	AgentCheck     Step = "AgentCheck"
+)
+
+// ErrUnreachable is what every call returns while the engine is away.
+var ErrUnreachable = errors.New("cannot reach the engine")
+
+// Hook runs before a step, which fails with its error. It may block.
+type Hook func(ctx context.Context, instance string) error
+
+// Runtime is a sandbox.Runtime. Like an engine, it outlives the fleets that use it.
+type Runtime struct {
+	// DNS is the upstream resolver, and Origin what every address leads to. The
+	// origin echoes, so it serves any port but 80 and 443.
+	DNS    *egresstest.DNS
+	Origin *egresstest.Origin
+
+	t testing.TB
+
+	mu        sync.Mutex
+	instances map[string]*Instance
+	hooks     map[Step]Hook
+	calls     map[Step]int
+	handler   func(*Instance, uint16) http.Handler
+	dialled   []netip.AddrPort
+	away      chan struct{} // closed while the engine is
+}
+
+var _ sandbox.Runtime = (*Runtime)(nil)
+
+// NewRuntime returns an empty runtime, which ends with the test.
+func NewRuntime(t testing.TB) *Runtime {
+	r := &Runtime{
+		DNS: egresstest.NewDNS(t, public), Origin: egresstest.NewOrigin(t, egresstest.Echo), t: t,
+		instances: map[string]*Instance{}, hooks: map[Step]Hook{}, calls: map[Step]int{}, away: make(chan struct{}),
+	}
+	t.Cleanup(func() {
+		for _, i := range r.Instances() {
+			i.Delete()
+		}
+	})
+	return r
+}
+
+// Before sets the hook of a step; nil removes it.
+func (r *Runtime) Before(step Step, h Hook) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hooks[step] = h
+}
+
+// Fail makes a step return err from now on; nil mends it.
+func (r *Runtime) Fail(step Step, err error) {
+	r.Before(step, func(context.Context, string) error { return err })
+}
+
+// Calls returns how often a step has been tried.
+func (r *Runtime) Calls(step Step) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.calls[step]
+}
+
+// Serve sets what answers inside sandboxes: on link.AgentPort the routes that the
+// fake agent lacks, and on other ports everything. A nil handler refuses.
+func (r *Runtime) Serve(handler func(i *Instance, port uint16) http.Handler) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.handler = handler
+}
+
+// SetReachable takes the engine away or brings it back. Control streams end with
+// it, while sandboxes and sidecars run on.
+func (r *Runtime) SetReachable(reachable bool) {
+	r.mu.Lock()
+	if away := isClosed(r.away); away && reachable {
+		r.away = make(chan struct{})
+	} else if !away && !reachable {
+		close(r.away)
+	}
+	r.mu.Unlock()
+	for _, i := range r.Instances() {
+		if s := i.Sidecar(); s != nil && !reachable {
+			s.CutControl()
+		}
+	}
+}
+
+// Instances returns everything that the runtime has.
+func (r *Runtime) Instances() (all []*Instance) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, i := range r.instances {
+		all = append(all, i)
+	}
+	return all
+}
+
+// Instance returns the instance of that name, or nil.
+func (r *Runtime) Instance(instance string) *Instance {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.instances[instance]
+}
+
+// Dialled returns every address that a sidecar has asked for.
+func (r *Runtime) Dialled() []netip.AddrPort {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.dialled)
+}
+
+func (r *Runtime) dial(ctx context.Context, dst netip.AddrPort) (dial.Conn, error) {
+	r.mu.Lock()
+	r.dialled = append(r.dialled, dst)
+	r.mu.Unlock()
+	return dial.TCP(ctx, egresstest.AddrOf(r.Origin))
+}
+
+func (r *Runtime) gone() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.away
+}
+
+// begin opens every method of the runtime.
+func (r *Runtime) begin(ctx context.Context, step Step, instance string) error {
+	if isClosed(r.gone()) {
+		return ErrUnreachable
+	}
+	return r.hook(ctx, step, instance)
+}
+
+func (r *Runtime) hook(ctx context.Context, step Step, instance string) error {
+	r.mu.Lock()
+	r.calls[step]++
+	hook := r.hooks[step]
+	r.mu.Unlock()
+	if hook != nil {
+		if err := hook(ctx, instance); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// find is begin for the methods that need the instance to exist.
+func (r *Runtime) find(ctx context.Context, step Step, instance string) (*Instance, error) {
+	if err := r.begin(ctx, step, instance); err != nil {
+		return nil, err
+	}
+	if i := r.Instance(instance); i != nil {
+		return i, nil
+	}
+	return nil, fmt.Errorf("instance %s: %w", instance, sandbox.ErrGone)
+}
+
+// Create implements sandbox.Runtime. The image's command is "sleep".
+func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, _ func(sandbox.Progress)) (sandbox.Image, error) {
+	if isClosed(r.gone()) {
+		return sandbox.Image{}, ErrUnreachable
+	}
+	i := &Instance{Name: p.Instance, runtime: r, plan: p}
+	i.Restart()
+	r.mu.Lock()
+	r.instances[p.Instance] = i
+	r.mu.Unlock()
+	if err := r.hook(ctx, Create, p.Instance); err != nil {
+		return sandbox.Image{}, err
+	}
+	return sandbox.Image{Cmd: []string{"sleep"}}, i.link(p)
+}
+
+// Relink implements sandbox.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
+	i, err := r.find(ctx, Relink, p.Instance)
+	if err != nil {
+		return err
+	}
+	return i.link(p)
+}
+
+// Control implements sandbox.Runtime.
+func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
+	i, err := r.find(ctx, Control, instance)
+	if err != nil {
+		return nil, err
+	}
+	if s := i.Sidecar(); s != nil {
+		return s.control()
+	}
+	return nil, errNoSidecar
+}
+
+// Unlink implements sandbox.Runtime.
+func (r *Runtime) Unlink(ctx context.Context, instance string) error {
+	err := r.begin(ctx, Unlink, instance)
+	if i := r.Instance(instance); i != nil && err == nil {
+		i.KillSidecar()
+	}
+	return err
+}
+
+// Wait implements sandbox.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, error) {
+	i, err := r.find(ctx, Wait, instance)
+	if err != nil {
+		return sandbox.Exit{}, err
+	}
+	run := i.current()
+	select {
+	case <-run.ended:
+		return run.exit, nil
+	case <-r.gone():
+		return sandbox.Exit{}, ErrUnreachable
+	case <-ctx.Done():
+		return sandbox.Exit{}, ctx.Err()
+	}
+}
+
+// LastOutput implements sandbox.Runtime.
+func (r *Runtime) LastOutput(_ context.Context, instance string) (sandbox, sidecar string) {
+	if i := r.Instance(instance); i != nil {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		sandbox = i.output
+	}
+	return sandbox, ""
+}
+
+// Remove implements sandbox.Runtime.
+func (r *Runtime) Remove(ctx context.Context, instance string) error {
+	err := r.begin(ctx, Remove, instance)
+	if i := r.Instance(instance); i != nil && err == nil {
+		i.Delete()
+	}
+	return err
+}
+
+// List implements sandbox.Runtime.
+func (r *Runtime) List(ctx context.Context) (map[string]bool, error) {
+	if err := r.begin(ctx, List, ""); err != nil {
+		return nil, err
+	}
+	running := map[string]bool{}
+	for _, i := range r.Instances() {
+		running[i.Name] = i.Running()
+	}
+	return running, nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
