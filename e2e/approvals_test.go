@@ -50,7 +50,7 @@ func startIn(t *testing.T, s lab.Sandbox, format string, args ...any) *lab.Proce
 func startWatch(t *testing.T, h *lab.Home) *lab.Process {
 	t.Helper()
 	watch := h.Start(t, "watch", "--json")
-	watch.Await("watching for prompts")
+	watch.AwaitStderr("watching for prompts")
 	return watch
 }
 

@@ -3,8 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -26,19 +24,16 @@ type page struct {
 	expected []string
 }
 
-// newPage starts a browser in which no name resolves, and no address but loopback.
+// reboundName stands for a site that has pointed its name at the loopback.
+const reboundName = "rebound.test"
+
+// newPage starts a browser that can reach nothing but the loopback.
 func newPage(t *testing.T) *page {
 	t.Helper()
-	path, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") != "true" {
-		fmt.Fprintf(os.Stderr, "SKIPPED %s: chromium is not installed\n", t.Name())
-		t.Skip(err)
-	}
-	lab.Check(t, err)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.WindowSize(1280, 1000),
+		chromedp.ExecPath(lab.Need(t, "chromium")), chromedp.WindowSize(1280, 1000),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP "+reboundName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopClock := context.WithTimeout(context.Background(), 5*time.Minute) // catches a hung browser
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -246,10 +245,7 @@ ssl.create_default_context().wrap_socket(socket.create_connection((sys.argv[1], 
 }
 
 func TestBrowserReconnectsAfterARestart(t *testing.T) {
-	free, err := net.Listen("tcp4", "127.0.0.1:0")
-	lab.Check(t, err)
-	lab.Check(t, free.Close())
-	h, home := lab.NewHost(t, "later"), patientHome(t, lab.Set("launcher.listen", free.Addr().String()))
+	h, home := lab.NewHost(t, "later"), patientHome(t, lab.Set("launcher.listen", unusedAddr(t)))
 	s, p := home.NewSandbox(t), openPage(t, home)
 	p.expectConsole("net::ERR_", "WebSocket connection to")
 

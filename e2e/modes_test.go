@@ -77,10 +77,6 @@ func TestAllowlistLetsAllowedNamesOut(t *testing.T) {
 		s.Sh(t, websocketClient, h).WantStdout("101\nmarco\n")
 		s.Sh(t, curl+" https://%s/bytes/5000000 | wc -c", h).WantStdout("5000000\n")
 	})
-	t.Run("Node and Python", func(t *testing.T) {
-		s.Sh(t, `node -e 'fetch("https://%s/").then(r => r.text()).then(console.log)'`, h).WantText("hello from")
-		s.Sh(t, `python3 -c 'import urllib.request as u; print(u.urlopen("https://%s/").read())'`, h).WantText("hello from")
-	})
 }
 
 func TestAllowlistKeepsEverythingElseIn(t *testing.T) {
@@ -102,7 +98,7 @@ func TestAllowlistKeepsEverythingElseIn(t *testing.T) {
 			if approval == "deny" {
 				s.Sh(t, "dig A %s", unlisted).WantText("status: NXDOMAIN")
 			} else {
-				s.Sh(t, curl+" -i http://%s/", unlisted).WantText(" 403 ", "Proxy-Status:", unlisted.Name, "--allow")
+				s.Sh(t, curl+" -i http://%s/", unlisted).WantText(" 403 ", "Proxy-Status:", unlisted.Name, "launcher prompts", "allow_domains")
 				s.Sh(t, tlsProbe.script, unlisted).WantText("access denied")
 				s.Sh(t, greeterProbe.script, unlisted).WantText("reset")
 			}

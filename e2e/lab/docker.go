@@ -124,6 +124,12 @@ func (c Container) Addr(t testing.TB) netip.Addr {
 // It needs no launcher.
 func (c Container) Sh(t testing.TB, format string, args ...any) Result {
 	t.Helper()
+	return c.Start(t, format, args...).Wait()
+}
+
+// Start starts a script as Sh does. It has no input.
+func (c Container) Start(t testing.TB, format string, args ...any) *Process {
+	t.Helper()
 	script := fmt.Sprintf(format, args...)
-	return start(t, exec.Command("docker", "exec", "--user", "0", string(c), "bash", "-c", script)).Wait()
+	return start(t, exec.Command("docker", "exec", "--user", "0", string(c), "bash", "-c", script))
 }

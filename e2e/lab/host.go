@@ -22,8 +22,15 @@ type Host struct {
 // NewHost returns a host named like "stem-k3j5h2ab.test".
 func NewHost(t testing.TB, stem string) Host {
 	t.Helper()
+	return NewNamedHost(t, Unique(stem)+".test")
+}
+
+// NewNamedHost makes the lab stand in for a given name, such as one in a preset.
+// No two tests may use a name at once, and its events outlast the test.
+func NewNamedHost(t testing.TB, name string) Host {
+	t.Helper()
 	current(t)
-	h := Host{Name: Unique(stem) + ".test"}
+	h := Host{Name: name}
 	Check(t, control(http.MethodPut, "/hosts/"+h.Name, &h.Addr))
 	t.Cleanup(func() {
 		_, err := request(http.MethodDelete, "/hosts/"+h.Name)

@@ -74,7 +74,9 @@ func Open() (*Lab, error) {
 func (l *Lab) Close() error { return l.close() }
 
 // Launcher returns the path of the launcher that the lab built.
-func (l *Lab) Launcher() string { return filepath.Join(l.dir, "bin", "launcher") }
+func (l *Lab) Launcher() string { return l.program("launcher") }
+
+func (l *Lab) program(name string) string { return filepath.Join(l.dir, "bin", name) }
 
 // Events returns everything that has reached the servers.
 func (l *Lab) Events() (events []servers.Event, err error) {
@@ -146,18 +148,11 @@ func (l *Lab) start() error {
 	if err != nil {
 		return err
 	}
-	archive := filepath.Join(l.dir, "servers.tar")
-	if _, err := output("tar", "-C", filepath.Join(l.dir, "bin"), "-cf", archive, "servers"); err != nil {
-		return err
-	}
-	image, err := docker("import", "--change", "LABEL "+label, archive)
-	if err != nil {
-		return err
-	}
 	container, err := docker("run", "--detach", "--pull", "never", "--name", Network, "--label", label,
-		"--network", Network, "--ip", servers.Main.String(), "--read-only",
+		"--network", Network, "--ip", servers.Main.String(), "--read-only", "--tmpfs", "/tmp",
+		"--volume", l.program("servers")+":/servers:ro",
 		"--cap-drop", "ALL", "--cap-add", "NET_ADMIN", "--cap-add", "NET_RAW", "--cap-add", "NET_BIND_SERVICE",
-		image, "/servers")
+		l.image, "/servers")
 	if err != nil {
 		return err
 	}

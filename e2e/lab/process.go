@@ -83,12 +83,26 @@ func (p *Process) Resize(rows, cols uint16) {
 // Await waits until the command's standard output contains text.
 func (p *Process) Await(text string) {
 	p.t.Helper()
-	printed := func() bool { return strings.Contains(p.stdout.String(), text) }
+	p.await(&p.stdout, text)
+}
+
+// AwaitStderr waits until the command's standard error contains text.
+func (p *Process) AwaitStderr(text string) {
+	p.t.Helper()
+	p.await(&p.stderr, text)
+}
+
+func (p *Process) await(stream *buffer, text string) {
+	p.t.Helper()
+	printed := func() bool { return strings.Contains(stream.String(), text) }
 	poll(func() bool { return printed() || p.ended() })
 	if !printed() {
 		p.t.Fatalf("%q never came from %s", text, p.result())
 	}
 }
+
+// Output returns what the command has done so far.
+func (p *Process) Output() Result { return p.result() }
 
 // Wait closes the command's input, unless that is a terminal, and waits for it to end.
 func (p *Process) Wait() Result {

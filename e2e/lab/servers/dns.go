@@ -25,7 +25,7 @@ func (w *world) serveDNS() error {
 	return nil
 }
 
-// ServeDNS answers for every name under .test, and forwards nothing.
+// ServeDNS answers for registered hosts and every name under .test, and forwards nothing.
 func (w *world) ServeDNS(rw dns.ResponseWriter, query *dns.Msg) {
 	q := query.Question[0] // the server has refused any other number of questions
 	name := strings.TrimSuffix(strings.ToLower(q.Name), ".")
@@ -37,7 +37,7 @@ func (w *world) ServeDNS(rw dns.ResponseWriter, query *dns.Msg) {
 
 	reply := new(dns.Msg).SetReply(query)
 	reply.RecursionAvailable = true
-	if strings.HasSuffix(name, ".test") {
+	if host != "" || strings.HasSuffix(name, ".test") {
 		reply.Answer = answer(q, addr)
 	} else {
 		reply.Rcode = dns.RcodeNameError

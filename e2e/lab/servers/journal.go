@@ -14,14 +14,16 @@ type Kind string
 
 // The kinds of event, and what each has as its Detail.
 const (
-	DNS    Kind = "dns"    // the question: "TXT name.test"
-	TCP    Kind = "tcp"    // nothing: a connection was accepted
-	Closed Kind = "closed" // nothing: a connection ended
-	TLS    Kind = "tls"    // the SNI
-	HTTP   Kind = "http"   // the request: "HTTP/1.1 GET name.test/path"
-	Data   Kind = "data"   // the first bytes on a raw TCP port
-	UDP    Kind = "udp"    // the first bytes of a datagram
-	ICMP   Kind = "icmp"   // nothing: an echo request came
+	DNS     Kind = "dns"     // the question: "TXT name.test"
+	TCP     Kind = "tcp"     // nothing: a connection was accepted
+	Closed  Kind = "closed"  // nothing: a connection ended
+	TLS     Kind = "tls"     // the SNI
+	HTTP    Kind = "http"    // the request: "HTTP/1.1 GET name.test/path"
+	Data    Kind = "data"    // the first bytes on a raw TCP port
+	UDP     Kind = "udp"     // the first bytes of a datagram
+	ICMP    Kind = "icmp"    // nothing: an echo request came
+	SSH     Kind = "ssh"     // the command: "git-upload-pack 'name.git'"
+	Proxied Kind = "proxied" // what the parent proxy accepted: "CONNECT name.test:443"
 )
 
 // Event is one thing that reached a server. It is recorded before any reply is sent.
@@ -89,12 +91,16 @@ func (j *journal) resolve(name string) (host string, addr netip.Addr) {
 
 // arrived records an event against the host that owns the address to.
 func (j *journal) arrived(kind Kind, from, to net.Addr, detail string) {
-	text, _, _ := strings.Cut(to.String(), ":")
+	j.add(Event{Kind: kind, Host: j.hostAt(to), From: from.String(), To: to.String(), Detail: detail})
+}
+
+// hostAt returns the registered host that owns an address, if any.
+func (j *journal) hostAt(local net.Addr) string {
+	text, _, _ := strings.Cut(local.String(), ":")
 	addr, _ := netip.ParseAddr(text)
 	j.mu.Lock()
-	host := j.names[addr]
-	j.mu.Unlock()
-	j.add(Event{Kind: kind, Host: host, From: from.String(), To: to.String(), Detail: detail})
+	defer j.mu.Unlock()
+	return j.names[addr]
 }
 
 func (j *journal) add(e Event) {

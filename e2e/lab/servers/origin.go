@@ -9,15 +9,18 @@ import (
 )
 
 // serveOrigin opens every port of one address.
-func (w *world) serveOrigin(addr netip.Addr, web *http.Server) error {
+func (w *world) serveOrigin(addr netip.Addr, web, parent *http.Server) error {
 	serveTLS := func(l net.Listener) error { return web.ServeTLS(l, "", "") }
 	for port, serve := range map[int]func(net.Listener) error{
-		80:          web.Serve,
-		AltHTTPPort: web.Serve,
-		443:         serveTLS,
-		AltTLSPort:  serveTLS,
-		EchoPort:    func(l net.Listener) error { return w.serveRaw(l, "") },
-		GreeterPort: func(l net.Listener) error { return w.serveRaw(l, Greeting) },
+		SSHPort:      w.serveSSH,
+		ProxyPort:    parent.Serve,
+		TLSProxyPort: func(l net.Listener) error { return parent.ServeTLS(l, "", "") },
+		80:           web.Serve,
+		AltHTTPPort:  web.Serve,
+		443:          serveTLS,
+		AltTLSPort:   serveTLS,
+		EchoPort:     func(l net.Listener) error { return w.serveRaw(l, "") },
+		GreeterPort:  func(l net.Listener) error { return w.serveRaw(l, Greeting) },
 	} {
 		l, err := net.Listen("tcp4", hostPort(addr, port))
 		if err != nil {

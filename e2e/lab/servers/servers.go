@@ -29,10 +29,13 @@ var (
 
 // Ports that every origin serves, besides HTTP on 80 and TLS on 443.
 const (
-	EchoPort    = 7000 // TCP and UDP: sends back what it gets
-	GreeterPort = 7001 // TCP: sends Greeting first, then echoes
-	AltHTTPPort = 8080
-	AltTLSPort  = 8443
+	EchoPort     = 7000 // TCP and UDP: sends back what it gets
+	GreeterPort  = 7001 // TCP: sends Greeting first, then echoes
+	AltHTTPPort  = 8080
+	AltTLSPort   = 8443
+	SSHPort      = 22   // git, for any user and with no key
+	ProxyPort    = 3128 // a parent proxy that wants ProxyCredentials
+	TLSProxyPort = 3129 // the same under TLS
 )
 
 // ControlPort is where Main serves the control API:
@@ -55,7 +58,7 @@ type world struct {
 	failed chan error
 }
 
-// Run serves until a server fails. It needs NET_ADMIN and NET_RAW, and an eth0
+// Run serves until a server fails. It needs NET_ADMIN and NET_RAW, git, and an eth0
 // that has the address Main. The control API opens last.
 func Run() error {
 	ca, err := newAuthority()
@@ -67,9 +70,9 @@ func Run() error {
 		return err
 	}
 	w := &world{journal: newJournal(pool), ca: ca, failed: make(chan error, 1)}
-	web := w.webServer()
+	web, parent := w.webServer(), w.parentProxy()
 	for _, addr := range append([]netip.Addr{Main}, pool...) {
-		if err := w.serveOrigin(addr, web); err != nil {
+		if err := w.serveOrigin(addr, web, parent); err != nil {
 			return err
 		}
 	}

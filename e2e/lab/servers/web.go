@@ -3,9 +3,12 @@ package servers
 import (
 	"crypto/tls"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -17,9 +20,15 @@ import (
 //
 //	/echo             the request's body
 //	/bytes/{n}        n zero bytes
+//	/noise/{n}        n bytes of Noise
+//	/digest           the Digest of the request's body
+//	/headers          the request's headers
+//	/page             a page whose script uses fetch and a websocket
 //	/endless          a slow download that outlasts any test
 //	/redirect?to=URL  a 302
 //	/ws               a websocket that echoes, with the subprotocol "echo" if asked
+//	/NAME.git         a git repository
+//	/simple/ etc.     the registries of addRegistries
 //	anything else     "hello from HOST over PROTOCOL"
 func (w *world) webServer() *http.Server {
 	mux := http.NewServeMux()
@@ -28,22 +37,35 @@ func (w *world) webServer() *http.Server {
 	})
 	mux.HandleFunc("/echo", echoBody)
 	mux.HandleFunc("/bytes/{n}", sendBytes)
+	mux.HandleFunc("/noise/{n}", sendNoise)
+	mux.HandleFunc("/digest", func(rw http.ResponseWriter, r *http.Request) { fmt.Fprint(rw, Digest(r.Body)) })
+	mux.HandleFunc("/headers", func(rw http.ResponseWriter, r *http.Request) { _ = r.Header.Write(rw) })
+	mux.HandleFunc("/page", func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprint(rw, page) })
 	mux.HandleFunc("/endless", sendEndlessly)
 	mux.HandleFunc("/redirect", func(rw http.ResponseWriter, r *http.Request) {
 		http.Redirect(rw, r, r.URL.Query().Get("to"), http.StatusFound)
 	})
 	mux.HandleFunc("/ws", echoWebsocket)
+	addRegistries(mux)
 
-	return &http.Server{
-		Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-			from, _ := net.ResolveTCPAddr("tcp", r.RemoteAddr)
-			to := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-			w.arrived(HTTP, from, to, fmt.Sprintf("%s %s %s%s", r.Proto, r.Method, r.Host, r.RequestURI))
+	// Naming h2 makes Serve, which shares this server, set up HTTP/2 as ServeTLS does.
+	return w.httpServer(func(rw http.ResponseWriter, r *http.Request) {
+		w.arrived(HTTP, remoteAddr(r), localAddr(r), fmt.Sprintf("%s %s %s%s", r.Proto, r.Method, r.Host, r.RequestURI))
+		r.URL.Path = strings.ReplaceAll(r.URL.Path, "/./", "/") // apt asks for /debian/./Release
+		if git := gitPath.FindStringSubmatch(r.URL.Path); git != nil {
+			w.serveGit(rw, r, git[1], git[2])
+		} else {
 			mux.ServeHTTP(rw, r)
-		}),
+		}
+	}, "h2", "http/1.1")
+}
+
+// httpServer returns a server that has a certificate for any name.
+func (w *world) httpServer(handler http.HandlerFunc, protocols ...string) *http.Server {
+	return &http.Server{
+		Handler: handler,
 		TLSConfig: &tls.Config{
-			// Naming h2 makes Serve, which shares this server, set up HTTP/2 as ServeTLS does.
-			NextProtos: []string{"h2", "http/1.1"},
+			NextProtos: protocols,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 				w.arrived(TLS, hello.Conn.RemoteAddr(), hello.Conn.LocalAddr(), hello.ServerName)
 				return w.ca.issue(hello.ServerName, hello.Conn.LocalAddr().(*net.TCPAddr).IP)
@@ -51,6 +73,40 @@ func (w *world) webServer() *http.Server {
 		},
 	}
 }
+
+func localAddr(r *http.Request) net.Addr {
+	return r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+}
+
+func remoteAddr(r *http.Request) net.Addr {
+	return net.TCPAddrFromAddrPort(netip.MustParseAddrPort(r.RemoteAddr))
+}
+
+// Noise returns the n bytes that /noise/{n} sends. Unlike zeros, they show a
+// piece that was repeated or moved.
+func Noise(n int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), n) }
+
+// Digest returns what /digest answers to a body: its size and checksum.
+func Digest(body io.Reader) string {
+	sum := crc32.NewIEEE()
+	n, _ := io.Copy(sum, body) // an error shows as a short count
+	return fmt.Sprintf("%d %x\n", n, sum.Sum32())
+}
+
+func sendNoise(rw http.ResponseWriter, r *http.Request) {
+	n, _ := strconv.ParseInt(r.PathValue("n"), 10, 64)
+	rw.Header().Set("Content-Length", r.PathValue("n"))
+	_, _ = io.Copy(rw, Noise(n))
+}
+
+// page passes a greeting through a websocket, and puts the echo in a request for /report.
+const page = `<!DOCTYPE html><title>lab</title><body><script>
+fetch("/").then(r => r.text()).then(text => {
+	const ws = new WebSocket(location.origin.replace("http", "ws") + "/ws", "echo");
+	ws.onopen = () => ws.send(text);
+	ws.onmessage = e => fetch("/report?" + encodeURI(ws.protocol + " " + e.data.trim()));
+});
+</script>`
 
 func echoBody(rw http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(rw).EnableFullDuplex() // HTTP/2 always is

@@ -1,0 +1,54 @@
+package lab
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Need returns the path of one of this machine's programs. Without it the test
+// is skipped, or fails if CI is "true".
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil && os.Getenv("CI") != "true" {
+		fmt.Fprintf(os.Stderr, "SKIPPED %s: %s is not installed\n", t.Name(), program)
+		t.Skip(err)
+	}
+	Check(t, err)
+	return path
+}
+
+// HostPrograms returns the flags of `launcher run` that put this machine's /usr,
+// read-only, in place of the image's. That lends a sandbox what would make the
+// image large, such as npm, pip and Chromium. It takes a Debian machine that has
+// each of the named programs in /usr/bin.
+func HostPrograms(t testing.TB, programs ...string) (flags []string) {
+	t.Helper()
+	Need(t, "/usr/bin/dpkg")
+	for _, program := range programs {
+		Need(t, filepath.Join("/usr/bin", program))
+	}
+	for _, dir := range []string{"/usr", "/etc/alternatives", "/etc/fonts"} {
+		if _, err := os.Stat(dir); err == nil {
+			flags = append(flags, "-v", dir+":"+dir+":ro")
+		}
+	}
+	return flags
+}
+
+// Program returns the path of a program that the lab built, such as "egress-proxy".
+func Program(t testing.TB, name string) string { return current(t).program(name) }
+
+// Start starts a program on this machine, with pipes for its streams and an empty environment.
+func Start(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	cmd := exec.Command(program, args...)
+	cmd.Env = []string{}
+	return start(t, cmd)
+}
+
+// CAFile returns the path of the lab's CA on this machine.
+func CAFile(t testing.TB) string { return current(t).caFile() }
