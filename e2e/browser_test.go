@@ -19,6 +19,7 @@ func patientHome(t *testing.T, options ...lab.Option) *lab.Home {
 }
 
 func TestBrowserClickReleasesTheHeldConnection(t *testing.T) {
+	t.Parallel()
 	h, home := lab.NewHost(t, "asked"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)
 
@@ -35,6 +36,7 @@ func TestBrowserClickReleasesTheHeldConnection(t *testing.T) {
 }
 
 func TestBrowserNotifiesWhenNobodyLooks(t *testing.T) {
+	t.Parallel()
 	h, home := lab.NewHost(t, "unseen"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)
 	// A headless browser has no desktop, and always has the focus.
@@ -55,6 +57,7 @@ func TestBrowserNotifiesWhenNobodyLooks(t *testing.T) {
 }
 
 func TestBrowserKeysAnswerOnlyTheChosenPrompt(t *testing.T) {
+	t.Parallel()
 	first, second, home := lab.NewHost(t, "first"), lab.NewHost(t, "second"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)
 
@@ -86,6 +89,7 @@ func TestBrowserKeysAnswerOnlyTheChosenPrompt(t *testing.T) {
 }
 
 func TestBrowserAnswersAGroup(t *testing.T) {
+	t.Parallel()
 	good, mixed, home := lab.NewHost(t, "good"), lab.NewHost(t, "mixed"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)
 	group := func(h lab.Host) string { return fmt.Sprintf(`.group[data-domain="%s"]`, h) }
@@ -117,6 +121,7 @@ func TestBrowserAnswersAGroup(t *testing.T) {
 }
 
 func TestBrowserKeepsButtonsStillUnderThePointer(t *testing.T) {
+	t.Parallel()
 	above, aimed, home := lab.NewHost(t, "above"), lab.NewHost(t, "aimed"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)
 	places := func() []point {
@@ -149,6 +154,7 @@ func TestBrowserKeepsButtonsStillUnderThePointer(t *testing.T) {
 }
 
 func TestBrowserIgnoresAPressOnAPromptThatJustAppeared(t *testing.T) {
+	t.Parallel()
 	h, home := lab.NewHost(t, "sudden"), patientHome(t)
 	s, p := home.NewSandbox(t), openPage(t, home)
 	eval[bool](p, `new MutationObserver((_, observer) => {
@@ -164,6 +170,7 @@ func TestBrowserIgnoresAPressOnAPromptThatJustAppeared(t *testing.T) {
 }
 
 func TestBrowserAllowsFromADenialAndRevokes(t *testing.T) {
+	t.Parallel()
 	h, banned := lab.NewHost(t, "refused"), lab.NewHost(t, "banned")
 	home := lab.NewHome(t, lab.Set("sandbox.network.deny_domains", []string{banned.Name}))
 	s, p := home.NewSandbox(t, "--approval", "deny"), openPage(t, home)
@@ -195,6 +202,7 @@ func TestBrowserAllowsFromADenialAndRevokes(t *testing.T) {
 }
 
 func TestBrowserChangesASandbox(t *testing.T) {
+	t.Parallel()
 	listed, added, home := lab.NewHost(t, "listed"), lab.NewHost(t, "added"), lab.NewHome(t)
 	s, p := home.NewSandbox(t, "--approval", "deny", "--allow", listed.Name), openPage(t, home)
 	p.click("nav a", "Sandboxes")
@@ -221,6 +229,7 @@ func TestBrowserChangesASandbox(t *testing.T) {
 }
 
 func TestBrowserShowsMarkupAsText(t *testing.T) {
+	t.Parallel()
 	const markup = "<img/src=x/onerror=alert(1)>"
 	h, home := lab.NewHost(t, "markup"), lab.NewHome(t)
 	s, p := home.NewSandbox(t, "--allow", h.Name), openPage(t, home)
@@ -245,6 +254,7 @@ ssl.create_default_context().wrap_socket(socket.create_connection((sys.argv[1], 
 }
 
 func TestBrowserReconnectsAfterARestart(t *testing.T) {
+	t.Parallel()
 	h, home := lab.NewHost(t, "later"), patientHome(t, lab.Set("launcher.listen", unusedAddr(t)))
 	s, p := home.NewSandbox(t), openPage(t, home)
 	p.expectConsole("net::ERR_", "WebSocket connection to")
@@ -263,6 +273,7 @@ func TestBrowserReconnectsAfterARestart(t *testing.T) {
 }
 
 func TestBrowserSignsIn(t *testing.T) {
+	t.Parallel()
 	home := lab.NewHome(t)
 	link, p := signInLink(t, home), newPage(t)
 	p.do(chromedp.Navigate(link))

@@ -89,6 +89,7 @@ func TestLargerProgramsNeedNoProxySettings(t *testing.T) {
 		s.Sh(t, `cd "$(mktemp -d)" && pip3 install -q --disable-pip-version-check --cert %s --index-url https://%s/simple/ --target . %[3]s &&
 			python3 -c 'import %[3]s'`, lab.CAPath, h, servers.Package).WantCode(0).WantStdout(servers.Installed + "\n")
 	})
+	// The lent /usr may hold this machine's own global npmrc.
 	t.Run("npm", func(t *testing.T) {
 		s.Sh(t, `cd "$(mktemp -d)" && npm install --globalconfig /dev/null --fetch-retries 0 --no-audit --no-update-notifier \
 			--registry https://%s/ %[2]s >&2 &&

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/term"
@@ -15,7 +14,6 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
-	"sallyport/internal/text"
 )
 
 // settle is how long answers are ignored after the selection has moved by itself,
@@ -25,10 +23,6 @@ const settle = 400 * time.Millisecond
 const (
 	enterScreen = "\x1b[?1049h\x1b[?25l"
 	leaveScreen = "\x1b[?25h\x1b[?1049l"
-	bold        = "\x1b[1m"
-	dim         = "\x1b[2m"
-	inverse     = "\x1b[7m"
-	yellow      = "\x1b[33m"
 )
 
 var scopeKeys = map[string]approval.Scope{"o": approval.Once, "t": approval.Temporary, "s": approval.Sandbox, "a": approval.Always}
@@ -111,71 +105,6 @@ func (in *inbox) press(key string, now time.Time) *api.Answer {
 		answer.Rule = p.Advice.Wildcard
 	}
 	return &answer
-}
-
-// render draws a whole screen. Long lines wrap, since the end of a name is what matters.
-func (in *inbox) render(width, height int) string {
-	var head, detail []string
-	add := func(lines *[]string, style, s string) {
-		for rest := []rune(text.Plain(s)); ; rest = rest[width:] {
-			*lines = append(*lines, style+string(rest[:min(len(rest), width)])+"\x1b[0m\x1b[K")
-			if len(rest) <= width {
-				return
-			}
-		}
-	}
-	title := fmt.Sprintf("Sallyport: %d waiting", len(in.prompts))
-	if !in.online {
-		title = "Sallyport: waiting for the daemon"
-	}
-	add(&head, bold, title)
-	add(&head, "", "")
-	add(&detail, "", "")
-	at := in.index()
-	if at >= 0 {
-		in.renderDetail(in.prompts[at], func(style, s string) { add(&detail, style, s) })
-	} else {
-		add(&detail, dim, "Nothing to answer. New places are held while this runs.   q quit")
-	}
-	add(&detail, dim, in.status)
-
-	room := max(height-len(head)-len(detail), 1)
-	first := max(at-room+1, 0)
-	for i := first; i < min(first+room, len(in.prompts)); i++ {
-		p, style := in.prompts[i], ""
-		if i == at {
-			style = inverse
-		}
-		mark := map[bool]string{true: "!", false: " "}[len(p.Advice.Warnings) > 0]
-		row := fmt.Sprintf("%s %-12s %-18s ", mark, text.Clip(p.SandboxID, 12), waiting(p))
-		target, space := p.Target().String(), max(width-len(row), 8)
-		if len(target) > space {
-			target = "..." + target[len(target)-space+3:]
-		}
-		add(&head, style, row+target)
-	}
-	return "\x1b[H" + strings.Join(append(head, detail...), "\r\n") + "\x1b[J"
-}
-
-func (in *inbox) renderDetail(p api.Prompt, line func(style, s string)) {
-	line(bold, strings.TrimSpace(fmt.Sprintf("%s wants %s  %s", p.SandboxID, p.Target(), p.Protocol)))
-	for _, warning := range warnings(p) {
-		line(yellow, "! "+warning)
-	}
-	verb, what := "Allow", p.Target().String()
-	if in.denying {
-		verb = "Deny"
-	}
-	if in.wide {
-		what = p.Advice.Wildcard
-	}
-	line("", "")
-	line("", fmt.Sprintf("%s %s:  o once   t %s   s this sandbox   a always", verb, what, brief(time.Duration(p.TemporarySeconds)*time.Second)))
-	keys := "y allow, n deny (this sandbox)   d switch allow/deny   j/k move   q quit"
-	if p.Advice.Wildcard != "" {
-		keys += "   w " + p.Advice.Wildcard
-	}
-	line(dim, keys)
 }
 
 // runInbox shows the inbox until the user quits or events ends.

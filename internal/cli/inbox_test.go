@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +60,25 @@ func TestInboxShowsTheEndOfALongNameAndNoEscape(t *testing.T) {
 	screen := in.render(60, 24)
 	if !strings.Contains(screen, ".evil.test:443") || strings.Contains(screen, "\x1b[2J") {
 		t.Errorf("got %q", screen)
+	}
+}
+
+func TestInboxFitsTheTerminalAndKeepsTheQuestion(t *testing.T) {
+	in := inbox{status: "something was allowed by somebody, which takes a good many words to say"}
+	for i := range 40 {
+		in.apply(promptEvent("prompt", fmt.Sprint(i), fmt.Sprintf("host%d.example.org", i)), time.Time{})
+	}
+	in.choose(30)
+	styles := regexp.MustCompile(`\x1b\[\d*[A-Za-z]`)
+	for width := 30; width < 120; width += 7 {
+		for height := 3; height < 50; height += 3 {
+			screen := styles.ReplaceAllString(in.render(width, height), "")
+			lines := strings.Split(screen, "\r\n")
+			tooWide := slices.ContainsFunc(lines, func(line string) bool { return len(line) > width })
+			if tooWide || len(lines) > height || !strings.Contains(strings.Join(strings.Fields(screen), " "), "box wants host30.example.org:443") {
+				t.Fatalf("at %d by %d:\n%s", width, height, screen)
+			}
+		}
 	}
 }
 

@@ -48,6 +48,7 @@ const reasons = new Map(Object.entries({
   allow_rule: "allow rule",
   approval_timeout: "nobody answered in time",
   asked: "not on the allowlist",
+  connection_reset: "ended in a reset",
   denied_by_user: "denied by a person",
   limit: "over a limit",
   not_listed: "not on the allowlist",
@@ -71,6 +72,8 @@ export function outcome(r) {
   if (r.kind === "policy") return { word: "Policy", tone: "muted" };
   if (r.kind === "answer") return r.verdict === "allow" ? { word: "Approved", tone: "allow" } : { word: "Denied", tone: "deny" };
   if (r.verdict !== "allow") return { word: "Refused", tone: "deny" };
-  if (r.error) return { word: r.error === "revoked" ? "Cut off" : "Failed", tone: "warn" };
+  // Many programs end a finished exchange with a reset, and inside a stream the proxy cannot tell that from a failure.
+  const answered = r.kind === "connection" && r.error === "connection_reset" && r.bytes_down > 0;
+  if (r.error && !answered) return { word: r.error === "revoked" ? "Cut off" : "Failed", tone: "warn" };
   return { word: "Allowed", tone: "allow" };
 }

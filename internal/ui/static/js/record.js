@@ -49,7 +49,7 @@ export function recordRow(r) {
   ].filter(Boolean).join(" ");
   const why = [reason(r.error || r.reason), !["", r.host, target(r)].includes(r.rule) && r.host && r.rule].filter(Boolean).join(" · ");
   // For these, the detail only repeats the reason or gives an id.
-  const terse = curable.includes(r.reason) || r.kind === "prompt" || r.kind === "answer";
+  const terse = curable.includes(r.reason) || r.error === "connection_reset" || r.kind === "prompt" || r.kind === "answer";
   const more = [!terse && r.detail, r.by && `by ${r.by}`].filter(Boolean).join(" · ");
   const moved = r.bytes_up + r.bytes_down > 0;
   /** @type {HTMLElement} */
