@@ -2,50 +2,152 @@ package aio
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
+	"errors"
+	"maps"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
-// Client calls the AIO API of one sandbox.
+// ErrClosed is the error of a call that Close ended or preceded.
+var ErrClosed = errors.New("the sandbox client is closed")
+
+// Client calls the AIO API of one sandbox. It is safe for concurrent use.
+// Whatever it returns was chosen by the sandbox: it is bounded, and quoted in
+// errors, but results still need escaping before they reach a terminal.
 type Client struct {
 	rt     http.RoundTripper
 	base   string
 	header http.Header
+
+	life   context.Context // ends at Close
+	end    context.CancelCauseFunc
+	calls  sync.WaitGroup
+	closed func() error
+
+	infoTurn turn
+	info     *SandboxInfo // guarded by infoTurn
+	noBash   atomic.Bool
+
+	mu     sync.Mutex // also orders calls.Add before the end of life
+	scopes map[string]*scope
 }
 
 // NewClient returns a client for the API at baseURL that sends header with
 // every call. A nil rt means a transport that ignores proxy variables.
 func NewClient(rt http.RoundTripper, baseURL string, header http.Header) *Client {
 	if rt == nil {
-		rt = &http.Transport{DisableKeepAlives: true}
+		rt = &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
 	}
-	return &Client{rt: rt, base: strings.TrimRight(baseURL, "/"), header: header.Clone()}
+	c := &Client{
+		rt: rt, base: strings.TrimRight(baseURL, "/"), header: header.Clone(),
+		infoTurn: newTurn(), scopes: map[string]*scope{},
+	}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.closed = sync.OnceValue(c.close)
+	return c
 }
 
 // Sandbox describes the sandbox. It succeeds once the API is ready.
 func (c *Client) Sandbox(ctx context.Context) (SandboxInfo, error) {
+	ctx, done, err := c.begin(ctx)
+	if err != nil {
+		return SandboxInfo{}, err
+	}
+	defer done()
 	var info SandboxInfo
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+"/v1/sandbox", nil)
-	if err != nil {
-		return info, err
-	}
-	if c.header != nil {
-		req.Header = c.header.Clone()
-	}
-	resp, err := c.rt.RoundTrip(req)
-	if err != nil {
-		return info, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return info, fmt.Errorf("GET /v1/sandbox: status %d", resp.StatusCode)
-	}
-	err = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&info)
+	err = c.exchange(ctx, request{method: http.MethodGet, route: "/v1/sandbox", limit: maxInfoReply}, &info)
 	return info, err
 }
 
-// Close leaves the sandbox running.
-func (c *Client) Close() error { return nil }
+// HomeDir returns the home directory of the sandbox's user. It asks only once.
+func (c *Client) HomeDir(ctx context.Context) (string, error) {
+	info, err := c.cachedInfo(ctx)
+	if err != nil {
+		return "", err
+	}
+	return info.HomeDir, nil
+}
+
+func (c *Client) cachedInfo(ctx context.Context) (*SandboxInfo, error) {
+	if err := c.infoTurn.take(ctx); err != nil {
+		return nil, err
+	}
+	defer c.infoTurn.give()
+	if c.info == nil {
+		info, err := c.Sandbox(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if checkPath(info.HomeDir) != nil {
+			return nil, errors.New("GET /v1/sandbox: the reply has no valid home_dir")
+		}
+		c.info = &info
+	}
+	return c.info, nil
+}
+
+// Close ends the calls in progress, deletes the client's shells and releases
+// its sockets. It leaves the sandbox running, and may be called again.
+func (c *Client) Close() error { return c.closed() }
+
+func (c *Client) close() error {
+	c.mu.Lock()
+	c.end(ErrClosed)
+	scopes := maps.Clone(c.scopes)
+	clear(c.scopes)
+	c.mu.Unlock()
+
+	var wg sync.WaitGroup
+	failure := make(chan error, len(scopes))
+	for _, s := range scopes {
+		wg.Go(func() {
+			if err := c.retire(s); err != nil {
+				failure <- err
+			}
+		})
+	}
+	wg.Wait()
+	c.calls.Wait()
+	if rt, ok := c.rt.(interface{ CloseIdleConnections() }); ok {
+		rt.CloseIdleConnections()
+	}
+	close(failure)
+	return <-failure
+}
+
+// begin admits a call, which Close cancels and then waits for until done.
+func (c *Client) begin(ctx context.Context) (_ context.Context, done func(), _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
+		return nil, nil, ErrClosed
+	}
+	c.calls.Add(1)
+	ctx, cancel := within(ctx, c.life)
+	return ctx, func() { cancel(); c.calls.Done() }, nil
+}
+
+// within returns a child of ctx that also ends with life, for the same cause.
+func within(ctx, life context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// turn is a lock that a context can stop waiting for.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) give() { <-t }

@@ -1,0 +1,185 @@
+package aio
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	defaultListDepth = 2
+	maxListEntries   = 500
+	maxPath          = 4096
+
+	// MaxDownload is the size of the largest file that Download fetches.
+	MaxDownload = 100 << 20
+)
+
+// ReadFile returns the lines first to last of a text file, counted from 1 and
+// inclusive. Zero leaves that end open.
+func (c *Client) ReadFile(ctx context.Context, file string, first, last int) (string, error) {
+	if err := checkPath(file); err != nil {
+		return "", err
+	}
+	if first < 0 || last < 0 || (last > 0 && last < first) {
+		return "", fmt.Errorf("lines %d to %d: count from 1, and put the lower number first", first, last)
+	}
+	req := FileReadRequest{File: file}
+	if first > 0 || last > 0 {
+		req.StartLine = new(max(first-1, 0))
+	}
+	if last > 0 {
+		req.EndLine = &last
+	}
+	var reply FileReadResult
+	err := c.call(ctx, post("/v1/file/read", req), &reply)
+	return reply.Content, err
+}
+
+// WriteFile creates or replaces a file. The data may be text or binary.
+func (c *Client) WriteFile(ctx context.Context, file string, data []byte) error {
+	return c.write(ctx, FileWriteRequest{File: file}, data)
+}
+
+// AppendFile adds data to the end of a file.
+func (c *Client) AppendFile(ctx context.Context, file string, data []byte) error {
+	return c.write(ctx, FileWriteRequest{File: file, Append: true}, data)
+}
+
+func (c *Client) write(ctx context.Context, req FileWriteRequest, data []byte) error {
+	if err := checkPath(req.File); err != nil {
+		return err
+	}
+	if req.Content = string(data); !isText(req.Content) {
+		req.Content, req.Encoding = base64.StdEncoding.EncodeToString(data), EncodingBase64
+	}
+	return c.call(ctx, post("/v1/file/write", req), nil)
+}
+
+// List returns what is in dir, down to depth levels (0 means 2), sorted by
+// path. Of more than 500 entries it keeps the shallowest.
+func (c *Client) List(ctx context.Context, dir string, depth int) (Found[FileInfo], error) {
+	var found Found[FileInfo]
+	if err := checkPath(dir); err != nil {
+		return found, err
+	}
+	if depth < 0 {
+		return found, fmt.Errorf("the depth is %d; it must be at least 1", depth)
+	}
+	dir, depth = path.Clean(dir), cmp.Or(depth, defaultListDepth)
+	var reply fileList
+	if err := c.call(ctx, post("/v1/file/list", FileListRequest{Path: dir, Recursive: depth > 1, MaxDepth: &depth}), &reply); err != nil {
+		return found, err
+	}
+	for _, entry := range reply.Files.items {
+		rel, err := locate(entry.Path, dir, reply.Path)
+		if err != nil {
+			return Found[FileInfo]{}, err
+		}
+		// AIO does not say whether its max_depth counts from 0 or 1.
+		if rel != "" && strings.Count(rel, "/") < depth {
+			entry.Path, entry.Name = path.Join(dir, rel), path.Base(rel)
+			found.Items = append(found.Items, entry)
+		}
+	}
+	slices.SortFunc(found.Items, func(a, b FileInfo) int {
+		return cmp.Or(strings.Count(a.Path, "/")-strings.Count(b.Path, "/"), strings.Compare(a.Path, b.Path))
+	})
+	found.limit(maxListEntries, reply.Files.cut)
+	slices.SortFunc(found.Items, func(a, b FileInfo) int { return strings.Compare(a.Path, b.Path) })
+	return found, nil
+}
+
+// fileList is the part of a FileListResult or FileGlobResult that is used.
+type fileList struct {
+	Path      string                `json:"path"`
+	Files     boundedList[FileInfo] `json:"files"`
+	Truncated bool                  `json:"truncated"`
+}
+
+// Download streams a file that lies under one of roots to w, and returns the
+// number of bytes written. After an error, those are only a part of the file.
+// The check is on the name: links are the sandbox's to resolve.
+func (c *Client) Download(ctx context.Context, w io.Writer, file string, roots []string) (written int64, err error) {
+	if err := checkDownload(file, roots); err != nil {
+		return 0, err
+	}
+	ctx, done, err := c.begin(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer done()
+	tooLarge := fmt.Errorf("the file is %w (over %d MiB); split or compress it", ErrTooLarge, MaxDownload>>20)
+	r := request{method: http.MethodGet, route: "/v1/file/download", query: url.Values{"path": {file}}}
+	err = c.send(ctx, r, func(resp *http.Response) (err error) {
+		if resp.ContentLength > MaxDownload {
+			return tooLarge
+		}
+		if written, err = io.Copy(w, io.LimitReader(resp.Body, MaxDownload)); err != nil {
+			return err
+		}
+		extra, err := io.Copy(io.Discard, io.LimitReader(resp.Body, 1))
+		if extra > 0 {
+			return tooLarge
+		}
+		return err
+	})
+	return written, err
+}
+
+func checkDownload(file string, roots []string) error {
+	if slices.Contains(strings.Split(strings.ReplaceAll(file, `\`, "/"), "/"), "..") {
+		return fmt.Errorf(`path %.200q: a download's path may not contain ".."`, file)
+	}
+	if err := checkPath(file); err != nil {
+		return err
+	}
+	for _, root := range roots {
+		if _, ok := below(path.Clean(file), root); ok {
+			return nil
+		}
+	}
+	return fmt.Errorf("path %.200q: downloads are permitted only under %q", file, roots)
+}
+
+func checkPath(p string) error {
+	if !path.IsAbs(p) || !isText(p) || len(p) > maxPath {
+		return fmt.Errorf("path %.200q: it must be absolute, UTF-8 without NUL, and at most %d bytes", p, maxPath)
+	}
+	return nil
+}
+
+// below returns the part of the clean path p after root; empty for root itself.
+func below(p, root string) (rel string, ok bool) {
+	if !path.IsAbs(root) {
+		return "", false
+	}
+	if root = path.Clean(root); p == root {
+		return "", true
+	}
+	return strings.CutPrefix(p, strings.TrimSuffix(root, "/")+"/")
+}
+
+// locate returns a path from a reply relative to the root that was asked for.
+// The server may use another name for that root, having resolved its links.
+func locate(p, root, alias string) (string, error) {
+	if p != "" && len(p) <= maxPath {
+		full := path.Clean(p)
+		if !path.IsAbs(p) {
+			full = path.Join(root, p)
+		}
+		for _, dir := range []string{root, alias} {
+			if rel, ok := below(full, dir); ok {
+				return rel, nil
+			}
+		}
+	}
+	return "", fmt.Errorf("the sandbox answered with %.200q, which is not a path under %.200q", p, root)
+}
