@@ -47,7 +47,7 @@ func Clip(s string, limit int) string {
 	for end > 0 && !utf8.RuneStart(s[end]) {
 		end--
 	}
-	return s[:end] + mark
+	return s[:end] + mark[:min(len(mark), limit)]
 }
 
 // ASCIIJSON returns encoded, which must be JSON, with the same meaning in printable ASCII.
