@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"sync"
@@ -47,6 +48,9 @@ type Log struct {
 	writing bool
 	closed  bool
 	writer  sync.WaitGroup
+
+	// gaps counts, by sandbox, the records lost since the last write that worked. It is the writer's.
+	gaps map[string]record.Record
 }
 
 // Entry is what one sandbox adds to the log at one time.
@@ -77,11 +81,12 @@ func OpenLog(path string) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Log{path: path, db: db}, nil
+	return &Log{path: path, db: db, gaps: map[string]record.Record{}}, nil
 }
 
 // Append queues e and returns at once. Whatever has queued up is written in one
-// transaction, after which done is called. done must not block.
+// transaction, after which done is called. done must not block. Records that
+// cannot be written are counted in one of kind Gap, once something can be.
 func (l *Log) Append(e Entry, done func(error)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -104,11 +109,45 @@ func (l *Log) drain() {
 		if len(batch) == 0 {
 			return
 		}
-		err := explain(l.path, transact(l.db, func(tx *sql.Tx) error { return write(tx, batch) }))
+		err := l.store(batch)
 		for _, q := range batch {
 			q.done(err)
 		}
 	}
+}
+
+func (l *Log) store(batch []queued) error {
+	var gaps []queued
+	for id, gap := range l.gaps {
+		gaps = append(gaps, queued{Entry: Entry{SandboxID: id, Records: []record.Record{gap}}})
+	}
+	err := transact(l.db, func(tx *sql.Tx) error { return write(tx, append(gaps, batch...)) })
+	if err == nil {
+		clear(l.gaps)
+		return nil
+	}
+	for _, q := range batch {
+		for _, r := range q.Records {
+			gap, ok := l.gaps[q.SandboxID]
+			if !ok {
+				gap = record.Record{
+					Time: time.Now(), Kind: record.Gap, Verdict: record.Deny, Reason: "log_failed",
+					Detail: "records were dropped because the log could not be written",
+				}
+			}
+			gap.Count += max(r.Count, 1)
+			l.gaps[q.SandboxID] = gap
+		}
+	}
+	return l.explain(err)
+}
+
+// explain adds the fix for damage that OpenLog, which reads only the header, cannot see.
+func (l *Log) explain(err error) error {
+	if err = explain(l.path, err); errors.Is(err, ErrDamaged) {
+		return fmt.Errorf("%w; run 'launcher stop' and move the file away, which loses no policy", err)
+	}
+	return err
 }
 
 func write(tx *sql.Tx, batch []queued) error {
@@ -150,14 +189,14 @@ func (l *Log) Names(instance string) ([]names.Binding, error) {
 		}
 		return json.Unmarshal(document, b)
 	}, "SELECT binding FROM (SELECT rowid, binding FROM names WHERE instance = ? ORDER BY rowid DESC LIMIT ?) ORDER BY rowid",
-		instance, 2*names.MaxLive)
-	return bindings, explain(l.path, err)
+		instance, keptNames)
+	return bindings, l.explain(err)
 }
 
 // ForgetNames deletes the bindings of an instance.
 func (l *Log) ForgetNames(instance string) error {
 	_, err := l.db.Exec("DELETE FROM names WHERE instance = ?", instance)
-	return explain(l.path, err)
+	return l.explain(err)
 }
 
 // Close writes what is queued and closes the database.

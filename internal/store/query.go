@@ -52,13 +52,13 @@ func (l *Log) Records(f Filter) ([]record.Record, error) {
 		}
 		return json.Unmarshal(document, r)
 	}, query+" LIMIT ?", append(args, f.Limit)...)
-	return records, explain(l.path, err)
+	return records, l.explain(err)
 }
 
 // LastID returns an id that every stored record is at or below, and every later one above.
 func (l *Log) LastID() (id int64, err error) {
 	err = l.db.QueryRow("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'records'").Scan(&id)
-	return id, explain(l.path, err)
+	return id, l.explain(err)
 }
 
 // Traffic is kept in steps of UsageStep for UsageKept.
@@ -113,5 +113,5 @@ func (l *Log) Traffic(sandboxID string, span time.Duration, now time.Time) (Traf
 	slices.SortFunc(series, func(a, b Series) int {
 		return cmp.Or(cmp.Compare(totals[b.Host], totals[a.Host]), cmp.Compare(a.Host, b.Host))
 	})
-	return Traffic{time.Unix(start, 0).UTC(), step, series}, explain(l.path, err)
+	return Traffic{time.Unix(start, 0).UTC(), step, series}, l.explain(err)
 }

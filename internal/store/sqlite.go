@@ -48,6 +48,9 @@ func migrate(db *sql.DB, migrations []string) error {
 	if err := db.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 		return err
 	}
+	if version < 0 {
+		return ErrDamaged
+	}
 	if version > len(migrations) {
 		return fmt.Errorf("it has format %d, from a newer Sallyport, and this one reads up to %d; upgrade", version, len(migrations))
 	}

@@ -38,6 +38,8 @@ type Grant struct {
 
 // Change is applied whole or not at all.
 type Change struct {
+	// Put replaces any other instance with the same id: one that was removed while
+	// the disk was too full to say so.
 	Put          *Sandbox
 	Delete       string // an instance, with its grants
 	AddGrants    []Grant
@@ -93,6 +95,7 @@ func (s *State) Apply(c Change) error {
 			}
 		}
 		if b := c.Put; b != nil {
+			exec("DELETE FROM sandboxes WHERE id = ? AND instance != ?", b.ID, b.Instance)
 			exec("INSERT INTO sandboxes VALUES (?, ?, ?) ON CONFLICT (instance) DO UPDATE SET id = excluded.id, document = excluded.document",
 				b.Instance, b.ID, b.Document)
 		}
