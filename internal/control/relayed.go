@@ -30,6 +30,7 @@ type relayed struct {
 	ended     bool
 
 	writing sync.Mutex
+	broken  error // a failed write may have sent part of a chunk, so none can follow
 }
 
 func (c *relayed) Read(p []byte) (int, error) {
@@ -79,11 +80,13 @@ func (c *relayed) writeChunk(p []byte) error {
 	size := 4 + copy(buf[4:], p)
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err := c.Stream.Write(buf[:size])
-	if err == nil { // after an error yamux may still hold it
+	if c.broken == nil {
+		_, c.broken = c.Stream.Write(buf[:size])
+	}
+	if c.broken == nil { // after an error yamux may still hold it
 		chunks.Put(buf)
 	}
-	return c.translate(err)
+	return c.translate(c.broken)
 }
 
 // Close also ends a Read in progress, which yamux's own does not.

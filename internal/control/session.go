@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -30,6 +31,11 @@ const (
 	writeTimeout = 30 * time.Second
 	// maxRelayed bounds the connections that the other side may have open through this one.
 	maxRelayed = 1024
+	// maxStreams also counts those that the other side ought to have closed. Each can
+	// hold a window of bytes, so past it the session ends.
+	maxStreams = 4 * maxRelayed
+	// maxUpgrade bounds the sidecar's reply to the websocket's handshake.
+	maxUpgrade = 64 << 10
 )
 
 // The byte that answers a request for a relayed connection.
@@ -99,13 +105,26 @@ func greet(stream io.ReadWriter) error {
 }
 
 func dialWebsocket(mux *yamux.Session) (*websocket.Conn, error) {
-	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return mux.Open() }}
+	stream, err := mux.Open()
+	if err != nil {
+		return nil, err
+	}
+	conn := &limitedConn{stream, io.LimitedReader{R: stream, N: maxUpgrade}}
+	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return conn, nil }}
 	ws, _, err := dialer.Dial("ws://sidecar/", nil) //nolint:bodyclose // gorilla's needs no closing
 	if err == nil {
+		conn.in.N = math.MaxInt64
 		ws.SetReadLimit(maxUp)
 	}
 	return ws, err
 }
+
+type limitedConn struct {
+	net.Conn
+	in io.LimitedReader
+}
+
+func (c *limitedConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 func acceptWebsocket(mux *yamux.Session) (*websocket.Conn, error) {
 	conn, err := mux.Accept()
@@ -184,7 +203,8 @@ func (s *session) serveDials(open DialFunc) {
 	room := make(chan struct{}, maxRelayed)
 	for {
 		stream, err := s.mux.AcceptStream()
-		if err != nil {
+		if err != nil || s.mux.NumStreams() > maxStreams {
+			s.Close()
 			return
 		}
 		select {
