@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -15,9 +16,10 @@ import (
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 type defaults struct {
-	asked agent.Defaults
-	user  account.User
-	dir   string
+	asked     agent.Defaults
+	user      account.User
+	dir       string
+	workspace string
 }
 
 // configure changes files as root, so it does so only before the first command,
@@ -44,6 +46,10 @@ func (s *server) configure(asked agent.Defaults) error {
 	if err != nil {
 		return err
 	}
+	d.workspace = within(s.Dir, cmp.Or(asked.Workspace, agent.DefaultWorkspace))
+	// A sandbox that cannot have one, as on a read-only root, can still run commands.
+	// Whatever needs the workspace then reports that it is missing.
+	_ = s.System.MakeWorkspace(d.workspace, d.user)
 	if err := s.System.MakeDir(d.dir, caller); err != nil {
 		return fmt.Errorf("creating the working directory: %w", err)
 	}
