@@ -30,8 +30,9 @@ const reboundName = "rebound.test"
 // newPage starts a browser that can reach nothing but the loopback.
 func newPage(t *testing.T) *page {
 	t.Helper()
+	lab.Need(t, "chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(lab.Need(t, "chromium")), chromedp.WindowSize(1280, 1000),
+		chromedp.ExecPath(lab.Program(t, "browser")), chromedp.WindowSize(1280, 1000),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP "+reboundName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopClock := context.WithTimeout(context.Background(), 5*time.Minute) // catches a hung browser

@@ -110,7 +110,7 @@ func (l *Lab) build() error {
 		return err
 	}
 	_, err = output("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w",
-		"-o", filepath.Join(l.dir, "bin")+"/", "sallyport/cmd/...", "sallyport/e2e/lab/cmd/servers")
+		"-o", filepath.Join(l.dir, "bin")+"/", "sallyport/cmd/...", "sallyport/e2e/lab/cmd/servers", "sallyport/e2e/lab/cmd/browser")
 	if err != nil {
 		return err
 	}
