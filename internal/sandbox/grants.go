@@ -90,6 +90,9 @@ func (b *box) grant(rule allowlist.Rule, allow bool, scope approval.Scope, by st
 		// shared with other sandboxes gives way only to another such.
 		lifted := allow && !old.Allow && sameName(rule, old.Rule) && (old.Scope != approval.Always || scope == approval.Always) &&
 			(old.Rule.Port == rule.Port || rule.Port == 0 && allowlist.RuleFor(allowlist.Target{Port: old.Rule.Port}).Port == 0)
+		if repeats && scope == approval.Always && allow && old.Allow {
+			change.AddGrants[0].ID, g.ID = old.ID, old.ID // sandboxes that revoked it know it by this
+		}
 		if repeats || lifted {
 			change.RemoveGrants = append(change.RemoveGrants, old.ID)
 		}

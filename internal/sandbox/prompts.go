@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"time"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
@@ -12,6 +13,9 @@ import (
 	"sallyport/internal/record"
 	"sallyport/internal/text"
 )
+
+// maxHold is longer than any approval_timeout.
+const maxHold = 24 * time.Hour
 
 // Prompt is a pending question about one sandbox.
 type Prompt struct {
@@ -68,6 +72,9 @@ func (b *box) setPromptsLocked(reported []approval.Prompt) (raised []record.Reco
 		// the question under an answer nor pose as another sandbox.
 		sum := sha256.Sum256(fmt.Appendln(nil, b.instance, p.Target(), p.ID))
 		p.ID, p.Protocol = hex.EncodeToString(sum[:6]), text.Clip(p.Protocol, 8)
+		if p.Created = plausibleTime(p.Created, 0); !p.Deadline.IsZero() {
+			p.Deadline = plausibleTime(p.Deadline, maxHold)
+		}
 		prompts = append(prompts, Prompt{p, b.doc.ID, int(b.doc.Spec.Config.Network.TemporaryGrantTTL.Seconds())})
 		if !slices.ContainsFunc(b.prompts, func(old Prompt) bool { return old.ID == p.ID }) && b.promptEvents.Allow() {
 			raised = append(raised, record.Record{
@@ -176,12 +183,24 @@ func (b *box) answer(p Prompt, rule allowlist.Rule, a Answer) (taken bool, err e
 	return true, b.fleet.spread(g)
 }
 
-// closedLocked says what became of a prompt that is no longer pending in b.
-func (b *box) closedLocked(p Prompt) ClosedPrompt {
+// closedLocked says what became of prompts that are no longer pending in b.
+func (b *box) closedLocked(prompts map[string]Prompt) (closed []ClosedPrompt) {
+	if len(prompts) == 0 {
+		return nil
+	}
+	// A grant may have expired since the policy was sent.
+	policy, _ := approval.Apply(b.policy, b.fleet.grantsLocked(b.coversLocked), time.Now())
+	for _, p := range prompts {
+		closed = append(closed, b.outcomeLocked(p, policy))
+	}
+	return closed
+}
+
+func (b *box) outcomeLocked(p Prompt, policy *allowlist.Policy) ClosedPrompt {
 	closed := ClosedPrompt{ID: p.ID, SandboxID: p.SandboxID, Host: p.Host, Port: p.Port, Outcome: "withdrawn"}
 	if a, ok := b.fleet.answers.byPrompt[p.ID]; ok {
 		closed.Outcome, closed.By = outcome(a.Allow), a.By
-	} else if v := b.policy.Decide(p.Target()).Verdict; v != allowlist.Ask {
+	} else if v := policy.Decide(p.Target()).Verdict; v != allowlist.Ask {
 		closed.Outcome = outcome(v == allowlist.Allow)
 	}
 	return closed

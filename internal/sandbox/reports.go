@@ -3,6 +3,7 @@ package sandbox
 import (
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,13 @@ import (
 	"sallyport/internal/text"
 )
 
+const (
+	// maxCount is more than a sidecar has to report at once, and too little to overflow a sum.
+	maxCount = 1 << 40
+	// maxPast is longer than any connection lasts.
+	maxPast = 10 * 365 * 24 * time.Hour
+)
+
 // logTrouble keeps a full disk from filling the daemon's own messages.
 var logTrouble = rate.Sometimes{Interval: time.Minute}
 
@@ -23,6 +31,7 @@ type receiver struct {
 	box     *box
 	id      string
 	storing atomic.Bool
+	closing sync.Once
 }
 
 func (b *box) newReceiver() *receiver { return &receiver{box: b, id: b.doc.ID} }
@@ -60,7 +69,7 @@ func (r *receiver) receive(from *control.Sidecar, report control.Report) {
 	if report.LinkLost {
 		// Usually the sandbox has stopped, and its last records are still to be
 		// collected. If it has not, the supervisor replaces the sidecar.
-		time.AfterFunc(finishTimeout, from.Close)
+		r.closing.Do(func() { time.AfterFunc(finishTimeout, from.Close) })
 	}
 }
 
@@ -71,7 +80,7 @@ func withinBounds(r control.Report) bool {
 
 func (r *receiver) store(from *control.Sidecar, batch *control.Batch) {
 	for i, u := range batch.Usage {
-		batch.Usage[i].Host = text.Clip(u.Host, 256)
+		batch.Usage[i] = record.Usage{Host: text.Clip(u.Host, 256), Up: plausibleCount(u.Up), Down: plausibleCount(u.Down)}
 	}
 	entry := store.Entry{SandboxID: r.id, Instance: r.box.instance, Records: r.vet(batch.Records), Names: batch.Names, Usage: batch.Usage}
 	r.box.fleet.log(entry, func() {
@@ -87,9 +96,22 @@ func (r *receiver) vet(records []record.Record) []record.Record {
 	})
 	for i, rec := range records {
 		rec.ID, rec.SandboxID, rec.By = 0, r.id, ""
+		rec.Time, rec.Count = plausibleTime(rec.Time, 0), plausibleCount(rec.Count)
 		records[i] = rec.Bounded()
 	}
 	return records
+}
+
+func plausibleCount(n int64) int64 { return min(max(n, 0), maxCount) }
+
+// plausibleTime returns t, or else the present if t is more than ahead after it or
+// absurdly old. A record from the future would never be trimmed, and a time that
+// cannot be encoded would fail every reply that holds it.
+func plausibleTime(t time.Time, ahead time.Duration) time.Time {
+	if now := time.Now(); t.After(now.Add(ahead)) || t.Before(now.Add(-maxPast)) {
+		t = now
+	}
+	return t.UTC()
 }
 
 // Totals count what has been logged since the launcher started.
@@ -136,7 +158,7 @@ func (t *Totals) add(e store.Entry, lost bool) {
 		t.Records[RecordClass{r.Kind, r.Verdict}] += max(r.Count, 1)
 	}
 	for _, u := range e.Usage {
-		t.BytesUp, t.BytesDown = t.BytesUp+max(u.Up, 0), t.BytesDown+max(u.Down, 0)
+		t.BytesUp, t.BytesDown = t.BytesUp+u.Up, t.BytesDown+u.Down
 	}
 	if lost {
 		t.Lost += int64(len(e.Records))

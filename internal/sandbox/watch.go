@@ -166,9 +166,7 @@ func (s *seen) comparePromptsLocked(b *box, c *Changes) {
 		}
 		delete(told, p.ID)
 	}
-	for _, p := range told {
-		c.Closed = append(c.Closed, b.closedLocked(p))
-	}
+	c.Closed = append(c.Closed, b.closedLocked(told)...)
 	s.prompts, s.promptsRev = b.prompts, b.promptsRev
 }
 

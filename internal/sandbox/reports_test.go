@@ -1,0 +1,139 @@
+package sandbox_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"math"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"sallyport/internal/approval"
+	"sallyport/internal/control"
+	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/record"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
+)
+
+// impostor answers the next control stream in a sidecar's place. It acknowledges
+// every order, and leaves the rest to the test.
+type impostor struct {
+	sandbox.Runtime
+	armed    atomic.Bool
+	launcher chan *control.Launcher
+}
+
+func (r *impostor) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
+	if !r.armed.Swap(false) {
+		return r.Runtime.Control(ctx, instance)
+	}
+	near, far := net.Pipe()
+	go func() {
+		l, err := control.Accept(context.Background(), far, nil)
+		r.launcher <- l
+		for err == nil {
+			var o control.Order
+			if o, err = l.Next(); err == nil {
+				l.Send(control.Report{Ack: o.Seq})
+			}
+		}
+	}()
+	return near, nil
+}
+
+// withImpostor returns a scene where the test speaks as the sidecar of the sandbox "a".
+func withImpostor(t *testing.T, spec func(*sandbox.Spec)) (scene, *control.Launcher) {
+	r := &impostor{launcher: make(chan *control.Launcher, 1)}
+	s := newScene(t, func(o *sandbox.Options) { r.Runtime, o.Runtime = o.Runtime, r })
+	edited := s.Spec()
+	spec(&edited)
+	box := s.Create("a", edited)
+	r.armed.Store(true)
+	box.Sidecar().CutControl()
+	l := <-r.launcher
+	s.AwaitState("a", sandbox.Running)
+	return s, l
+}
+
+func TestSidecarCannotForgeOrPoisonRecords(t *testing.T) {
+	s, l := withImpostor(t, func(*sandbox.Spec) {})
+	huge := record.Usage{Host: "huge.test", Up: math.MaxInt64, Down: -1}
+	l.Send(control.Report{Batch: &control.Batch{
+		Usage: []record.Usage{huge, huge},
+		Records: []record.Record{
+			{Kind: record.Answer, Verdict: record.Allow},
+			{Kind: record.Connection, Verdict: "maybe"},
+			{Kind: record.Connection, Verdict: record.Allow, SandboxID: "b", By: "admin", Host: strings.Repeat("x", 5000), Time: time.Now().AddDate(100, 0, 0)},
+		},
+	}})
+	s.awaitRecord("the batch", func(record.Record) bool { return true })
+	records, err := s.Fleet.Log.Records(store.Filter{Limit: 10})
+	if s.ok(err); len(records) != 1 {
+		t.Fatalf("the log holds %+v", records)
+	}
+	if r := records[0]; r.SandboxID != "a" || r.By != "" || len(r.Host) > 256 || r.Time.After(time.Now()) {
+		t.Errorf("the log holds %+v", r)
+	}
+}
+
+func TestSidecarCannotChangeTheQuestionOrBreakTheList(t *testing.T) {
+	s, l := withImpostor(t, func(*sandbox.Spec) {})
+	ask := func(target string) sandbox.Prompt {
+		// It can be encoded and decoded as it is, but not once it is in UTC.
+		edge := time.Date(0, 1, 1, 0, 0, 0, 0, time.FixedZone("", 3600))
+		l.Send(control.Report{Prompts: &[]approval.Prompt{
+			{ID: "same", Host: s.Rule(target).Host, Port: 7000, Created: edge, Deadline: edge},
+			{ID: "no port", Host: s.Rule(target).Host},
+		}})
+		return s.AwaitPrompt("a", target, 0)
+	}
+	shown := ask(listed)
+	ask(unlisted)
+	s.wantError(s.Fleet.Answer(shown.ID, answer(true, approval.Always)), sandbox.ErrNotFound)
+	if _, err := json.Marshal(s.Fleet.Prompts()); err != nil || len(s.Fleet.Prompts()) != 1 {
+		t.Errorf("the prompts are %+v (%v)", s.Fleet.Prompts(), err)
+	}
+	s.awaitRecord("the question", func(r record.Record) bool { return r.Kind == record.Prompt })
+}
+
+func TestReportPastItsBoundsEndsTheSession(t *testing.T) {
+	for name, report := range map[string]control.Report{
+		"open":    {Open: new(make([]record.Record, control.MaxOpen+1))},
+		"records": {Batch: &control.Batch{Records: make([]record.Record, control.MaxBatch+1)}},
+		"usage":   {Batch: &control.Batch{Usage: make([]record.Usage, control.MaxBatch+1)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, l := withImpostor(t, func(*sandbox.Spec) {})
+			l.Send(report)
+			select {
+			case <-l.Done():
+			case <-time.After(et.Patience):
+				t.Error("the session goes on")
+			}
+		})
+	}
+}
+
+func TestSidecarReachesOnlyTheListedHostPorts(t *testing.T) {
+	shared, private := et.AddrOf(et.NewOrigin(t, et.Echo)).Port(), et.AddrOf(et.NewOrigin(t, et.Echo)).Port()
+	_, l := withImpostor(t, func(spec *sandbox.Spec) { spec.Config.Network.HostPorts = []uint16{shared} })
+	for port, want := range map[uint16]bool{shared: true, private: false} {
+		if _, err := l.Dial(t.Context(), port); (err == nil) != want {
+			t.Errorf("a port that is shared (%v) gives %v", want, err)
+		}
+	}
+}
+
+func TestRemovalWaitsForTheLastRecords(t *testing.T) {
+	s := newScene(t)
+	s.open(s.Create("a", s.Spec(listed)), listed)
+	s.ok(s.Fleet.Remove("a", ""))
+	records, err := s.Fleet.Log.Records(store.Filter{Kinds: []record.Kind{record.Connection}, Limit: 10})
+	if s.ok(err); len(records) != 1 || records[0].BytesUp == 0 || s.Fleet.Totals().BytesUp != records[0].BytesUp {
+		t.Errorf("the log holds %+v, and the totals are %+v", records, s.Fleet.Totals())
+	}
+}
