@@ -112,8 +112,9 @@ func TestWhatStartsTheCountAgain(t *testing.T) {
 			k := open(t, s, "a", time.Hour)
 			ripen(t, k, "x")
 			event(t, s, k)
-			if got, want := reaps(t, k, "x") || reaps(t, k, "x"), name == "nothing"; got != want {
-				t.Errorf("removed = %v, want %v", got, want)
+			first, second := reaps(t, k, "x"), reaps(t, k, "x") // the first may only reconnect
+			if first != (name == "nothing") || second {
+				t.Errorf("removed by the first Reap: %v; by the second: %v", first, second)
 			}
 		})
 	}
