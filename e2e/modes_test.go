@@ -116,32 +116,44 @@ func TestAllowlistKeepsEverythingElseIn(t *testing.T) {
 	}
 }
 
-func TestDenyRuleBeatsWildcard(t *testing.T) {
+func TestRulesHoldOnBothWaysIn(t *testing.T) {
 	t.Parallel()
-	h := lab.NewHost(t, "wild")
+	wild, front, hidden := lab.NewHost(t, "wild"), lab.NewHost(t, "front"), lab.NewHost(t, "hidden")
+	allowed, unlisted := lab.NewHost(t, "allowed"), lab.NewHost(t, "unlisted")
 	s := lab.NewHome(t,
-		lab.Set("sandbox.network.allow_domains", []string{"*." + h.Name}),
-		lab.Set("sandbox.network.deny_domains", []string{"denied." + h.Name}),
-	).NewSandbox(t)
+		lab.Set("sandbox.network.allow_domains", []string{"*." + wild.Name, front.Name}),
+		lab.Set("sandbox.network.deny_domains", []string{"denied." + wild.Name}),
+	).NewSandbox(t, append(allowEveryProbe(allowed), "--approval", "deny")...)
 
-	for _, name := range []string{"denied." + h.Name, "DENIED." + h.Name + ".", h.Name} {
-		wantStopped(t, s, name, httpProbe, tlsProbe, txtProbe)
-	}
-	h.WantSilence(t)
-	wantThrough(t, s, "deep.below."+h.Name, h, httpProbe, tlsProbe, txtProbe)
-}
+	t.Run("a deny rule beats a wildcard", func(t *testing.T) {
+		for _, name := range []string{"denied." + wild.Name, "DENIED." + wild.Name + ".", wild.Name} {
+			wantStopped(t, s, name, httpProbe, tlsProbe, txtProbe)
+		}
+		wild.WantSilence(t)
+		wantThrough(t, s, "deep.below."+wild.Name, wild, httpProbe, tlsProbe, txtProbe)
+	})
+	t.Run("the name must hold", func(t *testing.T) {
+		s.Sh(t, curl+" --fail -H 'Host: %s' http://%s/", hidden, front).WantFailure()
+		s.Sh(t, curl+" --connect-to %[1]s:443:%[2]s:443 https://%[1]s/", hidden, front).WantFailure()
+		front.WantSilence(t, servers.DNS, servers.TCP, servers.Closed)
+		// The second request reuses the connection of the first.
+		s.Sh(t, curl+" http://%[2]s/ --next --fail -H 'Host: %[1]s' http://%[2]s/", hidden, front).WantFailure().WantText("hello from " + front.Name)
+		hidden.WantSilence(t)
+	})
+	t.Run("the explicit proxy", func(t *testing.T) {
+		const viaProxy = curl + " --include --proxy " + explicitProxy
+		s.Sh(t, viaProxy+" http://%s/", allowed).OK().WantText("hello from")
+		s.Sh(t, viaProxy+" https://%s/", allowed).OK().WantText("hello from")
+		s.Sh(t, viaProxy+" --proxytunnel http://%s/", allowed).OK().WantText("hello from")
+		s.Sh(t, "echo marco | nc -N -w 5 -X connect -x %s %s 7000", explicitProxy, allowed).WantStdout("marco\n")
 
-func TestNameMustHold(t *testing.T) {
-	t.Parallel()
-	front, hidden := lab.NewHost(t, "front"), lab.NewHost(t, "hidden")
-	s := lab.NewHome(t).NewSandbox(t, "--allow", front.Name)
-
-	s.Sh(t, curl+" --fail -H 'Host: %s' http://%s/", hidden, front).WantFailure()
-	s.Sh(t, curl+" --connect-to %[1]s:443:%[2]s:443 https://%[1]s/", hidden, front).WantFailure()
-	front.WantSilence(t, servers.DNS, servers.TCP, servers.Closed)
-	// The second request reuses the connection of the first.
-	s.Sh(t, curl+" http://%[2]s/ --next --fail -H 'Host: %[1]s' http://%[2]s/", hidden, front).WantFailure().WantText("hello from " + front.Name)
-	hidden.WantSilence(t)
+		for _, target := range []any{unlisted, unlisted.Addr} {
+			s.Sh(t, viaProxy+" http://%s/", target).WantText(" 403 ", "Proxy-Status:")
+			s.Sh(t, viaProxy+" https://%s/", target).WantFailure().WantText(" 403 ", "Proxy-Status:")
+		}
+		s.Sh(t, viaProxy+" --connect-to %[1]s:443:%[2]s:443 https://%[1]s/", unlisted, allowed).WantFailure()
+		unlisted.WantSilence(t)
+	})
 }
 
 func TestPrivateAddressNeedsAllowPrivate(t *testing.T) {
@@ -154,25 +166,6 @@ func TestPrivateAddressNeedsAllowPrivate(t *testing.T) {
 	s.Sh(t, curl+" -i http://%s/", private).WantText(" 403 ", private.Addr.String(), "allow_private")
 	wantThrough(t, s, covered, covered, httpProbe)
 	private.WantSilence(t, servers.DNS)
-}
-
-func TestExplicitProxy(t *testing.T) {
-	t.Parallel()
-	allowed, unlisted := lab.NewHost(t, "allowed"), lab.NewHost(t, "unlisted")
-	s := lab.NewHome(t).NewSandbox(t, append(allowEveryProbe(allowed), "--approval", "deny")...)
-	const viaProxy = curl + " --include --proxy " + explicitProxy
-
-	s.Sh(t, viaProxy+" http://%s/", allowed).OK().WantText("hello from")
-	s.Sh(t, viaProxy+" https://%s/", allowed).OK().WantText("hello from")
-	s.Sh(t, viaProxy+" --proxytunnel http://%s/", allowed).OK().WantText("hello from")
-	s.Sh(t, "echo marco | nc -N -w 5 -X connect -x %s %s 7000", explicitProxy, allowed).WantStdout("marco\n")
-
-	for _, target := range []any{unlisted, unlisted.Addr} {
-		s.Sh(t, viaProxy+" http://%s/", target).WantText(" 403 ", "Proxy-Status:")
-		s.Sh(t, viaProxy+" https://%s/", target).WantFailure().WantText(" 403 ", "Proxy-Status:")
-	}
-	s.Sh(t, viaProxy+" --connect-to %[1]s:443:%[2]s:443 https://%[1]s/", unlisted, allowed).WantFailure()
-	unlisted.WantSilence(t)
 }
 
 func TestIsolatedLetsNothingOut(t *testing.T) {

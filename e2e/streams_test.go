@@ -10,8 +10,8 @@ import (
 	"sallyport/e2e/lab"
 )
 
-// forRunAndExec runs a test for both commands. Its args are the launcher's, up to the command.
-func forRunAndExec(t *testing.T, test func(t *testing.T, home *lab.Home, args []string)) {
+func TestRunAndExecPassEverythingThrough(t *testing.T) {
+	t.Parallel()
 	for _, verb := range []string{"run", "exec"} {
 		t.Run(verb, func(t *testing.T) {
 			t.Parallel()
@@ -19,7 +19,10 @@ func forRunAndExec(t *testing.T, test func(t *testing.T, home *lab.Home, args []
 			if verb == "exec" {
 				args = append(args, home.NewSandbox(t).ID)
 			}
-			test(t, home, append(args, "--"))
+			args = slices.Clip(append(args, "--"))
+			t.Run("streams and exit codes", func(t *testing.T) { streamsAndExitCodesPassThrough(t, home, args) })
+			t.Run("signals", func(t *testing.T) { signalsPassThrough(t, home, args) })
+			t.Run("terminal", func(t *testing.T) { terminalPassesThrough(t, home, args) })
 			if verb == "run" {
 				home.WantNothingLeft(t)
 			}
@@ -31,64 +34,55 @@ func bash(args []string, script string) []string {
 	return slices.Concat(args, []string{"bash", "-c", script})
 }
 
-func TestStreamsAndExitCodesPassThrough(t *testing.T) {
-	t.Parallel()
-	forRunAndExec(t, func(t *testing.T, home *lab.Home, args []string) {
-		// The command ends while the caller's input is still open.
-		r := home.Start(t, bash(args, "echo out; echo err >&2; [ -t 0 -o -t 1 ] || exit 42")...).WaitWithInputOpen()
-		r.WantCode(42).WantStdout("out\n")
-		for line := range strings.Lines(r.Stderr) {
-			if line != "err\n" && !strings.HasPrefix(line, "launcher: ") {
-				t.Errorf("stray line %q from %s", line, r)
-			}
+func streamsAndExitCodesPassThrough(t *testing.T, home *lab.Home, args []string) {
+	// The command ends while the caller's input is still open.
+	r := home.Start(t, bash(args, "echo out; echo err >&2; [ -t 0 -o -t 1 ] || exit 42")...).WaitWithInputOpen()
+	r.WantCode(42).WantStdout("out\n")
+	for line := range strings.Lines(r.Stderr) {
+		if line != "err\n" && !strings.HasPrefix(line, "launcher: ") {
+			t.Errorf("stray line %q from %s", line, r)
 		}
-		r.WantText("err\n")
+	}
+	r.WantText("err\n")
 
-		data := make([]byte, 4<<20)
-		_, _ = rand.Read(data)
-		p := home.Start(t, bash(args, "cat")...)
-		p.Send(string(data))
-		if r := p.Wait(); r.Code != 0 || r.Stdout != string(data) {
-			t.Errorf("cat changed its input: exit %d, %d of %d bytes, stderr %q", r.Code, len(r.Stdout), len(data), r.Stderr)
-		}
+	data := make([]byte, 4<<20)
+	_, _ = rand.Read(data)
+	p := home.Start(t, bash(args, "cat")...)
+	p.Send(string(data))
+	if r := p.Wait(); r.Code != 0 || r.Stdout != string(data) {
+		t.Errorf("cat changed its input: exit %d, %d of %d bytes, stderr %q", r.Code, len(r.Stdout), len(data), r.Stderr)
+	}
 
-		home.Run(t, bash(args, "kill -KILL $$")...).WantCode(128 + int(syscall.SIGKILL))
-		home.Run(t, append(args, "no-such-program")...).WantCode(127).WantText("no-such-program")
-	})
+	home.Run(t, bash(args, "kill -KILL $$")...).WantCode(128 + int(syscall.SIGKILL))
+	home.Run(t, append(args, "no-such-program")...).WantCode(127).WantText("no-such-program")
 }
 
-func TestSignalsPassThrough(t *testing.T) {
-	t.Parallel()
-	forRunAndExec(t, func(t *testing.T, home *lab.Home, args []string) {
-		p := home.Start(t, bash(args, `trap 'echo got INT' INT; trap 'echo got TERM; exit 7' TERM
+func signalsPassThrough(t *testing.T, home *lab.Home, args []string) {
+	p := home.Start(t, bash(args, `trap 'echo got INT' INT; trap 'echo got TERM; exit 7' TERM
 			echo ready; for i in $(seq 600); do sleep 0.1 & wait $!; done`)...)
-		p.Await("ready")
-		p.Signal(syscall.SIGINT)
-		p.Await("got INT")
-		p.Signal(syscall.SIGTERM)
-		p.WaitWithInputOpen().WantCode(7).WantText("got TERM")
+	p.Await("ready")
+	p.Signal(syscall.SIGINT)
+	p.Await("got INT")
+	p.Signal(syscall.SIGTERM)
+	p.WaitWithInputOpen().WantCode(7).WantText("got TERM")
 
-		p = home.Start(t, bash(args, "echo ready; exec sleep 600")...)
-		p.Await("ready")
-		p.Signal(syscall.SIGTERM)
-		p.WaitWithInputOpen().WantCode(128 + int(syscall.SIGTERM))
-	})
+	p = home.Start(t, bash(args, "echo ready; exec sleep 600")...)
+	p.Await("ready")
+	p.Signal(syscall.SIGTERM)
+	p.WaitWithInputOpen().WantCode(128 + int(syscall.SIGTERM))
 }
 
-func TestTerminalPassesThrough(t *testing.T) {
-	t.Parallel()
-	forRunAndExec(t, func(t *testing.T, home *lab.Home, args []string) {
-		p := home.StartOnTerminal(t, 31, 101, bash(args, `trap 'stty size' WINCH; trap 'exit 9' INT
+func terminalPassesThrough(t *testing.T, home *lab.Home, args []string) {
+	p := home.StartOnTerminal(t, 31, 101, bash(args, `trap 'stty size' WINCH; trap 'exit 9' INT
 			stty size; read -r word; echo "read <$word>"
 			for i in $(seq 600); do sleep 0.1 & wait $!; done`)...)
-		p.Await("31 101\r\n")
-		p.Send("typed\r")
-		p.Await("read <typed>")
-		p.Resize(42, 132)
-		p.Await("42 132\r\n")
-		p.Send("\x03") // Ctrl-C
-		p.Wait().WantCode(9)
-	})
+	p.Await("31 101\r\n")
+	p.Send("typed\r")
+	p.Await("read <typed>")
+	p.Resize(42, 132)
+	p.Await("42 132\r\n")
+	p.Send("\x03") // Ctrl-C
+	p.Wait().WantCode(9)
 }
 
 func TestCommandGetsItsSettingsAndNothingElse(t *testing.T) {
