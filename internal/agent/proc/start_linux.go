@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -24,7 +25,11 @@ type Spec struct {
 	Dir        string
 	Credential *syscall.Credential // nil keeps ours
 	Stdio      *Stdio
+	Script     *os.File // if set, the process has it as ScriptFD
 }
+
+// ScriptFD is above the descriptors that a portable shell script can name.
+const ScriptFD = 19
 
 // Start starts a process in a new session.
 //
@@ -37,12 +42,17 @@ func (r *Reaper) Start(spec Spec) (*Process, error) {
 	}
 	attr := &syscall.ProcAttr{
 		Env: spec.Env,
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Stdio.terminal, Credential: spec.Credential},
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Stdio.terminal, Ctty: 2, Credential: spec.Credential},
 	}
 	for _, f := range spec.Stdio.child {
 		attr.Files = append(attr.Files, f.Fd())
 	}
-	defer runtime.KeepAlive(spec.Stdio)
+	if spec.Script != nil {
+		const closed = ^uintptr(0)
+		attr.Files = append(attr.Files, slices.Repeat([]uintptr{closed}, ScriptFD-len(attr.Files))...)
+		attr.Files = append(attr.Files, spec.Script.Fd())
+	}
+	defer runtime.KeepAlive(spec)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -82,6 +92,9 @@ func search(spec Spec, attr *syscall.ProcAttr) (pid int, err error) {
 	}
 	return 0, err
 }
+
+// Exists reports whether Start would find a file for name.
+func Exists(name, searchPath string) bool { return len(candidates(name, searchPath)) > 0 }
 
 // candidates returns the existing files that name may mean.
 func candidates(name, searchPath string) []string {

@@ -123,7 +123,7 @@ func (s *Stdio) Close() {
 	closeAll(s.spent...)
 	closeAll(s.In, s.Out, s.Err)
 	if s.terminal {
-		closeAll(s.child[0])
+		closeAll(s.child[2])
 	}
 }
 

@@ -44,6 +44,7 @@ type server struct {
 	Config
 	baseEnv  []string
 	finished chan int // gets the main command's code, once that is retired
+	onStop   []func() // end what the command routes have started
 
 	mu       sync.Mutex
 	defaults *defaults           // nil until configured
@@ -129,9 +130,12 @@ func (s *server) stop(web *http.Server) {
 		_ = web.Close() // we are leaving either way
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.closed = true
 	for _, c := range s.commands {
 		c.kill()
+	}
+	s.mu.Unlock()
+	for _, stop := range s.onStop {
+		stop()
 	}
 }
