@@ -14,6 +14,7 @@ type Spec struct {
 	AllowPrivate   []netip.Prefix `json:"allow_private,omitempty"`
 	AllowAddresses []AddressRule  `json:"allow_addresses,omitempty"`
 	HostPorts      []uint16       `json:"host_ports,omitempty"`
+	Requests       []RequestRule  `json:"requests,omitempty"`
 	// Prompt makes an unlisted name a question for a person instead of a denial.
 	Prompt bool `json:"prompt"`
 }
@@ -27,6 +28,8 @@ type Policy struct {
 	private          rangeSet // under port 0
 	addresses        rangeSet
 	hostPorts        []uint16 // sorted
+	requests         requestIndex
+	inspected        index // beside the hosts of requests
 }
 
 // Compile indexes s.
@@ -43,6 +46,7 @@ func Compile(s Spec) *Policy {
 		private:   newRangeSet(private),
 		addresses: newRangeSet(s.AllowAddresses),
 		hostPorts: slices.Sorted(slices.Values(s.HostPorts)),
+		requests:  newRequestIndex(s.Requests),
 	}
 }
 

@@ -110,6 +110,9 @@ func (d Decision) Explain(t Target) (why, remedy string) {
 		return "that port of the host is not shared", fmt.Sprintf("add %d to host_ports", t.Port)
 	case ReasonNotPublic:
 		return explainAddress(t)
+	case ReasonUninspectable:
+		return "the host is named in secrets or requests, and this traffic cannot be inspected",
+			"use https, or give those entries a port, like \"example.org:443\", to leave the other ports alone"
 	case ReasonBadName:
 		return "it is not a full, valid host name", `use a name like "example.org"`
 	}

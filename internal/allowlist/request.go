@@ -1,0 +1,147 @@
+package allowlist
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Reasons to refuse something on a host that is allowed but inspected.
+const (
+	ReasonNoRequestRule Reason = "request_not_listed"
+	ReasonAmbiguous     Reason = "ambiguous_request"
+	ReasonUninspectable Reason = "uninspectable"
+)
+
+// Method is an HTTP method in upper case, or WebSocket.
+type Method string
+
+// WebSocket is the method of a request that opens one. On the wire that is a GET,
+// but it carries data both ways, so a rule for reading does not cover it.
+const WebSocket Method = "WEBSOCKET"
+
+// ParseMethod reads a method in any letter case.
+func ParseMethod(s string) (Method, error) {
+	name := strings.ToUpper(s)
+	if name == "" || len(name) > 32 || !isASCII(s) || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
+		return "", fmt.Errorf("%s is not a method; write one like GET, or leave methods out to allow all", quote(s))
+	}
+	return Method(name), nil
+}
+
+func (m Method) String() string { return string(m) }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (m *Method) UnmarshalText(text []byte) (err error) {
+	*m, err = ParseMethod(string(text))
+	return err
+}
+
+// RequestRule lets some requests through to a host. Once a rule names a host, every
+// request to it needs one. It never opens a host that is not allowed.
+type RequestRule struct {
+	Host    Rule     `json:"host"`              // no port means every port
+	Methods []Method `json:"methods,omitempty"` // none means all
+	Paths   []Glob   `json:"paths,omitempty"`   // none means all, however they are spelled
+}
+
+func (r RequestRule) String() string {
+	methods, paths := "*", "*"
+	if len(r.Methods) > 0 {
+		methods = join(r.Methods)
+	}
+	if len(r.Paths) > 0 {
+		paths = join(r.Paths)
+	}
+	return methods + " " + r.Host.String() + " " + paths
+}
+
+func join[T ~string](list []T) string {
+	texts := make([]string, len(list))
+	for i, v := range list {
+		texts[i] = string(v)
+	}
+	return strings.Join(texts, ",")
+}
+
+// Request is what request rules judge.
+type Request struct {
+	Method Method // as sent
+	Path   string // as sent, without the query
+	// Override names a header or parameter that asks the server to take the
+	// request for one with another method, path or host.
+	Override string
+}
+
+// requestIndex finds the request rules for a name as index does.
+type requestIndex struct {
+	hosts index
+	rules map[Rule][]RequestRule
+}
+
+func newRequestIndex(rules []RequestRule) requestIndex {
+	hosts, byHost := make([]Rule, len(rules)), map[Rule][]RequestRule{}
+	for i, r := range rules {
+		hosts[i], byHost[r.Host] = r.Host, append(byHost[r.Host], r)
+	}
+	return requestIndex{newIndex(hosts), byHost}
+}
+
+// WithInspected returns p with these hosts inspected, beside those of its request
+// rules. No port means every port.
+func (p *Policy) WithInspected(hosts []Rule) *Policy {
+	next := *p
+	next.inspected = newIndex(hosts)
+	return &next
+}
+
+// Inspects reports whether t may be sent only requests that the proxy has read.
+func (p *Policy) Inspects(t Target) bool {
+	_, ruled := p.requests.hosts.match(t.Host, t.Port, true)
+	_, listed := p.inspected.match(t.Host, t.Port, true)
+	return ruled || listed
+}
+
+// RequestRules returns the rules that judge requests to t.
+func (p *Policy) RequestRules(t Target) (rules []RequestRule) {
+	for key := range p.requests.hosts.covering(t.Host) {
+		rules = append(rules, p.requests.rules[Rule{key.host, key.wildcard, t.Port}]...)
+		rules = append(rules, p.requests.rules[Rule{key.host, key.wildcard, 0}]...)
+	}
+	return rules
+}
+
+// DecideRequest judges a request to a target that Decide allows.
+func (p *Policy) DecideRequest(t Target, r Request) Decision {
+	rules := p.RequestRules(t)
+	if len(rules) == 0 {
+		return Decision{Verdict: Allow}
+	}
+	if r.Override != "" {
+		return Decision{Verdict: Deny, Reason: ReasonAmbiguous}
+	}
+	path, err := NormalPath(r.Path)
+	matches := func(g Glob) bool { return err == nil && g.Match(path) }
+	for _, rule := range rules {
+		if (len(rule.Methods) == 0 || slices.Contains(rule.Methods, r.Method)) &&
+			(len(rule.Paths) == 0 || slices.ContainsFunc(rule.Paths, matches)) {
+			return Decision{Verdict: Allow}
+		}
+	}
+	if err != nil {
+		return Decision{Verdict: Deny, Reason: ReasonAmbiguous}
+	}
+	return Decision{Verdict: Deny, Reason: ReasonNoRequestRule}
+}
+
+// Explain says why DecideRequest refused r, and what would change that.
+func (r Request) Explain() (why, remedy string) {
+	if r.Override != "" {
+		return fmt.Sprintf("its %s could make the server take it for another request", r.Override), "send it without that"
+	}
+	if _, err := NormalPath(r.Path); err != nil {
+		return "its path is ambiguous: " + err.Error(), "spell the path plainly, or give the host a rule with no paths"
+	}
+	return fmt.Sprintf("no request rule allows %s on %s", quote(string(r.Method)), quote(r.Path)),
+		"add that method and path to the host's entry under requests"
+}

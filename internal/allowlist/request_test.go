@@ -1,0 +1,113 @@
+package allowlist
+
+import (
+	"encoding/json"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestNormalPath(t *testing.T) {
+	for raw, want := range map[string]string{
+		"/": "/", "/a/b/": "/a/b/", "/%61cme/a%20b.git": "/acme/a b.git", "/.well-known/a..b": "/.well-known/a..b", "/caf%C3%A9": "/café",
+		"": "", "*": "", "a": "", "/a/../b": "", "/a/.": "", "/a/..%20/b": "", "/a%2Fb": "", "/a%2eb": "", `/a\b`: "", "/a%5cb": "",
+		"//a": "", "/a//b": "", "/a;b": "", "/a%3Bb": "", "/%252e": "", "/a%": "", "/a%00": "", "/a%0a": "", "/a#b": "", "/a%3f": "",
+		"/%c0%ae": "", "/a／b": "", "/．．/b": "", "/a＼b": "", "/" + strings.Repeat("a", MaxPath): "",
+	} {
+		if got, err := NormalPath(raw); got != want || (err == nil) != (want != "") {
+			t.Errorf("NormalPath(%.40q) = %q, %v; want %q", raw, got, err, want)
+		}
+	}
+}
+
+var (
+	escape     = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+	parameters = regexp.MustCompile(`;[^/]*`)
+	plainPath  = regexp.MustCompile(`^(/[a-zA-Z0-9_~-][a-zA-Z0-9._~-]*)+/?$`)
+)
+
+func naiveDecode(s string) string {
+	return escape.ReplaceAllStringFunc(s, func(e string) string {
+		b, _ := strconv.ParseUint(e[1:], 16, 8)
+		return string([]byte{byte(b)})
+	})
+}
+
+// lenient reads a path as the most forgiving server might.
+func lenient(raw string) string {
+	p := naiveDecode(naiveDecode(naiveDecode(raw)))
+	if i := strings.IndexAny(p, "\x00?#"); i >= 0 {
+		p = p[:i]
+	}
+	return path.Clean(parameters.ReplaceAllString(strings.ReplaceAll(p, `\`, "/"), ""))
+}
+
+// strict splits first, and does nothing but decode each segment.
+func strict(raw string) (segments []string) {
+	for segment := range strings.SplitSeq(raw, "/") {
+		segments = append(segments, naiveDecode(segment))
+	}
+	return segments
+}
+
+func FuzzEveryServerReadsANormalPathAlike(f *testing.F) {
+	for _, seed := range []string{"/a/b.c/", "/a/%2e%2e/b", "/a%20b/%41", `/a/..;/\b`, "/a/%252f", "/é/．"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		got, err := NormalPath(raw)
+		if err != nil {
+			if plainPath.MatchString(raw) && len(raw) <= MaxPath {
+				t.Errorf("refused %q: %v", raw, err)
+			}
+			return
+		}
+		if segments := strict(raw); got != strings.Join(segments, "/") || strings.Count(got, "/") != len(segments)-1 {
+			t.Errorf("%q is %q, but %q to a strict server", raw, got, segments)
+		}
+		if other := lenient(raw); got != other && got != other+"/" {
+			t.Errorf("%q is %q, but %q to a lenient server", raw, got, other)
+		}
+	})
+}
+
+func TestBadRequestRulesAreRefused(t *testing.T) {
+	for _, field := range []string{
+		`"paths": ["v1/**"]`, `"paths": ["/a?b=c"]`, `"paths": ["/a/[b"]`, `"paths": ["/a/../b"]`, `"paths": ["/a%20b"]`,
+		`"paths": ["/acme**"]`, `"methods": ["GET, POST"]`, `"methods": [""]`, `"methods": ["*"]`,
+	} {
+		if err := json.Unmarshal([]byte("{"+field+"}"), new(RequestRule)); err == nil {
+			t.Errorf("accepted %s", field)
+		}
+	}
+}
+
+func TestDecideRequest(t *testing.T) {
+	var spec Spec
+	if err := json.Unmarshal([]byte(`{"mode": "allowlist", "requests": [
+		{"host": "api.a.test", "methods": ["get"], "paths": ["/acme/**", "/{x,y}/*.json"]},
+		{"host": "*.a.test", "methods": ["HEAD"]},
+		{"host": "b.test:443", "paths": ["/only"]}
+	]}`), &spec); err != nil {
+		t.Fatal(err)
+	}
+	policy := Compile(spec)
+	for line, want := range map[string]Reason{
+		"GET api.a.test /acme": "", "GET api.a.test /acme/a/b": "", "GET api.a.test /%61cme/": "", "GET api.a.test /y/z.json": "",
+		"GET api.a.test /acmeX": ReasonNoRequestRule, "GET api.a.test /ACME/a": ReasonNoRequestRule, "GET api.a.test /y/z/z.json": ReasonNoRequestRule,
+		"get api.a.test /acme": ReasonNoRequestRule, "WEBSOCKET api.a.test /acme": ReasonNoRequestRule, "PUT api.a.test:22 /acme": ReasonNoRequestRule,
+		"GET api.a.test /acme/../x": ReasonAmbiguous, "HEAD api.a.test /a%2fb": "", "GET www.a.test /acme": ReasonNoRequestRule,
+		"PUT a.test /": "", "PUT b.test /only": "", "GET b.test /": ReasonNoRequestRule, "GET b.test:80 /": "",
+	} {
+		words := strings.Fields(line)
+		target, _ := ParseTarget(words[1], 443)
+		if d := policy.DecideRequest(target, Request{Method: Method(words[0]), Path: words[2]}); d.Reason != want || (d.Verdict == Allow) != (want == "") {
+			t.Errorf("%s: got %v, want %q", line, d, want)
+		}
+		if free := words[1] == "a.test" || words[1] == "b.test:80"; policy.Inspects(target) == free || policy.Decide(target).Verdict != Deny {
+			t.Errorf("%s: inspected is %v, and the host's verdict %v", line, policy.Inspects(target), policy.Decide(target))
+		}
+	}
+}
