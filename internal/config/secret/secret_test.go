@@ -1,0 +1,68 @@
+package secret
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const text = "sk-real-0123456789"
+
+func TestValueDoesNotLeakByAccident(t *testing.T) {
+	v, _ := NewValue(text)
+	s := Secret{Env: "KEY", Value: v}
+	var out bytes.Buffer
+	for _, thing := range []any{v, &v, s, &s, []Secret{s}, map[string]Value{"a": v}, struct{ v Value }{v}, struct{ s *Secret }{&s}, Pack([]Secret{s})} {
+		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x", "%d", "%p"} {
+			fmt.Fprintf(&out, verb, thing)
+		}
+		slog.New(slog.NewTextHandler(&out, nil)).Info("", "thing", thing)
+		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "thing", thing)
+		_ = yaml.NewEncoder(&out).Encode(thing)
+		if _, meant := thing.(Parcel); !meant {
+			_ = json.NewEncoder(&out).Encode(thing)
+		}
+	}
+	for _, form := range []string{text, fmt.Sprintf("%x", text), base64.StdEncoding.EncodeToString([]byte(text))} {
+		if strings.Contains(out.String(), form) {
+			t.Errorf("%s is in %s", form, &out)
+		}
+	}
+}
+
+func TestParcelCarriesValues(t *testing.T) {
+	v, _ := NewValue(text + "\xff")
+	newer, _ := NewValue("newer")
+	data, _ := json.Marshal(Pack([]Secret{{Env: "A", Value: v}, {Env: "B", Value: v}, {Env: "C"}}))
+	var p Parcel
+	if err := json.Unmarshal(data, &p); err != nil {
+		t.Fatal(err)
+	}
+	got := p.Fill([]Secret{{Env: "A"}, {Env: "B", Value: newer}, {Env: "C"}})
+	if got[0].Value.Reveal() != v.Reveal() || got[1].Value.Reveal() != "newer" || !got[2].Value.IsZero() {
+		t.Errorf("got %q, %q and %q", got[0].Value.Reveal(), got[1].Value.Reveal(), got[2].Value.Reveal())
+	}
+	if json.Unmarshal([]byte(`{"A": "YQ0KYg=="}`), &p) == nil {
+		t.Error("a value with a line break was unpacked")
+	}
+}
+
+func TestBadValuesAreRefusedUnquoted(t *testing.T) {
+	for _, bad := range []string{"", text + "\n", " " + text, text + "\r\nX: y", strings.Repeat(text, MaxValue)} {
+		if _, err := NewValue(bad); err == nil || strings.Contains(err.Error(), text) {
+			t.Errorf("NewValue(%.30q) gave %v", bad, err)
+		}
+	}
+}
+
+func TestPlaceholdersAreRandom(t *testing.T) {
+	if a, b := NewPlaceholder(), NewPlaceholder(); a == b || !IsPlaceholder(a) || IsPlaceholder(a[:20]) {
+		t.Errorf("got %q and %q", a, b)
+	}
+}
