@@ -13,6 +13,8 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
+	"sallyport/internal/egress/authority"
 	"sallyport/internal/egress/names"
 	"sallyport/internal/record"
 )
@@ -26,7 +28,8 @@ const (
 	maxDown = 256 << 20
 )
 
-// Snapshot is everything that a sidecar enforces. Each replaces the last.
+// Snapshot is everything that a sidecar enforces. Each replaces the last. Its JSON
+// holds secret values and keys, and must be neither stored nor logged.
 type Snapshot struct {
 	Network config.Network   `json:"network"`
 	Grants  []approval.Grant `json:"grants,omitempty"`
@@ -34,6 +37,13 @@ type Snapshot struct {
 	Now time.Time `json:"now"`
 	// Names are the bindings that earlier sidecars of this sandbox reported.
 	Names []names.Binding `json:"names,omitempty"`
+
+	// Secrets each have a placeholder. One that has no value in Values keeps the
+	// value that the sidecar has under its name.
+	Secrets []secret.Secret `json:"secrets,omitempty"`
+	Values  secret.Parcel   `json:"values,omitempty"`
+	// Authorities vouch for the hosts of Secrets and of request rules.
+	Authorities []authority.Authority `json:"authorities,omitempty"`
 }
 
 // Once is an answer with the scope "once". Every other answer is a grant.
@@ -49,6 +59,8 @@ type Order struct {
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 	Attended *bool     `json:"attended,omitempty"` // whether someone can answer a prompt
 	Once     *Once     `json:"once,omitempty"`
+	// Recall asks for the secrets' values, which are reported before the acknowledgement.
+	Recall bool `json:"recall,omitempty"`
 	// Finish stops the proxy for good, and is acknowledged when every record is stored.
 	Finish bool `json:"finish,omitempty"`
 	// Stored confirms the last Batch, which is sent again after a reconnect if it never is.
@@ -64,6 +76,7 @@ type Report struct {
 	Open     *[]record.Record   `json:"open,omitempty"`    // the long connections
 	Batch    *Batch             `json:"batch,omitempty"`
 	LinkLost bool               `json:"link_lost,omitempty"`
+	Values   secret.Parcel      `json:"values,omitempty"` // only in answer to Recall
 }
 
 // Batch is what the launcher is to store. Only one is unconfirmed at a time.

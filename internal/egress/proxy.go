@@ -18,11 +18,14 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
+	"sallyport/internal/egress/authority"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/names"
 	"sallyport/internal/egress/resolve"
 	"sallyport/internal/egress/stream"
+	"sallyport/internal/egress/vault"
 	"sallyport/internal/egress/web"
 	"sallyport/internal/record"
 )
@@ -49,13 +52,15 @@ type Proxy struct {
 	streams  *stream.Server
 	web      *web.Server
 	resolver atomic.Pointer[resolve.Client]
+	issuer   atomic.Pointer[authority.Issuer]
 
-	mu      sync.Mutex
-	way     *way // nil before the first Apply
-	base    *allowlist.Policy
-	grants  []approval.Grant
-	expiry  *time.Timer
-	stopped bool
+	mu          sync.Mutex
+	way         *way // nil before the first Apply
+	base        *allowlist.Policy
+	grants      []approval.Grant
+	authorities []authority.Authority
+	expiry      *time.Timer
+	stopped     bool
 }
 
 // way is the part of the settings that says how to get out.
@@ -69,26 +74,41 @@ type way struct {
 // New returns a proxy with no listeners.
 func New(o Options) *Proxy {
 	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewBook(o.Bound), options: o}
-	p.streams = &stream.Server{Gate: p.Gate, Handshake: cmp.Or(o.Handshake, stream.HandshakeTimeout)}
+	p.streams = &stream.Server{Gate: p.Gate, Leaf: p.leaf, Handshake: cmp.Or(o.Handshake, stream.HandshakeTimeout)}
 	p.web = web.NewServer(p.Gate, p.streams)
 	p.streams.HTTP = p.web.ServePinned
 	return p
 }
 
-// Apply puts n and grants in force. By the time it returns, nothing new is
-// allowed that they do not allow, and what was open and is not is being cut.
-// On an error nothing has changed.
+// Apply is ApplyInspected with no secrets and no authority.
 func (p *Proxy) Apply(n config.Network, grants []approval.Grant) error {
-	base := allowlist.Compile(n.Spec)
+	return p.ApplyInspected(n, grants, Inspection{})
+}
+
+// ApplyInspected puts its arguments in force. By the time it returns, nothing new
+// is allowed that they do not allow, and what was open and is not is being cut.
+// On an error nothing has changed.
+func (p *Proxy) ApplyInspected(n config.Network, grants []approval.Grant, in Inspection) error {
+	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	secrets, err := vault.New(in.Secrets, p.web.Vault())
+	if err != nil {
+		return err
+	}
+	issuer, err := p.issuerForLocked(in.Authorities)
+	if err != nil {
+		return err
+	}
 	if w := (&way{n.DNSServers, n.UpstreamProxy, n.UpstreamProxyExcept, n.UpstreamCA}); !reflect.DeepEqual(w, p.way) {
 		if err := p.setWayLocked(w); err != nil {
 			return err
 		}
 	}
 	p.Gate.SetLimits(n.Limits)
-	p.base, p.grants = base, grants
+	p.issuer.Store(issuer)
+	p.web.SetVault(secrets) // before the policy, whose review asks it
+	p.base, p.grants, p.authorities = base, grants, in.Authorities
 	p.enforceLocked()
 	return nil
 }

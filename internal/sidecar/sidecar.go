@@ -98,6 +98,9 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 		}
 		r.start()
 	}
+	if o.Recall {
+		r.launcher.Send(control.Report{Values: s.Proxy.Values()})
+	}
 	if o.Attended != nil {
 		r.attended = *o.Attended
 	}
@@ -140,7 +143,8 @@ func (s *Sidecar) apply(snapshot *control.Snapshot) error {
 	}
 	n.Limits = n.Limits.ForSidecar()
 	s.Proxy.Names.Restore(snapshot.Names)
-	if err := s.Proxy.Apply(n, grants); err != nil {
+	inspection := egress.Inspection{Secrets: snapshot.Values.Fill(snapshot.Secrets), Authorities: snapshot.Authorities}
+	if err := s.Proxy.ApplyInspected(n, grants, inspection); err != nil {
 		return err
 	}
 	s.mu.Lock()

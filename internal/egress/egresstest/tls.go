@@ -1,11 +1,15 @@
 package egresstest
 
 import (
+	"bufio"
 	"crypto/tls"
 	"io"
+	"log"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // ClientHello returns the record with which crypto/tls greets name. For the
@@ -40,3 +44,25 @@ func Extension(kind uint16, size int) string {
 func SNI(name string) string { return "\x00\x00" + sized(sized("\x00"+sized(name))) }
 
 func sized(s string) string { return string([]byte{byte(len(s) >> 8), byte(len(s))}) + s }
+
+// NewSecureOrigin serves HTTP/1 and HTTP/2 over TLS, with the certificate that leaf
+// gives for the name that it is greeted by.
+func NewSecureOrigin(t testing.TB, leaf func(name string) (*tls.Certificate, error), h http.HandlerFunc) *Origin {
+	o := &Origin{Listener: Listen(t)}
+	s := &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0), TLSConfig: &tls.Config{
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return leaf(hello.ServerName) },
+	}}
+	go s.ServeTLS(o, "", "") //nolint:errcheck // it fails only when closed
+	t.Cleanup(func() { _ = s.Close() })
+	return o
+}
+
+// Secure returns c after a TLS handshake.
+func (c *Client) Secure(config *tls.Config) *Client {
+	c.t.Helper()
+	conn := tls.Client(c, config)
+	if err := conn.Handshake(); err != nil {
+		c.t.Fatalf("TLS handshake: %v", err)
+	}
+	return &Client{Conn: conn, t: c.t, in: bufio.NewReader(conn)}
+}

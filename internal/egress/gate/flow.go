@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,7 @@ type Flow struct {
 	admitted bool
 	// unchecked is set if open mode excused the flow from holding its name.
 	unchecked bool
+	content   content
 }
 
 // Begin starts a flow of a traffic kind. Nothing is allowed before Admit.
@@ -60,15 +62,16 @@ func (f *Flow) Note(edit func(*record.Record)) {
 }
 
 // NameMustHold reports whether SNI and Host must equal the target's name. They
-// need not for an address that the user listed, nor in open mode; a flow that
-// open mode excuses ends with that mode.
+// need not for an address that the user listed, nor in open mode unless the host
+// is inspected; a flow that open mode excuses ends with that mode.
 func (f *Flow) NameMustHold() bool {
 	if f.Target.Host.IsZero() {
 		return false
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unchecked = f.gate.Policy().Mode() == allowlist.Open
+	policy := f.gate.Policy()
+	f.unchecked = policy.Mode() == allowlist.Open && !policy.Inspects(f.Target)
 	return !f.unchecked
 }
 
@@ -120,7 +123,7 @@ func (f *Flow) Admit(gone func() bool) error {
 		case d.Verdict == allowlist.Allow:
 			return nil
 		case d.Verdict != allowlist.Ask || f.gate.Board == nil:
-			return denied(f.Target, d)
+			return f.denied(d)
 		}
 		switch outcome := f.gate.Board.Await(f.ctx, f.Target, protocol, gone); outcome {
 		case approval.Decided:
@@ -139,7 +142,7 @@ func (f *Flow) Unasked(cause error) error {
 	defer f.mu.Unlock()
 	d := f.judgeLocked()
 	if d.Verdict != allowlist.Allow {
-		return denied(f.Target, d)
+		return f.denied(d)
 	}
 	f.admitted, f.rec.Reason, f.rec.Rule = true, string(d.Reason), d.Rule
 	return cause
@@ -161,6 +164,13 @@ func (f *Flow) judgeLocked() allowlist.Decision {
 	d := policy.Decide(f.Target)
 	if d.Verdict == allowlist.Ask && f.once {
 		d = allowlist.Decision{Verdict: allowlist.Allow, Reason: ReasonOnce}
+	}
+	if d.Verdict == allowlist.Deny {
+		return d
+	}
+	// Before any prompt for the host, whose answer could not change this.
+	if c := f.judgeContentLocked(policy); c.Verdict != allowlist.Allow {
+		return c
 	}
 	if d.Verdict != allowlist.Allow {
 		return d
@@ -191,7 +201,7 @@ func (f *Flow) checkLocked() error {
 	if d.Reason == allowlist.ReasonNotPublic && f.addr.IsValid() {
 		return deniedAddress(t, f.addr.Addr())
 	}
-	return denied(t, d)
+	return f.denied(d)
 }
 
 func (f *Flow) review() {
@@ -236,6 +246,11 @@ func (f *Flow) End(err error) {
 			r.Address = refusal.Addr.String()
 		}
 	}
+	f.mu.Lock()
+	if flag := f.content.flag; flag != "" {
+		r.Detail = strings.TrimSuffix(flag+"; "+r.Detail, "; ")
+	}
+	f.mu.Unlock()
 	f.gate.meter.read(f, r)
 	f.gate.log.add(r)
 	f.Drop()

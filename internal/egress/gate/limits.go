@@ -65,10 +65,10 @@ func (g *Gate) Accept(conn *net.TCPConn) (c *Client, ok bool) {
 	c = &Client{TCPConn: conn, counter: &l.open}
 	relay.ResetOnExit(conn)
 	if open, limit := l.open.Add(1), l.connections.Load(); limit > 0 && open > limit {
-		c.Over = overLimit(allowlist.Target{}, fmt.Sprintf("%d connections are open already", limit),
+		c.Over = OverLimit(allowlist.Target{}, fmt.Sprintf("%d connections are open already", limit),
 			"close some, or raise limits.connections")
 	} else if !allow(&l.connectionRate) {
-		c.Over = overLimit(allowlist.Target{}, "connections are being opened too fast", "slow down, or raise limits.connection_rate")
+		c.Over = OverLimit(allowlist.Target{}, "connections are being opened too fast", "slow down, or raise limits.connection_rate")
 	} else {
 		return c, true
 	}

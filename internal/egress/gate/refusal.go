@@ -152,13 +152,14 @@ func unanswered(t allowlist.Target, outcome approval.Outcome) *Refusal {
 	case approval.TimedOut:
 		return Forbid(t, ReasonTimedOut, "it is not on the allowlist, and nobody answered in time", retry)
 	case approval.Crowded:
-		return overLimit(t, "too many connections are waiting for approval", retry)
+		return OverLimit(t, "too many connections are waiting for approval", retry)
 	}
 	return Forbid(t, ReasonPending, "it is not on the allowlist, and waits for approval",
 		fmt.Sprintf("%s; or add %q to allow_domains", retry, allowlist.RuleFor(t)))
 }
 
-func overLimit(t allowlist.Target, why, remedy string) *Refusal {
+// OverLimit refuses something for being one too many.
+func OverLimit(t allowlist.Target, why, remedy string) *Refusal {
 	return &Refusal{Target: t, Status: http.StatusTooManyRequests, Reason: ReasonLimit, Why: why, Remedy: remedy, kind: "connection_limit_reached"}
 }
 

@@ -35,6 +35,7 @@ type opening struct {
 	shortened bool          // buf is only the end of it
 	buf       []byte
 	paused    bool  // the last read ran out of time
+	expired   bool  // it has had all the time that a handshake gets
 	err       error // why nothing more will be read
 }
 
@@ -83,7 +84,10 @@ func (o *opening) await(silence time.Duration) {
 	}
 }
 
-func (o *opening) awaitSettled() { o.await(o.timeout) }
+func (o *opening) awaitSettled() {
+	o.await(o.timeout)
+	o.expired = o.Certainty != sniff.Settled
+}
 
 // shorten forgets a long first line but for its end, which shows whether it is a
 // request line after all.

@@ -7,6 +7,7 @@ package stream
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"time"
@@ -24,19 +25,23 @@ const (
 	otherPatience = 200 * time.Millisecond // elsewhere, and only to explain a refusal or label a prompt
 )
 
-// Handoff is a connection that has turned out to speak HTTP/1.
+// Handoff is a connection that has turned out to speak HTTP/1, or TLS to an inspected host.
 type Handoff struct {
 	Client *gate.Client
 	Early  []byte // read from Client already
 	Target allowlist.Target
 	Once   bool      // a person allowed this connection
 	Spare  gate.Link // an unused connection to Target, if there is one
+	// Certificate is set if Early is a TLS hello, which is to be answered with it.
+	Certificate *tls.Certificate
 }
 
 // Server serves streams. Each of its methods takes over the connections it is given.
 type Server struct {
 	Gate *gate.Gate
 	HTTP func(Handoff)
+	// Leaf returns the certificate with which to answer for an inspected host.
+	Leaf func(allowlist.Host) (*tls.Certificate, error)
 	// Handshake is how long a client may take to name a host.
 	Handshake time.Duration
 }
@@ -68,6 +73,16 @@ func (s *Server) Serve(c *gate.Client, t allowlist.Target, label allowlist.Host)
 		return
 	}
 	_ = f.Label(label) // judged by Admit
+	if ss.inspected() && f.Peek() != allowlist.Deny && !ss.named {
+		// The address may serve other names too, and the opening says which is meant.
+		if ss.in.awaitSettled(); ss.in.Certainty == sniff.Settled {
+			_ = ss.check() // only labels the flow
+		}
+	}
+	if ss.inspected() {
+		ss.intercept()
+		return
+	}
 
 	// Elsewhere an allowed connection is dialled at once: the server may speak first.
 	if web := t.Port == 80 || t.Port == 443; web || f.Peek() != allowlist.Allow {
@@ -86,6 +101,9 @@ func (s *Server) Serve(c *gate.Client, t allowlist.Target, label allowlist.Host)
 		if err := ss.check(); err != nil {
 			ss.refuse(err)
 			return
+		} else if ss.inspected() {
+			ss.intercept()
+			return
 		} else if ss.isHTTP() {
 			ss.handOff(gate.Link{})
 			return
@@ -97,6 +115,10 @@ func (s *Server) Serve(c *gate.Client, t allowlist.Target, label allowlist.Host)
 func (ss *session) connect() {
 	if err := ss.flow.Admit(ss.gone); err != nil {
 		ss.refuse(err)
+		return
+	}
+	if ss.inspected() { // it has become so while it was held
+		ss.intercept()
 		return
 	}
 	link, err := ss.flow.Dial()
@@ -112,14 +134,24 @@ func (ss *session) connect() {
 	ss.refuse(err)
 }
 
-// Tunnel handles a connection whose CONNECT has been admitted, dialled and answered.
+// Tunnel handles a connection whose CONNECT has been admitted and answered. link is
+// zero if it was not dialled, because the host is inspected.
 func (s *Server) Tunnel(c *gate.Client, early []byte, f *gate.Flow, link gate.Link) {
-	s.newSession(c, f, early).tunnel(link)
+	if ss := s.newSession(c, f, early); link.Conn == nil {
+		ss.intercept()
+	} else {
+		ss.tunnel(link)
+	}
 }
 
 // tunnel lets the server speak at once, and the client once its opening has passed.
 func (ss *session) tunnel(link gate.Link) {
 	f, client, upstream := ss.flow, ss.client, link.Conn
+	if err := f.Opaque(); err != nil {
+		relay.Reset(upstream)
+		ss.refuse(err)
+		return
+	}
 	stop := context.AfterFunc(f.Context(), func() {
 		relay.Reset(client)
 		relay.Reset(upstream)
@@ -133,10 +165,14 @@ func (ss *session) tunnel(link gate.Link) {
 			relay.Reset(upstream)
 			link = gate.Link{}
 		}
-		if err != nil {
-			ss.refuse(err)
-		} else {
+		switch {
+		case err == nil:
 			ss.handOff(link)
+		case ss.inspected() && sent == 0 && f.Bytes.Down.Load() == 0 && f.Context().Err() == nil:
+			f.Readable() // the opening has named an inspected host
+			ss.intercept()
+		default:
+			ss.refuse(err)
 		}
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/relay"
+	"sallyport/internal/egress/vault"
 	"sallyport/internal/record"
 )
 
@@ -39,6 +41,10 @@ type exchange struct {
 	interim *interim
 	upload  *upload // nil if the request has no body
 
+	sent      vault.Request // as the client sent it
+	plan      *vault.Plan   // nil unless the host has secrets
+	inspected bool
+
 	err       error          // why it did not end well
 	truncated bool           // the client has part of a response
 	unread    bool           // the reply began before the request's body ended
@@ -50,8 +56,7 @@ type exchange struct {
 	ended   bool // the client has half-closed
 }
 
-// serve runs r, whose context is the flow's, through goproxy's handler chain,
-// and ends the flow.
+// serve answers r, whose context is the flow's, and ends the flow.
 func (x *exchange) serve(r *http.Request) {
 	// A cut must also end a write to a client that is not reading, and a read of
 	// a body that it is not sending.
@@ -60,13 +65,7 @@ func (x *exchange) serve(r *http.Request) {
 	})
 	stopWatch := context.AfterFunc(x.client, x.clientEnded)
 	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/1 always can
-
-	x.interim = newInterim(x.w, r)
-	if r.ContentLength != 0 {
-		x.upload = &upload{body: r.Body, interim: x.interim}
-	}
-	r.URL = outboundURL(r, x.flow.Target)
-	x.session.server.chain.ServeHTTP(replyWriter{x.w, x}, r)
+	x.forward(r)
 	stopWatch()
 
 	if x.switched != nil {
@@ -83,13 +82,31 @@ func (x *exchange) serve(r *http.Request) {
 	}
 }
 
+// forward runs r through goproxy's handler chain.
+func (x *exchange) forward(r *http.Request) {
+	x.interim = newInterim(x.w, r)
+	if r.ContentLength != 0 {
+		x.upload = &upload{body: r.Body, interim: x.interim}
+		if x.session.multiplexed {
+			x.upload.stream = r.Body
+		}
+	}
+	if r.URL = outboundURL(r, x.flow.Target); x.session.tls != nil {
+		r.URL.Scheme = "https"
+	}
+	x.declare(r)
+	x.session.server.chain.ServeHTTP(replyWriter{x.w, x}, r)
+}
+
 // admit returns the reply to a request that may not go on, or else nil.
 func (x *exchange) admit() *http.Response {
 	ss := x.session
 	if err := x.flow.Admit(func() bool { return relay.Probe(ss.client) != relay.Alive }); err != nil {
 		return x.fail(err)
 	}
-	ss.once = ss.pinned && x.flow.AllowedOnce()
+	if ss.pinned && x.flow.AllowedOnce() {
+		ss.once.Store(true)
+	}
 	return nil
 }
 
@@ -97,18 +114,28 @@ func (x *exchange) admit() *http.Response {
 func (x *exchange) roundTrip(r *http.Request) *http.Response {
 	upgrade := upgradeTo(r.Header)
 	out := r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-		GotConn:        x.gotConn,
-		Got1xxResponse: x.interim.pass,
-		WroteRequest:   func(httptrace.WroteRequestInfo) { x.passEnd(&x.written) },
+		GotConn: x.gotConn,
+		Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
+			x.plan.Header(http.Header(header))
+			return x.interim.pass(status, header)
+		},
+		WroteRequest: func(httptrace.WroteRequestInfo) { x.passEnd(&x.written) },
 	}))
 	out.RequestURI, out.Header = "", outboundHeader(r.Header, upgrade)
-	respell(out.Header, x.head)
-	if x.upload != nil {
+	if out.Body = http.NoBody; x.upload != nil {
 		out.Body = x.upload
 	}
 	if out.Host == "" || !gate.IsASCII(out.Host) {
-		out.Host = strings.TrimSuffix(x.flow.Target.String(), ":80")
+		out.Host = x.authority()
 	}
+	if x.session.multiplexed {
+		x.flow.Bytes.Up.Add(int64(len(r.RequestURI)))
+		out.Body = meter(&x.flow.Bytes.Up, out.Header, out.Body)
+	}
+	if err := x.inspect(out); err != nil {
+		return x.fail(err)
+	}
+	respell(out.Header, x.head)
 	// Chosen only now, since the settings may have changed while the request was held.
 	if u := x.session.server.gate.Upstream(); u.Parent.Carries(x.flow.Target) && r.URL.Scheme != "https" && upgrade == "" {
 		x.via, out.URL = u, parentURL(r.URL, x.path)
@@ -129,6 +156,7 @@ func (x *exchange) roundTrip(r *http.Request) *http.Response {
 		_ = resp.Body.Close()
 		return x.fail(gate.ParentFailed(x.flow.Target, &dial.StatusError{Status: resp.StatusCode}))
 	case resp.StatusCode == http.StatusSwitchingProtocols && upgrade != "" && writable:
+		x.plan.Header(resp.Header)
 		respell(resp.Header, x.conn.head.stop())
 		x.switched = resp
 		resp = &http.Response{StatusCode: resp.StatusCode, Body: http.NoBody}
@@ -136,7 +164,16 @@ func (x *exchange) roundTrip(r *http.Request) *http.Response {
 		_ = resp.Body.Close()
 		return x.fail(errors.New("a switch of protocols that nobody asked for"))
 	default:
-		prepareReply(resp.Header)
+		if x.session.multiplexed {
+			resp.Body = meter(&x.flow.Bytes.Down, resp.Header, resp.Body)
+		}
+		if err := x.plan.Reply(resp); err != nil {
+			_ = resp.Body.Close()
+			return x.fail(err)
+		}
+		if prepareReply(resp.Header); x.inspected {
+			delete(resp.Header, "Alt-Svc") // it would lead the client to QUIC, or to another name
+		}
 		respell(resp.Header, x.conn.head.stop())
 		x.closeIfUnread(resp.Header)
 		resp.Body = &replyBody{ReadCloser: resp.Body, x: x, sized: resp.ContentLength >= 0}
@@ -153,8 +190,12 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 		raw = secured.NetConn()
 	}
 	conn := raw.(*upstreamConn)
-	conn.count.Store(&x.flow.Bytes)
-	conn.head.start()
+	if !x.session.multiplexed {
+		conn.count.Store(&x.flow.Bytes)
+	}
+	if raw == info.Conn { // there are no spellings to be seen in TLS
+		conn.head.start()
+	}
 	if x.flow.Use(conn.Addr) != nil {
 		_ = conn.Close()
 	}
@@ -168,7 +209,7 @@ func (x *exchange) fail(err error) *http.Response {
 	x.err = refusal
 	x.flow.Note(func(rec *record.Record) { rec.Status = refusal.Status })
 	header, body := refusal.Reply()
-	if x.closeIfUnread(header); x.flow.Context().Err() != nil {
+	if x.closeIfUnread(header); x.flow.Context().Err() != nil && !x.session.multiplexed {
 		header.Set("Connection", "close")
 	}
 	return &http.Response{StatusCode: refusal.Status, Header: header, Body: io.NopCloser(strings.NewReader(body))}
@@ -177,7 +218,7 @@ func (x *exchange) fail(err error) *http.Response {
 // closeIfUnread makes a reply that overtakes its request's body the last on the
 // connection, so that the rest of that body is never read as a request.
 func (x *exchange) closeIfUnread(reply http.Header) {
-	if x.unread = x.upload != nil && !x.upload.complete.Load(); x.unread {
+	if x.unread = !x.session.multiplexed && x.upload != nil && !x.upload.complete.Load(); x.unread {
 		reply.Set("Connection", "close")
 	}
 }
@@ -213,7 +254,7 @@ func (x *exchange) passEnd(condition *bool) {
 
 // switchProtocols passes on the origin's 101, and relays raw bytes until both ends are done.
 func (x *exchange) switchProtocols() error {
-	resp, client := x.switched, x.session.client
+	resp, client := x.switched, x.session.end()
 	upstream := switchedConn{resp.Body.(relay.Conn), x.conn.Conn}
 	stop := context.AfterFunc(x.flow.Context(), func() { relay.Reset(upstream) })
 	defer stop()

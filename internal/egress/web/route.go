@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/relay"
@@ -18,8 +20,11 @@ import (
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	ss := r.Context().Value(sessionKey{}).(*session)
-	head := ss.head.stop()
-	ss.served, ss.unserved = true, false
+	var head []byte
+	if !ss.multiplexed {
+		head = ss.head.stop()
+		ss.served, ss.unserved = true, false
+	}
 
 	target, err := ss.targetOf(r)
 	if r.Method == http.MethodConnect && err == nil {
@@ -29,29 +34,43 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	f := s.gate.Begin(record.Request, target)
 	f.Note(func(rec *record.Record) {
 		rec.Protocol, rec.Method, rec.Path = string(sniff.HTTP), r.Method, rawPath(r)
+		if ss.tls != nil {
+			rec.Protocol = "https"
+		}
 	})
 	if err == nil && f.NameMustHold() {
-		err = stream.CheckPort(target, protocolOf(r))
+		err = stream.CheckPort(target, ss.protocolOf(r))
 	}
 	if err != nil {
 		refuse(w, f, err)
 		return
 	}
-	if ss.once {
+	if ss.once.Load() {
 		f.InheritOnce()
 	}
 	x := &exchange{session: ss, flow: f, w: w, client: r.Context(), head: head, path: rawPath(r)}
-	x.serve(r.WithContext(context.WithValue(f.Context(), exchangeKey{}, x)))
+	if r = r.WithContext(context.WithValue(f.Context(), exchangeKey{}, x)); ss.multiplexed {
+		x.serveStream(r)
+	} else {
+		x.serve(r)
+	}
 }
 
 // targetOf returns where r wants to go, as far as that can be told even if it is refused.
 func (ss *session) targetOf(r *http.Request) (allowlist.Target, error) {
 	if ss.pinned {
+		scheme := "http"
+		if ss.tls != nil {
+			scheme = "https"
+		}
 		switch {
 		case r.Method == http.MethodConnect:
 			return ss.target, gate.Forbid(ss.target, gate.ReasonProtocol, "CONNECT would use the host as a proxy", "connect to the other host directly")
-		case r.URL.Opaque != "" || r.URL.IsAbs() && (r.URL.Scheme != "http" || r.URL.Host == ""):
-			return ss.target, gate.BadRequest("the request's target is not an http URL", "")
+		case r.URL.Opaque != "" || r.URL.IsAbs() && (r.URL.Scheme != scheme || r.URL.Host == ""):
+			return ss.target, gate.BadRequest("the request's target is not an "+scheme+" URL", "")
+		case ss.multiplexed && (strings.Contains(r.RequestURI, " ") || !httpguts.ValidHeaderFieldName(r.Method)):
+			// HTTP/2 can carry what would end a word in an HTTP/1 request line.
+			return ss.target, gate.BadRequest("the request's method or target has a space in it", "escape it")
 		case r.Host == "" && !r.ProtoAtLeast(1, 1):
 			return ss.target, nil // the name is supplied when it is forwarded
 		}
@@ -83,8 +102,8 @@ func (ss *session) targetOf(r *http.Request) (allowlist.Target, error) {
 
 // protocolOf returns what the origin will be spoken to in. A few clients ask a
 // proxy for an https URL instead of a tunnel.
-func protocolOf(r *http.Request) sniff.Protocol {
-	if r.URL.Scheme == "https" {
+func (ss *session) protocolOf(r *http.Request) sniff.Protocol {
+	if ss.tls != nil || r.URL.Scheme == "https" {
 		return sniff.TLS
 	}
 	return sniff.HTTP
@@ -132,11 +151,12 @@ func parentURL(direct *url.URL, path string) *url.URL {
 }
 
 // connect answers a CONNECT only after the dial, so that the reply can say what went wrong.
+// An inspected host is dialled by each request, which can say so itself.
 func (s *Server) connect(w http.ResponseWriter, ss *session, t allowlist.Target) {
 	f := s.gate.Begin(record.Connection, t)
 	var link gate.Link
 	err := f.Admit(func() bool { return relay.Probe(ss.client) != relay.Alive })
-	if err == nil {
+	if _, inspected := f.Inspected(); err == nil && !inspected {
 		link, err = f.Dial()
 	}
 	if err != nil {
@@ -149,7 +169,9 @@ func (s *Server) connect(w http.ResponseWriter, ss *session, t allowlist.Target)
 	}
 	if err != nil {
 		relay.Reset(ss.client)
-		relay.Reset(link.Conn)
+		if link.Conn != nil {
+			relay.Reset(link.Conn)
+		}
 		f.End(gate.ErrClientGone)
 		return
 	}

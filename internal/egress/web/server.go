@@ -1,20 +1,24 @@
 // Package web serves HTTP/1: the explicit proxy's requests, and connections to a
-// name that turn out to speak HTTP. Every request is a flow of its own.
+// name that turn out to speak HTTP. For an inspected host it also ends the client's
+// TLS, and serves HTTP/1 or HTTP/2 inside. Every request is a flow of its own.
 package web
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/elazarl/goproxy"
 
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/stream"
+	"sallyport/internal/egress/vault"
 )
 
 const (
@@ -31,6 +35,11 @@ type Server struct {
 	chain   *goproxy.ProxyHttpServer
 	http    *http.Server
 	queue   *queue
+	vault   atomic.Pointer[vault.Vault]
+
+	http2       *http.Server
+	queue2      *queue
+	streamCount atomic.Int64
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
@@ -40,21 +49,34 @@ type sessionKey struct{}
 
 // NewServer returns a running server. It gives tunnels to streams.
 func NewServer(g *gate.Gate, streams *stream.Server) *Server {
-	s := &Server{gate: g, streams: streams, chain: newChain(), queue: newQueue(), sessions: map[*session]struct{}{}}
-	s.http = &http.Server{
+	s := &Server{gate: g, streams: streams, chain: newChain(), queue: newQueue(), queue2: newQueue(), sessions: map[*session]struct{}{}}
+	s.http = s.newHTTPServer(func(c net.Conn, state http.ConnState) { c.(*session).changed(state) })
+	s.http2 = s.newHTTP2Server()
+	go s.http.Serve(s.queue)   //nolint:errcheck // it fails only when closed
+	go s.http2.Serve(s.queue2) //nolint:errcheck // likewise
+	return s
+}
+
+func (s *Server) newHTTPServer(changed func(net.Conn, http.ConnState)) *http.Server {
+	return &http.Server{
 		Handler:                      http.HandlerFunc(s.serveHTTP),
-		ReadHeaderTimeout:            streams.Handshake,
+		ReadHeaderTimeout:            s.streams.Handshake,
 		IdleTimeout:                  idleTimeout,
 		MaxHeaderBytes:               MaxHeader,
 		DisableGeneralOptionsHandler: true,
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, sessionKey{}, c)
 		},
-		ConnState: func(c net.Conn, state http.ConnState) { c.(*session).changed(state) },
+		ConnState: changed,
 	}
-	go s.http.Serve(s.queue) //nolint:errcheck // it fails only when closed
-	return s
 }
+
+// SetVault changes the secrets. The next change of policy cuts the requests that v
+// would not have let through.
+func (s *Server) SetVault(v *vault.Vault) { s.vault.Store(v) }
+
+// Vault returns the secrets in force.
+func (s *Server) Vault() *vault.Vault { return s.vault.Load() }
 
 // newChain builds goproxy without its constructor, whose defaults allow every
 // request and follow proxy variables. It has no transport and never sees a
@@ -76,18 +98,31 @@ func (s *Server) ServeExplicit(c *gate.Client) { s.serve(&session{client: c}) }
 
 // ServePinned takes over a connection whose requests must all be for one target.
 func (s *Server) ServePinned(h stream.Handoff) {
-	s.serve(&session{client: h.Client, early: h.Early, pinned: true, target: h.Target, once: h.Once, spare: h.Spare})
+	ss := &session{client: h.Client, early: h.Early, pinned: true, target: h.Target, spare: h.Spare}
+	ss.once.Store(h.Once)
+	if h.Certificate != nil {
+		s.secure(ss, h.Certificate)
+	} else {
+		s.serve(ss)
+	}
 }
 
 func (s *Server) serve(ss *session) {
 	ss.server, ss.Conn = s, ss.client
+	queue := s.queue
+	if ss.tls != nil {
+		ss.Conn = ss.tls
+	}
+	if ss.multiplexed {
+		queue = s.queue2
+	}
 	s.mu.Lock()
 	s.sessions[ss] = struct{}{}
 	s.mu.Unlock()
 	if ss.client.Over != nil { // it must not keep its place for long
 		time.AfterFunc(time.Second, func() { _ = ss.client.Close() })
 	}
-	if !s.queue.push(ss) {
+	if !queue.push(ss) {
 		_ = ss.Close()
 		ss.release()
 	}
@@ -105,8 +140,7 @@ func (s *Server) CloseIdle() {
 
 // Close closes every connection that has not become a tunnel.
 func (s *Server) Close() error {
-	_ = s.queue.Close()
-	return s.http.Close()
+	return errors.Join(s.queue.Close(), s.queue2.Close(), s.http.Close(), s.http2.Close())
 }
 
 // queue is a listener for connections that were accepted elsewhere.

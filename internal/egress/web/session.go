@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -33,7 +34,11 @@ type session struct {
 	// A pinned session came for target, and may ask for nothing else.
 	pinned bool
 	target allowlist.Target
-	once   bool
+	once   atomic.Bool
+
+	tls *tls.Conn // set if the client's TLS ends here
+	// multiplexed is set for HTTP/2, whose requests run at once and leave the next three alone.
+	multiplexed bool
 
 	head     tap  // of the next request
 	served   bool // a handler has run
@@ -41,6 +46,7 @@ type session struct {
 
 	mu        sync.Mutex
 	transport *http.Transport
+	roots     *x509.CertPool // that transport verifies with
 	spare     gate.Link
 }
 
@@ -53,7 +59,7 @@ func (ss *session) Read(p []byte) (int, error) {
 		}
 		return n, nil
 	}
-	n, err := ss.client.Read(p)
+	n, err := ss.Conn.Read(p)
 	ss.head.note(p[:n])
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, os.ErrDeadlineExceeded) {
 		ss.broken.Store(true)
@@ -61,9 +67,10 @@ func (ss *session) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (ss *session) CloseWrite() error { return ss.client.CloseWrite() }
+func (ss *session) CloseWrite() error { return ss.end().CloseWrite() }
 
 func (ss *session) Close() error {
+	ss.closeNotify()
 	relay.Close(ss.client)
 	return nil
 }
@@ -121,16 +128,22 @@ func (ss *session) closeIdle() {
 func (ss *session) upstream() *http.Transport {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if ss.transport == nil {
-		ss.transport = &http.Transport{
+	if roots := ss.server.gate.Upstream().Roots; ss.transport == nil || roots != ss.roots {
+		if ss.transport != nil {
+			ss.transport.CloseIdleConnections()
+		}
+		ss.roots, ss.transport = roots, &http.Transport{
 			DialContext:            ss.dial,
-			TLSClientConfig:        &tls.Config{RootCAs: ss.server.gate.Upstream().Roots, MinVersion: tls.VersionTLS12},
+			TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 			TLSHandshakeTimeout:    stream.HandshakeTimeout,
 			DisableCompression:     true,
 			MaxIdleConns:           4,
 			MaxIdleConnsPerHost:    1,
 			IdleConnTimeout:        90 * time.Second,
 			MaxResponseHeaderBytes: 2 * MaxHeader,
+		}
+		if ss.multiplexed { // an HTTP/1 client keeps to HTTP/1, which alone can switch protocols
+			ss.transport.ForceAttemptHTTP2, ss.transport.MaxIdleConns, ss.transport.MaxIdleConnsPerHost = true, 16, 16
 		}
 	}
 	return ss.transport
@@ -158,7 +171,9 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		return nil, err
 	}
 	c := &upstreamConn{Link: link}
-	c.count.Store(&x.flow.Bytes)
+	if c.count.Store(&x.flow.Bytes); ss.multiplexed {
+		c.count.Store(new(relay.Counters)) // its streams count for themselves
+	}
 	return c, nil
 }
 

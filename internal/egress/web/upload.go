@@ -67,6 +67,7 @@ type upload struct {
 	interim  *interim
 	started  bool
 	complete atomic.Bool
+	stream   io.Closer // the body again, if it is HTTP/2's
 }
 
 func (u *upload) Read(p []byte) (int, error) {
@@ -83,6 +84,12 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close leaves the body to the server. Closing it reads it to its end, which would
-// hold up an error reply for as long as the client sends nothing.
-func (*upload) Close() error { return nil }
+// Close leaves an HTTP/1 body to the server. Closing it reads it to its end, which
+// would hold up an error reply for as long as the client sends nothing. Closing a
+// stream's body instead ends a Read, which the reply would otherwise wait for.
+func (u *upload) Close() error {
+	if u.stream == nil {
+		return nil
+	}
+	return u.stream.Close()
+}

@@ -1,0 +1,32 @@
+package egress
+
+import (
+	"crypto/tls"
+	"reflect"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config/secret"
+	"sallyport/internal/egress/authority"
+)
+
+// Inspection is what the proxy needs, beside request rules, to read TLS.
+type Inspection struct {
+	// Secrets each have a placeholder. One with no value keeps the value that the
+	// proxy has under its name.
+	Secrets []secret.Secret
+	// Authorities cover the inspected hosts. TLS to one that they do not is refused.
+	Authorities []authority.Authority
+}
+
+// Values returns the secrets' values, for a launcher that has lost them.
+func (p *Proxy) Values() secret.Parcel { return p.web.Vault().Values() }
+
+// issuerForLocked keeps the issuer, and so its cache, while the authorities stay the same.
+func (p *Proxy) issuerForLocked(authorities []authority.Authority) (*authority.Issuer, error) {
+	if reflect.DeepEqual(authorities, p.authorities) {
+		return p.issuer.Load(), nil
+	}
+	return authority.NewIssuer(authorities)
+}
+
+func (p *Proxy) leaf(h allowlist.Host) (*tls.Certificate, error) { return p.issuer.Load().Leaf(h) }

@@ -1,0 +1,215 @@
+// Package vault holds a sandbox's secret values. It puts them into the requests that
+// may have them, and takes them out of replies. Its errors never hold a value.
+package vault
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config/secret"
+	"sallyport/internal/egress/gate"
+)
+
+// Reasons to refuse a request on account of a secret.
+const (
+	ReasonForeign allowlist.Reason = "foreign_credential"
+	ReasonLost    allowlist.Reason = "secret_lost"
+)
+
+// maxSwaps bounds how much a request's head can grow.
+const maxSwaps = 16
+
+// Vault is a fixed set of secrets. A nil Vault has none.
+type Vault struct{ entries []entry }
+
+type entry struct {
+	secret.Secret
+	// A function, so that printing an entry shows no spelling of the value.
+	needles func() []needle
+}
+
+// New returns a vault, which is nil if there are no secrets. One that has no value
+// keeps what it had in previous.
+func New(secrets []secret.Secret, previous *Vault) (*Vault, error) {
+	var v *Vault
+	for _, s := range previous.Values().Fill(secrets) {
+		if v == nil {
+			v = new(Vault)
+		}
+		if !secret.IsPlaceholder(s.Placeholder) ||
+			slices.ContainsFunc(v.entries, func(e entry) bool { return e.Env == s.Env || e.Placeholder == s.Placeholder }) {
+			return nil, fmt.Errorf("the secret %q needs a name and a placeholder of its own", s.Env)
+		}
+		var needles []needle
+		if !s.Value.IsZero() {
+			needles = spellings(s.Value.Reveal(), s.Placeholder)
+		}
+		v.entries = append(v.entries, entry{s, func() []needle { return needles }})
+	}
+	return v, nil
+}
+
+func (v *Vault) all() []entry {
+	if v == nil {
+		return nil
+	}
+	return v.entries
+}
+
+// Values returns the values that v holds.
+func (v *Vault) Values() secret.Parcel {
+	p := secret.Parcel{}
+	for _, e := range v.all() {
+		if !e.Value.IsZero() {
+			p[e.Env] = e.Value
+		}
+	}
+	return p
+}
+
+// Request is what a vault needs to know of one. It is never changed.
+type Request struct {
+	Target allowlist.Target
+	// Secure is set if it will leave over TLS that is verified for the target's name.
+	Secure bool
+	Method string
+	Path   string
+	Query  string
+	Header http.Header
+	// Override is as in allowlist.Request.
+	Override string
+}
+
+// Stray returns the names of the secrets whose placeholders r has where they will
+// not be swapped: bound for another host, in the clear, or in the URL.
+func (v *Vault) Stray(r Request) (names []string) {
+	for _, e := range v.all() {
+		if strings.Contains(r.Path, e.Placeholder) || strings.Contains(r.Query, e.Placeholder) ||
+			!e.sentWith(r) && count(r.Header, e.Placeholder) > 0 {
+			names = append(names, e.Env)
+		}
+	}
+	return names
+}
+
+func (e entry) sentWith(r Request) bool { return r.Secure && e.GoesTo(r.Target) }
+
+// Plan is what is to be done to one request and its reply. A nil Plan changes nothing.
+type Plan struct {
+	swapped     []entry
+	dropCookies bool
+	needles     []needle
+}
+
+// Plan judges r. Its error is a *gate.Refusal.
+func (v *Vault) Plan(r Request) (*Plan, error) {
+	var p Plan
+	var own []string // the placeholders that belong at this host
+	exclusive, swaps := false, 0
+	for _, e := range v.all() {
+		if !e.Inspects(r.Target) {
+			continue
+		}
+		// Whether or not this request has the value: the host may have kept it from another.
+		p.needles = append(p.needles, e.needles()...)
+		own, exclusive = append(own, e.Placeholder), exclusive || e.Exclusive
+		if n := count(r.Header, e.Placeholder); n > 0 && e.sentWith(r) {
+			if e.Value.IsZero() {
+				return nil, gate.Forbid(r.Target, ReasonLost, fmt.Sprintf("the value of %s was lost when the launcher and the proxy both restarted", e.Env),
+					fmt.Sprintf("ask the user to run \"launcher reload\" with %s set, or to create the sandbox again", e.Env))
+			}
+			p.swapped, swaps = append(p.swapped, e), swaps+n
+		}
+	}
+	switch {
+	case own == nil:
+		return nil, nil
+	case swaps > maxSwaps:
+		return nil, gate.Forbid(r.Target, gate.ReasonLimit, fmt.Sprintf("its headers hold more than %d placeholders", maxSwaps), "")
+	case swaps > 0 && r.Override != "":
+		why, remedy := allowlist.Request{Override: r.Override}.Explain()
+		return nil, gate.Forbid(r.Target, allowlist.ReasonAmbiguous, why, remedy)
+	case swaps > 0 && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK")):
+		return nil, gate.Forbid(r.Target, gate.ReasonProtocol, "TRACE would ask the host to repeat a secret", "use another method")
+	}
+	if exclusive {
+		if where := foreign(r, own); where != "" {
+			return nil, gate.Forbid(r.Target, ReasonForeign, fmt.Sprintf("its %s is not one of the sandbox's secrets, and the host takes no other", where),
+				"use the secret's variable as the credential")
+		}
+	}
+	p.dropCookies = exclusive
+	return &p, nil
+}
+
+// Permits reports whether v would let r go on as p did. A new value under an old
+// name makes no difference.
+func (v *Vault) Permits(r Request, p *Plan) bool {
+	now, err := v.Plan(r)
+	if err != nil || p == nil {
+		return err == nil
+	}
+	return !slices.ContainsFunc(p.swapped, func(was entry) bool {
+		return now == nil || !slices.ContainsFunc(now.swapped, func(e entry) bool { return e.Env == was.Env })
+	})
+}
+
+// Outbound puts the values into h, the headers that the origin will be sent, and
+// asks for a reply that can be scrubbed.
+func (p *Plan) Outbound(h http.Header) {
+	if p == nil {
+		return
+	}
+	if p.dropCookies { // not refused, since hosts set cookies that clients return unasked
+		delete(h, "Cookie")
+	}
+	limitEncodings(h)
+	var pairs []string
+	for _, e := range p.swapped {
+		pairs = append(pairs, e.Placeholder, e.Value.Reveal())
+	}
+	if pairs == nil {
+		return
+	}
+	swap := strings.NewReplacer(pairs...)
+	for name, values := range h {
+		for i, value := range values {
+			if token, plain, ok := basic(name, value); ok && swap.Replace(plain) != plain {
+				swapped := base64.StdEncoding.EncodeToString([]byte(swap.Replace(plain)))
+				values[i] = "Basic " + swapped
+				p.needles = append(p.needles, needle{[]byte(swapped), []byte(token)})
+			} else {
+				values[i] = swap.Replace(value)
+			}
+		}
+	}
+}
+
+// count returns how often placeholder occurs in h's values, Basic credentials included.
+func count(h http.Header, placeholder string) (n int) {
+	for name, values := range h {
+		for _, value := range values {
+			_, plain, _ := basic(name, value)
+			n += strings.Count(value, placeholder) + strings.Count(plain, placeholder)
+		}
+	}
+	return n
+}
+
+// basic returns the Basic credentials in a header, as they were sent and decoded.
+func basic(name, value string) (token, plain string, ok bool) {
+	scheme, token, _ := strings.Cut(value, " ")
+	if name != "Authorization" || !strings.EqualFold(scheme, "Basic") {
+		return "", "", false
+	}
+	token = strings.TrimLeft(token, " ")
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(token, "="))
+	if err != nil {
+		return "", "", false
+	}
+	return token, string(decoded), true
+}
