@@ -24,6 +24,8 @@ type Config struct {
 // Sandbox describes a sandbox.
 type Sandbox struct {
 	Image           string            `json:"image"`
+	Profile         string            `json:"profile"`    // how the image is started
+	RelayPort       uint16            `json:"relay_port"` // the first to try
 	ContainerPrefix string            `json:"container_prefix"`
 	Mounts          []Mount           `json:"mounts,omitempty"`
 	Environment     map[string]string `json:"environment,omitempty"`
@@ -31,6 +33,13 @@ type Sandbox struct {
 	Seccomp         string            `json:"seccomp"` // "default", "unconfined" or a profile's absolute path
 	Network         Network           `json:"network"`
 }
+
+// The values of Sandbox.Profile.
+const (
+	ProfileAuto  = "auto" // ProfileAIO for an image that looks like AIO's
+	ProfileAIO   = "aio"
+	ProfilePlain = "plain"
+)
 
 // Mount puts a host path or a named volume into the sandbox.
 type Mount struct {
@@ -40,6 +49,9 @@ type Mount struct {
 	ReadOnly      bool   `json:"read_only,omitempty"`
 	// WritableGit leaves the hooks and configuration of mounted repositories writable.
 	WritableGit bool `json:"writable_git,omitempty"`
+	// Within, if set, is a directory that HostPath must lie in once its links are
+	// resolved. No file sets it: it confines a mount that a client asked for.
+	Within string `json:"within,omitempty"`
 }
 
 // Resources limits what a sandbox may use of the machine.
@@ -86,4 +98,13 @@ type Launcher struct {
 	NotifyURL    string
 	LogRetention time.Duration
 	LogMaxSize   int64 // bytes
+
+	Clients       []Client
+	ClientsListen string // empty for no listener
+	AdvertiseURL  string
+	DeerFlowDir   string
+	// ThreadDataMounts, unless nil, says whether DeerFlow's threads have their data mounted.
+	ThreadDataMounts *bool
+	Capacity         Capacity
+	Ownership        Ownership
 }

@@ -92,6 +92,17 @@ func (d *decoder) block(known keys) reader {
 	}
 }
 
+// pick reads the wanted keys of a mapping, and passes over the others.
+func (d *decoder) pick(wanted keys, f field) error {
+	fields, err := d.mapping(f)
+	for _, child := range fields {
+		if read, ok := wanted[child.key]; ok && err == nil {
+			err = read(child)
+		}
+	}
+	return err
+}
+
 // mapping returns f's entries in order, then those that a << key merges in.
 func (d *decoder) mapping(f field) ([]field, error) {
 	if isNull(f.node) {
@@ -171,9 +182,16 @@ func (d *decoder) value(f field) (text, variable string, err error) {
 	variable = m[1] + m[2]
 	text, ok := d.lookup(variable)
 	if !ok {
-		return "", "", d.fail(f, hintf("$%s is not set; export it, or write $$ for a leading dollar sign", variable))
+		return "", "", d.fail(f, unsetError(variable))
 	}
 	return text, variable, nil
+}
+
+// unsetError is the name of a variable that has no value.
+type unsetError string
+
+func (e unsetError) Error() string {
+	return "$" + string(e) + " is not set; export it, or write $$ for a leading dollar sign"
 }
 
 // badValue reports a parser's error, unless that could repeat a variable's value.

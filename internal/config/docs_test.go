@@ -23,7 +23,8 @@ func TestManualExamplesLoad(t *testing.T) {
 func TestManualNamesEveryKey(t *testing.T) {
 	d, text := new(decoder), manual()
 	for _, known := range []keys{
-		d.sandboxKeys(new(Sandbox)), d.mountKeys(new(Mount)), d.resourceKeys(new(Resources)),
+		d.sandboxKeys(new(Sandbox), new(Launcher)), d.clientKeys(new(Client)), d.ownershipKeys(new(Ownership)),
+		d.mountKeys(new(Mount)), d.resourceKeys(new(Resources)),
 		d.networkKeys(new(Network)), d.limitKeys(new(Limits)), d.launcherKeys(new(Launcher)),
 	} {
 		for key := range known {

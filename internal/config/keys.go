@@ -12,8 +12,7 @@ import (
 // ignoredKeys may stand under sandbox in a DeerFlow file. None of them narrows
 // what a sandbox can reach here, so a note is enough.
 var ignoredKeys = strings.Fields(`
-	use allow_host_bash provisioner_url thread_data_mounts ownership
-	port replicas overflow_policy acquire_timeout burst_limit idle_timeout health_check_skip_seconds
+	use allow_host_bash provisioner_url
 	bash_command_timeout bash_output_max_chars read_file_output_max_chars ls_output_max_chars
 	api_key base_url domain template project_id workspace_id home_dir sticky max_duration
 	cpus cpu_cores memory_mb memory_mib
@@ -76,7 +75,7 @@ func (d *decoder) homeOf(key string) string {
 			return block.path
 		}
 	}
-	if d.sandboxKeys(new(Sandbox))[key] != nil && !slices.Contains(ignoredKeys, key) {
+	if d.sandboxKeys(new(Sandbox), new(Launcher))[key] != nil && !slices.Contains(ignoredKeys, key) {
 		return "sandbox"
 	}
 	return ""

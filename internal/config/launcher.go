@@ -25,10 +25,10 @@ func (d *decoder) launcherKeys(l *Launcher) keys {
 		"notify_url":     scalar(d, &l.NotifyURL, checked(checkNotifyURL)),
 		"log_retention":  scalar(d, &l.LogRetention, within(logRetentionBounds, parseRetention)),
 		"log_max_size":   scalar(d, &l.LogMaxSize, within(logSizeBounds, parseSize)),
-		"clients":        d.unsupported,
-		"clients_listen": d.unsupported,
-		"advertise_url":  d.unsupported,
-		"deerflow_dir":   d.unsupported,
+		"clients":        d.clients(l),
+		"clients_listen": scalar(d, &l.ClientsListen, parseListen),
+		"advertise_url":  scalar(d, &l.AdvertiseURL, parsePublicURL),
+		"deerflow_dir":   scalar(d, &l.DeerFlowDir, d.paths.abs),
 	}
 }
 

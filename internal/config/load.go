@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,8 @@ func Default() *Config {
 	return &Config{
 		Sandbox: Sandbox{
 			Image:           "ghcr.io/agent-infra/sandbox:1.11.0",
+			Profile:         ProfileAuto,
+			RelayPort:       8080,
 			ContainerPrefix: "sallyport",
 			Resources:       Resources{Memory: 4 * units.GiB, CPUs: 2, Pids: 1024, Shm: units.GiB},
 			Seccomp:         "default",
@@ -27,7 +30,11 @@ func Default() *Config {
 				TemporaryGrantTTL: 5 * time.Minute,
 			},
 		},
-		Launcher: Launcher{Listen: "127.0.0.1:7600", LogRetention: 30 * day, LogMaxSize: 512 * units.MiB},
+		Launcher: Launcher{
+			Listen: "127.0.0.1:7600", LogRetention: 30 * day, LogMaxSize: 512 * units.MiB,
+			Capacity:  Capacity{Overflow: OverflowWait, AcquireTimeout: 30 * time.Second, IdleTimeout: 10 * time.Minute},
+			Ownership: Ownership{Type: OwnershipMemory, KeyPrefix: "sallyport", Renewal: 30 * time.Second, TTLMultiplier: 4},
+		},
 	}
 }
 
@@ -45,9 +52,9 @@ func LoadDefault(path string, lookup func(string) (string, bool)) (*Config, erro
 	return load(path, true, lookup, everything)
 }
 
-// LoadLauncher returns the launcher block and its notes. It does not look inside
-// the sandbox block, whose $NAMEs belong to the daemon's callers. If optional
-// is true, a missing file gives the defaults.
+// LoadLauncher returns the daemon's settings and their notes. It leaves the rest of
+// the sandbox block unread, since its $NAMEs belong to the daemon's callers. If
+// optional is true, a missing file gives the defaults.
 func LoadLauncher(path string, optional bool, lookup func(string) (string, bool)) (Launcher, []string, error) {
 	c, err := load(path, optional, lookup, launcherOnly)
 	if err != nil {
@@ -65,6 +72,13 @@ func LoadNetwork(path string, optional bool, lookup func(string) (string, bool))
 		return Network{}, nil, err
 	}
 	return c.Sandbox.Network, c.Notes, nil
+}
+
+// Digest identifies what the file at path holds now. It is the same for every
+// file that is missing or cannot be read.
+func Digest(path string) string {
+	data, _ := readBounded(path)
+	return fmt.Sprintf("%x", sha256.Sum256(data))
 }
 
 // view is the part of a file that a caller wants.
@@ -113,8 +127,10 @@ func (d *decoder) decode(data []byte, c *Config) error {
 		switch f.key {
 		case "sandbox":
 			ours = true
-			if d.view != launcherOnly {
-				err = d.block(d.sandboxKeys(&c.Sandbox))(f)
+			if d.view == launcherOnly {
+				err = d.pick(d.daemonKeys(&c.Launcher), f)
+			} else {
+				err = d.block(d.sandboxKeys(&c.Sandbox, &c.Launcher))(f)
 			}
 		case "launcher":
 			ours = true

@@ -89,6 +89,8 @@ func TestEveryKey(t *testing.T) {
 	wantEqual(t, mustDecode(t, fullText()), &Config{
 		Sandbox: Sandbox{
 			Image:           "registry.test:5000/team/image:1.0",
+			Profile:         ProfileAIO,
+			RelayPort:       7000,
 			ContainerPrefix: "box",
 			Mounts: []Mount{
 				{HostPath: "/home/me/src", ContainerPath: "/workspace", WritableGit: true},
@@ -119,7 +121,19 @@ func TestEveryKey(t *testing.T) {
 				Limits:              Limits{10, 20, 30},
 			},
 		},
-		Launcher: Launcher{"localhost:0", "https://ui.test", "https://hooks.test/hunter2", 36 * time.Hour, 1 << 30},
+		Launcher: Launcher{
+			Listen: "localhost:0", PublicURL: "https://ui.test", NotifyURL: "https://hooks.test/hunter2",
+			LogRetention: 36 * time.Hour, LogMaxSize: 1 << 30,
+			Clients: []Client{
+				{Name: "deerflow", Key: "hunter2-for-the-gateway"},
+				{Name: "ci", Key: "hunter2-for-the-builds", MountRoots: []string{"/srv/ci"}},
+				{Name: "later", Unset: "UNSET"},
+			},
+			ClientsListen: "127.0.0.1:8002", AdvertiseURL: "http://host.docker.internal:8002", DeerFlowDir: "/etc/box/deer",
+			ThreadDataMounts: new(false),
+			Capacity:         Capacity{3, OverflowBurst, 5 * time.Second, 2, 0, 1500 * time.Millisecond, 1},
+			Ownership:        Ownership{OwnershipRedis, "redis://:hunter2@redis.test/1", "a:b", time.Second / 4, 2.5},
+		},
 	})
 }
 
@@ -160,8 +174,8 @@ func TestPathsAreRelativeToTheFile(t *testing.T) {
 
 func TestLoadLauncherSkipsTheSandbox(t *testing.T) {
 	dir := t.TempDir()
-	l, _, err := LoadLauncher(writeFile(t, dir, "c.yaml", "sandbox: {image: $UNSET, typo: 1}\nmode: open\nlauncher: {listen: '[::1]:1'}"), false, testEnv)
-	if err != nil || l.Listen != "[::1]:1" {
+	l, _, err := LoadLauncher(writeFile(t, dir, "c.yaml", "sandbox: {image: $UNSET, typo: 1, replicas: 2}\nmode: open\nlauncher: {listen: '[::1]:1'}"), false, testEnv)
+	if err != nil || l.Listen != "[::1]:1" || l.Capacity.Replicas != 2 {
 		t.Errorf("got %+v, %v", l, err)
 	}
 	for _, text := range []string{"launcher: {lisen: x}", "launchr: {}", "listen: x"} {
@@ -229,7 +243,7 @@ sandbox:
   ownership: {type: redis}
   network:
     proxy_image: ghcr.io/bytedance/deer-flow-sandbox-network-proxy:latest`)
-	wantEqual(t, c.Notes, []string{"c.yaml:5: these DeerFlow settings have no effect here: use, api_key, ownership, proxy_image"})
+	wantEqual(t, c.Notes, []string{"c.yaml:5: these DeerFlow settings have no effect here: use, api_key, proxy_image"})
 	wantEqual(t, c.Sandbox, Default().Sandbox)
 }
 
@@ -258,6 +272,10 @@ func TestRedactedLoadsBack(t *testing.T) {
 	}
 	want.Sandbox.Network.UpstreamProxy = "http://xxxxx@proxy.test:3128"
 	want.Launcher.NotifyURL = "https://hooks.test/xxxxx"
+	want.Launcher.Ownership.RedisURL = "redis://xxxxx"
+	for i, c := range want.Launcher.Clients {
+		want.Launcher.Clients[i].Key, want.Launcher.Clients[i].Unset = "key-of-"+c.Name+"-xxxxxxxxxx", ""
+	}
 	for _, marshal := range []func(any) ([]byte, error){yaml.Marshal, json.Marshal} {
 		wantEqual(t, mustDecode(t, string(must(marshal(shown)))), want)
 	}

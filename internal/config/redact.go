@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ const mask = "xxxxx"
 
 // Redacted returns c in the shape of a file, for a YAML or JSON encoder. Loading
 // the result gives c again, except for what is masked: environment values, proxy
-// credentials, and all of notify_url but its host.
+// credentials, clients' keys, redis_url, and all of notify_url but its host.
 func (c *Config) Redacted() map[string]any {
 	s, l := c.Sandbox, c.Launcher
 	env := block{}
@@ -31,32 +32,71 @@ func (c *Config) Redacted() map[string]any {
 			"writable_git":   m.WritableGit,
 		})
 	}
-	return block{
-		"sandbox": block{
-			"image":            s.Image,
-			"container_prefix": s.ContainerPrefix,
-			"mounts":           mounts,
-			"environment":      env,
-			"resources": block{
-				"memory": formatSize(s.Resources.Memory),
-				"cpus":   s.Resources.CPUs,
-				"pids":   s.Resources.Pids,
-				"shm":    formatSize(s.Resources.Shm),
-			},
-			"seccomp": s.Seccomp,
-			"network": s.Network.redacted(),
+	sandbox := block{
+		"image":            s.Image,
+		"profile":          s.Profile,
+		"port":             s.RelayPort,
+		"container_prefix": s.ContainerPrefix,
+		"mounts":           mounts,
+		"environment":      env,
+		"resources": block{
+			"memory": formatSize(s.Resources.Memory),
+			"cpus":   s.Resources.CPUs,
+			"pids":   s.Resources.Pids,
+			"shm":    formatSize(s.Resources.Shm),
 		},
+		"seccomp": s.Seccomp,
+		"network": s.Network.redacted(),
+	}
+	maps.Copy(sandbox, l.redactedUnderSandbox())
+	clients := make([]block, len(l.Clients))
+	for i, c := range l.Clients {
+		clients[i] = block{"name": c.Name, "key": "key-of-" + c.Name + "-" + mask + mask, "mount_roots": append([]string{}, c.MountRoots...)}
+	}
+	return block{
+		"sandbox": sandbox,
 		"launcher": withoutEmpty(block{
-			"listen":        l.Listen,
-			"public_url":    l.PublicURL,
-			"notify_url":    maskURL(l.NotifyURL),
-			"log_retention": formatRetention(l.LogRetention),
-			"log_max_size":  formatSize(l.LogMaxSize),
+			"listen":         l.Listen,
+			"public_url":     l.PublicURL,
+			"notify_url":     maskURL(l.NotifyURL),
+			"log_retention":  formatRetention(l.LogRetention),
+			"log_max_size":   formatSize(l.LogMaxSize),
+			"clients":        clients,
+			"clients_listen": l.ClientsListen,
+			"advertise_url":  l.AdvertiseURL,
+			"deerflow_dir":   l.DeerFlowDir,
 		}),
 	}
 }
 
 type block = map[string]any
+
+func (l Launcher) redactedUnderSandbox() block {
+	c, o := l.Capacity, l.Ownership
+	if o.RedisURL != "" {
+		o.RedisURL = "redis://" + mask
+	}
+	b := withoutEmpty(block{
+		"replicas":                  c.Replicas,
+		"overflow_policy":           c.Overflow,
+		"acquire_timeout":           c.AcquireTimeout.Seconds(),
+		"burst_limit":               c.BurstLimit,
+		"idle_timeout":              c.IdleTimeout.Seconds(),
+		"health_check_skip_seconds": c.HealthCheckSkip.Seconds(),
+		"warm_pool":                 c.WarmPool,
+		"ownership": withoutEmpty(block{
+			"type":                     o.Type,
+			"redis_url":                o.RedisURL,
+			"key_prefix":               o.KeyPrefix,
+			"renewal_interval_seconds": o.Renewal.Seconds(),
+			"ttl_multiplier":           o.TTLMultiplier,
+		}),
+	})
+	if l.ThreadDataMounts != nil {
+		b["thread_data_mounts"] = *l.ThreadDataMounts
+	}
+	return b
+}
 
 func (n Network) redacted() block {
 	approval := "deny"

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -16,24 +17,28 @@ var (
 	cpuBounds    = bounds[float64]{0.01, 4096, "write a number from 0.01 to 4096, like 2 or 0.5"}
 	pidsBounds   = bounds[int64]{1, 1 << 22, "write a whole number from 1 to 4194304"}
 
+	parseProfile = oneOf(ProfileAuto, ProfileAIO, ProfilePlain)
+
 	dockerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,254}$`)
 	// The engine judges a reference in full; this only catches what is plainly not one.
 	imageName = regexp.MustCompile(`^[a-zA-Z0-9\[][a-zA-Z0-9_.:/\[\]-]*(@[a-z0-9]+:[0-9a-fA-F]+)?$`)
 )
 
-func (d *decoder) sandboxKeys(s *Sandbox) keys {
+func (d *decoder) sandboxKeys(s *Sandbox, l *Launcher) keys {
 	known := keys{
-		"image":               scalar(d, &s.Image, checked(checkImage)),
-		"container_prefix":    scalar(d, &s.ContainerPrefix, checked(checkName)),
-		"mounts":              d.mounts(&s.Mounts),
-		"environment":         d.environment(&s.Environment),
-		"resources":           d.block(d.resourceKeys(&s.Resources)),
-		"seccomp":             scalar(d, &s.Seccomp, d.parseSeccomp),
-		"network":             d.block(d.networkKeys(&s.Network)),
-		"secrets":             d.unsupported,
-		"provisioner_api_key": d.unsupported,
-		"runtime":             d.unsupported,
+		"image":            scalar(d, &s.Image, checked(checkImage)),
+		"profile":          scalar(d, &s.Profile, parseProfile),
+		"port":             scalar(d, &s.RelayPort, parsePort),
+		"container_prefix": scalar(d, &s.ContainerPrefix, checked(checkName)),
+		"mounts":           d.mounts(&s.Mounts),
+		"environment":      d.environment(&s.Environment),
+		"resources":        d.block(d.resourceKeys(&s.Resources)),
+		"seccomp":          scalar(d, &s.Seccomp, d.parseSeccomp),
+		"network":          d.block(d.networkKeys(&s.Network)),
+		"secrets":          d.unsupported,
+		"runtime":          d.unsupported,
 	}
+	maps.Copy(known, d.daemonKeys(l))
 	for _, key := range ignoredKeys {
 		known[key] = d.ignore
 	}
@@ -95,6 +100,8 @@ func (m Mount) check() error {
 		return hint("a mount needs either host_path or volume, and not both")
 	case m.HostPath != "" && !filepath.IsAbs(m.HostPath):
 		return hint("host_path must be absolute")
+	case m.Within != "" && (m.HostPath == "" || !filepath.IsAbs(m.Within)):
+		return hint("only a host path can be confined, and only to an absolute path")
 	case m.Volume != "" && checkName(m.Volume) != nil:
 		return hintf("the volume's name is not valid: %v", checkName(m.Volume))
 	case m.ReadOnly && m.WritableGit:

@@ -13,8 +13,11 @@ import (
 // Validate holds a spec that arrived as JSON to the limits that the loader puts
 // on a file. It does no I/O, and accepts whatever the loader and flags produce.
 func (s Sandbox) Validate() error {
+	profile, _ := parseProfile(s.Profile)
 	return cmp.Or(
 		under("image", checkImage(s.Image)),
+		under("profile", require(profile != "" && profile == s.Profile, "use auto, aio or plain")),
+		under("port", require(s.RelayPort != 0, "write a port number from 1 to 65535")),
 		under("container_prefix", checkName(s.ContainerPrefix)),
 		under("mounts", checkMounts(s.Mounts)),
 		under("environment", checkEnvironment(s.Environment)),

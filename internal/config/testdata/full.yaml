@@ -1,6 +1,18 @@
 # Every key, none at its default.
 sandbox:
   image: registry.test:5000/team/image:1.0
+  profile: AIO
+  port: 7000
+  replicas: 3
+  overflow_policy: burst
+  acquire_timeout: 5
+  burst_limit: 2
+  idle_timeout: 0
+  health_check_skip_seconds: 1.5
+  warm_pool: 1
+  thread_data_mounts: false
+  provisioner_api_key: hunter2-for-the-gateway
+  ownership: {type: redis, redis_url: "redis://:hunter2@redis.test/1", key_prefix: "a:b", renewal_interval_seconds: 0.25, ttl_multiplier: 2.5}
   container_prefix: box
   mounts:
     - {host_path: ~/src, container_path: /workspace/, writable_git: true}
@@ -39,3 +51,9 @@ launcher:
   notify_url: https://hooks.test/hunter2
   log_retention: 36h
   log_max_size: 1g
+  clients:
+    - {name: CI, key: hunter2-for-the-builds, mount_roots: [/srv/ci]}
+    - {name: later, key: $UNSET}
+  clients_listen: 127.0.0.1:8002
+  advertise_url: http://host.docker.internal:8002/
+  deerflow_dir: deer
