@@ -95,6 +95,7 @@ type Command struct {
 	// open and silent. Output goes to the container's log for Main, else nowhere.
 	// Any other command is killed after a minute with nobody attached.
 	Detached bool     `json:"detached,omitempty"`
+	Log      bool     `json:"log,omitempty"` // sends a Detached command's output to that log too
 	Args     []string `json:"args"`
 	Env      []string `json:"env,omitempty"` // KEY=VALUE, added to the container's
 	Dir      string   `json:"dir,omitempty"` // absolute, or relative to the default

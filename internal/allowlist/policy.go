@@ -17,6 +17,8 @@ type Spec struct {
 	Requests       []RequestRule  `json:"requests,omitempty"`
 	// Prompt makes an unlisted name a question for a person instead of a denial.
 	Prompt bool `json:"prompt"`
+	// Quiet names are refused without a question unless something allows them.
+	Quiet []Rule `json:"quiet,omitempty"`
 }
 
 // Policy is a compiled Spec. It is immutable and safe for concurrent use.
@@ -24,6 +26,7 @@ type Policy struct {
 	mode             Mode
 	prompt           bool
 	allow, deny      index
+	quiet            index
 	granted, refused index
 	private          rangeSet // under port 0
 	addresses        rangeSet
@@ -43,6 +46,7 @@ func Compile(s Spec) *Policy {
 		prompt:    s.Prompt,
 		allow:     newIndex(s.Allow),
 		deny:      newIndex(s.Deny),
+		quiet:     newIndex(s.Quiet),
 		private:   newRangeSet(private),
 		addresses: newRangeSet(s.AllowAddresses),
 		hostPorts: slices.Sorted(slices.Values(s.HostPorts)),
@@ -173,10 +177,11 @@ func (p *Policy) denial(h Host, port uint16) (Decision, bool) {
 }
 
 func (p *Policy) unlisted(h Host) Decision {
+	_, quiet := p.quiet.match(h, 0, true)
 	switch {
 	case h.Parent().IsZero(): // no rule or grant could ever cover it
 		return Decision{Deny, ReasonBadName, ""}
-	case p.prompt:
+	case p.prompt && !quiet:
 		return Decision{Ask, ReasonNotListed, ""}
 	}
 	return Decision{Deny, ReasonNotListed, ""}

@@ -61,8 +61,9 @@ type Plan struct {
 	// Notes tell the user where a mount differs from what they asked for.
 	Notes []string
 
-	binds   []bind  // the guards among Mounts, outermost first
-	watched []watch // set by Prepare
+	binds   []bind   // the guards among Mounts, outermost first
+	loose   []string // of the confined mounts
+	watched []watch  // set by Prepare
 }
 
 // userMount is a mount from the Request, checked and resolved.
@@ -71,6 +72,8 @@ type userMount struct {
 	name        string // the source as the user wrote it
 	writableGit bool
 	dir         place // of Source
+	// loose lists Source and the directories above it that someone untrusted could swap.
+	loose []string
 }
 
 func (m *userMount) writableHostPath() bool { return m.Source != "" && !m.ReadOnly }
@@ -97,7 +100,11 @@ func Resolve(req Request) (*Plan, error) {
 	if err := protectRepositories(g); err != nil {
 		return nil, err
 	}
-	return g.plan(), nil
+	plan := g.plan()
+	for _, m := range mounts {
+		plan.loose = append(plan.loose, m.loose...)
+	}
+	return plan, nil
 }
 
 func resolveAll(req Request) ([]*userMount, error) {
@@ -115,6 +122,9 @@ func resolveAll(req Request) ([]*userMount, error) {
 		err := checkNames(asked, mounts)
 		if err == nil && source != "" {
 			err = m.resolve(source)
+		}
+		if err == nil && asked.Within != "" {
+			err = m.confine(asked.Within)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot mount %s at %s: %w", m.name, asked.ContainerPath, err)
@@ -170,6 +180,21 @@ func (m *userMount) resolve(source string) error {
 		return err
 	}
 	m.Source, m.dir = resolved, place{resolved, info}
+	return nil
+}
+
+// confine refuses a resolved source that is not in root.
+func (m *userMount) confine(root string) error {
+	resolved, err := filepath.EvalSymlinks(root)
+	if err != nil {
+		return err
+	}
+	if _, ok := below(m.Source, resolved); !ok {
+		return fmt.Errorf("it leads out of %s", root)
+	}
+	for p := m.Source; p != resolved; p = filepath.Dir(p) {
+		m.loose = append(m.loose, p)
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -44,8 +45,12 @@ func (p *Plan) Prepare() error {
 		}
 	}
 	p.watched = nil
+	paths := slices.Clone(p.loose)
 	for _, b := range p.binds {
-		w := watch{path: b.source()}
+		paths = append(paths, b.source())
+	}
+	for _, path := range paths {
+		w := watch{path: path}
 		var parentErr, selfErr error
 		w.parent, parentErr = stampOf(filepath.Dir(w.path))
 		w.self, selfErr = stampOf(w.path)
@@ -57,7 +62,7 @@ func (p *Plan) Prepare() error {
 	return nil
 }
 
-// Verify fails if the source of a guard may have been replaced since Prepare,
+// Verify fails if the source of a guard or a confined mount may have been replaced since Prepare,
 // even for a moment. A runtime mounts by name, so another sandbox that shares the
 // directory could swap in a link and have any host path mounted instead. Call it
 // once the mounts are made, and discard the sandbox on an error.
@@ -76,9 +81,10 @@ func (p *Plan) Verify() error {
 	return nil
 }
 
-func changed(path string) error {
-	return fmt.Errorf("%q changed while the sandbox was starting, so its mount cannot be trusted; try again", path)
-}
+// ErrChanged is wrapped by the errors that a second try may not meet.
+var ErrChanged = errors.New("changed while the sandbox was starting, so its mount cannot be trusted; try again")
+
+func changed(path string) error { return fmt.Errorf("%q %w", path, ErrChanged) }
 
 // create makes b's source, owned like its directory. Going through an os.Root
 // keeps a link that has appeared since Resolve from leading out of the mount.

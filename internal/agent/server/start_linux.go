@@ -98,7 +98,7 @@ func (s *server) spawn(cmd agent.Command, u account.User, dir string) (*command,
 		stdio, err = proc.Terminal(u.UID, cmd.Terminal.Rows, cmd.Terminal.Cols)
 	case !cmd.Detached:
 		stdio, err = proc.Pipes(u.UID, u.GID)
-	case cmd.Main:
+	case cmd.Main || cmd.Log:
 		stdio, err = proc.Redirected(s.Stdout, s.Stderr, u.UID, u.GID)
 	default:
 		var null *os.File
