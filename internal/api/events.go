@@ -133,7 +133,7 @@ func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer watcher.Close()
-	upgrader := websocket.Upgrader{Subprotocols: []string{subprotocol}, CheckOrigin: s.ownOrigin}
+	upgrader := websocket.Upgrader{Subprotocols: []string{subprotocol}, CheckOrigin: s.Site.ownOrigin}
 	conn, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {
 		return nil // Upgrade has replied

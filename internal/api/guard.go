@@ -18,23 +18,29 @@ const (
 	tokenSubprotocol = "bearer."
 )
 
-// guardBrowser keeps other web pages from driving the API through the user's
+// Site is the names under which a listener is reached, besides the loopback's.
+type Site struct {
+	ListenHost string   // what it was told to bind
+	PublicURL  *url.URL // nil if there is none
+}
+
+// guard keeps other web pages from driving the API through the user's
 // browser: one that has rebound its name to this address sends a foreign Host, and
 // any other a foreign Origin.
-func (s *Server) guardBrowser(next http.Handler) http.Handler {
+func (s Site) guard(setting string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case !s.ownHost(r.Host):
-			writeError(w, failf(http.StatusForbidden, "this launcher is not called %.100q; to serve under that name, set launcher.public_url", r.Host))
+			writeError(w, failf(http.StatusForbidden, "this launcher is not called %.100q; to serve under that name, set %s", r.Host, setting))
 		case !s.ownOrigin(r):
-			writeError(w, failf(http.StatusForbidden, "requests from other web pages are refused; behind a reverse proxy, set launcher.public_url"))
+			writeError(w, failf(http.StatusForbidden, "requests from other web pages are refused; behind a reverse proxy, set %s", setting))
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-func (s *Server) ownHost(host string) bool {
+func (s Site) ownHost(host string) bool {
 	name := (&url.URL{Host: host}).Hostname()
 	if addr, err := netip.ParseAddr(name); err == nil && addr.IsLoopback() {
 		return true
@@ -44,7 +50,7 @@ func (s *Server) ownHost(host string) bool {
 }
 
 // ownOrigin compares ports too: another port of the loopback may be a sandbox's page.
-func (s *Server) ownOrigin(r *http.Request) bool {
+func (s Site) ownOrigin(r *http.Request) bool {
 	origins, sent := r.Header["Origin"]
 	if !sent {
 		return true

@@ -62,6 +62,8 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case errors.Is(err, sandbox.ErrConflict):
 		return http.StatusConflict
+	case errors.Is(err, sandbox.ErrFull):
+		return http.StatusTooManyRequests
 	case errors.Is(err, sandbox.ErrUnavailable):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, sandbox.ErrGone):

@@ -42,6 +42,12 @@ type Origin struct {
 	Flags      config.Flags `json:"flags"`
 }
 
+// Reload is what a sandbox's file and flags now say.
+type Reload struct {
+	Network      config.Network `json:"network"`
+	ConfigDigest string         `json:"config_digest"`
+}
+
 // Link is a one-time link to the page.
 type Link struct {
 	URL string `json:"url"`
@@ -144,11 +150,11 @@ func (s *Server) origin(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) reload(w http.ResponseWriter, r *http.Request) error {
-	var network config.Network
-	if err := decode(w, r, maxSpec, &network); err != nil {
+	var body Reload
+	if err := decode(w, r, maxSpec, &body); err != nil {
 		return err
 	}
-	notes, err := s.Fleet.Reload(r.PathValue("id"), network, actor(r))
+	notes, err := s.Fleet.Reload(r.PathValue("id"), body.Network, body.ConfigDigest, actor(r))
 	return reply(w, Changed{notes}, err)
 }
 
@@ -158,6 +164,8 @@ func (s *Server) relayToAgent(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	defer s.Fleet.Use(r.PathValue("id"), r.PathValue("instance"))()
+	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
 		Transport: transport,
 		Rewrite: func(p *httputil.ProxyRequest) {

@@ -8,9 +8,9 @@ package api
 import (
 	_ "embed"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 
+	"sallyport/internal/config"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/ui"
 )
@@ -20,13 +20,14 @@ var openAPI []byte
 
 // Options configure a Server.
 type Options struct {
-	Fleet     *sandbox.Fleet
-	Token     *Token
-	Daemon    Daemon
-	PublicURL *url.URL // nil if there is none
-	// ListenHost is the host that the network listener was told to bind.
-	ListenHost string
-	Stop       func()
+	Fleet  *sandbox.Fleet
+	Token  *Token
+	Daemon Daemon
+	Config config.Launcher
+	// Site is the admin's listener, and ClientSite the clients', which they know as ClientURL.
+	Site, ClientSite Site
+	ClientURL        string
+	Stop             func()
 }
 
 // Daemon describes the running launcher.
@@ -35,6 +36,7 @@ type Daemon struct {
 	PID        int    `json:"pid"`
 	Engine     string `json:"engine"`
 	URL        string `json:"url"` // of the page
+	ClientURL  string `json:"client_url,omitempty"`
 	ConfigPath string `json:"config_path"`
 	OnDemand   bool   `json:"on_demand"`
 	Sandboxes  int    `json:"sandboxes"`
@@ -58,20 +60,34 @@ func (s *Server) Watched() bool { return s.watchers.Load() > 0 }
 type route struct {
 	pattern string
 	handle  handler
-	open    bool // needs no token
+	access  access
 }
+
+// access says who besides the admin may use a route.
+type access uint8
+
+const (
+	adminOnly access = iota
+	clients          // each on its own sandboxes, which the handler sees to
+	anyone
+	signIn // needs no token, on the admin's listener alone
+)
 
 func (s *Server) routes() []route {
 	return []route{
-		{pattern: "GET /v1/openapi.json", handle: serveOpenAPI, open: true},
-		{pattern: "POST /v1/session", handle: s.redeem, open: true},
+		{pattern: "GET /v1/openapi.json", handle: serveOpenAPI, access: anyone},
+		{pattern: "POST /v1/session", handle: s.redeem, access: signIn},
 		{pattern: "GET /v1/events", handle: s.events},
 		{pattern: "GET /v1/prompts", handle: s.listPrompts},
 		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
-		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes},
-		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox},
-		{pattern: "DELETE /v1/sandboxes/{id}", handle: s.removeSandbox},
-		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.getPolicy},
+		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes, access: clients},
+		{pattern: "POST /v1/sandboxes", handle: s.claimSandbox, access: clients},
+		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox, access: clients},
+		{pattern: "DELETE /v1/sandboxes/{id}", handle: s.removeSandbox, access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/release", handle: s.releaseSandbox, access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/relay", handle: s.openRelay, access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/start", handle: s.startSandbox},
+		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.getPolicy, access: clients},
 		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.listConnections},
 		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.allow},
 		{pattern: "POST /v1/sandboxes/{id}/revoke", handle: s.revoke},
@@ -88,7 +104,7 @@ func (s *Server) routes() []route {
 func (s *Server) Network() http.Handler {
 	mux := http.NewServeMux()
 	for _, r := range s.routes() {
-		if r.open {
+		if r.access == anyone || r.access == signIn {
 			mux.Handle(r.pattern, r.handle)
 		} else {
 			mux.Handle(r.pattern, s.requireToken(r.handle))
@@ -98,7 +114,7 @@ func (s *Server) Network() http.Handler {
 	mux.Handle("/v1/", unknown)
 	mux.Handle("/local/", unknown)
 	mux.Handle("/", page)
-	return s.guardBrowser(mux)
+	return s.Site.guard("launcher.public_url", mux)
 }
 
 // Socket returns the handler for the unix socket, which only the user can open.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"net/url"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -45,9 +46,19 @@ func getSandbox(cmd *cobra.Command, c *daemon.Client, id string) (info sandbox.I
 }
 
 func listSandboxes(cmd *cobra.Command, c *daemon.Client) ([]sandbox.Info, error) {
-	var list api.SandboxList
-	err := c.Get(cmd.Context(), "/v1/sandboxes", &list)
-	return list.Sandboxes, err
+	return selectSandboxes(cmd, c, url.Values{})
+}
+
+// selectSandboxes returns every page of the list.
+func selectSandboxes(cmd *cobra.Command, c *daemon.Client, query url.Values) ([]sandbox.Info, error) {
+	for all := []sandbox.Info{}; ; {
+		var list api.SandboxList
+		err := c.Get(cmd.Context(), "/v1/sandboxes?"+query.Encode(), &list)
+		if all = append(all, list.Sandboxes...); err != nil || list.NextCursor == nil {
+			return all, err
+		}
+		query.Set("cursor", *list.NextCursor)
+	}
 }
 
 // completeSandbox completes a first argument from a daemon that is up already.

@@ -95,6 +95,7 @@ func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
 	if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil {
 		return err
 	}
+	digest := config.Digest(origin.ConfigPath)
 	network, notes, err := config.LoadNetwork(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv)
 	if err != nil {
 		return err
@@ -103,5 +104,5 @@ func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
 	if _, err := origin.Flags.ApplyNetwork(&network); err != nil {
 		return err
 	}
-	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), network)
+	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), api.Reload{Network: network, ConfigDigest: digest})
 }

@@ -9,12 +9,11 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"os/user"
+	"reflect"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/agent"
 	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
@@ -89,8 +88,8 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		}
 		defer run.log.Close()
 	}
-	if cfg.Launcher != config.Default().Launcher && cfg.Path != about.ConfigPath {
-		say(cmd, "the launcher block of %s has no effect: the daemon reads %s. To use it: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
+	if !reflect.DeepEqual(cfg.Launcher, config.Default().Launcher) && cfg.Path != about.ConfigPath {
+		say(cmd, "the daemon's settings in %s have no effect, since it reads %s. To use them: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
 	}
 
 	info, events, err := create(cmd, c, api.CreateRequest{ID: o.name, Spec: spec})
@@ -102,6 +101,9 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	for _, p := range info.Ports {
 		say(cmd, "127.0.0.1:%d leads to the sandbox's port %d", p.Host, p.Sandbox)
 	}
+	if info.AIO {
+		say(cmd, "for its API, run 'launcher url %s'; for its pages, add --page", info.ID)
+	}
 	if o.detach {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), info.ID)
 		return err
@@ -112,13 +114,10 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 
 func (o *runOptions) spec(cfg *config.Config, command []string) (sandbox.Spec, error) {
 	spec := sandbox.Spec{
-		Config: cfg.Sandbox, ConfigPath: cfg.Path,
+		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path),
 		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow},
 		Command: command, Dir: o.dir, User: o.user,
-		Caller: &agent.Caller{UID: os.Getuid(), GID: os.Getgid()},
-	}
-	if me, err := user.Current(); err == nil {
-		spec.Caller.Name = me.Username
+		Caller: sandbox.Self(),
 	}
 	if !o.detach {
 		spec.Foreground, spec.Terminal, spec.Attended = true, terminalSize(), isTerminal(os.Stderr)

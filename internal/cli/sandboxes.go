@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,18 +91,22 @@ func withCallerValues(entries []string) (env []string) {
 
 func newListCommand() *cobra.Command {
 	var asJSON, quiet bool
+	var states, labels []string
 	cmd := &cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"ps"},
 		Short:   "List sandboxes",
 		Args:    cobra.NoArgs,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			sandboxes, err := listSandboxes(cmd, c)
+			sandboxes, err := selectSandboxes(cmd, c, url.Values{"state": states, "label": labels})
 			if err != nil {
 				return err
 			}
 			if !quiet {
-				return printList(cmd, asJSON, sandboxes, "ID\tSTATE\tMODE\tIMAGE\tAGE\tPORTS\tCOMMAND", sandboxRow)
+				if !asJSON && slices.ContainsFunc(sandboxes, func(s sandbox.Info) bool { return s.ConfigChanged }) {
+					defer say(cmd, "a config file has changed; 'launcher reload' applies its network settings, and the others need a new sandbox")
+				}
+				return printList(cmd, asJSON, sandboxes, "ID\tSTATE\tMODE\tIMAGE\tAGE\tCLIENT\tPORTS\tCOMMAND", sandboxRow)
 			}
 			for _, s := range sandboxes {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), s.ID)
@@ -110,6 +116,8 @@ func newListCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only ids")
+	cmd.Flags().StringArrayVar(&states, "state", nil, "list only those in this `STATE`; may be repeated")
+	cmd.Flags().StringArrayVar(&labels, "label", nil, "list only those with this label, as `KEY[=VALUE]`")
 	return cmd
 }
 
@@ -118,12 +126,15 @@ func sandboxRow(s sandbox.Info) []string {
 	if s.ExitCode != nil {
 		state = fmt.Sprintf("%s (%d)", state, *s.ExitCode)
 	}
+	if s.ConfigChanged {
+		state += ", config changed"
+	}
 	var ports []string
 	for _, p := range s.Ports {
 		ports = append(ports, fmt.Sprintf("%d:%d", p.Host, p.Sandbox))
 	}
 	return []string{
-		s.ID, state, s.Mode.String(), s.Image, brief(time.Since(s.Created)),
+		s.ID, state, s.Mode.String(), s.Image, brief(time.Since(s.Created)), s.Client,
 		strings.Join(ports, ","), text.Clip(strings.Join(s.Command, " "), 40),
 	}
 }

@@ -4,26 +4,18 @@ package daemon
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/home"
-	"sallyport/internal/runtime/docker"
 	"sallyport/internal/sandbox"
-	"sallyport/internal/store"
 	"sallyport/internal/version"
 )
 
@@ -59,28 +51,32 @@ func Serve(ctx context.Context, o Options) error {
 	}
 	defer network.Close()
 	about := api.Daemon{Version: version.Version, PID: os.Getpid(), ConfigPath: o.ConfigPath, OnDemand: o.OnDemand}
-	about.URL, about.Ports = pageURL(o.Config, network), ownPorts(o.Config, network)
+	about.URL, about.Ports = originOf(network, o.Config.PublicURL), portsOf(network.Addr().String(), o.Config.Listen, o.Config.ClientsListen)
+	options := api.Options{Config: o.Config, Site: siteOf(o.Config.Listen, o.Config.PublicURL)}
+	forClients, err := listenForClients(o)
+	if err != nil {
+		return err
+	} else if forClients != nil {
+		defer forClients.Close()
+		options.ClientSite, options.ClientURL = siteOf(o.Config.ClientsListen, o.Config.AdvertiseURL), originOf(forClients, o.Config.AdvertiseURL)
+		about.ClientURL, about.Ports = options.ClientURL, append(about.Ports, portsOf(forClients.Addr().String())...)
+	}
 
 	token, err := api.LoadToken(o.Home.Token())
 	if err != nil {
 		return err
 	}
-	fleet, closeFleet, err := openFleet(o.Home, about.Ports)
+	var open closers
+	defer open.close()
+	fleet, err := openFleet(o, about.Ports, &open)
 	if err != nil {
 		return err
 	}
-	defer closeFleet()
 	about.Engine = fleet.Engine
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	options := api.Options{Fleet: fleet, Token: token, Daemon: about, Stop: stop}
-	options.ListenHost, _, _ = net.SplitHostPort(o.Config.Listen)
-	if o.Config.PublicURL != "" {
-		if options.PublicURL, err = url.Parse(o.Config.PublicURL); err != nil {
-			return err
-		}
-	}
+	options.Fleet, options.Token, options.Daemon, options.Stop = fleet, token, about, stop
 	server := api.New(options)
 	if o.Config.NotifyURL != "" {
 		if err := startNotifier(ctx, fleet, o.Config.NotifyURL, about.URL); err != nil {
@@ -93,6 +89,10 @@ func Serve(ctx context.Context, o Options) error {
 		return err
 	}
 	servers := []*http.Server{serveHTTP(socket, server.Socket()), serveHTTP(network, server.Network())}
+	if forClients != nil {
+		servers, o.OnDemand = append(servers, serveHTTP(forClients, server.ForClients())), false // it stays for them
+		slog.Info("serving clients", "url", about.ClientURL, "address", forClients.Addr())
+	}
 	slog.Info("serving", "url", about.URL, "home", o.Home, "engine", about.Engine, "version", about.Version)
 	keepHouse(ctx, o, fleet, server)
 
@@ -113,83 +113,6 @@ func serveHTTP(l net.Listener, h http.Handler) *http.Server {
 	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	go s.Serve(l) //nolint:errcheck // it retries until it is closed
 	return s
-}
-
-// openFleet opens the databases and the runtime. It needs no engine to be up.
-func openFleet(dir home.Dir, ports []uint16) (fleet *sandbox.Fleet, closeFleet func(), err error) {
-	var closers []func() error
-	closeAll := func() {
-		for _, c := range slices.Backward(closers) {
-			_ = c()
-		}
-	}
-	fail := func(err error) (*sandbox.Fleet, func(), error) {
-		closeAll()
-		return nil, nil, err
-	}
-	o := sandbox.Options{Reserved: func(port uint16) bool { return slices.Contains(ports, port) }}
-	if o.State, err = store.OpenState(dir.State()); err != nil {
-		return fail(err)
-	}
-	closers = append(closers, o.State.Close)
-	if o.Log, err = store.OpenLog(dir.Log()); err != nil {
-		return fail(err)
-	}
-	closers = append(closers, o.Log.Close)
-	runtime, engine, err := newRuntime(dir)
-	if err != nil {
-		return fail(err)
-	}
-	closers = append(closers, runtime.Close)
-	o.Runtime, o.Engine = runtime, engine
-	if fleet, err = sandbox.Open(o); err != nil {
-		return fail(err)
-	}
-	return fleet, func() {
-		fleet.Close()
-		closeAll()
-	}, nil
-}
-
-func newRuntime(dir home.Dir) (runtime *docker.Runtime, engine string, err error) {
-	id, err := homeID(dir)
-	if err != nil {
-		return nil, "", err
-	}
-	endpoint, err := docker.ResolveEndpoint()
-	if err != nil {
-		return nil, "", err
-	}
-	self, err := executable()
-	if err != nil {
-		return nil, "", err
-	}
-	runtime, err = docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(dir), BinDir: filepath.Dir(self)})
-	return runtime, endpoint.Host, err
-}
-
-// executable returns the launcher's path with links resolved, which is where the
-// other two binaries are.
-func executable() (string, error) {
-	path, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
-}
-
-func homeID(dir home.Dir) (string, error) {
-	stored, err := os.ReadFile(dir.ID())
-	if id := strings.TrimSpace(string(stored)); id != "" {
-		return id, nil
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
-	}
-	id := strings.ToLower(rand.Text()[:16])
-	if err := home.WriteFile(dir.ID(), []byte(id+"\n")); err != nil {
-		return "", fmt.Errorf("cannot write to the home: %w", err)
-	}
-	return id, nil
 }
 
 // keepHouse trims the log until the daemon should stop.

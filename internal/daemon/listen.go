@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
 
+	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/home"
 )
@@ -90,9 +92,17 @@ func listenNetwork(o Options) (net.Listener, error) {
 	return l, nil
 }
 
-func pageURL(c config.Launcher, l net.Listener) string {
-	if c.PublicURL != "" {
-		return c.PublicURL
+func siteOf(listen, public string) (site api.Site) {
+	site.ListenHost, _, _ = net.SplitHostPort(listen)
+	if public != "" {
+		site.PublicURL, _ = url.Parse(public) // the loader has checked it
+	}
+	return site
+}
+
+func originOf(l net.Listener, public string) string {
+	if public != "" {
+		return public
 	}
 	addr := *l.Addr().(*net.TCPAddr)
 	if addr.IP.IsUnspecified() {
@@ -101,9 +111,9 @@ func pageURL(c config.Launcher, l net.Listener) string {
 	return "http://" + addr.String()
 }
 
-// ownPorts includes the ports that it would have had: a browser may keep a token there.
-func ownPorts(c config.Launcher, l net.Listener) (ports []uint16) {
-	for _, address := range []string{l.Addr().String(), c.Listen, config.Default().Launcher.Listen} {
+// portsOf includes the default port: a browser may keep a token there.
+func portsOf(addresses ...string) (ports []uint16) {
+	for _, address := range append(addresses, config.Default().Launcher.Listen) {
 		_, text, _ := net.SplitHostPort(address)
 		if port, err := strconv.ParseUint(text, 10, 16); err == nil && port != 0 {
 			ports = append(ports, uint16(port))

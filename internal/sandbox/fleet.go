@@ -8,12 +8,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
+	"io"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
 
+	"sallyport/internal/config"
 	"sallyport/internal/store"
 )
 
@@ -28,14 +30,24 @@ type Options struct {
 	// Reserved reports whether a port on the loopback is, or by default would be,
 	// the launcher's own. No sandbox reaches such a port or serves on it.
 	Reserved func(port uint16) bool
+	// ServeRelay serves the relay of the sandbox id on l, until the result is closed.
+	ServeRelay func(l net.Listener, f *Fleet, id string) io.Closer
+
+	Capacity config.Capacity
+	// ConfigPath is the daemon's own file. A client's sandbox that was made from another
+	// is not judged by this one.
+	ConfigPath string
+	// Template returns what clients' sandboxes are made from at this moment.
+	Template func() (Spec, error)
 }
 
 // Fleet is the sandboxes of one home.
 type Fleet struct {
 	Options
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	ctx                  context.Context // ends at Close
+	cancel               context.CancelFunc
+	workers              sync.WaitGroup
+	spareTaken, leftOver nudge
 
 	// grantOp serialises changes of grants. It is taken after a box's op.
 	grantOp sync.Mutex
@@ -43,6 +55,8 @@ type Fleet struct {
 	// mu guards what follows and the state of every box. It is never held during I/O.
 	mu        sync.Mutex
 	boxes     map[string]*box // by id
+	spares    []*box
+	claims    map[string]*claim // by id
 	grants    []store.Grant
 	grantsRev uint64
 	logRev    uint64
@@ -61,6 +75,7 @@ func Open(o Options) (*Fleet, error) {
 		return nil, err
 	}
 	f := &Fleet{Options: o, boxes: map[string]*box{}, grants: grants, changed: make(chan struct{})}
+	f.claims, f.spareTaken, f.leftOver = map[string]*claim{}, make(nudge, 1), make(nudge, 1)
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	for _, s := range stored {
 		var doc document
@@ -69,11 +84,19 @@ func Open(o Options) (*Fleet, error) {
 		}
 		f.boxes[doc.ID] = newBox(f, doc)
 	}
+	template := sync.OnceValues(f.Template)
 	for _, b := range f.all() {
 		b.op.Lock()
+		b.refresh(template)
 		f.workers.Go(b.adopt)
 	}
-	f.workers.Go(f.removeOrphans)
+	if f.Capacity.IdleTimeout > 0 {
+		f.workers.Go(f.removeIdle)
+	}
+	if f.Capacity.WarmPool > 0 {
+		f.workers.Go(f.keepWarm)
+	}
+	f.workers.Go(f.sweep)
 	f.workers.Go(f.expireGrants)
 	return f, nil
 }
@@ -86,7 +109,29 @@ func (f *Fleet) Close() {
 		b.op.Lock()
 		b.disconnect()
 		b.closePorts()
+		b.closeRelay()
+		if b.doc.spare && !b.removed() {
+			b.discard()
+		}
 		b.op.Unlock()
+	}
+}
+
+// stopping returns an error once the fleet is closing.
+func (f *Fleet) stopping() error {
+	if f.ctx.Err() != nil {
+		return errStopping
+	}
+	return nil
+}
+
+// within returns a context that also ends when the fleet closes.
+func (f *Fleet) within(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(f.ctx, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }
 
@@ -97,6 +142,21 @@ func (f *Fleet) List() []Info {
 	infos := make([]Info, 0, len(f.boxes))
 	for _, b := range f.sortedLocked() {
 		infos = append(infos, b.infoLocked())
+	}
+	return infos
+}
+
+// MarkChanged sets ConfigChanged, reading each file once.
+func MarkChanged(infos ...Info) []Info {
+	digests := map[string]string{}
+	for i, info := range infos {
+		if info.configDigest == "" || info.ConfigPath == "" {
+			continue
+		}
+		if digests[info.ConfigPath] == "" {
+			digests[info.ConfigPath] = config.Digest(info.ConfigPath)
+		}
+		infos[i].ConfigChanged = digests[info.ConfigPath] != info.configDigest
 	}
 	return infos
 }
@@ -122,16 +182,26 @@ func (f *Fleet) Get(id string) (Info, error) {
 	return b.info(), nil
 }
 
+// instance finds a sandbox. Unless instance is empty, a later one with its id will not do.
+func (f *Fleet) instance(id, instance string) (*box, error) {
+	b, err := f.find(id)
+	if err == nil && instance != "" && instance != b.instance {
+		return nil, NotFound(id)
+	}
+	return b, err
+}
+
 func (f *Fleet) find(id string) (*box, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if b, ok := f.boxes[id]; ok {
 		return b, nil
 	}
-	return nil, notFound(id)
+	return nil, NotFound(id)
 }
 
-func notFound(id string) error {
+// NotFound is the error for an id that names no sandbox.
+func NotFound(id string) error {
 	return errorf(ErrNotFound, "there is no sandbox %.70q; see 'launcher ls'", id)
 }
 
@@ -154,10 +224,11 @@ func (f *Fleet) acquire(id string) (*box, error) {
 
 var errStopping = errorf(ErrUnavailable, "the launcher is stopping; try again")
 
+// all includes the spares.
 func (f *Fleet) all() []*box {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.sortedLocked()
+	return append(f.sortedLocked(), f.spares...)
 }
 
 func (f *Fleet) sortedLocked() []*box {
@@ -175,28 +246,6 @@ func (f *Fleet) update(edit func()) {
 	f.changed = make(chan struct{})
 }
 
-// removeOrphans removes what the runtime has for this home and the database does
-// not. A creation that a crash cut short can finish inside the engine afterwards,
-// so it looks again from time to time.
-func (f *Fleet) removeOrphans() {
-	for wait := 2 * time.Second; ; wait = min(4*wait, 5*time.Minute) {
-		// Listed first: a sandbox is known before the runtime hears of it.
-		instances, err := f.Runtime.List(f.ctx)
-		for _, b := range f.all() {
-			delete(instances, b.instance)
-		}
-		for instance := range instances {
-			err = f.Runtime.Remove(f.ctx, instance)
-		}
-		if err != nil && f.ctx.Err() == nil {
-			slog.Debug("cannot look for leftovers", "error", err)
-		}
-		if !sleep(f.ctx, wait) {
-			return
-		}
-	}
-}
-
 // sleep reports whether d passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
@@ -206,5 +255,15 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// nudge wakes a worker. Nudges that come while it is busy count as one.
+type nudge chan struct{}
+
+func (n nudge) send() {
+	select {
+	case n <- struct{}{}:
+	default:
 	}
 }

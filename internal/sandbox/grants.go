@@ -64,7 +64,7 @@ func (b *box) grants() []approval.Grant {
 
 func (b *box) coversLocked(g store.Grant) bool {
 	if g.Scope == approval.Always {
-		return g.Source == b.doc.Spec.ConfigPath && !slices.Contains(b.doc.RevokedGrants, g.ID)
+		return g.Source == b.doc.source() && !slices.Contains(b.doc.RevokedGrants, g.ID)
 	}
 	return g.Instance == b.instance
 }
@@ -81,7 +81,7 @@ func (b *box) grant(rule allowlist.Rule, allow bool, scope approval.Scope, by st
 	case approval.Temporary:
 		g.Expires = now.Add(b.doc.Spec.Config.Network.TemporaryGrantTTL)
 	case approval.Always:
-		g.Instance, g.SandboxID, g.Source = "", "", b.doc.Spec.ConfigPath
+		g.Instance, g.SandboxID, g.Source = "", "", b.doc.source()
 	}
 	change := store.Change{AddGrants: []store.Grant{g}}
 	for _, old := range b.grants() {

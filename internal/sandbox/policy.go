@@ -134,7 +134,7 @@ func (f *Fleet) SetMode(id string, mode allowlist.Mode, by string) error {
 // Reload replaces the network settings that a sandbox's file and flags gave it.
 // Grants and revocations stay, and so does a mode that was set while it ran,
 // unless the file's own has changed.
-func (f *Fleet) Reload(id string, n config.Network, by string) (notes []string, err error) {
+func (f *Fleet) Reload(id string, n config.Network, digest, by string) (notes []string, err error) {
 	if err := n.Validate(); err != nil {
 		return nil, errorf(ErrInvalid, "%w", err)
 	}
@@ -143,18 +143,8 @@ func (f *Fleet) Reload(id string, n config.Network, by string) (notes []string, 
 		return nil, err
 	}
 	defer b.op.Unlock()
-	old := b.doc.Spec.Config.Network
 	event := record.Record{Kind: record.Policy, Verdict: record.Allow, Reason: "reload", By: by, Detail: "from " + b.doc.Spec.ConfigPath}
-	err = b.change(event, store.Change{}, func(d *document) {
-		if d.Spec.Config.Network = n; n.Mode != old.Mode {
-			d.Mode = nil
-		}
-		// A rule that has left the file is a new one if it comes back.
-		d.Revoked = slices.DeleteFunc(slices.Clone(d.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(n.Allow, r) })
-	})
-	if err == nil && (n.Uplink != old.Uplink || n.ProxyImage != old.ProxyImage) && b.doc.Phase == phaseStarted {
-		err = b.replaceSidecar()
-	}
+	err = b.change(event, store.Change{}, func(d *document) { d.reload(n, digest) })
 	if mode := b.doc.Mode; mode != nil && *mode != n.Mode {
 		notes = append(notes, fmt.Sprintf("%s stays in %s mode, which was set while it ran", id, mode))
 	}

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	agentURL = "http://sandbox"
+	agentHost    = "sandbox"
+	agentURL     = "http://" + agentHost
+	dialPatience = 5 * time.Second
 	// maxForwarded bounds the connections that are open through one forwarded port.
 	maxForwarded = 512
 )
@@ -23,49 +25,69 @@ const (
 // Agent returns a transport to the sandbox's agent, which adds the agent's token.
 // If instance is not empty, it must be the sandbox's. Replies are hostile.
 func (f *Fleet) Agent(id, instance string) (http.RoundTripper, error) {
-	b, err := f.find(id)
-	if err != nil || instance != "" && instance != b.instance {
-		return nil, notFound(id)
+	b, err := f.reachable(id, instance)
+	if err != nil {
+		return nil, err
 	}
-	f.mu.Lock()
-	state, token, exit := b.stateLocked(), b.doc.Token, b.doc.Exit
-	f.mu.Unlock()
-	switch {
-	case state == Stopped && exit != nil:
-		return nil, b.withOutput(errorf(ErrGone, "the sandbox %s has stopped, with exit code %d", id, exit.Code))
-	case state == Stopped:
-		return nil, errorf(ErrGone, "the sandbox %s is not running", id)
-	case state == Starting:
+	return roundTripper(b.toAgent), nil
+}
+
+func (f *Fleet) reachable(id, instance string) (*box, error) {
+	b, err := f.instance(id, instance)
+	if err != nil {
+		return nil, err
+	}
+	switch info := b.info(); {
+	case info.State == Starting:
 		return nil, errorf(ErrUnavailable, "the sandbox %s is still starting", id)
+	case info.State != Stopped:
+		return b, nil
+	case info.ExitCode == nil:
+		return nil, errorf(ErrGone, "the sandbox %s is not running", id)
+	default:
+		return nil, b.withOutput(errorf(ErrGone, "the sandbox %s has stopped, with exit code %d; 'launcher start %s' starts it again", id, *info.ExitCode, id))
 	}
-	return agentTransport{b.transport, token}, nil
 }
 
-type agentTransport struct {
-	*http.Transport
-	token string
-}
+type roundTripper func(*http.Request) (*http.Response, error)
 
-func (t agentTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+func (rt roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return rt(r) }
+
+func (b *box) toAgent(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	agent.Authorize(r.Header, t.token)
-	return t.Transport.RoundTrip(r)
+	r.URL.Host = agentHost
+	agent.Authorize(r.Header, b.token)
+	return b.transport.RoundTrip(r)
 }
 
-func (b *box) dialAgent(ctx context.Context, _, _ string) (net.Conn, error) {
-	b.fleet.mu.Lock()
-	sidecar := b.sidecar
-	b.fleet.mu.Unlock()
-	if sidecar == nil {
+// dial reaches into the sandbox. While the sidecar is being replaced it waits a little.
+func (b *box) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	patience := time.NewTimer(dialPatience)
+	defer patience.Stop()
+	for {
+		b.fleet.mu.Lock()
+		sidecar, started, changed := b.sidecar, b.doc.Phase == phaseStarted, b.fleet.changed
+		b.fleet.mu.Unlock()
+		if sidecar != nil {
+			return sidecar.Dial(ctx, portOf(address, link.AgentPort))
+		} else if !started {
+			return nil, errorf(ErrUnavailable, "the sandbox is not running")
+		}
+		select {
+		case <-changed:
+			continue
+		case <-patience.C:
+		case <-ctx.Done():
+		case <-b.ctx.Done():
+		}
 		return nil, errorf(ErrUnavailable, "the sandbox's sidecar is being replaced")
 	}
-	return sidecar.Dial(ctx, link.AgentPort)
 }
 
 // openPorts forwards the spec's ports, and returns them with the free ones chosen.
 func (b *box) openPorts() (ports []Port, err error) {
 	for _, p := range b.doc.Spec.Ports {
-		l, listenErr := ListenFor(p, b.fleet.Reserved)
+		l, listenErr := ListenFor(p, b.fleet.ownPort)
 		if listenErr != nil {
 			err = errors.Join(err, listenErr)
 			continue

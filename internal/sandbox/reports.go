@@ -29,17 +29,18 @@ var logTrouble = rate.Sometimes{Interval: time.Minute}
 // receiver takes the reports of one session with a sidecar.
 type receiver struct {
 	box     *box
-	id      string
 	storing atomic.Bool
 	closing sync.Once
 }
 
-func (b *box) newReceiver() *receiver { return &receiver{box: b, id: b.doc.ID} }
+func (b *box) newReceiver() *receiver { return &receiver{box: b} }
+
+func (r *receiver) id() string { return *r.box.name.Load() }
 
 func (r *receiver) receive(from *control.Sidecar, report control.Report) {
 	b := r.box
 	if !withinBounds(report) || report.Batch != nil && r.storing.Swap(true) {
-		slog.Warn("a sidecar broke the protocol", "sandbox", r.id)
+		slog.Warn("a sidecar broke the protocol", "sandbox", r.id())
 		from.Close()
 		return
 	}
@@ -64,7 +65,7 @@ func (r *receiver) receive(from *control.Sidecar, report control.Report) {
 		b.linkLost = b.linkLost || report.LinkLost
 	})
 	if len(raised) > 0 {
-		b.fleet.log(store.Entry{SandboxID: r.id, Records: raised}, func() {})
+		b.fleet.log(store.Entry{SandboxID: r.id(), Records: raised}, func() {})
 	}
 	if report.LinkLost {
 		// Usually the sandbox has stopped, and its last records are still to be
@@ -82,7 +83,10 @@ func (r *receiver) store(from *control.Sidecar, batch *control.Batch) {
 	for i, u := range batch.Usage {
 		batch.Usage[i] = record.Usage{Host: text.Clip(u.Host, 256), Up: plausibleCount(u.Up), Down: plausibleCount(u.Down)}
 	}
-	entry := store.Entry{SandboxID: r.id, Instance: r.box.instance, Records: r.vet(batch.Records), Names: batch.Names, Usage: batch.Usage}
+	if len(batch.Usage) > 0 { // refusals do not count: a browser causes them all day
+		r.box.fleet.Use(r.id(), r.box.instance)()
+	}
+	entry := store.Entry{SandboxID: r.id(), Instance: r.box.instance, Records: r.vet(batch.Records), Names: batch.Names, Usage: batch.Usage}
 	r.box.fleet.log(entry, func() {
 		r.storing.Store(false)
 		go from.Stored()
@@ -95,7 +99,7 @@ func (r *receiver) vet(records []record.Record) []record.Record {
 		return !rec.Kind.IsTraffic() && rec.Kind != record.Gap || rec.Verdict != record.Allow && rec.Verdict != record.Deny
 	})
 	for i, rec := range records {
-		rec.ID, rec.SandboxID, rec.By = 0, r.id, ""
+		rec.ID, rec.SandboxID, rec.By = 0, r.id(), ""
 		rec.Time, rec.Count = plausibleTime(rec.Time, 0), plausibleCount(rec.Count)
 		records[i] = rec.Bounded()
 	}

@@ -18,6 +18,10 @@ type Runtime interface {
 	// and links the two. On an error the caller calls Remove, which must find
 	// whatever was made, even by a call that ctx cut short.
 	Create(ctx context.Context, p Plan, progress func(Progress)) (Image, error)
+	// Start is Create for a sandbox that has stopped and still has its files.
+	Start(ctx context.Context, p Plan, progress func(Progress)) error
+	// Stop kills the sandbox and keeps its files. It succeeds if it is not running.
+	Stop(ctx context.Context, instance string) error
 	// Relink replaces the sidecar of a running sandbox, or supplies a missing one.
 	Relink(ctx context.Context, p Plan) error
 	// Control opens a new byte stream to the sidecar's control socket. Reads fail

@@ -13,6 +13,7 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/names"
+	"sallyport/internal/store"
 )
 
 const (
@@ -24,17 +25,22 @@ const (
 // enforce makes the stored policy the one in force. Whatever goes wrong, a
 // sidecar that has not acknowledged it does not stay. The caller holds op.
 func (b *box) enforce() error {
-	if b.doc.Phase != phaseStarted {
-		return nil // it has no network, and gets the stored policy if it starts
-	}
 	// A tightening is carried through even if the launcher is stopping.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.ctx), startTimeout)
 	defer cancel()
-	if b.connected() {
+	switch {
+	case b.elsewhere:
+		return errorf(ErrUnavailable, "the change is stored, but %s is on the engine at %s, under its old policy until a daemon serves that engine", b.doc.ID, b.doc.Engine)
+	case b.doc.Phase == phaseRemoving: // a removal has failed, so it may be running
+		return b.unlink(ctx)
+	case b.doc.Phase != phaseStarted:
+		return nil // it has no network, and gets the stored policy if it starts
+	case b.doc.Relink:
+	case b.connected():
 		if b.sendPolicy(ctx, b.sidecar, nil) == nil {
 			return nil
 		}
-	} else if !b.hasLostLink() {
+	case !b.hasLostLink():
 		if b.connect(ctx) == nil {
 			return nil
 		}
@@ -46,9 +52,11 @@ func (b *box) enforce() error {
 func (b *box) replaceSidecar() error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.ctx), startTimeout)
 	defer cancel()
-	b.finish()
-	if err := b.fleet.Runtime.Unlink(ctx, b.instance); err != nil {
-		return fmt.Errorf("the old policy may still be in force, because the sidecar could be neither reached nor removed: %w", err)
+	if err := b.unlink(ctx); err != nil {
+		return err
+	}
+	if b.doc.Relink { // if this cannot be stored, the next change replaces the sidecar again
+		_ = b.save(store.Change{}, func(d *document) { d.Relink = false })
 	}
 	b.fleet.update(func() { b.linkLost = false })
 	err := b.fleet.Runtime.Relink(ctx, b.plan())
@@ -57,6 +65,14 @@ func (b *box) replaceSidecar() error {
 	}
 	if err != nil {
 		return errorf(ErrUnavailable, "the sandbox has no network until its sidecar can be replaced: %w", err)
+	}
+	return nil
+}
+
+func (b *box) unlink(ctx context.Context) error {
+	b.finish()
+	if err := b.fleet.Runtime.Unlink(ctx, b.instance); err != nil {
+		return fmt.Errorf("the old policy may still be in force, because the sidecar could be neither reached nor removed: %w", err)
 	}
 	return nil
 }
@@ -173,7 +189,7 @@ func (b *box) dialHost(ctx context.Context, port uint16) (dial.Conn, error) {
 	b.fleet.mu.Lock()
 	listed := slices.Contains(b.doc.Spec.Config.Network.HostPorts, port) && b.policy.Mode() != allowlist.Isolated
 	b.fleet.mu.Unlock()
-	if !listed || b.fleet.Reserved(port) {
+	if !listed || b.fleet.ownPort(port) {
 		return nil, errors.New("that port is not shared")
 	}
 	return dial.Loopback(ctx, port)

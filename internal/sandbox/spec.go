@@ -3,18 +3,18 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
 
 	"sallyport/internal/agent"
+	"sallyport/internal/aio"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 )
-
-// MainCommand is the agent's id for a sandbox's main command.
-const MainCommand = "main"
 
 // Kinds of error, for errors.Is.
 var (
@@ -22,6 +22,7 @@ var (
 	ErrConflict    = errors.New("conflict")
 	ErrInvalid     = errors.New("invalid")
 	ErrUnavailable = errors.New("unavailable")
+	ErrFull        = errors.New("no capacity")
 )
 
 type kindError struct {
@@ -43,6 +44,8 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 type Spec struct {
 	Config     config.Sandbox `json:"config"`
 	ConfigPath string         `json:"config_path"`
+	// ConfigDigest is config.Digest of that file when it was read.
+	ConfigDigest string `json:"config_digest,omitempty"`
 	// Flags are those that shaped the policy, kept so that a reload can apply them again.
 	Flags config.Flags `json:"flags"`
 
@@ -51,6 +54,17 @@ type Spec struct {
 	User    string        `json:"user,omitempty"`
 	Caller  *agent.Caller `json:"caller,omitempty"`
 	Ports   []Port        `json:"ports,omitempty"`
+
+	// An Idle sandbox runs only what it is later asked to, besides an AIO image's services.
+	Idle bool `json:"idle,omitempty"`
+
+	// Client names the client that owns the sandbox, and is empty for the user's own.
+	Client string            `json:"client,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// IdleGrace is added to the idle timeout, for a client that has a timer of its own.
+	IdleGrace        time.Duration `json:"idle_grace,omitempty"`
+	MaxShellSessions int           `json:"max_shell_sessions,omitempty"`
+	MaxBashSessions  int           `json:"max_bash_sessions,omitempty"`
 
 	// A Foreground sandbox belongs to the command that made it, and goes when that ends.
 	Foreground bool        `json:"foreground,omitempty"`
@@ -72,42 +86,27 @@ func (s Spec) validate() error {
 	if !filepath.IsAbs(s.ConfigPath) {
 		return errorf(ErrInvalid, "the config path %q is not absolute", s.ConfigPath)
 	}
-	return nil
+	return checkLabels(s.Labels)
 }
 
-// launch returns how the agent is to run commands, and the main one.
-func (s Spec) launch(image Image) (agent.Defaults, agent.Command, error) {
-	defaults := agent.Defaults{User: s.User, Dir: s.Dir}
-	writable := func(m config.Mount) bool { return m.HostPath != "" && !m.ReadOnly }
-	switch {
-	case s.User != "":
-	case s.Caller == nil || !slices.ContainsFunc(s.Config.Mounts, writable):
-		defaults.User = image.User
-	case !image.Rootless: // on a rootless engine the caller is root, the default
-		defaults.Caller = s.Caller
+// Self returns the user of this process, as a spec's Caller.
+func Self() *agent.Caller {
+	caller := &agent.Caller{UID: os.Getuid(), GID: os.Getgid()}
+	if me, err := user.Current(); err == nil {
+		caller.Name = me.Username
 	}
-	if defaults.Dir == "" {
-		defaults.Dir = image.WorkingDir
-	}
-
-	command := s.Command
-	if len(command) == 0 {
-		command = slices.Concat(image.Entrypoint, image.Cmd)
-	}
-	if len(command) == 0 {
-		return defaults, agent.Command{}, errorf(ErrInvalid, "the image %s has no command of its own; give one after --", s.Config.Image)
-	}
-	return defaults, agent.Command{ID: MainCommand, Main: true, Detached: !s.Foreground, Args: command, Terminal: s.Terminal}, nil
+	return caller
 }
 
 // phase is how far a sandbox's life has come, as far as the database knows.
 type phase string
 
 const (
-	phaseCreating phase = "creating" // undone if found after a restart
-	phaseStarted  phase = "started"
-	phaseStopped  phase = "stopped"
-	phaseRemoving phase = "removing" // finished if found after a restart
+	phaseCreating   phase = "creating"   // undone if found after a restart
+	phaseRestarting phase = "restarting" // stopped again if found after a restart
+	phaseStarted    phase = "started"
+	phaseStopped    phase = "stopped"
+	phaseRemoving   phase = "removing" // finished if found after a restart
 )
 
 // document is a sandbox as it is stored. Its JSON is part of the database format.
@@ -123,10 +122,17 @@ type document struct {
 	LogStart int64     `json:"log_start"` // its records have ids above this
 	Exit     *Exit     `json:"exit,omitempty"`
 
+	RelayToken string    `json:"relay_token"`
+	RelayPort  uint16    `json:"relay_port,omitempty"`
+	Released   time.Time `json:"released,omitzero"` // by its client
+	spare      bool      // of the warm pool
+
 	// What was changed while it ran. It outlasts a reload, which must not undo a revocation.
 	Mode          *allowlist.Mode  `json:"mode,omitempty"`
 	Revoked       []allowlist.Rule `json:"revoked,omitempty"`
 	RevokedGrants []string         `json:"revoked_grants,omitempty"` // of the scope Always
+	// Relink means that the sidecar was made for other settings, and must be replaced.
+	Relink bool `json:"relink,omitempty"`
 }
 
 // network returns the settings in force.
@@ -138,35 +144,75 @@ func (d *document) network() config.Network {
 	if len(d.Revoked) > 0 {
 		n.Allow = slices.DeleteFunc(slices.Clone(n.Allow), func(r allowlist.Rule) bool { return slices.Contains(d.Revoked, r) })
 	}
+	if d.isAIO() {
+		n.Quiet = aio.Background()
+	}
 	return n
+}
+
+// reload replaces the settings that the sandbox's file and flags gave it.
+func (d *document) reload(n config.Network, digest string) {
+	old := d.Spec.Config.Network
+	if n.Mode != old.Mode {
+		d.Mode = nil
+	}
+	d.Relink = d.Relink || n.Uplink != old.Uplink || n.ProxyImage != old.ProxyImage
+	d.Spec.Config.Network, d.Spec.ConfigDigest = n, digest
+	// A rule that has left the file is a new one if it comes back.
+	d.Revoked = slices.DeleteFunc(slices.Clone(d.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(n.Allow, r) })
+}
+
+// source names the sandboxes that share grants of the scope Always with this one.
+func (d *document) source() string {
+	switch {
+	case d.spare:
+		return "the warm pool"
+	case d.Spec.Client != "":
+		return "client " + d.Spec.Client
+	}
+	return d.Spec.ConfigPath
 }
 
 // State is what a sandbox is doing.
 type State string
 
 // The states. While Reconnecting, a sandbox runs but the launcher has no hold of its sidecar.
+// A Released one runs, but its client has parked it.
 const (
 	Starting     State = "starting"
 	Running      State = "running"
+	Released     State = "released"
 	Reconnecting State = "reconnecting"
 	Stopped      State = "stopped"
 )
 
+// States lists them all.
+var States = []State{Starting, Running, Released, Reconnecting, Stopped}
+
 // Info describes a sandbox. It holds nothing secret.
 type Info struct {
-	ID          string         `json:"id"`
-	Instance    string         `json:"instance"`
-	State       State          `json:"state"`
-	Image       string         `json:"image"`
-	Command     []string       `json:"command"`
-	Mode        allowlist.Mode `json:"mode"`
-	Approval    string         `json:"approval"`
-	Created     time.Time      `json:"created"`
-	ExitCode    *int           `json:"exit_code,omitempty"`
-	OutOfMemory bool           `json:"out_of_memory,omitempty"`
-	ConfigPath  string         `json:"config_path"`
-	Foreground  bool           `json:"foreground"`
-	Ports       []Port         `json:"ports,omitempty"`
-	Revision    uint64         `json:"revision"`  // grows when its policy changes
-	LogStart    int64          `json:"log_start"` // its records have ids above this
+	ID          string            `json:"id"`
+	Instance    string            `json:"instance"`
+	State       State             `json:"state"`
+	Image       string            `json:"image"`
+	Command     []string          `json:"command"`
+	Mode        allowlist.Mode    `json:"mode"`
+	Approval    string            `json:"approval"`
+	Created     time.Time         `json:"created"`
+	ExitCode    *int              `json:"exit_code,omitempty"`
+	OutOfMemory bool              `json:"out_of_memory,omitempty"`
+	ConfigPath  string            `json:"config_path"`
+	Foreground  bool              `json:"foreground"`
+	Ports       []Port            `json:"ports,omitempty"`
+	AIO         bool              `json:"aio"`
+	Client      string            `json:"client,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	// ConfigChanged is set by MarkChanged if the file is no longer what it was made from.
+	ConfigChanged    bool `json:"config_changed,omitempty"`
+	MaxShellSessions int  `json:"max_shell_sessions,omitempty"`
+	MaxBashSessions  int  `json:"max_bash_sessions,omitempty"`
+	configDigest     string
+
+	Revision uint64 `json:"revision"`  // grows when its policy changes
+	LogStart int64  `json:"log_start"` // its records have ids above this
 }

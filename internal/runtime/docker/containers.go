@@ -164,7 +164,12 @@ func (r *Runtime) output(ctx context.Context, id string) string {
 
 // containers lists this home's containers that also have the given labels.
 func (r *Runtime) containers(ctx context.Context, labels ...string) ([]container.Summary, error) {
-	match := filters.NewArgs(filters.Arg("label", labelHome+"="+r.opts.HomeID))
+	return r.labelled(ctx, append(labels, labelHome+"="+r.opts.HomeID)...)
+}
+
+// labelled lists the containers, of any home, that have all the given labels.
+func (r *Runtime) labelled(ctx context.Context, labels ...string) ([]container.Summary, error) {
+	match := filters.NewArgs()
 	for _, label := range labels {
 		match.Add("label", label)
 	}

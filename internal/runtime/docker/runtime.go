@@ -28,6 +28,8 @@ type Options struct {
 	Home string
 	// BinDir holds egress-proxy and sandbox-agent.
 	BinDir string
+	// Peers, unless empty, names the homes that may remove each other's sandboxes.
+	Peers string
 }
 
 // Runtime implements sandbox.Runtime.

@@ -23,6 +23,7 @@ const (
 	labelInstance = "sallyport.instance"
 	labelID       = "sallyport.id"
 	labelRole     = "sallyport.role"
+	labelPeers    = "sallyport.peers"
 )
 
 // role is a container's part in a sandbox.
@@ -64,7 +65,7 @@ func (r *Runtime) baseSpec(p sandbox.Plan, role role, image, program string, arg
 			Cmd:         args,
 			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 			StopSignal:  "SIGTERM",
-			Labels:      map[string]string{labelHome: r.opts.HomeID, labelInstance: p.Instance, labelID: p.ID, labelRole: string(role)},
+			Labels:      map[string]string{labelHome: r.opts.HomeID, labelInstance: p.Instance, labelID: p.ID, labelRole: string(role), labelPeers: r.opts.Peers},
 		},
 		host: container.HostConfig{
 			NetworkMode:    "none",

@@ -27,6 +27,8 @@ type Step string
 // The Runtime's methods, and then the agent's routes.
 const (
 	Create  Step = "Create" // its hook runs once the instance exists, so a failure leaves something
+	Start   Step = "Start"
+	Stop    Step = "Stop"
 	Relink  Step = "Relink"
 	Control Step = "Control"
 	Unlink  Step = "Unlink"
@@ -206,6 +208,25 @@ func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, _ func(sandbox.Pro
 		return sandbox.Image{}, err
 	}
 	return sandbox.Image{Cmd: []string{"sleep"}}, i.link(p)
+}
+
+// Start implements sandbox.Runtime.
+func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, _ func(sandbox.Progress)) error {
+	i, err := r.find(ctx, Start, p.Instance)
+	if err != nil {
+		return err
+	}
+	i.Restart()
+	return i.link(p)
+}
+
+// Stop implements sandbox.Runtime.
+func (r *Runtime) Stop(ctx context.Context, instance string) error {
+	err := r.begin(ctx, Stop, instance)
+	if i := r.Instance(instance); i != nil && err == nil && i.Running() {
+		i.Stop(sandbox.Exit{Code: 137}, "")
+	}
+	return err
 }
 
 // Relink implements sandbox.Runtime.

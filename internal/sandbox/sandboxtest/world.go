@@ -41,6 +41,11 @@ func (w *World) Open() {
 	w.t.Helper()
 	w.Close()
 	o := sandbox.Options{Runtime: w.Runtime, Engine: "fake", Reserved: func(port uint16) bool { return port == ReservedPort }}
+	o.ConfigPath, o.Template = w.Home.Config(), func() (sandbox.Spec, error) {
+		spec := w.Spec()
+		spec.Idle = true
+		return spec, nil
+	}
 	var err error
 	o.State, err = store.OpenState(w.Home.State())
 	w.must(err)
@@ -67,6 +72,7 @@ func (w *World) Close() {
 func (w *World) Spec(allow ...string) sandbox.Spec {
 	w.t.Helper()
 	spec := sandbox.Spec{Config: config.Default().Sandbox, ConfigPath: w.Home.Config()}
+	spec.Config.Image = "plain:1"
 	n := &spec.Config.Network
 	n.DNSServers = []netip.AddrPort{w.Runtime.DNS.Addr}
 	for _, rule := range allow {

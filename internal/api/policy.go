@@ -12,11 +12,6 @@ import (
 	"sallyport/internal/sandbox"
 )
 
-// SandboxList is the reply to GET /v1/sandboxes.
-type SandboxList struct {
-	Sandboxes []sandbox.Info `json:"sandboxes"`
-}
-
 // Connections lists a sandbox's long connections.
 type Connections struct {
 	SandboxID   string          `json:"sandbox_id"`
@@ -44,25 +39,20 @@ type Changed struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-func (s *Server) listSandboxes(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, SandboxList{s.Fleet.List()}, nil)
-}
-
-func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {
-	info, err := s.Fleet.Get(r.PathValue("id"))
-	return reply(w, info, err)
-}
-
-func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
-	err := s.Fleet.Remove(r.PathValue("id"), r.URL.Query().Get("instance"))
-	if errors.Is(err, sandbox.ErrNotFound) {
-		err = nil
-	}
-	return done(w, err)
-}
-
 func (s *Server) getPolicy(w http.ResponseWriter, r *http.Request) error {
-	policy, err := s.Fleet.Policy(r.PathValue("id"))
+	info, err := s.target(r)
+	if err != nil {
+		return err
+	}
+	policy, err := s.Fleet.Policy(info.ID)
+	if again, _ := s.target(r); again.Instance != info.Instance { // the id has passed to another
+		return sandbox.NotFound(info.ID)
+	}
+	if _, isAdmin := caller(r); !isAdmin {
+		for i := range policy.Grants {
+			policy.Grants[i].By = ""
+		}
+	}
 	return reply(w, policy, err)
 }
 

@@ -1,0 +1,124 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"sallyport/internal/api/relay"
+	"sallyport/internal/sandbox"
+)
+
+// ClaimRequest is all that a client decides about a sandbox.
+type ClaimRequest struct {
+	ID     string                `json:"id,omitempty"`
+	Labels map[string]string     `json:"labels,omitempty"`
+	Mounts []sandbox.ClientMount `json:"mounts,omitempty"`
+}
+
+// Relay is the way to a sandbox's own API.
+type Relay struct {
+	URL   string `json:"url"`            // with the token in its path
+	Page  string `json:"page,omitempty"` // with the token as Basic credentials, for a browser
+	Token string `json:"token"`
+}
+
+func (s *Server) claimSandbox(w http.ResponseWriter, r *http.Request) error {
+	var body ClaimRequest
+	if r.ContentLength != 0 {
+		if err := decode(w, r, maxBody, &body); err != nil {
+			return err
+		}
+	}
+	client, _ := caller(r)
+	spec, err := s.Fleet.SpecFor(client.Name)
+	if err != nil {
+		return err
+	}
+	spec.Labels = body.Labels
+	if err := spec.AddMounts(body.Mounts, client.MountRoots); err != nil {
+		return err
+	}
+	info, created, err := s.Fleet.Claim(r.Context(), body.ID, spec)
+	if err != nil {
+		return err
+	}
+	info, _ = visible(r, info)
+	w.Header().Set("Content-Type", "application/json")
+	if created {
+		w.WriteHeader(http.StatusCreated)
+	}
+	_ = json.NewEncoder(w).Encode(info)
+	return nil
+}
+
+func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {
+	info, err := s.target(r)
+	return reply(w, sandbox.MarkChanged(info)[0], err)
+}
+
+func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
+	info, err := s.target(r)
+	if only := r.URL.Query().Get("instance"); err == nil && (only == "" || only == info.Instance) {
+		err = s.Fleet.Remove(info.ID, info.Instance)
+	}
+	if errors.Is(err, sandbox.ErrNotFound) {
+		err = nil
+	}
+	return done(w, err)
+}
+
+func (s *Server) releaseSandbox(w http.ResponseWriter, r *http.Request) error {
+	info, err := s.target(r)
+	if err == nil {
+		err = s.Fleet.Release(info.ID, info.Instance)
+	}
+	return done(w, err)
+}
+
+// Started is the reply to a start.
+type Started struct {
+	Sandbox sandbox.Info `json:"sandbox"`
+	Notes   []string     `json:"notes,omitempty"`
+}
+
+func (s *Server) startSandbox(w http.ResponseWriter, r *http.Request) error {
+	var started Started
+	info, err := s.Fleet.Start(context.WithoutCancel(r.Context()), r.PathValue("id"), func(p sandbox.Progress) {
+		if p.Note != "" {
+			started.Notes = append(started.Notes, p.Note)
+		}
+	})
+	started.Sandbox = info
+	return reply(w, started, err)
+}
+
+// openRelay gives a client the listener that it is known to reach, and the admin a
+// port of the sandbox's own, where its pages work too.
+func (s *Server) openRelay(w http.ResponseWriter, r *http.Request) error {
+	info, err := s.target(r)
+	if err != nil {
+		return err
+	}
+	token, err := s.Fleet.RelayToken(info.ID, info.Instance)
+	if err != nil {
+		return err
+	}
+	if _, isAdmin := caller(r); !isAdmin {
+		return reply(w, Relay{URL: s.ClientURL + relay.Path(info.ID, token), Token: token}, nil)
+	}
+	port, err := s.Fleet.OpenRelay(info.ID, info.Instance)
+	page := url.URL{Scheme: "http", User: url.UserPassword("sandbox", token), Host: fmt.Sprintf("127.0.0.1:%d", port), Path: "/"}
+	if !info.AIO {
+		page.Path = "/v1/sandbox"
+	}
+	return reply(w, Relay{"http://" + page.Host + relay.Path(info.ID, token), page.String(), token}, err)
+}
+
+func (s *Server) sharedRelayURL(info sandbox.Info) (string, error) {
+	token, err := s.Fleet.RelayToken(info.ID, info.Instance)
+	return s.ClientURL + relay.Path(info.ID, token), err
+}

@@ -1,0 +1,112 @@
+package provisioner
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sallyport/internal/sandbox"
+)
+
+// Layout is where DeerFlow's gateway keeps what its sandboxes share with it.
+type Layout struct {
+	Dir        string // its state directory; empty if the sandboxes get none of it
+	ThreadData bool   // whether /mnt/user-data is mounted
+}
+
+var skillKinds = []string{"public", "custom", "legacy", "integrations"}
+
+// mount adds the thread's data, the skills and the request's extra mounts to spec.
+func (l Layout) mount(spec *sandbox.Spec, r *request) error {
+	if err := r.checkExtraMounts(); err != nil {
+		return err
+	}
+	if l.Dir == "" {
+		if len(r.ExtraMounts) > 0 {
+			return errors.New("this key may mount nothing; set launcher.deerflow_dir to DeerFlow's state directory")
+		}
+		return nil
+	}
+	root, err := os.OpenRoot(l.Dir)
+	if err != nil {
+		return fmt.Errorf("cannot use launcher.deerflow_dir: %w", err)
+	}
+	defer root.Close()
+
+	mounts := slices.Clone(r.ExtraMounts)
+	var dirs []string
+	for _, m := range mounts {
+		if rel, err := filepath.Rel(l.Dir, m.HostPath); err == nil && filepath.IsLocal(rel) {
+			dirs = append(dirs, rel)
+		}
+	}
+	builtIn := func(rel, target string, readOnly bool, inside ...string) {
+		if spec.Covers(target) || slices.ContainsFunc(mounts, func(m sandbox.ClientMount) bool { return m.ContainerPath == target }) {
+			return
+		}
+		mounts = append(mounts, sandbox.ClientMount{HostPath: filepath.Join(l.Dir, rel), ContainerPath: target, ReadOnly: readOnly})
+		dirs = append(dirs, rel)
+		for _, name := range inside {
+			dirs = append(dirs, path.Join(rel, name))
+		}
+	}
+	user := path.Join("users", r.UserID)
+	if l.ThreadData {
+		builtIn(path.Join(user, "threads", r.ThreadID, "user-data"), "/mnt/user-data", false, "workspace", "uploads", "outputs")
+	}
+	builtIn("skills_view/public", r.SkillsPath+"/public", true)
+	for _, kind := range skillKinds[1:] {
+		builtIn(path.Join(user, "skills_view", kind), r.SkillsPath+"/"+kind, true)
+	}
+	for _, dir := range dirs {
+		if err := makeShared(root, dir); err != nil {
+			return fmt.Errorf("cannot prepare %q in launcher.deerflow_dir: %w", dir, err)
+		}
+	}
+	return spec.AddMounts(mounts, []string{l.Dir})
+}
+
+func (r *request) checkExtraMounts() error {
+	if len(r.ExtraMounts) > maxExtraMounts {
+		return fmt.Errorf("at most %d extra_mounts are allowed", maxExtraMounts)
+	}
+	targets := strings.Fields(`/mnt/acp-workspace /mnt/integrations/lark-cli/config /mnt/integrations/lark-cli/config/locks
+		/mnt/integrations/lark-cli/data /mnt/integrations/lark-cli/runtime`)
+	for _, kind := range skillKinds {
+		targets = append(targets, r.SkillsPath+"/"+kind)
+	}
+	for i, m := range r.ExtraMounts {
+		if r.ExtraMounts[i].ContainerPath = path.Clean(m.ContainerPath); !slices.Contains(targets, r.ExtraMounts[i].ContainerPath) {
+			return fmt.Errorf("%.200q is not a path that extra_mounts may target", m.ContainerPath)
+		}
+	}
+	return nil
+}
+
+// makeShared makes what is missing of a directory. The gateway, the launcher and the
+// sandbox may be three users, so like the gateway it opens new ones to all. What
+// exists is left as it is: a sandbox may have put anything there.
+func makeShared(root *os.Root, dir string) error {
+	if _, err := root.Lstat(dir); err == nil || dir == "." {
+		return nil
+	}
+	if err := makeShared(root, path.Dir(dir)); err != nil {
+		return err
+	}
+	if err := root.Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	made, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(made.Chmod(0o777), made.Close())
+}

@@ -1,0 +1,155 @@
+// Package relay gives the holder of a sandbox's token that sandbox's API, websockets
+// and pages. What a sandbox serves is hostile, so a relay never shares an origin with
+// the launcher's page, and no credential passes through to the sandbox.
+package relay
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"sallyport/internal/aio"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/text"
+)
+
+// Prefix starts the paths that name a sandbox: /s/ID, then optionally its token.
+const Prefix = "/s/"
+
+// maxConnections bounds a sandbox's own listener.
+const maxConnections = 1024
+
+// Path returns the prefix that carries a sandbox's token.
+func Path(id, token string) string { return Prefix + id + "/" + token }
+
+// Shared returns the relay of every sandbox, for paths under Prefix. They share one
+// origin there, so their pages run no script. The caller checks Host and Origin.
+func Shared(fleet *sandbox.Fleet) http.Handler { return &relay{fleet: fleet} }
+
+// Serve serves the relay of one sandbox on its own loopback port, until it is closed.
+func Serve(l net.Listener, fleet *sandbox.Fleet, id string) io.Closer {
+	relay := &relay{fleet: fleet, only: id, cookies: new(jar)}
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if why := foreign(r); why != "" {
+				refuse(w, http.StatusForbidden, why)
+				return
+			}
+			relay.ServeHTTP(w, r)
+		}),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: quiet,
+	}
+	go server.Serve(netutil.LimitListener(l, maxConnections)) //nolint:errcheck // it retries until it is closed
+	return server
+}
+
+var quiet = log.New(io.Discard, "", 0)
+
+// foreign says why a request may come from another web page, to which a browser
+// would lend the Basic credentials that it remembers.
+func foreign(r *http.Request) string {
+	name := (&url.URL{Host: r.Host}).Hostname()
+	addr, _ := netip.ParseAddr(name)
+	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
+	switch {
+	case !addr.IsLoopback() && !strings.EqualFold(name, "localhost"):
+		return "this relay answers only to loopback names"
+	case origin != "" && !strings.EqualFold(origin, "http://"+r.Host),
+		strings.HasSuffix(site, "-site") && r.Header.Get("Sec-Fetch-Dest") != "document":
+		return "requests from other web pages are refused"
+	case r.Header.Get("Service-Worker") != "":
+		return "service workers are refused: one would outlive its sandbox on this port"
+	}
+	return ""
+}
+
+type relay struct {
+	fleet   *sandbox.Fleet
+	only    string // the id, on a sandbox's own port
+	cookies *jar   // nil on the shared listener
+}
+
+func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v, ok := rl.admit(r)
+	if !ok { // also for a sandbox that does not exist, which is nobody else's business
+		w.Header().Set("WWW-Authenticate", `Basic realm="sandbox"`)
+		refuse(w, http.StatusUnauthorized, "the sandbox's token is missing or wrong, or the sandbox has been removed; see 'launcher url'")
+		return
+	}
+	defer rl.fleet.Use(v.ID, v.Instance)()
+	if v.State == sandbox.Starting || v.State == sandbox.Stopped {
+		refuse(w, http.StatusServiceUnavailable, "the sandbox is "+string(v.State))
+		return
+	}
+	transport, err := rl.fleet.API(v.ID, v.Instance)
+	if err != nil {
+		refuse(w, http.StatusServiceUnavailable, "the sandbox is not running")
+		return
+	}
+	_ = http.NewResponseController(w).EnableFullDuplex() // a reply may start before its request ends
+	proxy := httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite:        func(p *httputil.ProxyRequest) { rl.rewrite(v, p) },
+		ModifyResponse: func(resp *http.Response) error { return rl.vet(v, resp) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			switch {
+			case errors.Is(err, sandbox.ErrNotFound):
+				refuse(w, http.StatusNotFound, err.Error())
+			case errors.Is(err, sandbox.ErrUnavailable):
+				refuse(w, http.StatusServiceUnavailable, err.Error())
+			default:
+				refuse(w, http.StatusBadGateway, "the sandbox does not answer: "+text.Clip(err.Error(), 200))
+			}
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// portHost matches the hosts that AIO takes as an order to forward to another port.
+var portHost = regexp.MustCompile(`^\d+-`)
+
+func (rl *relay) rewrite(v visit, p *httputil.ProxyRequest) {
+	path, _ := url.PathUnescape(v.path) // it came from a parsed URL
+	p.Out.URL = &url.URL{Scheme: "http", Host: "sandbox", Path: path, RawPath: v.path, RawQuery: p.In.URL.RawQuery}
+	// The caller's own Host stays, since AIO builds its websocket URLs from it.
+	if portHost.MatchString(p.Out.Host) {
+		p.Out.Host = "localhost"
+	}
+	v.stripCredentials(p.Out.Header)
+	rl.cookies.filter(p.Out)
+}
+
+// vet keeps a reply from reaching beyond its own sandbox in a browser.
+func (rl *relay) vet(v visit, resp *http.Response) error {
+	h := resp.Header
+	if to := h.Get("Location"); strings.HasPrefix(to, "/") && !strings.HasPrefix(to, "//") {
+		h.Set("Location", v.prefix+to)
+	}
+	for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security", "Access-Control-Allow-Credentials"} {
+		h.Del(name)
+	}
+	rl.cookies.remember(resp)
+	if rl.only == "" {
+		h.Add("Content-Security-Policy", "sandbox")
+	}
+	return nil
+}
+
+// refuse answers in AIO's envelope, which is what its clients read.
+func refuse(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(aio.Envelope[any]{Message: message})
+}

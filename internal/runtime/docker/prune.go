@@ -1,0 +1,60 @@
+package docker
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/volume"
+
+	"sallyport/internal/mount"
+)
+
+var ourHash = regexp.MustCompile(`^[0-9a-f]{12,}$`)
+
+// Prune removes the sidecar images and agent volumes of other versions that no
+// container uses. It spares those made after the given time, which a launcher of
+// another version may be about to use; later, that one would just make them again.
+func (r *Runtime) Prune(ctx context.Context, spareAfter time.Time) error {
+	e, err := r.engineInfo(ctx)
+	if err != nil {
+		return r.explain(err)
+	}
+	proxy, err := r.proxyImage.get(ctx, func() (*proxyImage, error) { return newProxyImage(r.opts.BinDir, e.arch) })
+	if err != nil {
+		return err
+	}
+	agent, err := r.agent.get(ctx, func() (*program, error) { return findProgram(r.opts.BinDir, agentName, e.arch) })
+	if err != nil {
+		return err
+	}
+	outdated := func(name, prefix, current string) bool {
+		hash, ok := strings.CutPrefix(name, prefix)
+		return ok && ourHash.MatchString(hash) && name != current
+	}
+
+	// Nothing is forced, so the engine refuses whatever is in use.
+	images, err := r.api.ImageList(ctx, image.ListOptions{Filters: filters.NewArgs(filters.Arg("reference", proxyRepository))})
+	if err != nil {
+		return r.explain(cannot("list images", err))
+	}
+	for _, img := range images {
+		if len(img.RepoTags) != 1 || !outdated(img.RepoTags[0], proxyRepository+":", proxy.tag) {
+			continue
+		}
+		if info, err := r.api.ImageInspect(ctx, img.ID); err == nil && info.Metadata.LastTagTime.Before(spareAfter) {
+			_, _ = r.api.ImageRemove(ctx, img.RepoTags[0], image.RemoveOptions{PruneChildren: true})
+		}
+	}
+	volumes, err := r.api.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("name", mount.AgentVolumePrefix))})
+	for _, v := range volumes.Volumes {
+		made, _ := time.Parse(time.RFC3339, v.CreatedAt)
+		if outdated(v.Name, mount.AgentVolumePrefix, agentVolume(agent)) && made.Before(spareAfter) {
+			_ = r.api.VolumeRemove(ctx, v.Name, false)
+		}
+	}
+	return r.explain(cannot("list volumes", err))
+}

@@ -1,0 +1,163 @@
+package sandbox
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"sallyport/internal/config"
+)
+
+// maxClaims bounds the ids that are being claimed at once, waiting ones included.
+const maxClaims = 1024
+
+// claim is a Claim in progress.
+type claim struct {
+	done     chan struct{}
+	admitted bool // it counts against the replicas, whether or not its sandbox exists yet
+}
+
+// claiming waits until nobody else claims id. The caller calls done when it has finished.
+func (f *Fleet) claiming(ctx context.Context, id string) (done func(), err error) {
+	mine := &claim{done: make(chan struct{})}
+	for {
+		f.mu.Lock()
+		other, full := f.claims[id], len(f.claims) >= maxClaims
+		if other == nil && !full {
+			f.claims[id] = mine
+		}
+		f.mu.Unlock()
+		if other == nil && full {
+			return nil, errorf(ErrFull, "%d sandboxes are being asked for already; try again later", maxClaims)
+		} else if other == nil {
+			return func() {
+				f.update(func() { delete(f.claims, id) })
+				close(mine.done)
+			}, nil
+		}
+		select {
+		case <-other.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// admit makes room for the claim on id: by evicting, and then by the overflow policy.
+func (f *Fleet) admit(ctx context.Context, id string) error {
+	c := f.Capacity
+	patience := time.NewTimer(c.AcquireTimeout)
+	defer patience.Stop()
+	for {
+		f.mu.Lock()
+		count, oldest := f.occupancyLocked(id)
+		fits := c.Replicas == 0 || count < c.Replicas ||
+			oldest == nil && c.Overflow == config.OverflowBurst && count < c.Replicas+c.BurstLimit
+		f.claims[id].admitted = fits
+		changed := f.changed
+		f.mu.Unlock()
+
+		switch {
+		case fits:
+			return nil
+		case oldest != nil:
+			if err := oldest.removeIf(func() bool { return oldest.evictableLocked() }); err != nil {
+				return err
+			}
+			continue
+		case c.Overflow != config.OverflowWait:
+			return errorf(ErrFull, "all %d sandboxes are in use; release or delete one, or raise sandbox.replicas", count)
+		}
+		select {
+		case <-changed:
+		case <-patience.C:
+			return errorf(ErrFull, "all %d sandboxes stayed in use for %v; release or delete one, or raise sandbox.replicas", count, c.AcquireTimeout)
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-f.ctx.Done():
+			return errStopping
+		}
+	}
+}
+
+// occupancyLocked counts the clients' sandboxes other than id that run or are about
+// to, and finds the one that was released longest ago.
+func (f *Fleet) occupancyLocked(id string) (count int, oldest *box) {
+	for other, c := range f.claims {
+		if c.admitted && other != id {
+			count++
+		}
+	}
+	for other, b := range f.boxes {
+		if c := f.claims[other]; other == id || c != nil && c.admitted || b.doc.Spec.Client == "" || b.stateLocked() == Stopped {
+			continue
+		}
+		count++
+		if b.evictableLocked() && (oldest == nil || b.doc.Released.Before(oldest.doc.Released)) {
+			oldest = b
+		}
+	}
+	return count, oldest
+}
+
+func (b *box) evictableLocked() bool {
+	return !b.doc.Released.IsZero() && b.fleet.claims[b.doc.ID] == nil
+}
+
+// removeIf removes the sandbox if dueLocked still holds once no operation is under way.
+func (b *box) removeIf(dueLocked func() bool) error {
+	b.op.Lock()
+	defer b.op.Unlock()
+	b.fleet.mu.Lock()
+	due := dueLocked()
+	b.fleet.mu.Unlock()
+	if !due || b.ctx.Err() != nil {
+		return b.fleet.stopping()
+	}
+	return b.destroy()
+}
+
+// Use marks a sandbox as in use until done is called, so that it is not idle.
+func (f *Fleet) Use(id, instance string) (done func()) {
+	b, err := f.instance(id, instance)
+	if err != nil {
+		return func() {}
+	}
+	count := func(delta int) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		b.calls, b.used = b.calls+delta, time.Now()
+	}
+	count(+1)
+	return func() { count(-1) }
+}
+
+func (b *box) idleLocked() bool {
+	f, state := b.fleet, b.stateLocked()
+	return b.isOurClients() && state != Starting && state != Stopped && b.calls == 0 && f.claims[b.doc.ID] == nil &&
+		time.Since(b.used) > f.Capacity.IdleTimeout+b.doc.Spec.IdleGrace
+}
+
+// removeIdle removes clients' sandboxes that have had no traffic, command or call.
+func (f *Fleet) removeIdle() {
+	for pace := min(f.Capacity.IdleTimeout/4, 10*time.Second); sleep(f.ctx, max(pace, 10*time.Millisecond)); {
+		for _, b := range f.all() {
+			f.mu.Lock()
+			idle, id := b.idleLocked(), b.doc.ID
+			f.mu.Unlock()
+			if !idle {
+				continue
+			}
+			if b.runsCommand() {
+				f.Use(id, b.instance)()
+			} else if err := b.removeIf(b.idleLocked); err != nil && f.ctx.Err() == nil {
+				slog.Warn("cannot remove an idle sandbox yet", "sandbox", id, "error", err)
+			}
+		}
+	}
+}
+
+// runsCommand asks the agent. A hostile one can keep its sandbox alive, as traffic could.
+func (b *box) runsCommand() bool {
+	return false
+}

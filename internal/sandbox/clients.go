@@ -1,0 +1,159 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"sallyport/internal/mount"
+	"sallyport/internal/store"
+)
+
+// mountTries is how often a client's sandbox is tried while the directories that it
+// mounts keep changing, which its gateway's ordinary work can cause.
+const mountTries = 3
+
+// Claim returns the sandbox with that id for spec.Client: the running one, the
+// released one if it is healthy, the stopped one started again, or else a new one.
+// An empty id is made up. spec shapes only a new one.
+func (f *Fleet) Claim(ctx context.Context, id string, spec Spec) (info Info, created bool, err error) {
+	if id, err = checkID(id); err != nil {
+		return info, false, err
+	}
+	if err := spec.validate(); err != nil {
+		return info, false, err
+	}
+	done, err := f.claiming(ctx, id)
+	if err != nil {
+		return info, false, err
+	}
+	defer done()
+
+	if b, err := f.find(id); err == nil {
+		if info = b.info(); info.Client != spec.Client {
+			return Info{}, false, errorf(ErrConflict, "the id %s is taken; choose another", id)
+		}
+		if info, err = f.reclaim(ctx, b); !errors.Is(err, ErrGone) {
+			return info, false, err
+		}
+	}
+	if err := f.admit(ctx, id); err != nil {
+		return Info{}, false, err
+	}
+	if info, err = f.takeSpare(id, spec); !errors.Is(err, ErrNotFound) {
+		return info, err == nil, err
+	}
+	for try := 1; ; try++ {
+		info, err = f.Create(ctx, id, spec, func(Progress) {})
+		if !errors.Is(err, mount.ErrChanged) || try == mountTries {
+			return info, err == nil, err
+		}
+	}
+}
+
+// Revive is Claim for a sandbox that must exist already.
+func (f *Fleet) Revive(ctx context.Context, id, instance string) (Info, error) {
+	done, err := f.claiming(ctx, id)
+	if err != nil {
+		return Info{}, err
+	}
+	defer done()
+	b, err := f.instance(id, instance)
+	if err != nil {
+		return Info{}, err
+	}
+	return f.reclaim(ctx, b)
+}
+
+// reclaim readies b for use. ErrGone means that it is no more.
+func (f *Fleet) reclaim(ctx context.Context, b *box) (Info, error) {
+	if info := b.info(); info.State == Stopped {
+		if err := f.admit(ctx, info.ID); err != nil {
+			return Info{}, err
+		}
+	}
+	b.op.Lock()
+	defer b.op.Unlock()
+	gone := errorf(ErrGone, "the sandbox %s has been removed", b.doc.ID)
+	released, stopped := b.doc.Released, b.doc.Phase == phaseStopped
+	switch {
+	case f.stopping() != nil:
+		return Info{}, errStopping
+	case b.removed():
+		return Info{}, gone
+	case stopped:
+		if err := b.start(ctx, func(Progress) {}); err != nil {
+			return Info{}, err
+		}
+	case b.doc.Phase == phaseRemoving, !released.IsZero() && time.Since(released) >= f.Capacity.HealthCheckSkip && !b.healthy():
+		if err := b.destroy(); err != nil {
+			return Info{}, err
+		}
+		return Info{}, gone
+	}
+	f.update(func() { b.used = time.Now() })
+	if !released.IsZero() {
+		if err := b.save(store.Change{}, func(d *document) { d.Released = time.Time{} }); err != nil {
+			return Info{}, err
+		}
+	}
+	return b.info(), nil
+}
+
+// healthy gives a sandbox every chance, since failing costs it its files. It does
+// not go by the caller's context for the same reason.
+func (b *box) healthy() bool {
+	var err error
+	for try := range 3 {
+		if !b.connected() {
+			_ = b.enforce() // the check says whether it helped
+		}
+		if err = b.checkHealth(b.ctx); err == nil || !sleep(b.ctx, time.Duration(try)*time.Second/2) {
+			return true
+		}
+	}
+	slog.Info("replacing a released sandbox that fails its health check", "sandbox", b.doc.ID, "error", err)
+	return false
+}
+
+// Release parks a client's sandbox. It runs on, and is the first to go when room is needed.
+func (f *Fleet) Release(id, instance string) error {
+	b, err := f.acquire(id)
+	if err != nil {
+		return err
+	}
+	defer b.op.Unlock()
+	switch {
+	case b.instance != instance:
+		return NotFound(id)
+	case b.doc.Spec.Client == "":
+		return errorf(ErrConflict, "the sandbox %s is not a client's, so it cannot be released", id)
+	case !b.doc.Released.IsZero():
+		return nil
+	}
+	f.update(func() { b.used = time.Now() })
+	return b.save(store.Change{}, func(d *document) { d.Released = time.Now().UTC() })
+}
+
+// isOurClients reports whether the sandbox is a client's, made from the daemon's file.
+func (b *box) isOurClients() bool {
+	return b.doc.Spec.Client != "" && b.doc.Spec.ConfigPath == b.fleet.ConfigPath
+}
+
+// refresh gives a client's surviving sandbox the policy that its file has now. Unlike
+// a user's, that file is the daemon's own to read. The caller holds op.
+func (b *box) refresh(current func() (Spec, error)) {
+	if !b.isOurClients() {
+		return
+	}
+	spec, err := current()
+	if err != nil {
+		slog.Warn("a client's sandbox keeps its stored policy", "sandbox", b.doc.ID, "error", err)
+		return
+	}
+	edit := func(d *document) { d.reload(spec.Config.Network, spec.ConfigDigest) }
+	if b.save(store.Change{}, edit) != nil {
+		b.fleet.update(func() { edit(&b.doc) }) // the next start reads the file again
+	}
+}
