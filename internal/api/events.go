@@ -47,6 +47,9 @@ func (e event) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if string(body) == "{}" {
+		return fmt.Appendf(nil, `{"type":%q}`, e.Type), nil
+	}
 	return fmt.Appendf(nil, `{"type":%q,%s`, e.Type, body[1:]), nil
 }
 
@@ -67,14 +70,14 @@ func clock(kind string) event { return event{kind, map[string]time.Time{"now": t
 
 func (s *Server) eventsOf(c sandbox.Changes) []event {
 	var events []event
-	for _, p := range s.advise(c.Prompts) {
-		events = append(events, event{EventPrompt, p})
-	}
 	for _, p := range c.Closed {
 		events = append(events, event{EventPromptClosed, p})
 	}
 	for _, id := range c.Removed { // first, since an id can be reused
 		events = append(events, event{EventRemoved, map[string]string{"id": id}})
+	}
+	for _, p := range s.advise(c.Prompts) {
+		events = append(events, event{EventPrompt, p})
 	}
 	for _, info := range c.Sandboxes {
 		events = append(events, event{EventSandbox, info})
