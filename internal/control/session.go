@@ -93,7 +93,11 @@ func open(ctx context.Context, stream io.ReadWriteCloser, launcher bool) (s *ses
 }
 
 func greet(stream io.ReadWriter) error {
-	go io.WriteString(stream, greeting) //nolint:errcheck // the other side would never answer
+	sent := make(chan error, 1) // both sides speak first, and the stream may have no buffer
+	go func() {
+		_, err := io.WriteString(stream, greeting)
+		sent <- err
+	}()
 	theirs := make([]byte, len(greeting))
 	if _, err := io.ReadFull(stream, theirs); err != nil {
 		return fmt.Errorf("the control stream ended: %w", err)
@@ -101,7 +105,7 @@ func greet(stream io.ReadWriter) error {
 	if string(theirs) != greeting {
 		return ErrVersion
 	}
-	return nil
+	return <-sent
 }
 
 func dialWebsocket(mux *yamux.Session) (*websocket.Conn, error) {

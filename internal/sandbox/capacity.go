@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"sallyport/internal/agent/commands"
 	"sallyport/internal/config"
 )
 
@@ -159,5 +160,8 @@ func (f *Fleet) removeIdle() {
 
 // runsCommand asks the agent. A hostile one can keep its sandbox alive, as traffic could.
 func (b *box) runsCommand() bool {
-	return false
+	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second)
+	defer cancel()
+	busy, _ := commands.NewClient(roundTripper(b.toAgent), agentURL).Busy(ctx)
+	return busy
 }
