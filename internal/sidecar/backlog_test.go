@@ -1,0 +1,67 @@
+package sidecar
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"sallyport/internal/control"
+	"sallyport/internal/egress/names"
+	"sallyport/internal/record"
+)
+
+// Records are numbered, and come faster than they are stored, over sessions that
+// break. Each must be stored once and in order, or else counted in a gap.
+func TestBacklogStoresOrCountsEveryRecord(t *testing.T) {
+	random, b := rand.New(rand.NewPCG(1, 2)), newBacklog()
+	var added, last, stored, dropped int64
+	deliver := func() {
+		batch := b.next()
+		if batch == nil {
+			return
+		}
+		if b.next() != nil || len(batch.Records) > control.MaxBatch {
+			t.Fatal("there are two batches at once, or one is too long")
+		}
+		if random.IntN(4) == 0 {
+			b.resend()
+			return
+		}
+		for _, r := range batch.Records {
+			if r.Kind == record.Gap {
+				dropped += r.Count
+			} else if r.BytesUp <= last {
+				t.Fatalf("record %d came after %d", r.BytesUp, last)
+			} else {
+				last = r.BytesUp
+				stored++
+			}
+		}
+		b.confirm()
+	}
+	for range 60 {
+		for range random.IntN(4 * control.MaxBatch) {
+			added++
+			b.addRecord(record.Record{BytesUp: added})
+		}
+		if deliver(); len(b.records.items) > maxBacklog {
+			t.Fatalf("it holds %d records", len(b.records.items))
+		}
+	}
+	for !b.empty() {
+		deliver()
+	}
+	if dropped == 0 || stored < maxBacklog || stored+dropped != added {
+		t.Errorf("of %d records, %d were stored and %d counted as dropped", added, stored, dropped)
+	}
+}
+
+func TestBacklogBoundsNamesAndUsage(t *testing.T) {
+	b := newBacklog()
+	for range maxBacklog + 10 {
+		b.addName(names.Binding{})
+		b.addUsage([]record.Usage{{}})
+	}
+	if len(b.names.items) != maxBacklog || len(b.usage.items) != maxBacklog {
+		t.Errorf("it holds %d names and %d counts of bytes", len(b.names.items), len(b.usage.items))
+	}
+}

@@ -1,0 +1,227 @@
+package sidecar_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/config"
+	"sallyport/internal/control"
+	"sallyport/internal/egress/dial"
+	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/record"
+	"sallyport/internal/sidecar"
+)
+
+const (
+	listed   = "listed.test:7000"
+	unlisted = "unlisted.test:7000"
+)
+
+// rig is a sidecar whose every dial leads to an origin that echoes.
+type rig struct {
+	*testing.T
+	*sidecar.Sidecar
+	network  config.Network
+	proxy    netip.AddrPort
+	rejected atomic.Int64
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	r, origin, l := &rig{T: t, network: config.Default().Sandbox.Network}, et.NewOrigin(t, et.Echo), et.Listen(t)
+	r.network.DNSServers, r.network.Allow = []netip.AddrPort{et.NewDNS(t, "11.0.0.1").Addr}, []allowlist.Rule{r.rule(listed)}
+	r.Sidecar, r.proxy = sidecar.New(sidecar.Surroundings{
+		Wiring: control.WiringFor(r.network),
+		Dial: func(ctx context.Context, _ netip.AddrPort) (dial.Conn, error) {
+			return dial.TCP(ctx, et.AddrOf(origin))
+		},
+		Own:      func(netip.AddrPort) bool { return false },
+		Rejected: func() (int64, error) { return r.rejected.Load(), nil },
+	}), et.AddrOf(l)
+	go func() { _ = r.Proxy.ServeExplicit(l) }()
+	return r
+}
+
+func (r *rig) ok(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) rule(s string) allowlist.Rule {
+	rule, err := allowlist.ParseRule(s)
+	r.ok(err)
+	return rule
+}
+
+func (r *rig) open(target string) *et.Client { return et.Dial(r, r.proxy).Connect(target) }
+
+func (r *rig) wantAllowed(target string) *et.Client {
+	r.Helper()
+	return r.open(target).Send("\x00ping").Want("\x00ping")
+}
+
+func (r *rig) wantRefused(target string) {
+	r.Helper()
+	r.open(target).WantReply(http.StatusForbidden, "")
+}
+
+// launcher is the other end of one session.
+type launcher struct {
+	*control.Sidecar
+	rig    *rig
+	served chan error
+
+	mu      sync.Mutex
+	prompts []approval.Prompt
+	records []record.Record
+}
+
+// connect starts a session. Unless it confirms, it is sent one batch at most.
+func (r *rig) connect(confirm bool) *launcher {
+	near, far := net.Pipe()
+	l := &launcher{rig: r, served: make(chan error, 1)}
+	go func() { l.served <- r.Serve(context.Background(), far) }()
+	var err error
+	l.Sidecar, err = control.Connect(r.Context(), near, func(from *control.Sidecar, report control.Report) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if report.Prompts != nil {
+			l.prompts = *report.Prompts
+		}
+		if report.Batch != nil {
+			if l.records = append(l.records, report.Batch.Records...); confirm {
+				go from.Stored()
+			}
+		}
+	}, nil)
+	r.ok(err)
+	r.Cleanup(l.Close)
+	return l
+}
+
+// apply sends the rig's policy, from a clock that reads now.
+func (l *launcher) apply(now time.Time, grants ...approval.Grant) error {
+	snapshot := &control.Snapshot{Network: l.rig.network, Grants: grants, Now: now}
+	return l.Do(l.rig.Context(), control.Order{Snapshot: snapshot, Attended: new(true)})
+}
+
+func (l *launcher) leave() {
+	l.Close()
+	l.rig.ok(<-l.served)
+}
+
+func (l *launcher) await(what string, ok func() bool) {
+	l.rig.Helper()
+	et.Eventually(l.rig, what, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return ok()
+	})
+}
+
+func (l *launcher) awaitRecord(match func(record.Record) bool) (found record.Record) {
+	l.rig.Helper()
+	l.await("the record comes", func() bool {
+		return slices.ContainsFunc(l.records, func(r record.Record) bool { found = r; return match(r) })
+	})
+	return found
+}
+
+func TestEverythingIsRefusedUntilThereIsAPolicy(t *testing.T) {
+	r := newRig(t)
+	r.wantRefused(listed)
+	l := r.connect(true)
+	r.wantRefused(listed)
+	r.ok(l.apply(time.Now()))
+	r.wantAllowed(listed)
+}
+
+func TestWithoutALauncherItKeepsItsPolicyAndRefusesWhatItWouldAsk(t *testing.T) {
+	r := newRig(t)
+	l := r.connect(true)
+	r.ok(l.apply(time.Now()))
+	l.leave()
+	r.wantAllowed(listed)
+	r.wantRefused(unlisted)
+
+	l = r.connect(true)
+	r.ok(l.apply(time.Now()))
+	l.await("the prompt is announced", func() bool { return len(l.prompts) == 1 && l.prompts[0].Target().String() == unlisted })
+	l.awaitRecord(func(rec record.Record) bool { return rec.Host == "unlisted.test" && rec.Refused() })
+	r.open(unlisted)
+	l.await("connections are held again", func() bool { return l.prompts[0].Waiting == 1 })
+}
+
+func TestGrantExpiresWithoutALauncherWhateverItsClock(t *testing.T) {
+	for name, offset := range map[string]time.Duration{"the same": 0, "ahead": time.Hour, "behind": -time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			l, now := r.connect(true), time.Now().Add(offset)
+			brief := approval.Grant{Rule: r.rule(unlisted), Allow: true, Expires: now.Add(2 * time.Second)}
+			long := approval.Grant{Rule: r.rule("long.test:7000"), Allow: true, Expires: now.Add(30 * time.Minute)}
+			r.ok(l.apply(now, brief, long))
+			l.leave()
+			conn := r.wantAllowed(unlisted)
+			conn.WantReset()
+			r.wantRefused(unlisted)
+			r.wantAllowed("long.test:7000")
+
+			l = r.connect(true)
+			r.ok(l.apply(time.Now().Add(offset)))
+			if rec := l.awaitRecord(record.Record.Refused); rec.Time.Sub(now).Abs() > 30*time.Minute {
+				t.Errorf("a record is from %v, by a launcher whose clock read %v", rec.Time, now)
+			}
+		})
+	}
+}
+
+func TestNewSessionReplacesTheOldAndGetsItsUnconfirmedBatch(t *testing.T) {
+	r := newRig(t)
+	r.wantRefused(listed)
+	old := r.connect(false)
+	r.ok(old.apply(time.Now()))
+	old.awaitRecord(record.Record.Refused)
+
+	l := r.connect(true)
+	r.ok(l.apply(time.Now()))
+	l.awaitRecord(record.Record.Refused)
+	if err := old.apply(time.Now()); !errors.Is(err, control.ErrClosed) {
+		t.Errorf("the old session's order gives %v", err)
+	}
+}
+
+func TestPolicyThatNeedsOtherWiringIsRefused(t *testing.T) {
+	r := newRig(t)
+	l := r.connect(true)
+	r.ok(l.apply(time.Now()))
+	if r.network.Mode = allowlist.Open; l.apply(time.Now()) == nil {
+		t.Error("open mode was acknowledged")
+	}
+	r.wantAllowed(listed)
+}
+
+func TestFinishCutsEverythingAndReportsItFirst(t *testing.T) {
+	r := newRig(t)
+	l := r.connect(true)
+	r.ok(l.apply(time.Now()))
+	conn := r.wantAllowed(listed)
+	r.rejected.Store(3)
+	r.ok(l.Do(t.Context(), control.Order{Finish: true}))
+	l.leave()
+
+	conn.WantReset()
+	l.awaitRecord(func(rec record.Record) bool { return rec.Kind == record.Connection && rec.BytesUp == 5 })
+	l.awaitRecord(func(rec record.Record) bool { return rec.Kind == record.Packets && rec.Count == 3 })
+}
