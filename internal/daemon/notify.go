@@ -21,6 +21,8 @@ const (
 	notifyGather   = 300 * time.Millisecond
 	notifyInterval = 30 * time.Second
 	notifyBurst    = 3
+	notifyTries    = 3
+	notifyRetry    = 5 * time.Second
 	notifyLines    = 5
 	notifyTimeout  = 10 * time.Second
 )
@@ -69,25 +71,33 @@ func newNotifier(to, page string, pending func() []sandbox.Prompt) *notifier {
 
 func (n *notifier) isNew(p sandbox.Prompt) bool { return !n.told[p.ID] }
 
-// notify waits for its turn, and then tells of the prompts that are still pending and new.
+// notify waits for its turn, and then tells of the prompts that are still pending
+// and new. A post that fails is tried again: nobody else may be watching.
 func (n *notifier) notify(ctx context.Context) {
-	select {
-	case <-time.After(max(notifyGather, n.limit.Reserve().Delay())):
-	case <-ctx.Done():
-		return
-	}
-	var fresh []sandbox.Prompt
-	told := map[string]bool{}
-	for _, p := range n.pending() {
-		if told[p.ID] = true; n.isNew(p) {
-			fresh = append(fresh, p)
+	for try := 1; ; try++ {
+		select {
+		case <-time.After(max(notifyGather, time.Duration(try-1)*notifyRetry, n.limit.Reserve().Delay())):
+		case <-ctx.Done():
+			return
 		}
-	}
-	if n.told = told; len(fresh) == 0 {
-		return
-	}
-	if err := n.post(ctx, message(fresh, n.page)); err != nil && ctx.Err() == nil {
-		slog.Warn("cannot post to notify_url", "error", err)
+		var fresh []sandbox.Prompt
+		told := map[string]bool{}
+		for _, p := range n.pending() {
+			if told[p.ID] = true; n.isNew(p) {
+				fresh = append(fresh, p)
+			}
+		}
+		var err error
+		if len(fresh) > 0 {
+			err = n.post(ctx, message(fresh, n.page))
+		}
+		if err != nil && ctx.Err() == nil {
+			slog.Warn("cannot post to notify_url", "error", err, "try", try)
+		}
+		if err == nil || try == notifyTries {
+			n.told = told
+			return
+		}
 	}
 }
 
