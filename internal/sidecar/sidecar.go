@@ -43,7 +43,8 @@ type Sidecar struct {
 	around  Surroundings
 	backlog *backlog
 
-	serving sync.Mutex // held by the one session that may give orders
+	serving  sync.Mutex // held by the one session that may give orders
+	finished bool       // guarded by serving
 
 	mu       sync.Mutex
 	launcher *control.Launcher
@@ -119,6 +120,7 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 		s.backlog.confirm()
 		return
 	case o.Finish:
+		s.finished = true
 		r.start()
 		go s.finish(r, o.Seq) // confirmations must still be read
 		return
@@ -127,6 +129,9 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 }
 
 func (s *Sidecar) apply(snapshot *control.Snapshot) error {
+	if s.finished {
+		return errors.New("this sidecar has stopped for good")
+	}
 	n := snapshot.Network
 	if control.WiringFor(n) != s.around.Wiring {
 		return errors.New("this policy needs other firewall rules")
