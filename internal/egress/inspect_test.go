@@ -216,7 +216,7 @@ func TestInspectedWebsocket(t *testing.T) {
 	eachInspected(t, onlyHTTP1, func(r *inspectRig) {
 		r.serve(func(w http.ResponseWriter, req *http.Request) {
 			key := req.Header.Get("X-Key")
-			ws, err := new(websocket.Upgrader).Upgrade(w, req, http.Header{"X-Echo": {key}})
+			ws, err := (&websocket.Upgrader{EnableCompression: true}).Upgrade(w, req, http.Header{"X-Echo": {key}})
 			if err != nil {
 				return
 			}
@@ -227,6 +227,7 @@ func TestInspectedWebsocket(t *testing.T) {
 		})
 		dialer := websocket.Dialer{
 			NetDialContext: r.client.Transport.(*http.Transport).DialContext, TLSClientConfig: &tls.Config{RootCAs: r.trusted},
+			EnableCompression: true,
 		}
 		r.allowOnly("GET /ws")
 		r.wantDenied(r.openSecure(secure, host).Request("GET /ws", host, upgrade...), "request_not_listed")
@@ -237,9 +238,9 @@ func TestInspectedWebsocket(t *testing.T) {
 			r.Fatalf("got %v (%v)", resp, err)
 		}
 		r.wantHeader("X-Key", realKey)
-		for _, message := range []string{"ends as the key starts: sk-", strings.Repeat("long ", 50_000)} {
+		for _, message := range []string{"ends as the key starts: sk-", "$KEY", strings.Repeat("long ", 52_425) + "$KEY"} {
 			_ = ws.WriteMessage(websocket.TextMessage, []byte(message))
-			if _, got, err := ws.ReadMessage(); err != nil || string(got) != message {
+			if _, got, err := ws.ReadMessage(); err != nil || string(got) != strings.ReplaceAll(message, "$KEY", r.placeholder) {
 				r.Fatalf("read %.80q (%v)", got, err)
 			}
 		}

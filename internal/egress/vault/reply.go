@@ -34,6 +34,7 @@ func limitEncodings(h http.Header) {
 		accepted = "gzip"
 	}
 	h["Accept-Encoding"] = []string{accepted}
+	delete(h, "Sec-Websocket-Extensions")
 }
 
 // Header takes the values out of a reply's headers or trailers, in place.

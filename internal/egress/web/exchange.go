@@ -255,7 +255,7 @@ func (x *exchange) passEnd(condition *bool) {
 // switchProtocols passes on the origin's 101, and relays raw bytes until both ends are done.
 func (x *exchange) switchProtocols() error {
 	resp, client := x.switched, x.session.end()
-	upstream := switchedConn{resp.Body.(relay.Conn), x.conn.Conn}
+	upstream := switchedConn{resp.Body.(relay.Conn), x.plan.Messages(resp.Body), x.conn.Conn}
 	stop := context.AfterFunc(x.flow.Context(), func() { relay.Reset(upstream) })
 	defer stop()
 
@@ -281,9 +281,11 @@ func (x *exchange) switchProtocols() error {
 // but ends as its socket does, so that a reset is passed on as one.
 type switchedConn struct {
 	relay.Conn
+	in     io.Reader // Conn, or what is left of it after scrubbing
 	socket dial.Conn
 }
 
+func (c switchedConn) Read(p []byte) (int, error)    { return c.in.Read(p) }
 func (c switchedConn) Close() error                  { return c.socket.Close() }
 func (c switchedConn) SetDeadline(t time.Time) error { return c.socket.SetDeadline(t) }
 
