@@ -8,8 +8,9 @@ import (
 	"time"
 )
 
-// maxEvent allows for all of a process's unread output, at six bytes of JSON for each byte.
-const maxEvent = 6*MaxUnread + maxSmall
+// maxEvent allows for a process's unread output and a large pipe's worth more, at six
+// bytes of JSON for each byte.
+const maxEvent = 6*2*MaxUnread + maxSmall
 
 // ExecStream starts a command, ignoring its yield time, and gives handle every event
 // up to EventExit. The command waits for a slow handle, so no output is dropped.

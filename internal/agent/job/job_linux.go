@@ -104,6 +104,7 @@ func (j *Job) run(timeout time.Duration, stopped <-chan struct{}) {
 	j.outcome.Code = j.process.Wait()
 	j.outcome.WallTime = time.Since(j.Started)
 	j.outcome.Stopped = j.killed.Load()
+	j.Output.Finish()
 	outputs.Wait()
 	j.Input.Discard()
 	j.stdio.Release()

@@ -34,16 +34,17 @@ type run struct {
 // Log keeps the end of a process's output, in the order of its arrival. None of its
 // cuts falls inside a UTF-8 character.
 type Log struct {
-	mu      sync.Mutex
-	room    sync.Cond
-	limit   int
-	data    bytes.Buffer
-	runs    []run   // how data divides between the streams
-	start   Offsets // of data
-	dropped int64   // since the last Take
-	held    bool
-	written time.Time
-	changed chan struct{} // nil unless someone waits
+	mu       sync.Mutex
+	room     sync.Cond
+	limit    int
+	data     bytes.Buffer
+	runs     []run   // how data divides between the streams
+	start    Offsets // of data
+	dropped  int64   // since the last Take
+	held     bool
+	finished bool
+	written  time.Time
+	changed  chan struct{} // nil unless someone waits
 }
 
 // NewLog returns a log that keeps limit bytes.
@@ -59,7 +60,7 @@ func (l *Log) add(stream Stream, p []byte) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.held && l.data.Len() > 0 && l.data.Len()+len(p) > l.limit {
+	for l.held && !l.finished && l.data.Len() > 0 && l.data.Len()+len(p) > l.limit {
 		l.room.Wait()
 	}
 	l.data.Write(p)
@@ -68,7 +69,9 @@ func (l *Log) add(stream Stream, p []byte) {
 	} else {
 		l.runs = append(l.runs, run{stream, int32(len(p))})
 	}
-	l.trimLocked()
+	if !l.held {
+		l.trimLocked()
+	}
 	l.written = time.Now()
 	if l.changed != nil {
 		close(l.changed)
@@ -117,7 +120,18 @@ func (l *Log) Shrink(limit int) {
 func (l *Log) Hold(on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.held = on
+	if l.held = on; !on {
+		l.trimLocked()
+	}
+	l.room.Broadcast()
+}
+
+// Finish says that the process has ended. A held log then makes room for what is left
+// in the pipes, so that the job's end does not wait for a stalled reader.
+func (l *Log) Finish() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.finished = true
 	l.room.Broadcast()
 }
 

@@ -1,4 +1,4 @@
-package server
+package aioapi_test
 
 import (
 	"bytes"
@@ -10,26 +10,28 @@ import (
 	"testing"
 
 	"sallyport/internal/agent"
+	"sallyport/internal/agent/agenttest"
+	"sallyport/internal/agent/commands"
 	"sallyport/internal/aio"
 )
 
-func (r *apiRig) bash(req aio.BashExecRequest) aio.BashExecResult {
+func (r *rig) bash(req aio.BashExecRequest) aio.BashExecResult {
 	r.t.Helper()
 	return data[aio.BashExecResult](r, "POST /v1/bash/exec", req)
 }
 
 func TestSandboxDescribesItself(t *testing.T) {
-	r := newAPIRig(t, agent.Defaults{User: "ann", Env: []string{"TZ=Europe/Oslo"}})
+	r := newRig(t, agent.Defaults{User: "ann", Env: []string{"TZ=Europe/Oslo"}})
 	status, info := call[aio.SandboxInfo](r, "GET /v1/sandbox", "")
 	system := info.Detail.System
-	if status != http.StatusOK || info.HomeDir != "/home/ann" || info.Workspace != r.workspace || system.User != "ann" || system.Timezone != "Europe/Oslo" ||
+	if status != http.StatusOK || info.HomeDir != "/home/ann" || info.Workspace != r.Workspace || system.User != "ann" || system.Timezone != "Europe/Oslo" ||
 		!strings.HasPrefix(info.Version, "sallyport") || info.Detail.Runtime.NodeJS == nil || info.Detail.Utils == nil || len(system.OccupiedPorts) == 0 {
 		t.Errorf("got %d, %+v", status, info)
 	}
 }
 
 func TestAIOErrors(t *testing.T) {
-	r := newAPIRig(t, agent.Defaults{})
+	r := newRig(t, agent.Defaults{})
 	r.wantRefusal("POST /v1/jupyter/execute", "{}", http.StatusNotFound, "Not Found")
 	for _, route := range []string{"exec", "view", "wait", "write", "kill", "sessions/update"} {
 		r.wantRefusal("POST /v1/shell/"+route, `{"id":"x","command":"true","input":"","press_enter":false}`, http.StatusNotFound, aio.MessageSessionNotFound)
@@ -49,7 +51,7 @@ func TestAIOErrors(t *testing.T) {
 }
 
 func TestCommandRoutesNeedAndThenFixTheDefaults(t *testing.T) {
-	r := &apiRig{rig: unconfiguredRig(t)}
+	r := &rig{agenttest.StartUnconfigured(t), t}
 	for _, route := range []string{"GET /v1/sandbox", "POST /v1/shell/exec", "POST /v1/bash/exec"} {
 		r.wantRefusal(route, `{"command":"true"}`, http.StatusInternalServerError, "default user")
 	}
@@ -64,7 +66,7 @@ func TestSessionsRunAsTheDefaultUser(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("needs root")
 	}
-	r := newAPIRig(t, agent.Defaults{User: "ann"})
+	r := newRig(t, agent.Defaults{User: "ann"})
 	r.wantShell(r.newShell(), "id -u >/dev/stdout", 0, "4001\n")
 	if got := r.bash(aio.BashExecRequest{Command: "id -u; " + bigHeredoc}); got.Stdout != "4001\n"+bigHeredocSize {
 		t.Errorf("got %q, %q", got.Stdout, got.Stderr)
@@ -72,19 +74,19 @@ func TestSessionsRunAsTheDefaultUser(t *testing.T) {
 }
 
 func TestBashCommandsEnd(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		for _, c := range []struct {
 			command, stdout string
 			code            int
 		}{
 			{"cd /usr; export A=1; echo out; echo err >&2; exit 3", "out\n", 3},
-			{`echo "$A$PWD"`, r.workspace + "\n", 0},
+			{`echo "$A$PWD"`, r.Workspace + "\n", 0},
 			{"cat", "", 0},
 			{"exec </dev/null; set -e; false; echo no", "", 1},
 			{"echo 'unclosed", "", 2},
 			{"--version", "", 127},
 			{bigHeredoc, bigHeredocSize, 0},
-			{logsOnCue, "", 0},
+			{agenttest.Server, "", 0},
 		} {
 			got := r.bash(aio.BashExecRequest{SessionID: "s", Command: c.command})
 			if got.Status != aio.BashCompleted || codeOf(got.ExitCode) != c.code || got.Stdout != c.stdout {
@@ -92,15 +94,15 @@ func TestBashCommandsEnd(t *testing.T) {
 			}
 		}
 		data[any](r, "POST /v1/bash/sessions/s/close", "")
-		r.wantServerAlive()
+		r.WantServerAlive()
 	})
 }
 
 func TestBashEnvironmentIsForOneCommandAndInNoProcessList(t *testing.T) {
-	r := newAPIRig(t, agent.Defaults{})
+	r := newRig(t, agent.Defaults{})
 	secret := rand.Text()
 	r.bash(aio.BashExecRequest{SessionID: "s", Command: `echo "$KEY" >seen; read wait`, Env: map[string]string{"KEY": secret}, AsyncMode: true})
-	if got := r.awaitFile("seen"); got != secret+"\n" {
+	if got := r.AwaitFile("seen"); got != secret+"\n" {
 		t.Errorf("the command saw %q", got)
 	}
 	lists, err := filepath.Glob("/proc/*/cmdline")
@@ -116,9 +118,9 @@ func TestBashEnvironmentIsForOneCommandAndInNoProcessList(t *testing.T) {
 }
 
 func TestBashOutputByOffset(t *testing.T) {
-	r := newAPIRig(t, agent.Defaults{})
-	must(t, os.WriteFile(r.workspace+"/rc", []byte("greeting=hi\n"), 0o644))
-	data[any](r, "POST /v1/bash/sessions/create", aio.BashCreateRequest{SessionID: "s", SnapshotPath: r.workspace + "/rc"})
+	r := newRig(t, agent.Defaults{})
+	must(t, os.WriteFile(r.Workspace+"/rc", []byte("greeting=hi\n"), 0o644))
+	data[any](r, "POST /v1/bash/sessions/create", aio.BashCreateRequest{SessionID: "s", SnapshotPath: r.Workspace + "/rc"})
 	first := r.bash(aio.BashExecRequest{SessionID: "s", Command: "pwd", ExecDir: "/usr"})
 	r.wantRefusal("POST /v1/bash/write", aio.BashWriteRequest{SessionID: "s", Input: "x"}, http.StatusBadRequest, "No running")
 	second := r.bash(aio.BashExecRequest{SessionID: "s", Command: `read a; echo "$greeting $a $PWD"; read b; echo $b >&2; read c`, AsyncMode: true})
@@ -142,12 +144,12 @@ func TestBashOutputByOffset(t *testing.T) {
 
 func TestBashLimits(t *testing.T) {
 	t.Parallel()
-	r := newAPIRig(t, agent.Defaults{Env: []string{"MAX_BASH_SESSIONS=1"}})
+	r := newRig(t, agent.Defaults{Env: []string{"MAX_BASH_SESSIONS=1"}})
 	got := r.bash(aio.BashExecRequest{Command: "sleep 100 & echo $!; wait", HardTimeout: new(0.5)})
 	if got.Status != aio.BashTimedOut || codeOf(got.ExitCode) != -1 {
 		t.Errorf("got %+v", got)
 	}
-	awaitDeath(t, pidIn(t, got.Stdout))
+	agenttest.AwaitDeath(t, got.Stdout)
 	if got := r.bash(aio.BashExecRequest{Command: "seq 1000", MaxOutputLength: new(100)}); len(got.Stdout) > 100 || !strings.HasSuffix(got.Stdout, "1000\n") || got.Offset != 3893 {
 		t.Errorf("got %+v", got)
 	}
@@ -162,4 +164,26 @@ func TestBashLimits(t *testing.T) {
 	if list := data[[]aio.BashSessionInfo](r, "GET /v1/bash/sessions", ""); len(list) != 1 || list[0].CommandCount != 8 {
 		t.Errorf("got %+v", list)
 	}
+}
+
+func TestRunningCommandsButNotIdleShellsMakeTheSandboxBusy(t *testing.T) {
+	r := newRig(t, agent.Defaults{})
+	await := func(want bool) {
+		t.Helper()
+		agenttest.Eventually(t, "Busy changes", func() bool {
+			busy, err := commands.NewClient(r, r.URL).Busy(t.Context())
+			must(t, err)
+			return busy == want
+		})
+	}
+	id := r.shell(aio.ShellExecRequest{Command: "sleep 100", AsyncMode: true}).SessionID
+	await(true)
+	data[any](r, "POST /v1/shell/kill", aio.ShellIDRequest{ID: id})
+	await(false)
+	r.bash(aio.BashExecRequest{SessionID: "s", Command: "sleep 100", AsyncMode: true})
+	await(true)
+	data[any](r, "POST /v1/bash/kill", aio.BashKillRequest{SessionID: "s"})
+	await(false)
+	must(t, r.Start(t.Context(), agent.Command{ID: "c", Args: []string{"sleep", "100"}}))
+	await(true)
 }

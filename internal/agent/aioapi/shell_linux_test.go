@@ -1,4 +1,4 @@
-package server
+package aioapi_test
 
 import (
 	"fmt"
@@ -12,19 +12,20 @@ import (
 	"github.com/gorilla/websocket"
 
 	"sallyport/internal/agent"
+	"sallyport/internal/agent/agenttest"
 	"sallyport/internal/aio"
 )
 
-func (r *apiRig) newShell() string {
+func (r *rig) newShell() string {
 	return data[aio.ShellCreateResult](r, "POST /v1/shell/sessions/create", aio.ShellCreateRequest{}).SessionID
 }
 
-func (r *apiRig) shell(req aio.ShellExecRequest) aio.ShellExecResult {
+func (r *rig) shell(req aio.ShellExecRequest) aio.ShellExecResult {
 	r.t.Helper()
 	return data[aio.ShellExecResult](r, "POST /v1/shell/exec", req)
 }
 
-func (r *apiRig) wantShell(id, command string, code int, output string) {
+func (r *rig) wantShell(id, command string, code int, output string) {
 	r.t.Helper()
 	got := r.shell(aio.ShellExecRequest{ID: id, Command: command})
 	if got.Status != aio.ShellCompleted || codeOf(got.ExitCode) != code || got.Output != output {
@@ -32,16 +33,16 @@ func (r *apiRig) wantShell(id, command string, code int, output string) {
 	}
 }
 
-func (r *apiRig) finishShell(id string) aio.ShellViewResult {
+func (r *rig) finishShell(id string) aio.ShellViewResult {
 	r.t.Helper()
 	data[any](r, "POST /v1/shell/wait", aio.ShellWaitRequest{ID: id})
 	return data[aio.ShellViewResult](r, "POST /v1/shell/view", aio.ShellIDRequest{ID: id})
 }
 
 func TestShellKeepsItsState(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		id := r.newShell()
-		r.wantShell(id, "pwd", 0, r.workspace+"\n")
+		r.wantShell(id, "pwd", 0, r.Workspace+"\n")
 		r.wantShell(id, "cd /usr; export A=1; b=2; f() { echo f$1; }", 0, "")
 		r.wantShell(id, `f "$A$b$PWD"; echo err >&2; printf end; false`, 1, "f12/usr\nerr\nend")
 		r.wantShell(r.newShell(), `echo "[$A]"`, 0, "[]\n")
@@ -52,7 +53,7 @@ func TestShellKeepsItsState(t *testing.T) {
 }
 
 func TestShellSurvivesAwkwardCommands(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		id := r.newShell()
 		r.wantShell(id, "kept=yes", 0, "")
 		for _, c := range []struct {
@@ -101,7 +102,7 @@ func TestShellSurvivesAwkwardCommands(t *testing.T) {
 }
 
 func TestSessionOutlivesItsShell(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		id := r.newShell()
 		r.wantShell(id, "cd /usr", 0, "")
 		r.wantShell(id, "exit", 0, "")
@@ -117,9 +118,9 @@ func TestSessionOutlivesItsShell(t *testing.T) {
 }
 
 func TestShellStopsACommandAndKeepsItsState(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		id := r.newShell()
-		r.wantShell(id, "kept=yes; "+logsOnCue, 0, "")
+		r.wantShell(id, "kept=yes; "+agenttest.Server, 0, "")
 		for _, command := range []string{"sleep 100", "while :; do :; done", "while :; do sleep 100; done", "(trap '' INT TERM; sleep 100)", "sleep 100 | cat"} {
 			got := r.shell(aio.ShellExecRequest{ID: id, Command: "echo so far; " + command + "; echo too far", HardTimeout: new(0.3)})
 			if got.Status != aio.ShellHardTimeout || !strings.HasPrefix(got.Output, "so far\n") || strings.Contains(got.Output, "too far") {
@@ -128,19 +129,19 @@ func TestShellStopsACommandAndKeepsItsState(t *testing.T) {
 			r.wantShell(id, "echo $kept", 0, "yes\n")
 		}
 		r.shell(aio.ShellExecRequest{ID: id, Command: `"$0" -c 'echo $$ >pid; trap "" TERM; exec sleep 100'`, AsyncMode: true})
-		pid := pidIn(t, r.awaitFile("pid"))
+		pid := r.AwaitFile("pid")
 		data[any](r, "POST /v1/shell/kill", aio.ShellIDRequest{ID: id})
-		awaitDeath(t, pid)
+		agenttest.AwaitDeath(t, pid)
 		if got := r.finishShell(id); got.Status != aio.ShellTerminated {
 			t.Errorf("after a kill: %+v", got)
 		}
 		r.wantShell(id, "echo $kept", 0, "yes\n")
-		r.wantServerAlive()
+		r.WantServerAlive()
 	})
 }
 
 func TestShellThatWillNotGiveUpIsReplaced(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		got := r.shell(aio.ShellExecRequest{Command: "trap '' INT; while :; do sleep 100; done", HardTimeout: new(0.3)})
 		if got.Status != aio.ShellHardTimeout {
 			t.Errorf("got %+v", got)
@@ -150,7 +151,7 @@ func TestShellThatWillNotGiveUpIsReplaced(t *testing.T) {
 }
 
 func TestShellTakesInput(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		id := r.shell(aio.ShellExecRequest{Command: `read name; echo "hi $name"`, AsyncMode: true}).SessionID
 		data[any](r, "POST /v1/shell/write", aio.ShellWriteRequest{ID: id, Input: "ann\nleft over", PressEnter: true})
 		if got := r.finishShell(id); !strings.Contains(got.Output, "hi ann\n") || codeOf(got.ExitCode) != 0 {
@@ -159,7 +160,7 @@ func TestShellTakesInput(t *testing.T) {
 		if got := r.shell(aio.ShellExecRequest{ID: id, Command: "(echo >ready; exec cat); echo too far", Timeout: new(0.1)}); got.Status != aio.ShellRunning || got.ExitCode != nil {
 			t.Errorf("a soft timeout gave %+v", got)
 		}
-		r.awaitFile("ready")
+		r.AwaitFile("ready")
 		data[any](r, "POST /v1/shell/write", aio.ShellWriteRequest{ID: id, Input: "\x03"})
 		if got := r.finishShell(id); codeOf(got.ExitCode) != 130 || strings.Contains(got.Output, "far") || strings.Contains(got.Output, "left") {
 			t.Errorf("Ctrl-C gave %d, %q", codeOf(got.ExitCode), got.Output)
@@ -173,7 +174,7 @@ func TestShellTakesInput(t *testing.T) {
 
 func TestShellCommandsTakeTurns(t *testing.T) {
 	t.Parallel()
-	r := newAPIRig(t, agent.Defaults{})
+	r := newRig(t, agent.Defaults{})
 	id := r.newShell()
 	var calls sync.WaitGroup
 	for i := range 20 {
@@ -189,7 +190,7 @@ func TestShellCommandsTakeTurns(t *testing.T) {
 }
 
 func TestShellOutputIsCompleteOrMarked(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		req := aio.ShellExecRequest{ID: r.newShell(), Command: "echo first; yes é | head -n 50000; echo last"}
 		got := r.shell(req).Output
 		if utf8.RuneCountInString(got) > 30_000 || !strings.HasPrefix(got, "first") || !strings.HasSuffix(got, "last\n") || !strings.Contains(got, "cut") {
@@ -204,8 +205,8 @@ func TestShellOutputIsCompleteOrMarked(t *testing.T) {
 
 func TestShellDirectories(t *testing.T) {
 	t.Parallel()
-	r := newAPIRig(t, agent.Defaults{})
-	odd, link := r.workspace+"/it's\n$odd", r.workspace+"/link"
+	r := newRig(t, agent.Defaults{})
+	odd, link := r.Workspace+"/it's\n$odd", r.Workspace+"/link"
 	must(t, os.Mkdir(odd, 0o755))
 	must(t, os.Symlink(odd, link))
 	id := r.newShell()
@@ -222,19 +223,19 @@ func TestShellDirectories(t *testing.T) {
 
 func TestShellSessionsAreCapped(t *testing.T) {
 	t.Parallel()
-	r := newAPIRig(t, agent.Defaults{MaxShellSessions: 2})
-	oldest := r.shell(aio.ShellExecRequest{Command: logsOnCue}).SessionID
+	r := newRig(t, agent.Defaults{MaxShellSessions: 2})
+	oldest := r.shell(aio.ShellExecRequest{Command: agenttest.Server}).SessionID
 	busy := r.shell(aio.ShellExecRequest{Command: "sleep 100 & echo $! >pid; sleep 100", AsyncMode: true}).SessionID
 	r.shell(aio.ShellExecRequest{Command: "sleep 100", AsyncMode: true})
 	r.wantRefusal("POST /v1/shell/exec", aio.ShellExecRequest{ID: oldest, Command: "true"}, http.StatusNotFound, aio.MessageSessionNotFound)
-	r.wantServerAlive()
+	r.WantServerAlive()
 	r.wantRefusal("POST /v1/shell/sessions/create", "", http.StatusTooManyRequests, "all 2 sessions")
 	if got := data[aio.ShellStats](r, "GET /v1/shell/sessions/stats", ""); got != (aio.ShellStats{TotalSessions: 2, ActiveSessions: 2, MaxSessions: 2, UsageRatio: 1}) {
 		t.Errorf("got %+v", got)
 	}
-	pid := pidIn(t, r.awaitFile("pid"))
+	pid := r.AwaitFile("pid")
 	data[any](r, "DELETE /v1/shell/sessions/"+busy, "")
-	awaitDeath(t, pid)
+	agenttest.AwaitDeath(t, pid)
 	data[any](r, "DELETE /v1/shell/sessions", "")
 	if got := data[aio.ShellSessionsResult](r, "GET /v1/shell/sessions", ""); got.Sessions == nil || len(got.Sessions) != 0 {
 		t.Errorf("got %+v", got)
@@ -242,10 +243,10 @@ func TestShellSessionsAreCapped(t *testing.T) {
 }
 
 func TestTerminalSocket(t *testing.T) {
-	eachShell(t, func(t *testing.T, r *apiRig) {
+	eachShell(t, func(t *testing.T, r *rig) {
 		header := http.Header{}
-		agent.Authorize(header, token)
-		conn, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(r.url, "http")+"/v1/shell/ws", header)
+		agent.Authorize(header, agenttest.Token)
+		conn, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(r.URL, "http")+"/v1/shell/ws", header)
 		must(t, err)
 		defer conn.Close()
 		var m struct{ Type, Data string }
@@ -261,8 +262,8 @@ func TestTerminalSocket(t *testing.T) {
 			must(t, conn.ReadJSON(&m))
 		}
 		must(t, conn.Close())
-		awaitDeath(t, pidIn(t, r.awaitFile("pid")))
-		eventually(t, "the session is gone", func() bool {
+		agenttest.AwaitDeath(t, r.AwaitFile("pid"))
+		agenttest.Eventually(t, "the session is gone", func() bool {
 			return data[aio.ShellStats](r, "GET /v1/shell/sessions/stats", "").TotalSessions == 0
 		})
 	})
