@@ -2,8 +2,14 @@ package api_test
 
 import (
 	"net/http"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"sallyport/internal/sandbox"
 )
 
 // everyRoute calls try with a request line for each route, and for some paths that are none.
@@ -22,7 +28,7 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 		}
 		for _, header := range []string{
 			"Accept: */*", "Authorization: Bearer ", "Authorization: Bearer " + token[1:], "Authorization: Bearer " + token + "x",
-			"Cookie: token=" + token, "Sec-WebSocket-Protocol: sallyport.v1, bearer.",
+			"Authorization: Bearer " + clientKey, "X-API-Key: " + clientKey, "Cookie: token=" + token, "Sec-WebSocket-Protocol: sallyport.v1, bearer.",
 		} {
 			status := r.send(r.network, line+"?token="+token, "{}", header).StatusCode
 			absent := !isPublic(pattern) && (status == http.StatusNotFound || status == http.StatusMethodNotAllowed)
@@ -57,8 +63,10 @@ func TestOtherPagesAreRefusedEvenWithTheToken(t *testing.T) {
 	} {
 		headers = append(headers, r.bearer())
 		try := func(_, line string) {
-			if resp := r.send(r.network, line, "{}", headers...); resp.StatusCode != http.StatusForbidden {
-				t.Errorf("%s with %q: got %d", line, headers[0], resp.StatusCode)
+			for _, listener := range []*httptest.Server{r.network, r.clients} {
+				if resp := r.send(listener, line, "{}", headers...); resp.StatusCode != http.StatusForbidden {
+					t.Errorf("%s with %q: got %d", line, headers[0], resp.StatusCode)
+				}
 			}
 		}
 		everyRoute(t, try)
@@ -99,5 +107,37 @@ func TestLocalRoutesAreAbsentFromTheNetwork(t *testing.T) {
 	})
 	if resp := r.send(r.socket, "GET /local/daemon", ""); resp.StatusCode != http.StatusOK {
 		t.Errorf("on the socket: got %d", resp.StatusCode)
+	}
+}
+
+// The document says which operations are for clients. On their listener the others do not exist.
+func TestClientsGetOnlyTheRoutesDocumentedForThem(t *testing.T) {
+	r := newRig(t)
+	_, operations := r.document()
+	r.Create("a", r.Spec())
+	everyRoute(t, func(pattern, line string) {
+		var security openapi3.SecurityRequirements
+		if op := operations[pattern]; op != nil && op.Security != nil {
+			security = *op.Security
+		}
+		if pattern == "GET /v1/openapi.json" {
+			return
+		}
+		for _, header := range []string{"Accept: */*", "X-API-Key: ", "X-API-Key: " + r.token(), r.bearer()} {
+			if resp := r.send(r.clients, line, "{", header); resp.StatusCode != http.StatusUnauthorized {
+				t.Errorf("%s with %.30q: got %d", line, header, resp.StatusCode)
+			}
+		}
+		forClients := slices.ContainsFunc(security, func(s openapi3.SecurityRequirement) bool { _, ok := s["client"]; return ok })
+		resp := r.send(r.clients, line, "{", "Authorization: Bearer "+clientKey)
+		if absent := strings.Contains(resp.body, "there is no route"); absent == forClients && resp.Request.Method != http.MethodHead {
+			t.Errorf("%s, which is for clients (%v): got %d %s", line, forClients, resp.StatusCode, resp.body)
+		}
+		if strings.Contains(resp.body, `"a"`) && resp.StatusCode != http.StatusNotFound {
+			t.Errorf("%s tells of the admin's sandbox: %s", line, resp.body)
+		}
+	})
+	if info, err := r.Fleet.Get("a"); err != nil || info.State != sandbox.Running {
+		t.Errorf("a client left the admin's sandbox %s (%v)", info.State, err)
 	}
 }

@@ -186,6 +186,11 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	r.Runtime.Instances()[0].Stop(sandbox.Exit{Code: 137, OutOfMemory: true}, "")
 	r.AwaitState("a", sandbox.Stopped)
 	getAll(true)
+	call("POST /v1/sandboxes/{id}/start", "a", "")
+	call("POST /v1/sandboxes", "", `{"id": "claimed", "labels": {"team": "ci"}}`)
+	call("POST /v1/sandboxes/{id}/relay", "claimed", "")
+	call("POST /v1/sandboxes/{id}/release", "claimed", "")
+	getAll(true)
 	call("DELETE /v1/sandboxes/{id}", "a", "")
 
 	for pattern, op := range operations {

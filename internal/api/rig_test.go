@@ -3,6 +3,7 @@ package api_test
 import (
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -14,7 +15,9 @@ import (
 	"github.com/gorilla/websocket"
 
 	"sallyport/internal/api"
+	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
 
@@ -22,26 +25,33 @@ const (
 	listed     = "listed.test:7000"
 	unlisted   = "unlisted.test:7000"
 	publicHost = "sandboxes.example.test"
+	clientKey  = "the-key-of-the-client-ci"
 )
 
-// rig is a server with both its listeners on the loopback.
+// rig is a server with all its listeners on the loopback.
 type rig struct {
 	*testing.T
 	*sandboxtest.World
-	server          *api.Server
-	network, socket *httptest.Server
+	server                   *api.Server
+	network, socket, clients *httptest.Server
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{T: t, World: sandboxtest.New(t)}
+	r := &rig{T: t, World: sandboxtest.New(t, func(o *sandbox.Options) {
+		o.ServeRelay = func(l net.Listener, _ *sandbox.Fleet, _ string) io.Closer { return l }
+	})}
 	token, err := api.LoadToken(r.Home.Token())
 	r.ok(err)
 	r.server = api.New(api.Options{
-		Fleet: r.Fleet, Token: token, Daemon: api.Daemon{URL: "https://" + publicHost}, ListenHost: "127.0.0.1",
-		PublicURL: &url.URL{Scheme: "https", Host: publicHost}, Stop: func() { t.Error("the daemon was told to stop") },
+		Fleet: r.Fleet, Token: token, Daemon: api.Daemon{URL: "https://" + publicHost},
+		Site:   api.Site{ListenHost: "127.0.0.1", PublicURL: &url.URL{Scheme: "https", Host: publicHost}},
+		Config: config.Launcher{Clients: []config.Client{{Name: "ci", Key: clientKey}, {Name: "unset"}}},
+		Stop:   func() { t.Error("the daemon was told to stop") },
 	})
 	r.network, r.socket = httptest.NewServer(r.server.Network()), httptest.NewServer(r.server.Socket())
+	r.clients = httptest.NewServer(r.server.ForClients())
+	t.Cleanup(r.clients.Close)
 	t.Cleanup(r.network.Close)
 	t.Cleanup(r.socket.Close)
 	return r
