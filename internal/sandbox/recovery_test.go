@@ -3,6 +3,7 @@ package sandbox_test
 import (
 	"context"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -205,5 +207,59 @@ func TestStoppedSandboxLosesItsSidecar(t *testing.T) {
 	s.restart()
 	if info := s.AwaitState("a", sandbox.Stopped); *info.ExitCode != 137 || !info.OutOfMemory {
 		t.Errorf("got %+v", info)
+	}
+}
+
+func TestFailedRemovalAcknowledgesNoTighteningAndIsFinishedLater(t *testing.T) {
+	s := newScene(t)
+	box := s.Create("a", s.Spec(listed))
+	s.Runtime.SetReachable(false)
+	s.wantError(s.Fleet.Remove("a", ""), sandboxtest.ErrUnreachable)
+	s.wantReach(listed, true, box)
+	s.wantError(s.revoke("a", listed), sandboxtest.ErrUnreachable)
+	s.Runtime.SetReachable(true)
+	et.Eventually(t, "it is removed", func() bool { return len(s.Runtime.Instances())+len(s.Fleet.List()) == 0 })
+}
+
+func TestSandboxOnAnotherEngineGetsItsRevocationWhenThatIsBack(t *testing.T) {
+	var away bool
+	s := newScene(t, func(o *sandbox.Options) {
+		if away {
+			o.Runtime, o.Engine = sandboxtest.NewRuntime(t), "another"
+		}
+	})
+	box := s.Create("a", s.Spec(listed))
+	away = true
+	s.restart()
+	s.AwaitState("a", sandbox.Stopped)
+	s.wantError(s.revoke("a", listed), sandbox.ErrUnavailable)
+	away = false
+	s.restart("a")
+	s.wantReach(listed, false, box)
+}
+
+func TestReplacementThatWasCutShortIsCompleted(t *testing.T) {
+	s := newScene(t)
+	spec := s.Spec(listed)
+	box := s.Create("a", spec)
+	s.Runtime.Fail(sandboxtest.Unlink, errInjected)
+	spec.Config.Network.Uplink = "another"
+	_, err := s.Fleet.Reload("a", spec.Config.Network, "", tester)
+	s.wantError(err, errInjected)
+	s.Runtime.Fail(sandboxtest.Unlink, nil)
+	et.Eventually(t, "it is on the new uplink", func() bool { return box.Plan().Config.Network.Uplink == "another" && box.Reaches(listed) })
+}
+
+func TestSurvivorsRecordsShowInANewLog(t *testing.T) {
+	s := newScene(t)
+	s.Create("earlier", s.Spec())
+	s.ok(s.allow("earlier", listed, approval.Sandbox))
+	s.Create("a", s.Spec())
+	s.Close()
+	s.ok(os.Remove(s.Home.Log()))
+	s.restart("a")
+	s.ok(s.allow("a", listed, approval.Sandbox))
+	if r := s.awaitRecord("the grant", func(r record.Record) bool { return r.SandboxID == "a" }); r.ID <= s.AwaitState("a", sandbox.Running).LogStart {
+		t.Errorf("the record %d does not count as the sandbox's", r.ID)
 	}
 }

@@ -219,6 +219,9 @@ func TestFinishCutsEverythingAndReportsItFirst(t *testing.T) {
 	conn := r.wantAllowed(listed)
 	r.rejected.Store(3)
 	r.ok(l.Do(t.Context(), control.Order{Finish: true}))
+	if l.apply(time.Now()) == nil {
+		t.Error("it acknowledged a policy that it will never enforce")
+	}
 	l.leave()
 
 	conn.WantReset()
