@@ -34,6 +34,7 @@ const (
 	InvalidPatch     Code = "invalid_patch"
 	InvalidArchive   Code = "invalid_archive"
 	InvalidRequest   Code = "invalid_request"
+	Busy             Code = "busy"
 	Failed           Code = "io_error"
 )
 
@@ -41,7 +42,7 @@ var statuses = map[Code]int{
 	NotFound: http.StatusNotFound, PermissionDenied: http.StatusForbidden, ReadOnly: http.StatusForbidden,
 	InvalidPath: http.StatusBadRequest, InvalidRequest: http.StatusBadRequest,
 	IsDirectory: http.StatusConflict, NotDirectory: http.StatusConflict, NotFile: http.StatusConflict,
-	Exists: http.StatusConflict, NotEmpty: http.StatusConflict,
+	Exists: http.StatusConflict, NotEmpty: http.StatusConflict, Busy: http.StatusConflict,
 	NoMatch: http.StatusUnprocessableEntity, ManyMatches: http.StatusUnprocessableEntity, NotImage: http.StatusUnprocessableEntity,
 	InvalidPatch: http.StatusUnprocessableEntity, InvalidArchive: http.StatusUnprocessableEntity,
 	TooLarge: http.StatusRequestEntityTooLarge, NoSpace: http.StatusInsufficientStorage, Failed: http.StatusInternalServerError,

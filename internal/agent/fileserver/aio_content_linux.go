@@ -15,12 +15,10 @@ import (
 	"sallyport/internal/aio"
 )
 
-const maxText = 16 << 20 // of a file that is read or edited in memory
-
 var errNotText = files.Errorf(notText, "", "it is not UTF-8 text; download it instead")
 
 func readText(p *tree.Place) (string, error) {
-	data, err := p.ReadAll(maxText)
+	data, err := p.ReadAll(files.MaxText)
 	if err == nil && !utf8.Valid(data) {
 		return "", errNotText
 	}
@@ -59,12 +57,12 @@ func aioRead(c *aioCall, req aio.FileReadRequest) (aio.FileReadResult, error) {
 			return err
 		}
 		defer f.Close()
-		data, cut, err := tree.Lines(c.ctx, &newlines{r: f}, start, end, maxText)
+		data, cut, err := tree.Lines(c.Context, &newlines{r: f}, start, end, files.MaxText)
 		switch {
 		case err != nil:
 			return err
 		case cut:
-			return files.Errorf(files.TooLarge, "", "it has over %d MiB; read a range of lines, or download it", maxText>>20)
+			return files.Errorf(files.TooLarge, "", "it has over %d MiB; read a range of lines, or download it", files.MaxText>>20)
 		case !utf8.Valid(data):
 			return errNotText
 		case req.StartLine != nil || req.EndLine != nil:
@@ -127,13 +125,13 @@ func aioContent(req aio.FileWriteRequest) (io.Reader, error) {
 	return nil, badField("encoding", "Input should be 'utf-8', 'base64' or 'raw'")
 }
 
-func (s *server) aioReplace(c *aioCall, req aio.FileReplaceRequest) (aio.FileReplaceResult, error) {
+func aioReplace(c *aioCall, req aio.FileReplaceRequest) (aio.FileReplaceResult, error) {
 	result := aio.FileReplaceResult{File: req.File}
 	if req.OldStr == "" {
 		return result, badField("old_str", "Input should not be empty")
 	}
-	s.editing.Lock()
-	defer s.editing.Unlock()
+	c.State.Editing.Lock()
+	defer c.State.Editing.Unlock()
 	err := c.At(files.Path(req.File), tree.Change, func(p *tree.Place) error {
 		content, err := readText(p)
 		if err != nil {
@@ -143,7 +141,7 @@ func (s *server) aioReplace(c *aioCall, req aio.FileReplaceRequest) (aio.FileRep
 		if result.ReplacedCount = edit.Count; edit.Count == 0 {
 			return nil
 		}
-		if content, err = edit.All(2 * maxText); err == nil {
+		if content, err = edit.All(2 * files.MaxText); err == nil {
 			_, err = p.Replace(strings.NewReader(content), tree.FileMode)
 		}
 		return err

@@ -62,8 +62,8 @@ func (s *server) aioEditor(c *aioCall, req aio.EditorRequest) (aio.EditorResult,
 			return err
 		})
 	case "str_replace", "insert", "undo_edit":
-		s.editing.Lock()
-		defer s.editing.Unlock()
+		c.State.Editing.Lock()
+		defer c.State.Editing.Unlock()
 		err = c.At(files.Path(req.Path), tree.Change, func(p *tree.Place) error { return s.editLocked(p, req, &result) })
 	default:
 		err = badField("command", "Input should be 'view', 'create', 'str_replace', 'insert' or 'undo_edit'")
@@ -124,7 +124,7 @@ func substitute(content string, req aio.EditorRequest) (after string, line int, 
 	case mode == "LAST":
 		return found.Last(), found.Line(strings.LastIndex), nil
 	}
-	after, err = found.All(2 * maxText)
+	after, err = found.All(2 * files.MaxText)
 	return after, found.Line(strings.Index), err
 }
 

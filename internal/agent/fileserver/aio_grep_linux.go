@@ -25,7 +25,7 @@ func aioSearch(c *aioCall, req aio.FileSearchRequest) (aio.FileSearchResult, err
 	}
 	err = c.At(files.Path(req.File), 0, func(p *tree.Place) error {
 		content, err := readText(p)
-		for m := range grep.Matches(c.ctx, []byte(content)) {
+		for m := range grep.Matches(c.Context, []byte(content)) {
 			if len(result.Matches) == maxListed {
 				c.hint = new(fmt.Sprintf("Only the first %d matches are listed", maxListed))
 				break
@@ -33,7 +33,7 @@ func aioSearch(c *aioCall, req aio.FileSearchRequest) (aio.FileSearchResult, err
 			// From 0, as the start_line of a read.
 			result.Matches, result.LineNumbers = append(result.Matches, m.Text(maxLine)), append(result.LineNumbers, m.Line-1)
 		}
-		return cmp.Or(err, c.ctx.Err())
+		return cmp.Or(err, c.Context.Err())
 	})
 	return result, err
 }
@@ -53,8 +53,8 @@ func aioGrep(c *aioCall, req aio.FileGrepRequest) (aio.FileGrepResult, error) {
 		return result, badField("context_after", "Input should be 0 to 20")
 	case req.Offset < 0:
 		return result, badField("offset", "Input should be 0 or more")
-	case fileSize > maxText:
-		fileSize, c.hint = maxText, new(fmt.Sprintf("Files over %d MiB were not searched", maxText>>20))
+	case fileSize > files.MaxText:
+		fileSize, c.hint = files.MaxText, new(fmt.Sprintf("Files over %d MiB were not searched", files.MaxText>>20))
 	}
 	grep, err := search.Query{Pattern: req.Pattern, Literal: req.FixedStrings, IgnoreCase: req.CaseInsensitive, Multiline: req.Multiline}.Compile()
 	if err != nil {
@@ -68,7 +68,7 @@ func aioGrep(c *aioCall, req aio.FileGrepRequest) (aio.FileGrepResult, error) {
 	visit := func(e tree.Entry, data []byte) error {
 		result.FilesSearched++
 		counted := false
-		for m := range grep.Matches(c.ctx, data) {
+		for m := range grep.Matches(c.Context, data) {
 			if skip > 0 {
 				skip--
 				continue
@@ -86,9 +86,9 @@ func aioGrep(c *aioCall, req aio.FileGrepRequest) (aio.FileGrepResult, error) {
 				result.FilesMatched, counted = result.FilesMatched+1, true
 			}
 		}
-		return c.ctx.Err()
+		return c.Context.Err()
 	}
-	err = c.At(files.Path(req.Path), 0, func(p *tree.Place) error { return p.Contents(c.ctx, fileSize, want, visit) })
+	err = c.At(files.Path(req.Path), 0, func(p *tree.Place) error { return p.Contents(c.Context, fileSize, want, visit) })
 	result.MatchCount = len(result.Matches)
 	return result, err
 }

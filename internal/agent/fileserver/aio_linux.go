@@ -12,14 +12,14 @@ import (
 
 	"sallyport/internal/agent/files"
 	"sallyport/internal/agent/rights"
-	"sallyport/internal/agent/tree"
+	"sallyport/internal/agent/workspace"
 	"sallyport/internal/aio"
 )
 
 func (s *server) aioRoutes(mux *http.ServeMux) {
 	aioRoute(s, mux, "read", aioRead, "file")
 	aioRoute(s, mux, "write", aioWrite, "file", "content")
-	aioRoute(s, mux, "replace", s.aioReplace, "file", "old_str", "new_str")
+	aioRoute(s, mux, "replace", aioReplace, "file", "old_str", "new_str")
 	aioRoute(s, mux, "search", aioSearch, "file", "regex")
 	aioRoute(s, mux, "find", aioFind, "path", "glob")
 	aioRoute(s, mux, "list", aioList, "path")
@@ -32,8 +32,7 @@ func (s *server) aioRoutes(mux *http.ServeMux) {
 
 // aioCall is one call of an AIO route. A request's sudo changes nothing in it.
 type aioCall struct {
-	tree.View
-	ctx  context.Context
+	*workspace.Call
 	hint *string // for the reply's envelope
 }
 
@@ -80,11 +79,11 @@ func aioRoute[Request, Result any](s *server, mux *http.ServeMux, name string, o
 		err := s.buffered(w, r, func(ctx context.Context, body []byte) {
 			var request Request
 			var result Result
-			call := &aioCall{ctx: ctx}
+			call := &aioCall{}
 			err := decodeAIO(body, &request, required)
 			if err == nil {
-				err = s.asDefault(func(v tree.View, _ *rights.Thread) (err error) {
-					call.View = v
+				err = s.as(ctx, "", everywhere, func(c *workspace.Call, _ *rights.Thread) (err error) {
+					call.Call = c
 					result, err = op(call, request)
 					return err
 				})
@@ -100,14 +99,6 @@ func aioRoute[Request, Result any](s *server, mux *http.ServeMux, name string, o
 			failAIO(w, files.Classify("", err).Code.Status(), name, err)
 		}
 	})
-}
-
-func (s *server) asDefault(fn func(tree.View, *rights.Thread) error) error {
-	box, err := s.sandbox()
-	if err != nil {
-		return err
-	}
-	return rights.As(box.User, func(t *rights.Thread) error { return fn(tree.Everything(box.Dir), t) })
 }
 
 // notText is the code for a file that is not UTF-8, which only AIO's routes mind.

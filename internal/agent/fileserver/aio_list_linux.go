@@ -27,7 +27,7 @@ func (c *aioCall) collect(top string, choose func(tree.Entry) (take, enter bool)
 	found = []aio.FileInfo{}
 	size := 0
 	err = c.At(files.Path(top), 0, func(p *tree.Place) error {
-		return p.Walk(c.ctx, func(e tree.Entry) error {
+		return p.Walk(c.Context, func(e tree.Entry) error {
 			if e.Info.Mode()&fs.ModeSymlink != 0 {
 				// AIO describes a link by its target. One that leads nowhere stays as it is.
 				_ = c.At(files.Path(e.Path), 0, func(target *tree.Place) error {

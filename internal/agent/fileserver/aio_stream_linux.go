@@ -19,6 +19,7 @@ import (
 	"sallyport/internal/agent/files"
 	"sallyport/internal/agent/rights"
 	"sallyport/internal/agent/tree"
+	"sallyport/internal/agent/workspace"
 	"sallyport/internal/aio"
 )
 
@@ -38,7 +39,7 @@ func openDownload(v tree.View, name files.Path) (d download, err error) {
 		d.content, d.size = d.file, d.info.Size()
 		// In /proc and /sys a size is 0 or a page, whatever the content.
 		if d.size <= int64(os.Getpagesize()) {
-			data, err := p.ReadAll(maxText)
+			data, err := p.ReadAll(files.MaxText)
 			if err != nil {
 				return errors.Join(err, d.file.Close())
 			}
@@ -80,8 +81,8 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 	case policy != "" && policy != "ignore" && policy != "abort":
 		err = &invalid{Loc: []any{"query", "change_policy"}, Msg: "Input should be 'ignore' or 'abort'", Type: "enum"}
 	default:
-		err = s.asDefault(func(v tree.View, _ *rights.Thread) (err error) {
-			d, err = openDownload(v, files.Path(name))
+		err = s.as(r.Context(), "", everywhere, func(c *workspace.Call, _ *rights.Thread) (err error) {
+			d, err = openDownload(c.View, files.Path(name))
 			return err
 		})
 	}
@@ -103,12 +104,12 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) aioUpload(w http.ResponseWriter, r *http.Request) {
 	var result aio.FileUploadResult
-	err := s.asDefault(func(v tree.View, t *rights.Thread) (err error) {
+	err := s.as(r.Context(), "", everywhere, func(c *workspace.Call, t *rights.Thread) (err error) {
 		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		if params["boundary"] == "" {
 			return missing("body", "file")
 		}
-		result, err = receiveForm(v, multipart.NewReader(bufio.NewReaderSize(t.Reader(r.Body), 64<<10), params["boundary"]))
+		result, err = receiveForm(c.View, multipart.NewReader(bufio.NewReaderSize(t.Reader(r.Body), 64<<10), params["boundary"]))
 		return err
 	})
 	if err != nil {

@@ -1,6 +1,8 @@
 package fileserver
 
 import (
+	"context"
+	"errors"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -10,11 +12,16 @@ import (
 	"testing"
 
 	"sallyport/internal/agent/account"
+	"sallyport/internal/agent/files"
+	"sallyport/internal/agent/tree"
+	"sallyport/internal/agent/workspace"
 )
 
 // rig serves the routes for an ordinary user, over a temporary directory that holds
 // the workspace and things outside it.
 type rig struct {
+	*files.Client
+	ctx     context.Context
 	t       *testing.T
 	top, ws string
 	url     string
@@ -45,17 +52,19 @@ func newRig(t *testing.T) *rig {
 	top, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	must(t, os.Chmod(filepath.Dir(top), 0o711))
-	r := &rig{t: t, top: top, ws: top + "/ws"}
+	r := &rig{t: t, ctx: t.Context(), top: top, ws: top + "/ws"}
 	r.box = Sandbox{User: account.User{UID: os.Geteuid(), GID: os.Getegid()}, Dir: r.ws}
 	if os.Geteuid() == 0 {
 		r.box.User = account.User{UID: 4001, GID: 4002, Groups: []int{4002, 4003}}
 	}
 	r.mkdir(".")
+	r.box.State, r.box.View = new(workspace.State), tree.View{Base: r.ws, Roots: []tree.Root{{Path: r.ws}}}
+	r.box.Lookup = account.System{Root: top}.Lookup
 	mux := http.NewServeMux()
 	Register(mux, func() (Sandbox, error) { return r.box, nil })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	r.url = server.URL
+	r.url, r.Client = server.URL, files.NewClient(server.Client().Transport, server.URL)
 	return r
 }
 
@@ -104,4 +113,45 @@ func (r *rig) stat(name string) fs.FileInfo {
 	info, err := os.Lstat(r.path(name))
 	must(r.t, err)
 	return info
+}
+
+// mount declares a directory a mount. Nothing but the routes enforces readOnly.
+func (r *rig) mount(name string, readOnly bool) {
+	r.mkdir(name)
+	r.box.Mounts = append(r.box.Mounts, r.path(name))
+	r.box.View.Roots = append(r.box.View.Roots, tree.Root{Path: r.path(name), ReadOnly: readOnly})
+}
+
+// ok returns the result of a call that must succeed.
+func ok[T any](result T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return result
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func (r *rig) refuses(err error, want files.Code) {
+	r.t.Helper()
+	if !errors.Is(err, want) {
+		r.t.Errorf("got %#v, want %s", err, want)
+	}
+}
+
+// state describes everything below dir, to compare it with an earlier time or another place.
+func (r *rig) state(dir string) map[string]string {
+	state := map[string]string{}
+	must(r.t, filepath.Walk(r.path(dir), func(path string, info fs.FileInfo, err error) error {
+		if err != nil || path == r.path(dir) {
+			return err
+		}
+		content, _ := os.Readlink(path)
+		if info.Mode().IsRegular() {
+			content = string(ok(os.ReadFile(path)))
+		}
+		state[path[len(r.path(dir))+1:]] = info.Mode().String() + " " + content
+		return nil
+	}))
+	return state
 }

@@ -6,13 +6,14 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"sallyport/internal/agent/account"
 	"sallyport/internal/agent/files"
+	"sallyport/internal/agent/tree"
+	"sallyport/internal/agent/workspace"
 )
 
 const (
@@ -27,15 +28,20 @@ const (
 // Sandbox is what the routes need to know about the sandbox.
 type Sandbox struct {
 	User account.User // the default user
-	Dir  string       // where AIO's relative paths start
+	Dir  string       // where an unconfined relative path starts
+	// Lookup finds the user that a request names.
+	Lookup func(string) (account.User, error)
+
+	// View confines the extensions. These three are as in a workspace.Call.
+	View   tree.View
+	Mounts []string
+	State  *workspace.State
 }
 
 type server struct {
 	sandbox func() (Sandbox, error)
 	memory  *semaphore.Weighted
-
-	editing sync.Mutex // held from reading a file to writing it back; guards undo
-	undo    history
+	undo    history // guarded by the state's Editing
 }
 
 // Register adds the routes to mux. sandbox is called for each request, and fails
@@ -43,6 +49,7 @@ type server struct {
 func Register(mux *http.ServeMux, sandbox func() (Sandbox, error)) {
 	s := &server{sandbox: sandbox, memory: semaphore.NewWeighted(memoryShares)}
 	s.aioRoutes(mux)
+	s.extRoutes(mux)
 }
 
 // buffered waits until there is memory for r, and runs fn with its body.

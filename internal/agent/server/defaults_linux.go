@@ -11,15 +11,17 @@ import (
 
 	"sallyport/internal/agent"
 	"sallyport/internal/agent/account"
+	"sallyport/internal/agent/fileserver"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 type defaults struct {
-	asked     agent.Defaults
-	user      account.User
-	dir       string
-	workspace string
+	given agent.Defaults
+	asked agent.Defaults // given, with the manifests' variables
+	user  account.User
+	dir   string
+	files fileserver.Sandbox
 }
 
 // configure changes files as root, so it does so only before the first command,
@@ -27,14 +29,14 @@ type defaults struct {
 func (s *server) configure(asked agent.Defaults) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.defaults != nil && reflect.DeepEqual(s.defaults.asked, asked) {
+	if s.defaults != nil && reflect.DeepEqual(s.defaults.given, asked) {
 		return nil
 	}
 	if len(s.used) > 0 {
 		return errors.New("the defaults cannot change once a command has started")
 	}
 	s.defaults = nil
-	d := &defaults{asked: asked, dir: within(s.Dir, asked.Dir)}
+	d := &defaults{given: asked, asked: asked, dir: within(s.Dir, asked.Dir)}
 	var caller *account.User
 	var err error
 	if c := asked.Caller; c != nil {
@@ -46,12 +48,15 @@ func (s *server) configure(asked agent.Defaults) error {
 	if err != nil {
 		return err
 	}
-	d.workspace = within(s.Dir, cmp.Or(asked.Workspace, agent.DefaultWorkspace))
+	workspace := within(s.Dir, cmp.Or(asked.Workspace, agent.DefaultWorkspace))
 	// A sandbox that cannot have one, as on a read-only root, can still run commands.
 	// Whatever needs the workspace then reports that it is missing.
-	_ = s.System.MakeWorkspace(d.workspace, d.user)
+	_ = s.System.MakeWorkspace(workspace, d.user)
 	if err := s.System.MakeDir(d.dir, caller); err != nil {
 		return fmt.Errorf("creating the working directory: %w", err)
+	}
+	if d.files, err = s.confine(d, workspace); err != nil {
+		return err
 	}
 	s.defaults = d
 	return nil

@@ -62,6 +62,9 @@ func (p *Place) Readlink() (string, error) {
 	return string(target[:max(n, 0)]), err
 }
 
+// Symlink makes a link.
+func (p *Place) Symlink(target string) error { return unix.Symlinkat(target, p.dir, p.name) }
+
 // Open opens a regular file for reading.
 func (p *Place) Open() (*os.File, fs.FileInfo, error) { return p.openRegular(unix.O_RDONLY, 0) }
 
@@ -118,8 +121,12 @@ func (p *Place) Mkdir(mode fs.FileMode) error {
 	return err
 }
 
-// Chmod sets the permissions of a directory or regular file that can be read.
+// Chmod sets the permissions of a directory or regular file, which must be readable
+// unless it has them already.
 func (p *Place) Chmod(mode fs.FileMode) error {
+	if info, err := p.Stat(); err != nil || info.Mode().Perm() == mode {
+		return err
+	}
 	f, err := p.open(unix.O_RDONLY, 0)
 	if err != nil {
 		return err
