@@ -11,14 +11,15 @@ import (
 )
 
 // gitRoundTrip clones the URL %[1]s, pushes a commit too large for one buffer,
-// and prints what a second clone holds.
+// and prints what a second clone holds. The push avoids HTTP/2, over which git with
+// libcurl 7.88 now and then delivers a corrupt pack on a busy machine, with no proxy at all.
 const gitRoundTrip = `set -e; cd "$(mktemp -d)"
 	export GIT_SSH_COMMAND='ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new'
 	git clone -q %[1]s one
 	head -c 2000000 /dev/urandom >one/large
 	git -C one add large
 	git -C one -c user.name=Test -c user.email=test@lab.test commit -qm pushed
-	git -C one push -q
+	git -C one -c http.version=HTTP/1.1 push -q
 	git clone -q %[1]s two
 	cmp one/large two/large
 	cat two/README; git -C two log -1 --format=%%s`

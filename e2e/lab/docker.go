@@ -1,9 +1,14 @@
 package lab
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/netip"
+	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
@@ -25,15 +30,54 @@ func docker(args ...string) (string, error) { return output("docker", args...) }
 
 // list returns the ids of the containers, networks, volumes or images that pass every filter.
 func list(kind string, filters ...string) ([]string, error) {
-	args := []string{kind, "ls", "--quiet"}
 	if kind == "container" {
-		args = append(args, "--all")
+		return listContainers(filters)
 	}
+	args := []string{kind, "ls", "--quiet"}
 	for _, filter := range filters {
 		args = append(args, "--filter", filter)
 	}
 	out, err := docker(args...)
 	return strings.Fields(out), err
+}
+
+// listContainers asks the engine directly: tests poll it, and the docker command is slow to start.
+func listContainers(filters []string) (ids []string, err error) {
+	byKey := map[string][]string{}
+	for _, filter := range filters {
+		key, value, _ := strings.Cut(filter, "=")
+		byKey[key] = append(byKey[key], value)
+	}
+	query, err := json.Marshal(byKey)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := engineSocket()
+	if err != nil {
+		return nil, err
+	}
+	client := http.Client{Transport: socketTransport(socket), Timeout: patience}
+	defer client.CloseIdleConnections()
+	reply, err := client.Get("http://docker/containers/json?all=1&filters=" + url.QueryEscape(string(query)))
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	var containers []struct{ ID string }
+	if err := json.NewDecoder(reply.Body).Decode(&containers); err != nil {
+		return nil, fmt.Errorf("list containers: %s: %w", reply.Status, err)
+	}
+	const short = 12 // as the docker command prints them
+	for _, c := range containers {
+		ids = append(ids, c.ID[:short])
+	}
+	return ids, nil
+}
+
+func socketTransport(socket string) *http.Transport {
+	return &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket)
+	}}
 }
 
 // removeAll removes what list finds, and waits for what is already on its way out.

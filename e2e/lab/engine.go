@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 	"log"
@@ -36,9 +35,7 @@ func NewEngine(t testing.TB) *Engine {
 	l := current(t)
 	dir := filepath.Join(l.dir, Unique("engine"))
 	Check(t, os.Mkdir(dir, 0o755))
-	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", l.socket)
-	}}
+	transport := socketTransport(l.socket)
 	e := &Engine{Socket: filepath.Join(dir, "docker.sock"), proxy: &httputil.ReverseProxy{
 		Rewrite:       func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
 		Transport:     transport,

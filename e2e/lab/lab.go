@@ -86,7 +86,7 @@ func (l *Lab) Events() (events []servers.Event, err error) {
 
 func (l *Lab) caFile() string { return filepath.Join(l.dir, "ca.pem") }
 
-func engineSocket() (string, error) {
+var engineSocket = sync.OnceValues(func() (string, error) {
 	if _, err := docker("version"); err != nil {
 		return "", fmt.Errorf("%w: %w", ErrNoEngine, err)
 	}
@@ -99,7 +99,7 @@ func engineSocket() (string, error) {
 		return "", fmt.Errorf("%w, not %s", ErrNoEngine, endpoint)
 	}
 	return socket, nil
-}
+})
 
 func (l *Lab) build() error {
 	if err := os.Chmod(l.dir, 0o755); err != nil { // some tests run the launcher as another user

@@ -1,0 +1,206 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/servers"
+)
+
+// The cases share a browser and a sandbox. Each starts on a fresh page with an empty inbox.
+func TestBrowserInbox(t *testing.T) {
+	t.Parallel()
+	home := patientHome(t)
+	s, shared := home.NewSandbox(t), openPage(t, home)
+	for _, c := range []struct {
+		name string
+		run  func(*testing.T, lab.Sandbox, *page)
+	}{
+		{"keys answer only the chosen prompt", pageKeysAnswerOnlyTheChosenPrompt},
+		{"a click releases the held connection", pageClickReleasesTheHeldConnection},
+		{"a group is answered at once", pageAnswersAGroup},
+		{"buttons keep still under the pointer", pageKeepsButtonsStillUnderThePointer},
+		{"a press on a prompt that just appeared is ignored", pageIgnoresAPressOnAPromptThatJustAppeared},
+		{"markup stays text", pageShowsMarkupAsText},
+		{"it notifies when nobody looks", pageNotifiesWhenNobodyLooks},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			for _, left := range pendingPrompts(t, home) {
+				home.Run(t, "deny", left.ID).OK()
+			}
+			p := &page{t: t, ctx: shared.ctx}
+			p.click("nav a", "Inbox")
+			p.do(chromedp.Reload())
+			p.awaitText("#link", "Connected")
+			c.run(t, s, p)
+		})
+	}
+}
+
+func pageKeysAnswerOnlyTheChosenPrompt(t *testing.T, s lab.Sandbox, p *page) {
+	first, second := lab.NewHost(t, "first"), lab.NewHost(t, "second")
+
+	one := p.hold(s, first)
+	p.awaitSettled()
+	p.press("d") // nothing is chosen yet
+	p.press("j")
+	two := p.hold(s, "www."+second.Name)
+	p.awaitSettled()
+	p.press("1a")
+	one.Wait().OK().WantText("hello from")
+
+	// Neither the answer nor the row's removal passes the choice on.
+	p.press("a")
+	p.await("!document.querySelector(%q)", promptRow(first))
+	p.awaitSettled()
+	p.press("a")
+	p.press("j")
+	p.press("wd")
+	two.Wait().WantFailure()
+	second.WantSilence(t)
+
+	// "Once" left no grant, and the denial took the wildcard.
+	p.click("nav a", "Sandboxes")
+	p.awaitText(".grants li", "*."+second.Name)
+	if eval[bool](p, "Boolean(%s)", find(".grants li", first.Name)) {
+		t.Error(`"once" left a grant`)
+	}
+}
+
+func pageClickReleasesTheHeldConnection(t *testing.T, s lab.Sandbox, p *page) {
+	h := lab.NewHost(t, "asked")
+
+	held := p.hold(s, h)
+	p.await(`document.title === "(1) Sallyport"`)
+	p.awaitText(".group", s.ID)
+	h.WantSilence(t)
+
+	p.click(promptRow(h)+" button", "Allow")
+	held.Wait().OK().WantText("hello from " + h.Name)
+	h.WantEvent(t, servers.DNS, h.Name)
+	p.await(`document.title === "Sallyport"`)
+	p.awaitText(".empty", "Nothing is waiting")
+}
+
+func pageAnswersAGroup(t *testing.T, s lab.Sandbox, p *page) {
+	good, mixed := lab.NewHost(t, "good"), lab.NewHost(t, "mixed")
+	group := func(h lab.Host) string { return fmt.Sprintf(`.group[data-domain="%s"]`, h) }
+
+	held := map[string]*lab.Process{}
+	for _, name := range []string{"a." + good.Name, "a." + mixed.Name, "b." + good.Name, "b." + mixed.Name, "c." + mixed.Name} {
+		held[name] = p.hold(s, name)
+	}
+	p.await(`document.querySelectorAll(".group").length === 2`)
+	p.awaitSettled()
+
+	p.click(group(good)+" button", "Allow all")
+	held["a."+good.Name].Wait().OK()
+	held["b."+good.Name].Wait().OK()
+	mixed.WantSilence(t)
+
+	p.click(promptRow("a."+mixed.Name)+" button", "Allow")
+	held["a."+mixed.Name].Wait().OK()
+	p.hover(group(mixed)+" button", "Deny the rest")
+	p.awaitSettled()
+	p.click(group(mixed)+" button", "Deny the rest")
+	held["b."+mixed.Name].Wait().WantFailure()
+	held["c."+mixed.Name].Wait().WantFailure()
+	for _, e := range mixed.Events(t) {
+		if strings.Contains(e.Detail, "b."+mixed.Name) || strings.Contains(e.Detail, "c."+mixed.Name) {
+			t.Errorf("a denied name got out: %s", e)
+		}
+	}
+}
+
+func pageKeepsButtonsStillUnderThePointer(t *testing.T, s lab.Sandbox, p *page) {
+	above, aimed := lab.NewHost(t, "above"), lab.NewHost(t, "aimed")
+	places := func() []point {
+		return eval[[]point](p, `[...document.querySelectorAll("#prompts button")].map(e => e.getBoundingClientRect())
+			.map(box => ({X: box.x, Y: box.y}))`)
+	}
+
+	leaving := p.hold(s, above)
+	wanted := p.hold(s, aimed)
+	at := p.hover(promptRow(aimed)+" button", "Allow")
+	before := places()
+
+	// One prompt arrives for the group above the pointer, and another leaves it.
+	p.hold(s, "new."+above.Name)
+	s.Home.Run(t, "allow", s.ID, above.Name).OK()
+	leaving.Wait().OK()
+	p.awaitText(promptRow(above), "Allowed")
+	// Long enough for the page to have tidied, had the pointer been elsewhere.
+	since := eval[float64](p, "performance.now()")
+	p.await("performance.now() > %f + 4000", since)
+	if after := places(); len(after) <= len(before) || !slices.Equal(after[:len(before)], before) {
+		t.Errorf("the buttons were at %v, and are now at %v", before, after)
+	}
+	p.do(chromedp.MouseClickXY(at.X, at.Y))
+	wanted.Wait().OK().WantText("hello from " + aimed.Name)
+
+	p.hover("h1", "Inbox")
+	p.await(`document.querySelectorAll(".prompt").length === 1`)
+	p.awaitText(promptRow("new."+above.Name), "1 waiting")
+}
+
+func pageIgnoresAPressOnAPromptThatJustAppeared(t *testing.T, s lab.Sandbox, p *page) {
+	h := lab.NewHost(t, "sudden")
+	eval[bool](p, `new MutationObserver((_, observer) => {
+		const allow = document.querySelector(".prompt button.primary");
+		if (allow) { observer.disconnect(); allow.click(); window.pressed = true; }
+	}).observe(document.body, {childList: true, subtree: true}), true`)
+
+	held := p.hold(s, h)
+	p.await("window.pressed")
+	p.click(promptRow(h)+" button", "Deny")
+	held.Wait().WantFailure()
+	h.WantSilence(t)
+}
+
+func pageShowsMarkupAsText(t *testing.T, s lab.Sandbox, p *page) {
+	const markup = "<img/src=x/onerror=alert(1)>"
+	h := lab.NewHost(t, "markup")
+	s.Home.Run(t, "allow", s.ID, h.Name).OK()
+	p.click("nav a", "Traffic")
+
+	s.Sh(t, `%[1]s 'http://%[2]s/path%[3]s'
+		%[1]s -H 'Host: host%[3]s' http://%[2]s/
+		dig +tries=1 'name%[3]s.%[2]s'
+		python3 -c 'import socket, ssl, sys
+ssl.create_default_context().wrap_socket(socket.create_connection((sys.argv[1], 443)), server_hostname=sys.argv[2])' %[2]s 'sni%[3]s'`,
+		curl, h, markup)
+	p.awaitText("#log", "sni"+markup)
+	p.awaitText("#log", "name<img/src=x")
+	p.await(`/path(<|%%3C)img/.test(document.querySelector("#log").innerText)`)
+	for _, view := range []string{"Traffic", "Inbox"} {
+		p.click("nav a", view)
+		p.awaitText("main", "name<img")
+		if eval[bool](p, `Boolean(document.querySelector("main img"))`) {
+			t.Errorf("%s made an element of a sandbox's text", view)
+		}
+	}
+}
+
+func pageNotifiesWhenNobodyLooks(t *testing.T, s lab.Sandbox, p *page) {
+	h := lab.NewHost(t, "unseen")
+	// A headless browser has no desktop, and always has the focus.
+	eval[bool](p, `document.hasFocus = () => false, window.notes = [], window.Notification = class {
+		static permission = "granted";
+		static requestPermission = async () => "granted";
+		constructor(title, {body}) { notes.push(title + " " + body); }
+	}, true`)
+
+	p.hold(s, "off."+h.Name)
+	p.click("#notify", "")
+	p.awaitText(".toast", "You will be notified")
+	p.hold(s, "on."+h.Name)
+	want := []string{s.ID + " asks to connect on." + h.Port(443)}
+	if got := eval[[]string](p, "notes"); !slices.Equal(got, want) {
+		t.Errorf("got notifications %q, want %q", got, want)
+	}
+}
