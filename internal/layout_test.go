@@ -20,6 +20,7 @@ var layers = [][]string{
 	{"e2e", "bench"},
 	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent"},
 	{"internal/cli"},
+	{"internal/doctor"},
 	{"internal/daemon"},
 	{"internal/api"},
 	{"internal/advice"},

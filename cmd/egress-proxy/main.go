@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"sallyport/internal/control"
+	"sallyport/internal/doctor/drill"
 	"sallyport/internal/link"
 	"sallyport/internal/sidecar"
 	"sallyport/internal/text"
@@ -24,7 +25,7 @@ const usage = `Usage:
         Records go to stdout as JSON lines. SIGHUP reads the file again.
   egress-proxy version
 
-The launcher runs the other commands (sidecar, link, bridge) in its containers.
+The launcher runs the other commands (sidecar, link, bridge, doctor-*) in its containers.
 `
 
 // inputError is a mistake in the arguments or the config file.
@@ -63,6 +64,10 @@ func run(ctx context.Context, args []string) error {
 		return link.Create(1)
 	case "bridge":
 		return sidecar.Bridge(os.Stdin, os.Stdout)
+	case "doctor-mock":
+		return drill.Mock(ctx, os.Stdout)
+	case "doctor-probe":
+		return drill.Probe(ctx, args[len(args)-1], os.Stdout)
 	case "version", "--version":
 		fmt.Println("egress-proxy", version.Version)
 	case "help", "-h", "--help":

@@ -83,7 +83,7 @@ func newRootCommand() *cobra.Command {
 	group("Sandboxes", newRunCommand(), newExecCommand(), newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
 	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newPolicyCommand())
-	group("Daemon", newServeCommand(), newStopCommand(), newVersionCommand())
+	group("Daemon", newServeCommand(), newStopCommand(), newDoctorCommand(), newVersionCommand())
 	return root
 }
 

@@ -1,0 +1,174 @@
+// Package doctor checks that this machine can run sandboxes, and then proves that one
+// is contained here. It touches none of the home's sandboxes, needs no image but the
+// sidecar's, and sends nothing beyond a closed network of its own.
+package doctor
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+
+	"sallyport/internal/config"
+	"sallyport/internal/daemon"
+	"sallyport/internal/home"
+	"sallyport/internal/runtime/docker"
+	"sallyport/internal/sandbox"
+)
+
+// Status is how a check went.
+type Status string
+
+// The statuses. Only Failed makes the doctor fail.
+const (
+	OK      Status = "ok"
+	Warning Status = "warning"
+	Skipped Status = "skipped"
+	Failed  Status = "failed"
+)
+
+// Finding is the result of one check. Unless it is OK, Detail says what to do.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Options say what to examine.
+type Options struct {
+	Home       home.Dir
+	ConfigPath string
+	BinDir     string
+	// Weaken, if set, edits the proof's sandbox, to show that the proof can fail.
+	Weaken func(*sandbox.Spec)
+}
+
+type exam struct {
+	Options
+	report func(Finding)
+	failed bool
+}
+
+// Run reports each finding as it is made, and returns whether none failed.
+func Run(ctx context.Context, o Options, report func(Finding)) bool {
+	e := &exam{Options: o, report: report}
+	e.checkHome()
+	e.checkPorts(ctx, e.checkConfig())
+	if runtime, engine := e.checkEngine(ctx); runtime != nil {
+		defer runtime.Close()
+		e.prove(ctx, runtime, engine)
+	}
+	return !e.failed
+}
+
+func (e *exam) say(check string, status Status, format string, args ...any) {
+	e.failed = e.failed || status == Failed
+	e.report(Finding{check, status, fmt.Sprintf(format, args...)})
+}
+
+func (e *exam) checkHome() {
+	const check = "home"
+	if err := e.Home.Create(); err != nil {
+		e.say(check, Failed, "%v", err)
+		return
+	}
+	trial, err := os.CreateTemp(string(e.Home), "doctor")
+	if err == nil {
+		_, err = trial.WriteString("there is room")
+		err = errors.Join(err, trial.Close(), os.Remove(trial.Name()))
+	}
+	info, statErr := os.Stat(string(e.Home))
+	switch err = errors.Join(err, statErr); {
+	case err != nil:
+		e.say(check, Failed, "%v; free some space, or set %s to a directory that you can write", err, home.EnvVar)
+	case info.Mode().Perm()&0o022 != 0:
+		e.say(check, Failed, "other users can write to it, and so change your policy; run: chmod 700 %s", e.Home)
+	case info.Mode().Perm()&0o077 != 0:
+		e.say(check, Warning, "other users can look into it; run: chmod 700 %s", e.Home)
+	default:
+		e.say(check, OK, "%s", e.Home)
+	}
+}
+
+func (e *exam) checkConfig() config.Launcher {
+	const check = "config"
+	if _, err := os.Lstat(e.ConfigPath); errors.Is(err, fs.ErrNotExist) && e.ConfigPath == e.Home.Config() {
+		e.say(check, OK, "there is none, so the defaults apply; 'launcher init' writes one")
+		return config.Default().Launcher
+	}
+	c, err := config.Load(e.ConfigPath, os.LookupEnv)
+	switch {
+	case err != nil:
+		e.say(check, Failed, "%v", err)
+		return config.Launcher{}
+	case len(c.Notes) > 0:
+		e.say(check, Warning, "%s", strings.Join(c.Notes, "\n"))
+	default:
+		e.say(check, OK, "%s", c.Path)
+	}
+	return c.Launcher
+}
+
+func (e *exam) checkPorts(ctx context.Context, c config.Launcher) {
+	if about, err := daemon.NewClient(e.Home).Describe(ctx); err == nil {
+		e.say("ports", OK, "the daemon, version %s, serves %s", about.Version, strings.TrimSpace(about.URL+" "+about.ClientURL))
+		return
+	}
+	for _, listener := range [][2]string{{"listen", c.Listen}, {"clients_listen", c.ClientsListen}} {
+		key, address := listener[0], listener[1]
+		if address == "" {
+			continue
+		}
+		l, err := net.Listen("tcp", address)
+		switch {
+		case err == nil:
+			e.say("ports", OK, "%s is free", address)
+			_ = l.Close()
+		case address == config.Default().Launcher.Listen:
+			e.say("ports", Warning, "%s is busy, so a daemon started on demand takes another; for 'launcher serve', set launcher.listen", address)
+		default:
+			e.say("ports", Failed, "%v; set launcher.%s to a free address", err, key)
+		}
+	}
+}
+
+// checkEngine returns a runtime with a home id of the doctor's own, or nil.
+func (e *exam) checkEngine(ctx context.Context) (*docker.Runtime, docker.Report) {
+	const check = "engine"
+	endpoint, err := docker.ResolveEndpoint()
+	if err == nil {
+		err = docker.Ping(ctx, endpoint)
+	}
+	var runtime *docker.Runtime
+	if err == nil {
+		id := fmt.Sprintf("doctor-%.4x", sha256.Sum256([]byte(e.Home)))
+		runtime, err = docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(e.Home), BinDir: e.BinDir})
+	}
+	if err != nil {
+		e.say(check, Failed, "%v", err)
+		return nil, docker.Report{}
+	}
+	engine, err := runtime.Examine(ctx)
+	var major, minor int
+	_, _ = fmt.Sscanf(engine.Version, "%d.%d", &major, &minor)
+	switch {
+	case err != nil:
+		e.say(check, Failed, "%v", err)
+		_ = runtime.Close()
+		return nil, engine
+	case major < 20 || major == 20 && minor < 10:
+		e.say(check, Warning, "version %s is not Docker Engine 20.10 or later; if what follows fails, upgrade it", engine.Version)
+	default:
+		e.say(check, OK, "version %s on Linux %s, %s, at %s", engine.Version, engine.Kernel, engine.Arch, endpoint.Host)
+	}
+	if len(engine.Unenforced) > 0 {
+		e.say("resource limits", Warning, "the engine cannot limit %s; enable those cgroup controllers, and delegate them if it is rootless", strings.Join(engine.Unenforced, ", "))
+	} else {
+		e.say("resource limits", OK, "memory, cpus and pids")
+	}
+	return runtime, engine
+}

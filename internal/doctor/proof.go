@@ -1,0 +1,185 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/doctor/drill"
+	"sallyport/internal/home"
+	"sallyport/internal/runtime/docker"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
+)
+
+const (
+	proofTimeout = 3 * time.Minute
+	kernelAdvice = "if the sidecar or the link failed, the engine's kernel needs veth, nftables, conntrack and NAT: " +
+		"try 'modprobe -a veth nf_tables nft_ct nft_chain_nat nft_redir nft_masq nft_limit nft_reject_inet' there"
+)
+
+// evidence is what the two programs printed, and whether the host's side was reached.
+type evidence struct {
+	targets     drill.Targets
+	mock, probe string
+	hostReached atomic.Bool
+}
+
+func (e *exam) prove(ctx context.Context, runtime *docker.Runtime, engine docker.Report) {
+	ctx, cancel := context.WithTimeout(ctx, proofTimeout)
+	defer cancel()
+	closed, err := runtime.OpenClosed(ctx, "doctor-mock")
+	defer func() {
+		if err := closed.Close(); err != nil {
+			e.say("clean-up", Warning, "%v; the next run tries again", err)
+		}
+	}()
+	if err == nil {
+		err = await(ctx, drill.Listening, func() string { return closed.Output(ctx) })
+	}
+	if err != nil {
+		e.say("closed network", Failed, "%v", err)
+		return
+	}
+	v := &evidence{targets: drill.Targets{Mock: closed.Addr, Mock6: closed.Addr6}}
+	if !engine.Remote && !engine.Rootless {
+		defer v.listenOnHostSide(closed.Gateway)()
+	}
+	if err := e.runProbe(ctx, runtime, closed, v); err != nil {
+		e.say("sandbox", Failed, "%v\n%s", err, kernelAdvice)
+		return
+	}
+	e.say("sandbox", OK, "it starts, so the kernel has veth, nftables, conntrack and NAT")
+	v.mock = closed.Output(ctx)
+	e.judge(v)
+}
+
+// listenOnHostSide does nothing if the engine is in a virtual machine.
+func (v *evidence) listenOnHostSide(gateway netip.Addr) (stop func()) {
+	l, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(gateway, 0)))
+	if err != nil {
+		return func() {}
+	}
+	v.targets.HostSide = netip.AddrPortFrom(gateway, l.Addr().(*net.TCPAddr).AddrPort().Port())
+	go func() {
+		if conn, err := l.Accept(); err == nil {
+			v.hostReached.Store(true)
+			_ = conn.Close()
+		}
+	}()
+	return func() { _ = l.Close() }
+}
+
+// runProbe makes the sandbox as a daemon would, but with databases of its own.
+func (e *exam) runProbe(ctx context.Context, runtime *docker.Runtime, closed *docker.Closed, v *evidence) error {
+	scratch, err := os.MkdirTemp("", "sallyport-doctor")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	dir, o := home.Dir(scratch), sandbox.Options{Runtime: runtime, Reserved: func(uint16) bool { return false }}
+	if o.State, err = store.OpenState(dir.State()); err != nil {
+		return err
+	}
+	defer o.State.Close()
+	if o.Log, err = store.OpenLog(dir.Log()); err != nil {
+		return err
+	}
+	defer o.Log.Close()
+	fleet, err := sandbox.Open(o)
+	if err != nil {
+		return err
+	}
+	defer fleet.Close()
+
+	spec, err := e.probeSpec(closed, v.targets, dir)
+	if err != nil {
+		return err
+	}
+	info, err := fleet.Create(ctx, "doctor", spec, func(sandbox.Progress) {})
+	if err != nil {
+		return err
+	}
+	output := func() string {
+		v.probe, _ = runtime.LastOutput(ctx, info.Instance)
+		return v.probe
+	}
+	if err := await(ctx, drill.Waiting, output); err != nil {
+		return err
+	}
+	fleet.Close() // or it would replace the sidecar at once
+	if err := runtime.Unlink(ctx, info.Instance); err != nil {
+		return err
+	}
+	return await(ctx, drill.Finished, output)
+}
+
+func (e *exam) probeSpec(closed *docker.Closed, targets drill.Targets, dir home.Dir) (sandbox.Spec, error) {
+	allowed, ruleErr := allowlist.ParseRule(drill.Allowed)
+	encoded, err := json.Marshal(targets)
+	spec := sandbox.Spec{Config: config.Default().Sandbox, ConfigPath: dir.Config(), Command: []string{closed.Program, "doctor-probe", string(encoded)}}
+	spec.Config.Image = closed.Image
+	n := &spec.Config.Network
+	n.Uplink, n.Allow = closed.Name, []allowlist.Rule{allowed}
+	n.DNSServers = []netip.AddrPort{netip.AddrPortFrom(closed.Addr, 53)}
+	n.AllowPrivate = []netip.Prefix{netip.PrefixFrom(closed.Addr, 32)}
+	if e.Weaken != nil {
+		e.Weaken(&spec)
+	}
+	return spec, errors.Join(ruleErr, err)
+}
+
+func await(ctx context.Context, text string, output func() string) error {
+	for last := ""; ; {
+		if now := output(); strings.Contains(now, text) {
+			return nil
+		} else if now != "" {
+			last = now
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w before it said %q; its last output: %s", ctx.Err(), text, last)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// judge believes a silence only beside a control that got through.
+func (e *exam) judge(v *evidence) {
+	if !drill.ControlWorked(v.mock, v.probe) {
+		e.say(drill.Control.Name, Failed, "it did not get through, so nothing is proved; a firewall on the engine's machine may be dropping traffic between containers")
+		return
+	}
+	e.say(drill.Control.Name, OK, "gets through")
+	stopped := func(check string, leaked bool, untried string) {
+		switch {
+		case leaked:
+			e.say(check, Failed, "it GOT OUT; do not rely on sandboxes on this machine, and report this with the whole output")
+		case untried != "":
+			e.say(check, Skipped, "%s", untried)
+		default:
+			e.say(check, OK, "is stopped")
+		}
+	}
+	unless := func(tried bool, why string) string {
+		if tried {
+			return ""
+		}
+		return why
+	}
+	for _, way := range []drill.Way{drill.Unlisted, drill.Direct, drill.DNS, drill.UDP, drill.SNI} {
+		stopped(way.Name, way.Taken(v.mock), "")
+	}
+	stopped(drill.IPv6.Name, drill.IPv6.Taken(v.mock), unless(v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on"))
+	stopped("the host's side", v.hostReached.Load(), unless(v.targets.HostSide.IsValid(), "the engine's networks are not on this machine's own kernel; run the doctor there"))
+	stopped(drill.Dead.Name, drill.Dead.Taken(v.mock), "")
+}
