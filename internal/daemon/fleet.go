@@ -45,6 +45,7 @@ func openFleet(o Options, ports []uint16, open *closers) (fleet *sandbox.Fleet, 
 	f := sandbox.Options{
 		Reserved:   func(port uint16) bool { return slices.Contains(ports, port) },
 		ServeRelay: relay.Serve, Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.template,
+		Leased: peersOf(o.Config.Ownership) != "",
 	}
 	if f.State, err = store.OpenState(o.Home.State()); err != nil {
 		return nil, err

@@ -23,8 +23,10 @@ type leased struct {
 	worker sync.WaitGroup
 
 	mu   sync.Mutex
-	held map[string]bool
+	held map[string]bool // true if it was made here, and false if it was found
 }
+
+var _ sandbox.Upgrader = (*leased)(nil)
 
 func withLeases(runtime *docker.Runtime, o Options, homeID string) (*leased, error) {
 	c := o.Config.Ownership
@@ -63,6 +65,9 @@ func (l *leased) Close() error {
 // Create goes on with Redis down: the lease is taken once it is back, and peers wait
 // a full lease time from then.
 func (l *leased) Create(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) (sandbox.Image, error) {
+	l.mu.Lock()
+	l.held[p.Instance] = true
+	l.mu.Unlock()
 	l.hold(ctx, p.Instance)
 	return l.Runtime.Create(ctx, p, progress)
 }
@@ -71,10 +76,41 @@ func (l *leased) Create(ctx context.Context, p sandbox.Plan, progress func(sandb
 // lists at its start, and goes on to remove the instances that it does not know.
 func (l *leased) List(ctx context.Context) (map[string]bool, error) {
 	instances, err := l.Runtime.List(ctx)
-	for instance := range instances {
+	if err != nil {
+		return nil, err
+	}
+	// However many there are, a frozen Redis delays the caller only once. The keeper
+	// takes the remaining leases at its next renewal.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	found, vanished := l.compare(instances)
+	for _, instance := range found {
 		l.hold(ctx, instance)
 	}
-	return instances, err
+	for _, instance := range vanished {
+		l.keeper.Release(ctx, instance)
+	}
+	return instances, nil
+}
+
+// compare brings held up to date. A listing can name an instance that has been removed
+// since, so one that was only found is let go when it is found no more.
+func (l *leased) compare(instances map[string]bool) (found, vanished []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for instance, made := range l.held {
+		if _, listed := instances[instance]; !listed && !made {
+			delete(l.held, instance)
+			vanished = append(vanished, instance)
+		}
+	}
+	for instance := range instances {
+		if _, known := l.held[instance]; !known {
+			l.held[instance] = false
+			found = append(found, instance)
+		}
+	}
+	return found, vanished
 }
 
 func (l *leased) Remove(ctx context.Context, instance string) error {
@@ -89,13 +125,6 @@ func (l *leased) Remove(ctx context.Context, instance string) error {
 }
 
 func (l *leased) hold(ctx context.Context, instance string) {
-	l.mu.Lock()
-	known := l.held[instance]
-	l.held[instance] = true
-	l.mu.Unlock()
-	if known {
-		return
-	}
 	if err := l.keeper.Hold(ctx, instance); err != nil {
 		slog.Warn("a sandbox has no lease yet", "instance", instance, "error", err)
 	}

@@ -2,10 +2,8 @@ package sandbox
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
-	"sallyport/internal/agent/commands"
 	"sallyport/internal/config"
 )
 
@@ -61,8 +59,10 @@ func (f *Fleet) admit(ctx context.Context, id string) error {
 		switch {
 		case fits:
 			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
 		case oldest != nil:
-			if err := oldest.removeIf(func() bool { return oldest.evictableLocked() }); err != nil {
+			if err := oldest.removeIf(oldest.evictableLocked); err != nil {
 				return err
 			}
 			continue
@@ -90,7 +90,7 @@ func (f *Fleet) occupancyLocked(id string) (count int, oldest *box) {
 		}
 	}
 	for other, b := range f.boxes {
-		if c := f.claims[other]; other == id || c != nil && c.admitted || b.doc.Spec.Client == "" || b.stateLocked() == Stopped {
+		if c := f.claims[other]; other == id || c != nil && c.admitted || !b.occupiesLocked() {
 			continue
 		}
 		count++
@@ -101,8 +101,13 @@ func (f *Fleet) occupancyLocked(id string) (count int, oldest *box) {
 	return count, oldest
 }
 
+// occupiesLocked counts a sandbox that is being removed, since it may still be running.
+func (b *box) occupiesLocked() bool {
+	return b.doc.Spec.Client != "" && (b.stateLocked() != Stopped || b.doc.Phase == phaseRemoving)
+}
+
 func (b *box) evictableLocked() bool {
-	return !b.doc.Released.IsZero() && b.fleet.claims[b.doc.ID] == nil
+	return b.occupiesLocked() && b.booting == "" && !b.doc.Released.IsZero() && b.fleet.claims[b.doc.ID] == nil
 }
 
 // removeIf removes the sandbox if dueLocked still holds once no operation is under way.
@@ -116,52 +121,4 @@ func (b *box) removeIf(dueLocked func() bool) error {
 		return b.fleet.stopping()
 	}
 	return b.destroy()
-}
-
-// Use marks a sandbox as in use until done is called, so that it is not idle.
-func (f *Fleet) Use(id, instance string) (done func()) {
-	b, err := f.instance(id, instance)
-	if err != nil {
-		return func() {}
-	}
-	count := func(delta int) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		b.calls, b.used = b.calls+delta, time.Now()
-	}
-	count(+1)
-	return func() { count(-1) }
-}
-
-func (b *box) idleLocked() bool {
-	f, state := b.fleet, b.stateLocked()
-	return b.isOurClients() && state != Starting && state != Stopped && b.calls == 0 && f.claims[b.doc.ID] == nil &&
-		time.Since(b.used) > f.Capacity.IdleTimeout+b.doc.Spec.IdleGrace
-}
-
-// removeIdle removes clients' sandboxes that have had no traffic, command or call.
-func (f *Fleet) removeIdle() {
-	for pace := min(f.Capacity.IdleTimeout/4, 10*time.Second); sleep(f.ctx, max(pace, 10*time.Millisecond)); {
-		for _, b := range f.all() {
-			f.mu.Lock()
-			idle, id := b.idleLocked(), b.doc.ID
-			f.mu.Unlock()
-			if !idle {
-				continue
-			}
-			if b.runsCommand() {
-				f.Use(id, b.instance)()
-			} else if err := b.removeIf(b.idleLocked); err != nil && f.ctx.Err() == nil {
-				slog.Warn("cannot remove an idle sandbox yet", "sandbox", id, "error", err)
-			}
-		}
-	}
-}
-
-// runsCommand asks the agent. A hostile one can keep its sandbox alive, as traffic could.
-func (b *box) runsCommand() bool {
-	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second)
-	defer cancel()
-	busy, _ := commands.NewClient(roundTripper(b.toAgent), agentURL).Busy(ctx)
-	return busy
 }

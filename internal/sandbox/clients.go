@@ -14,6 +14,8 @@ import (
 // mounts keep changing, which its gateway's ordinary work can cause.
 const mountTries = 3
 
+const healthTries = 3
+
 // Claim returns the sandbox with that id for spec.Client: the running one, the
 // released one if it is healthy, the stopped one started again, or else a new one.
 // An empty id is made up. spec shapes only a new one.
@@ -34,7 +36,7 @@ func (f *Fleet) Claim(ctx context.Context, id string, spec Spec) (info Info, cre
 		if info = b.info(); info.Client != spec.Client {
 			return Info{}, false, errorf(ErrConflict, "the id %s is taken; choose another", id)
 		}
-		if info, err = f.reclaim(ctx, b); !errors.Is(err, ErrGone) {
+		if info, err = f.reclaim(ctx, id, b); !errors.Is(err, ErrGone) {
 			return info, false, err
 		}
 	}
@@ -63,37 +65,49 @@ func (f *Fleet) Revive(ctx context.Context, id, instance string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return f.reclaim(ctx, b)
+	return f.reclaim(ctx, id, b)
 }
 
-// reclaim readies b for use. ErrGone means that it is no more.
-func (f *Fleet) reclaim(ctx context.Context, b *box) (Info, error) {
-	if info := b.info(); info.State == Stopped {
-		if err := f.admit(ctx, info.ID); err != nil {
+// errNeedsRoom means that a sandbox is stopped, and must be admitted before it starts.
+var errNeedsRoom = errors.New("not admitted")
+
+// reclaim readies b, which is being claimed as id, for use. ErrGone means that it is no more.
+func (f *Fleet) reclaim(ctx context.Context, id string, b *box) (Info, error) {
+	info, err := b.ready(ctx, false)
+	if !errors.Is(err, errNeedsRoom) {
+		return info, err
+	}
+	if err := f.admit(ctx, id); err != nil { // it may wait, so op is not held
+		return Info{}, err
+	}
+	return b.ready(ctx, true)
+}
+
+func (b *box) ready(ctx context.Context, admitted bool) (Info, error) {
+	f := b.fleet
+	b.op.Lock()
+	defer b.op.Unlock()
+	if err := f.stopping(); err != nil {
+		return Info{}, err
+	}
+	if !b.removed() {
+		if err := b.examine(ctx); err != nil {
 			return Info{}, err
 		}
 	}
-	b.op.Lock()
-	defer b.op.Unlock()
-	gone := errorf(ErrGone, "the sandbox %s has been removed", b.doc.ID)
-	released, stopped := b.doc.Released, b.doc.Phase == phaseStopped
 	switch {
-	case f.stopping() != nil:
-		return Info{}, errStopping
 	case b.removed():
-		return Info{}, gone
-	case stopped:
+		return Info{}, b.errRemoved()
+	case b.doc.Phase != phaseStopped:
+	case !admitted:
+		return Info{}, errNeedsRoom
+	default:
 		if err := b.start(ctx, func(Progress) {}); err != nil {
 			return Info{}, err
 		}
-	case b.doc.Phase == phaseRemoving, !released.IsZero() && time.Since(released) >= f.Capacity.HealthCheckSkip && !b.healthy():
-		if err := b.destroy(); err != nil {
-			return Info{}, err
-		}
-		return Info{}, gone
 	}
 	f.update(func() { b.used = time.Now() })
-	if !released.IsZero() {
+	if !b.doc.Released.IsZero() {
 		if err := b.save(store.Change{}, func(d *document) { d.Released = time.Time{} }); err != nil {
 			return Info{}, err
 		}
@@ -101,20 +115,41 @@ func (f *Fleet) reclaim(ctx context.Context, b *box) (Info, error) {
 	return b.info(), nil
 }
 
-// healthy gives a sandbox every chance, since failing costs it its files. It does
-// not go by the caller's context for the same reason.
-func (b *box) healthy() bool {
-	var err error
-	for try := range 3 {
-		if !b.connected() {
-			_ = b.enforce() // the check says whether it helped
+// examine leaves the sandbox fit for use, stopped or removed. Failing the health check
+// costs a sandbox its files, so it gets every chance: trouble with the engine or the
+// sidecar is only an error, and the caller's context does not cut the check short.
+func (b *box) examine(ctx context.Context) error {
+	if b.doc.Phase == phaseRemoving {
+		return b.destroy()
+	} else if err := b.checkUsable(); err != nil {
+		return err
+	}
+	released := b.doc.Released
+	var sick error
+	for try := 0; ; try++ {
+		if sick != nil || !b.connected() || b.hasLostLink() {
+			if err := b.catchUp(ctx); err != nil || b.removed() || b.doc.Phase == phaseStopped {
+				return err
+			}
+			if err := b.enforce(); err != nil {
+				// The cause is only quoted, since ErrGone from here would mean that it was removed.
+				return errorf(ErrUnavailable, "cannot reach the sandbox %s; try again: %s", b.doc.ID, err.Error())
+			}
 		}
-		if err = b.checkHealth(b.ctx); err == nil || !sleep(b.ctx, time.Duration(try)*time.Second/2) {
-			return true
+		if released.IsZero() || time.Since(released) < b.fleet.Capacity.HealthCheckSkip {
+			return nil
+		} else if try == healthTries {
+			slog.Info("replacing a released sandbox that fails its health check", "sandbox", b.doc.ID, "error", sick)
+			return b.destroy()
+		}
+		if !sleep(b.ctx, time.Duration(try)*time.Second/2) {
+			return errStopping
+		} else if sick = b.checkHealth(b.ctx); sick == nil {
+			return nil
+		} else if b.ctx.Err() != nil {
+			return errStopping
 		}
 	}
-	slog.Info("replacing a released sandbox that fails its health check", "sandbox", b.doc.ID, "error", err)
-	return false
 }
 
 // Release parks a client's sandbox. It runs on, and is the first to go when room is needed.

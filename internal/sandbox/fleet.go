@@ -34,6 +34,8 @@ type Options struct {
 	ServeRelay func(l net.Listener, f *Fleet, id string) io.Closer
 
 	Capacity config.Capacity
+	// Leased means that peers remove the sandboxes, stopped ones too, of a launcher that is away.
+	Leased bool
 	// ConfigPath is the daemon's own file. A client's sandbox that was made from another
 	// is not judged by this one.
 	ConfigPath string
@@ -48,6 +50,7 @@ type Fleet struct {
 	cancel               context.CancelFunc
 	workers              sync.WaitGroup
 	spareTaken, leftOver nudge
+	upgrades             chan struct{} // holds a token for each sidecar that is being upgraded
 
 	// grantOp serialises changes of grants. It is taken after a box's op.
 	grantOp sync.Mutex
@@ -76,11 +79,14 @@ func Open(o Options) (*Fleet, error) {
 	}
 	f := &Fleet{Options: o, boxes: map[string]*box{}, grants: grants, changed: make(chan struct{})}
 	f.claims, f.spareTaken, f.leftOver = map[string]*claim{}, make(nudge, 1), make(nudge, 1)
+	f.upgrades = make(chan struct{}, maxUpgrades)
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	for _, s := range stored {
 		var doc document
 		if err := json.Unmarshal(s.Document, &doc); err != nil {
-			return nil, fmt.Errorf("the stored sandbox %s cannot be read: %w", s.ID, err)
+			f.cancel()
+			return nil, fmt.Errorf("the stored sandbox %.70q is damaged (%w); running sandboxes keep their policy. Restore the home's "+
+				"state.db from a backup, or move it away to start afresh, which removes this home's sandboxes", s.ID, err)
 		}
 		f.boxes[doc.ID] = newBox(f, doc)
 	}
@@ -161,12 +167,12 @@ func MarkChanged(infos ...Info) []Info {
 	return infos
 }
 
-// LastUsed returns when the fleet last had a sandbox that was not stopped.
+// LastUsed returns when the fleet last had a sandbox that needs a launcher.
 func (f *Fleet) LastUsed() time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, b := range f.boxes {
-		if b.stateLocked() != Stopped {
+		if f.Leased || b.stateLocked() != Stopped || b.doc.Phase == phaseRemoving {
 			return time.Now()
 		}
 	}

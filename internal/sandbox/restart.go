@@ -1,10 +1,10 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"sallyport/internal/store"
 )
@@ -21,24 +21,45 @@ func (f *Fleet) Start(ctx context.Context, id string, progress func(Progress)) (
 		return Info{}, err
 	}
 	defer b.op.Unlock()
-	if err := b.start(ctx, progress); err != nil {
+	if err := b.checkUsable(); err != nil {
 		return Info{}, err
+	}
+	if err := b.catchUp(ctx); err != nil {
+		return Info{}, err
+	}
+	if b.removed() {
+		return Info{}, b.errRemoved()
+	}
+	if b.doc.Phase == phaseStopped {
+		if err := b.start(ctx, progress); err != nil {
+			return Info{}, err
+		}
 	}
 	return b.info(), nil
 }
 
+// checkUsable refuses a sandbox that is on its way in or out. The caller holds op.
+func (b *box) checkUsable() error {
+	switch {
+	case b.booting != "":
+		return errorf(ErrUnavailable, "the sandbox %s is still starting; try again", b.doc.ID)
+	case b.doc.Phase == phaseRemoving:
+		return errorf(ErrConflict, "the sandbox %s is being removed", b.doc.ID)
+	}
+	return nil
+}
+
+func (b *box) errRemoved() error { return errorf(ErrGone, "the sandbox %s has been removed", b.doc.ID) }
+
+// start starts a sandbox that is stopped. The caller holds op.
 func (b *box) start(ctx context.Context, progress func(Progress)) error {
 	f := b.fleet
-	switch {
-	case !b.elsewhere && (b.doc.Phase != phaseStopped || b.booting != ""):
-		return nil
-	case b.doc.Spec.Foreground:
+	if b.doc.Spec.Foreground {
 		return errorf(ErrConflict, "the sandbox %s belongs to a 'launcher run' that is ending", b.doc.ID)
-	case b.doc.Engine != f.Engine:
-		return errorf(ErrConflict, "the sandbox %s is on the engine at %s; restart the daemon with that one", b.doc.ID, b.doc.Engine)
 	}
 	ctx, cancel := f.within(ctx)
 	defer cancel()
+	last := b.doc.Exit
 	f.update(func() { b.booting, b.linkLost = phaseRestarting, false })
 	err := b.save(store.Change{}, func(*document) {})
 	if err == nil {
@@ -50,28 +71,36 @@ func (b *box) start(ctx context.Context, progress func(Progress)) error {
 	if err == nil {
 		err = b.boot(ctx, true, progress)
 	}
-	switch {
-	case err == nil || b.removed():
-	case errors.Is(err, ErrGone):
-		b.discard()
-	default:
-		b.halt()
-		return fmt.Errorf("the sandbox %s stays stopped: %w", b.doc.ID, err)
+	if err == nil || b.removed() {
+		return err
 	}
-	return err
+	f.update(func() { b.doc.Exit = cmp.Or(b.doc.Exit, last) })
+	if b.halt(); errors.Is(err, ErrGone) && b.forgetIfMissing() {
+		return b.errRemoved()
+	}
+	return fmt.Errorf("the sandbox %s stays stopped: %w", b.doc.ID, err)
 }
 
-// halt undoes a start, whose sandbox may be running with nothing started in it.
+// halt undoes a start, whose sandbox may be running with nothing started in it. Until
+// that has worked the sandbox counts as starting, and no change of its policy succeeds
+// without reaching or removing its sidecar.
 func (b *box) halt() {
-	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
-	defer cancel()
-	if err := b.fleet.Runtime.Stop(ctx, b.instance); err != nil {
-		slog.Warn("cannot stop a sandbox whose start failed", "sandbox", b.doc.ID, "error", err)
-	}
-	exit := killed
-	if b.doc.Exit != nil {
-		exit = *b.doc.Exit
-	}
-	b.fleet.update(func() { b.booting = "" })
-	b.stopped(exit)
+	f := b.fleet
+	b.runs++ // which dismisses its supervisor
+	b.closePorts()
+	b.finish()
+	b.insist("cannot stop a sandbox whose start failed yet", func() error {
+		if b.doc.Phase == phaseRemoving {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+		defer cancel()
+		if err := f.Runtime.Stop(ctx, b.instance); err != nil {
+			f.update(func() { b.doc.Phase = phaseStarted })
+			return err
+		}
+		f.update(func() { b.booting, b.doc.Phase = "", phaseStopped })
+		b.stopped(*cmp.Or(b.doc.Exit, &killed))
+		return nil
+	})
 }

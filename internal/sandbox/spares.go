@@ -64,7 +64,7 @@ func (f *Fleet) Spares() (ready int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, b := range f.spares {
-		if b.stateLocked() != Starting {
+		if b.stateLocked() != Starting && !b.taken {
 			ready++
 		}
 	}
@@ -119,10 +119,15 @@ func (f *Fleet) takeSpare(id string, spec Spec) (Info, error) {
 		err = b.save(store.Change{}, func(*document) {})
 	}
 	if err == nil {
-		err = b.enforce() // with the client's grants
+		if err = b.enforce(); err != nil { // with the client's grants
+			slog.Info("a sandbox of the warm pool has failed", "error", err)
+			err = ErrNotFound
+		}
 	}
 	if err != nil {
-		b.discard()
+		if !b.removed() {
+			b.discard()
+		}
 		return Info{}, err
 	}
 	return b.info(), nil

@@ -26,6 +26,7 @@ func (b *box) adopt() {
 		b.discard()
 		return
 	case phaseRestarting:
+		b.fleet.update(func() { b.booting = phaseRestarting })
 		b.halt()
 	case phaseStarted:
 		// If the sidecar is not there, the supervisor finds out why.
@@ -33,11 +34,15 @@ func (b *box) adopt() {
 			_ = b.replaceSidecar()
 		} else if err := b.connect(b.ctx); err != nil {
 			slog.Info("cannot reach a sidecar", "sandbox", b.doc.ID, "error", err)
+			if errors.Is(err, context.DeadlineExceeded) { // a crash left it without a link
+				b.fleet.update(func() { b.linkLost = true })
+			}
 		}
 		if _, err := b.openPorts(); err != nil {
 			slog.Warn("cannot forward a port again", "sandbox", b.doc.ID, "error", err)
 		}
 		b.fleet.workers.Go(b.supervisor())
+		b.upgradeSidecar()
 	}
 	b.reopenRelay()
 	b.expectOwner()
@@ -58,8 +63,12 @@ func (b *box) supervise(run int) {
 		defer stopped()
 		b.awaitExit(ctx, run)
 	})
-	for retry := time.Duration(0); sleep(ctx, retry); {
+	for pause := time.Duration(0); sleep(ctx, pause); {
 		b.op.Lock()
+		if b.runs != run {
+			b.op.Unlock()
+			return
+		}
 		var err error
 		if ctx.Err() == nil && b.doc.Phase == phaseStarted && !b.connected() {
 			err = b.enforce()
@@ -77,8 +86,8 @@ func (b *box) supervise(run int) {
 			case <-ctx.Done():
 			}
 		}
-		if retry = min(max(2*retry, 50*time.Millisecond), maxRetry); time.Since(began) > steady {
-			retry = 0
+		if pause = min(max(2*pause, 50*time.Millisecond), maxRetry); time.Since(began) > steady {
+			pause = 0
 		}
 	}
 }
@@ -87,39 +96,101 @@ func (b *box) supervise(run int) {
 func (b *box) awaitExit(ctx context.Context, run int) {
 	f := b.fleet
 	exit, err := f.Runtime.Wait(ctx, b.instance)
-	for retry := time.Second / 4; err != nil && !errors.Is(err, ErrGone); retry = min(2*retry, maxRetry) {
-		if !sleep(ctx, retry) { // the engine is away
+	for pause := time.Second / 4; err != nil && !errors.Is(err, ErrGone); pause = min(2*pause, maxRetry) {
+		if !sleep(ctx, pause) { // the engine is away
 			return
 		}
 		exit, err = f.Runtime.Wait(ctx, b.instance)
 	}
 	b.op.Lock()
 	defer b.op.Unlock()
+	if b.ctx.Err() == nil && b.doc.Phase == phaseStarted && b.runs == run {
+		b.ended(exit, err != nil)
+	}
+}
+
+// catchUp deals with an end that the supervisor has yet to see, as just after a
+// reboot. An error means that the engine cannot say. The caller holds op.
+func (b *box) catchUp(ctx context.Context) error {
+	instances, err := b.fleet.Runtime.List(ctx)
+	running, here := instances[b.instance]
 	switch {
-	case b.ctx.Err() != nil || b.doc.Phase != phaseStarted || b.runs != run:
-	case err == nil:
+	case err != nil:
+		return errorf(ErrUnavailable, "%w", err)
+	case !here && b.doc.Engine != b.fleet.Engine:
+		return errorf(ErrConflict, "the sandbox %s is on the engine at %s; restart the daemon with that one", b.doc.ID, b.doc.Engine)
+	case running || b.doc.Phase != phaseStarted:
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	exit, err := b.fleet.Runtime.Wait(ctx, b.instance)
+	if err != nil && !errors.Is(err, ErrGone) {
+		return errorf(ErrUnavailable, "%w", err)
+	}
+	b.ended(exit, err != nil)
+	return nil
+}
+
+// ended deals with a sandbox that has stopped, or that is missing from the engine.
+func (b *box) ended(exit Exit, missing bool) {
+	switch {
+	case !missing:
 		b.stopped(exit)
-	case b.doc.Engine == f.Engine: // removed by hand
+	case b.doc.Engine == b.fleet.Engine: // removed by hand
 		b.discard()
 	default:
 		slog.Warn("a sandbox is on another engine", "sandbox", b.doc.ID, "engine", b.doc.Engine)
 		b.closePorts()
-		f.update(func() { b.elsewhere = true })
+		b.fleet.update(func() { b.elsewhere = true })
 	}
 }
 
-// stopped keeps the sandbox's files and takes its sidecar away.
+// stopped keeps the sandbox's files and takes its sidecar away. Only then is the
+// stop stored, so that after a crash the next launcher does it again.
 func (b *box) stopped(exit Exit) {
+	f := b.fleet
 	b.closePorts()
 	b.finish()
-	edit := func(d *document) { d.Phase, d.Exit = phaseStopped, &exit }
-	// A foreground sandbox is about to be removed, sidecar and all.
-	if b.doc.Spec.Foreground || b.save(store.Change{}, edit) != nil {
-		b.fleet.update(func() { edit(&b.doc) })
+	f.update(func() { b.doc.Phase, b.doc.Exit = phaseStopped, &exit })
+	if b.doc.Spec.Foreground { // it is about to be removed, sidecar and all
+		return
 	}
-	if !b.doc.Spec.Foreground {
-		if err := b.fleet.Runtime.Unlink(b.ctx, b.instance); err != nil && b.ctx.Err() == nil {
-			slog.Warn("cannot remove a stopped sandbox's sidecar", "sandbox", b.doc.ID, "error", err)
+	b.insist("cannot remove a stopped sandbox's sidecar yet", func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+		defer cancel()
+		if b.doc.Phase != phaseStopped {
+			return nil
+		} else if err := f.Runtime.Unlink(ctx, b.instance); err != nil {
+			return err
 		}
+		_ = b.save(store.Change{}, func(*document) {}) // else the next launcher finds out
+		f.leftOver.send()                              // a removal by hand looks like a stop at first
+		return nil
+	})
+}
+
+// insist calls try, and after a failure repeats it in the background until it succeeds
+// or the sandbox is removed or started again. The caller holds op, and so does try.
+func (b *box) insist(complaint string, try func() error) {
+	err := try()
+	if err == nil || b.ctx.Err() != nil {
+		return
+	}
+	slog.Warn(complaint, "sandbox", b.doc.ID, "error", err)
+	run := b.runs
+	b.fleet.workers.Go(func() {
+		retry(b.ctx, func() bool {
+			b.op.Lock()
+			defer b.op.Unlock()
+			return b.ctx.Err() != nil || b.runs != run || try() == nil
+		})
+	})
+}
+
+// retry calls done after ever longer pauses, until it returns true or ctx ends.
+func retry(ctx context.Context, done func() bool) {
+	for pause := 50 * time.Millisecond; sleep(ctx, pause) && !done(); {
+		pause = min(2*pause, maxRetry)
 	}
 }

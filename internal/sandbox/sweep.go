@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -28,23 +29,44 @@ func (f *Fleet) sweep() {
 	}
 }
 
-// removeLeftovers finishes removals that failed, and removes what the runtime has
-// for this home and the fleet does not know.
+// removeLeftovers finishes removals that failed, forgets stopped sandboxes that were
+// removed by hand, and removes what the runtime has for this home and the fleet does not know.
 func (f *Fleet) removeLeftovers() error {
 	// Listed first: a sandbox is known before the runtime hears of it.
 	instances, err := f.Runtime.List(f.ctx)
+	listed := err == nil
 	for _, b := range f.all() {
+		_, here := instances[b.instance]
 		delete(instances, b.instance)
-		removing := func() bool { return b.doc.Phase == phaseRemoving }
 		f.mu.Lock()
-		due := removing()
+		phase := b.doc.Phase
 		f.mu.Unlock()
-		if due {
-			err = errors.Join(err, b.removeIf(removing))
+		switch {
+		case phase == phaseRemoving:
+			err = errors.Join(err, b.removeIf(func() bool { return true }))
+		case phase == phaseStopped && listed && !here:
+			b.op.Lock()
+			b.forgetIfMissing()
+			b.op.Unlock()
 		}
 	}
 	for instance := range instances {
 		err = errors.Join(err, f.Runtime.Remove(f.ctx, instance))
 	}
 	return err
+}
+
+// forgetIfMissing forgets a stopped sandbox if its own engine says that it has none
+// such. A foreground one is left to its owner. The caller holds op.
+func (b *box) forgetIfMissing() bool {
+	if b.doc.Phase != phaseStopped || b.booting != "" || b.doc.Spec.Foreground || b.doc.Engine != b.fleet.Engine {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second) // someone may have started it by hand
+	defer cancel()
+	if _, err := b.fleet.Runtime.Wait(ctx, b.instance); !errors.Is(err, ErrGone) {
+		return false
+	}
+	b.discard()
+	return true
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"golang.org/x/sync/errgroup"
 
@@ -209,8 +210,15 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	return err
 }
 
+// createSidecar tries twice, since a launcher of another version prunes an image
+// that no container uses yet.
 func (l *launch) createSidecar(ctx context.Context) (err error) {
-	l.sidecarID, _, err = l.create(ctx, l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink))
+	s := l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink)
+	if l.sidecarID, _, err = l.create(ctx, s); cerrdefs.IsNotFound(err) {
+		if _, err = l.ensureProxyImage(ctx, l.info, l.plan.Config.Network.ProxyImage, l.report); err == nil {
+			l.sidecarID, _, err = l.create(ctx, s)
+		}
+	}
 	return err
 }
 

@@ -11,9 +11,24 @@ import (
 	"github.com/docker/docker/api/types/volume"
 
 	"sallyport/internal/mount"
+	"sallyport/internal/sandbox"
 )
 
 var ourHash = regexp.MustCompile(`^[0-9a-f]{12,}$`)
+
+// Outdated implements sandbox.Upgrader. The engine lists a container under the name of
+// its image only while that name still means that image.
+func (r *Runtime) Outdated(ctx context.Context, p sandbox.Plan) (bool, error) {
+	found, err := r.find(ctx, p.Instance, roleSidecar)
+	if err != nil || len(found) == 0 {
+		return false, r.explain(err)
+	}
+	l := &launch{Runtime: r, plan: p}
+	if err := inOrder(ctx, l.queryEngine, l.findSidecarImage); err != nil {
+		return false, r.explain(err)
+	}
+	return found[0].Image != l.sidecarImage, nil
+}
 
 // Prune removes the sidecar images and agent volumes of other versions that no
 // container uses. It spares those made after the given time, which a launcher of

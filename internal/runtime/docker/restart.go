@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,6 +41,9 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 	info, err := l.api.ContainerInspect(ctx, l.sandboxID)
 	if err != nil {
 		return cannot("inspect the sandbox", err)
+	}
+	if info.ContainerJSONBase == nil || info.HostConfig == nil {
+		return errors.New("the engine does not say what the sandbox mounts")
 	}
 	unplanned := slices.Clone(l.mounts.Mounts)
 	for _, m := range info.HostConfig.Mounts {
