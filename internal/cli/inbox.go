@@ -90,12 +90,12 @@ func (in *inbox) press(key string, now time.Time) *api.Answer {
 		return nil
 	}
 	answer := api.Answer{Allow: new(!in.denying), Scope: string(scopeKeys[key])}
-	switch {
-	case key == "w":
+	switch key {
+	case "w":
 		in.wide = !in.wide && p.Advice.Wildcard != ""
-	case key == "d":
+	case "d":
 		in.denying = !in.denying
-	case key == "y" || key == "n":
+	case "y", "n":
 		answer.Allow, answer.Scope = new(key == "y"), string(approval.Sandbox)
 	}
 	if answer.Scope == "" {

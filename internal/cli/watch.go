@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/signal"
@@ -110,7 +109,7 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 		}
 		var err error
 		if line != "" && asJSON {
-			err = printJSON(cmd.OutOrStdout(), json.RawMessage(e.raw))
+			err = printJSON(cmd.OutOrStdout(), e.raw)
 		} else if line != "" {
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), text.Plain(strings.TrimSpace(line)))
 		}
