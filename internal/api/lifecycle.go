@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"sallyport/internal/api/relay"
 	"sallyport/internal/sandbox"
@@ -111,11 +110,8 @@ func (s *Server) openRelay(w http.ResponseWriter, r *http.Request) error {
 		return reply(w, Relay{URL: s.ClientURL + relay.Path(info.ID, token), Token: token}, nil)
 	}
 	port, err := s.Fleet.OpenRelay(info.ID, info.Instance)
-	page := url.URL{Scheme: "http", User: url.UserPassword("sandbox", token), Host: fmt.Sprintf("127.0.0.1:%d", port), Path: "/"}
-	if !info.AIO {
-		page.Path = "/v1/sandbox"
-	}
-	return reply(w, Relay{"http://" + page.Host + relay.Path(info.ID, token), page.String(), token}, err)
+	base := fmt.Sprintf("http://127.0.0.1:%d", port)
+	return reply(w, Relay{base + relay.Path(info.ID, token), relay.Page(info, port, token), token}, err)
 }
 
 func (s *Server) sharedRelayURL(info sandbox.Info) (string, error) {

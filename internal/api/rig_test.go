@@ -89,12 +89,17 @@ type response struct {
 // send makes a request, whose line is its method and path.
 func (r *rig) send(to *httptest.Server, line, body string, headers ...string) response {
 	r.Helper()
+	return r.sendTo(to.Client().Transport, to.URL, line, body, headers...)
+}
+
+func (r *rig) sendTo(via http.RoundTripper, base, line, body string, headers ...string) response {
+	r.Helper()
 	method, path, _ := strings.Cut(line, " ")
-	req, err := http.NewRequestWithContext(r.Context(), method, to.URL+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(r.Context(), method, base+path, strings.NewReader(body))
 	r.ok(err)
 	req.Header = headerOf(headers)
 	req.Host = req.Header.Get("Host")
-	resp, err := to.Client().Transport.RoundTrip(req)
+	resp, err := via.RoundTrip(req)
 	r.ok(err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)

@@ -7,6 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
+
+	"sallyport/internal/config"
 )
 
 // listenForClients returns nil if no clients are to be served. A daemon that was started
@@ -46,6 +49,10 @@ func checkClients(o Options) error {
 	}
 	if c.DeerFlowDir == "" && c.ThreadDataMounts != nil && *c.ThreadDataMounts {
 		slog.Warn("thread_data_mounts is true, so DeerFlow will upload nothing, but nothing is mounted without launcher.deerflow_dir")
+	}
+	isDeerFlow := func(c config.Client) bool { return c.Name == config.ProvisionerClient }
+	if c.DeerFlowDir != "" && len(c.Clients) > 1 && !slices.ContainsFunc(c.Clients, isDeerFlow) {
+		slog.Warn("every client can mount all of launcher.deerflow_dir; to keep it to DeerFlow, put its key in sandbox.provisioner_api_key")
 	}
 	if info, err := os.Stat(c.DeerFlowDir); c.DeerFlowDir != "" && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("%s: launcher.deerflow_dir: %w; create it or correct the path", o.ConfigPath, cmp.Or(err, errors.New("it is not a directory")))

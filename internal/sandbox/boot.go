@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -130,6 +131,9 @@ func (b *box) checkHealth(ctx context.Context) error {
 	client := aio.NewClient(b.api(), agentURL, nil)
 	defer client.Close()
 	_, err := client.Sandbox(ctx)
+	if refusal, ok := errors.AsType[*aio.APIError](err); ok && refusal.Status == http.StatusUnauthorized && b.info().AIO {
+		return nil // the user has turned AIO's own authentication on
+	}
 	return err
 }
 

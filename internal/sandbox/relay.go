@@ -2,6 +2,8 @@ package sandbox
 
 import (
 	"crypto/subtle"
+	"errors"
+	"io"
 	"log/slog"
 	"math"
 	"net"
@@ -9,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"sallyport/internal/aio"
 	"sallyport/internal/store"
@@ -144,10 +147,30 @@ func (b *box) reopenRelay() {
 	}
 }
 
+// listenRelay takes the port on both loopbacks, since a browser tries either for a
+// name under localhost, and must not bring the token to another program.
 func (b *box) listenRelay(port uint16) error {
-	l, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(int(port)))
-	if err == nil {
-		b.relay = b.fleet.ServeRelay(l, b.fleet, b.doc.ID)
+	v4, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(int(port)))
+	if err != nil {
+		return err
+	}
+	v6, err := net.Listen("tcp6", "[::1]:"+strconv.Itoa(int(port)))
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return errors.Join(err, v4.Close())
+	}
+	served := closers{b.fleet.ServeRelay(v4, b.fleet, b.doc.ID)}
+	if err == nil { // else this machine has no IPv6
+		served = append(served, b.fleet.ServeRelay(v6, b.fleet, b.doc.ID))
+	}
+	b.relay = served
+	return nil
+}
+
+type closers []io.Closer
+
+func (all closers) Close() (err error) {
+	for _, c := range all {
+		err = errors.Join(err, c.Close())
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -29,7 +30,7 @@ func (l Layout) mount(spec *sandbox.Spec, r *request) error {
 	}
 	if l.Dir == "" {
 		if len(r.ExtraMounts) > 0 {
-			return errors.New("this key may mount nothing; set launcher.deerflow_dir to DeerFlow's state directory")
+			return errors.New("this key may mount nothing; set launcher.deerflow_dir to DeerFlow's state directory, and use the key in sandbox.provisioner_api_key")
 		}
 		return nil
 	}
@@ -40,10 +41,10 @@ func (l Layout) mount(spec *sandbox.Spec, r *request) error {
 	defer root.Close()
 
 	mounts := slices.Clone(r.ExtraMounts)
-	var dirs []string
+	dirs := map[string]bool{} // whether the sandbox writes there
 	for _, m := range mounts {
 		if rel, err := filepath.Rel(l.Dir, m.HostPath); err == nil && filepath.IsLocal(rel) {
-			dirs = append(dirs, rel)
+			dirs[rel] = !m.ReadOnly
 		}
 	}
 	builtIn := func(rel, target string, readOnly bool, inside ...string) {
@@ -51,9 +52,9 @@ func (l Layout) mount(spec *sandbox.Spec, r *request) error {
 			return
 		}
 		mounts = append(mounts, sandbox.ClientMount{HostPath: filepath.Join(l.Dir, rel), ContainerPath: target, ReadOnly: readOnly})
-		dirs = append(dirs, rel)
+		dirs[rel] = !readOnly
 		for _, name := range inside {
-			dirs = append(dirs, path.Join(rel, name))
+			dirs[path.Join(rel, name)] = !readOnly
 		}
 	}
 	user := path.Join("users", r.UserID)
@@ -64,8 +65,8 @@ func (l Layout) mount(spec *sandbox.Spec, r *request) error {
 	for _, kind := range skillKinds[1:] {
 		builtIn(path.Join(user, "skills_view", kind), r.SkillsPath+"/"+kind, true)
 	}
-	for _, dir := range dirs {
-		if err := makeShared(root, dir); err != nil {
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) { // parents first
+		if err := makeDir(root, dir, dirs[dir]); err != nil {
 			return fmt.Errorf("cannot prepare %q in launcher.deerflow_dir: %w", dir, err)
 		}
 	}
@@ -89,17 +90,26 @@ func (r *request) checkExtraMounts() error {
 	return nil
 }
 
-// makeShared makes what is missing of a directory. The gateway, the launcher and the
-// sandbox may be three users, so like the gateway it opens new ones to all. What
-// exists is left as it is: a sandbox may have put anything there.
-func makeShared(root *os.Root, dir string) error {
+// makeDir makes what is missing of a directory, each part with its parent's owner and
+// mode, so that the gateway can use it. A writable one is opened to all, as the gateway
+// does, since the sandbox may be another user. What exists is left as it is: a sandbox
+// may have put anything there.
+func makeDir(root *os.Root, dir string, writable bool) error {
 	if _, err := root.Lstat(dir); err == nil || dir == "." {
 		return nil
 	}
-	if err := makeShared(root, path.Dir(dir)); err != nil {
+	if err := makeDir(root, path.Dir(dir), false); err != nil {
 		return err
 	}
-	if err := root.Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
+	parent, err := root.Stat(path.Dir(dir))
+	if err != nil {
+		return err
+	}
+	mode := parent.Mode().Perm()
+	if writable {
+		mode = 0o777
+	}
+	if err := root.Mkdir(dir, mode); errors.Is(err, fs.ErrExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -108,5 +118,8 @@ func makeShared(root *os.Root, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(made.Chmod(0o777), made.Close())
+	if owner, ok := parent.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 { // only root can give a file away
+		err = made.Chown(int(owner.Uid), int(owner.Gid))
+	}
+	return errors.Join(err, made.Chmod(mode), made.Close())
 }

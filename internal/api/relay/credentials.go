@@ -1,12 +1,10 @@
 package relay
 
 import (
-	"crypto/sha256"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"sallyport/internal/sandbox"
 )
@@ -16,6 +14,7 @@ type visit struct {
 	sandbox.Info
 	token        string
 	prefix, path string // escaped; the first is ours and the second the sandbox's
+	atHome       bool   // it came under the sandbox's own host name
 }
 
 // admit finds the token in the path, a header or Basic credentials.
@@ -55,45 +54,4 @@ func (v visit) stripCredentials(h http.Header) {
 	maps.DeleteFunc(h, func(_ string, values []string) bool {
 		return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, v.token) })
 	})
-}
-
-// jar knows the cookies that a sandbox has set. Cookies ignore ports, so a browser
-// also sends those of every other program on the loopback, and these must not pass.
-// A nil jar lets none pass either way.
-type jar struct {
-	mu   sync.Mutex
-	seen [64][sha256.Size]byte // the latest
-	next int
-}
-
-func fingerprint(c *http.Cookie) [sha256.Size]byte {
-	return sha256.Sum256([]byte(c.Name + "=" + c.Value))
-}
-
-func (j *jar) remember(resp *http.Response) {
-	if j == nil {
-		resp.Header.Del("Set-Cookie")
-		return
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, c := range resp.Cookies() {
-		if sum := fingerprint(c); !slices.Contains(j.seen[:], sum) {
-			j.seen[j.next], j.next = sum, (j.next+1)%len(j.seen)
-		}
-	}
-}
-
-func (j *jar) filter(r *http.Request) {
-	sent := r.Cookies()
-	if r.Header.Del("Cookie"); j == nil {
-		return
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, c := range sent {
-		if slices.Contains(j.seen[:], fingerprint(c)) {
-			r.AddCookie(c)
-		}
-	}
 }

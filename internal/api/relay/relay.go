@@ -11,9 +11,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +39,7 @@ func Shared(fleet *sandbox.Fleet) http.Handler { return &relay{fleet: fleet} }
 
 // Serve serves the relay of one sandbox on its own loopback port, until it is closed.
 func Serve(l net.Listener, fleet *sandbox.Fleet, id string) io.Closer {
-	relay := &relay{fleet: fleet, only: id, cookies: new(jar)}
+	relay := &relay{fleet: fleet, only: id}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if why := foreign(r); why != "" {
@@ -56,28 +56,9 @@ func Serve(l net.Listener, fleet *sandbox.Fleet, id string) io.Closer {
 
 var quiet = log.New(io.Discard, "", 0)
 
-// foreign says why a request may come from another web page, to which a browser
-// would lend the Basic credentials that it remembers.
-func foreign(r *http.Request) string {
-	name := (&url.URL{Host: r.Host}).Hostname()
-	addr, _ := netip.ParseAddr(name)
-	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
-	switch {
-	case !addr.IsLoopback() && !strings.EqualFold(name, "localhost"):
-		return "this relay answers only to loopback names"
-	case origin != "" && !strings.EqualFold(origin, "http://"+r.Host),
-		strings.HasSuffix(site, "-site") && r.Header.Get("Sec-Fetch-Dest") != "document":
-		return "requests from other web pages are refused"
-	case r.Header.Get("Service-Worker") != "":
-		return "service workers are refused: one would outlive its sandbox on this port"
-	}
-	return ""
-}
-
 type relay struct {
-	fleet   *sandbox.Fleet
-	only    string // the id, on a sandbox's own port
-	cookies *jar   // nil on the shared listener
+	fleet *sandbox.Fleet
+	only  string // the id, on a sandbox's own port
 }
 
 func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -85,6 +66,11 @@ func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !ok { // also for a sandbox that does not exist, which is nobody else's business
 		w.Header().Set("WWW-Authenticate", `Basic realm="sandbox"`)
 		refuse(w, http.StatusUnauthorized, "the sandbox's token is missing or wrong, or the sandbox has been removed; see 'launcher url'")
+		return
+	}
+	v.atHome = rl.only != "" && hostname(r.Host) == pageHost(v.Info)
+	if v.atHome && v.path == entrance {
+		enter(w, r, v)
 		return
 	}
 	defer rl.fleet.Use(v.ID, v.Instance)()
@@ -100,12 +86,14 @@ func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).EnableFullDuplex() // a reply may start before its request ends
 	proxy := httputil.ReverseProxy{
 		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
-		Rewrite:        func(p *httputil.ProxyRequest) { rl.rewrite(v, p) },
-		ModifyResponse: func(resp *http.Response) error { return rl.vet(v, resp) },
+		Rewrite:        v.rewrite,
+		ModifyResponse: v.vet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			switch {
 			case errors.Is(err, sandbox.ErrNotFound):
 				refuse(w, http.StatusNotFound, err.Error())
+			case errors.Is(err, errLeaves):
+				refuse(w, http.StatusBadGateway, err.Error())
 			case errors.Is(err, sandbox.ErrUnavailable):
 				refuse(w, http.StatusServiceUnavailable, err.Error())
 			default:
@@ -119,7 +107,7 @@ func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // portHost matches the hosts that AIO takes as an order to forward to another port.
 var portHost = regexp.MustCompile(`^\d+-`)
 
-func (rl *relay) rewrite(v visit, p *httputil.ProxyRequest) {
+func (v visit) rewrite(p *httputil.ProxyRequest) {
 	path, _ := url.PathUnescape(v.path) // it came from a parsed URL
 	p.Out.URL = &url.URL{Scheme: "http", Host: "sandbox", Path: path, RawPath: v.path, RawQuery: p.In.URL.RawQuery}
 	// The caller's own Host stays, since AIO builds its websocket URLs from it.
@@ -127,22 +115,42 @@ func (rl *relay) rewrite(v visit, p *httputil.ProxyRequest) {
 		p.Out.Host = "localhost"
 	}
 	v.stripCredentials(p.Out.Header)
-	rl.cookies.filter(p.Out)
+	if !v.atHome { // cookies ignore ports, so these are of other programs
+		p.Out.Header.Del("Cookie")
+	}
 }
 
-// vet keeps a reply from reaching beyond its own sandbox in a browser.
-func (rl *relay) vet(v visit, resp *http.Response) error {
+// vet keeps a reply from reaching beyond its own sandbox.
+func (v visit) vet(resp *http.Response) error {
 	h := resp.Header
-	if to := h.Get("Location"); strings.HasPrefix(to, "/") && !strings.HasPrefix(to, "//") {
-		h.Set("Location", v.prefix+to)
-	}
-	for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security", "Access-Control-Allow-Credentials"} {
+	for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Refresh", "Strict-Transport-Security", "Access-Control-Allow-Credentials"} {
 		h.Del(name)
 	}
-	rl.cookies.remember(resp)
-	if rl.only == "" {
+	if !v.atHome {
+		h.Del("Set-Cookie")
 		h.Add("Content-Security-Policy", "sandbox")
 	}
+	return v.confineRedirect(resp)
+}
+
+var errLeaves = errors.New("the sandbox answered with a redirect that leads out of it, which the relay does not pass on")
+
+// confineRedirect keeps a redirect under the visit's prefix. AIO's clients follow
+// redirects, so any other would let a sandbox send requests from its client's network.
+func (v visit) confineRedirect(resp *http.Response) error {
+	if _, ok := resp.Header["Location"]; !ok {
+		return nil
+	}
+	base := *resp.Request.URL
+	base.Host = resp.Request.Host
+	to, err := base.Parse(resp.Header.Get("Location"))
+	// The port may differ, since a server inside knows only its own.
+	if err != nil || hostname(to.Host) != hostname(base.Host) || !strings.HasPrefix(to.Path, "/") ||
+		strings.HasPrefix(to.Path, "//") || slices.Contains(strings.Split(to.Path, "/"), "..") {
+		return errLeaves
+	}
+	to.Scheme, to.User, to.Host = "", nil, ""
+	resp.Header.Set("Location", v.prefix+to.String())
 	return nil
 }
 
