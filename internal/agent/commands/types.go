@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// The agent's routes. A failure is an Error, as JSON.
+// Prefix starts the agent's routes. A failure is an Error, as JSON.
 //
 //	POST exec                   ExecRequest       Result
 //	POST exec/stream            ExecRequest       an Event a line
@@ -39,7 +39,7 @@ const (
 	Heartbeat = 30 * time.Second
 )
 
-// CtrlC, as the whole Input of a WriteRequest, interrupts a process even without a terminal.
+// CtrlC interrupts a process even without a terminal, if it is the whole Input of a WriteRequest.
 const CtrlC = "\x03"
 
 // ExecRequest starts a command.

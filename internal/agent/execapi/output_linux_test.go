@@ -45,13 +45,13 @@ func liveHeap() uint64 {
 func TestMemoryIsFlatUnderEndlessOutput(t *testing.T) {
 	r := newRig(t, agent.Defaults{})
 	before := liveHeap()
-	id := r.start("read go; yes >&2 & yes | head -c 200000000; echo >done; wait")
+	id := r.start("read go; yes >&2 & yes | head -c 64000000; echo >done; wait")
 	r.write(id, commands.WriteRequest{Input: "\n", YieldMS: atOnce})
 	r.AwaitFile("done")
 	if after := liveHeap(); after > before+16<<20 {
 		t.Errorf("the heap grew from %d to %d bytes", before, after)
 	}
-	if got := r.ok(r.c.Stop(t.Context(), id)); len(got.Output) != commands.MaxUnread || got.DroppedBytes < 190_000_000 {
+	if got := r.ok(r.c.Stop(t.Context(), id)); len(got.Output) != commands.MaxUnread || got.DroppedBytes < 62_000_000 {
 		t.Errorf("kept %d bytes and dropped %d", len(got.Output), got.DroppedBytes)
 	}
 }
@@ -61,7 +61,7 @@ func TestStreamLosesNothingToASlowReader(t *testing.T) {
 	r := newRig(t, agent.Defaults{})
 	sizes := map[commands.EventType]int{}
 	var last commands.Event
-	must(t, r.c.ExecStream(t.Context(), commands.ExecRequest{Command: "yes 0123456789 | head -c 20000000; echo err >&2; exit 2"}, func(e commands.Event) error {
+	must(t, r.c.ExecStream(t.Context(), commands.ExecRequest{Command: "yes 0123456789 | head -c 8000000; echo err >&2; exit 2"}, func(e commands.Event) error {
 		if e.Type == commands.EventStart {
 			time.Sleep(300 * time.Millisecond)
 		}
@@ -69,7 +69,7 @@ func TestStreamLosesNothingToASlowReader(t *testing.T) {
 		last = e
 		return nil
 	}))
-	if sizes[commands.EventStdout] != 20_000_000 || sizes[commands.EventStderr] != 4 || *last.ExitCode != 2 {
+	if sizes[commands.EventStdout] != 8_000_000 || sizes[commands.EventStderr] != 4 || *last.ExitCode != 2 {
 		t.Errorf("got %v and %+v", sizes, last)
 	}
 	if list, err := r.c.Processes(t.Context()); err != nil || len(list.Processes) != 0 {

@@ -116,7 +116,7 @@ func (l *Log) Shrink(limit int) {
 	l.runs = append([]run(nil), l.runs...)
 }
 
-// Hold, while on, makes writers wait for a Take when the log is full, so that nothing is dropped.
+// Hold sets whether writers wait for a Take when the log is full, so that nothing is dropped.
 func (l *Log) Hold(on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

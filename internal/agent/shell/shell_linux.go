@@ -78,7 +78,7 @@ func Start(site job.Site) (*Shell, error) {
 
 	// Prompts and job notices go to stderr. The first prompt is this command's output.
 	s.order("unset HISTFILE; exec 2>/dev/null\n")
-	first, err := s.Run(Request{Output: job.NewLog(maxReport)})
+	first, err := s.Run(Request{Output: job.NewLog(maxReport), Timeout: patience})
 	if err != nil {
 		s.Abandon()
 		return nil, fmt.Errorf("starting %s: %w", args[0], err)
