@@ -170,6 +170,17 @@ func TestTheSenderChoosesNoName(t *testing.T) {
 	}
 }
 
+func TestASecondCopyDoesNotFollowTheFirst(t *testing.T) {
+	h := newHost(t)
+	defer h.check()
+	dest := h.top + "/target/copy"
+	_, err := UnpackTo(t.Context(), bytes.NewReader(build(symlink("a", "../out"))), dest, "key", Options{})
+	must(t, err)
+	if _, err = UnpackTo(t.Context(), bytes.NewReader(build(file("a"))), dest, "key", Options{}); !errors.Is(err, files.InvalidPath) {
+		t.Errorf("got %v", err)
+	}
+}
+
 // meddler runs a function once a part of the stream has been unpacked.
 type meddler func()
 

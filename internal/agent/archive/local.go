@@ -3,9 +3,11 @@ package archive
 import (
 	"context"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"sallyport/internal/agent/files"
 )
@@ -39,6 +41,11 @@ func Source(local string) (root *os.Root, name string, err error) {
 // name: inside the local path dest if that is a directory, and else at dest. The name
 // must come from the user, never from the archive's sender.
 func UnpackTo(ctx context.Context, r io.Reader, dest, name string, o Options) (files.Totals, error) {
+	// An earlier copy may have made dest a link to anywhere. One of another user's,
+	// such as /tmp on macOS, cannot have come that way.
+	if info, err := os.Lstat(dest); err == nil && info.Mode()&fs.ModeSymlink != 0 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+		return files.Totals{}, files.Errorf(files.InvalidPath, files.Path(dest), "it is a symbolic link; remove it, or add a slash to copy to where it leads")
+	}
 	dir := dest
 	if info, err := os.Stat(dest); err != nil || !info.IsDir() {
 		dir, name = filepath.Split(strings.TrimRight(dest, "/"))

@@ -160,14 +160,23 @@ func (p *packer) file(dir *os.Root, h *tar.Header, info fs.FileInfo) error {
 		return err
 	}
 	defer f.Close()
-	// It may have been replaced since, by a newer file or by something else.
-	if info, err = f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return cmp.Or(err, error(errMoved))
+	opened, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	// It may have been replaced since. A newer file will do, but not what a link leads to.
+	if !os.SameFile(opened, info) {
+		if info, err = dir.Lstat(path.Base(h.Name)); err != nil || !os.SameFile(opened, info) {
+			return errMoved
+		}
+	}
+	if !opened.Mode().IsRegular() {
+		return errMoved
 	}
 	if st.Nlink > 1 {
 		p.linked[id] = h.Name
 	}
-	h.Typeflag, h.Size = tar.TypeReg, info.Size()
+	h.Typeflag, h.Size = tar.TypeReg, opened.Size()
 	if err := p.header(h); err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (c *Client) Open(ctx context.Context, req Request) (*Stream, error) {
 }
 
 // Write replaces a file with content, or appends to it. A replacement that fails
-// leaves the file as it was.
+// leaves the file as it was, unless the user cannot write its directory.
 //
 // Like every method that takes a reader, it may return an error while a read of
 // content is still under way.
@@ -114,7 +114,7 @@ type source struct {
 
 func (s source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // only a bare EOF ends a reader
+	if err != nil && err != io.EOF { // only a bare EOF ends a reader
 		s.failed(err)
 	}
 	return n, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -132,7 +133,7 @@ func failAIO(w http.ResponseWriter, status int, operation string, err error) {
 	}
 	e := files.Classify("", err)
 	data := aio.FileError{Path: string(e.Path), Operation: operation, ErrorType: aio.FileIOError}
-	data.Message = fmt.Sprintf("Failed to %s file: %v", operation, e)
+	data.Message = fmt.Sprintf("Failed to %s file: %v", strings.Replace(operation, "str_replace_editor", "edit", 1), e)
 	if known, ok := aioErrors[e.Code]; ok {
 		data.ErrorType, data.ExceptionType = known.kind, known.exception
 	}

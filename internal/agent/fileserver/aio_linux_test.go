@@ -280,3 +280,16 @@ func TestAIOUploadAndDownload(t *testing.T) {
 		t.Errorf("/proc/version: %q", got)
 	}
 }
+
+func TestAIODownloadOfAChangingFileBreaksOff(t *testing.T) {
+	r := newRig(t)
+	r.put("a", "")
+	for policy, whole := range map[string]bool{"ignore": true, "abort": false} {
+		must(t, os.Truncate(r.path("a"), 64<<20)) // more than the sockets hold
+		resp := ok(http.Get(r.url + "/v1/file/download?path=a&change_policy=" + policy))
+		defer resp.Body.Close()
+		must(t, os.Truncate(r.path("a"), 65<<20))
+		_, err := io.Copy(io.Discard, resp.Body)
+		equal(t, err == nil, whole)
+	}
+}

@@ -128,7 +128,7 @@ func receiveForm(v tree.View, form *multipart.Reader) (aio.FileUploadResult, err
 	var content io.Reader
 	for content == nil || target == "" {
 		part, err := form.NextPart()
-		if err == io.EOF { //nolint:errorlint // a form that breaks off gives a wrapped EOF
+		if err == io.EOF { // a form that breaks off gives a wrapped EOF
 			break
 		} else if err != nil {
 			return aio.FileUploadResult{}, badField("file", "The form is malformed: %v", err)

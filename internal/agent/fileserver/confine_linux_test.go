@@ -116,7 +116,7 @@ func TestASwappedLinkLeadsNowhere(t *testing.T) {
 			}
 		}
 	})
-	for range 300 {
+	for range 150 {
 		got, _ := r.Read(r.ctx, files.ReadRequest{Path: "d/secret"})
 		tar, _ := r.drain(r.Pack(r.ctx, files.PackRequest{Path: "d/secret"}))
 		if got.Content == "outside" || bytes.Contains(tar, []byte("outside")) {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 
 	"sallyport/internal/agent"
 	"sallyport/internal/agent/account"
@@ -52,7 +53,9 @@ func (s *server) configure(asked agent.Defaults) error {
 	// A sandbox that cannot have one, as on a read-only root, can still run commands.
 	// Whatever needs the workspace then reports that it is missing.
 	_ = s.System.MakeWorkspace(workspace, d.user)
-	if err := s.System.MakeDir(d.dir, caller); err != nil {
+	if err := s.System.MakeDir(d.dir, caller); errors.Is(err, syscall.EROFS) && d.dir == workspace {
+		d.dir = s.Dir
+	} else if err != nil {
 		return fmt.Errorf("creating the working directory: %w", err)
 	}
 	if d.files, err = s.confine(d, workspace); err != nil {
