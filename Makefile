@@ -1,18 +1,27 @@
 # Run `make help` for the targets; docs/development.md says more.
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-GOBUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X sallyport/internal/version.Version=$(VERSION)"
+GOBUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-s -w -X sallyport/internal/version.Version=$(VERSION)"
+PREFIX ?= /usr/local
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # CMD reaches the sandbox's shell as it was typed: neither make nor the host's
 # shell expands it.
 unexport CMD
 run: export SANDBOX_COMMAND := $(value CMD)
 
-.PHONY: build image run test lint check lab clean help
+.PHONY: build install dist image run test lint check lab clean help
 
 build: ## build the three programs into bin/
 	$(GOBUILD) -o bin/ ./cmd/launcher
 	GOOS=linux $(GOBUILD) -o bin/ ./cmd/egress-proxy ./cmd/sandbox-agent
+
+install: build ## install under PREFIX (default /usr/local), with shell completions
+	packaging/stage.sh bin "$(DESTDIR)$(PREFIX)"
+
+dist: ## write archives for PLATFORMS, .deb packages and checksums into dist/
+	packaging/dist.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
 
 image: ## build the small sandbox image, once
 	@docker/sandbox/build.sh >/dev/null

@@ -1,0 +1,35 @@
+name: ci
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      # Root installs packages, builds the sandbox image and makes network namespaces.
+      - run: sudo env "PATH=$PATH" CI=true .ci/run
+
+  real-aio-image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    env:
+      IMAGE: ghcr.io/agent-infra/sandbox:1.11.0
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: docker pull "$IMAGE"
+      - run: sudo env "PATH=$PATH" CI=true "SALLYPORT_TEST_AIO_IMAGE=$IMAGE" go test -count=1 -v ./e2e -run RealAIO

@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"sallyport/e2e/lab"
+)
+
+// TestInstalledCopiesRunSandboxes installs outside the checkout, and removes the
+// source before it runs anything.
+func TestInstalledCopiesRunSandboxes(t *testing.T) {
+	t.Parallel()
+	home, host, dir := lab.NewHome(t), lab.NewHost(t, "allowed"), t.TempDir()
+	checkout, err := filepath.Abs("..")
+	lab.Check(t, err)
+	install := exec.Command("bash", "-euc", `
+		# What is committed may be behind the files under test.
+		git -C "$CHECKOUT" ls-files -z --cached --others --exclude-standard | tar -C "$CHECKOUT" --null --ignore-failed-read -T - -c | tar -x --one-top-level=origin
+		git -C origin init -q && git -C origin add -A && git -C origin -c user.name=test -c user.email=test@example.test commit -qm test
+		git clone -q "file://$PWD/origin" clone
+		make -s -C clone install PREFIX="$PWD/from-clone"
+		make -s -C clone dist DIST="$PWD/dist" PLATFORMS="linux/$ARCH"
+		rm -rf origin clone
+
+		(cd dist && sha256sum --check SHA256SUMS)
+		mkdir from-archive && tar -C from-archive --strip-components=1 -xf dist/*.tar.gz
+		test -s from-archive/share/bash-completion/completions/launcher
+		if command -v dpkg-deb; then dpkg-deb --extract dist/*.deb deb && deb/usr/bin/launcher version; fi`)
+	install.Dir, install.Env = dir, append(os.Environ(), "CHECKOUT="+checkout, "ARCH="+runtime.GOARCH)
+	if output, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("%v:\n%s", err, output)
+	}
+
+	for _, prefix := range []string{"from-clone", "from-archive"} {
+		launcher := func(args ...string) lab.Result {
+			return home.RunInstalled(t, filepath.Join(dir, prefix, "bin", "launcher"), args...)
+		}
+		launcher("run", "--allow", host.Name, "--", "curl", "-sS", "https://"+host.Name+"/").OK().WantText("hello from")
+		launcher("stop").OK()
+	}
+}

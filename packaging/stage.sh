@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Usage: stage.sh BIN_DIR ROOT [LAUNCHER]
+# Lays out an installation under ROOT from the programs in BIN_DIR. The three stay
+# together, since the launcher looks for the others beside its own real path.
+# LAUNCHER is one that runs on this machine, to write the shell completions.
+set -euo pipefail
+readonly bin=$1 root=$2 launcher=${3:-$1/launcher}
+readonly lib=$root/lib/sallyport share=$root/share
+source=$(cd "$(dirname "$0")/.." && pwd)
+
+mkdir -p "$root/bin" "$lib" "$share"/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d,doc/sallyport}
+# An older build for a named architecture would win over this one.
+rm -f "$lib"/{egress-proxy,sandbox-agent}-linux-*
+for program in "$bin"/launcher "$bin"/egress-proxy* "$bin"/sandbox-agent*; do
+	install -m 755 "$program" "$lib/" # replaces the file, so a running daemon is not disturbed
+done
+ln -sf ../lib/sallyport/launcher "$root/bin/launcher"
+if [[ ${TARGET_OS:-$(uname -s)} == [Ll]inux ]]; then ln -sf ../lib/sallyport/egress-proxy "$root/bin/egress-proxy"; fi
+
+"$launcher" completion bash >"$share/bash-completion/completions/launcher"
+"$launcher" completion zsh >"$share/zsh/site-functions/_launcher"
+"$launcher" completion fish >"$share/fish/vendor_completions.d/launcher.fish"
+cp -R "$source"/{LICENSE,README.md,docs} "$source"/packaging/*.service "$share/doc/sallyport/"
