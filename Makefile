@@ -11,7 +11,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 unexport CMD
 run: export SANDBOX_COMMAND := $(value CMD)
 
-.PHONY: build install dist image run test lint check lab clean help
+.PHONY: build install dist image run test lint check bench lab clean help
 
 build: ## build the three programs into bin/
 	$(GOBUILD) -o bin/ ./cmd/launcher
@@ -39,6 +39,9 @@ lint: ## run the formatters' checks and the linters
 	@.ci/lint
 
 check: lint test ## lint and test
+
+bench: build image ## measure beside Squid, HAProxy and plain Docker; PARTS=proxies or launcher
+	@bench/run.sh $(PARTS)
 
 lab: image ## hold the end-to-end tests' closed network open until Ctrl-C
 	@go run ./e2e/lab/cmd/lab

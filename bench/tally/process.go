@@ -1,0 +1,24 @@
+package tally
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// Resident returns a process's resident memory, in KiB.
+func Resident(pid int) (kib float64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "VmRSS:")
+	_, err = fmt.Sscan(rest, &kib)
+	return kib, err
+}
+
+// Descriptors counts a process's open files.
+func Descriptors(pid int) (float64, error) {
+	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	return float64(len(entries)), err
+}
