@@ -26,6 +26,7 @@ func (s *server) routes() http.Handler {
 	mux.HandleFunc("GET "+wire.Prefix+"commands/{id}", s.getCommand)
 	mux.HandleFunc("GET "+wire.Prefix+"commands/{id}/attach", s.getAttach)
 	mux.HandleFunc("GET "+wire.Prefix+"ports/{port}", getPort)
+	mux.Handle("GET "+wire.Prefix+"ssh-agent", newSSHSocket(agent.SSHAgentSocket))
 	s.commandRoutes(mux)
 	s.fileRoutes(mux)
 	return s.requireToken(mux)

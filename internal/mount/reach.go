@@ -1,0 +1,39 @@
+package mount
+
+import "sallyport/internal/config"
+
+// Showing returns the host path of a mount that is path, contains it or lies in
+// it, or "" if there is none. path must be absolute.
+func Showing(mounts []config.Mount, path string) string {
+	end := trace(path).end
+	for _, m := range mounts {
+		if m.HostPath == "" {
+			continue
+		}
+		dir := trace(m.HostPath).end
+		_, contains := dir.holds(end.path)
+		if _, inside := end.holds(dir.path); contains || inside {
+			return m.HostPath
+		}
+	}
+	return ""
+}
+
+// PlantedLink returns a symbolic link on the way to path that lies in a writable
+// mount, where a sandbox may have put it, or "" if there is none. path must be absolute.
+func PlantedLink(mounts []config.Mount, path string) string {
+	for _, step := range trace(path).steps {
+		if step.info == nil || !isLink(step.info) {
+			continue
+		}
+		for _, m := range mounts {
+			if m.HostPath == "" || m.ReadOnly {
+				continue
+			}
+			if _, ok := trace(m.HostPath).end.holds(step.path); ok {
+				return step.path
+			}
+		}
+	}
+	return ""
+}
