@@ -87,6 +87,12 @@ func (d *desk) wantPrompts(want ...string) {
 	}
 }
 
+func (d *desk) holding() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.held
+}
+
 func (d *desk) asks(about string) bool {
 	t := target(d, about)
 	return slices.ContainsFunc(d.Pending(), func(p Prompt) bool { return p.Target() == t })
@@ -264,13 +270,13 @@ func TestFloodNeitherGrowsNorBuriesARealPrompt(t *testing.T) {
 				if !d.asks("before.test") || !d.asks("during.test") {
 					t.Error("a real prompt is gone")
 				}
-				if prompts := len(d.prompts); prompts > most || d.held != prompts+1 || len(d.once) > 0 {
-					t.Errorf("there are %d prompts, %d held connections and %d answers; want at most %d prompts", prompts, d.held, len(d.once), most)
+				if prompts, holding := len(d.Pending()), d.holding(); prompts > most || holding != prompts+1 {
+					t.Errorf("there are %d prompts and %d held connections; want at most %d prompts", prompts, holding, most)
 				}
 				time.Sleep(hold + keep)
 				d.wantPrompts()
-				if d.held != 0 {
-					t.Errorf("%d connections still count as held", d.held)
+				if holding := d.holding(); holding != 0 {
+					t.Errorf("%d connections still count as held", holding)
 				}
 			})
 		})

@@ -3,6 +3,7 @@ package sandbox_test
 import (
 	"database/sql"
 	"errors"
+	"flag"
 	"slices"
 	"testing"
 
@@ -21,6 +22,12 @@ const (
 )
 
 var errInjected = errors.New("an injected fault")
+
+// TestMain runs more tests at once than there are cores, since they mostly wait.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // the command line is read later, and wins
+	m.Run()
+}
 
 // scene is a world with the checks that the tests share.
 type scene struct {
