@@ -55,6 +55,10 @@ type spec struct {
 // baseSpec returns a container with no network and no capabilities. It also
 // overrides whatever an image or the engine's defaults could add.
 func (r *Runtime) baseSpec(p sandbox.Plan, role role, image, program string, args ...string) *spec {
+	labels := map[string]string{labelHome: r.opts.HomeID, labelInstance: p.Instance, labelID: p.ID, labelRole: string(role)}
+	if r.opts.Peers != "" {
+		labels[labelPeers] = r.opts.Peers
+	}
 	return &spec{
 		role: role,
 		name: fmt.Sprintf("%s-%s-%.6s%s", p.Config.ContainerPrefix, p.ID, p.Instance, nameSuffix[role]),
@@ -65,7 +69,7 @@ func (r *Runtime) baseSpec(p sandbox.Plan, role role, image, program string, arg
 			Cmd:         args,
 			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 			StopSignal:  "SIGTERM",
-			Labels:      map[string]string{labelHome: r.opts.HomeID, labelInstance: p.Instance, labelID: p.ID, labelRole: string(role), labelPeers: r.opts.Peers},
+			Labels:      labels,
 		},
 		host: container.HostConfig{
 			NetworkMode:    "none",

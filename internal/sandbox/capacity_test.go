@@ -1,0 +1,126 @@
+package sandbox_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"sallyport/internal/config"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/sandbox/sandboxtest"
+)
+
+func TestLongestParkedIsEvictedFirst(t *testing.T) {
+	f := newFarm(t, config.Capacity{Replicas: 3, Overflow: config.OverflowBurst, BurstLimit: 1})
+	f.editFile()
+	f.Create("own", *f.file.Load())
+	for _, id := range []string{"a", "b", "c"} {
+		f.claim(id)
+	}
+	f.release("b")
+	f.release("a")
+	f.claim("d")
+	f.wantIDs("a", "c", "d", "own")
+	f.claim("e")
+	f.wantIDs("c", "d", "e", "own")
+	f.claim("f") // only now does it burst
+	f.wantError(f.tryClaim("g"), sandbox.ErrFull)
+	f.Create("own2", *f.file.Load())
+	f.wantIDs("c", "d", "e", "f", "own", "own2")
+}
+
+// watchLimit fails the test if the runtime ever runs more than limit sandboxes.
+func (f farm) watchLimit(limit int) {
+	f.Runtime.Before(sandboxtest.Create, func(context.Context, string) error {
+		running := 0
+		for _, box := range f.Runtime.Instances() {
+			if box.Running() {
+				running++
+			}
+		}
+		if running > limit {
+			f.Errorf("%d sandboxes run at once", running)
+		}
+		return nil
+	})
+}
+
+func TestConcurrentClaimsStayWithinTheLimit(t *testing.T) {
+	const claims = 10
+	for _, c := range []struct {
+		overflow       string
+		limit, granted int
+	}{{config.OverflowReject, 2, 2}, {config.OverflowBurst, 5, 5}, {config.OverflowWait, 2, claims}} {
+		t.Run(c.overflow, func(t *testing.T) {
+			f := newFarm(t, config.Capacity{Replicas: 2, Overflow: c.overflow, BurstLimit: 3, AcquireTimeout: time.Minute})
+			f.watchLimit(c.limit)
+			var granted atomic.Int64
+			var group sync.WaitGroup
+			for i := range claims {
+				group.Go(func() {
+					info, _, err := f.claimAs(t.Context(), "ci", strconv.Itoa(i))
+					if errors.Is(err, sandbox.ErrFull) {
+						return
+					}
+					if granted.Add(1); err == nil && c.overflow == config.OverflowWait {
+						err = []func(string, string) error{f.Fleet.Release, f.Fleet.Remove}[i%2](info.ID, info.Instance)
+					}
+					if err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			if group.Wait(); int(granted.Load()) != c.granted {
+				t.Errorf("%d claims were granted, want %d", granted.Load(), c.granted)
+			}
+		})
+	}
+}
+
+func TestSandboxCountsUntilItIsRemoved(t *testing.T) {
+	f := newFarm(t, config.Capacity{Replicas: 1, Overflow: config.OverflowReject})
+	f.claim("a")
+	entered, open := f.gate(sandboxtest.Remove)
+	removed := make(chan error)
+	go func() { removed <- f.Fleet.Remove("a", "") }()
+	<-entered
+	err := f.tryClaim("b")
+	open()
+	f.ok(<-removed)
+	f.wantError(err, sandbox.ErrFull)
+	f.claim("b")
+}
+
+func TestFailedClaimGivesItsPlaceBack(t *testing.T) {
+	f := newFarm(t, config.Capacity{Replicas: 1, Overflow: config.OverflowWait, AcquireTimeout: 20 * time.Millisecond})
+	f.Runtime.Fail(sandboxtest.Create, errInjected)
+	f.wantError(f.tryClaim("a"), errInjected)
+	f.Runtime.Fail(sandboxtest.Create, nil)
+	f.claim("b")
+	f.wantError(f.tryClaim("c"), sandbox.ErrFull)
+
+	f.release("b")
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	_, _, err := f.claimAs(left, "ci", "d")
+	f.wantError(err, context.Canceled)
+	f.wantIDs("b")
+}
+
+func TestStoppedSandboxNeedsRoomToStart(t *testing.T) {
+	f := newFarm(t, config.Capacity{Replicas: 1, Overflow: config.OverflowReject})
+	box := f.claim("a")
+	box.Stop(sandbox.Exit{}, "")
+	f.AwaitState("a", sandbox.Stopped)
+	f.claim("b")
+	f.wantError(f.tryClaim("a"), sandbox.ErrFull)
+	f.release("b")
+	if f.claim("a") != box {
+		t.Error("it was replaced")
+	}
+	f.wantIDs("a")
+}
