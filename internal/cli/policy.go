@@ -13,6 +13,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
 	"sallyport/internal/text"
 )
 
@@ -42,6 +43,7 @@ func newPolicyCommand() *cobra.Command {
 	flags.StringVar(&o.flags.Mode, "mode", "", "override the `MODE`: open, isolated or allowlist")
 	flags.StringArrayVar(&o.flags.Allow, "allow", nil, "add an allow `RULE`; may be repeated")
 	flags.StringVar(&o.flags.Approval, "approval", "", "override the `ACTION` for unlisted names: prompt or deny")
+	flags.StringArrayVar(&o.flags.Secrets, "secret", nil, "add a secret, as `NAME@HOST`; may be repeated")
 
 	check := &cobra.Command{
 		Use:   "check",
@@ -71,22 +73,25 @@ func newPolicyCommand() *cobra.Command {
 	return policy
 }
 
-// loadPolicy is load for the network alone, so that $NAMEs elsewhere need not be set.
-func (o *policyOptions) loadPolicy(cmd *cobra.Command) (*allowlist.Policy, error) {
+// loadPolicy reads the network and the secrets alone, so that other $NAMEs need not be set.
+func (o *policyOptions) loadPolicy(cmd *cobra.Command) (*allowlist.Policy, []secret.Secret, error) {
 	path, optional, err := configPath(cmd, o.file)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	network, notes, err := config.LoadNetwork(path, optional, os.LookupEnv)
+	p, notes, err := config.LoadPolicy(path, optional, os.LookupEnv)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	more, err := o.flags.ApplyNetwork(&network)
+	more, err := o.flags.ApplyNetwork(&p.Network)
+	if err == nil {
+		p.Secrets, err = o.flags.ApplySecrets(p.Secrets, os.LookupEnv)
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	printNotes(cmd, append(notes, more...))
-	return allowlist.Compile(network.Spec), nil
+	return allowlist.Compile(p.Network.Spec).WithInspected(secret.Hosts(p.Secrets)), p.Secrets, nil
 }
 
 func (o *policyOptions) check(cmd *cobra.Command, _ []string) error {
@@ -128,6 +133,10 @@ type policyExplanation struct {
 	Rule    string           `json:"rule"`
 	Why     string           `json:"why"`
 	Remedy  string           `json:"remedy"`
+
+	Inspected bool                    `json:"inspected,omitempty"`
+	Secrets   []string                `json:"secrets,omitempty"` // whose values go there
+	Requests  []allowlist.RequestRule `json:"requests,omitempty"`
 }
 
 func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
@@ -138,13 +147,19 @@ func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}
-	policy, err := o.loadPolicy(cmd)
+	policy, secrets, err := o.loadPolicy(cmd)
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}
 	d := policy.Decide(target)
 	e := policyExplanation{Host: target.Name(), Port: target.Port, Verdict: d.Verdict.String(), Reason: d.Reason, Rule: d.Rule}
 	e.Why, e.Remedy = d.Explain(target)
+	e.Inspected, e.Requests = policy.Inspects(target), policy.RequestRules(target)
+	for _, s := range secrets {
+		if s.GoesTo(target) {
+			e.Secrets = append(e.Secrets, s.Env)
+		}
+	}
 	if o.asJSON {
 		err = json.NewEncoder(cmd.OutOrStdout()).Encode(e)
 	} else {
@@ -160,6 +175,15 @@ func (e policyExplanation) write(w io.Writer, target allowlist.Target) error {
 	out := fmt.Sprintf("%s %s: %s\n", e.Verdict, target, e.Why)
 	if e.Remedy != "" {
 		out += "hint: " + e.Remedy + "\n"
+	}
+	if e.Inspected {
+		out += "inspected: it takes only HTTP and HTTPS\n"
+	}
+	for _, name := range e.Secrets {
+		out += "secret: " + name + "\n"
+	}
+	for _, rule := range e.Requests {
+		out += "request rule: " + text.Plain(rule.String()) + "\n"
 	}
 	_, err := io.WriteString(w, out)
 	return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/config/secret"
 )
 
 // Config is a file with its defaults filled in and its $NAMEs resolved.
@@ -32,6 +33,8 @@ type Sandbox struct {
 	Resources       Resources         `json:"resources"`
 	Seccomp         string            `json:"seccomp"` // "default", "unconfined" or a profile's absolute path
 	Network         Network           `json:"network"`
+	// Secrets lose their values in JSON; see secret.Parcel. The launcher gives them placeholders.
+	Secrets []secret.Secret `json:"secrets,omitempty"`
 }
 
 // The values of Sandbox.Profile.

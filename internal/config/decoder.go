@@ -16,12 +16,13 @@ const (
 
 // decoder walks one file's YAML nodes and stops at the first mistake.
 type decoder struct {
-	file    string // as the user named it
-	paths   paths
-	lookup  func(string) (string, bool)
-	view    view
-	notes   []string
-	ignored []field // keys that are accepted and have no effect
+	file      string // as the user named it
+	paths     paths
+	lookup    func(string) (string, bool)
+	view      view
+	notes     []string
+	ignored   []field // keys that are accepted and have no effect
+	secretsAt field   // the last secret
 }
 
 // field is a value with the place where it stands.
@@ -207,7 +208,7 @@ func (d *decoder) badValue(f field, variable string, err error) error {
 
 // wants reports whether the caller asked for the value of f.
 func (d *decoder) wants(f field) bool {
-	return d.view != networkOnly || strings.HasPrefix(f.parent, "sandbox.network")
+	return !d.view.partial() || strings.HasPrefix(f.parent, "sandbox.network") || f.parent == "sandbox.secrets"
 }
 
 // skips reports whether f may be left unread. A block where a value belongs never

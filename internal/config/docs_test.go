@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config/secret"
 )
 
 func manual() string { return string(must(os.ReadFile("../../docs/configuration.md"))) }
@@ -25,7 +28,8 @@ func TestManualNamesEveryKey(t *testing.T) {
 	for _, known := range []keys{
 		d.sandboxKeys(new(Sandbox), new(Launcher)), d.clientKeys(new(Client)), d.ownershipKeys(new(Ownership)),
 		d.mountKeys(new(Mount)), d.resourceKeys(new(Resources)),
-		d.networkKeys(new(Network)), d.limitKeys(new(Limits)), d.launcherKeys(new(Launcher)),
+		d.networkKeys(new(Network)), d.limitKeys(new(Limits)), d.secretKeys(new(secret.Secret)), d.requestKeys(new(allowlist.RequestRule)),
+		d.launcherKeys(new(Launcher)),
 	} {
 		for key := range known {
 			if !slices.Contains(ignoredKeys, key) && !strings.Contains(text, "`"+key+"`") {

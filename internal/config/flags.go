@@ -18,6 +18,7 @@ type Flags struct {
 	Allow    []string `json:"allow,omitempty"`
 	Volumes  []string `json:"volumes,omitempty"` // SOURCE:PATH[:OPTIONS]
 	Env      []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
+	Secrets  []string `json:"secrets,omitempty"` // NAME@HOST
 }
 
 // Apply merges f into c and adds to c.Notes. Relative host paths start from cwd,
@@ -38,6 +39,9 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 		return err
 	}
 	if s.Environment, err = f.environment(s.Environment, lookup); err != nil {
+		return err
+	}
+	if s.Secrets, err = f.secrets(s, lookup); err != nil {
 		return err
 	}
 	c.Sandbox, c.Notes = s, append(c.Notes, notes...)

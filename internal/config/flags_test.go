@@ -47,7 +47,7 @@ func TestBadFlagsAreNamedAndChangeNothing(t *testing.T) {
 		"^-v .*contradict":          {Volumes: []string{"a:/b:ro,rw"}},
 		"^-v .*cannot have a writa": {Volumes: []string{".:/b:ro,writable-git"}},
 		"^-v .*same path":           {Volumes: []string{"a:/b", "c:/b/"}},
-		"^-e: ":                     {Env: []string{"A=b", "=" + secret}},
+		"^-e: ":                     {Env: []string{"A=b", "=" + password}},
 	} {
 		c := mustDecode(t, fullText())
 		wantError(t, f.Apply(c, "/cwd", testEnv), want)

@@ -12,6 +12,7 @@ import (
 	"github.com/docker/go-units"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/config/secret"
 )
 
 // Default returns the configuration that an empty file gives.
@@ -63,9 +64,24 @@ func LoadLauncher(path string, optional bool, lookup func(string) (string, bool)
 	return c.Launcher, c.Notes, nil
 }
 
-// LoadNetwork returns sandbox.network and its notes. Elsewhere under sandbox it
-// checks keys, since a misplaced one may be a rule, but reads no values. If
-// optional is true, a missing file gives the defaults.
+// Policy is the part of a file that can change while a sandbox runs.
+type Policy struct {
+	Network Network
+	Secrets []secret.Secret // one whose $NAME is not set has no value
+}
+
+// LoadPolicy returns sandbox.network, sandbox.secrets and their notes. Elsewhere
+// under sandbox it checks keys, since a misplaced one may be a rule, but reads no
+// values. If optional is true, a missing file gives the defaults.
+func LoadPolicy(path string, optional bool, lookup func(string) (string, bool)) (Policy, []string, error) {
+	c, err := load(path, optional, lookup, policyOnly)
+	if err != nil {
+		return Policy{}, nil, err
+	}
+	return Policy{c.Sandbox.Network, c.Sandbox.Secrets}, c.Notes, nil
+}
+
+// LoadNetwork is LoadPolicy for a proxy that runs alone, and so refuses secrets and requests.
 func LoadNetwork(path string, optional bool, lookup func(string) (string, bool)) (Network, []string, error) {
 	c, err := load(path, optional, lookup, networkOnly)
 	if err != nil {
@@ -88,7 +104,11 @@ const (
 	everything view = iota
 	launcherOnly
 	networkOnly
+	policyOnly // the network and the secrets
 )
+
+// partial reports whether only a part of the sandbox block is wanted.
+func (v view) partial() bool { return v == networkOnly || v == policyOnly }
 
 func load(path string, optional bool, lookup func(string) (string, bool), v view) (*Config, error) {
 	abs, err := filepath.Abs(path)
@@ -134,7 +154,7 @@ func (d *decoder) decode(data []byte, c *Config) error {
 			}
 		case "launcher":
 			ours = true
-			if d.view != networkOnly {
+			if !d.view.partial() {
 				err = d.block(d.launcherKeys(&c.Launcher))(f)
 			}
 		default:
@@ -143,6 +163,9 @@ func (d *decoder) decode(data []byte, c *Config) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := checkSecrets(c.Sandbox.Secrets, c.Sandbox.Environment); err != nil {
+		return d.fail(d.secretsAt, err)
 	}
 	if !ours && len(fields) > 0 {
 		d.note(fields[0].line, "there is no sandbox or launcher block, so the defaults apply")

@@ -21,11 +21,11 @@ import (
 	"sallyport/internal/allowlist"
 )
 
-// secret is the value that no message may repeat.
-const secret = "hunter2"
+// password is the value that no message may repeat.
+const password = "hunter2"
 
 func testEnv(name string) (string, bool) {
-	value, ok := map[string]string{"HOME": "/home/me", "SECRET": secret, "MODEL": "small", "BLANK": ""}[name]
+	value, ok := map[string]string{"HOME": "/home/me", "SECRET": password, "MODEL": "small", "BLANK": ""}[name]
 	return value, ok
 }
 
@@ -73,7 +73,7 @@ func wantEqual[T any](t *testing.T, got, want T) {
 
 func wantError(t *testing.T, err error, pattern string) {
 	t.Helper()
-	if err == nil || !regexp.MustCompile(pattern).MatchString(err.Error()) || strings.Contains(err.Error(), secret) {
+	if err == nil || !regexp.MustCompile(pattern).MatchString(err.Error()) || strings.Contains(err.Error(), password) {
 		t.Errorf("error = %v, want one that matches %q and holds no secret", err, pattern)
 	}
 }
@@ -98,7 +98,7 @@ func TestEveryKey(t *testing.T) {
 				{Volume: "cache", ContainerPath: "/cache"},
 			},
 			Environment: map[string]string{
-				"TOKEN": secret, "BRACED": secret, "PRICE": "$5", "PATH": "/bin:$PATH", "VERSION": "1.10", "EMPTY": "",
+				"TOKEN": password, "BRACED": password, "PRICE": "$5", "PATH": "/bin:$PATH", "VERSION": "1.10", "EMPTY": "",
 			},
 			Resources: Resources{Memory: 1536 << 20, CPUs: 0.5, Pids: 64, Shm: 64 << 20},
 			Seccomp:   "/etc/box/profile.json",
@@ -203,7 +203,7 @@ sandbox:
 		"sandbox: {resources: {network: {}}}":       "belongs under sandbox$",
 		"sandbox: {image: {network: {}}}":           "check the indentation",
 		"sandbox: {environment: {network: {a: b}}}": "check the indentation",
-		"sandbox: {secrets: [{env: A}]}":            "not supported",
+		"sandbox: {secrets: [{env: A}]}":            "the proxy alone",
 		"sandbox: {network: {mode: $UNSET}}":        "is not set",
 		"network: {mode: isolated}":                 "top level",
 	} {

@@ -42,7 +42,7 @@ func (d *decoder) networkKeys(n *Network) keys {
 		"proxy_image":           d.proxyImage(&n.ProxyImage),
 		"limits":                d.block(d.limitKeys(&n.Limits)),
 		"presets":               d.unsupported,
-		"requests":              d.unsupported,
+		"requests":              d.requests(&n.Requests),
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 const mask = "xxxxx"
 
 // Redacted returns c in the shape of a file, for a YAML or JSON encoder. Loading
-// the result gives c again, except for what is masked: environment values, proxy
-// credentials, clients' keys, redis_url, and all of notify_url but its host.
+// the result gives c again, except for what is masked: environment values, secrets,
+// proxy credentials, clients' keys, redis_url, and all of notify_url but its host.
 func (c *Config) Redacted() map[string]any {
 	s, l := c.Sandbox, c.Launcher
 	env := block{}
@@ -46,6 +46,7 @@ func (c *Config) Redacted() map[string]any {
 			"shm":    formatSize(s.Resources.Shm),
 		},
 		"seccomp": s.Seccomp,
+		"secrets": redactedSecrets(s.Secrets),
 		"network": s.Network.redacted(),
 	}
 	maps.Copy(sandbox, l.redactedUnderSandbox())
@@ -107,6 +108,7 @@ func (n Network) redacted() block {
 		"mode":                  n.Mode.String(),
 		"allow_domains":         texts(n.Allow),
 		"deny_domains":          texts(n.Deny),
+		"requests":              redactedRequests(n.Requests),
 		"allow_private":         texts(n.AllowPrivate),
 		"allow_addresses":       texts(n.AllowAddresses),
 		"host_ports":            append([]uint16{}, n.HostPorts...), // [] in JSON, not null

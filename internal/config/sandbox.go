@@ -35,7 +35,7 @@ func (d *decoder) sandboxKeys(s *Sandbox, l *Launcher) keys {
 		"resources":        d.block(d.resourceKeys(&s.Resources)),
 		"seccomp":          scalar(d, &s.Seccomp, d.parseSeccomp),
 		"network":          d.block(d.networkKeys(&s.Network)),
-		"secrets":          d.unsupported,
+		"secrets":          d.secrets(&s.Secrets),
 		"runtime":          d.unsupported,
 	}
 	maps.Copy(known, d.daemonKeys(l))

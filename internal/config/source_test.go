@@ -98,8 +98,7 @@ var mistakes = map[string]string{
 
 	// Settings that nothing would enforce.
 	inNetwork("presets: [pypi]"):                                              "3: sandbox.network.presets is not supported by this version",
-	inNetwork("requests: [{host: a.test}]"):                                   "3: .*not supported",
-	"sandbox: {secrets: [{value: hunter2}]}":                                  "1: .*not supported",
+	"sandbox: {secrets: [{value: hunter2}]}":                                  "1: .*needs env",
 	"sandbox: {provisioner_api_key: hunter2 x}":                               "1: .*no spaces",
 	"sandbox: {replicas: 0}":                                                  "1: .*leave the key out",
 	"sandbox: {overflow_policy: queue}":                                       "1: .*wait, reject or burst",

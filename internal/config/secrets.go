@@ -1,0 +1,162 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config/secret"
+)
+
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_]\w{0,127}$`)
+	// usualName is safe to repeat in an error. Another may be a value that the shell expanded.
+	usualName = regexp.MustCompile(`^[A-Z]+(_[A-Z0-9]+)*$`)
+)
+
+func checkSecretName(s string) error {
+	return require(variableName.MatchString(s), "write the name of a variable, like API_TOKEN, with no $ and no value")
+}
+
+func (d *decoder) secretKeys(s *secret.Secret) keys {
+	return keys{
+		"env": func(f field) error {
+			if strings.HasPrefix(f.node.Value, "$") { // it would make the value the name, which is shown
+				return d.fail(f, checkSecretName("$"))
+			}
+			return scalar(d, &s.Env, checked(checkSecretName))(f)
+		},
+		"value": func(f field) error {
+			err := scalar(d, &s.Value, parseSecretValue)(f)
+			if _, unset := errors.AsType[unsetError](err); unset && d.view == policyOnly {
+				return nil
+			}
+			return err
+		},
+		"hosts":     list(d, &s.Hosts, allowlist.ParseRule, secretHostNote),
+		"exclusive": scalar(d, &s.Exclusive, parseBool),
+	}
+}
+
+func parseSecretValue(s string) (secret.Value, error) {
+	v, err := secret.NewValue(strings.TrimSpace(s))
+	if err != nil {
+		return v, hint(err.Error())
+	}
+	return v, nil
+}
+
+func secretHostNote(r allowlist.Rule) string {
+	switch {
+	case r.Port == 80:
+		return fmt.Sprintf("%q never gets the value, which travels only over TLS; leave the port out", r)
+	case r.Wildcard:
+		return allowRuleNote(r)
+	}
+	return ""
+}
+
+func (d *decoder) secrets(dst *[]secret.Secret) reader {
+	return d.inspecting("write a secret like {env: API_TOKEN, value: $API_TOKEN, hosts: [api.example.com]}", func(item field) error {
+		var s secret.Secret
+		if err := d.block(d.secretKeys(&s))(item); err != nil {
+			return err
+		}
+		*dst = append(*dst, s)
+		if err := checkSecrets(*dst, nil); err != nil {
+			return d.fail(item, err)
+		}
+		if s.Value.IsZero() && d.view != policyOnly {
+			return d.fail(item, hintf("a secret needs a value, like $%s", s.Env))
+		}
+		d.secretsAt = item
+		return nil
+	})
+}
+
+// checkSecrets also refuses an environment that would show a value after all.
+func checkSecrets(secrets []secret.Secret, env map[string]string) error {
+	if len(secrets) > secret.Max {
+		return hintf("there are more than %d secrets; remove some", secret.Max)
+	}
+	for i, s := range secrets {
+		_, taken := env[s.Env]
+		switch {
+		case checkSecretName(s.Env) != nil:
+			return hint("a secret needs env, the name of a variable, like API_TOKEN")
+		case len(s.Hosts) == 0 || slices.ContainsFunc(s.Hosts, func(r allowlist.Rule) bool { return r.Host.IsZero() }):
+			return hintf("the secret %s needs hosts, like [api.example.com]", s.Env)
+		case slices.ContainsFunc(secrets[:i], func(other secret.Secret) bool { return other.Env == s.Env }):
+			return hintf("two secrets are called %s; join their hosts", s.Env)
+		case taken:
+			return hintf("%s is both a secret and a plain variable; remove it from environment and -e", s.Env)
+		}
+		// A shorter value could be there by chance.
+		const telling = 8
+		for _, name := range slices.Sorted(maps.Keys(env)) {
+			if value := s.Value.Reveal(); len(value) >= telling && strings.Contains(env[name], value) {
+				return hintf("the variable %s would show the sandbox the value of %s; remove it, or make it a secret too", printableKey(name), s.Env)
+			}
+		}
+	}
+	return nil
+}
+
+// ApplySecrets merges the secret flags into secrets. A flag adds a host to the secret
+// of its name, or makes one from the caller's variable. If that is not set, the
+// secret has no value.
+func (f Flags) ApplySecrets(secrets []secret.Secret, lookup func(string) (string, bool)) ([]secret.Secret, error) {
+	secrets = slices.Clone(secrets)
+	for _, text := range f.Secrets {
+		name, host, ok := strings.Cut(text, "@")
+		if !ok || checkSecretName(name) != nil {
+			return nil, errors.New("--secret: write NAME@HOST, like API_TOKEN@api.example.com, with no $ and no value")
+		}
+		rule, err := allowlist.ParseRule(host)
+		if err != nil {
+			return nil, fmt.Errorf("--secret: %w", err)
+		}
+		i := slices.IndexFunc(secrets, func(s secret.Secret) bool { return s.Env == name })
+		if i < 0 {
+			i, secrets = len(secrets), append(secrets, secret.Secret{Env: name})
+			if value, set := lookup(name); set {
+				if secrets[i].Value, err = parseSecretValue(value); err != nil {
+					return nil, fmt.Errorf("--secret %s: %w", name, err)
+				}
+			}
+		}
+		if !slices.Contains(secrets[i].Hosts, rule) {
+			secrets[i].Hosts = append(slices.Clip(secrets[i].Hosts), rule)
+		}
+	}
+	return secrets, nil
+}
+
+// secrets is ApplySecrets for a new sandbox, which needs every value.
+func (f Flags) secrets(s Sandbox, lookup func(string) (string, bool)) ([]secret.Secret, error) {
+	secrets, err := f.ApplySecrets(s.Secrets, lookup)
+	if err != nil {
+		return nil, err
+	}
+	for _, added := range secrets[len(s.Secrets):] {
+		if name := "the variable"; added.Value.IsZero() {
+			if usualName.MatchString(added.Env) {
+				name = added.Env
+			}
+			return nil, fmt.Errorf("--secret: %s is not set; export it, and write its name with no $", name)
+		}
+	}
+	return secrets, checkSecrets(secrets, s.Environment)
+}
+
+func redactedSecrets(secrets []secret.Secret) []block {
+	out := make([]block, len(secrets))
+	for i, s := range secrets {
+		out[i] = block{"env": s.Env, "value": mask, "hosts": texts(s.Hosts), "exclusive": s.Exclusive}
+	}
+	return out
+}
