@@ -7,6 +7,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"os/signal"
 	"syscall"
@@ -59,6 +61,8 @@ func run(ctx context.Context, args []string) error {
 		flags.IntVar(&w.ConnectionRate, "connection-rate", 0, "new connections a second")
 		flags.IntVar(&w.DNSRate, "dns-rate", 0, "DNS questions a second")
 		_ = flags.Parse(args[1:]) // exits on an error
+		// net/http logs what an origin sends unasked, which could repeat a secret.
+		log.SetOutput(io.Discard)
 		return sidecar.RunContainer(ctx, w)
 	case "link": // runs in the sandbox's network namespace and the sidecar's pid namespace
 		return link.Create(1)

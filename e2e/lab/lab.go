@@ -110,7 +110,8 @@ func (l *Lab) build() error {
 		return err
 	}
 	_, err = output("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w",
-		"-o", filepath.Join(l.dir, "bin")+"/", "sallyport/cmd/...", "sallyport/e2e/lab/cmd/servers", "sallyport/e2e/lab/cmd/browser")
+		"-o", filepath.Join(l.dir, "bin")+"/", "sallyport/cmd/...", "sallyport/e2e/lab/cmd/servers", "sallyport/e2e/lab/cmd/browser",
+		"sallyport/e2e/lab/cmd/fetch")
 	if err != nil {
 		return err
 	}

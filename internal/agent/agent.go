@@ -68,6 +68,13 @@ type Defaults struct {
 	ExtraPaths []string `json:"extra_paths,omitempty"`
 }
 
+// Trust is what commands need for the hosts that the proxy inspects. It holds neither
+// a key nor a secret's value.
+type Trust struct {
+	Certificates string   `json:"certificates"`  // PEM
+	Env          []string `json:"env,omitempty"` // the placeholders, as KEY=VALUE
+}
+
 // DefaultWorkspace is where an agent framework works, unless it is told otherwise.
 const DefaultWorkspace = "/workspace"
 

@@ -40,6 +40,12 @@ func (c *Client) Configure(ctx context.Context, d Defaults) error {
 	return c.call(ctx, http.MethodPut, "defaults", d)
 }
 
+// Trust installs t, after Configure, for the commands that start from now on. It may be
+// repeated with more.
+func (c *Client) Trust(ctx context.Context, t Trust) error {
+	return c.call(ctx, http.MethodPut, "trust", t)
+}
+
 // Start starts cmd, unless a command with its ID has ever been started. If the agent
 // refuses, the error is a *StartError.
 func (c *Client) Start(ctx context.Context, cmd Command) error {

@@ -13,6 +13,7 @@ import (
 
 	"sallyport/internal/agent"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
 	"sallyport/internal/sandbox"
 )
 
@@ -26,8 +27,9 @@ const (
 
 // CreateRequest asks for a sandbox.
 type CreateRequest struct {
-	ID   string       `json:"id,omitempty"`
-	Spec sandbox.Spec `json:"spec"`
+	ID     string        `json:"id,omitempty"`
+	Spec   sandbox.Spec  `json:"spec"`
+	Values secret.Parcel `json:"values,omitempty"` // of the spec's secrets
 }
 
 // Failure ends a creation.
@@ -44,8 +46,10 @@ type Origin struct {
 
 // Reload is what a sandbox's file and flags now say.
 type Reload struct {
-	Network      config.Network `json:"network"`
-	ConfigDigest string         `json:"config_digest"`
+	Network      config.Network  `json:"network"`
+	ConfigDigest string          `json:"config_digest"`
+	Secrets      []secret.Secret `json:"secrets,omitempty"`
+	Values       secret.Parcel   `json:"values,omitempty"` // those that the caller has
 }
 
 // Link is a one-time link to the page.
@@ -110,6 +114,7 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	_, _ = io.Copy(io.Discard, r.Body) // net/http notices a hang-up only after the body
+	body.Spec.Config.Secrets = body.Values.Fill(body.Spec.Config.Secrets)
 	send := lines(w)
 	info, err := s.Fleet.Create(r.Context(), body.ID, body.Spec, func(p sandbox.Progress) { _ = send(event{EventProgress, p}) })
 	if err != nil {
@@ -154,7 +159,8 @@ func (s *Server) reload(w http.ResponseWriter, r *http.Request) error {
 	if err := decode(w, r, maxSpec, &body); err != nil {
 		return err
 	}
-	notes, err := s.Fleet.Reload(r.PathValue("id"), body.Network, body.ConfigDigest, actor(r))
+	policy := config.Policy{Network: body.Network, Secrets: body.Values.Fill(body.Secrets)}
+	notes, err := s.Fleet.Reload(r.PathValue("id"), policy, body.ConfigDigest, actor(r))
 	return reply(w, Changed{notes}, err)
 }
 

@@ -11,6 +11,7 @@ import (
 	"sallyport/internal/api"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
 	"sallyport/internal/daemon"
 )
 
@@ -96,13 +97,17 @@ func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
 		return err
 	}
 	digest := config.Digest(origin.ConfigPath)
-	network, notes, err := config.LoadNetwork(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv)
+	p, notes, err := config.LoadPolicy(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv)
 	if err != nil {
 		return err
 	}
 	printNotes(cmd, notes)
-	if _, err := origin.Flags.ApplyNetwork(&network); err != nil {
+	if _, err := origin.Flags.ApplyNetwork(&p.Network); err != nil {
 		return err
 	}
-	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), api.Reload{Network: network, ConfigDigest: digest})
+	if p.Secrets, err = origin.Flags.ApplySecrets(p.Secrets, os.LookupEnv); err != nil {
+		return err
+	}
+	body := api.Reload{Network: p.Network, ConfigDigest: digest, Secrets: p.Secrets, Values: secret.Pack(p.Secrets)}
+	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), body)
 }

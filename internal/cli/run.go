@@ -16,6 +16,7 @@ import (
 
 	"sallyport/internal/api"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
 )
@@ -53,6 +54,7 @@ func newRunCommand() *cobra.Command {
 	f.BoolVarP(&o.detach, "detach", "d", false, "print the id and leave the sandbox running")
 	f.StringArrayVarP(&o.flags.Volumes, "volume", "v", nil, "mount a host path or a named volume, as `SOURCE:PATH[:ro]`")
 	f.StringArrayVarP(&o.flags.Env, "env", "e", nil, "set a variable, as `KEY[=VALUE]`; without a value it is the caller's")
+	f.StringArrayVar(&o.flags.Secrets, "secret", nil, "let the sandbox use your variable at a host without seeing it, as `NAME@HOST`")
 	f.StringArrayVarP(&o.ports, "publish", "p", nil, "forward `[HOST:]PORT` from this machine's loopback to the sandbox's")
 	f.StringVarP(&o.dir, "workdir", "w", "", "the working `DIR` in the sandbox")
 	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`")
@@ -92,7 +94,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		say(cmd, "the daemon's settings in %s have no effect, since it reads %s. To use them: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
 	}
 
-	info, events, err := create(cmd, c, api.CreateRequest{ID: o.name, Spec: spec})
+	info, events, err := create(cmd, c, api.CreateRequest{ID: o.name, Spec: spec, Values: secret.Pack(spec.Config.Secrets)})
 	if err != nil {
 		return err
 	}
@@ -115,7 +117,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 func (o *runOptions) spec(cfg *config.Config, command []string) (sandbox.Spec, error) {
 	spec := sandbox.Spec{
 		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path),
-		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow},
+		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets},
 		Command: command, Dir: o.dir, User: o.user,
 		Caller: sandbox.Self(),
 	}

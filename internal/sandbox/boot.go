@@ -31,6 +31,9 @@ func (b *box) boot(ctx context.Context, again bool, progress func(Progress)) err
 	if err != nil {
 		return err
 	}
+	for _, note := range b.doc.lostValues() {
+		progress(Progress{Note: note})
+	}
 	if err := b.launch(ctx, p); err != nil {
 		return err
 	}
@@ -61,7 +64,10 @@ func (b *box) launch(ctx context.Context, p program) error {
 		return b.withOutput(fmt.Errorf("the sidecar did not come up: %w", err))
 	}
 	return b.tellAgent(ctx, func() error {
-		if err := b.agent.Configure(ctx, p.defaults); err != nil || p.first == nil {
+		if err := b.agent.Configure(ctx, p.defaults); err != nil {
+			return err
+		}
+		if err := b.equip(ctx); err != nil || p.first == nil {
 			return err
 		}
 		return b.agent.Start(ctx, *p.first)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"sallyport/internal/config"
 	"sallyport/internal/mount"
 	"sallyport/internal/store"
 )
@@ -183,11 +184,18 @@ func (b *box) refresh(current func() (Spec, error)) {
 		return
 	}
 	spec, err := current()
+	next := b.doc
+	if err == nil {
+		err = next.reload(config.Policy{Network: spec.Config.Network, Secrets: spec.Config.Secrets}, spec.ConfigDigest)
+	}
 	if err != nil {
 		slog.Warn("a client's sandbox keeps its stored policy", "sandbox", b.doc.ID, "error", err)
 		return
 	}
-	edit := func(d *document) { d.reload(spec.Config.Network, spec.ConfigDigest) }
+	if len(next.Authorities) > 0 {
+		b.equipOnceAdopted()
+	}
+	edit := func(d *document) { *d = next }
 	if b.save(store.Change{}, edit) != nil {
 		b.fleet.update(func() { edit(&b.doc) }) // the next start reads the file again
 	}

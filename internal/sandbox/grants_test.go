@@ -9,6 +9,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/config"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
@@ -108,7 +109,7 @@ func TestRevocationCutsOnlyItsConnectionsAndOutlastsReloadAndRestart(t *testing.
 	s.awaitCut(revoked)
 	s.awaitRecord("the revocation", func(r record.Record) bool { return r.Reason == "revoke" && r.Rule == listed && r.By == tester })
 
-	_, err := s.Fleet.Reload("a", spec.Config.Network, "", tester)
+	_, err := s.Fleet.Reload("a", config.Policy{Network: spec.Config.Network}, "", tester)
 	s.ok(err)
 	s.restart("a")
 	s.wantReach(listed, false, box)
@@ -135,7 +136,7 @@ func TestIsolationOutranksGrantsAndOutlastsAReload(t *testing.T) {
 	s.ok(s.Fleet.SetMode("a", allowlist.Isolated, tester))
 	s.awaitCut(conn)
 	s.ok(s.allow("a", unlisted, approval.Sandbox))
-	_, err := s.Fleet.Reload("a", s.Spec(listed).Config.Network, "", tester)
+	_, err := s.Fleet.Reload("a", config.Policy{Network: s.Spec(listed).Config.Network}, "", tester)
 	s.ok(err)
 	s.wantReach(listed, false, box)
 	s.wantReach(unlisted, false, box)

@@ -93,7 +93,11 @@ func (b *box) create(ctx context.Context, progress func(Progress)) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := b.save(store.Change{}, func(d *document) { d.Spec.Ports = ports }); err != nil {
+	next := b.doc
+	if err := next.provide(); err != nil {
+		return err
+	}
+	if err := b.save(store.Change{}, func(d *document) { d.Spec.Ports, d.inspection = ports, next.inspection }); err != nil {
 		return err
 	}
 	image, err := f.Runtime.Create(ctx, b.plan(), progress)

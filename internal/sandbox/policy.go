@@ -8,6 +8,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
 	"sallyport/internal/record"
 	"sallyport/internal/store"
 )
@@ -15,7 +16,8 @@ import (
 // Policy is what a sandbox may reach.
 type Policy struct {
 	allowlist.Spec
-	Grants []approval.Grant `json:"grants"`
+	Grants  []approval.Grant `json:"grants"`
+	Secrets []secret.Secret  `json:"secrets,omitempty"` // without their values
 }
 
 // Policy returns the rules in force, and the grants that apply.
@@ -26,7 +28,11 @@ func (f *Fleet) Policy(id string) (Policy, error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return Policy{b.doc.network().Spec, f.grantsLocked(b.coversLocked)}, nil
+	p := Policy{Spec: b.doc.network().Spec, Grants: f.grantsLocked(b.coversLocked)}
+	for _, s := range b.doc.Spec.Config.Secrets {
+		p.Secrets = append(p.Secrets, secret.Secret{Env: s.Env, Hosts: s.Hosts, Exclusive: s.Exclusive})
+	}
+	return p, nil
 }
 
 // Origin returns what a sandbox's policy was made from, so that a caller can make it again.
@@ -131,21 +137,30 @@ func (f *Fleet) SetMode(id string, mode allowlist.Mode, by string) error {
 	return b.change(event, store.Change{}, func(d *document) { d.Mode = &mode })
 }
 
-// Reload replaces the network settings that a sandbox's file and flags gave it.
+// Reload replaces the network settings and secrets that a sandbox's file and flags gave it.
 // Grants and revocations stay, and so does a mode that was set while it ran,
 // unless the file's own has changed.
-func (f *Fleet) Reload(id string, n config.Network, digest, by string) (notes []string, err error) {
-	if err := n.Validate(); err != nil {
-		return nil, errorf(ErrInvalid, "%w", err)
-	}
+func (f *Fleet) Reload(id string, p config.Policy, digest, by string) (notes []string, err error) {
 	b, err := f.acquire(id)
 	if err != nil {
 		return nil, err
 	}
 	defer b.op.Unlock()
+	had, next := b.doc.inspection, b.doc
+	if err := next.reload(p, digest); err != nil {
+		return nil, err
+	}
 	event := record.Record{Kind: record.Policy, Verdict: record.Allow, Reason: "reload", By: by, Detail: "from " + b.doc.Spec.ConfigPath}
-	err = b.change(event, store.Change{}, func(d *document) { d.reload(n, digest) })
-	if mode := b.doc.Mode; mode != nil && *mode != n.Mode {
+	err = b.change(event, store.Change{}, func(d *document) { *d = next })
+	notes = b.doc.lostValues()
+	if err == nil {
+		if failed := b.equipAgain(); failed != nil {
+			notes = append(notes, fmt.Sprintf("%s may lack certificates or placeholders until the next reload: %v", id, failed))
+		} else if b.doc.grewFrom(had) && b.doc.Phase == phaseStarted {
+			notes = append(notes, fmt.Sprintf("programs that already run in %s must be restarted to use the new secrets or inspected hosts", id))
+		}
+	}
+	if mode := b.doc.Mode; mode != nil && *mode != p.Network.Mode {
 		notes = append(notes, fmt.Sprintf("%s stays in %s mode, which was set while it ran", id, mode))
 	}
 	for _, r := range b.doc.Revoked {

@@ -10,6 +10,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
@@ -244,7 +245,7 @@ func TestReplacementThatWasCutShortIsCompleted(t *testing.T) {
 	box := s.Create("a", spec)
 	s.Runtime.Fail(sandboxtest.Unlink, errInjected)
 	spec.Config.Network.Uplink = "another"
-	_, err := s.Fleet.Reload("a", spec.Config.Network, "", tester)
+	_, err := s.Fleet.Reload("a", config.Policy{Network: spec.Config.Network}, "", tester)
 	s.wantError(err, errInjected)
 	s.Runtime.Fail(sandboxtest.Unlink, nil)
 	et.Eventually(t, "it is on the new uplink", func() bool { return box.Plan().Config.Network.Uplink == "another" && box.Reaches(listed) })

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"sallyport/internal/approval"
+	"sallyport/internal/config/secret"
 	"sallyport/internal/control"
 	"sallyport/internal/record"
 	"sallyport/internal/store"
@@ -28,9 +29,10 @@ var logTrouble = rate.Sometimes{Interval: time.Minute}
 
 // receiver takes the reports of one session with a sidecar.
 type receiver struct {
-	box     *box
-	storing atomic.Bool
-	closing sync.Once
+	box      *box
+	storing  atomic.Bool
+	closing  sync.Once
+	recalled atomic.Pointer[secret.Parcel]
 }
 
 func (b *box) newReceiver() *receiver { return &receiver{box: b} }
@@ -43,6 +45,9 @@ func (r *receiver) receive(from *control.Sidecar, report control.Report) {
 		slog.Warn("a sidecar broke the protocol", "sandbox", r.id())
 		from.Close()
 		return
+	}
+	if report.Values != nil {
+		r.recalled.Store(&report.Values)
 	}
 	if report.Batch != nil {
 		r.store(from, report.Batch)

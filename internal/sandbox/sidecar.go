@@ -105,7 +105,8 @@ func (b *box) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sidecar, err := control.Connect(ctx, stream, b.newReceiver().receive, b.dialHost)
+	receiver := b.newReceiver()
+	sidecar, err := control.Connect(ctx, stream, receiver.receive, b.dialHost)
 	if err != nil {
 		return err
 	}
@@ -115,18 +116,22 @@ func (b *box) connect(ctx context.Context) error {
 		b.finish()
 		return err
 	}
+	if values := receiver.recalled.Load(); values != nil {
+		b.recall(*values)
+	}
 	b.fleet.update(func() { b.sidecar = sidecar })
 	return nil
 }
 
 func (b *box) sendPolicy(ctx context.Context, sidecar *control.Sidecar, bindings []names.Binding) error {
 	snapshot := &control.Snapshot{Network: b.doc.network(), Grants: b.grants(), Names: bindings}
+	b.doc.inspect(snapshot)
 	policy, _ := approval.Apply(allowlist.Compile(snapshot.Network.Spec), snapshot.Grants, time.Now())
 	b.fleet.update(func() {
 		b.policy = policy
 		b.policyRev++
 	})
-	return b.order(ctx, sidecar, control.Order{Snapshot: snapshot})
+	return b.order(ctx, sidecar, control.Order{Snapshot: snapshot, Recall: len(snapshot.Values) < len(snapshot.Secrets)})
 }
 
 // order sends o, along with whether anyone can answer at this moment.

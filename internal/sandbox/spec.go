@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/aio"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
 )
 
 // Kinds of error, for errors.Is.
@@ -122,6 +123,8 @@ type document struct {
 	LogStart int64     `json:"log_start"` // its records have ids above this
 	Exit     *Exit     `json:"exit,omitempty"`
 
+	inspection
+
 	RelayToken string    `json:"relay_token"`
 	RelayPort  uint16    `json:"relay_port,omitempty"`
 	Released   time.Time `json:"released,omitzero"` // by its client
@@ -150,9 +153,11 @@ func (d *document) network() config.Network {
 	return n
 }
 
-// reload replaces the settings that the sandbox's file and flags gave it.
-func (d *document) reload(n config.Network, digest string) {
-	old := d.Spec.Config.Network
+// reload replaces the settings that the sandbox's file and flags gave it. A secret
+// that comes without a value keeps the one that it has.
+func (d *document) reload(p config.Policy, digest string) error {
+	n, old := p.Network, d.Spec.Config.Network
+	d.Spec.Config.Secrets = secret.Pack(d.Spec.Config.Secrets).Fill(p.Secrets)
 	if n.Mode != old.Mode {
 		d.Mode = nil
 	}
@@ -160,6 +165,10 @@ func (d *document) reload(n config.Network, digest string) {
 	d.Spec.Config.Network, d.Spec.ConfigDigest = n, digest
 	// A rule that has left the file is a new one if it comes back.
 	d.Revoked = slices.DeleteFunc(slices.Clone(d.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(n.Allow, r) })
+	if err := d.Spec.Config.Validate(); err != nil {
+		return errorf(ErrInvalid, "%w", err)
+	}
+	return d.provide()
 }
 
 // source names the sandboxes that share grants of the scope Always with this one.

@@ -23,6 +23,7 @@ import (
 //	/noise/{n}        n bytes of Noise
 //	/digest           the Digest of the request's body
 //	/headers          the request's headers
+//	/authorization    the Digest of that header
 //	/page             a page whose script uses fetch and a websocket
 //	/endless          a slow download that outlasts any test
 //	/redirect?to=URL  a 302
@@ -40,6 +41,9 @@ func (w *world) webServer() *http.Server {
 	mux.HandleFunc("/noise/{n}", sendNoise)
 	mux.HandleFunc("/digest", func(rw http.ResponseWriter, r *http.Request) { fmt.Fprint(rw, Digest(r.Body)) })
 	mux.HandleFunc("/headers", func(rw http.ResponseWriter, r *http.Request) { _ = r.Header.Write(rw) })
+	mux.HandleFunc("/authorization", func(rw http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(rw, Digest(strings.NewReader(r.Header.Get("Authorization"))))
+	})
 	mux.HandleFunc("/page", func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprint(rw, page) })
 	mux.HandleFunc("/endless", sendEndlessly)
 	mux.HandleFunc("/redirect", func(rw http.ResponseWriter, r *http.Request) {

@@ -62,7 +62,7 @@ func (h jobHost) siteLocked(user string) (job.Site, error) {
 		return job.Site{}, errors.New("the sandbox's agent has not been given its default user yet")
 	}
 	site := job.Site{
-		Reaper: h.Reaper, Defaults: d.asked, User: d.user,
+		Reaper: h.Reaper, Defaults: h.withTrustListed(d.asked), User: d.user,
 		Dir: d.dir, Workspace: cmp.Or(d.asked.Workspace, agent.DefaultWorkspace),
 	}
 	if user != "" {

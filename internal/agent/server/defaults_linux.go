@@ -113,6 +113,7 @@ func (s *server) environ(cmd agent.Command, u account.User) (list []string, path
 	}
 	env.set(s.baseEnv...)
 	env.set(s.defaults.asked.Env...)
+	env.set(s.trustEnv...)
 	env.set(cmd.Env...)
 	return env.list, strings.TrimPrefix(env.list[env.index["PATH"]], "PATH=")
 }

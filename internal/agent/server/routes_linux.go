@@ -22,6 +22,7 @@ const maxRequest = 4 << 20 // more than exec takes in arguments and environment
 func (s *server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("PUT "+wire.Prefix+"defaults", s.putDefaults)
+	mux.HandleFunc("PUT "+wire.Prefix+"trust", s.putTrust)
 	mux.HandleFunc("PUT "+wire.Prefix+"commands/{id}", s.putCommand)
 	mux.HandleFunc("GET "+wire.Prefix+"commands/{id}", s.getCommand)
 	mux.HandleFunc("GET "+wire.Prefix+"commands/{id}/attach", s.getAttach)

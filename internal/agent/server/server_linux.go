@@ -48,6 +48,7 @@ type server struct {
 
 	mu       sync.Mutex
 	defaults *defaults           // nil until configured
+	trustEnv []string            // for every command, over the container's environment
 	commands map[string]*command // those not yet retired
 	used     map[string]bool     // every id ever started
 	main     *command

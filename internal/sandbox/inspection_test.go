@@ -1,0 +1,108 @@
+package sandbox_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/config/secret"
+	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/sandbox/sandboxtest"
+)
+
+// keyed is a world whose clients' sandboxes have a secret.
+type keyed struct {
+	*sandboxtest.World
+	secrets atomic.Pointer[[]secret.Secret]
+	trusted atomic.Pointer[agent.Trust] // what an agent was last given
+}
+
+func newKeyed(t *testing.T, warm int) *keyed {
+	t.Parallel()
+	k := new(keyed)
+	k.set("first-value", "a.test")
+	k.World = sandboxtest.New(t, func(o *sandbox.Options) {
+		o.Runtime.(*sandboxtest.Runtime).Serve(func(*sandboxtest.Instance, uint16) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				var trust agent.Trust
+				if json.NewDecoder(r.Body).Decode(&trust) == nil {
+					k.trusted.Store(&trust)
+				}
+				w.WriteHeader(http.StatusNoContent)
+			})
+		})
+		plain := o.Template
+		o.Capacity.WarmPool, o.Template = warm, func() (sandbox.Spec, error) {
+			spec, err := plain()
+			spec.Config.Secrets = *k.secrets.Load()
+			return spec, err
+		}
+	})
+	return k
+}
+
+func (k *keyed) set(value, host string) []secret.Secret {
+	v, _ := secret.NewValue(value) // the empty one is unknown
+	rule, _ := allowlist.ParseRule(host)
+	secrets := []secret.Secret{{Env: "KEY", Value: v, Hosts: []allowlist.Rule{rule}}}
+	k.secrets.Store(&secrets)
+	return secrets
+}
+
+func awaitValue(t *testing.T, i *sandboxtest.Instance, want string) {
+	t.Helper()
+	et.Eventually(t, "the sidecar has "+want, func() bool {
+		s := i.Sidecar()
+		return s != nil && s.Proxy.Values()["KEY"].Reveal() == want
+	})
+}
+
+func TestValuePassesBetweenLauncherAndSidecar(t *testing.T) {
+	k := newKeyed(t, 0)
+	spec := k.Spec()
+	spec.Config.Secrets = *k.secrets.Load()
+	i := k.Create("a", spec)
+	given := *k.trusted.Load()
+	k.Open()
+	k.AwaitState("a", sandbox.Running)
+	i.KillSidecar()
+	awaitValue(t, i, "first-value")
+
+	for _, step := range [][2]string{{"", "first-value"}, {"second-value", "second-value"}} {
+		if _, err := k.Fleet.Reload("a", config.Policy{Network: spec.Config.Network, Secrets: k.set(step[0], "b.test")}, "", tester); err != nil {
+			t.Fatal(err)
+		}
+		i.KillSidecar()
+		awaitValue(t, i, step[1])
+	}
+	now := k.trusted.Load()
+	if now.Env[0] != given.Env[0] || !strings.HasPrefix(now.Certificates, given.Certificates) || strings.Count(now.Certificates, "-----BEGIN") != 2 {
+		t.Errorf("the agent was given %v, and then %v", given, now)
+	}
+	policy, _ := k.Fleet.Policy("a")
+	if shown, _ := json.Marshal([]any{policy, k.Fleet.List(), now}); strings.Contains(string(shown), "-value") || strings.Contains(string(shown), `"key"`) {
+		t.Errorf("a value or a key is in %s", shown)
+	}
+}
+
+func TestClientsSandboxFollowsTheDaemonsSecrets(t *testing.T) {
+	k := newKeyed(t, 1)
+	et.Eventually(t, "there is a spare", func() bool { return k.Fleet.Spares() == 1 })
+	spare := k.Runtime.Instances()[0]
+	spec, _ := k.Fleet.SpecFor("ci")
+	info, _, err := k.Fleet.Claim(t.Context(), "a", spec)
+	if err != nil || info.Instance != spare.Name {
+		t.Fatalf("got %+v (%v), want the spare", info, err)
+	}
+	awaitValue(t, spare, "first-value")
+
+	k.set("second-value", "b.test")
+	k.Open()
+	awaitValue(t, spare, "second-value")
+}
