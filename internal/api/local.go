@@ -172,6 +172,7 @@ func (s *Server) relayToAgent(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer s.Fleet.Use(r.PathValue("id"), r.PathValue("instance"))()
 	_ = http.NewResponseController(w).EnableFullDuplex()
+	defer r.Body.Close() // left to net/http, an unread full-duplex body makes it panic
 	proxy := httputil.ReverseProxy{
 		Transport: transport,
 		Rewrite: func(p *httputil.ProxyRequest) {
