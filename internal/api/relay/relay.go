@@ -84,6 +84,8 @@ func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // a reply may start before its request ends
+	// In that mode the server would race its next read against the rest of an unread body.
+	defer r.Body.Close()
 	proxy := httputil.ReverseProxy{
 		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
 		Rewrite:        v.rewrite,
