@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -194,7 +195,7 @@ func (c *Client) runDaemon() error {
 	if _, reason, ok := strings.Cut("\n"+string(said), "\nlauncher: "); ok {
 		return fmt.Errorf("the daemon did not start: %s", strings.TrimSpace(reason))
 	}
-	return fmt.Errorf("the daemon ended at once (%v); see %s, and check that its disk has free space", err, c.Home.Messages())
+	return fmt.Errorf("the daemon ended at once (%w); see %s, and check that its disk has free space", cmp.Or(err, errors.New("exit status 0")), c.Home.Messages())
 }
 
 // keepDescriptors stops the daemon from inheriting what our caller left open,

@@ -1,0 +1,89 @@
+// Package bench measures the launcher and real sandboxes in the lab; bench/proxies
+// measures the proxy alone. Run both with `make bench`.
+package bench
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"sallyport/bench/tally"
+	"sallyport/e2e/lab"
+)
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+		os.Exit(lab.Main(m))
+	}
+}
+
+// compare skips the benchmark unless it is wanted, and otherwise returns how to run it.
+func compare(b *testing.B, work, unit string) func(...tally.Contender) []tally.Sample {
+	if !tally.Wanted(work) {
+		b.SkipNow()
+	}
+	return func(contenders ...tally.Contender) []tally.Sample {
+		samples, err := tally.Compare(work, unit, contenders...)
+		lab.Check(b, err)
+		return samples
+	}
+}
+
+// measured is a contender whose failures end the benchmark.
+func measured(name string, run func() float64) tally.Contender {
+	return tally.Contender{Name: name, Run: func() (float64, error) { return run(), nil }}
+}
+
+// timed measures the mean milliseconds of so many runs.
+func timed(name string, times int, run func()) tally.Contender {
+	return measured(name, func() float64 {
+		began := time.Now()
+		for range times {
+			run()
+		}
+		return since(began) / float64(times)
+	})
+}
+
+func since(t time.Time) float64 { return time.Since(t).Seconds() * 1000 }
+
+// daemon calls a home's daemon on its socket.
+type daemon struct {
+	b *testing.B
+	*http.Client
+}
+
+func newDaemon(b *testing.B, home *lab.Home) daemon {
+	home.Run(b, "ls").OK()
+	return daemon{b, &http.Client{Transport: &http.Transport{Dial: func(_, _ string) (net.Conn, error) {
+		return net.Dial("unix", filepath.Join(home.Dir, "launcher.sock"))
+	}}}}
+}
+
+func (d daemon) call(method, path, body string, result any) {
+	d.b.Helper()
+	request, err := http.NewRequest(method, "http://localhost"+path, bytes.NewBufferString(body))
+	lab.Check(d.b, err)
+	reply, err := d.Do(request)
+	lab.Check(d.b, err)
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	if err != nil || reply.StatusCode/100 != 2 {
+		d.b.Fatalf("%s %s: %s %s %v", method, path, reply.Status, text, err)
+	} else if result != nil {
+		lab.Check(d.b, json.Unmarshal(text, result))
+	}
+}
+
+func resident(b *testing.B, pid int) (mib float64) {
+	kib, err := tally.Resident(pid)
+	lab.Check(b, err)
+	return kib / 1024
+}
