@@ -24,19 +24,20 @@ import (
 )
 
 // Names on the engine.
-const (
+var (
 	// Network is the lab's Docker network, the uplink of every Home.
-	Network = "sallyport-lab"
+	Network = "sallyport-lab" + servers.Suffix
 	// Prefix starts the name of every container that a Home's launcher makes.
-	Prefix = "sallylab-"
+	Prefix = "sallylab" + servers.Suffix + "-"
 	// Label marks what the lab makes itself. Its value is the lab's directory.
-	Label = "sallyport.lab"
+	Label = "sallyport.lab" + servers.Suffix
 )
 
 // ErrNoEngine means that this machine cannot hold a lab.
 var ErrNoEngine = errors.New("the lab needs a Docker engine on this machine's own Linux kernel")
 
-// Lab is an open lab. An engine has room for one, since its subnet is fixed.
+// Lab is an open lab. An engine has room for one, since its subnet is fixed, and
+// for a second that servers.SecondVar selects.
 type Lab struct {
 	dir    string // holds the programs, the CA and the homes
 	socket string // the engine's
@@ -121,7 +122,7 @@ func (l *Lab) build() error {
 
 // takeLock waits until no other lab is open. Closing the file gives way to the next.
 func takeLock() (*os.File, error) {
-	const path = "/tmp/sallyport-lab.lock"
+	path := "/tmp/" + Network + ".lock"
 	file, err := os.Open(path) // O_CREATE is refused on another user's file in /tmp
 	if errors.Is(err, os.ErrNotExist) {
 		file, err = os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o644)
@@ -150,7 +151,7 @@ func (l *Lab) start() error {
 		return err
 	}
 	container, err := docker("run", "--detach", "--pull", "never", "--name", Network, "--label", label,
-		"--network", Network, "--ip", servers.Main.String(), "--read-only", "--tmpfs", "/tmp",
+		"--network", Network, "--ip", servers.Main.String(), "--read-only", "--tmpfs", "/tmp", "--env", servers.SecondVar,
 		"--volume", l.program("servers")+":/servers:ro",
 		"--cap-drop", "ALL", "--cap-add", "NET_ADMIN", "--cap-add", "NET_RAW", "--cap-add", "NET_BIND_SERVICE",
 		l.image, "/servers")

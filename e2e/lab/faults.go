@@ -1,0 +1,113 @@
+package lab
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/client"
+
+	"sallyport/internal/daemon"
+	"sallyport/internal/home"
+)
+
+// DaemonPID returns the process id of the Home's daemon, which it starts if need be.
+func (h *Home) DaemonPID(t testing.TB) int {
+	t.Helper()
+	c := daemon.NewClient(home.Dir(h.Dir))
+	about, err := c.Describe(t.Context())
+	if err != nil {
+		h.Run(t, "ls").OK()
+		about, err = c.Describe(t.Context())
+	}
+	Check(t, err)
+	return about.PID
+}
+
+// KillDaemon ends the Home's daemon as a crash would.
+func (h *Home) KillDaemon(t testing.TB) {
+	t.Helper()
+	Check(t, syscall.Kill(h.DaemonPID(t), syscall.SIGKILL))
+}
+
+// Kill kills the Home's running containers in a role, and returns how many there were.
+// It calls the engine itself, since the docker command is too slow to hit a short operation.
+func (h *Home) Kill(t testing.TB, role string) (killed int) {
+	t.Helper()
+	api, err := client.NewClientWithOpts(client.WithHost("unix://"+h.lab.socket), client.WithAPIVersionNegotiation())
+	Check(t, err)
+	defer api.Close()
+	mine := filters.NewArgs(filters.Arg("name", "^"+h.prefix), filters.Arg("label", "sallyport.role="+role))
+	found, err := api.ContainerList(t.Context(), container.ListOptions{Filters: mine})
+	Check(t, err)
+	for _, c := range found {
+		if api.ContainerKill(t.Context(), c.ID, "KILL") == nil { // it may have ended meanwhile
+			killed++
+		}
+	}
+	return killed
+}
+
+// RunOther is Run with another build of the launcher.
+func (h *Home) RunOther(t testing.TB, launcher string, args ...string) Result {
+	t.Helper()
+	return h.StartOther(t, launcher, args...).Wait()
+}
+
+// StartOther is Start with another build of the launcher.
+func (h *Home) StartOther(t testing.TB, launcher string, args ...string) *Process {
+	t.Helper()
+	cmd := h.command(t, args...)
+	cmd.Path = launcher
+	return start(t, cmd)
+}
+
+// BuildOther builds the three programs as another version, and returns the launcher's path.
+func BuildOther(t testing.TB, version string) string {
+	t.Helper()
+	dir := filepath.Join(current(t).dir, Unique("bin"))
+	// The build id makes each program differ, even one that does not mention its version.
+	_, err := output("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false",
+		"-ldflags", "-s -w -buildid="+version+" -X sallyport/internal/version.Version="+version, "-o", dir+"/", "sallyport/cmd/...")
+	Check(t, err)
+	return filepath.Join(dir, "launcher")
+}
+
+// Interruptible sets a hook, and returns a function that makes the engine seem to go
+// away: every open call ends, and the socket is missing until restore is called.
+func (e *Engine) Interruptible(t testing.TB) (interrupt func() (restore func())) {
+	var mu sync.Mutex
+	up, cut := context.WithCancel(context.Background())
+	e.SetHook(func(w http.ResponseWriter, r *http.Request) bool {
+		if IsPull(r) {
+			return false
+		}
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		mu.Lock()
+		until := up
+		mu.Unlock()
+		defer context.AfterFunc(until, cancel)()
+		if until.Err() != nil {
+			panic(http.ErrAbortHandler)
+		}
+		e.proxy.ServeHTTP(w, r.WithContext(ctx))
+		return true
+	})
+	return func() func() {
+		Check(t, os.Rename(e.Socket, e.Socket+".away"))
+		cut()
+		return func() {
+			mu.Lock()
+			up, cut = context.WithCancel(context.Background())
+			mu.Unlock()
+			Check(t, os.Rename(e.Socket+".away", e.Socket))
+		}
+	}
+}
