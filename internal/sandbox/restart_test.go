@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"sallyport/internal/approval"
+	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
@@ -190,5 +191,38 @@ func TestOutdatedSidecarIsReplacedOnceItHasThePolicy(t *testing.T) {
 	s.wantReach(listed, false, old)
 	if !conn.Works() || s.Runtime.Calls(sandboxtest.Start) > 0 {
 		t.Error("more than that sidecar was replaced")
+	}
+}
+
+func TestSandboxOnAnotherEngineIsNeitherStartedNorReplaced(t *testing.T) {
+	var away bool
+	f := newFarm(t, config.Capacity{}, func(o *sandbox.Options) {
+		if away {
+			o.Runtime, o.Engine = sandboxtest.NewRuntime(t), "another"
+		}
+	})
+	box := f.claim("a")
+	f.release("a")
+	away = true
+	f.Open()
+	f.AwaitState("a", sandbox.Stopped)
+	f.wantError(f.tryClaim("a"), sandbox.ErrConflict)
+	f.wantError(f.start("a"), sandbox.ErrConflict)
+	away = false
+	f.Open()
+	if f.claim("a") != box {
+		t.Error("it was replaced")
+	}
+}
+
+func TestStoppedSandboxNeedsItsLauncherOnlyIfPeersWouldRemoveIt(t *testing.T) {
+	for _, leased := range []bool{false, true} {
+		t.Run(fmt.Sprint(leased), func(t *testing.T) {
+			s := newScene(t, func(o *sandbox.Options) { o.Leased = leased })
+			s.createStopped()
+			if s.Fleet.LastUsed().IsZero() == leased {
+				t.Errorf("it was last used at %v", s.Fleet.LastUsed())
+			}
+		})
 	}
 }
