@@ -171,7 +171,7 @@ func TestConcurrentClaimsOfOneIDMakeOneSandbox(t *testing.T) {
 
 func TestIDs(t *testing.T) {
 	f := newFarm(t, config.Capacity{})
-	if f.claim("") == f.claim("") {
+	if first := f.claim(""); f.claim("") == first {
 		t.Error("two claims without an id share a sandbox")
 	}
 	f.wantError(f.tryClaim("../a"), sandbox.ErrInvalid)

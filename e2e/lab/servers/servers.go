@@ -137,7 +137,7 @@ func hostPort(addr netip.Addr, port int) string {
 	return net.JoinHostPort(addr.String(), strconv.Itoa(port))
 }
 
-// SecondVar, if it is "1" in the environment, selects a second lab, with a subnet and
+// SecondVar is the variable that, set to "1", selects a second lab, with a subnet and
 // names of its own. A long test can run there without holding up the others.
 const SecondVar = "SALLYPORT_SECOND_LAB"
 
