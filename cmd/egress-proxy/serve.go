@@ -70,6 +70,9 @@ func load(file string) (config.Network, error) {
 	for _, note := range notes {
 		say("%s", note)
 	}
+	if tools := network.ToolPresets(); err == nil && len(tools) > 0 {
+		err = fmt.Errorf("%s: the preset %s is read from a sandbox's image, and the proxy alone has none; list the registry under allow_domains", file, tools[0])
+	}
 	return network, err
 }
 

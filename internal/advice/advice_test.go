@@ -43,14 +43,14 @@ func TestWarnings(t *testing.T) {
 	allowed := rules(t, "github.com pypi.org *.pythonhosted.org registry.npmjs.org apple.com go.dev *.co.uk docs.rs")
 	for want, names := range map[string]string{
 		"": `example.com codeload.github.com raw.githubusercontent.com pages.github.io fonts.googleapis.com pypy.org
-			static.crates.io npmjs.com r3---sn-4g5e6nzz.googlevideo.com generativelanguage.googleapis.com
+			static.crates.io npmjs.com r3---sn-4g5e6nzz.googlevideo.com
 			cloudresourcemanager.googleapis.com productionresultssa12.example.net docs.python.org ample.com
 			ec2-203-0-113-5.eu-west-1.example.com bücher.example.de www.bbc.co.uk localhost`,
 		"lookalike": `githuh.com gihtub.com api.g1thub.com git-hub.com github.co pypl.org аррӏе.com applé.com
 			github.com.example.net pypi.org-mirror.net nprnjs.org`,
 		"random": `4a6f686e20446f653a70617373.example.com mfrggzdfmztwq2lknnwg23tp.t.example.com
 			4111111111111111.example.com ` + strings.Repeat("abcde.", 20) + "example.com",
-		"uploads": "webhook.site www.pastebin.com api.github.com x.ngrok.io mine.workers.dev b.s3.amazonaws.com",
+		"uploads": "generativelanguage.googleapis.com webhook.site www.pastebin.com api.github.com x.ngrok.io mine.workers.dev b.s3.amazonaws.com",
 	} {
 		for _, name := range strings.Fields(names) {
 			if got := kinds(For(host(t, name), 443, allowed)); got != want {

@@ -18,7 +18,8 @@ var (
 		discordapp.com docs.google.com dpaste.com dpaste.org drive.google.com file.io filebin.net gist.github.com
 		github.com gitlab.com bitbucket.org hastebin.com hooks.slack.com hooks.zapier.com huggingface.co ntfy.sh
 		paste.ee paste.rs pastebin.com rentry.co script.google.com temp.sh termbin.com transfer.sh
-		upload.pypi.org uploads.github.com wetransfer.com`)
+		upload.pypi.org uploads.github.com wetransfer.com hf.co
+		api.anthropic.com api.openai.com generativelanguage.googleapis.com openrouter.ai`)
 	// landlords hand the names below them to anyone.
 	landlords = strings.Fields(`
 		backblazeb2.com beeceptor.com blob.core.windows.net burpcollaborator.net canarytokens.com digitaloceanspaces.com
@@ -46,4 +47,9 @@ func uploads(h allowlist.Host) string {
 		return "Anyone can get a name under " + suffix + " and receive what is sent to it."
 	}
 	return ""
+}
+
+// AcceptUploads returns the rules that are known to lead where anyone can receive data.
+func AcceptUploads(rules []allowlist.Rule) []allowlist.Rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r allowlist.Rule) bool { return uploads(r.Host) == "" })
 }

@@ -19,12 +19,14 @@ type Spec struct {
 	Prompt bool `json:"prompt"`
 	// Quiet names are refused without a question unless something allows them.
 	Quiet []Rule `json:"quiet,omitempty"`
+	// Learn allows every other unlisted name.
+	Learn bool `json:"learn,omitempty"`
 }
 
 // Policy is a compiled Spec. It is immutable and safe for concurrent use.
 type Policy struct {
 	mode             Mode
-	prompt           bool
+	prompt, learn    bool
 	allow, deny      index
 	quiet            index
 	granted, refused index
@@ -44,6 +46,7 @@ func Compile(s Spec) *Policy {
 	return &Policy{
 		mode:      s.Mode,
 		prompt:    s.Prompt,
+		learn:     s.Learn,
 		allow:     newIndex(s.Allow),
 		deny:      newIndex(s.Deny),
 		quiet:     newIndex(s.Quiet),
@@ -181,6 +184,8 @@ func (p *Policy) unlisted(h Host) Decision {
 	switch {
 	case h.Parent().IsZero(): // no rule or grant could ever cover it
 		return Decision{Deny, ReasonBadName, ""}
+	case p.learn && !quiet:
+		return Decision{Allow, ReasonLearning, ""}
 	case p.prompt && !quiet:
 		return Decision{Ask, ReasonNotListed, ""}
 	}

@@ -58,6 +58,7 @@ const (
 	ReasonRule     Reason = "allow_rule"
 	ReasonGrant    Reason = "grant"
 	ReasonOpen     Reason = "open_mode"
+	ReasonLearning Reason = "learning"
 	ReasonAddress  Reason = "allow_address"
 	ReasonHostPort Reason = "host_port"
 	ReasonPrivate  Reason = "allow_private"
@@ -94,6 +95,8 @@ func (d Decision) Explain(t Target) (why, remedy string) {
 		return fmt.Sprintf("the grant %q allows it", d.Rule), ""
 	case ReasonOpen:
 		return "the sandbox is in open mode", ""
+	case ReasonLearning:
+		return "the sandbox is learning", ""
 	case ReasonHostPort:
 		return "the port is in host_ports", ""
 	case ReasonIsolated:

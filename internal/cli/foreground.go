@@ -27,6 +27,7 @@ type foreground struct {
 	page       string
 	log        *os.File // nil unless records are to be written
 	failOnDeny bool
+	lesson     *lesson // nil unless it is learning
 }
 
 // attach stays with the main command until it ends, removes the sandbox and reports.
@@ -46,9 +47,16 @@ func (f *foreground) attach(events *eventStream, terminal bool) error {
 	}
 	refused, err := f.report()
 	switch {
-	case err != nil && (f.log != nil || f.failOnDeny):
+	case err != nil && (f.log != nil || f.failOnDeny || f.lesson != nil):
 		return fmt.Errorf("cannot get the sandbox's records: %w", err)
-	case code == 0 && refused && f.failOnDeny:
+	case f.lesson != nil:
+		if err := f.lesson.write(f.cmd, f.client.Home, f.sandbox.Instance); err != nil {
+			return err
+		} else if code != 0 {
+			say(f.cmd, "the command failed, so it may need more hosts than it got to")
+		}
+	}
+	if code == 0 && refused && f.failOnDeny {
 		return exitWith(exitFailure, errors.New("failing because something was refused (--fail-on-deny)"))
 	}
 	return exitCode(code)
@@ -114,14 +122,17 @@ func (f *foreground) remove() error {
 	return nil
 }
 
-// report writes the records to the log file, if there is one, and sums up the refusals.
+// report writes the records to the log file and the lesson, if there are any, and sums up the refusals.
 func (f *foreground) report() (refused bool, err error) {
 	query := url.Values{"sandbox": {f.sandbox.ID}}
-	if f.log == nil {
+	if f.log == nil && f.lesson == nil {
 		query.Set("verdict", record.Deny)
 	}
 	var summary refusals
 	_, err = eachRecord(f.cmd.Context(), f.client, query, f.sandbox.LogStart, func(r record.Record) error {
+		if f.lesson != nil {
+			f.lesson.Add(r)
+		}
 		if summary.add(r); f.log == nil {
 			return nil
 		}

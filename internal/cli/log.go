@@ -22,6 +22,8 @@ import (
 type logOptions struct {
 	follow, asJSON, open bool
 	host, verdict, kind  string
+	suggesting           bool
+	file                 string
 	since                time.Duration
 	tail                 int
 }
@@ -46,11 +48,17 @@ func newLogCommand() *cobra.Command {
 	f.DurationVar(&o.since, "since", 0, "only the last `DURATION`, such as 10m")
 	f.IntVarP(&o.tail, "tail", "n", -1, "only the last `N` records")
 	f.Lookup("tail").DefValue = "all"
-	cmd.MarkFlagsMutuallyExclusive("open", "follow")
+	f.BoolVar(&o.suggesting, "suggest", false, "print a config file that would allow the traffic in these records")
+	f.StringVarP(&o.file, "config", "c", "", "with --suggest, build on this `FILE` instead of the sandbox's or the home's")
+	cmd.MarkFlagsMutuallyExclusive("open", "follow", "suggest")
+	cmd.MarkFlagsMutuallyExclusive("json", "suggest")
 	return cmd
 }
 
 func (o *logOptions) run(cmd *cobra.Command, c *daemon.Client, args []string) error {
+	if cmd.Flags().Changed("config") && !o.suggesting {
+		return exitWith(exitUsage, errors.New("-c goes only with --suggest"))
+	}
 	query := url.Values{"sandbox": args, "host": {o.host}, "verdict": {o.verdict}, "kind": {o.kind}}
 	if o.verdict != "" && o.kind == "" {
 		query.Set("kind", "connection,request,lookup,packets")
@@ -65,6 +73,8 @@ func (o *logOptions) run(cmd *cobra.Command, c *daemon.Client, args []string) er
 	after, err := o.start(cmd, c, maps.Clone(query))
 	if err != nil {
 		return err
+	} else if o.suggesting {
+		return o.suggest(cmd, c, query, after)
 	}
 	for {
 		after, err = eachRecord(cmd.Context(), c, query, after, show)

@@ -42,6 +42,7 @@ func newPolicyCommand() *cobra.Command {
 	flags.StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
 	flags.StringVar(&o.flags.Mode, "mode", "", "override the `MODE`: open, isolated or allowlist")
 	flags.StringArrayVar(&o.flags.Allow, "allow", nil, "add an allow `RULE`; may be repeated")
+	flags.StringArrayVar(&o.flags.Presets, "preset", nil, "add a `PRESET`; may be repeated")
 	flags.StringVar(&o.flags.Approval, "approval", "", "override the `ACTION` for unlisted names: prompt or deny")
 	flags.StringArrayVar(&o.flags.Secrets, "secret", nil, "add a secret, as `NAME@HOST`; may be repeated")
 
@@ -74,24 +75,24 @@ func newPolicyCommand() *cobra.Command {
 }
 
 // loadPolicy reads the network and the secrets alone, so that other $NAMEs need not be set.
-func (o *policyOptions) loadPolicy(cmd *cobra.Command) (*allowlist.Policy, []secret.Secret, error) {
+func (o *policyOptions) loadPolicy(cmd *cobra.Command) (p config.Policy, err error) {
 	path, optional, err := configPath(cmd, o.file)
 	if err != nil {
-		return nil, nil, err
+		return p, err
 	}
 	p, notes, err := config.LoadPolicy(path, optional, os.LookupEnv)
 	if err != nil {
-		return nil, nil, err
+		return p, err
 	}
 	more, err := o.flags.ApplyNetwork(&p.Network)
 	if err == nil {
 		p.Secrets, err = o.flags.ApplySecrets(p.Secrets, os.LookupEnv)
 	}
 	if err != nil {
-		return nil, nil, err
+		return p, err
 	}
 	printNotes(cmd, append(notes, more...))
-	return allowlist.Compile(p.Network.Spec).WithInspected(secret.Hosts(p.Secrets)), p.Secrets, nil
+	return p, nil
 }
 
 func (o *policyOptions) check(cmd *cobra.Command, _ []string) error {
@@ -117,11 +118,11 @@ func (o *policyOptions) show(cmd *cobra.Command, _ []string) error {
 	if o.asJSON {
 		enc := json.NewEncoder(cmd.OutOrStdout())
 		enc.SetIndent("", "  ")
-		return enc.Encode(c.Redacted())
+		return enc.Encode(shownConfig(c))
 	}
 	enc := yaml.NewEncoder(cmd.OutOrStdout())
 	enc.SetIndent(2)
-	return errors.Join(enc.Encode(c.Redacted()), enc.Close())
+	return errors.Join(enc.Encode(shownConfig(c)), enc.Close())
 }
 
 // policyExplanation names its fields as a log record does.
@@ -133,6 +134,7 @@ type policyExplanation struct {
 	Rule    string           `json:"rule"`
 	Why     string           `json:"why"`
 	Remedy  string           `json:"remedy"`
+	Presets []presetDetail   `json:"presets,omitempty"`
 
 	Inspected bool                    `json:"inspected,omitempty"`
 	Secrets   []string                `json:"secrets,omitempty"` // whose values go there
@@ -147,15 +149,17 @@ func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}
-	policy, secrets, err := o.loadPolicy(cmd)
+	p, err := o.loadPolicy(cmd)
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}
+	policy := allowlist.Compile(p.Network.Spec).WithInspected(secret.Hosts(p.Secrets))
 	d := policy.Decide(target)
 	e := policyExplanation{Host: target.Name(), Port: target.Port, Verdict: d.Verdict.String(), Reason: d.Reason, Rule: d.Rule}
 	e.Why, e.Remedy = d.Explain(target)
+	e.Presets = presetsBehind(p.Network, d)
 	e.Inspected, e.Requests = policy.Inspects(target), policy.RequestRules(target)
-	for _, s := range secrets {
+	for _, s := range p.Secrets {
 		if s.GoesTo(target) {
 			e.Secrets = append(e.Secrets, s.Env)
 		}
@@ -184,6 +188,9 @@ func (e policyExplanation) write(w io.Writer, target allowlist.Target) error {
 	}
 	for _, rule := range e.Requests {
 		out += "request rule: " + text.Plain(rule.String()) + "\n"
+	}
+	for _, p := range e.Presets {
+		out += p.String() + "\n"
 	}
 	_, err := io.WriteString(w, out)
 	return err

@@ -27,7 +27,8 @@ type runOptions struct {
 	ports                 []string
 	detach                bool
 	logFile               string
-	failOnDeny            bool
+	failOnDeny, sshAgent  bool
+	learn                 string
 }
 
 func newRunCommand() *cobra.Command {
@@ -49,6 +50,7 @@ func newRunCommand() *cobra.Command {
 	f.StringVar(&o.flags.Image, "image", "", "the `IMAGE` to run")
 	f.StringVar(&o.flags.Mode, "mode", "", "the network `MODE`: open, isolated or allowlist")
 	f.StringArrayVar(&o.flags.Allow, "allow", nil, "allow a `RULE`: NAME, *.NAME or NAME:PORT; may be repeated")
+	f.StringArrayVar(&o.flags.Presets, "preset", nil, "allow the hosts of a `PRESET`, such as pypi, npm or github; may be repeated")
 	f.StringVar(&o.flags.Approval, "approval", "", "the `ACTION` for unlisted names: prompt or deny")
 	f.StringVar(&o.name, "name", "", "the sandbox's `ID`")
 	f.BoolVarP(&o.detach, "detach", "d", false, "print the id and leave the sandbox running")
@@ -58,6 +60,8 @@ func newRunCommand() *cobra.Command {
 	f.StringArrayVarP(&o.ports, "publish", "p", nil, "forward `[HOST:]PORT` from this machine's loopback to the sandbox's")
 	f.StringVarP(&o.dir, "workdir", "w", "", "the working `DIR` in the sandbox")
 	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`")
+	f.BoolVar(&o.sshAgent, "ssh-agent", false, "let the sandbox list the keys of your ssh-agent and sign with them")
+	f.StringVar(&o.learn, "learn", "", "allow every public name for this run, and write a config for what it used to a new `FILE`")
 	f.StringVar(&o.logFile, "log", "", "write the sandbox's records to `FILE` as JSON lines when it ends")
 	f.BoolVar(&o.failOnDeny, "fail-on-deny", false, "exit with 1 if the command succeeded but something was refused")
 	return cmd
@@ -67,6 +71,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if o.detach && (o.logFile != "" || o.failOnDeny) {
 		return errors.New("--log and --fail-on-deny act when the command ends, so they cannot go with -d; use 'launcher log ID'")
 	}
+	o.flags.Learn = cmd.Flags().Changed("learn")
 	cfg, err := loadConfig(cmd, o.file, o.flags)
 	if err != nil {
 		return err
@@ -74,6 +79,15 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	spec, err := o.spec(cfg, args)
 	if err != nil {
 		return err
+	}
+	warnOfKeys(cmd, cfg.Sandbox.Mounts)
+	var lesson *lesson
+	if o.flags.Learn {
+		if lesson, err = o.newLesson(cmd, cfg); err != nil {
+			return fmt.Errorf("--learn: %w", err)
+		}
+		defer lesson.close()
+		say(cmd, "warning: while it learns, the sandbox can send what it sees to any public name; run only what you trust")
 	}
 	c, err := newClient()
 	if err != nil {
@@ -83,7 +97,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	run := foreground{cmd: cmd, client: c, page: about.URL, failOnDeny: o.failOnDeny}
+	run := foreground{cmd: cmd, client: c, page: about.URL, failOnDeny: o.failOnDeny, lesson: lesson}
 	if o.logFile != "" { // opened now, so that a bad path costs no run
 		if run.log, err = os.OpenFile(o.logFile, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600); err != nil {
 			return fmt.Errorf("--log: %w", err)
@@ -117,7 +131,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 func (o *runOptions) spec(cfg *config.Config, command []string) (sandbox.Spec, error) {
 	spec := sandbox.Spec{
 		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path),
-		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets},
+		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn},
 		Command: command, Dir: o.dir, User: o.user,
 		Caller: sandbox.Self(),
 	}
@@ -131,7 +145,11 @@ func (o *runOptions) spec(cfg *config.Config, command []string) (sandbox.Spec, e
 		}
 		spec.Ports = append(spec.Ports, p)
 	}
-	return spec, nil
+	var err error
+	if o.sshAgent {
+		spec.SSHAgent, err = sshAgentSocket(cfg.Sandbox)
+	}
+	return spec, err
 }
 
 // eventStream is a reply of JSON lines, each with a type.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/config/preset"
 	"sallyport/internal/config/secret"
 )
 
@@ -68,6 +69,9 @@ type Resources struct {
 // Network is a sandbox's policy and how its sidecar reaches the outside.
 type Network struct {
 	allowlist.Spec
+	// Presets are named here. The static ones' rules are among Allow as well.
+	Presets []preset.Name `json:"presets,omitempty"`
+
 	ApprovalTimeout   time.Duration `json:"approval_timeout"`
 	TemporaryGrantTTL time.Duration `json:"temporary_grant_ttl"`
 

@@ -16,6 +16,8 @@ type Flags struct {
 	Mode     string   `json:"mode,omitempty"`
 	Approval string   `json:"approval,omitempty"`
 	Allow    []string `json:"allow,omitempty"`
+	Presets  []string `json:"presets,omitempty"`
+	Learn    bool     `json:"learn,omitempty"`
 	Volumes  []string `json:"volumes,omitempty"` // SOURCE:PATH[:OPTIONS]
 	Env      []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
 	Secrets  []string `json:"secrets,omitempty"` // NAME@HOST
@@ -48,7 +50,7 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 	return nil
 }
 
-// ApplyNetwork merges the mode, approval and allow flags into n and returns
+// ApplyNetwork merges the flags that shape the policy into n and returns
 // notes for the user. On an error n is unchanged.
 func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	spec := n.Spec
@@ -79,7 +81,18 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	if len(f.Allow) > 0 && spec.Mode == allowlist.Isolated {
 		notes = append(notes, "--allow: rules have no effect in isolated mode; add --mode allowlist")
 	}
-	n.Spec = spec
+	if spec.Learn = f.Learn; f.Learn && spec.Mode == allowlist.Open {
+		spec.Mode, notes = allowlist.Allowlist, append(notes, "--learn: using allowlist mode, since open mode hides names")
+	}
+	merged := *n
+	merged.Spec = spec
+	if err := f.applyPresets(&merged); err != nil {
+		return nil, err
+	}
+	if len(f.Presets) > 0 && spec.Mode == allowlist.Isolated {
+		notes = append(notes, "--preset: presets have no effect in isolated mode; add --mode allowlist")
+	}
+	*n = merged
 	return notes, nil
 }
 

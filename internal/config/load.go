@@ -170,6 +170,7 @@ func (d *decoder) decode(data []byte, c *Config) error {
 	if !ours && len(fields) > 0 {
 		d.note(fields[0].line, "there is no sandbox or launcher block, so the defaults apply")
 	}
+	c.Sandbox.Network.allowPresets()
 	d.noteIgnored()
 	c.Notes = d.notes
 	return nil

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/publicsuffix"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/config/preset"
 )
 
 var (
@@ -41,7 +42,7 @@ func (d *decoder) networkKeys(n *Network) keys {
 		"upstream_ca":           d.upstreamCA(n),
 		"proxy_image":           d.proxyImage(&n.ProxyImage),
 		"limits":                d.block(d.limitKeys(&n.Limits)),
-		"presets":               d.unsupported,
+		"presets":               list(d, &n.Presets, preset.Parse),
 		"requests":              d.requests(&n.Requests),
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
+
+	"sallyport/internal/config/preset"
 )
 
 // mask stands in for a value that may be a secret.
@@ -109,6 +111,7 @@ func (n Network) redacted() block {
 		"allow_domains":         texts(n.Allow),
 		"deny_domains":          texts(n.Deny),
 		"requests":              redactedRequests(n.Requests),
+		"presets":               append([]preset.Name{}, n.Presets...),
 		"allow_private":         texts(n.AllowPrivate),
 		"allow_addresses":       texts(n.AllowAddresses),
 		"host_ports":            append([]uint16{}, n.HostPorts...), // [] in JSON, not null

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/config/preset"
 )
 
 // Validate holds a spec that arrived as JSON to the limits that the loader puts
@@ -41,6 +42,7 @@ func (n Network) Validate() error {
 		under("network.allow_domains", none(n.Allow, noHost)),
 		under("network.deny_domains", none(n.Deny, noHost)),
 		under("network.requests", none(n.Requests, badRequestRule)),
+		under("network.presets", none(n.Presets, func(name preset.Name) bool { return !name.Valid() })),
 		under("network.allow_private", none(n.AllowPrivate, func(p netip.Prefix) bool { return !p.IsValid() || p != p.Masked() })),
 		under("network.allow_addresses", none(n.AllowAddresses, func(r allowlist.AddressRule) bool { return !r.Range.IsValid() || r.Port == 0 })),
 		under("network.host_ports", none(n.HostPorts, func(port uint16) bool { return port == 0 })),

@@ -105,6 +105,9 @@ func (b *box) create(ctx context.Context, progress func(Progress)) (err error) {
 		return err
 	}
 	f.update(func() { b.doc.Image = image })
+	if err := b.readPresets(ctx, progress); err != nil {
+		return err
+	}
 	return b.boot(ctx, false, progress)
 }
 

@@ -145,8 +145,17 @@ func (f *Fleet) Reload(id string, p config.Policy, digest, by string) (notes []s
 	if err != nil {
 		return nil, err
 	}
-	defer b.op.Unlock()
-	had, next := b.doc.inspection, b.doc
+	notes, err = b.reload(p, digest, by)
+	b.op.Unlock()
+	if err != nil {
+		return notes, err
+	}
+	more, err := b.catchUpPresets()
+	return append(notes, more...), err
+}
+
+func (b *box) reload(p config.Policy, digest, by string) (notes []string, err error) {
+	id, had, next := b.doc.ID, b.doc.inspection, b.doc
 	if err := next.reload(p, digest); err != nil {
 		return nil, err
 	}

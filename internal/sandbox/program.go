@@ -36,6 +36,7 @@ func (d *document) isAIO() bool {
 func (d *document) program(again bool) (program, error) {
 	s := d.Spec
 	p := program{defaults: d.defaults()}
+	p.defaults.Env = append(p.defaults.Env, s.sshAgentEnv()...)
 	main := func(args []string) *agent.Command {
 		return &agent.Command{ID: MainCommand, Main: true, Detached: !s.Foreground, Args: args, Terminal: s.Terminal}
 	}

@@ -120,7 +120,8 @@ func (b *box) connect(ctx context.Context) error {
 		b.recall(*values)
 	}
 	b.fleet.update(func() { b.sidecar = sidecar })
-	return nil
+	b.catchUpPresetsLater()
+	return b.forwardSSHAgent(ctx, sidecar)
 }
 
 func (b *box) sendPolicy(ctx context.Context, sidecar *control.Sidecar, bindings []names.Binding) error {

@@ -55,6 +55,8 @@ type Spec struct {
 	User    string        `json:"user,omitempty"`
 	Caller  *agent.Caller `json:"caller,omitempty"`
 	Ports   []Port        `json:"ports,omitempty"`
+	// SSHAgent, unless empty, is the socket of the caller's ssh-agent, which is forwarded.
+	SSHAgent string `json:"ssh_agent,omitempty"`
 
 	// An Idle sandbox runs only what it is later asked to, besides an AIO image's services.
 	Idle bool `json:"idle,omitempty"`
@@ -87,7 +89,7 @@ func (s Spec) validate() error {
 	if !filepath.IsAbs(s.ConfigPath) {
 		return errorf(ErrInvalid, "the config path %q is not absolute", s.ConfigPath)
 	}
-	return checkLabels(s.Labels)
+	return errors.Join(s.checkPrivileges(), checkLabels(s.Labels))
 }
 
 // Self returns the user of this process, as a spec's Caller.
@@ -122,6 +124,8 @@ type document struct {
 	Token    string    `json:"token"`     // the agent's
 	LogStart int64     `json:"log_start"` // its records have ids above this
 	Exit     *Exit     `json:"exit,omitempty"`
+	// Registries are what the image's tools said, for the tool presets.
+	Registries readings `json:"registries,omitempty"`
 
 	inspection
 
@@ -144,6 +148,9 @@ func (d *document) network() config.Network {
 	if d.Mode != nil {
 		n.Mode = *d.Mode
 	}
+	if rules := d.toolRules(); len(rules) > 0 {
+		n.Allow = slices.Concat(n.Allow, rules)
+	}
 	if len(d.Revoked) > 0 {
 		n.Allow = slices.DeleteFunc(slices.Clone(n.Allow), func(r allowlist.Rule) bool { return slices.Contains(d.Revoked, r) })
 	}
@@ -164,7 +171,8 @@ func (d *document) reload(p config.Policy, digest string) error {
 	d.Relink = d.Relink || n.Uplink != old.Uplink || n.ProxyImage != old.ProxyImage
 	d.Spec.Config.Network, d.Spec.ConfigDigest = n, digest
 	// A rule that has left the file is a new one if it comes back.
-	d.Revoked = slices.DeleteFunc(slices.Clone(d.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(n.Allow, r) })
+	given := slices.Concat(n.Allow, d.toolRules())
+	d.Revoked = slices.DeleteFunc(slices.Clone(d.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(given, r) })
 	if err := d.Spec.Config.Validate(); err != nil {
 		return errorf(ErrInvalid, "%w", err)
 	}

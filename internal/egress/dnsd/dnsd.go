@@ -76,6 +76,9 @@ func (h *Handler) answer(reply *dns.Msg, q dns.Question) {
 	if err == nil {
 		d = policy.DecideName(host)
 	}
+	if d.Reason == allowlist.ReasonLearning {
+		h.noteLearned(q, host)
+	}
 	open := policy.Mode() == allowlist.Open && host != allowlist.HostGateway
 	switch {
 	case q.Qclass != dns.ClassINET:
@@ -99,6 +102,17 @@ func (h *Handler) answer(reply *dns.Msg, q dns.Question) {
 			return rr.Header().Rrtype != q.Qtype && rr.Header().Rrtype != dns.TypeCNAME
 		})
 		reply.Ns = nil
+	}
+}
+
+// noteLearned records a question that would be refused, were the sandbox not learning.
+// The name may never be connected to, and still be needed.
+func (h *Handler) noteLearned(q dns.Question, host allowlist.Host) {
+	if !slices.Contains([]uint16{dns.TypeAAAA, dns.TypeHTTPS, dns.TypeSVCB, dns.TypePTR}, q.Qtype) {
+		h.gate.Record(record.Record{
+			Time: time.Now(), Kind: record.Lookup, Protocol: dns.Type(q.Qtype).String(), Host: host.String(),
+			Verdict: record.Allow, Reason: string(allowlist.ReasonLearning),
+		})
 	}
 }
 

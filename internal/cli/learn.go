@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"sallyport/internal/advice/suggest"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/api"
+	"sallyport/internal/config"
+	"sallyport/internal/daemon"
+	"sallyport/internal/home"
+	"sallyport/internal/mount"
+	"sallyport/internal/record"
+)
+
+// suggestion is a config file, and the traffic that is to be added to it.
+type suggestion struct {
+	*suggest.Traffic
+	draft *config.Draft
+}
+
+func newSuggestion(path string, optional bool) (s suggestion, err error) {
+	if path, err = filepath.Abs(path); err != nil {
+		return s, err
+	}
+	if s.draft, err = config.NewDraft(path, optional); err != nil {
+		return s, err
+	}
+	base, _, err := config.LoadPolicy(path, optional, os.LookupEnv)
+	s.Traffic = suggest.New(base.Network)
+	return s, err
+}
+
+// lesson is what --learn is going to write. Its file is opened before the sandbox
+// exists, so nothing that the sandbox does to a mount can redirect the writing.
+type lesson struct {
+	suggestion
+	path    string
+	file    *os.File
+	mounts  []config.Mount
+	created bool // and not yet written
+}
+
+// newLesson prepares for a run with cfg. The caller must close it.
+func (o *runOptions) newLesson(cmd *cobra.Command, cfg *config.Config) (l *lesson, err error) {
+	switch mode, _ := allowlist.ParseMode(o.flags.Mode); {
+	case o.learn == "":
+		return nil, errors.New("name the file to write")
+	case o.detach:
+		return nil, errors.New("it writes when the command ends, so it cannot go with -d; use 'launcher log ID --suggest'")
+	case cfg.Sandbox.Network.Mode == allowlist.Isolated:
+		return nil, errors.New("an isolated sandbox reaches nothing, so there is nothing to learn; add --mode allowlist")
+	case mode == allowlist.Open:
+		return nil, errors.New("it needs the name behind every connection, which open mode does not give; leave --mode out")
+	}
+	l = &lesson{mounts: cfg.Sandbox.Mounts}
+	if l.suggestion, err = newSuggestion(cfg.Path, !cmd.Flags().Changed("config")); err != nil {
+		return nil, err
+	}
+	if o.flags.Image != "" {
+		l.draft.Set("sandbox.image", o.flags.Image)
+	}
+	if l.path, err = filepath.Abs(o.learn); err != nil {
+		return nil, err
+	}
+	return l, l.open()
+}
+
+// open takes a new file or an empty one.
+func (l *lesson) open() (err error) {
+	if link := mount.PlantedLink(l.mounts, l.path); link != "" {
+		return fmt.Errorf("%s is a link in a writable mount, and a sandbox may have put it there; name another file", link)
+	}
+	l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if l.created = err == nil; !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if l.file, err = os.OpenFile(l.path, os.O_WRONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0); err == nil {
+		if l.untouched() {
+			return nil
+		}
+		_ = l.file.Close()
+	}
+	return fmt.Errorf("%s exists, and is never overwritten; name a new file, and pass this one to -c to build on it", l.path)
+}
+
+// untouched reports whether the path still leads to the open file, and that is empty.
+func (l *lesson) untouched() bool {
+	opened, err := l.file.Stat()
+	named, nameErr := os.Lstat(l.path)
+	return err == nil && nameErr == nil && os.SameFile(opened, named) && opened.Mode().IsRegular() && opened.Size() == 0 &&
+		mount.PlantedLink(l.mounts, l.path) == ""
+}
+
+// close leaves no empty file behind, which would load as the default settings.
+func (l *lesson) close() {
+	if l.created && l.untouched() {
+		_ = os.Remove(l.path)
+	}
+	_ = l.file.Close()
+}
+
+// write is called once the sandbox is gone. If the file has been tampered with, the
+// result goes to the home, which no sandbox can reach.
+func (l *lesson) write(cmd *cobra.Command, dir home.Dir, instance string) error {
+	content, summary, err := l.Write(l.draft)
+	if err != nil {
+		return fmt.Errorf("--learn: %w", err)
+	}
+	if !l.untouched() {
+		err = fmt.Errorf("%s was changed or replaced during the run, perhaps by the sandbox, so do not use it", l.path)
+	} else if _, err = l.file.Write(content); err == nil {
+		say(cmd, "wrote %s (%s); read it, then run with -c in place of --learn", l.path, summary)
+		return nil
+	} else {
+		_ = l.file.Truncate(0) // half a policy must not pass for the whole
+	}
+	spare := filepath.Join(string(dir), "learned-"+instance+".yaml")
+	if spareErr := home.WriteFile(spare, content); spareErr != nil {
+		return fmt.Errorf("--learn: %w; 'launcher log --suggest' can still print what was learned", err)
+	}
+	return fmt.Errorf("--learn: %w; what was learned is in %s", err, spare)
+}
+
+// suggest prints a config file with what the selected records would need added.
+func (o *logOptions) suggest(cmd *cobra.Command, c *daemon.Client, query url.Values, after int64) error {
+	path, optional, err := configPath(cmd, o.file)
+	if err != nil {
+		return err
+	}
+	if id := query.Get("sandbox"); id != "" && optional {
+		var origin api.Origin
+		if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil && !daemon.IsStatus(err, http.StatusNotFound) {
+			return err
+		}
+		path = cmp.Or(origin.ConfigPath, path)
+		optional = path == c.Home.Config()
+	}
+	s, err := newSuggestion(path, optional)
+	if err != nil {
+		return err
+	}
+	last, err := eachRecord(cmd.Context(), c, query, after, func(r record.Record) error {
+		s.Add(r)
+		return nil
+	})
+	if err != nil {
+		return err
+	} else if last == after {
+		return errors.New("the log has no such records, so there is nothing to suggest; connections that are still open have none yet")
+	}
+	content, summary, err := s.Write(s.draft)
+	if err != nil {
+		return err
+	}
+	say(cmd, "this builds on %s (%s)", path, summary)
+	_, err = cmd.OutOrStdout().Write(content)
+	return err
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/mount"
+)
+
+// sshAgentSocket returns the caller's agent, for a sandbox with these settings. The
+// daemon's own environment may name another.
+func sshAgentSocket(s config.Sandbox) (string, error) {
+	socket := os.Getenv("SSH_AUTH_SOCK")
+	if s.Network.Mode == allowlist.Isolated {
+		return "", errors.New("--ssh-agent: nothing leaves an isolated sandbox, not even a request to sign; add --mode allowlist")
+	} else if socket == "" {
+		return "", errors.New(`--ssh-agent: SSH_AUTH_SOCK is not set; start an agent with 'eval "$(ssh-agent)"', then give it a key with ssh-add`)
+	}
+	socket, err := filepath.Abs(socket)
+	if err != nil {
+		return "", fmt.Errorf("--ssh-agent: %w", err)
+	}
+	if dir := mount.Showing(s.Mounts, socket); dir != "" {
+		return "", fmt.Errorf("--ssh-agent: the mount of %s holds the agent's own socket, through which the sandbox could add and remove keys; mount a narrower directory", dir)
+	} else if link := mount.PlantedLink(s.Mounts, socket); link != "" {
+		return "", fmt.Errorf("--ssh-agent: SSH_AUTH_SOCK leads through the link %s, which the sandbox could replace; name the socket itself", link)
+	}
+	conn, err := net.DialTimeout("unix", socket, 5*time.Second)
+	if err != nil {
+		return "", fmt.Errorf("--ssh-agent: no agent answers at SSH_AUTH_SOCK: %w; start a new one", err)
+	}
+	return socket, conn.Close()
+}
+
+// warnOfKeys speaks up if a mount shows ~/.ssh or a part of it, other than its lists of hosts.
+func warnOfKeys(cmd *cobra.Command, mounts []config.Mount) {
+	home, _ := os.UserHomeDir()
+	keys := filepath.Join(home, ".ssh")
+	if _, err := os.Stat(keys); err != nil || !filepath.IsAbs(keys) {
+		return
+	}
+	for _, m := range mounts {
+		name := filepath.Base(m.HostPath)
+		harmless := m.ReadOnly && (name == "known_hosts" || name == "config" || filepath.Ext(name) == ".pub")
+		if !harmless && mount.Showing([]config.Mount{m}, keys) != "" {
+			say(cmd, "warning: the mount of %s lets the sandbox copy what is in ~/.ssh; with --ssh-agent it can use your keys without seeing them", m.HostPath)
+		}
+	}
+}
