@@ -95,9 +95,25 @@ func TestAIOProfile(t *testing.T) {
 	}
 
 	t.Run("page", func(t *testing.T) {
-		p := newPage(t)
-		p.do(chromedp.Navigate(strings.TrimSpace(home.Run(t, "url", "--page", s.ID).OK().Stdout)))
-		p.awaitText("body", "echo: "+about)
+		if printed := home.Run(t, "url", "--page", s.ID).OK().Stdout; printed != relay.Page+"\n" {
+			t.Errorf("got %q, want %q", printed, relay.Page)
+		}
+		p := openPage(t, home)
+		p.click("nav a", "Sandboxes")
+		p.click("button", "AIO page")
+		lab.Eventually(t, "a tab whose script, fetch and websocket have worked", func() bool {
+			tabs, err := chromedp.Targets(p.ctx)
+			lab.Check(t, err)
+			for _, tab := range tabs {
+				if tab.Title == "echo: "+about {
+					if tab.CanAccessOpener || strings.Contains(tab.URL, "@") {
+						t.Errorf("the tab has an opener or shows the token: %+v", tab)
+					}
+					return true
+				}
+			}
+			return false
+		})
 	})
 }
 

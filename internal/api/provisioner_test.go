@@ -149,7 +149,9 @@ func TestProvisionerMountsTheGatewaysLayout(t *testing.T) {
 		"users/u/threads/t/acp-workspace:/mnt/acp-workspace:ro",
 		"users/u/skills_view/custom:/mnt/skills/custom:ro",
 		"users/u/skills_view/integrations:/mnt/skills/integrations:ro",
-		"users/u/lark/config:" + lark + "config:ro", "users/u/lark/config/locks:" + lark + "config/locks", "users/u/lark/data:" + lark + "data",
+		"users/u/integrations/lark-cli/config:" + lark + "config:ro",
+		"users/u/integrations/lark-cli/config/locks:" + lark + "config/locks",
+		"users/u/integrations/lark-cli/data:" + lark + "data",
 	}
 	body := `{"sandbox_id": "%s", "user_id": "u", "thread_id": "t", %s}`
 	r.provision("POST /api/sandboxes", fmt.Sprintf(body, "a", r.extra(sent...)))

@@ -31,6 +31,9 @@
  * @property {string} created
  * @property {number} [exit_code]
  * @property {string} config_path
+ * @property {boolean} foreground
+ * @property {boolean} aio
+ * @property {string} [client]
  * @property {number} revision grows when the policy changes
  */
 

@@ -10,7 +10,7 @@ WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
 SCRIPT = """
 const socket = new WebSocket(`ws://${location.host}/v1/shell/ws`);
 socket.onopen = async () => socket.send((await (await fetch("/v1/sandbox")).json()).data);
-socket.onmessage = (event) => document.body.append(`echo: ${event.data}`);
+socket.onmessage = (event) => (document.title = `echo: ${event.data}`);
 """
 ABOUT = f"uid {os.getuid()} in {os.environ['WORKSPACE']} at {os.environ['TZ']}"
 PAGES = {

@@ -9,10 +9,12 @@ import { rulesCard } from "./rules.js";
 import { grantsOf, now, state } from "./store.js";
 
 const maxConnections = 100;
+// A relay listens on the launcher's loopback, which a browser elsewhere does not share.
+const isLocal = ["127.0.0.1", "[::1]", "localhost"].includes(location.hostname);
 
 /** @param {Sandbox} s */
 export function stateBadge(s) {
-  const tone = s.state === "running" ? "allow" : s.state === "stopped" ? "muted" : "warn";
+  const tone = s.state === "running" ? "allow" : ["stopped", "released"].includes(s.state) ? "muted" : "warn";
   return h("span", `state ${tone}`, s.state === "stopped" && s.exit_code !== undefined ? `exited ${s.exit_code}` : s.state);
 }
 
@@ -52,6 +54,22 @@ export function sandboxDetail(sandbox) {
     }
   }
 
+  async function visit() {
+    const relay = call("POST", `${sandboxPath(id)}/relay`);
+    if (await attempt(relay)) window.open((await relay).page, "_blank", "noopener,noreferrer");
+  }
+
+  async function start() {
+    starter.disabled = true;
+    await attempt(call("POST", `${sandboxPath(id)}/start`));
+    starter.disabled = false;
+  }
+
+  const visitor = h("button", {
+    class: "small", click: visit, title: "Opens the sandbox's own page, which runs in your browser and outside its network policy",
+  });
+  /** @type {HTMLButtonElement} */
+  const starter = h("button", { class: "small", click: start }, "Start");
   const badge = h("span");
   const age = h("dd");
   const meaning = h("p", "muted");
@@ -66,12 +84,13 @@ export function sandboxDetail(sandbox) {
   const count = h("span", "muted");
   const connections = h("ul", { id: "connections", class: "rows", "data-empty": "None right now." });
   const showConnections = keyed(connections, connectionRow, (c) => c);
-  const about = [["Image", sandbox.image], ["Command", (sandbox.command || []).join(" ")], ["Config", sandbox.config_path]];
+  const about = [["Image", sandbox.image], ["Command", (sandbox.command || []).join(" ")], ["Config", sandbox.config_path],
+    ["Client", sandbox.client]];
 
   const node = h("div", "stack",
     h("section", "card",
       h("header", {}, h("h2", "name clip", id), badge,
-        h("a", { class: "push", href: `#/traffic/${encodeURIComponent(id)}` }, "Traffic"),
+        h("a", { class: "push", href: `#/traffic/${encodeURIComponent(id)}` }, "Traffic"), visitor, starter,
         h("button", { class: "small refuse", click: remove }, "Remove")),
       h("dl", "about",
         ...about.flatMap(([name, value]) => (value ? [h("dt", {}, name), h("dd", {}, h("code", {}, value))] : [])),
@@ -84,6 +103,9 @@ export function sandboxDetail(sandbox) {
   /** @param {Sandbox} s */
   function update(s) {
     fill(badge, stateBadge(s));
+    setText(visitor, s.aio ? "AIO page" : "API");
+    visitor.hidden = !isLocal || s.state === "starting" || s.state === "stopped";
+    starter.hidden = s.state !== "stopped" || s.foreground;
     setText(age, `${span(now() - Date.parse(s.created))} ago`);
     setText(meaning, meaningOfMode(s));
     if (!changingMode) modes.set(s.mode);

@@ -14,10 +14,10 @@ export function sandboxesView() {
 
   const list = h("nav", { class: "card picker", "aria-label": "Sandboxes" });
   const show = keyed(list, (/** @type {Sandbox} */ s) => h("a", { href: `#/sandboxes/${encodeURIComponent(s.id)}`, "data-id": s.id },
-    h("b", "clip", s.id), h("span", "row", stateBadge(s), h("span", "muted", s.mode))));
+    h("b", "clip", s.id), h("span", "row", stateBadge(s), h("span", "muted", s.mode), s.client && h("span", "tag clip", s.client))));
   const none = emptyState("box", "No sandboxes", "Start one with ", h("code", {}, "launcher run"), ".");
   const gone = emptyState("box", "This sandbox is gone", "What it did is still under Traffic.");
-  const others = grantsCard("Remembered for other config files");
+  const others = grantsCard("Remembered for other config files and clients");
   const main = h("div", "stack");
   const node = h("div", "sandboxes", h("div", "title", h("h1", {}, "Sandboxes")), list, main);
 

@@ -60,6 +60,6 @@ export function apply(event) {
 
 /** @param {Sandbox} sandbox */
 export function grantsOf(sandbox) {
-  const source = sandbox.config_path || "";
+  const source = sandbox.client ? `client ${sandbox.client}` : sandbox.config_path || "";
   return state.grants.filter((g) => (g.scope === "always" ? (g.source || "") === source : g.sandbox_id === sandbox.id));
 }
