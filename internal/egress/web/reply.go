@@ -58,6 +58,9 @@ func (b *replyBody) WriteTo(io.Writer) (written int64, err error) {
 			<-flushed
 		}
 		head = nil
+		if readErr != nil && b.x.flow.Context().Err() != nil {
+			readErr = b.x.flow.Context().Err() // an origin may answer the cut by ending its body
+		}
 		complete := errors.Is(readErr, io.EOF)
 		if n > 0 {
 			n, err = w.Write(buf[:n])
