@@ -132,3 +132,24 @@ func TestSecretSurvivesEitherRestartButNotBoth(t *testing.T) {
 	home.Run(t, "reload", s.ID).OK()
 	want(api, "tls_certificate_error")
 }
+
+func TestUnmatchedRequestIsApprovedAlone(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHost(t, "api")
+	home := lab.NewHome(t, lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)),
+		lab.Set("sandbox.network.requests", []map[string]any{{"host": h.Name, "methods": "GET"}}))
+	s := home.NewSandbox(t, "--allow", h.Name)
+	const post, question = curl + " -d posted https://%s%s", "POST %s:443/echo"
+
+	s.Sh(t, post, h, "/echo?private").WantText("awaiting_approval")
+	id := promptFor(t, home, h, 0).ID
+	home.Run(t, "prompts").WantText(fmt.Sprintf(question, h))
+	home.Run(t, "approve", id, "--rule", "*."+h.Name).WantFailure().WantText("only that request")
+	home.Run(t, "approve", id).OK()
+	home.Run(t, "grants").WantText(fmt.Sprintf(question, h))
+	s.Sh(t, post, h, "/echo").WantStdout("posted")
+	s.Sh(t, post, h, "/digest").WantText("awaiting_approval")
+	if log := home.Run(t, "log", "--json").OK().Stdout; strings.Contains(log, "private") {
+		t.Errorf("a query is in the log: %s", log)
+	}
+}

@@ -35,6 +35,7 @@ type Policy struct {
 	hostPorts        []uint16 // sorted
 	requests         requestIndex
 	inspected        index // beside the hosts of requests
+	actions          map[ActionAt]bool
 }
 
 // Compile indexes s.

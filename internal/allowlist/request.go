@@ -120,6 +120,11 @@ func (p *Policy) DecideRequest(t Target, r Request) Decision {
 	if r.Override != "" {
 		return Decision{Verdict: Deny, Reason: ReasonAmbiguous}
 	}
+	action, askable := r.Action()
+	allowed, answered := p.actions[ActionAt{Rule{Host: t.Host, Port: t.Port}, action}]
+	if answered && !allowed {
+		return Decision{Deny, ReasonDeniedByUser, action.On(t.String())}
+	}
 	path, err := NormalPath(r.Path)
 	matches := func(g Glob) bool { return err == nil && g.Match(path) }
 	for _, rule := range rules {
@@ -128,8 +133,13 @@ func (p *Policy) DecideRequest(t Target, r Request) Decision {
 			return Decision{Verdict: Allow}
 		}
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return Decision{Verdict: Deny, Reason: ReasonAmbiguous}
+	case askable && allowed:
+		return Decision{Allow, ReasonGrant, action.On(t.String())}
+	case askable && p.prompt:
+		return Decision{Verdict: Ask, Reason: ReasonNoRequestRule}
 	}
 	return Decision{Verdict: Deny, Reason: ReasonNoRequestRule}
 }

@@ -40,6 +40,9 @@ func (s *Server) advise(prompts []sandbox.Prompt) []Prompt {
 			allowed[p.SandboxID] = s.Fleet.Allowed(p.SandboxID)
 		}
 		advised[i] = Prompt{p, advice.For(p.Host, p.Port, allowed[p.SandboxID])}
+		if !p.Action.IsZero() {
+			advised[i].Advice.Wildcard = "" // the answer cannot be widened
+		}
 	}
 	return advised
 }

@@ -38,13 +38,13 @@ const (
 
 // Board holds one sandbox's prompts and the connections that wait for them.
 type Board struct {
-	decide  func(allowlist.Target) allowlist.Verdict
+	decide  func(Question) allowlist.Verdict
 	changed chan struct{}
 
 	mu      sync.Mutex
 	hold    time.Duration // 0 while nobody can answer
 	prompts []*pending    // oldest first
-	once    map[allowlist.Target]onceAnswer
+	once    map[Question]onceAnswer
 	held    int
 }
 
@@ -68,8 +68,8 @@ type onceAnswer struct {
 
 // NewBoard returns a board that holds nothing until SetHold is called. decide
 // gives the current policy's verdict, and must not call the board.
-func NewBoard(decide func(allowlist.Target) allowlist.Verdict) *Board {
-	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[allowlist.Target]onceAnswer{}}
+func NewBoard(decide func(Question) allowlist.Verdict) *Board {
+	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[Question]onceAnswer{}}
 }
 
 // SetHold sets how long new connections wait. Zero refuses them at once.
@@ -79,10 +79,10 @@ func (b *Board) SetHold(d time.Duration) {
 	b.hold = d
 }
 
-// Await raises or joins the prompt for t, and blocks until there is an outcome.
+// Await raises or joins the prompt for q, and blocks until there is an outcome.
 // gone reports, without blocking, whether the client has given up.
-func (b *Board) Await(ctx context.Context, t allowlist.Target, protocol string, gone func() bool) Outcome {
-	p, w, outcome := b.join(t, protocol, gone)
+func (b *Board) Await(ctx context.Context, q Question, protocol string, gone func() bool) Outcome {
+	p, w, outcome := b.join(q, protocol, gone)
 	if w == nil {
 		return outcome
 	}
@@ -106,20 +106,20 @@ func (b *Board) Await(ctx context.Context, t allowlist.Target, protocol string, 
 }
 
 // join returns a waiter, or else the outcome.
-func (b *Board) join(t allowlist.Target, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
+func (b *Board) join(q Question, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Asked again under the lock, or a Review since the caller asked would be missed.
-	if b.decide(t) != allowlist.Ask {
+	if b.decide(q) != allowlist.Ask {
 		return nil, nil, Decided
 	}
-	if answer, ok := b.once[t]; ok {
-		delete(b.once, t)
+	if answer, ok := b.once[q]; ok {
+		delete(b.once, q)
 		if time.Now().Before(answer.expires) {
 			return nil, nil, answer.outcome
 		}
 	}
-	p := b.promptLocked(t, protocol)
+	p := b.promptLocked(q, protocol)
 	p.Attempts++
 	p.expiry.Reset(b.hold + keep)
 	b.notify()
@@ -135,15 +135,15 @@ func (b *Board) join(t allowlist.Target, protocol string, gone func() bool) (*pe
 	return p, w, 0
 }
 
-func (b *Board) promptLocked(t allowlist.Target, protocol string) *pending {
-	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Target() == t }); i >= 0 {
+func (b *Board) promptLocked(q Question, protocol string) *pending {
+	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Question() == q }); i >= 0 {
 		return b.prompts[i]
 	}
 	p := &pending{
-		Prompt: Prompt{ID: NewID(), Host: t.Host, Port: t.Port, Protocol: protocol, Created: time.Now()},
-		domain: Domain(t.Host),
+		Prompt: Prompt{ID: NewID(), Host: q.Target.Host, Port: q.Target.Port, Action: q.Action, Protocol: protocol, Created: time.Now()},
+		domain: Domain(q.Target.Host),
 	}
-	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(q *pending) bool { return q.domain != p.domain })
+	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(other *pending) bool { return other.domain != p.domain })
 	if len(siblings) >= maxPerDomain {
 		b.closeLocked(expendable(siblings), Crowded)
 	} else if len(b.prompts) >= MaxPrompts {
@@ -199,18 +199,18 @@ func (b *Board) closeLocked(p *pending, outcome Outcome) (present int) {
 	return present
 }
 
-// AnswerOnce closes the prompt for t with an answer for the connections that it
+// AnswerOnce closes the prompt for q with an answer for the connections that it
 // holds or, if there are none, for the next one.
-func (b *Board) AnswerOnce(t allowlist.Target, allow bool) {
+func (b *Board) AnswerOnce(q Question, allow bool) {
 	outcome := DeniedOnce
 	if allow {
 		outcome = AllowedOnce
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Target() == t })
+	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Question() == q })
 	if i < 0 || b.closeLocked(b.prompts[i], outcome) == 0 {
-		b.once[t] = onceAnswer{outcome, time.Now().Add(keep)}
+		b.once[q] = onceAnswer{outcome, time.Now().Add(keep)}
 	}
 }
 
@@ -220,13 +220,13 @@ func (b *Board) Review() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, p := range slices.Clone(b.prompts) {
-		if b.decide(p.Target()) != allowlist.Ask {
+		if b.decide(p.Question()) != allowlist.Ask {
 			b.closeLocked(p, Decided)
 		}
 	}
-	for t, answer := range b.once {
-		if b.decide(t) != allowlist.Ask || time.Now().After(answer.expires) {
-			delete(b.once, t)
+	for q, answer := range b.once {
+		if b.decide(q) != allowlist.Ask || time.Now().After(answer.expires) {
+			delete(b.once, q)
 		}
 	}
 }

@@ -37,16 +37,21 @@ func ParseScope(s string) (Scope, error) {
 
 // Grant is a standing answer: an approval, or a remembered denial.
 type Grant struct {
-	ID        string         `json:"id"`
-	Rule      allowlist.Rule `json:"rule"`
-	Allow     bool           `json:"allow"`
-	Scope     Scope          `json:"scope"`
-	SandboxID string         `json:"sandbox_id,omitempty"` // unless the scope is Always
-	Source    string         `json:"source,omitempty"`     // if it is: the config file it applies to
-	Created   time.Time      `json:"created"`
-	Expires   time.Time      `json:"expires,omitzero"`
-	By        string         `json:"by"`
+	ID   string         `json:"id"`
+	Rule allowlist.Rule `json:"rule"`
+	// An Action narrows the answer to one request, and it is then none about the host.
+	allowlist.Action
+	Allow     bool      `json:"allow"`
+	Scope     Scope     `json:"scope"`
+	SandboxID string    `json:"sandbox_id,omitempty"` // unless the scope is Always
+	Source    string    `json:"source,omitempty"`     // if it is: the config file it applies to
+	Created   time.Time `json:"created"`
+	Expires   time.Time `json:"expires,omitzero"`
+	By        string    `json:"by"`
 }
+
+// Subject describes what g is about.
+func (g Grant) Subject() string { return g.On(g.Rule.String()) }
 
 // Expired reports whether g has run out at now.
 func (g Grant) Expired(now time.Time) bool { return !g.Expires.IsZero() && !now.Before(g.Expires) }
@@ -56,20 +61,25 @@ func (g Grant) Expired(now time.Time) bool { return !g.Expires.IsZero() && !now.
 func Apply(base *allowlist.Policy, grants []Grant, now time.Time) (*allowlist.Policy, time.Time) {
 	var granted, refused []allowlist.Rule
 	var next time.Time
+	actions := map[allowlist.ActionAt]bool{}
 	for _, g := range grants {
 		if g.Expired(now) {
 			continue
 		}
-		if g.Allow {
+		switch at := (allowlist.ActionAt{Host: g.Rule, Action: g.Action}); {
+		case !g.Action.IsZero():
+			earlier, answered := actions[at]
+			actions[at] = g.Allow && (earlier || !answered) // a denial wins
+		case g.Allow:
 			granted = append(granted, g.Rule)
-		} else {
+		default:
 			refused = append(refused, g.Rule)
 		}
 		if !g.Expires.IsZero() && (next.IsZero() || g.Expires.Before(next)) {
 			next = g.Expires
 		}
 	}
-	return base.WithAnswers(granted, refused), next
+	return base.WithAnswers(granted, refused).WithActionAnswers(actions), next
 }
 
 // NewID returns an id for a prompt or a grant that is short enough to type.

@@ -8,20 +8,40 @@ import (
 	"sallyport/internal/allowlist"
 )
 
-// Prompt asks whether a sandbox may connect to a host and port.
+// Question is a host and port, or with an Action one request to them.
+type Question struct {
+	Target allowlist.Target
+	Action allowlist.Action
+}
+
+func (q Question) String() string { return q.Action.On(q.Target.String()) }
+
+// Verdict returns what policy says about q without a person.
+func (q Question) Verdict(policy *allowlist.Policy) allowlist.Verdict {
+	if v := policy.Decide(q.Target).Verdict; v == allowlist.Deny || q.Action.IsZero() {
+		return v
+	}
+	return policy.DecideRequest(q.Target, q.Action.Request()).Verdict
+}
+
+// Prompt asks whether a sandbox may connect to a host and port, or send them a request.
 type Prompt struct {
-	ID       string         `json:"id"`
-	Host     allowlist.Host `json:"host"`
-	Port     uint16         `json:"port"`
-	Protocol string         `json:"protocol"`
-	Waiting  int            `json:"waiting"`  // connections held now
-	Attempts int            `json:"attempts"` // connections that have asked
-	Created  time.Time      `json:"created"`
+	ID   string         `json:"id"`
+	Host allowlist.Host `json:"host"`
+	Port uint16         `json:"port"`
+	allowlist.Action
+	Protocol string    `json:"protocol"`
+	Waiting  int       `json:"waiting"`  // connections held now
+	Attempts int       `json:"attempts"` // connections that have asked
+	Created  time.Time `json:"created"`
 	// Deadline is when the first of the held connections will be refused.
 	Deadline time.Time `json:"deadline,omitzero"`
 }
 
-// Target returns what the prompt is about.
+// Question returns what the prompt is about.
+func (p Prompt) Question() Question { return Question{p.Target(), p.Action} }
+
+// Target returns its host and port.
 func (p Prompt) Target() allowlist.Target { return allowlist.Target{Host: p.Host, Port: p.Port} }
 
 // Domain returns the registrable domain of h, or h itself if it is a public suffix.

@@ -102,7 +102,8 @@ func (in *inbox) renderList(s *screen, room int) {
 		if s.width >= roomy {
 			row += fmt.Sprintf("%-*s  %-18s  ", idWidth, text.Clip(p.SandboxID, idWidth), waiting(p))
 		}
-		target, space := p.Target().String(), max(s.width-len(row), 8)
+		// Without a path, which could push the host out of sight.
+		target, space := strings.TrimSpace(p.Method+" "+p.Target().String()), max(s.width-len(row), 8)
 		if len(target) > space {
 			target = "..." + target[len(target)-space+3:]
 		}
@@ -111,7 +112,7 @@ func (in *inbox) renderList(s *screen, room int) {
 }
 
 func (in *inbox) renderDetail(s *screen, p api.Prompt) {
-	question := fmt.Sprintf("%s wants %s", p.SandboxID, p.Target())
+	question := fmt.Sprintf("%s wants %s", p.SandboxID, p.Question())
 	if p.Protocol != "" {
 		question += " (" + p.Protocol + ")"
 	}
@@ -123,7 +124,7 @@ func (in *inbox) renderDetail(s *screen, p api.Prompt) {
 	if in.denying {
 		verb, otherVerb = "Deny", "allow"
 	}
-	what, otherWhat := p.Target().String(), p.Advice.Wildcard
+	what, otherWhat := p.Question().String(), p.Advice.Wildcard
 	if in.wide {
 		what, otherWhat = p.Advice.Wildcard, "this name only"
 	}

@@ -33,7 +33,7 @@ func (n *notices) show(e rawEvent) {
 	switch e.Type {
 	case api.EventPrompt:
 		if p := as[api.Prompt](e); p.Waiting > 0 {
-			n.once(p.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", p.Target(), n.page, p.ID)
+			n.once(p.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", p.Question(), n.page, p.ID)
 		}
 	case api.EventRecord:
 		switch r := as[record.Record](e); {

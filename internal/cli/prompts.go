@@ -26,7 +26,7 @@ func newPromptsCommand() *cobra.Command {
 				return err
 			}
 			return printList(cmd, asJSON, list.Prompts, "PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
-				return []string{p.ID, p.SandboxID, p.Target().String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
+				return []string{p.ID, p.SandboxID, p.Question().String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
 			})
 		}),
 	}
@@ -109,5 +109,5 @@ func grantRow(g approval.Grant) []string {
 	if !g.Expires.IsZero() {
 		scope += ", " + brief(time.Until(g.Expires)) + " left"
 	}
-	return []string{g.ID, answer, g.Rule.String(), scope, g.SandboxID + g.Source, g.By}
+	return []string{g.ID, answer, g.Subject(), scope, g.SandboxID + g.Source, g.By}
 }

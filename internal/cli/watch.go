@@ -100,7 +100,7 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 		case api.EventPrompt:
 			if p := as[api.Prompt](e); !told[p.ID] {
 				told[p.ID] = true
-				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Target(), waiting(p), strings.Join(warnings(p), " "))
+				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Question(), waiting(p), strings.Join(warnings(p), " "))
 			}
 		case api.EventPromptClosed:
 			p := as[sandbox.ClosedPrompt](e)
@@ -121,7 +121,7 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 }
 
 func describeClosed(p sandbox.ClosedPrompt) string {
-	line := fmt.Sprintf("%s:%d %s for %s", p.Host, p.Port, p.Outcome, p.SandboxID)
+	line := fmt.Sprintf("%s %s for %s", p.On(fmt.Sprintf("%s:%d", p.Host, p.Port)), p.Outcome, p.SandboxID)
 	if p.By != "" {
 		line += " by " + p.By
 	}

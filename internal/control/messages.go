@@ -48,9 +48,10 @@ type Snapshot struct {
 
 // Once is an answer with the scope "once". Every other answer is a grant.
 type Once struct {
-	Host  allowlist.Host `json:"host"`
-	Port  uint16         `json:"port"`
-	Allow bool           `json:"allow"`
+	Host allowlist.Host `json:"host"`
+	Port uint16         `json:"port"`
+	allowlist.Action
+	Allow bool `json:"allow"`
 }
 
 // Order is a message to the sidecar. It is acknowledged once it is in force.

@@ -24,7 +24,7 @@ import (
 // greeting opens the stream in both directions. Its number changes whenever one
 // side could misread the other, which includes any new setting that a sidecar
 // must not ignore.
-const greeting = "sallyport control 0002\n"
+const greeting = "sallyport control 0003\n"
 
 const (
 	openTimeout  = 30 * time.Second

@@ -17,6 +17,7 @@ import (
 	"github.com/miekg/dns"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
 	"sallyport/internal/egress/authority"
 	et "sallyport/internal/egress/egresstest"
 )
@@ -58,7 +59,7 @@ func TestInspectedHostIsAskedAboutLikeAnyOther(t *testing.T) {
 		r.serve(et.Hello)
 		r.network.Allow, r.network.Prompt = nil, true
 		r.enforce()
-		r.Gate.Board.AnswerOnce(r.target(secure), true)
+		r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(secure)}, true)
 		r.fetch(200, "GET "+api, bearer)
 		r.fetch(200, "GET "+api, bearer) // on the same connection
 		r.client.CloseIdleConnections()

@@ -72,7 +72,7 @@ func TestNowhereElseGetsTheValue(t *testing.T) {
 		for _, url := range []string{"https://" + other, "http://" + host, "https://" + odd, "http://plain.test"} {
 			r.fetch(200, "GET "+url, bearer)
 			r.wantHeader("Authorization", "Bearer $KEY")
-			if rec := r.next(); !strings.Contains(fmt.Sprint(rec), "placeholder of KEY") {
+			if rec := r.next(); !rec.Flagged || !strings.Contains(rec.Detail, "placeholder of KEY") {
 				r.Errorf("%s was not flagged: %+v", url, rec)
 			}
 		}

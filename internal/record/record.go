@@ -62,9 +62,11 @@ type Record struct {
 	// Error says how something that was allowed went wrong.
 	Error  string `json:"error,omitempty"`
 	Detail string `json:"detail,omitempty"` // a sentence for people
-	Count  int64  `json:"count,omitempty"`  // set when the record stands for several
-	By     string `json:"by,omitempty"`     // who answered or changed the policy, and through what
-	Open   bool   `json:"open,omitempty"`
+	// Flagged marks a request with a secret's placeholder where the value may not go.
+	Flagged bool   `json:"flagged,omitempty"`
+	Count   int64  `json:"count,omitempty"` // set when the record stands for several
+	By      string `json:"by,omitempty"`    // who answered or changed the policy, and through what
+	Open    bool   `json:"open,omitempty"`
 }
 
 // Refused reports whether r is traffic that did not get out.

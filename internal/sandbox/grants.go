@@ -71,10 +71,10 @@ func (b *box) coversLocked(g store.Grant) bool {
 
 // grant stores a standing answer for the sandbox, in place of those that it
 // repeats or contradicts. The caller holds op, and then calls spread.
-func (b *box) grant(rule allowlist.Rule, allow bool, scope approval.Scope, by string) (store.Grant, error) {
+func (b *box) grant(rule allowlist.Rule, action allowlist.Action, allow bool, scope approval.Scope, by string) (store.Grant, error) {
 	now := time.Now().UTC()
 	g := store.Grant{
-		Grant:    approval.Grant{ID: approval.NewID(), Rule: rule, Allow: allow, Scope: scope, SandboxID: b.doc.ID, Created: now, By: by},
+		Grant:    approval.Grant{ID: approval.NewID(), Rule: rule, Action: action, Allow: allow, Scope: scope, SandboxID: b.doc.ID, Created: now, By: by},
 		Instance: b.instance,
 	}
 	switch scope {
@@ -85,6 +85,9 @@ func (b *box) grant(rule allowlist.Rule, allow bool, scope approval.Scope, by st
 	}
 	change := store.Change{AddGrants: []store.Grant{g}}
 	for _, old := range b.grants() {
+		if old.Action != action {
+			continue
+		}
 		repeats := old.Rule == rule && old.Scope == scope
 		// An approval lifts this sandbox's denials of the same name. One that is
 		// shared with other sandboxes gives way only to another such.
@@ -142,7 +145,7 @@ func (f *Fleet) RemoveGrant(id, by string) error {
 	if err := f.commit(store.Change{RemoveGrants: []string{id}}, func() {}); err != nil {
 		return err
 	}
-	defer f.logEvent(g.SandboxID, ruleEvent(record.Policy, g.Rule, !g.Allow, "grant_removed", by))
+	defer f.logEvent(g.SandboxID, grantEnded(g.Grant, "grant_removed", by))
 	return f.spread(g)
 }
 
@@ -157,9 +160,15 @@ func (f *Fleet) expireGrants() {
 				logTrouble.Do(func() { slog.Error("cannot delete an expired grant", "error", err) })
 				break
 			}
-			f.logEvent(g.SandboxID, ruleEvent(record.Policy, g.Rule, !g.Allow, "grant_expired", ""))
+			f.logEvent(g.SandboxID, grantEnded(g.Grant, "grant_expired", ""))
 		}
 	}
+}
+
+func grantEnded(g approval.Grant, reason, by string) record.Record {
+	event := ruleEvent(record.Policy, g.Rule, !g.Allow, reason, by)
+	event.Method, event.Path = g.Method, g.Path
+	return event
 }
 
 // ruleEvent describes a change about one rule.

@@ -56,7 +56,7 @@ func (f *Fleet) Allow(id string, rule allowlist.Rule, scope approval.Scope, by s
 	if err != nil {
 		return nil, err
 	}
-	g, err := b.grant(rule, true, scope, by)
+	g, err := b.grant(rule, allowlist.Action{}, true, scope, by)
 	if d, t := b.decide(rule); d.Verdict != allowlist.Allow {
 		why, remedy := d.Explain(t)
 		notes = append(notes, fmt.Sprintf("%s is still refused: %s; %s", rule, why, remedy))
@@ -100,7 +100,7 @@ func (f *Fleet) Revoke(id string, rule allowlist.Rule, by string) (notes []strin
 		case !g.Allow || !matches(g.Rule):
 		case g.Scope == approval.Always:
 			shared = append(shared, g.ID)
-			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Rule, g.ID))
+			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Subject(), g.ID))
 		default:
 			own = append(own, g.ID)
 		}

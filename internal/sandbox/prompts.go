@@ -39,8 +39,9 @@ type ClosedPrompt struct {
 	SandboxID string         `json:"sandbox_id"`
 	Host      allowlist.Host `json:"host"`
 	Port      uint16         `json:"port"`
-	Outcome   string         `json:"outcome"` // allowed, denied or withdrawn
-	By        string         `json:"by,omitempty"`
+	allowlist.Action
+	Outcome string `json:"outcome"` // allowed, denied or withdrawn
+	By      string `json:"by,omitempty"`
 }
 
 // answers remembers the latest answers, so that the first one wins and a late
@@ -65,12 +66,12 @@ func (a *answers) add(id string, answer Answer) {
 func (b *box) setPromptsLocked(reported []approval.Prompt) (raised []record.Record) {
 	prompts := make([]Prompt, 0, len(reported))
 	for _, p := range reported {
-		if p.Host.Parent().IsZero() || p.Port == 0 {
+		if p.Host.Parent().IsZero() || p.Port == 0 || !p.Action.Valid() {
 			continue
 		}
 		// The id is bound to what the person reads, so a sidecar can neither change
 		// the question under an answer nor pose as another sandbox.
-		sum := sha256.Sum256(fmt.Appendln(nil, b.instance, p.Target(), p.ID))
+		sum := sha256.Sum256(fmt.Appendln(nil, b.instance, p.Question(), p.ID))
 		p.ID, p.Protocol = hex.EncodeToString(sum[:6]), text.Clip(p.Protocol, 8)
 		if p.Created = plausibleTime(p.Created, 0); !p.Deadline.IsZero() {
 			p.Deadline = plausibleTime(p.Deadline, maxHold)
@@ -79,6 +80,7 @@ func (b *box) setPromptsLocked(reported []approval.Prompt) (raised []record.Reco
 		if !slices.ContainsFunc(b.prompts, func(old Prompt) bool { return old.ID == p.ID }) && b.promptEvents.Allow() {
 			raised = append(raised, record.Record{
 				Time: p.Created, Kind: record.Prompt, Host: p.Host.String(), Port: p.Port, Protocol: p.Protocol,
+				Method: p.Method, Path: p.Path,
 				Verdict: record.Deny, Reason: "asked", Detail: "prompt " + p.ID,
 			})
 		}
@@ -111,7 +113,7 @@ func (f *Fleet) Allowed(id string) []allowlist.Rule {
 	configured := b.doc.Spec.Config.Network.Allow
 	rules := slices.Clone(configured[:min(len(configured), enough)])
 	for _, g := range f.grants {
-		if g.Allow && b.coversLocked(g) {
+		if g.Allow && g.Action.IsZero() && b.coversLocked(g) {
 			rules = append(rules, g.Rule)
 		}
 	}
@@ -135,6 +137,7 @@ func (f *Fleet) Answer(promptID string, a Answer) error {
 	}
 	event := ruleEvent(record.Answer, rule, a.Allow, string(a.Scope), a.By)
 	event.Host, event.Port, event.Detail = p.Host.String(), p.Port, "prompt "+p.ID
+	event.Method, event.Path = p.Method, p.Path
 	f.logEvent(p.SandboxID, event)
 	return err
 }
@@ -152,7 +155,9 @@ func (f *Fleet) claim(promptID string, a Answer) (*box, Prompt, error) {
 			continue
 		}
 		p := b.prompts[i]
-		if r := a.Rule; r != nil && a.Scope == approval.Once {
+		if r := a.Rule; r != nil && !p.Action.IsZero() {
+			return nil, p, errorf(ErrInvalid, "an answer about a request covers only that request; to allow more, add it under requests")
+		} else if r != nil && a.Scope == approval.Once {
 			return nil, p, errorf(ErrInvalid, `"once" covers only the prompt's own host; choose a longer scope for %s`, r)
 		} else if r != nil && (!r.Covers(p.Host) || r.Port != p.Port && (r.Port != 0 || a.Allow && allowlist.RuleFor(p.Target()).Port != 0)) {
 			return nil, p, errorf(ErrInvalid, "the rule %s does not cover %s", r, p.Target())
@@ -172,10 +177,10 @@ func (b *box) answer(p Prompt, rule allowlist.Rule, a Answer) (taken bool, err e
 	}
 	if a.Scope == approval.Once {
 		defer b.op.Unlock()
-		err := b.order(b.ctx, b.sidecar, control.Order{Once: &control.Once{Host: p.Host, Port: p.Port, Allow: a.Allow}})
+		err := b.order(b.ctx, b.sidecar, control.Order{Once: &control.Once{Host: p.Host, Port: p.Port, Action: p.Action, Allow: a.Allow}})
 		return err == nil, err
 	}
-	g, err := b.grant(rule, a.Allow, a.Scope, a.By)
+	g, err := b.grant(rule, p.Action, a.Allow, a.Scope, a.By)
 	b.op.Unlock()
 	if err != nil {
 		return false, err
@@ -197,10 +202,10 @@ func (b *box) closedLocked(prompts map[string]Prompt) (closed []ClosedPrompt) {
 }
 
 func (b *box) outcomeLocked(p Prompt, policy *allowlist.Policy) ClosedPrompt {
-	closed := ClosedPrompt{ID: p.ID, SandboxID: p.SandboxID, Host: p.Host, Port: p.Port, Outcome: "withdrawn"}
+	closed := ClosedPrompt{ID: p.ID, SandboxID: p.SandboxID, Host: p.Host, Port: p.Port, Action: p.Action, Outcome: "withdrawn"}
 	if a, ok := b.fleet.answers.byPrompt[p.ID]; ok {
 		closed.Outcome, closed.By = outcome(a.Allow), a.By
-	} else if v := policy.Decide(p.Target()).Verdict; v != allowlist.Ask {
+	} else if v := p.Question().Verdict(policy); v != allowlist.Ask {
 		closed.Outcome = outcome(v == allowlist.Allow)
 	}
 	return closed

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
 	"sallyport/internal/control"
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
@@ -115,7 +116,8 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 
 	switch {
 	case o.Once != nil:
-		board.AnswerOnce(allowlist.Target{Host: o.Once.Host, Port: o.Once.Port}, o.Once.Allow)
+		target := allowlist.Target{Host: o.Once.Host, Port: o.Once.Port}
+		board.AnswerOnce(approval.Question{Target: target, Action: o.Once.Action}, o.Once.Allow)
 	case o.Stored:
 		s.backlog.confirm()
 		return

@@ -8,6 +8,8 @@
  * @property {string} sandbox_id
  * @property {string} host
  * @property {number} port
+ * @property {string} [method] set if it is about one request
+ * @property {string} [path]
  * @property {string} protocol
  * @property {number} waiting
  * @property {number} attempts
@@ -41,6 +43,8 @@
  * @typedef {object} Grant
  * @property {string} id
  * @property {string} rule
+ * @property {string} [method] set if it is about one request
+ * @property {string} [path]
  * @property {boolean} allow
  * @property {Scope} scope
  * @property {string} [sandbox_id]

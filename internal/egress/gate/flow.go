@@ -125,12 +125,18 @@ func (f *Flow) Admit(gone func() bool) error {
 		case d.Verdict != allowlist.Ask || f.gate.Board == nil:
 			return f.denied(d)
 		}
-		switch outcome := f.gate.Board.Await(f.ctx, f.Target, protocol, gone); outcome {
-		case approval.Decided:
-		case approval.AllowedOnce:
+		q := approval.Question{Target: f.Target}
+		if d.Reason == allowlist.ReasonNoRequestRule {
+			q.Action, _ = f.content.request.Action() // or it would not be asked about
+		}
+		switch outcome := f.gate.Board.Await(f.ctx, q, protocol, gone); {
+		case outcome == approval.Decided:
+		case outcome != approval.AllowedOnce:
+			return unanswered(q, outcome)
+		case q.Action.IsZero():
 			f.InheritOnce()
 		default:
-			return unanswered(f.Target, outcome)
+			f.allowRequestOnce()
 		}
 	}
 }
@@ -169,7 +175,8 @@ func (f *Flow) judgeLocked() allowlist.Decision {
 		return d
 	}
 	// Before any prompt for the host, whose answer could not change this.
-	if c := f.judgeContentLocked(policy); c.Verdict != allowlist.Allow {
+	c := f.judgeContentLocked(policy)
+	if c.Verdict == allowlist.Deny {
 		return c
 	}
 	if d.Verdict != allowlist.Allow {
@@ -188,6 +195,9 @@ func (f *Flow) judgeLocked() allowlist.Decision {
 		if a := policy.DecideAddr(f.addr); a.Verdict != allowlist.Allow {
 			return a
 		}
+	}
+	if c.Reason != "" { // the request needs a person's answer, or has one
+		return c
 	}
 	return d
 }
@@ -248,7 +258,7 @@ func (f *Flow) End(err error) {
 	}
 	f.mu.Lock()
 	if flag := f.content.flag; flag != "" {
-		r.Detail = strings.TrimSuffix(flag+"; "+r.Detail, "; ")
+		r.Flagged, r.Detail = true, strings.TrimSuffix(flag+"; "+r.Detail, "; ")
 	}
 	f.mu.Unlock()
 	f.gate.meter.read(f, r)

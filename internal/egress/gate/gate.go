@@ -38,7 +38,7 @@ func New(emit func(record.Record), canAsk bool) *Gate {
 	g := &Gate{log: newRecorder(emit), flows: map[*Flow]struct{}{}}
 	g.policy.Store(new(allowlist.Policy))
 	if canAsk {
-		g.Board = approval.NewBoard(func(t allowlist.Target) allowlist.Verdict { return g.Policy().Decide(t).Verdict })
+		g.Board = approval.NewBoard(func(q approval.Question) allowlist.Verdict { return q.Verdict(g.Policy()) })
 	}
 	return g
 }

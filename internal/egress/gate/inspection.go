@@ -9,6 +9,7 @@ import (
 type content struct {
 	opaque  bool               // they pass unread
 	request *allowlist.Request // set if they are one request
+	once    bool               // a person allowed that request, though the policy would ask
 	holds   func() bool
 	flag    string
 }
@@ -80,10 +81,21 @@ func (f *Flow) judgeContentLocked(policy *allowlist.Policy) allowlist.Decision {
 	if c.holds != nil && !c.holds() {
 		return allowlist.Decision{Verdict: allowlist.Deny, Reason: errRevoked.Reason}
 	}
-	if c.request != nil {
-		return policy.DecideRequest(f.Target, *c.request)
+	if c.request == nil {
+		return allowlist.Decision{Verdict: allowlist.Allow}
 	}
-	return allowlist.Decision{Verdict: allowlist.Allow}
+	d := policy.DecideRequest(f.Target, *c.request)
+	if d.Verdict == allowlist.Ask && c.once {
+		return allowlist.Decision{Verdict: allowlist.Allow, Reason: ReasonOnce}
+	}
+	return d
+}
+
+// allowRequestOnce holds for this flow alone, unlike an answer about its host.
+func (f *Flow) allowRequestOnce() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.content.once = true
 }
 
 // denied explains a decision about this flow. It needs no lock, since the request

@@ -144,18 +144,22 @@ func ownAddress(t allowlist.Target, addr netip.Addr) *Refusal {
 	return r
 }
 
-func unanswered(t allowlist.Target, outcome approval.Outcome) *Refusal {
+func unanswered(q approval.Question, outcome approval.Outcome) *Refusal {
 	const retry = "ask the user to approve it (launcher prompts), then try again"
+	t := q.Target
+	why, remedy := "it is not on the allowlist", fmt.Sprintf("add %q to allow_domains", allowlist.RuleFor(t))
+	if !q.Action.IsZero() {
+		why, remedy = q.Action.Request().Explain()
+	}
 	switch outcome {
 	case approval.DeniedOnce:
 		return Forbid(t, allowlist.ReasonDeniedByUser, "the user denied it", "ask the user before trying again")
 	case approval.TimedOut:
-		return Forbid(t, ReasonTimedOut, "it is not on the allowlist, and nobody answered in time", retry)
+		return Forbid(t, ReasonTimedOut, why+", and nobody answered in time", retry)
 	case approval.Crowded:
 		return OverLimit(t, "too many connections are waiting for approval", retry)
 	}
-	return Forbid(t, ReasonPending, "it is not on the allowlist, and waits for approval",
-		fmt.Sprintf("%s; or add %q to allow_domains", retry, allowlist.RuleFor(t)))
+	return Forbid(t, ReasonPending, why+", and waits for approval", retry+"; or "+remedy)
 }
 
 // OverLimit refuses something for being one too many.

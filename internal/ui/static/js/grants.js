@@ -11,13 +11,14 @@ import { now } from "./store.js";
 function render(g) {
   const lasts = g.scope !== "always" ? "this sandbox" : g.revokedHere ? "always, except here" : "always";
   const verb = g.allow ? "Revoke" : "Forget";
+  const subject = g.method ? `${g.method} ${g.rule}${g.path}` : g.rule;
   const revoke = () => isSettled(row) && attempt(call("DELETE", `grants/${encodeURIComponent(g.id)}`));
   /** @type {HTMLElement} */
   const row = h("li", { "data-rule": g.rule },
     h("span", `state lead ${g.allow ? "allow" : "deny"}`, g.allow ? "Allow" : "Deny"),
-    h("code", { class: "grow", title: `By ${g.by}` }, g.rule),
+    h("code", { class: "grow", title: `By ${g.by}` }, subject),
     h("span", { class: "muted figures", "data-expires": g.expires, title: g.source }, lasts),
-    h("button", { class: "small", "aria-label": `${verb} ${g.rule}`, click: revoke }, verb));
+    h("button", { class: "small", "aria-label": `${verb} ${subject}`, click: revoke }, verb));
   return row;
 }
 

@@ -22,7 +22,8 @@ const verdicts = { allowed: ["Allowed", "allow"], denied: ["Denied", "deny"], wi
 export class PromptRow {
   /** @param {Prompt} prompt */
   constructor(prompt) {
-    const { host, port, advice } = prompt;
+    const { host, port, method, path, advice } = prompt;
+    const request = method ? `, ${method} ${path}` : "";
     this.prompt = prompt;
     /** @type {Scope} */
     this.scope = "sandbox";
@@ -39,11 +40,13 @@ export class PromptRow {
     this.result = h("p", "result");
     this.wildcard = h("input", { type: "checkbox" });
     this.scopes = segmented("How long the answer lasts", scopes(prompt), (scope) => this.setScope(scope));
-    this.node = h("li", { class: "prompt", tabindex: -1, "data-host": host, "aria-label": `${host}, port ${port}` },
+    this.node = h("li", { class: "prompt", tabindex: -1, "data-host": host, "aria-label": `${host}, port ${port}${request}` },
       h("div", "prompt-head",
         h("h3", "host",
+          method && h("b", {}, `${method} `),
           host.slice(0, host.length - advice.domain.length),
           h("span", "owner", h("b", {}, advice.domain), h("span", "muted", `:${port}`)),
+          path && h("span", {}, path),
           advice.unicode && h("span", "unicode", "reads as ", h("bdi", {}, advice.unicode))),
         h("p", "facts", this.protocol, this.waiting, this.left)),
       this.warnings,
