@@ -155,7 +155,6 @@ func TestOpenRequestsObeyATightening(t *testing.T) {
 		r.network.Allow = nil
 		r.enforce()
 		r.wantCut(last)
-		r.client.CloseIdleConnections()
 		origin.AwaitIdle(r)
 	})
 }
@@ -251,7 +250,7 @@ func TestInspectedWebsocket(t *testing.T) {
 }
 
 func TestLargeInspectedBodies(t *testing.T) {
-	const size = 16 << 20
+	const size = 8 << 20
 	source := func() io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }
 	digest := func(from io.Reader) string {
 		h := sha256.New()

@@ -165,7 +165,9 @@ func (f *Flow) Use(addr netip.AddrPort) error {
 
 // judgeLocked loads the policy under the flow's lock. SetPolicy stores before it
 // takes that lock, so a flow sees either the new policy or its review.
-func (f *Flow) judgeLocked() allowlist.Decision {
+func (f *Flow) judgeLocked() allowlist.Decision { return f.judgeAsLocked(&f.content) }
+
+func (f *Flow) judgeAsLocked(carried *content) allowlist.Decision {
 	policy := f.gate.Policy()
 	d := policy.Decide(f.Target)
 	if d.Verdict == allowlist.Ask && f.once {
@@ -175,7 +177,7 @@ func (f *Flow) judgeLocked() allowlist.Decision {
 		return d
 	}
 	// Before any prompt for the host, whose answer could not change this.
-	c := f.judgeContentLocked(policy)
+	c := f.judgeContentLocked(policy, carried)
 	if c.Verdict == allowlist.Deny {
 		return c
 	}

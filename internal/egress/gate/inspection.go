@@ -71,8 +71,14 @@ func (f *Flow) Flag(warning string) {
 	f.content.flag = warning
 }
 
-func (f *Flow) judgeContentLocked(policy *allowlist.Policy) allowlist.Decision {
-	c := &f.content
+// MayConnect reports whether the policy allows the flow's connection, whatever it carries.
+func (f *Flow) MayConnect() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.judgeAsLocked(new(content)).Verdict == allowlist.Allow
+}
+
+func (f *Flow) judgeContentLocked(policy *allowlist.Policy, c *content) allowlist.Decision {
 	if c.opaque {
 		if _, inspected := f.inspectedLocked(policy); inspected {
 			return allowlist.Decision{Verdict: allowlist.Deny, Reason: allowlist.ReasonUninspectable}

@@ -41,6 +41,10 @@ func (x *exchange) serveStream(r *http.Request) {
 	x.forward(r)
 	stopWatch()
 	stopCut()
+	// It was busy when the idle ones were closed, and its other streams are being cut too.
+	if x.conn != nil && !x.flow.MayConnect() {
+		_ = x.conn.Close()
+	}
 	x.flow.End(x.err)
 	if x.truncated {
 		panic(http.ErrAbortHandler) // resets the stream
