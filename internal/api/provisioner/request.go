@@ -39,7 +39,7 @@ type request struct {
 
 func (r *request) decode(body io.Reader) error {
 	if err := json.NewDecoder(body).Decode(r); err != nil {
-		return fmt.Errorf("the body is not valid: %.200s", err)
+		return fmt.Errorf("the body is not valid: %.200w", err)
 	}
 	r.ThreadID, r.UserID, r.SkillsPath = cmp.Or(r.ThreadID, r.SandboxID), cmp.Or(r.UserID, "default"), cmp.Or(r.SkillsPath, "/mnt/skills")
 	switch {
