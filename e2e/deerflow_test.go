@@ -95,6 +95,17 @@ func TestDeerFlowProvisionsAndUsesASandbox(t *testing.T) {
 	awaitStatus(t, http.StatusOK, made.URL+"/v1/sandbox")
 	wantOutput(t, client, aio.Command{Line: "echo [$KEPT]"}, "[1]")
 
+	// DeerFlow names no session, so it passes their cap of 10; and before it appends to a
+	// file it reads it, and would keep any content of a failed read.
+	for range 12 {
+		if _, reply := callURL(t, "POST", made.URL+"/v1/shell/exec", "", `{"command": "true"}`); !strings.Contains(reply, `"exit_code":0`) {
+			t.Fatalf("got %s", reply)
+		}
+	}
+	if status, reply := callURL(t, "POST", made.URL+"/v1/file/read", "", `{"file": "/missing"}`); status != http.StatusOK || strings.Contains(reply, `"content"`) {
+		t.Errorf("got %d %s", status, reply)
+	}
+
 	call(http.StatusOK, "DELETE", "/s", key, "")
 	awaitStatus(t, http.StatusUnauthorized, made.URL+"/v1/sandbox")
 	home.WantNothingLeft(t)
