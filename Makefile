@@ -26,11 +26,16 @@ dist: ## write archives for PLATFORMS, .deb packages and checksums into dist/
 image: ## build the small sandbox image, once
 	@docker/sandbox/build.sh >/dev/null
 
-run: build image ## open a shell in a sandbox, or run CMD='...' there
+run: build ## open a shell in a sandbox, or run CMD='...' there
 	@if [ -n "$$SANDBOX_COMMAND" ]; then set -- bash -c "$$SANDBOX_COMMAND"; \
 	elif [ -t 0 ] && [ -t 1 ]; then set -- bash; \
-	else set -- bash -c 'echo "Hello from sandbox $$HOSTNAME. Its only route leads to its proxy:"; ip route show default'; fi; \
-	exec bin/launcher run --image sallyport-sandbox:latest -- "$$@"
+	else set -- bash -c 'echo "Hello from sandbox $$HOSTNAME. Its only route leads to its proxy:"; ip route show default 2>/dev/null || cat /proc/net/route'; fi; \
+	if docker version >/dev/null 2>&1; then \
+		docker/sandbox/build.sh >/dev/null && exec bin/launcher run --image sallyport-sandbox:latest -- "$$@"; \
+	else \
+		echo "No Docker engine answers, so this uses the process runtime (docs/process.md)." >&2; \
+		exec bin/launcher run --runtime process -- "$$@"; \
+	fi
 
 test: ## run the unit tests, then the end-to-end tests if Docker answers
 	@.ci/test

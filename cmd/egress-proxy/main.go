@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/doctor/drill"
 	"sallyport/internal/link"
+	"sallyport/internal/runtime/process/helper"
 	"sallyport/internal/sidecar"
 	"sallyport/internal/text"
 	"sallyport/internal/version"
@@ -27,7 +28,7 @@ const usage = `Usage:
         Records go to stdout as JSON lines. SIGHUP reads the file again.
   egress-proxy version
 
-The launcher runs the other commands (sidecar, link, bridge, doctor-*) in its containers.
+The launcher runs the other commands (sidecar, keeper, link, bridge, doctor-*) itself.
 `
 
 // inputError is a mistake in the arguments or the config file.
@@ -60,10 +61,16 @@ func run(ctx context.Context, args []string) error {
 		flags.BoolVar(&w.Forward, "forward", false, "route UDP and ICMP")
 		flags.IntVar(&w.ConnectionRate, "connection-rate", 0, "new connections a second")
 		flags.IntVar(&w.DNSRate, "dns-rate", 0, "DNS questions a second")
+		onHost := flags.Bool(helper.SidecarFlag, false, "serve a sandbox of the process runtime")
 		_ = flags.Parse(args[1:]) // exits on an error
 		// net/http logs what an origin sends unasked, which could repeat a secret.
 		log.SetOutput(io.Discard)
+		if *onHost {
+			return helper.RunSidecar(ctx, w)
+		}
 		return sidecar.RunContainer(ctx, w)
+	case helper.KeeperCommand:
+		return helper.RunKeeper()
 	case "link": // runs in the sandbox's network namespace and the sidecar's pid namespace
 		return link.Create(1)
 	case "bridge":

@@ -23,9 +23,12 @@ func main() {
 	digest := flag.String(agent.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
 	var addr netip.AddrPort
 	flag.TextVar(&addr, "listen", netip.AddrPortFrom(link.Sandbox, link.AgentPort), "`address` to serve on")
+	var host server.Host
+	flag.IntVar(&host.ReadyFD, agent.ReadyFlag, 0, "outside a container: the `descriptor` to write a byte to once listening")
+	flag.Uint64Var(&host.Processes, agent.ProcessesFlag, 0, "outside a container: the `number` of processes and threads to allow")
 	flag.Parse()
 
-	code, err := run(*digest, addr)
+	code, err := run(*digest, addr, host)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
 		code = agent.CodeFailed
@@ -33,7 +36,7 @@ func main() {
 	os.Exit(code)
 }
 
-func run(hexDigest string, addr netip.AddrPort) (int, error) {
+func run(hexDigest string, addr netip.AddrPort, host server.Host) (int, error) {
 	signals := server.CatchSignals()
 	digest, err := hex.DecodeString(hexDigest)
 	if err != nil || len(digest) != sha256.Size {
@@ -52,6 +55,9 @@ func run(hexDigest string, addr netip.AddrPort) (int, error) {
 		return 0, err
 	}
 	server.ReserveThreads()
+	if err := host.Settle(); err != nil {
+		return 0, err
+	}
 	return server.Serve(l, server.Config{
 		TokenDigest: [sha256.Size]byte(digest),
 		Reaper:      reaper,
@@ -61,6 +67,7 @@ func run(hexDigest string, addr netip.AddrPort) (int, error) {
 		Stdout:      os.Stdout,
 		Stderr:      os.Stderr,
 		Signals:     signals,
+		OnHost:      host.ReadyFD != 0,
 		Patience:    server.DefaultPatience,
 	})
 }

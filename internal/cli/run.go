@@ -48,6 +48,7 @@ func newRunCommand() *cobra.Command {
 	f.SortFlags = false
 	f.StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
 	f.StringVar(&o.flags.Image, "image", "", "the `IMAGE` to run")
+	f.StringVar(&o.flags.Runtime, "runtime", "", "the `RUNTIME`: docker, or process for this machine's own programs")
 	f.StringVar(&o.flags.Mode, "mode", "", "the network `MODE`: open, isolated or allowlist")
 	f.StringArrayVar(&o.flags.Allow, "allow", nil, "allow a `RULE`: NAME, *.NAME or NAME:PORT; may be repeated")
 	f.StringArrayVar(&o.flags.Presets, "preset", nil, "allow the hosts of a `PRESET`, such as pypi, npm or github; may be repeated")
@@ -93,7 +94,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	about, err := c.EnsureEngine(cmd.Context())
+	about, err := c.EnsureRuntime(cmd.Context(), cfg.Sandbox)
 	if err != nil {
 		return err
 	}

@@ -106,7 +106,7 @@ func newListCommand() *cobra.Command {
 				if !asJSON && slices.ContainsFunc(sandboxes, func(s sandbox.Info) bool { return s.ConfigChanged }) {
 					defer say(cmd, "a config file has changed; 'launcher reload' applies its network settings, and the others need a new sandbox")
 				}
-				return printList(cmd, asJSON, sandboxes, "ID\tSTATE\tMODE\tIMAGE\tAGE\tCLIENT\tPORTS\tCOMMAND", sandboxRow)
+				return printList(cmd, asJSON, sandboxes, "ID\tSTATE\tMODE\tRUNTIME\tIMAGE\tAGE\tCLIENT\tPORTS\tCOMMAND", sandboxRow)
 			}
 			for _, s := range sandboxes {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), s.ID)
@@ -134,7 +134,7 @@ func sandboxRow(s sandbox.Info) []string {
 		ports = append(ports, fmt.Sprintf("%d:%d", p.Host, p.Sandbox))
 	}
 	return []string{
-		s.ID, state, s.Mode.String(), s.Image, brief(time.Since(s.Created)), s.Client,
+		s.ID, state, s.Mode.String(), s.Runtime, s.Image, brief(time.Since(s.Created)), s.Client,
 		strings.Join(ports, ","), text.Clip(strings.Join(s.Command, " "), 40),
 	}
 }

@@ -25,6 +25,7 @@ type Config struct {
 
 // Sandbox describes a sandbox.
 type Sandbox struct {
+	Runtime         string            `json:"runtime,omitempty"` // empty for RuntimeDocker
 	Image           string            `json:"image"`
 	Profile         string            `json:"profile"`    // how the image is started
 	RelayPort       uint16            `json:"relay_port"` // the first to try

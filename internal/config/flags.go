@@ -12,6 +12,7 @@ import (
 // Flags are command-line settings as they were typed. They add to a file's lists
 // and override its values; an empty one changes nothing.
 type Flags struct {
+	Runtime  string   `json:"runtime,omitempty"`
 	Image    string   `json:"image,omitempty"`
 	Mode     string   `json:"mode,omitempty"`
 	Approval string   `json:"approval,omitempty"`
@@ -44,6 +45,9 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 		return err
 	}
 	if s.Secrets, err = f.secrets(s, lookup); err != nil {
+		return err
+	}
+	if err := f.applyRuntime(&s); err != nil {
 		return err
 	}
 	c.Sandbox, c.Notes = s, append(c.Notes, notes...)

@@ -32,16 +32,7 @@ func (d *decoder) noteIgnored() {
 	for i, f := range d.ignored {
 		names[i] = f.key
 	}
-	d.note(d.ignored[0].line, "these DeerFlow settings have no effect here: "+strings.Join(names, ", "))
-}
-
-// unsupported refuses a security or access setting that nothing would enforce.
-func (d *decoder) unsupported(f field) error {
-	n := f.node
-	if isNull(n) || len(n.Content) == 0 && n.Value == "" && !isTagged(n) {
-		return nil
-	}
-	return d.errorf(f.line, "%s is not supported by this version; remove it", f.path())
+	d.note(d.ignored[0].line, "these DeerFlow settings have no effect here: "+strings.Join(names, ", ")+hostBashAdvice(names))
 }
 
 func (d *decoder) unknownKey(f field, known keys) error {

@@ -167,6 +167,9 @@ func (d *decoder) decode(data []byte, c *Config) error {
 	if err := checkSecrets(c.Sandbox.Secrets, c.Sandbox.Environment); err != nil {
 		return d.fail(d.secretsAt, err)
 	}
+	if err := c.Sandbox.checkRuntime(); err != nil {
+		return fmt.Errorf("%s: %w", d.file, err)
+	}
 	if !ours && len(fields) > 0 {
 		d.note(fields[0].line, "there is no sandbox or launcher block, so the defaults apply")
 	}

@@ -36,6 +36,7 @@ func (c *Config) Redacted() map[string]any {
 	}
 	sandbox := block{
 		"image":            s.Image,
+		"runtime":          s.RuntimeName(),
 		"profile":          s.Profile,
 		"port":             s.RelayPort,
 		"container_prefix": s.ContainerPrefix,

@@ -36,7 +36,7 @@ func (d *decoder) sandboxKeys(s *Sandbox, l *Launcher) keys {
 		"seccomp":          scalar(d, &s.Seccomp, d.parseSeccomp),
 		"network":          d.block(d.networkKeys(&s.Network)),
 		"secrets":          d.secrets(&s.Secrets),
-		"runtime":          d.unsupported,
+		"runtime":          scalar(d, &s.Runtime, parseRuntime),
 	}
 	maps.Copy(known, d.daemonKeys(l))
 	for _, key := range ignoredKeys {

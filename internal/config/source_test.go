@@ -105,7 +105,7 @@ var mistakes = map[string]string{
 	"sandbox: {ownership: {ttl_multiplier: 1.5}}":                             "1: .*from 2",
 	"sandbox: {ownership: {renewal_interval_seconds: .inf}}":                  "1: .*from 0.01",
 	"sandbox: {ownership: {redis_url: hunter2}}":                              "1: .*redis://",
-	"sandbox: {runtime: process}":                                             "1: .*not supported",
+	"sandbox: {runtime: podman}":                                              "1: .*docker.*process",
 	"launcher: {clients: [{key: hunter2}]}":                                   "1: .*needs a name and a key",
 	"launcher: {clients: [{name: a, key: $BLANK}]}":                           "1: .*needs a name and a key",
 	"launcher: {clients: [{name: admin, key: hunter2}]}":                      "1: .*admin's own",

@@ -30,6 +30,7 @@ func (s Sandbox) Validate() error {
 		under("seccomp", require(isSeccompKeyword(s.Seccomp) || filepath.IsAbs(s.Seccomp),
 			"use default, unconfined or a profile's absolute path")),
 		s.Network.Validate(),
+		s.checkRuntime(),
 	)
 }
 

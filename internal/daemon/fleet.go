@@ -58,6 +58,9 @@ func openFleet(o Options, ports []uint16, open *closers) (fleet *sandbox.Fleet, 
 	if f.Runtime, f.Engine, err = openDocker(o, open); err != nil {
 		return nil, err
 	}
+	if f.Runtime, err = withProcess(f.Runtime, o, ports); err != nil {
+		return nil, err
+	}
 	if fleet, err = sandbox.Open(f); err == nil {
 		open.add(func() error { fleet.Close(); return nil })
 	}

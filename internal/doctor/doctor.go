@@ -58,7 +58,9 @@ func Run(ctx context.Context, o Options, report func(Finding)) bool {
 	e := &exam{Options: o, report: report}
 	e.checkHome()
 	e.checkPorts(ctx, e.checkConfig())
-	if runtime, engine := e.checkEngine(ctx); runtime != nil {
+	if e.checkProcess(ctx) {
+		e.say("engine", Skipped, "the config file chooses the process runtime, and the proof of containment needs Docker")
+	} else if runtime, engine := e.checkEngine(ctx); runtime != nil {
 		defer runtime.Close()
 		e.prove(ctx, runtime, engine)
 	}

@@ -33,11 +33,13 @@ type chain struct {
 }
 
 // Install loads the rules into the current namespace, all or none.
-func (fw Firewall) Install() error {
+func (fw Firewall) Install() error { return install(fw.chains()) }
+
+func install(chains []chain) error {
 	conn, err := nftables.New()
 	if err == nil {
 		table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "sallyport"})
-		for _, c := range fw.chains() {
+		for _, c := range chains {
 			added := conn.AddChain(&nftables.Chain{
 				Table: table, Name: c.name, Type: c.kind, Hooknum: c.hook, Priority: c.priority, Policy: &c.policy,
 			})

@@ -41,6 +41,11 @@ func Rejected() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	return RejectedIn(snmp), nil
+}
+
+// RejectedIn is Rejected for the text of some namespace's /proc/net/snmp.
+func RejectedIn(snmp []byte) int64 {
 	counters := map[string]int64{}
 	lines := strings.Split(string(snmp), "\n")
 	for i := 0; i+1 < len(lines); i += 2 {
@@ -49,5 +54,5 @@ func Rejected() (int64, error) {
 			counters[keys[0]+keys[j]], _ = strconv.ParseInt(values[j], 10, 64)
 		}
 	}
-	return counters["Icmp:OutDestUnreachs"] - counters["Udp:NoPorts"], nil
+	return counters["Icmp:OutDestUnreachs"] - counters["Udp:NoPorts"]
 }

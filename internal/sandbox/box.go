@@ -123,6 +123,9 @@ func (b *box) infoLocked() Info {
 		AIO: d.isAIO(), Client: d.Spec.Client, Labels: d.Spec.Labels, configDigest: d.Spec.ConfigDigest,
 		MaxShellSessions: d.Spec.MaxShellSessions, MaxBashSessions: d.Spec.MaxBashSessions,
 	}
+	if info.Runtime = d.Spec.Config.RuntimeName(); d.isProcess() {
+		info.Image = ""
+	}
 	if d.Mode != nil {
 		info.Mode = *d.Mode
 	}

@@ -71,7 +71,7 @@ func (f *Fleet) vacantLocked(id string) error {
 
 func (f *Fleet) newDocument(id string, spec Spec) document {
 	return document{
-		ID: id, Instance: randomName(20), Created: time.Now().UTC(), Engine: f.Engine,
+		ID: id, Instance: newInstance(spec.Config), Created: time.Now().UTC(), Engine: f.Engine,
 		Phase: phaseCreating, Spec: spec, Token: rand.Text(), RelayToken: rand.Text(),
 	}
 }

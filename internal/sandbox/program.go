@@ -28,7 +28,7 @@ type program struct {
 
 func (d *document) isAIO() bool {
 	c := d.Spec.Config
-	return c.Profile == config.ProfileAIO || c.Profile == config.ProfileAuto && aio.IsImage(c.Image, d.Image.Entrypoint)
+	return c.Profile == config.ProfileAIO || c.Profile == config.ProfileAuto && !d.isProcess() && aio.IsImage(c.Image, d.Image.Entrypoint)
 }
 
 // program returns what to run. again is for a sandbox that has run before: its

@@ -39,7 +39,8 @@ type Runtime interface {
 	// named volumes. It succeeds if there is nothing.
 	Remove(ctx context.Context, instance string) error
 	// List returns every instance of this home that has anything left in the
-	// runtime, and whether its sandbox is running.
+	// runtime, and whether its sandbox is running. With an error, the result may
+	// still hold some of them.
 	List(ctx context.Context) (map[string]bool, error)
 }
 

@@ -89,7 +89,7 @@ func (s Spec) validate() error {
 	if !filepath.IsAbs(s.ConfigPath) {
 		return errorf(ErrInvalid, "the config path %q is not absolute", s.ConfigPath)
 	}
-	return errors.Join(s.checkPrivileges(), checkLabels(s.Labels))
+	return errors.Join(s.checkPrivileges(), s.checkUser(), checkLabels(s.Labels))
 }
 
 // Self returns the user of this process, as a spec's Caller.
@@ -211,6 +211,7 @@ type Info struct {
 	ID          string            `json:"id"`
 	Instance    string            `json:"instance"`
 	State       State             `json:"state"`
+	Runtime     string            `json:"runtime"`
 	Image       string            `json:"image"`
 	Command     []string          `json:"command"`
 	Mode        allowlist.Mode    `json:"mode"`

@@ -115,9 +115,9 @@ func (b *box) catchUp(ctx context.Context) error {
 	instances, err := b.fleet.Runtime.List(ctx)
 	running, here := instances[b.instance]
 	switch {
-	case err != nil:
+	case err != nil && !here:
 		return errorf(ErrUnavailable, "%w", err)
-	case !here && b.doc.Engine != b.fleet.Engine:
+	case !here && !b.onOurEngine():
 		return errorf(ErrConflict, "the sandbox %s is on the engine at %s; restart the daemon with that one", b.doc.ID, b.doc.Engine)
 	case running || b.doc.Phase != phaseStarted:
 		return nil
@@ -137,7 +137,7 @@ func (b *box) ended(exit Exit, missing bool) {
 	switch {
 	case !missing:
 		b.stopped(exit)
-	case b.doc.Engine == b.fleet.Engine: // removed by hand
+	case b.onOurEngine(): // removed by hand
 		b.discard()
 	default:
 		slog.Warn("a sandbox is on another engine", "sandbox", b.doc.ID, "engine", b.doc.Engine)

@@ -59,7 +59,7 @@ func (f *Fleet) removeLeftovers() error {
 // forgetIfMissing forgets a stopped sandbox if its own engine says that it has none
 // such. A foreground one is left to its owner. The caller holds op.
 func (b *box) forgetIfMissing() bool {
-	if b.doc.Phase != phaseStopped || b.booting != "" || b.doc.Spec.Foreground || b.doc.Engine != b.fleet.Engine {
+	if b.doc.Phase != phaseStopped || b.booting != "" || b.doc.Spec.Foreground || !b.onOurEngine() {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second) // someone may have started it by hand

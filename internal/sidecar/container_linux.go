@@ -57,10 +57,15 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 			return link.Subnet.Contains(dst.Addr()) || allowlist.Classify(dst.Addr()) == allowlist.Loopback
 		},
 	})
+	return s.Run(ctx, sockets, orders)
+}
+
+// Run serves a sandbox on sockets, and launchers on orders, until ctx ends or a listener fails.
+func (s *Sidecar) Run(ctx context.Context, sockets link.Sockets, orders net.Listener) error {
 	failed := make(chan error, 4)
-	go func() { failed <- s.Proxy.ServeTransparent(sockets.transparent, link.OriginalDestination) }()
-	go func() { failed <- s.Proxy.ServeExplicit(sockets.explicit) }()
-	go func() { failed <- s.Proxy.ServeDNS(sockets.dnsUDP, sockets.dnsTCP) }()
+	go func() { failed <- s.Proxy.ServeTransparent(sockets.Transparent, link.OriginalDestination) }()
+	go func() { failed <- s.Proxy.ServeExplicit(sockets.Explicit) }()
+	go func() { failed <- s.Proxy.ServeDNS(sockets.DNSUDP, sockets.DNSTCP) }()
 	go func() { failed <- s.serveOrders(ctx, orders) }()
 	select {
 	case <-ctx.Done():
@@ -70,18 +75,13 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 	}
 }
 
-type linkSockets struct {
-	transparent, explicit, dnsTCP *net.TCPListener
-	dnsUDP                        *net.UDPConn
-}
-
-func listenOnLink() (s linkSockets, err error) {
+func listenOnLink() (s link.Sockets, err error) {
 	at := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(link.Gateway, port) }
 	var errs [4]error
-	s.transparent, errs[0] = listenTCP(at(link.TransparentPort).String())
-	s.explicit, errs[1] = listenTCP(at(link.ExplicitPort).String())
-	s.dnsTCP, errs[2] = listenTCP(at(link.DNSPort).String())
-	s.dnsUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at(link.DNSPort)))
+	s.Transparent, errs[0] = listenTCP(at(link.TransparentPort).String())
+	s.Explicit, errs[1] = listenTCP(at(link.ExplicitPort).String())
+	s.DNSTCP, errs[2] = listenTCP(at(link.DNSPort).String())
+	s.DNSUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at(link.DNSPort)))
 	return s, errors.Join(errs[:]...)
 }
 

@@ -26,6 +26,7 @@
  * @property {string} id
  * @property {string} instance
  * @property {string} state
+ * @property {string} runtime
  * @property {string} image
  * @property {string[]} [command]
  * @property {string} mode

@@ -38,6 +38,8 @@ type Config struct {
 	Signals <-chan os.Signal
 	// Patience is how long a command, or its last output, waits for a client.
 	Patience time.Duration
+	// OnHost means that the system directories are the host's, and must be left alone.
+	OnHost bool
 }
 
 type server struct {

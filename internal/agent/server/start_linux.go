@@ -42,6 +42,9 @@ func (s *server) start(cmd agent.Command) error {
 		if u, err = s.System.Lookup(cmd.User); err != nil {
 			return err
 		}
+		if err := checkSwitch(u); err != nil {
+			return err
+		}
 	}
 	c, err := s.spawn(cmd, u, within(s.defaults.dir, cmd.Dir))
 	if err != nil {

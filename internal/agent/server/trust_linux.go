@@ -32,7 +32,7 @@ func (s *server) trust(t agent.Trust) error {
 	given := slices.Concat(s.baseEnv, s.defaults.given.Env)
 	options := trust.Options{
 		// Only a container's first process can be sure that the system is the sandbox's own.
-		System: os.Getpid() == 1 && s.System.Root == "/",
+		System: !s.OnHost && os.Getpid() == 1 && s.System.Root == "/",
 		Getenv: func(name string) (value string) {
 			for _, entry := range given {
 				if v, ok := strings.CutPrefix(entry, name+"="); ok {

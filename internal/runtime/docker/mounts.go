@@ -20,11 +20,10 @@ func (r *Runtime) planMounts(ctx context.Context, e *engine, p sandbox.Plan) (*m
 	req := mount.Request{
 		Mounts:      slices.Clone(p.Config.Mounts),
 		VolumePaths: map[string]string{},
-		Hidden: []mount.Protected{
-			{Path: r.opts.Endpoint.socket(), What: "the Docker socket"},
-			{Path: e.dataRoot, What: "Docker's data"},
-			{Path: r.opts.Home, What: "the Sallyport home"},
-		},
+		Hidden: append(r.opts.Endpoint.Protected(),
+			mount.Protected{Path: e.dataRoot, What: "Docker's data"},
+			mount.Protected{Path: r.opts.Home, What: "the Sallyport home"},
+		),
 		ReadOnly: []mount.Protected{
 			{Path: p.ConfigPath, What: "the config file"},
 			{Path: locate(r.opts.BinDir, agentName, e.arch), What: "the agent of future sandboxes"},
@@ -35,9 +34,6 @@ func (r *Runtime) planMounts(ctx context.Context, e *engine, p sandbox.Plan) (*m
 	}
 	if filepath.IsAbs(p.Config.Seccomp) {
 		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: p.Config.Seccomp, What: "the seccomp profile"})
-	}
-	if tls := r.opts.Endpoint.TLS; tls != nil {
-		req.Hidden = append(req.Hidden, mount.Protected{Path: tls.Key, What: "the key to the Docker engine"})
 	}
 	for i, m := range req.Mounts {
 		source := m.HostPath

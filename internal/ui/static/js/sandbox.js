@@ -85,7 +85,7 @@ export function sandboxDetail(sandbox) {
   const connections = h("ul", { id: "connections", class: "rows", "data-empty": "None right now." });
   const showConnections = keyed(connections, connectionRow, (c) => c);
   const about = [["Image", sandbox.image], ["Command", (sandbox.command || []).join(" ")], ["Config", sandbox.config_path],
-    ["Client", sandbox.client]];
+    ["Runtime", sandbox.runtime], ["Client", sandbox.client]];
 
   const node = h("div", "stack",
     h("section", "card",

@@ -1,0 +1,40 @@
+package config
+
+import "testing"
+
+func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
+	for setting, want := range map[string]string{
+		"profile: aio": "sandbox.profile: .*AIO",
+		"mounts: [{volume: cache, container_path: /c}]": "sandbox.mounts: .*named volumes",
+		"resources: {memory: 1g}":                       "sandbox.resources.memory: .*cannot limit",
+		"resources: {cpus: 1}":                          "sandbox.resources.cpus: .*cannot limit",
+		"seccomp: unconfined":                           "sandbox.seccomp: ",
+		"network: {uplink: mine}":                       "sandbox.network.uplink: ",
+		"network: {proxy_image: mine}":                  "sandbox.network.proxy_image: ",
+	} {
+		_, err := decodeText("sandbox: {runtime: process, " + setting + "}")
+		wantError(t, err, "^c.yaml: "+want)
+
+		c := mustDecode(t, "sandbox: {"+setting+"}")
+		wantError(t, Flags{Runtime: "process"}.Apply(c, "/", testEnv), want)
+		c.Sandbox.Runtime = RuntimeProcess
+		wantError(t, c.Sandbox.Validate(), want)
+	}
+}
+
+func TestRuntimeFlag(t *testing.T) {
+	c := mustDecode(t, "sandbox: {runtime: process, resources: {pids: 50, shm: 8m}}")
+	wantError(t, Flags{Image: "debian"}.Apply(c, "/", testEnv), "^--image: .*no image")
+	wantError(t, Flags{Volumes: []string{"cache:/c"}}.Apply(c, "/", testEnv), "named volumes")
+	wantError(t, Flags{Runtime: "podman"}.Apply(c, "/", testEnv), "^--runtime: ")
+	wantEqual(t, c.Sandbox.RuntimeName(), RuntimeProcess)
+
+	wantEqual(t, Flags{Runtime: "docker", Image: "debian"}.Apply(c, "/", testEnv), nil)
+	wantEqual(t, c.Sandbox.RuntimeName(), RuntimeDocker)
+}
+
+func TestAllowHostBashOnlyPointsAtTheProcessRuntime(t *testing.T) {
+	c := mustDecode(t, "sandbox: {allow_host_bash: true}")
+	wantEqual(t, c.Sandbox, Default().Sandbox)
+	wantEqual(t, c.Notes, []string{`c.yaml:1: these DeerFlow settings have no effect here: allow_host_bash; to run this machine's own programs, inside walls, set "runtime: process"`})
+}

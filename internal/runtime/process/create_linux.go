@@ -1,0 +1,159 @@
+package process
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/config"
+	"sallyport/internal/runtime/process/helper"
+	"sallyport/internal/sandbox"
+)
+
+// Create implements sandbox.Runtime. progress may be nil.
+func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) (sandbox.Image, error) {
+	if err := r.launch(ctx, p, progress); err != nil {
+		return sandbox.Image{}, err
+	}
+	// The one user in there owns what the caller owns, as root does on a rootless engine.
+	return sandbox.Image{Cmd: []string{shell()}, WorkingDir: agent.DefaultWorkspace, Rootless: true}, nil
+}
+
+// Start implements sandbox.Runtime. The mounts are planned and guarded anew.
+func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) error {
+	d := r.dir(p.Instance)
+	if err := errors.Join(d.check(), d.kill(ctx, sidecar), d.kill(ctx, keeper)); err != nil {
+		return err
+	}
+	return r.launch(ctx, p, progress)
+}
+
+// Relink implements sandbox.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
+	d := r.dir(p.Instance)
+	if err := cmp.Or(d.kill(ctx, sidecar), p.Config.CheckProcess()); err != nil {
+		return err
+	}
+	await, err := r.startSidecar(ctx, d, p)
+	if err == nil {
+		err = await(ctx)
+	}
+	if err != nil {
+		if running, findErr := d.running(keeper); findErr == nil && !running {
+			return fmt.Errorf("%w, or has stopped", sandbox.ErrGone)
+		}
+	}
+	return err
+}
+
+// launch checks what the user may have got wrong before it makes anything.
+func (r *Runtime) launch(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) error {
+	if err := p.Config.CheckProcess(); err != nil {
+		return err
+	}
+	bwrap, err := r.checkMachine()
+	if err != nil {
+		return err
+	}
+	mounts, err := r.planMounts(p, bwrap)
+	if err != nil {
+		return err
+	}
+	for _, note := range slices.Concat(differences(p), mounts.Notes) {
+		if progress != nil {
+			progress(sandbox.Progress{Note: note})
+		}
+	}
+	select {
+	case r.starts <- struct{}{}:
+		defer func() { <-r.starts }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
+	d := r.dir(p.Instance)
+	if err := d.makePrivate(mounts.Mounts); err != nil {
+		return err
+	}
+	if err := mounts.Prepare(); err != nil {
+		return err
+	}
+	awaitKeeper, err := r.startKeeper(d, helper.KeeperOrders{
+		Bwrap: bwrap, Options: r.walls(p, d, mounts.Mounts),
+		Command: slices.Concat([]string{agentPath}, p.AgentArgs, []string{
+			"--" + agent.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agent.ProcessesFlag, strconv.FormatInt(p.Config.Resources.Pids, 10),
+		}),
+	})
+	if err != nil {
+		return err
+	}
+	awaitSidecar, err := r.startSidecar(ctx, d, p)
+	if err == nil {
+		err = awaitSidecar(ctx)
+	}
+	// The keeper's failure would be the cause of the sidecar's.
+	if err := cmp.Or(awaitKeeper(ctx), err); err != nil {
+		return err
+	}
+	return mounts.Verify()
+}
+
+func (r *Runtime) startKeeper(d dir, orders helper.KeeperOrders) (await func(context.Context) error, err error) {
+	s := spawn{who: keeper, args: []string{helper.KeeperCommand}, env: []string{"GOMAXPROCS=1"}, orders: orders}
+	if s.own, err = d.create(exitFile); err != nil {
+		return nil, err
+	}
+	if s.channel, err = d.listen(keeper); err != nil {
+		return nil, errors.Join(err, s.own.Close())
+	}
+	return r.start(d, s)
+}
+
+func (r *Runtime) startSidecar(ctx context.Context, d dir, p sandbox.Plan) (await func(context.Context) error, err error) {
+	s := spawn{
+		who: sidecar, args: slices.Concat(p.SidecarArgs, []string{"--" + helper.SidecarFlag}),
+		env: []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}, orders: helper.SidecarOrders{Ports: r.opts.Ports},
+	}
+	if s.edition, err = r.sidecarEdition(); err != nil {
+		return nil, err
+	}
+	conn, err := d.dial(ctx, keeper)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the sandbox's keeper: %w", err)
+	}
+	defer conn.Close()
+	if s.channel, err = conn.File(); err != nil {
+		return nil, err
+	}
+	if s.own, err = d.listen(sidecar); err != nil {
+		return nil, errors.Join(err, s.channel.Close())
+	}
+	return r.start(d, s)
+}
+
+// differences announces what a sandbox with this plan would have on Docker, and lacks here.
+func differences(p sandbox.Plan) []string {
+	notes := []string{"the process runtime uses this machine's programs, and limits neither memory nor CPU"}
+	if p.Config.Image != config.Default().Sandbox.Image {
+		notes[0] = fmt.Sprintf("the process runtime uses this machine's programs in place of the image %s, and limits neither memory nor CPU", p.Config.Image)
+	}
+	if p.Forward {
+		notes = append(notes, "in open mode it carries TCP and DNS, but no other UDP and no ICMP")
+	}
+	if os.Geteuid() == 0 && slices.ContainsFunc(p.Config.Mounts, func(m config.Mount) bool { return !m.ReadOnly }) {
+		notes = append(notes, fmt.Sprintf("since root started it, it runs as user %d, and can write only what that user can", helper.Nobody))
+	}
+	return notes
+}
+
+func shell() string {
+	if _, err := os.Stat("/bin/bash"); err == nil {
+		return "/bin/bash"
+	}
+	return "/bin/sh"
+}

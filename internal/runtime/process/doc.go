@@ -1,0 +1,21 @@
+// Package process runs sandboxes as processes of this machine, with no engine. It
+// works on Linux only. Bubblewrap builds the walls, and package helper holds the
+// keeper and the sidecar that stand beside each sandbox.
+//
+// A private directory for each instance holds all state, so a new launcher can pick
+// up whatever an earlier one left.
+package process
+
+import "sallyport/internal/mount"
+
+// Options configures a Runtime.
+type Options struct {
+	// Home is the launcher's state directory, which no sandbox may see.
+	Home string
+	// BinDir holds egress-proxy and sandbox-agent.
+	BinDir string
+	// Hidden names what else no sandbox may see, such as the Docker socket.
+	Hidden []mount.Protected
+	// Ports are those that the launcher serves beyond the loopback.
+	Ports []uint16
+}

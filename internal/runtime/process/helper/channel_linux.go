@@ -1,0 +1,205 @@
+package helper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/link"
+)
+
+// On the channel the keeper speaks first, with the link's four sockets and its
+// namespace's counters. After that each byte from the sidecar asks for a connection
+// to the agent, and the answer carries one unless the agent cannot be reached.
+const (
+	greetingFiles = 5
+	agentTimeout  = 3 * time.Second
+	pause         = 50 * time.Millisecond // when out of descriptors
+)
+
+// desk is the keeper's end. It holds the sockets for the sandbox's whole life, so
+// that no program in there can take their ports between two sidecars.
+type desk struct {
+	channel  *net.UnixListener
+	sockets  link.Sockets
+	counters *os.File
+}
+
+func newDesk(sockets link.Sockets) (*desk, error) {
+	channel, err := adopt[*net.UnixListener](os.NewFile(channelFD, "channel"), net.FileListener)
+	if err != nil {
+		return nil, err
+	}
+	counters, err := os.Open("/proc/self/net/snmp")
+	return &desk{channel, sockets, counters}, err
+}
+
+// serve attends to one sidecar after another.
+func (d *desk) serve() {
+	for {
+		stop := d.refuse()
+		conn, err := d.channel.AcceptUnix()
+		stop()
+		if err != nil {
+			time.Sleep(pause)
+			continue
+		}
+		d.attend(conn)
+		_ = conn.Close()
+	}
+}
+
+// refuse resets the sandbox's connections, unread, until stop is called. With no
+// sidecar they would otherwise hang.
+func (d *desk) refuse() (stop func()) {
+	listeners := []*net.TCPListener{d.sockets.Transparent, d.sockets.Explicit, d.sockets.DNSTCP}
+	var refusing sync.WaitGroup
+	for _, l := range listeners {
+		_ = l.SetDeadline(time.Time{})
+		refusing.Go(func() {
+			for {
+				switch conn, err := l.AcceptTCP(); {
+				case errors.Is(err, os.ErrDeadlineExceeded):
+					return
+				case err != nil:
+					time.Sleep(pause)
+				default:
+					_, _ = conn.SetLinger(0), conn.Close()
+				}
+			}
+		})
+	}
+	return func() {
+		for _, l := range listeners {
+			_ = l.SetDeadline(time.Unix(1, 0))
+		}
+		refusing.Wait()
+	}
+}
+
+func (d *desk) attend(sidecar *net.UnixConn) {
+	err := send(sidecar, d.sockets.Transparent, d.sockets.Explicit, d.sockets.DNSTCP, d.sockets.DNSUDP, d.counters)
+	for err == nil {
+		if _, err = sidecar.Read(make([]byte, 1)); err != nil {
+			return
+		}
+		dialer := net.Dialer{Timeout: agentTimeout}
+		agent, dialErr := dialer.DialTCP(context.Background(), "tcp4", netip.AddrPort{}, netip.AddrPortFrom(link.Sandbox, link.AgentPort))
+		if dialErr != nil {
+			err = send(sidecar)
+			continue
+		}
+		err = send(sidecar, agent)
+		_ = agent.Close()
+	}
+}
+
+// keeper is the sidecar's end.
+type keeper struct {
+	sockets  link.Sockets
+	counters *os.File
+
+	mu   sync.Mutex // held from a question to its answer
+	conn *net.UnixConn
+}
+
+func meetKeeper() (k *keeper, err error) {
+	k = new(keeper)
+	if k.conn, err = adopt[*net.UnixConn](os.NewFile(channelFD, "channel"), net.FileConn); err != nil {
+		return nil, err
+	}
+	files, err := receive(k.conn)
+	if err != nil || len(files) != greetingFiles {
+		return nil, errors.Join(errors.New("the sandbox's keeper sent no listeners"), err)
+	}
+	var errs [4]error
+	k.sockets.Transparent, errs[0] = adopt[*net.TCPListener](files[0], net.FileListener)
+	k.sockets.Explicit, errs[1] = adopt[*net.TCPListener](files[1], net.FileListener)
+	k.sockets.DNSTCP, errs[2] = adopt[*net.TCPListener](files[2], net.FileListener)
+	k.sockets.DNSUDP, errs[3] = adopt[*net.UDPConn](files[3], net.FilePacketConn)
+	k.counters = files[4]
+	return k, errors.Join(errs[:]...)
+}
+
+func (k *keeper) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
+	if port != link.AgentPort {
+		return nil, errors.New("only the sandbox's agent can be dialled")
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, err := k.conn.Write([]byte{0}); err != nil {
+		return nil, errors.New("the sandbox has ended")
+	}
+	files, err := receive(k.conn)
+	if err != nil || len(files) != 1 {
+		return nil, errors.New("the sandbox's agent does not answer")
+	}
+	conn, err := adopt[*net.TCPConn](files[0], net.FileConn)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (k *keeper) rejected() (int64, error) {
+	snmp, err := io.ReadAll(io.NewSectionReader(k.counters, 0, 64<<10))
+	return link.RejectedIn(snmp), err
+}
+
+// send passes files, which must stay open meanwhile. Unlike File, SyscallConn
+// leaves a socket non-blocking.
+func send(conn *net.UnixConn, files ...syscall.Conn) error {
+	var fds []int
+	for _, file := range files {
+		raw, err := file.SyscallConn()
+		if err == nil {
+			err = raw.Control(func(fd uintptr) { fds = append(fds, int(fd)) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	return err
+}
+
+func receive(conn *net.UnixConn) (files []*os.File, err error) {
+	oob := make([]byte, unix.CmsgSpace(4*greetingFiles))
+	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), oob)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(oob[:n])
+	if err != nil || len(messages) == 0 {
+		return nil, err
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	for _, fd := range fds {
+		files = append(files, os.NewFile(uintptr(fd), "passed"))
+	}
+	return files, err
+}
+
+// adopt turns file, which it closes, into the kind of socket that it should be.
+func adopt[T, Any any](file *os.File, open func(*os.File) (Any, error)) (socket T, err error) {
+	defer file.Close()
+	opened, err := open(file)
+	if err != nil {
+		return socket, err
+	}
+	socket, ok := any(opened).(T)
+	if !ok {
+		return socket, fmt.Errorf("got a %T in place of a %T", opened, socket)
+	}
+	return socket, nil
+}

@@ -1,0 +1,69 @@
+package process
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/config"
+	"sallyport/internal/control"
+	"sallyport/internal/sandbox"
+)
+
+// The programs that lie beside the launcher.
+const (
+	proxyName = "egress-proxy"
+	agentName = "sandbox-agent"
+)
+
+func (r *Runtime) program(name string) string { return filepath.Join(r.opts.BinDir, name) }
+
+// checkMachine returns bubblewrap's path, or says what is missing.
+func (r *Runtime) checkMachine() (bwrap string, err error) {
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return "", err
+	}
+	// Before that, a limit on processes would count all of the user's.
+	var major, minor int
+	release := unix.ByteSliceToString(system.Release[:])
+	if _, _ = fmt.Sscanf(release, "%d.%d", &major, &minor); major < 5 || major == 5 && minor < 14 {
+		return "", fmt.Errorf("the process runtime needs Linux 5.14 or later, and this is %s; use --runtime docker", release)
+	}
+	for _, name := range []string{proxyName, agentName} {
+		if err := unix.Access(r.program(name), unix.X_OK); err != nil {
+			return "", fmt.Errorf("cannot run %s: %w; install it beside the launcher, as 'make build' does", r.program(name), err)
+		}
+	}
+	if bwrap, err = exec.LookPath("bwrap"); err != nil {
+		return "", errors.New("the process runtime needs bubblewrap, and bwrap is not on the daemon's PATH; " +
+			"install it ('apt install bubblewrap' or 'dnf install bubblewrap'), or use --runtime docker")
+	}
+	return bwrap, nil
+}
+
+// Check reports whether this runtime works here, by making a sandbox and removing
+// it. That runs no command and gets no policy, and so no network.
+func Check(ctx context.Context, o Options) error {
+	// A daemon would take a stranger among its own instances for an orphan.
+	root, err := os.MkdirTemp(o.Home, "trial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(root)
+	r := &Runtime{opts: o, root: root, starts: make(chan struct{}, 1)}
+	p := sandbox.Plan{ID: "trial", Instance: "trial", Config: config.Default().Sandbox, AgentArgs: agent.Args(rand.Text())}
+	p.SidecarArgs = control.WiringFor(p.Config.Network).Args()
+	_, err = r.Create(ctx, p, nil)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	return errors.Join(err, r.Remove(ctx, p.Instance))
+}

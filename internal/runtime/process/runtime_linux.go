@@ -1,0 +1,126 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+
+	"sallyport/internal/sandbox"
+)
+
+// killedCode is the exit code of a sandbox whose keeper left none.
+const killedCode = 137
+
+// Runtime implements sandbox.Runtime and sandbox.Upgrader.
+type Runtime struct {
+	opts Options
+	root string // holds a directory for each instance
+	// starts holds a token for each sandbox that is being set up.
+	starts chan struct{}
+}
+
+var _ sandbox.Upgrader = (*Runtime)(nil)
+
+// New returns a Runtime without looking at the machine.
+func New(o Options) (sandbox.Runtime, error) {
+	if o.Home == "" || o.BinDir == "" {
+		return nil, errors.New("process: Home and BinDir are required")
+	}
+	return &Runtime{opts: o, root: filepath.Join(o.Home, "process"), starts: make(chan struct{}, 4*runtime.NumCPU())}, nil
+}
+
+// Stop implements sandbox.Runtime.
+func (r *Runtime) Stop(ctx context.Context, instance string) error {
+	return r.dir(instance).kill(ctx, keeper)
+}
+
+// Unlink implements sandbox.Runtime.
+func (r *Runtime) Unlink(ctx context.Context, instance string) error {
+	return r.dir(instance).kill(ctx, sidecar)
+}
+
+// Control implements sandbox.Runtime.
+func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
+	conn, err := r.dir(instance).dial(ctx, sidecar)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the sidecar: %w", err)
+	}
+	return conn, nil
+}
+
+// Wait implements sandbox.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, error) {
+	d := r.dir(instance)
+	p, err := d.find(keeper)
+	if p != nil {
+		defer p.close()
+		err = p.wait(ctx)
+	}
+	if err != nil {
+		return sandbox.Exit{}, err
+	}
+	text, _ := os.ReadFile(d.file(exitFile))
+	if code, err := strconv.Atoi(string(text)); err == nil {
+		return sandbox.Exit{Code: code}, nil
+	}
+	return sandbox.Exit{Code: killedCode}, d.check()
+}
+
+// LastOutput implements sandbox.Runtime.
+func (r *Runtime) LastOutput(_ context.Context, instance string) (ofSandbox, ofSidecar string) {
+	d := r.dir(instance)
+	return d.lastOutput(keeper), d.lastOutput(sidecar)
+}
+
+// Remove implements sandbox.Runtime. The user's mounts exist only in the sandbox's
+// namespace, so nothing of theirs lies under the directory.
+func (r *Runtime) Remove(ctx context.Context, instance string) error {
+	d := r.dir(instance)
+	if err := errors.Join(d.kill(ctx, sidecar), d.kill(ctx, keeper)); err != nil {
+		return err
+	}
+	return d.remove()
+}
+
+// List implements sandbox.Runtime.
+func (r *Runtime) List(context.Context) (map[string]bool, error) {
+	entries, err := os.ReadDir(r.root)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	instances := map[string]bool{}
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			continue
+		}
+		if instances[entry.Name()], err = r.dir(entry.Name()).running(keeper); err != nil {
+			return nil, err
+		}
+	}
+	return instances, nil
+}
+
+// Outdated implements sandbox.Upgrader. A sidecar that keeps the sandbox off other
+// ports than this launcher's is outdated too.
+func (r *Runtime) Outdated(_ context.Context, p sandbox.Plan) (bool, error) {
+	now, err := r.sidecarEdition()
+	if err != nil {
+		return false, err
+	}
+	id, err := r.dir(p.Instance).identity(sidecar)
+	return err == nil && id.Edition != now, err
+}
+
+func (r *Runtime) sidecarEdition() (string, error) {
+	info, err := os.Stat(r.program(proxyName))
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), r.opts.Ports), nil
+}

@@ -1,0 +1,18 @@
+//go:build !linux
+
+package process
+
+import (
+	"context"
+	"errors"
+
+	"sallyport/internal/sandbox"
+)
+
+var errNotLinux = errors.New("the process runtime needs Linux; use --runtime docker")
+
+// New returns an error, since only Linux has this runtime.
+func New(Options) (sandbox.Runtime, error) { return nil, errNotLinux }
+
+// Check returns the same error.
+func Check(context.Context, Options) error { return errNotLinux }

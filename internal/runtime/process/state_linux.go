@@ -1,0 +1,138 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sallyport/internal/sandbox"
+)
+
+// role is one of an instance's two helpers. It names their files: an identity, an
+// output and a socket for each.
+type role string
+
+const (
+	keeper  role = "keeper"
+	sidecar role = "sidecar"
+)
+
+// networks are the kinds of socket on which they listen.
+var networks = map[role]string{keeper: "unixpacket", sidecar: "unix"}
+
+const (
+	exitFile = "exit"
+
+	lastLines = 10
+	lastBytes = 4 << 10
+)
+
+// dir is an instance's directory. The sandbox sees only some directories in it.
+type dir string
+
+func (r *Runtime) dir(instance string) dir {
+	// The dot makes even an empty or odd name one entry below the root.
+	if !filepath.IsLocal(instance) || instance == "." || strings.Contains(instance, "/") {
+		instance = fmt.Sprintf(".%x-", instance)
+	}
+	return dir(filepath.Join(r.root, instance))
+}
+
+func (d dir) file(name string) string { return filepath.Join(string(d), name) }
+
+// check returns sandbox.ErrGone if there is no such instance.
+func (d dir) check() error {
+	_, err := os.Stat(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return sandbox.ErrGone
+	}
+	return err
+}
+
+// create returns an empty file, in place of any old one.
+func (d dir) create(name string) (*os.File, error) {
+	return os.OpenFile(d.file(name), os.O_RDWR|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+}
+
+// atSocket calls use with an address of who's socket that is short, however long the home's path.
+func (d dir) atSocket(who role, use func(path string) error) error {
+	f, err := os.Open(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return sandbox.ErrGone
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s.sock", f.Fd(), who))
+}
+
+// listen makes who's socket. Since it listens before who has started, nobody has to poll.
+func (d dir) listen(who role) (file *os.File, err error) {
+	err = d.atSocket(who, func(path string) error {
+		_ = os.Remove(path) // an earlier one's
+		l, err := net.ListenUnix(networks[who], &net.UnixAddr{Name: path})
+		if err != nil {
+			return err
+		}
+		l.SetUnlinkOnClose(false)
+		defer l.Close()
+		file, err = l.File()
+		return err
+	})
+	return file, err
+}
+
+func (d dir) dial(ctx context.Context, who role) (conn *net.UnixConn, err error) {
+	err = d.atSocket(who, func(path string) error {
+		conn, err = new(net.Dialer).DialUnix(ctx, networks[who], nil, &net.UnixAddr{Name: path})
+		return err
+	})
+	return conn, err
+}
+
+func (d dir) lastOutput(who role) string {
+	f, err := os.Open(d.file(string(who) + ".log"))
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	size, _ := f.Seek(0, io.SeekEnd)
+	end, _ := io.ReadAll(io.NewSectionReader(f, max(0, size-lastBytes), lastBytes))
+	lines := strings.Split(strings.TrimRight(string(end), "\n"), "\n")
+	return strings.Join(lines[max(0, len(lines)-lastLines):], "\n")
+}
+
+// remove deletes the directory, whatever modes the sandbox gave to its part. No
+// process of the sandbox's may be left.
+func (d dir) remove() error {
+	err := os.RemoveAll(string(d))
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	root, err := os.OpenRoot(string(d))
+	if err != nil {
+		return err
+	}
+	unlock(root)
+	return os.RemoveAll(string(d))
+}
+
+// unlock opens every directory below root to its owner, and closes root. It follows no link.
+func unlock(root *os.Root) {
+	defer root.Close()
+	entries, _ := fs.ReadDir(root.FS(), ".")
+	for _, entry := range entries {
+		if !entry.IsDir() || root.Chmod(entry.Name(), 0o700) != nil {
+			continue
+		}
+		if below, err := root.OpenRoot(entry.Name()); err == nil {
+			unlock(below)
+		}
+	}
+}
