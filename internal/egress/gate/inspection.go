@@ -7,11 +7,11 @@ import (
 // content is what the proxy knows of the bytes that a flow carries. It is part of
 // every judgement, so a change of policy cuts a flow that it would not now admit.
 type content struct {
-	opaque  bool               // they pass unread
-	request *allowlist.Request // set if they are one request
-	once    bool               // a person allowed that request, though the policy would ask
-	holds   func() bool
-	flag    string
+	opaque    bool               // they pass unread
+	request   *allowlist.Request // set if they are one request
+	once      bool               // a person allowed that request, though the policy would ask
+	condition Condition
+	flag      string
 }
 
 // Inspected returns the name that the flow's target or label has, and whether the
@@ -49,19 +49,24 @@ func (f *Flow) Readable() {
 	f.content.opaque = false
 }
 
-// Carries declares, before Admit, that the flow is the request r.
-func (f *Flow) Carries(r allowlist.Request) {
+// Carries declares, before Admit, that the flow is the request r, which must not change.
+func (f *Flow) Carries(r *allowlist.Request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.content.request = &r
+	f.content.request = r
 }
 
-// While makes the flow depend on holds as well, which is asked at every check from
-// now on. It must not block, or call the flow.
-func (f *Flow) While(holds func() bool) {
+// A Condition is something beside the policy that a flow depends on.
+type Condition interface {
+	// Holds must not block, or call the flow.
+	Holds() bool
+}
+
+// While makes c part of every check of the flow from now on.
+func (f *Flow) While(c Condition) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.content.holds = holds
+	f.content.condition = c
 }
 
 // Flag adds a warning to the flow's record, whatever its verdict.
@@ -84,7 +89,7 @@ func (f *Flow) judgeContentLocked(policy *allowlist.Policy, c *content) allowlis
 			return allowlist.Decision{Verdict: allowlist.Deny, Reason: allowlist.ReasonUninspectable}
 		}
 	}
-	if c.holds != nil && !c.holds() {
+	if c.condition != nil && !c.condition.Holds() {
 		return allowlist.Decision{Verdict: allowlist.Deny, Reason: errRevoked.Reason}
 	}
 	if c.request == nil {

@@ -107,6 +107,9 @@ type Plan struct {
 
 // Plan judges r. Its error is a *gate.Refusal.
 func (v *Vault) Plan(r Request) (*Plan, error) {
+	if v == nil {
+		return nil, nil
+	}
 	var p Plan
 	var own []string // the placeholders that belong at this host
 	exclusive, swaps := false, 0

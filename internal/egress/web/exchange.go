@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/relay"
@@ -41,8 +42,10 @@ type exchange struct {
 	interim *interim
 	upload  *upload // nil if the request has no body
 
-	sent      vault.Request // as the client sent it
-	plan      *vault.Plan   // nil unless the host has secrets
+	sent      vault.Request     // as the client sent it
+	request   allowlist.Request // likewise
+	secrets   *vault.Vault      // that plan was made from
+	plan      *vault.Plan       // nil unless the host has secrets
 	inspected bool
 
 	err       error          // why it did not end well

@@ -54,7 +54,8 @@ func overrideIn(r *http.Request) string {
 // declare tells the flow what r is, before it is judged. Every request is declared,
 // since its host may come to be inspected while it runs.
 func (x *exchange) declare(r *http.Request) {
-	request := allowlist.Request{Method: allowlist.Method(r.Method), Path: x.path, Override: overrideIn(r)}
+	request := &x.request
+	*request = allowlist.Request{Method: allowlist.Method(r.Method), Path: x.path, Override: overrideIn(r)}
 	switch upgrade := upgradeTo(r.Header); {
 	case r.Method == http.MethodGet && strings.EqualFold(upgrade, "websocket"):
 		request.Method = allowlist.WebSocket
@@ -74,17 +75,12 @@ func (x *exchange) declare(r *http.Request) {
 // inspect applies the secrets to out, which is about to be sent. It runs after
 // Admit, since they may have changed while the request was held.
 func (x *exchange) inspect(out *http.Request) (err error) {
-	vaults := &x.session.server.vault
-	secrets := vaults.Load()
-	if x.plan, err = secrets.Plan(x.sent); err != nil {
+	x.secrets = x.session.server.vault.Load()
+	if x.plan, err = x.secrets.Plan(x.sent); err != nil {
 		return err
 	}
-	plan := x.plan
-	x.flow.While(func() bool {
-		now := vaults.Load()
-		return now == secrets || now.Permits(x.sent, plan)
-	})
-	if _, x.inspected = x.flow.Inspected(); !x.inspected && plan == nil {
+	x.flow.While(x)
+	if _, x.inspected = x.flow.Inspected(); !x.inspected && x.plan == nil {
 		return nil
 	}
 	// The origin routes by this, so neither another port nor an odd spelling is passed on.
@@ -94,6 +90,12 @@ func (x *exchange) inspect(out *http.Request) (err error) {
 	out.Trailer = nil // they would arrive after the verdict
 	x.plan.Outbound(out.Header)
 	return nil
+}
+
+// Holds reports whether the secrets in force would have let the request through.
+func (x *exchange) Holds() bool {
+	now := x.session.server.vault.Load()
+	return now == x.secrets || now.Permits(x.sent, x.plan)
 }
 
 // authority returns the target as a Host header.
