@@ -26,18 +26,18 @@ func (r Request) Action() (a Action, ok bool) {
 // Request returns a request whose action is a.
 func (a Action) Request() Request { return Request{Method: Method(a.Method), Path: a.Path} }
 
-// IsZero reports whether a stands for the host itself.
-func (a Action) IsZero() bool { return a == Action{} }
+// AboutHost reports whether a stands for the host itself.
+func (a Action) AboutHost() bool { return a == Action{} }
 
-// Valid reports whether a is zero, or what Request.Action returns.
-func (a Action) Valid() bool {
+// ValidAction reports whether a is zero, or what Request.Action returns.
+func (a Action) ValidAction() bool {
 	again, _ := a.Request().Action()
 	return again == a
 }
 
 // On describes a at a host, as "GET example.org:443/path".
 func (a Action) On(host string) string {
-	if a.IsZero() {
+	if a.AboutHost() {
 		return host
 	}
 	return a.Method + " " + host + a.Path

@@ -40,7 +40,7 @@ func (s *Server) advise(prompts []sandbox.Prompt) []Prompt {
 			allowed[p.SandboxID] = s.Fleet.Allowed(p.SandboxID)
 		}
 		advised[i] = Prompt{p, advice.For(p.Host, p.Port, allowed[p.SandboxID])}
-		if !p.Action.IsZero() {
+		if !p.AboutHost() {
 			advised[i].Advice.Wildcard = "" // the answer cannot be widened
 		}
 	}

@@ -67,7 +67,7 @@ func Apply(base *allowlist.Policy, grants []Grant, now time.Time) (*allowlist.Po
 			continue
 		}
 		switch at := (allowlist.ActionAt{Host: g.Rule, Action: g.Action}); {
-		case !g.Action.IsZero():
+		case !g.AboutHost():
 			earlier, answered := actions[at]
 			actions[at] = g.Allow && (earlier || !answered) // a denial wins
 		case g.Allow:

@@ -18,7 +18,7 @@ func (q Question) String() string { return q.Action.On(q.Target.String()) }
 
 // Verdict returns what policy says about q without a person.
 func (q Question) Verdict(policy *allowlist.Policy) allowlist.Verdict {
-	if v := policy.Decide(q.Target).Verdict; v == allowlist.Deny || q.Action.IsZero() {
+	if v := policy.Decide(q.Target).Verdict; v == allowlist.Deny || q.Action.AboutHost() {
 		return v
 	}
 	return policy.DecideRequest(q.Target, q.Action.Request()).Verdict

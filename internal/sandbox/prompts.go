@@ -66,7 +66,7 @@ func (a *answers) add(id string, answer Answer) {
 func (b *box) setPromptsLocked(reported []approval.Prompt) (raised []record.Record) {
 	prompts := make([]Prompt, 0, len(reported))
 	for _, p := range reported {
-		if p.Host.Parent().IsZero() || p.Port == 0 || !p.Action.Valid() {
+		if p.Host.Parent().IsZero() || p.Port == 0 || !p.ValidAction() {
 			continue
 		}
 		// The id is bound to what the person reads, so a sidecar can neither change
@@ -113,7 +113,7 @@ func (f *Fleet) Allowed(id string) []allowlist.Rule {
 	configured := b.doc.Spec.Config.Network.Allow
 	rules := slices.Clone(configured[:min(len(configured), enough)])
 	for _, g := range f.grants {
-		if g.Allow && g.Action.IsZero() && b.coversLocked(g) {
+		if g.Allow && g.AboutHost() && b.coversLocked(g) {
 			rules = append(rules, g.Rule)
 		}
 	}
@@ -155,7 +155,7 @@ func (f *Fleet) claim(promptID string, a Answer) (*box, Prompt, error) {
 			continue
 		}
 		p := b.prompts[i]
-		if r := a.Rule; r != nil && !p.Action.IsZero() {
+		if r := a.Rule; r != nil && !p.AboutHost() {
 			return nil, p, errorf(ErrInvalid, "an answer about a request covers only that request; to allow more, add it under requests")
 		} else if r != nil && a.Scope == approval.Once {
 			return nil, p, errorf(ErrInvalid, `"once" covers only the prompt's own host; choose a longer scope for %s`, r)

@@ -222,6 +222,9 @@ func TestFinishCutsEverythingAndReportsItFirst(t *testing.T) {
 	if l.apply(time.Now()) == nil {
 		t.Error("it acknowledged a policy that it will never enforce")
 	}
+	if l.apply(time.Now()) == nil {
+		t.Error("it acknowledged a policy that it will never enforce")
+	}
 	l.leave()
 
 	conn.WantReset()

@@ -133,7 +133,7 @@ func (f *Flow) Admit(gone func() bool) error {
 		case outcome == approval.Decided:
 		case outcome != approval.AllowedOnce:
 			return unanswered(q, outcome)
-		case q.Action.IsZero():
+		case q.Action.AboutHost():
 			f.InheritOnce()
 		default:
 			f.allowRequestOnce()

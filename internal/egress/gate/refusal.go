@@ -148,7 +148,7 @@ func unanswered(q approval.Question, outcome approval.Outcome) *Refusal {
 	const retry = "ask the user to approve it (launcher prompts), then try again"
 	t := q.Target
 	why, remedy := "it is not on the allowlist", fmt.Sprintf("add %q to allow_domains", allowlist.RuleFor(t))
-	if !q.Action.IsZero() {
+	if !q.Action.AboutHost() {
 		why, remedy = q.Action.Request().Explain()
 	}
 	switch outcome {
