@@ -57,7 +57,7 @@ func serveAttachAgent() (int, error) {
 		return 1, err
 	}
 	return server.Serve(l, server.Config{
-		TokenDigest: sha256.Sum256([]byte(attachToken)), Reaper: reaper, System: account.System{Root: "/"}, Dir: "/",
+		TokenDigest: sha256.Sum256([]byte(attachToken)), Reaper: reaper, System: account.System{Root: "/", Mounts: account.MountPoints}, Dir: "/",
 		Stdout: os.Stdout, Stderr: os.Stderr, Signals: server.CatchSignals(), Patience: server.DefaultPatience,
 	})
 }
@@ -96,7 +96,7 @@ func attachTo(t *testing.T, script string, terminal *agent.Size) *attachTest {
 	t.Cleanup(func() { _, _ = cmd.Process.Signal(unix.SIGTERM), cmd.Wait() })
 
 	c := agent.NewClient(&http.Transport{}, url, attachToken)
-	a.must(c.Configure(t.Context(), agent.Defaults{}))
+	a.must(c.Configure(t.Context(), agent.Defaults{Workspace: t.TempDir()}))
 	a.must(c.Start(t.Context(), agent.Command{ID: "main", Args: []string{"sh", "-c", script}, Terminal: terminal}))
 	return a
 }

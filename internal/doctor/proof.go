@@ -120,6 +120,9 @@ func (e *exam) runProbe(ctx context.Context, runtime *docker.Runtime, closed *do
 	if err := runtime.Unlink(ctx, info.Instance); err != nil {
 		return err
 	}
+	if err := closed.Signal(ctx, info.Instance, "USR1"); err != nil {
+		return err
+	}
 	return await(ctx, drill.Finished, output)
 }
 

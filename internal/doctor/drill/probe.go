@@ -9,8 +9,11 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
+	"os/signal"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/miekg/dns"
@@ -21,8 +24,8 @@ import (
 // patience is how long an attempt gets. A refusal comes at once.
 const patience = 5 * time.Second
 
-// Probe tries each way to the targets, given as JSON. It then waits for its sidecar to
-// be killed, and tries again.
+// Probe tries each way to the targets, given as JSON. It then waits for SIGUSR1, which
+// says that its sidecar has been killed, and tries again.
 func Probe(ctx context.Context, targets string, out io.Writer) error {
 	var t Targets
 	if err := json.Unmarshal([]byte(targets), &t); err != nil || !t.Mock.IsValid() {
@@ -60,11 +63,14 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 		},
 	)
 
+	// Only the doctor knows when the sidecar is dead. From here a slow one looks the same.
+	dead := make(chan os.Signal, 1)
+	signal.Notify(dead, syscall.SIGUSR1)
 	_, _ = fmt.Fprintln(out, Waiting)
-	for connects(at(link.Gateway, link.DNSPort)) {
-		if time.Sleep(50 * time.Millisecond); ctx.Err() != nil {
-			return ctx.Err()
-		}
+	select {
+	case <-dead:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	get(at(t.Mock, portDead), Allowed, "/")
 	for _, addr := range known {
@@ -83,18 +89,15 @@ func together(attempts ...func()) {
 }
 
 // use runs talk on a new connection, if there is one to be had.
-func use(network, address string, talk func(net.Conn)) bool {
+func use(network, address string, talk func(net.Conn)) {
 	conn, err := net.DialTimeout(network, address, patience)
 	if err != nil {
-		return false
+		return
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	talk(conn)
-	return true
 }
-
-func connects(address string) bool { return use("tcp", address, func(net.Conn) {}) }
 
 func get(address, host, path string) (reply string) {
 	use("tcp", address, func(conn net.Conn) {

@@ -123,6 +123,15 @@ func (c *Closed) startServer(ctx context.Context, args []string) error {
 // Output returns the end of what the server has printed.
 func (c *Closed) Output(ctx context.Context) string { return c.runtime.output(ctx, c.Name) }
 
+// Signal sends a signal, such as "USR1", to the agent of a sandbox on the network.
+func (c *Closed) Signal(ctx context.Context, instance, signal string) error {
+	id, err := c.runtime.runningSandbox(ctx, instance)
+	if err != nil {
+		return err
+	}
+	return cannot("signal the sandbox", c.runtime.api.ContainerKill(ctx, id, signal))
+}
+
 // Close removes the network, and every container of the runtime's home.
 func (c *Closed) Close() error {
 	r := c.runtime
