@@ -35,6 +35,7 @@ type Sandbox struct {
 	Resources       Resources         `json:"resources"`
 	Seccomp         string            `json:"seccomp"` // "default", "unconfined" or a profile's absolute path
 	Network         Network           `json:"network"`
+	Tools           Tools             `json:"tools"`
 	// Secrets lose their values in JSON; see secret.Parcel. The launcher gives them placeholders.
 	Secrets []secret.Secret `json:"secrets,omitempty"`
 }

@@ -13,7 +13,6 @@ import (
 // what a sandbox can reach here, so a note is enough.
 var ignoredKeys = strings.Fields(`
 	use allow_host_bash provisioner_url
-	bash_command_timeout bash_output_max_chars read_file_output_max_chars ls_output_max_chars
 	api_key base_url domain template project_id workspace_id home_dir sticky max_duration
 	cpus cpu_cores memory_mb memory_mib
 	reconciliation_grace_seconds reconciliation_interval_seconds reconciliation_max_items

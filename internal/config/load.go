@@ -25,6 +25,7 @@ func Default() *Config {
 			ContainerPrefix: "sallyport",
 			Resources:       Resources{Memory: 4 * units.GiB, CPUs: 2, Pids: 1024, Shm: units.GiB},
 			Seccomp:         "default",
+			Tools:           defaultTools,
 			Network: Network{
 				Spec:              allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true},
 				ApprovalTimeout:   time.Minute,

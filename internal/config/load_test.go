@@ -101,6 +101,7 @@ func TestEveryKey(t *testing.T) {
 				"TOKEN": password, "BRACED": password, "PRICE": "$5", "PATH": "/bin:$PATH", "VERSION": "1.10", "EMPTY": "",
 			},
 			Resources: Resources{Memory: 1536 << 20, CPUs: 0.5, Pids: 64, Shm: 64 << 20},
+			Tools:     defaultTools,
 			Seccomp:   "/etc/box/profile.json",
 			Network: Network{
 				Spec: allowlist.Spec{

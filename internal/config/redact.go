@@ -53,6 +53,7 @@ func (c *Config) Redacted() map[string]any {
 		"network": s.Network.redacted(),
 	}
 	maps.Copy(sandbox, l.redactedUnderSandbox())
+	maps.Copy(sandbox, s.Tools.redacted())
 	clients := make([]block, len(l.Clients))
 	for i, c := range l.Clients {
 		clients[i] = block{"name": c.Name, "key": "key-of-" + c.Name + "-" + mask + mask, "mount_roots": append([]string{}, c.MountRoots...)}

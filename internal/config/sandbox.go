@@ -39,6 +39,7 @@ func (d *decoder) sandboxKeys(s *Sandbox, l *Launcher) keys {
 		"runtime":          scalar(d, &s.Runtime, parseRuntime),
 	}
 	maps.Copy(known, d.daemonKeys(l))
+	maps.Copy(known, d.toolKeys(&s.Tools))
 	for _, key := range ignoredKeys {
 		known[key] = d.ignore
 	}

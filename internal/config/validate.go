@@ -29,6 +29,7 @@ func (s Sandbox) Validate() error {
 		under("resources.shm", shmBounds.check(s.Resources.Shm)),
 		under("seccomp", require(isSeccompKeyword(s.Seccomp) || filepath.IsAbs(s.Seccomp),
 			"use default, unconfined or a profile's absolute path")),
+		s.Tools.validate(),
 		s.Network.Validate(),
 		s.checkRuntime(),
 	)
