@@ -35,6 +35,7 @@ const (
 	MaxRequest   = 32 << 20 // bytes of JSON
 	MaxUnread    = 1 << 20  // bytes of output that a process keeps
 	MaxProcesses = 64       // running, or ended with their result unread
+	MaxScopes    = 32
 	// Heartbeat is the longest that a stream is silent on the wire.
 	Heartbeat = 30 * time.Second
 )
@@ -50,6 +51,9 @@ type ExecRequest struct {
 	Login   bool              `json:"login,omitempty"`
 	User    string            `json:"user,omitempty"` // Docker's user[:group] forms
 	Env     map[string]string `json:"env,omitempty"`  // added to the sandbox's
+	// Scope names a shell that keeps its directory, variables and functions, and runs one
+	// command at a time. All its output is stdout. It takes no Env, Shell, Login or Terminal.
+	Scope string `json:"scope,omitempty"`
 	// Terminal runs the command in a terminal, where all output counts as stdout.
 	Terminal bool   `json:"terminal,omitempty"`
 	Rows     uint16 `json:"rows,omitempty"` // default 24
@@ -145,6 +149,9 @@ type Activity struct {
 }
 
 var processID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// IsProcessID reports whether id has the form of one.
+func IsProcessID(id string) bool { return processID.MatchString(id) }
 
 // Milliseconds returns d for a YieldMS field.
 func Milliseconds(d time.Duration) *int64 { return new(d.Milliseconds()) }

@@ -20,6 +20,7 @@ type API struct {
 	host       job.Host
 	othersBusy func() bool
 	processes  table
+	scopes     scopes
 }
 
 // Register adds the routes to mux. othersBusy reports on the commands of other routes.
@@ -50,7 +51,10 @@ func Register(mux *http.ServeMux, host job.Host, othersBusy func() bool) *API {
 }
 
 // Close kills the processes.
-func (a *API) Close() { a.processes.close() }
+func (a *API) Close() {
+	a.processes.close()
+	a.scopes.close()
+}
 
 func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 	var req commands.ExecRequest
@@ -61,7 +65,7 @@ func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p, err := a.startExec(req, false)
+	p, err := a.startExec(r.Context(), req, false)
 	if err != nil {
 		return err
 	}
@@ -133,7 +137,7 @@ func (a *API) write(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if req.CloseStdin {
-		p.Input.End()
+		p.endInput()
 	}
 	a.nextResult(r.Context(), w, p, yield)
 	return nil

@@ -2,6 +2,7 @@ package execapi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func options(site job.Site, timeout time.Duration) job.Options {
 	}
 }
 
-func (a *API) startExec(req commands.ExecRequest, streamed bool) (*process, error) {
+func (a *API) startExec(ctx context.Context, req commands.ExecRequest, streamed bool) (*process, error) {
 	timeout, err := check(req.Command, req.Env, req.TimeoutMS)
 	if err != nil {
 		return nil, err
@@ -41,10 +42,22 @@ func (a *API) startExec(req commands.ExecRequest, streamed bool) (*process, erro
 	if err != nil {
 		return nil, err
 	}
+	var p *process
+	if req.Scope != "" {
+		p, err = a.startScoped(ctx, req, site, options(site, timeout), streamed)
+	} else {
+		p, err = a.startAlone(req, site, options(site, timeout), streamed)
+	}
+	if err == nil && req.CloseStdin {
+		p.endInput()
+	}
+	return p, err
+}
+
+func (a *API) startAlone(req commands.ExecRequest, site job.Site, o job.Options, streamed bool) (*process, error) {
 	if err := site.Chdir(req.Dir); err != nil {
 		return nil, err
 	}
-	o := options(site, timeout)
 	o.Output.Hold(streamed)
 	if req.Terminal {
 		o.Terminal = &agent.Size{Rows: cmp.Or(req.Rows, 24), Cols: cmp.Or(req.Cols, 80)}
@@ -54,15 +67,16 @@ func (a *API) startExec(req commands.ExecRequest, streamed bool) (*process, erro
 	}
 	site.Setenv(req.Env)
 	program := job.ShellProgram(cmp.Or(req.Shell, site.Shell()), req.Login, req.Command)
-	p, err := a.processes.add(req.Command, streamed, func() (*job.Job, error) { return job.Start(site, program, o) })
+	return a.processes.add(req.Command, streamed, func() (*process, error) { return startJob(site, program, o, req.Input) })
+}
+
+func startJob(site job.Site, program job.Program, o job.Options, input string) (*process, error) {
+	j, err := job.Start(site, program, o)
 	if err != nil {
 		return nil, err
 	}
-	_ = p.Input.Add(req.Input) // fails only if the process has already ended
-	if req.CloseStdin {
-		p.Input.End()
-	}
-	return p, nil
+	_ = j.Input.Add(input) // fails only if the process has already ended
+	return &process{task: j, output: j.Output, started: j.Started, endInput: j.Input.End}, nil
 }
 
 func (a *API) startOneShot(source string, timeoutMS int64, choose func(job.Site) (job.Program, error)) (*process, error) {
@@ -89,9 +103,9 @@ func (a *API) startOneShot(source string, timeoutMS int64, choose func(job.Site)
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.processes.add(source, false, func() (*job.Job, error) { return job.Start(site, program, options(site, timeout)) })
+	p, err := a.processes.add(source, false, func() (*process, error) { return startJob(site, program, options(site, timeout), "") })
 	if err == nil {
-		p.Input.End()
+		p.endInput()
 	}
 	return p, err
 }

@@ -15,7 +15,7 @@ func (a *API) execStream(w http.ResponseWriter, r *http.Request) error {
 	if err := decode(w, r, &req); err != nil {
 		return err
 	}
-	p, err := a.startExec(req, true)
+	p, err := a.startExec(r.Context(), req, true)
 	if err == nil {
 		a.follow(r.Context(), w, p)
 	}

@@ -1,10 +1,12 @@
 package execapi
 
 import (
+	"context"
 	"crypto/rand"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,8 +21,23 @@ const (
 	maxCommandText = 200 // bytes, in a listing
 )
 
+// task is what a process runs: a *job.Job, or a command in a scope's shell.
+type task interface {
+	Done() <-chan struct{}
+	Running() bool
+	Outcome() (job.Outcome, bool)
+	Wait(ctx context.Context, limit <-chan time.Time)
+	Follow(ctx context.Context, silence time.Duration, emit func([]job.Chunk, int64) error) error
+	Type(input string) error
+	Stop()
+	Kill(syscall.Signal)
+}
+
 type process struct {
-	*job.Job
+	task
+	output      *job.Log
+	started     time.Time
+	endInput    func()
 	id, command string
 	streamed    bool // a stream has the output; guarded by table.mu
 }
@@ -29,7 +46,7 @@ func (p *process) status() commands.Status {
 	if o, done := p.Outcome(); done {
 		return commands.Status{ExitCode: &o.Code, TimedOut: o.TimedOut, WallTimeMS: o.WallTime.Milliseconds()}
 	}
-	return commands.Status{ProcessID: p.id, WallTimeMS: time.Since(p.Started).Milliseconds()}
+	return commands.Status{ProcessID: p.id, WallTimeMS: time.Since(p.started).Milliseconds()}
 }
 
 // table has the processes whose exit code nobody has collected, the oldest first.
@@ -39,7 +56,7 @@ type table struct {
 }
 
 // add makes room, if it must, by forgetting the oldest process that has ended.
-func (t *table) add(command string, streamed bool, start func() (*job.Job, error)) (*process, error) {
+func (t *table) add(command string, streamed bool, start func() (*process, error)) (*process, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	ended := slices.IndexFunc(t.all, func(p *process) bool { return !p.Running() })
@@ -47,14 +64,14 @@ func (t *table) add(command string, streamed bool, start func() (*job.Job, error
 	if full && ended < 0 {
 		return nil, commands.Errorf(commands.CodeTooMany, "the sandbox already runs %d commands; stop one, or wait for one to end", len(t.all))
 	}
-	j, err := start()
+	p, err := start()
 	if err != nil {
 		return nil, err
 	}
 	if full {
 		t.all = slices.Delete(t.all, ended, ended+1)
 	}
-	p := &process{Job: j, id: strings.ToLower(rand.Text()[:idLength]), command: text.Clip(command, maxCommandText), streamed: streamed}
+	p.id, p.command, p.streamed = strings.ToLower(rand.Text()[:idLength]), text.Clip(command, maxCommandText), streamed
 	t.all = append(t.all, p)
 	return p, nil
 }
@@ -85,7 +102,7 @@ func (t *table) collect(p *process) commands.Result {
 		t.forgetLocked(p)
 	}
 	var chunks []job.Chunk
-	chunks, r.DroppedBytes = p.Output.Take()
+	chunks, r.DroppedBytes = p.output.Take()
 	var both strings.Builder
 	var each [2]strings.Builder
 	for _, c := range chunks {
@@ -110,7 +127,7 @@ func (t *table) claim(p *process) error {
 func (t *table) release(p *process, collected bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p.Output.Hold(false)
+	p.output.Hold(false)
 	p.streamed = false
 	if collected {
 		t.forgetLocked(p)

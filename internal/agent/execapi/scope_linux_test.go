@@ -1,0 +1,60 @@
+package execapi_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"sallyport/internal/agent"
+	"sallyport/internal/agent/agenttest"
+	"sallyport/internal/agent/commands"
+)
+
+func TestScopes(t *testing.T) {
+	t.Parallel()
+	a := agenttest.Start(t, agent.Defaults{})
+	c, patient := commands.NewClient(a, a.URL), commands.Milliseconds(time.Minute)
+	want := func(req commands.ExecRequest, output string, code int) commands.Result {
+		t.Helper()
+		req.YieldMS, req.CloseStdin = patient, true
+		r, err := c.Exec(t.Context(), req)
+		agenttest.Must(t, err)
+		if r.Output != output && !r.TimedOut || r.ExitCode == nil || code >= 0 && *r.ExitCode != code {
+			t.Fatalf("%s: got %+v, want %q and %d", req.Command, r, output, code)
+		}
+		return r
+	}
+	want(commands.ExecRequest{Scope: "a", Command: "mkdir -p d/e; cd d; X=1; cat; false"}, "", 1)
+	want(commands.ExecRequest{Scope: "a", Dir: "e", Command: "echo $X ${PWD##*/} >&2"}, "1 e\n", 0)
+	want(commands.ExecRequest{Scope: "b", Command: "echo x$X"}, "x\n", 0)
+	if r := want(commands.ExecRequest{Scope: "b", Command: "Y=2; sleep 600", TimeoutMS: 500}, "", -1); !r.TimedOut {
+		t.Errorf("got %+v", r)
+	}
+
+	// One scope is serial, and does not hold up another.
+	first, err := c.Exec(t.Context(), commands.ExecRequest{Scope: "a", Command: "read X", YieldMS: commands.Milliseconds(0)})
+	agenttest.Must(t, err)
+	want(commands.ExecRequest{Scope: "b", Command: "echo $Y"}, "2\n", 0)
+	defer time.AfterFunc(100*time.Millisecond, func() {
+		_, _ = c.Write(t.Context(), first.ProcessID, commands.WriteRequest{Input: "typed\n"})
+	}).Stop()
+	want(commands.ExecRequest{Scope: "a", Command: "echo $X"}, "typed\n", 0)
+
+	want(commands.ExecRequest{Scope: "a", Command: "exit 7"}, "", 7)
+	want(commands.ExecRequest{Scope: "a", Command: "echo x$X"}, "x\n", 0)
+
+	refused := func(req commands.ExecRequest, code commands.Code) {
+		t.Helper()
+		_, err := c.Exec(t.Context(), req)
+		if e, ok := errors.AsType[*commands.Error](err); !ok || e.Code != code {
+			t.Errorf("%+v: got %v, want %s", req, err, code)
+		}
+	}
+	refused(commands.ExecRequest{Scope: "a b", Command: ":"}, commands.CodeInvalid)
+	refused(commands.ExecRequest{Scope: "a", Command: ":", Env: map[string]string{"A": "b"}}, commands.CodeInvalid)
+	for i := range commands.MaxScopes - 2 {
+		want(commands.ExecRequest{Scope: fmt.Sprint(i), Command: ":"}, "", 0)
+	}
+	refused(commands.ExecRequest{Scope: "more", Command: ":"}, commands.CodeTooMany)
+}
