@@ -64,6 +64,8 @@ type Order struct {
 	Recall bool `json:"recall,omitempty"`
 	// Finish stops the proxy for good, and is acknowledged when every record is stored.
 	Finish bool `json:"finish,omitempty"`
+	// Flush is acknowledged, with the prompts, when the records made so far are stored.
+	Flush bool `json:"flush,omitempty"`
 	// Stored confirms the last Batch, which is sent again after a reconnect if it never is.
 	Stored bool `json:"stored,omitempty"`
 }

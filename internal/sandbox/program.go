@@ -86,6 +86,7 @@ func (d *document) defaults() agent.Defaults {
 	for _, m := range s.Config.Mounts {
 		defaults.Mounts = append(defaults.Mounts, agent.Mount{Path: m.ContainerPath, ReadOnly: m.ReadOnly})
 	}
+	d.addTools(&defaults)
 	if s.Idle {
 		defaults.Dir = cmp.Or(s.Dir, defaults.Workspace)
 	}

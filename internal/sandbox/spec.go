@@ -129,6 +129,8 @@ type document struct {
 
 	inspection
 
+	Manifests lasting `json:"manifests,omitzero"`
+
 	RelayToken string    `json:"relay_token"`
 	RelayPort  uint16    `json:"relay_port,omitempty"`
 	Released   time.Time `json:"released,omitzero"` // by its client

@@ -29,6 +29,8 @@ type backlog struct {
 type queue[T any] struct {
 	items []T
 	sent  int // the first so many are in the last batch
+
+	confirmed int // how many have left it
 }
 
 func (q *queue[T]) add(items ...T) bool {
@@ -45,6 +47,7 @@ func (q *queue[T]) batch() []T {
 }
 
 func (q *queue[T]) confirm() {
+	q.confirmed += q.sent
 	if q.items, q.sent = q.items[q.sent:], 0; len(q.items) == 0 {
 		q.items = nil // lets go of the array
 	}

@@ -121,6 +121,9 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 	case o.Stored:
 		s.backlog.confirm()
 		return
+	case o.Flush:
+		go s.flush(r, o.Seq)
+		return
 	case o.Finish:
 		s.finished = true
 		r.start()
