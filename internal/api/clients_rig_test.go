@@ -15,6 +15,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/store/snapshot"
 )
 
 // The headers of the three clients that tenants has.
@@ -53,6 +54,7 @@ func newTenants(t *testing.T, edits ...func(*config.Launcher)) *tenants {
 	r.ok(err)
 	public, _ := url.Parse(advertised)
 	r.server = api.New(api.Options{Fleet: r.Fleet, Token: token, Config: c, ClientURL: advertised, ClientSite: api.Site{PublicURL: public}})
+	r.server.Snapshots = snapshot.New(r.Home.Snapshots())
 	r.network, r.clients = httptest.NewServer(r.server.Network()), httptest.NewServer(r.server.ForClients())
 	t.Cleanup(r.network.Close)
 	t.Cleanup(r.clients.Close)

@@ -5,8 +5,10 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"maps"
 	"mime"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,10 +29,13 @@ var (
 	wildcard     = regexp.MustCompile(`\{[^}]*\}`)
 )
 
+// sourceDir is noted early, since an agent in this process changes the working directory.
+var sourceDir, _ = os.Getwd()
+
 // patterns returns every mux pattern in the package's source, so that no table of
 // routes can escape these tests. One without a method is given GET.
 func patterns(t *testing.T) (found []string) {
-	files, _ := filepath.Glob("*.go")
+	files, _ := filepath.Glob(filepath.Join(sourceDir, "*.go"))
 	for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 		if err != nil {
@@ -151,6 +156,8 @@ func (r *rig) busy() {
 func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	r := newRig(t)
 	doc, operations := r.document()
+	// Those with a tag need a real agent, and are left to TestOperationsFitTheDocument.
+	maps.DeleteFunc(operations, func(_ string, op *openapi3.Operation) bool { return len(op.Tags) > 0 })
 	called := map[string]bool{"GET /v1/events": true}
 	call := func(pattern, id, body string) {
 		t.Helper()

@@ -19,6 +19,7 @@ import (
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/store/snapshot"
 )
 
 const (
@@ -44,7 +45,7 @@ func newRig(t *testing.T) *rig {
 	token, err := api.LoadToken(r.Home.Token())
 	r.ok(err)
 	r.server = api.New(api.Options{
-		Fleet: r.Fleet, Token: token, Daemon: api.Daemon{URL: "https://" + publicHost},
+		Fleet: r.Fleet, Snapshots: snapshot.New(r.Home.Snapshots()), Token: token, Daemon: api.Daemon{URL: "https://" + publicHost},
 		Site:   api.Site{ListenHost: "127.0.0.1", PublicURL: &url.URL{Scheme: "https", Host: publicHost}},
 		Config: config.Launcher{Clients: []config.Client{{Name: "ci", Key: clientKey}, {Name: "unset"}}},
 		Stop:   func() { t.Error("the daemon was told to stop") },

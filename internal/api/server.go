@@ -8,10 +8,12 @@ package api
 import (
 	_ "embed"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"sallyport/internal/config"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/store/snapshot"
 	"sallyport/internal/ui"
 )
 
@@ -20,10 +22,11 @@ var openAPI []byte
 
 // Options configure a Server.
 type Options struct {
-	Fleet  *sandbox.Fleet
-	Token  *Token
-	Daemon Daemon
-	Config config.Launcher
+	Fleet     *sandbox.Fleet
+	Token     *Token
+	Snapshots *snapshot.Store
+	Daemon    Daemon
+	Config    config.Launcher
 	// Site is the admin's listener, and ClientSite the clients', which they know as ClientURL.
 	Site, ClientSite Site
 	ClientURL        string
@@ -47,7 +50,11 @@ type Daemon struct {
 // Server holds the handlers.
 type Server struct {
 	Options
-	watchers atomic.Int64
+	watchers   atomic.Int64
+	marks      marks
+	bodies     largeBodies
+	furnishing turns
+	mcpServers sync.Map // by client
 }
 
 // New returns a server.
@@ -74,14 +81,14 @@ const (
 )
 
 func (s *Server) routes() []route {
-	return []route{
+	return append([]route{
 		{pattern: "GET /v1/openapi.json", handle: serveOpenAPI, access: anyone},
 		{pattern: "POST /v1/session", handle: s.redeem, access: signIn},
 		{pattern: "GET /v1/events", handle: s.events},
 		{pattern: "GET /v1/prompts", handle: s.listPrompts},
 		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
 		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes, access: clients},
-		{pattern: "POST /v1/sandboxes", handle: s.claimSandbox, access: clients},
+		{pattern: "POST /v1/sandboxes", handle: withCodes(s.createSandbox), access: clients},
 		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox, access: clients},
 		{pattern: "DELETE /v1/sandboxes/{id}", handle: s.removeSandbox, access: clients},
 		{pattern: "POST /v1/sandboxes/{id}/release", handle: s.releaseSandbox, access: clients},
@@ -97,7 +104,7 @@ func (s *Server) routes() []route {
 		{pattern: "GET /v1/log", handle: s.readLog},
 		{pattern: "GET /v1/traffic", handle: s.readTraffic},
 		{pattern: "GET /metrics", handle: s.metrics()},
-	}
+	}, s.operationRoutes()...)
 }
 
 // Network returns the handler for the TCP listener, where a request needs the token.

@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/home"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/store/snapshot"
 	"sallyport/internal/version"
 )
 
@@ -77,6 +78,7 @@ func Serve(ctx context.Context, o Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	options.Fleet, options.Token, options.Daemon, options.Stop = fleet, token, about, stop
+	options.Snapshots = snapshot.New(o.Home.Snapshots())
 	server := api.New(options)
 	if o.Config.NotifyURL != "" {
 		if err := startNotifier(ctx, fleet, o.Config.NotifyURL, about.URL); err != nil {

@@ -1,0 +1,211 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"sallyport/internal/agent/files"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/store/snapshot"
+)
+
+// snapshotTimeout keeps a stalled sandbox from holding a save or a restore for ever.
+const snapshotTimeout = time.Hour
+
+// SaveRequest asks for a snapshot of a sandbox's workspace.
+type SaveRequest struct {
+	Name string `json:"name,omitempty"` // default: the sandbox's id
+	User string `json:"user,omitempty"`
+}
+
+// RestoreRequest replaces a sandbox's workspace.
+type RestoreRequest struct {
+	Snapshot string `json:"snapshot"`
+	User     string `json:"user,omitempty"`
+}
+
+// SnapshotList has the oldest first.
+type SnapshotList struct {
+	Snapshots []snapshot.Info `json:"snapshots"`
+}
+
+// Resumed is the reply to a resume.
+type Resumed struct {
+	Sandbox  sandbox.Info `json:"sandbox"`
+	Snapshot string       `json:"snapshot,omitempty"` // what it was made from, unless it was live
+}
+
+// NewSandbox is a ClaimRequest with what a sandbox starts with, if it is new.
+type NewSandbox struct {
+	ClaimRequest
+	Snapshot string          `json:"snapshot,omitempty"`
+	Manifest *files.Manifest `json:"manifest,omitempty"` // applied over the snapshot
+}
+
+// snapshotOwner is the caller, unless the admin names a client.
+func snapshotOwner(r *http.Request) string {
+	client, isAdmin := caller(r)
+	if isAdmin {
+		return cmp.Or(r.URL.Query().Get("client"), client.Name)
+	}
+	return client.Name
+}
+
+func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
+	owner := snapshotOwner(r)
+	if _, isAdmin := caller(r); isAdmin {
+		owner = r.URL.Query().Get("client")
+	}
+	return reply(w, SnapshotList{s.Snapshots.List(owner)}, nil)
+}
+
+func (s *Server) downloadSnapshot(w http.ResponseWriter, r *http.Request) error {
+	archive, info, err := s.Snapshots.Open(snapshotOwner(r), r.PathValue("name"))
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	return sendBytes(w, archive, info.Size)
+}
+
+func (s *Server) uploadSnapshot(w http.ResponseWriter, r *http.Request) error {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(snapshotTimeout))
+	info, err := s.Snapshots.Save(r.Context(), snapshot.Info{Client: snapshotOwner(r), Name: r.PathValue("name")}, r.Body)
+	return reply(w, info, err)
+}
+
+func (s *Server) removeSnapshot(w http.ResponseWriter, r *http.Request) error {
+	return done(w, s.Snapshots.Remove(snapshotOwner(r), r.PathValue("name")))
+}
+
+func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
+	var body SaveRequest
+	return s.bodies.read(w, r, &body, func() error {
+		ctx, cancel := context.WithTimeout(r.Context(), snapshotTimeout)
+		defer cancel()
+		workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance)
+		if err != nil {
+			return err
+		}
+		archive, err := workspace.Snapshot(ctx, files.SnapshotRequest{Gzip: true, User: body.User})
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, info.ID), SandboxID: info.ID}, archive)
+		return reply(w, saved, err)
+	})
+}
+
+func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
+	var body RestoreRequest
+	return s.bodies.read(w, r, &body, func() error {
+		archive, _, err := s.Snapshots.Open(snapshotOwner(r), body.Snapshot)
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		totals, err := s.restore(r.Context(), info, archive, body.User)
+		return reply(w, totals, err)
+	})
+}
+
+func (s *Server) restore(ctx context.Context, info sandbox.Info, archive io.Reader, user string) (files.Totals, error) {
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance)
+	if err != nil {
+		return files.Totals{}, err
+	}
+	return workspace.Restore(ctx, files.RestoreRequest{User: user}, archive)
+}
+
+func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
+	id := r.PathValue("id")
+	end, err := s.furnishing.take(r.Context(), id)
+	if err != nil {
+		return err
+	}
+	defer end()
+	if live, err := s.target(r); err == nil {
+		if live, err = s.Fleet.Revive(r.Context(), id, live.Instance); !errors.Is(err, sandbox.ErrGone) && !errors.Is(err, sandbox.ErrNotFound) {
+			live, _ = visible(r, live)
+			return reply(w, Resumed{Sandbox: live}, err)
+		}
+	}
+	name, ok := s.Snapshots.Latest(snapshotOwner(r), id)
+	if !ok {
+		return fmt.Errorf("%w of %.70q to resume, and no such sandbox", snapshot.ErrNotFound, id)
+	}
+	info, created, err := s.furnish(r, NewSandbox{ClaimRequest: ClaimRequest{ID: id}, Snapshot: name})
+	if !created {
+		name = ""
+	}
+	return reply(w, Resumed{info, name}, err)
+}
+
+// createSandbox leaves a request with nothing to put in the sandbox to claimSandbox.
+func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
+	var body NewSandbox
+	return s.bodies.read(w, r, &body, func() error {
+		end, err := s.furnishing.take(r.Context(), body.ID)
+		if err != nil {
+			return err
+		}
+		defer end()
+		if body.Snapshot == "" && body.Manifest == nil {
+			plain, _ := json.Marshal(body.ClaimRequest)
+			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(plain)), int64(len(plain))
+			return s.claimSandbox(w, r)
+		}
+		info, created, err := s.furnish(r, body)
+		if err == nil && created {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusCreated)
+		}
+		return reply(w, info, err)
+	})
+}
+
+// furnish claims a sandbox and, if it is new, fills it or removes it again.
+func (s *Server) furnish(r *http.Request, want NewSandbox) (info sandbox.Info, created bool, err error) {
+	ctx := r.Context()
+	client, _ := caller(r)
+	spec, err := s.Fleet.SpecFor(client.Name)
+	if err != nil {
+		return info, false, err
+	}
+	spec.Labels = want.Labels
+	if err := spec.AddMounts(want.Mounts, client.MountRoots); err != nil {
+		return info, false, err
+	}
+	var archive io.ReadCloser
+	if want.Snapshot != "" {
+		if archive, _, err = s.Snapshots.Open(snapshotOwner(r), want.Snapshot); err != nil {
+			return info, false, err
+		}
+		defer archive.Close()
+	}
+	info, created, err = s.Fleet.Claim(ctx, want.ID, spec)
+	if info, _ = visible(r, info); !created {
+		return info, false, err
+	}
+	defer s.Fleet.Use(info.ID, info.Instance)()
+	if archive != nil {
+		_, err = s.restore(ctx, info, archive, "")
+	}
+	if err == nil && want.Manifest != nil {
+		err = s.Fleet.ApplyManifest(ctx, info.ID, info.Instance, *want.Manifest)
+	}
+	if err != nil {
+		return sandbox.Info{}, false, errors.Join(err, s.Fleet.Remove(info.ID, info.Instance))
+	}
+	return info, true, nil
+}
