@@ -80,7 +80,8 @@ func newRootCommand() *cobra.Command {
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Sandboxes", newRunCommand(), newExecCommand(), newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
+	group("Sandboxes", newRunCommand(), newExecCommand(), newCopyCommand(), newSnapshotCommand(), newMCPCommand(),
+		newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
 	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newPolicyCommand())
 	group("Daemon", newServeCommand(), newStopCommand(), newDoctorCommand(), newVersionCommand())

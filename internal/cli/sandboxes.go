@@ -25,9 +25,16 @@ const execPatience = 20 * time.Second
 
 func newExecCommand() *cobra.Command {
 	var command agent.Command
+	var scope string
+	var timeout timeoutFlag
 	cmd := &cobra.Command{
-		Use:               "exec [flags] ID -- COMMAND...",
-		Short:             "Run a command in a running sandbox",
+		Use:   "exec [flags] ID -- COMMAND...",
+		Short: "Run a command in a running sandbox",
+		Long: "Run a command in a running sandbox. Streams, the terminal, signals and the exit code pass\n" +
+			"through; 124 is a timeout and 125 the launcher's own failure.\n\n" +
+			"With --scope it runs in a shell that keeps its directory, variables and functions until it is\n" +
+			"given 'exit'. One argument is then a line of shell, stdin is empty, and all output is text on stdout.",
+		Example:           "  launcher exec --scope build box -- cd src\n  launcher exec --scope build --timeout 5m box -- 'make | tail'",
 		Args:              cobra.MinimumNArgs(2),
 		ValidArgsFunction: completeSandbox,
 		Annotations:       map[string]string{passesExitCode: "yes"},
@@ -39,7 +46,10 @@ func newExecCommand() *cobra.Command {
 			if command.Args = cmd.Flags().Args(); len(command.Args) == 0 {
 				return errors.New("exec needs a command: launcher exec ID -- COMMAND")
 			}
-			return execute(cmd, c, args[0], command)
+			if cmd.Flags().Changed("scope") {
+				return executeInScope(cmd, c, args[0], scope, command, time.Duration(timeout))
+			}
+			return execute(cmd, c, args[0], command, time.Duration(timeout))
 		}),
 	}
 	f := cmd.Flags()
@@ -47,10 +57,12 @@ func newExecCommand() *cobra.Command {
 	f.StringArrayVarP(&command.Env, "env", "e", nil, "set a variable, as `KEY[=VALUE]`; without a value it is the caller's")
 	f.StringVarP(&command.Dir, "workdir", "w", "", "the working `DIR` in the sandbox")
 	f.StringVarP(&command.User, "user", "u", "", "run as `USER[:GROUP]`")
+	f.StringVar(&scope, "scope", "", "run in the persistent shell of this `NAME`")
+	f.Var(&timeout, "timeout", "kill the command's process group after this `TIME`, like 30 or 5m")
 	return cmd
 }
 
-func execute(cmd *cobra.Command, c *daemon.Client, id string, command agent.Command) error {
+func execute(cmd *cobra.Command, c *daemon.Client, id string, command agent.Command, timeout time.Duration) error {
 	ctx := cmd.Context()
 	info, err := getSandbox(cmd, c, id)
 	if err != nil {
@@ -70,7 +82,7 @@ func execute(cmd *cobra.Command, c *daemon.Client, id string, command agent.Comm
 	} else if err != nil {
 		return err
 	}
-	code, err := attach(ctx, inside, command.ID, command.Terminal != nil, reviver(c))
+	code, err := attachWithin(ctx, c, inside, command, timeout)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sallyport/internal/agent/archive"
+	"sallyport/internal/agent/files"
+	"sallyport/internal/daemon"
+	"sallyport/internal/sandbox"
+)
+
+// place is one side of a copy. Its id is empty on this machine.
+type place struct{ id, path string }
+
+// parsePlace takes a colon as a local name's own if a slash comes before it.
+func parsePlace(s string) place {
+	if id, path, ok := strings.Cut(s, ":"); ok && id != "" && !strings.Contains(id, "/") && id[0] != '.' {
+		return place{id, cmp.Or(path, ".")}
+	}
+	return place{path: s}
+}
+
+// copier makes one copy.
+type copier struct {
+	cmd           *cobra.Command
+	files         *files.Client
+	user          string
+	follow, quiet bool
+
+	bar   progressBar
+	shown time.Time
+}
+
+func newCopyCommand() *cobra.Command {
+	var (
+		c        copier
+		from, to place
+	)
+	cmd := &cobra.Command{
+		Use:   "cp [flags] SOURCE DEST",
+		Short: "Copy a file or folder into or out of a running sandbox",
+		Long: "Copy a file or folder into or out of a running sandbox, whose side is written ID:PATH.\n\n" +
+			"As with 'docker cp', the copy goes inside DEST if that is a folder, and else becomes DEST;\n" +
+			"a SOURCE that ends in /. means its contents; and - is a tar on stdin or stdout. A relative\n" +
+			"PATH starts at the sandbox's working directory. Owners, set-id bits and devices are not copied.",
+		Example: "  launcher cp ./src box:/workspace\n  launcher cp box:/workspace/report.pdf .",
+		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) error {
+			if from, to = parsePlace(args[0]), parsePlace(args[1]); (from.id == "") == (to.id == "") || from.path == "" || to.path == "" {
+				return errors.New("one side must be ID:PATH and the other a local path; write a local name that has a colon as ./NAME")
+			}
+			return nil
+		}),
+		RunE: withDaemon(func(cmd *cobra.Command, client *daemon.Client, _ []string) error {
+			info, err := getSandbox(cmd, client, from.id+to.id)
+			if err != nil {
+				return err
+			}
+			c.cmd, c.files, c.bar = cmd, client.Files(info), progressBar{cmd: cmd}
+			return c.run(from, to)
+		}),
+	}
+	f := cmd.Flags()
+	f.BoolVarP(&c.follow, "follow-link", "L", false, "if SOURCE is a symbolic link, copy what it leads to")
+	f.BoolVarP(&c.quiet, "quiet", "q", false, "show no progress")
+	f.StringVarP(&c.user, "user", "u", "", "read or write in the sandbox as `USER[:GROUP]`")
+	return cmd
+}
+
+func (c *copier) run(from, to place) error {
+	// An interrupt ends the copy in good order, so that no half-written file stays.
+	ctx, stop := signal.NotifyContext(c.cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	transfer := c.out
+	if to.id != "" {
+		transfer = c.in
+	}
+	totals, err := transfer(ctx, from.path, to.path)
+	c.bar.clear()
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return exitWith(128+int(syscall.SIGINT), errors.New("interrupted; each file is either copied whole or as it was"))
+	case err != nil:
+		return err
+	case totals.Skipped > 0:
+		say(c.cmd, "left out %d devices, FIFOs or sockets", totals.Skipped)
+	}
+	if c.showsProgress() && to.path != "-" {
+		say(c.cmd, "copied %s", byteSize(totals.Bytes))
+	}
+	return nil
+}
+
+func (c *copier) showsProgress() bool { return !c.quiet && isTerminal(os.Stderr) }
+
+func (c *copier) progress(name string, total int64) func(files.Totals) {
+	return func(done files.Totals) {
+		if time.Since(c.shown) > 100*time.Millisecond {
+			if c.shown = time.Now(); c.showsProgress() {
+				c.bar.show(sandbox.Progress{Task: name, Done: done.Bytes, Total: total})
+			}
+		}
+	}
+}
+
+func (c *copier) out(ctx context.Context, source, dest string) (files.Totals, error) {
+	if dest == "-" && isTerminal(os.Stdout) {
+		return files.Totals{}, errors.New("a tar is not for a terminal; redirect or pipe it")
+	}
+	tar, err := c.files.CopyOut(ctx, files.PackRequest{Path: files.Path(source), Follow: c.follow, User: c.user})
+	if err != nil {
+		return files.Totals{}, err
+	}
+	defer tar.Close()
+	if dest == "-" {
+		_, err := io.Copy(os.Stdout, tar)
+		return files.Totals{}, err
+	}
+	umask := syscall.Umask(0)
+	syscall.Umask(umask)
+	return archive.UnpackTo(ctx, tar, dest, archive.Name(source), archive.Options{Umask: os.FileMode(umask), Progress: c.progress(source, tar.Size)})
+}
+
+func (c *copier) in(ctx context.Context, source, dest string) (files.Totals, error) {
+	request := files.UnpackRequest{Path: files.Path(dest), User: c.user}
+	if source == "-" {
+		return c.files.CopyIn(ctx, request, os.Stdin)
+	}
+	request.Name = files.Path(archive.Name(source))
+	local := source
+	if c.follow {
+		local += "/"
+	}
+	root, name, err := archive.Source(local)
+	if err != nil {
+		return files.Totals{}, err
+	}
+	defer root.Close()
+	expected, err := archive.Measure(ctx, root, name, archive.Options{})
+	if err != nil {
+		return files.Totals{}, err
+	}
+
+	var packed files.Totals
+	tar, w := io.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var err error
+		if packed, err = archive.Pack(ctx, w, root, name, archive.Options{Progress: c.progress(source, expected.Bytes)}); err != nil {
+			err = fmt.Errorf("reading %s: %w", source, err)
+		}
+		_ = w.CloseWithError(err)
+	}()
+	_, err = c.files.CopyIn(ctx, request, tar)
+	_ = tar.Close()
+	<-done
+	return packed, err
+}
