@@ -88,6 +88,12 @@ func localChains() []chain {
 			when(port(unix.IPPROTO_TCP, 53)).then(sendToGateway(DNSPort)...),
 			when(gateway, port(unix.IPPROTO_TCP, ExplicitPort)).then(sendToGateway(localExplicitPort)...),
 			when(protocol(unix.IPPROTO_TCP)).then(sendToGateway(TransparentPort)...),
+			// The rest is rejected, and the kernel sends that error, by which RejectedIn
+			// counts, only from an address that it has.
+			when().then(
+				&expr.Immediate{Register: 1, Data: Gateway.AsSlice()},
+				&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1},
+			),
 		}},
 		{"output", nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityFilter, nftables.ChainPolicyDrop, []rule{
 			when(established).then(accept),
