@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,11 +43,23 @@ func (r *Runtime) checkMachine() (bwrap string, err error) {
 			return "", fmt.Errorf("cannot run %s: %w; install it beside the launcher, as 'make build' does", r.program(name), err)
 		}
 	}
-	if bwrap, err = exec.LookPath("bwrap"); err != nil {
-		return "", errors.New("the process runtime needs bubblewrap, and bwrap is not on the daemon's PATH; " +
-			"install it ('apt install bubblewrap' or 'dnf install bubblewrap'), or use --runtime docker")
+	return findBwrap(os.Getenv("PATH"))
+}
+
+// installed are the places that bubblewrap is taken from. Others on the PATH, such as a
+// project's .venv/bin, may have been mounted in a sandbox that left a bwrap of its own.
+var installed = []string{"/usr", "/bin", "/nix/store", "/gnu/store"}
+
+func findBwrap(searchPath string) (string, error) {
+	const name = "bwrap"
+	for _, dir := range filepath.SplitList(searchPath) {
+		path, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+		if err == nil && filepath.Base(path) == name && slices.ContainsFunc(installed, func(dir string) bool { return within(path, dir) }) {
+			return path, nil
+		}
 	}
-	return bwrap, nil
+	return "", errors.New("the process runtime needs bubblewrap, and no system directory on the daemon's PATH has bwrap; " +
+		"install it ('apt install bubblewrap' or 'dnf install bubblewrap'), or use --runtime docker")
 }
 
 // Check reports whether this runtime works here, by making a sandbox and removing

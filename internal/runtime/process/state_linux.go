@@ -37,7 +37,7 @@ const (
 type dir string
 
 func (r *Runtime) dir(instance string) dir {
-	// The dot makes even an empty or odd name one entry below the root.
+	// Even an empty or odd name must be one entry below the root, since Remove deletes it.
 	if !filepath.IsLocal(instance) || instance == "." || strings.Contains(instance, "/") {
 		instance = fmt.Sprintf(".%x-", instance)
 	}

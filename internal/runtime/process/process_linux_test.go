@@ -1,0 +1,63 @@
+package process
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOnlyTheRecordedProcessIsKilled(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), "sleep", "600")
+	must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	genuine, stale := dir(t.TempDir()), dir(t.TempDir())
+	must(t, genuine.record(keeper, cmd.Process.Pid, ""))
+	id, err := genuine.identity(keeper)
+	must(t, err)
+	wantRunning := func(d dir, want bool) {
+		t.Helper()
+		if running, err := d.running(keeper); running != want || err != nil {
+			t.Fatalf("running = %v, %v", running, err)
+		}
+	}
+
+	for _, other := range []identity{{PID: id.PID, Started: "1", World: id.World}, {PID: id.PID, Started: id.Started, World: "before the reboot"}, {}} {
+		text, err := json.Marshal(other)
+		must(t, err, os.WriteFile(stale.file("keeper.json"), text, 0o600), stale.kill(t.Context(), keeper))
+		wantRunning(stale, false)
+		wantRunning(genuine, true)
+	}
+	must(t, genuine.kill(t.Context(), keeper))
+	wantRunning(genuine, false) // though nobody has collected it
+}
+
+func TestAnOddInstanceRemovesNothingElse(t *testing.T) {
+	home := t.TempDir()
+	r, err := New(Options{Home: home, BinDir: home})
+	other := filepath.Join(home, "process", "other")
+	must(t, err, os.MkdirAll(other, 0o700))
+	for _, instance := range []string{"", ".", "..", "../process", "x/../other", "/"} {
+		must(t, r.Remove(t.Context(), instance))
+		if _, err := os.Stat(other); err != nil {
+			t.Fatalf("after removing %q: %v", instance, err)
+		}
+	}
+}
+
+func TestBubblewrapComesOnlyFromTheSystem(t *testing.T) {
+	planted, linked := t.TempDir(), t.TempDir()
+	must(t, os.WriteFile(filepath.Join(planted, "bwrap"), nil, 0o755), os.Symlink("/bin/sh", filepath.Join(linked, "bwrap")))
+	if path, err := findBwrap(planted + ":" + linked); err == nil {
+		t.Errorf("found %s", path)
+	}
+}
