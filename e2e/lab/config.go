@@ -23,7 +23,7 @@ type settings map[string]any
 
 // settings returns a config that keeps its sandboxes inside the lab.
 func (l *Lab) settings(containerPrefix string) settings {
-	return settings{
+	s := settings{
 		"sandbox.image":                           l.image,
 		"sandbox.container_prefix":                containerPrefix,
 		"sandbox.mounts":                          []map[string]any{{"host_path": l.caFile(), "container_path": CAPath, "read_only": true}},
@@ -36,6 +36,12 @@ func (l *Lab) settings(containerPrefix string) settings {
 		"sandbox.network.dns_servers":             []string{servers.Main.String() + ":53"},
 		"launcher.listen":                         "127.0.0.1:0",
 	}
+	if l.closed {
+		s["sandbox.runtime"] = "process"
+		delete(s, "sandbox.image")
+		delete(s, "sandbox.network.uplink")
+	}
+	return s
 }
 
 func (s settings) yaml() ([]byte, error) {

@@ -79,7 +79,9 @@ func (h *Home) cleanUp(t testing.TB) {
 	} else if t.Failed() {
 		t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-excerpt):])
 	}
-	Check(t, removeAll("container", h.filters()...))
+	if !h.lab.closed { // where they go with the lab
+		Check(t, removeAll("container", h.filters()...))
+	}
 	_ = os.RemoveAll(h.scratch) // a sandbox may have left files that only root can remove
 }
 
@@ -179,9 +181,14 @@ func (h *Home) Containers(t testing.TB, filters ...string) []Container {
 // WantNothingLeft checks that neither the engine nor the launcher knows of a sandbox.
 func (h *Home) WantNothingLeft(t testing.TB) {
 	t.Helper()
-	for _, c := range h.Containers(t) {
-		state, _ := docker("inspect", "--format", "{{.Name}} {{.State.Status}}", string(c))
-		t.Errorf("container %s is left: %s", c, state)
+	if left, _ := os.ReadDir(filepath.Join(h.Dir, "process")); len(left) > 0 {
+		t.Errorf("the process runtime still has %v", left)
+	}
+	if !h.lab.closed {
+		for _, c := range h.Containers(t) {
+			state, _ := docker("inspect", "--format", "{{.Name}} {{.State.Status}}", string(c))
+			t.Errorf("container %s is left: %s", c, state)
+		}
 	}
 	if ids := h.List(t); len(ids) > 0 {
 		t.Errorf("ls still shows %q", ids)

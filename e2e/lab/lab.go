@@ -42,6 +42,7 @@ type Lab struct {
 	dir    string // holds the programs, the CA and the homes
 	socket string // the engine's
 	image  string // the sandbox image
+	closed bool   // it is MainClosed's, and has no engine
 	close  func() error
 }
 

@@ -1,0 +1,231 @@
+// Package conformance holds what every runtime must do alike. The lab of each
+// runtime runs it. Its scripts need only bash, coreutils, getent and curl.
+package conformance
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/servers"
+	"sallyport/internal/agent"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config"
+	"sallyport/internal/control"
+	"sallyport/internal/egress/dial"
+	"sallyport/internal/link"
+	"sallyport/internal/sandbox"
+)
+
+// Runtime checks the contract of sandbox.Runtime. open returns a new one for h
+// each time, as a restarted launcher would have.
+func Runtime(t *testing.T, h *lab.Home, open func() sandbox.Runtime) {
+	t.Run("an unknown instance", func(t *testing.T) {
+		t.Parallel()
+		newSubject(t, h, open()).checkGone()
+	})
+	t.Run("a refused mount", func(t *testing.T) {
+		t.Parallel()
+		s := newSubject(t, h, open())
+		s.plan.Config.Mounts = []config.Mount{{HostPath: h.Dir, ContainerPath: "/state", ReadOnly: true}}
+		if _, err := s.Create(s.ctx, s.plan, func(sandbox.Progress) {}); err == nil || !strings.Contains(err.Error(), "the Sallyport home") {
+			t.Errorf("mounting the home gave %v", err)
+		}
+		lab.Check(t, s.Remove(s.ctx, s.plan.Instance))
+		s.checkGone()
+	})
+	t.Run("a whole life", func(t *testing.T) {
+		t.Parallel()
+		s, host := newSubject(t, h, open()), lab.NewHost(t, "origin")
+		rule, err := allowlist.ParseRule(host.Name)
+		lab.Check(t, err)
+		s.plan.Config.Network.Allow = []allowlist.Rule{rule}
+		s.plan.Config.Environment["LISTED"] = "a b\nc"
+		_, err = s.Create(s.ctx, s.plan, func(sandbox.Progress) {})
+		lab.Check(t, err)
+		s.connect()
+		s.wantListed(true)
+		s.want(`echo "$LISTED $HOSTNAME" | tee /tmp/kept`, "a b\nc "+s.plan.ID)
+		s.want(curl+" http://"+host.Name, "hello from")
+
+		s.Runtime = open()
+		s.checkRelink(host)
+		s.checkExit()
+		s.checkRestart()
+		lab.Check(t, s.Remove(s.ctx, s.plan.Instance))
+		s.awaitDisconnect()
+		s.checkGone()
+	})
+}
+
+// checkRelink has a process in the sandbox try to get out while there is no sidecar.
+func (s *subject) checkRelink(host lab.Host) {
+	signals := s.plan.Config.Mounts[len(s.plan.Config.Mounts)-1].HostPath
+	s.start(agent.Command{Detached: true}, fmt.Sprintf(`address=$(getent hosts %[1]s | cut -d' ' -f1); touch /signals/waiting
+		until [ -e /signals/go ]; do sleep 0.05; done
+		for to in $address %[2]s; do curl -s --max-time 1 -H 'Host: %[1]s' http://$to/unlinked & done; wait; touch /signals/tried`, host, host.Addr))
+	await := func(name string) {
+		lab.Eventually(s.t, name, func() bool { _, err := os.Stat(filepath.Join(signals, name)); return err == nil })
+	}
+	await("waiting")
+	for range 2 {
+		lab.Check(s.t, s.Unlink(s.ctx, s.plan.Instance))
+	}
+	s.awaitDisconnect()
+	s.wantListed(true)
+	lab.Check(s.t, os.WriteFile(filepath.Join(signals, "go"), nil, 0o644))
+	await("tried")
+
+	for range 2 { // one supplies a missing sidecar, and the other replaces it
+		lab.Check(s.t, s.Relink(s.ctx, s.plan))
+		s.awaitDisconnect()
+		s.connect()
+	}
+	s.want(curl+" http://"+host.Name+"/relinked", "hello from")
+	host.WantEvent(s.t, servers.HTTP, "/relinked")
+	if events := fmt.Sprint(host.Events(s.t)); strings.Contains(events, "/unlinked") {
+		s.t.Errorf("a request got out with no sidecar: %s", events)
+	}
+}
+
+func (s *subject) checkExit() {
+	short, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
+	defer cancel()
+	if exit, err := s.Wait(short, s.plan.Instance); err == nil || errors.Is(err, sandbox.ErrGone) {
+		s.t.Fatalf("Wait on a running sandbox gave %v, %v", exit, err)
+	}
+	s.start(agent.Command{Main: true, Detached: true}, "echo last words; exit 7")
+	s.wantExit(7)
+	if output, _ := s.LastOutput(s.ctx, s.plan.Instance); !strings.Contains(output, "last words") {
+		s.t.Errorf("the last output is %q", output)
+	}
+	if err := s.Relink(s.ctx, s.plan); !errors.Is(err, sandbox.ErrGone) {
+		s.t.Errorf("Relink of a stopped sandbox gave %v", err)
+	}
+}
+
+func (s *subject) checkRestart() {
+	lab.Check(s.t, s.Start(s.ctx, s.plan, func(sandbox.Progress) {}))
+	s.connect()
+	s.wantListed(true)
+	s.want("cat /tmp/kept", "a b\nc")
+	for range 2 {
+		lab.Check(s.t, s.Stop(s.ctx, s.plan.Instance))
+	}
+	s.wantExit(137)
+}
+
+func (s *subject) checkGone() {
+	instance := s.plan.Instance
+	lab.Check(s.t, errors.Join(s.Stop(s.ctx, instance), s.Unlink(s.ctx, instance), s.Remove(s.ctx, instance)))
+	_, waitErr := s.Wait(s.ctx, instance)
+	for call, err := range map[string]error{"Wait": waitErr, "Start": s.Start(s.ctx, s.plan, func(sandbox.Progress) {}), "Relink": s.Relink(s.ctx, s.plan)} {
+		if !errors.Is(err, sandbox.ErrGone) {
+			s.t.Errorf("%s gave %v, not ErrGone", call, err)
+		}
+	}
+	if _, err := s.Control(s.ctx, instance); err == nil {
+		s.t.Error("Control opened a stream")
+	}
+	instances, err := s.List(s.ctx)
+	if _, listed := instances[instance]; listed || err != nil {
+		s.t.Errorf("List gave %v, %v", instances, err)
+	}
+}
+
+// subject is one instance, with a launcher's hold on it.
+type subject struct {
+	sandbox.Runtime
+	t       *testing.T
+	ctx     context.Context
+	plan    sandbox.Plan
+	token   string
+	sidecar *control.Sidecar
+	agent   *agent.Client
+}
+
+func newSubject(t *testing.T, h *lab.Home, r sandbox.Runtime) *subject {
+	c, err := config.Load(filepath.Join(h.Dir, "config.yaml"), os.LookupEnv)
+	lab.Check(t, err)
+	signals := h.Mkdir(t, lab.Unique("signals"))
+	c.Sandbox.Mounts = append(c.Sandbox.Mounts, config.Mount{HostPath: signals, ContainerPath: "/signals"})
+
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	s := &subject{Runtime: r, t: t, ctx: ctx, token: rand.Text()}
+	s.plan = sandbox.Plan{
+		ID: lab.Unique("box"), Instance: strings.ToLower(rand.Text()), Config: c.Sandbox, ConfigPath: c.Path,
+		AgentArgs: agent.Args(s.token), SidecarArgs: control.WiringFor(c.Sandbox.Network).Args(),
+	}
+	t.Cleanup(func() {
+		defer cancel()
+		lab.Check(t, s.Remove(ctx, s.plan.Instance))
+	})
+	return s
+}
+
+func (s *subject) connect() {
+	stream, err := s.Control(s.ctx, s.plan.Instance)
+	lab.Check(s.t, err)
+	noHost := func(context.Context, uint16) (dial.Conn, error) { return nil, errors.ErrUnsupported }
+	sidecar, err := control.Connect(s.ctx, stream, func(*control.Sidecar, control.Report) {}, noHost)
+	lab.Check(s.t, err)
+	s.t.Cleanup(sidecar.Close)
+	lab.Check(s.t, sidecar.Do(s.ctx, control.Order{Snapshot: &control.Snapshot{Network: s.plan.Config.Network, Now: time.Now()}}))
+	s.sidecar, s.agent = sidecar, agent.NewClient(&http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return sidecar.Dial(ctx, link.AgentPort) },
+	}, "http://sandbox", s.token)
+	lab.Eventually(s.t, "the agent", func() bool { return s.agent.Configure(s.ctx, agent.Defaults{}) == nil })
+}
+
+func (s *subject) awaitDisconnect() {
+	s.t.Helper()
+	select {
+	case <-s.sidecar.Done():
+	case <-s.ctx.Done():
+		s.t.Fatal("the control stream outlived its sidecar")
+	}
+}
+
+func (s *subject) start(c agent.Command, script string) (id string) {
+	s.t.Helper()
+	c.ID, c.Args = rand.Text(), []string{"bash", "-c", script}
+	lab.Check(s.t, s.agent.Start(s.ctx, c))
+	return c.ID
+}
+
+func (s *subject) want(script, text string) {
+	s.t.Helper()
+	var output strings.Builder
+	code, err := s.agent.Attach(s.ctx, s.start(agent.Command{}, "exec 2>&1; "+script), agent.Streams{Stdout: &output})
+	if err != nil || code != 0 || !strings.Contains(output.String(), text) {
+		s.t.Fatalf("want %q from %q, got %q, code %d, %v", text, script, &output, code, err)
+	}
+}
+
+func (s *subject) wantExit(code int) {
+	s.t.Helper()
+	for range 2 { // the answer keeps
+		if exit, err := s.Wait(s.ctx, s.plan.Instance); err != nil || exit.Code != code {
+			s.t.Fatalf("Wait gave %v, %v; want code %d", exit, err, code)
+		}
+	}
+	s.wantListed(false)
+}
+
+func (s *subject) wantListed(running bool) {
+	s.t.Helper()
+	lab.Eventually(s.t, fmt.Sprint("a listing with running=", running), func() bool {
+		instances, err := s.List(s.ctx)
+		got, listed := instances[s.plan.Instance]
+		return err == nil && listed && got == running
+	})
+}
