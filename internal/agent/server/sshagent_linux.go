@@ -95,17 +95,17 @@ func (s *sshSocket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.Close()
-	tunnel, answered := wire.NewTunnel(conn), make(chan error, 1)
+	tunnel, answered := wire.NewTunnel(conn), make(chan bool, 1)
 	go func() {
 		_, err := tunnel.Read(make([]byte, 1))
-		answered <- err
+		answered <- err == nil
 	}()
 	select {
 	case <-answered: // unasked, so the offer was withdrawn
 	case program := <-s.waiting:
 		_ = conn.SetDeadline(time.Now().Add(knockTimeout))
 		_, _ = tunnel.Write([]byte{0}) // if this fails, so does the answer
-		if <-answered != nil {
+		if !<-answered {
 			s.queue(program)
 			return
 		}
