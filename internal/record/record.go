@@ -15,7 +15,7 @@ type Kind string
 const (
 	Connection Kind = "connection"
 	Request    Kind = "request"
-	Lookup     Kind = "lookup"  // a refused DNS question
+	Lookup     Kind = "lookup"  // a DNS question that was refused, or that learning allowed
 	Packets    Kind = "packets" // UDP and other packets that the firewall rejected
 )
 
