@@ -3,6 +3,7 @@ package process
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -62,4 +63,46 @@ func TestPortsAndTheAPIAreReachable(t *testing.T) {
 	}
 	post("/v1/file/write", `{"file": "/workspace/note", "content": "written"}`).WantText(`"success":true`)
 	post("/v1/shell/exec", `{"command": "cat /workspace/note; id -un"}`).WantText("writtensandbox")
+}
+
+func TestMCP(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHome(t)
+	p := h.Start(t, "mcp")
+	p.Send(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}` + "\n")
+	p.Await(`"id":1`)
+	p.Send(`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n")
+	for i, step := range [][3]string{
+		{"run_bash", `{"command":"echo by $(id -un) >made"}`, "no output"},
+		{"read_file", `{"path":"made"}`, "by sandbox"},
+		{"run_bash", `{"command":"curl -sS https://unlisted.test"}`, "not on the allowlist"},
+	} {
+		p.Send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}}`+"\n", i+2, step[0], step[1]))
+		p.Await(fmt.Sprintf(`"id":%d`, i+2))
+		p.Await(step[2])
+	}
+	p.Wait().OK()
+	h.WantNothingLeft(t)
+}
+
+func TestSnapshotsAndCopies(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHome(t)
+	s := h.NewSandbox(t)
+	h.Run(t, "cp", h.WriteFile(t, "file", "before\n"), s.ID+":/workspace/file").OK()
+	h.Run(t, "snapshot", "save", s.ID, "saved").OK()
+	s.Sh(t, "echo after >file; touch extra").OK()
+	h.Run(t, "snapshot", "restore", "saved", s.ID).OK()
+	fresh := lab.Sandbox{Home: h, ID: strings.TrimSpace(h.Run(t, "snapshot", "restore", "saved").OK().Stdout)}
+	for _, restored := range []lab.Sandbox{s, fresh} {
+		restored.Sh(t, "ls -A; cat file").WantStdout("file\nbefore\n")
+	}
+}
+
+func TestAPresetAsksTheHostsTool(t *testing.T) {
+	t.Parallel()
+	lab.Need(t, "/usr/bin/pip3")
+	h, index := lab.NewHome(t), lab.NewHost(t, "index")
+	h.Run(t, "run", "--preset", "pypi", "-e", "PIP_INDEX_URL=https://"+index.Name+"/simple", "--", "curl", "-sS", "https://"+index.Name).OK().WantText("hello from")
+	h.WantNothingLeft(t)
 }

@@ -21,7 +21,7 @@ func (o runOptions) createIdle(cmd *cobra.Command, c *daemon.Client, edit func(*
 	o.detach = true
 	spec, err := o.spec(cfg, nil)
 	if err == nil {
-		_, err = c.EnsureEngine(cmd.Context())
+		_, err = c.EnsureRuntime(cmd.Context(), cfg.Sandbox)
 	}
 	if err != nil {
 		return sandbox.Info{}, nil, err

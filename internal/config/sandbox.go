@@ -19,7 +19,7 @@ var (
 
 	parseProfile = oneOf(ProfileAuto, ProfileAIO, ProfilePlain)
 
-	dockerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,254}$`)
+	dockerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`) // a count here would slow every program's start
 	// The engine judges a reference in full; this only catches what is plainly not one.
 	imageName = regexp.MustCompile(`^[a-zA-Z0-9\[][a-zA-Z0-9_.:/\[\]-]*(@[a-z0-9]+:[0-9a-fA-F]+)?$`)
 )
@@ -157,7 +157,7 @@ func checkImage(s string) error {
 }
 
 func checkName(s string) error {
-	if !dockerName.MatchString(s) {
+	if len(s) > 255 || !dockerName.MatchString(s) {
 		return hint(`use letters, digits, "_", "." and "-", starting with a letter or digit`)
 	}
 	return nil

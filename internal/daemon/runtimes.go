@@ -60,7 +60,11 @@ type runtimes struct {
 	noProcess       error // why process is nil
 }
 
-var _ sandbox.Upgrader = (*runtimes)(nil)
+// It must pass on whatever the fleet may ask of a runtime besides.
+var (
+	_ sandbox.Upgrader        = (*runtimes)(nil)
+	_ sandbox.ImageIdentifier = (*runtimes)(nil)
+)
 
 // of falls back on Docker where there is no process runtime. Create has refused such
 // an instance, and Docker finds nothing of it.
@@ -115,6 +119,14 @@ func (r *runtimes) Outdated(ctx context.Context, p sandbox.Plan) (bool, error) {
 		return upgrader.Outdated(ctx, p)
 	}
 	return false, nil
+}
+
+// ImageID is empty for the host's own programs, which can change at any time.
+func (r *runtimes) ImageID(ctx context.Context, instance string) (string, error) {
+	if images, ok := r.of(instance).(sandbox.ImageIdentifier); ok {
+		return images.ImageID(ctx, instance)
+	}
+	return "", nil
 }
 
 // List returns what either runtime has, with the error of one that cannot say.

@@ -140,6 +140,7 @@ func probeSpec(s Spec, image string) Spec {
 	c.Image, c.Profile, c.ContainerPrefix, c.Resources, c.Seccomp = from.Image, config.ProfilePlain, from.ContainerPrefix, from.Resources, from.Seccomp
 	c.Network.Spec = allowlist.Spec{Mode: allowlist.Isolated}
 	c.Network.Uplink, c.Network.ProxyImage, c.Network.DNSServers = from.Network.Uplink, from.Network.ProxyImage, from.Network.DNSServers
+	c.Runtime = from.Runtime
 	if image != "" {
 		c.Image = image
 	}
