@@ -22,9 +22,6 @@ func TestManySandboxes(t *testing.T) {
 	allowed, unlisted := lab.NewHost(t, "allowed"), lab.NewHost(t, "unlisted")
 	home := lab.NewHome(t)
 	home.Run(t, "run", "--", "true").OK() // loads the sidecar's image
-	resident := func(pid any) float64 { return float64(procDir(fmt.Sprint("/proc/", pid)).status(t, "RssAnon")) / 1024 }
-	daemon := home.DaemonPID(t)
-	daemonBefore := resident(daemon)
 
 	var all []lab.Sandbox
 	for batch := range slices.Chunk(make([]time.Duration, count), 10) {
@@ -43,7 +40,7 @@ func TestManySandboxes(t *testing.T) {
 	}
 	unlisted.WantSilence(t)
 
-	t.Logf("daemon: %.1f MiB, and %.2f more for each sandbox", daemonBefore, (resident(daemon)-daemonBefore)/float64(count))
+	t.Logf("daemon: %.1f MiB", float64(procDir(fmt.Sprint("/proc/", home.DaemonPID(t))).status(t, "RssAnon"))/1024)
 	for _, role := range []string{"sandbox", "sidecar"} {
 		containers := home.Containers(t, "label=sallyport.role="+role, "status=running")
 		if len(containers) != count {
