@@ -70,7 +70,7 @@ func newPolicyCommand() *cobra.Command {
 	for _, cmd := range []*cobra.Command{show, explain} {
 		cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
 	}
-	policy.AddCommand(check, show, explain)
+	policy.AddCommand(check, show, explain, newSchemaCommand())
 	return policy
 }
 

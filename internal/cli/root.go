@@ -84,7 +84,7 @@ func newRootCommand() *cobra.Command {
 		newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
 	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newPolicyCommand())
-	group("Daemon", newServeCommand(), newStopCommand(), newDoctorCommand(), newVersionCommand())
+	group("Daemon", newServeCommand(), newStopCommand(), newInitCommand(), newDoctorCommand(), newVersionCommand())
 	return root
 }
 
