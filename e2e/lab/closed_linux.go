@@ -63,8 +63,10 @@ func closedLab(dir string) *Lab {
 }
 
 func enterClosed() error {
-	if output, err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s %s", errCannotClose, err.Error(), output)
+	trial := exec.Command("bwrap", "--version")
+	trial.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET}
+	if err := trial.Run(); err != nil {
+		return fmt.Errorf("%w: %s", errCannotClose, err.Error())
 	}
 	dir, err := os.MkdirTemp("/tmp", Prefix)
 	if err != nil {

@@ -101,8 +101,8 @@ func TestSnapshotsAndCopies(t *testing.T) {
 
 func TestAPresetAsksTheHostsTool(t *testing.T) {
 	t.Parallel()
-	lab.Need(t, "/usr/bin/pip3")
+	lab.Need(t, "/usr/bin/npm")
 	h, index := lab.NewHome(t), lab.NewHost(t, "index")
-	h.Run(t, "run", "--preset", "pypi", "-e", "PIP_INDEX_URL=https://"+index.Name+"/simple", "--", "curl", "-sS", "https://"+index.Name).OK().WantText("hello from")
+	h.Run(t, "run", "--preset", "npm", "-e", "NPM_CONFIG_REGISTRY=https://"+index.Name, "--", "curl", "-sS", "https://"+index.Name).OK().WantText("hello from")
 	h.WantNothingLeft(t)
 }
