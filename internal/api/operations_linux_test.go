@@ -233,6 +233,7 @@ func TestManifestOutlastsARestart(t *testing.T) {
 	r.create(`{"id": "a", "manifest": {"environment": {"A": "1", "B": "1"}, "ephemeral": ["key"]}}`)
 	r.post(204, "a/manifest", `{"environment": {"B": "2"}}`)
 	r.post(400, "a/manifest", `{"environment": {"A": "3", "not a name": ""}}`)
+	r.post(409, "a/manifest", `{"directories": [{"path": "d"}], "files": [{"path": "d", "content": ""}], "ephemeral": ["half"]}`)
 	box := r.instance("a")
 	box.Stop(sandbox.Exit{}, "")
 	r.AwaitState("a", sandbox.Stopped)
@@ -242,13 +243,14 @@ func TestManifestOutlastsARestart(t *testing.T) {
 	r.mu.Unlock()
 	r.post(200, "a/resume", "")
 
-	if got := r.result("a/run_bash", `{"command": "echo $A$B | tee key kept"}`).Stdout; got != "12\n" {
+	if got := r.result("a/run_bash", `{"command": "echo $A$B | tee key half kept"}`).Stdout; got != "12\n" {
 		t.Errorf("the variables are %q", got)
 	}
 	r.post(200, "a/snapshots", "")
 	r.create(`{"id": "b", "snapshot": "a"}`)
 	r.wantFile("b", "kept", "12\n")
 	r.wantFile("b", "key", "")
+	r.wantFile("b", "half", "")
 }
 
 func TestAFailedFurnishingLeavesNoSandbox(t *testing.T) {

@@ -90,7 +90,7 @@ func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, info sandb
 	return s.bodies.read(w, r, &body, func() error {
 		ctx, cancel := context.WithTimeout(r.Context(), snapshotTimeout)
 		defer cancel()
-		workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance)
+		workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance, body.User)
 		if err != nil {
 			return err
 		}
@@ -120,7 +120,7 @@ func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, info sa
 func (s *Server) restore(ctx context.Context, info sandbox.Info, archive io.Reader, user string) (files.Totals, error) {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
-	workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance)
+	workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance, user)
 	if err != nil {
 		return files.Totals{}, err
 	}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 
@@ -71,9 +72,23 @@ func (f *Fleet) ApplyManifest(ctx context.Context, id, instance string, m files.
 		return err
 	}
 	// op is not held meanwhile, or a sandbox could put off its own removal.
-	if err := b.files().Apply(ctx, m); err != nil {
+	err = b.files().Apply(ctx, m)
+	switch {
+	case err == nil:
+		return b.keep(m)
+	case len(m.Ephemeral) == 0, errors.Is(err, files.InvalidRequest), errors.Is(err, files.InvalidPath), errors.Is(err, files.ReadOnly):
 		return err
 	}
+	// It may have failed half way, and what it wrote must still stay out of snapshots.
+	ctx, cancel := context.WithTimeout(b.ctx, startTimeout)
+	defer cancel()
+	if marks := (files.Manifest{Ephemeral: m.Ephemeral, User: m.User}); b.files().Apply(ctx, marks) == nil {
+		err = errors.Join(err, b.keep(marks))
+	}
+	return err
+}
+
+func (b *box) keep(m files.Manifest) error {
 	b.op.Lock()
 	defer b.op.Unlock()
 	if b.removed() {
@@ -89,13 +104,13 @@ func (f *Fleet) ApplyManifest(ctx context.Context, id, instance string, m files.
 // Workspace is Files for a snapshot or a restore: it first gives the agent its ephemeral
 // marks again. Doing that here and not at a start means that a mark which no longer
 // resolves fails the snapshot, and does not keep the sandbox from starting.
-func (f *Fleet) Workspace(ctx context.Context, id, instance string) (*files.Client, error) {
+func (f *Fleet) Workspace(ctx context.Context, id, instance, user string) (*files.Client, error) {
 	b, err := f.reachable(id, instance)
 	if err != nil {
 		return nil, err
 	}
 	if marks := b.manifests().Ephemeral; len(marks) > 0 {
-		err = b.files().Apply(ctx, files.Manifest{Ephemeral: marks})
+		err = b.files().Apply(ctx, files.Manifest{Ephemeral: marks, User: user})
 	}
 	return b.files(), err
 }
