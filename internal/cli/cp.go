@@ -125,11 +125,13 @@ func (c *copier) out(ctx context.Context, source, dest string) (files.Totals, er
 	defer tar.Close()
 	if dest == "-" {
 		_, err := io.Copy(os.Stdout, tar)
-		return files.Totals{}, err
+		return files.Totals{Skipped: tar.Skipped}, err
 	}
 	umask := syscall.Umask(0)
 	syscall.Umask(umask)
-	return archive.UnpackTo(ctx, tar, dest, archive.Name(source), archive.Options{Umask: os.FileMode(umask), Progress: c.progress(source, tar.Size)})
+	totals, err := archive.UnpackTo(ctx, tar, dest, archive.Name(source), archive.Options{Umask: os.FileMode(umask), Progress: c.progress(source, tar.Size)})
+	totals.Skipped += tar.Skipped
+	return totals, err
 }
 
 func (c *copier) in(ctx context.Context, source, dest string) (files.Totals, error) {

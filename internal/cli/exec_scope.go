@@ -22,7 +22,6 @@ import (
 
 const (
 	exitTimedOut = 124 // as timeout(1) has it
-	killGrace    = 250 * time.Millisecond
 	stopPatience = 10 * time.Second
 )
 
@@ -63,9 +62,9 @@ func attachWithin(ctx context.Context, c *daemon.Client, inside *agent.Client, c
 	if err == nil || limited.Err() == nil {
 		return code, err
 	}
-	signals := make(chan agent.Signal, 2)
-	signals <- agent.Signal{Name: "SIGTERM", Group: true}
-	defer time.AfterFunc(killGrace, func() { signals <- agent.Signal{Name: "SIGKILL", Group: true} }).Stop()
+	// No SIGTERM comes first: once the command had ended, the rest of its group could not be signalled.
+	signals := make(chan agent.Signal, 1)
+	signals <- agent.Signal{Name: "SIGKILL", Group: true}
 	ctx, cancel := context.WithTimeout(ctx, stopPatience)
 	defer cancel()
 	if _, err := inside.Attach(ctx, command.ID, agent.Streams{Signals: signals}); err != nil && !errors.Is(err, agent.ErrGone) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,6 +17,8 @@ type Stream struct {
 	// Size is what the sandbox claims, for a progress bar: a file's length, or for a tar
 	// the Bytes of its Totals.
 	Size int64
+	// Skipped is how many devices, FIFOs and sockets it claims to leave out of a tar.
+	Skipped int
 
 	resp *http.Response
 	room int64
@@ -103,7 +106,7 @@ func (c *Client) get(ctx context.Context, route string, query url.Values, limit 
 	}
 	expected := Totals{Bytes: resp.ContentLength}
 	_ = json.Unmarshal([]byte(resp.Header.Get(TotalsHeader)), &expected) // only a tar has one
-	return &Stream{Size: min(max(expected.Bytes, 0), MaxStream), resp: resp, room: limit}, nil
+	return &Stream{Size: min(max(expected.Bytes, 0), MaxStream), Skipped: min(max(expected.Skipped, 0), math.MaxInt32), resp: resp, room: limit}, nil
 }
 
 // source remembers why a request's body failed, which is no fault of the sandbox's.
