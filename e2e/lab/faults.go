@@ -2,16 +2,16 @@ package lab
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 	"syscall"
 	"testing"
-
-	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/client"
 
 	"sallyport/internal/daemon"
 	"sallyport/internal/home"
@@ -40,14 +40,22 @@ func (h *Home) KillDaemon(t testing.TB) {
 // It calls the engine itself, since the docker command is too slow to hit a short operation.
 func (h *Home) Kill(t testing.TB, role string) (killed int) {
 	t.Helper()
-	api, err := client.NewClientWithOpts(client.WithHost("unix://"+h.lab.socket), client.WithAPIVersionNegotiation())
+	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", h.lab.socket)
+	}}
+	defer transport.CloseIdleConnections()
+	engine := http.Client{Transport: transport, Timeout: patience}
+	mine := fmt.Sprintf(`{"name": [%q], "label": [%q]}`, "^"+h.prefix, "sallyport.role="+role)
+	listing, err := engine.Get("http://docker/containers/json?filters=" + url.QueryEscape(mine))
 	Check(t, err)
-	defer api.Close()
-	mine := filters.NewArgs(filters.Arg("name", "^"+h.prefix), filters.Arg("label", "sallyport.role="+role))
-	found, err := api.ContainerList(t.Context(), container.ListOptions{Filters: mine})
-	Check(t, err)
+	defer listing.Body.Close()
+	var found []struct{ ID string }
+	Check(t, json.NewDecoder(listing.Body).Decode(&found))
 	for _, c := range found {
-		if api.ContainerKill(t.Context(), c.ID, "KILL") == nil { // it may have ended meanwhile
+		reply, err := engine.Post("http://docker/containers/"+c.ID+"/kill", "", nil)
+		Check(t, err)
+		Check(t, reply.Body.Close())
+		if reply.StatusCode == http.StatusNoContent { // it may have ended meanwhile
 			killed++
 		}
 	}

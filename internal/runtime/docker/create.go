@@ -210,21 +210,25 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	return err
 }
 
-// createSidecar tries twice, since a launcher of another version prunes an image
-// that no container uses yet.
 func (l *launch) createSidecar(ctx context.Context) (err error) {
-	s := l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink)
-	if l.sidecarID, _, err = l.create(ctx, s); cerrdefs.IsNotFound(err) {
-		if _, err = l.ensureProxyImage(ctx, l.info, l.plan.Config.Network.ProxyImage, l.report); err == nil {
-			l.sidecarID, _, err = l.create(ctx, s)
-		}
-	}
+	l.sidecarID, err = l.createFromProxyImage(ctx, l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink))
 	return err
 }
 
 func (l *launch) createLinker(ctx context.Context) (err error) {
-	l.linkerID, _, err = l.create(ctx, l.linkerSpec(l.plan, l.sidecarImage, l.sandboxID, l.sidecarID))
+	l.linkerID, err = l.createFromProxyImage(ctx, l.linkerSpec(l.plan, l.sidecarImage, l.sandboxID, l.sidecarID))
 	return err
+}
+
+// createFromProxyImage tries twice, since a launcher of another version may prune the
+// image up to the moment that a container of it is complete.
+func (l *launch) createFromProxyImage(ctx context.Context, s *spec) (id string, err error) {
+	if id, _, err = l.create(ctx, s); cerrdefs.IsNotFound(err) {
+		if _, err = l.ensureProxyImage(ctx, l.info, l.plan.Config.Network.ProxyImage, l.report); err == nil {
+			id, _, err = l.create(ctx, s)
+		}
+	}
+	return id, err
 }
 
 // startSandbox tries twice, since a start is how an agent's volume is found to be

@@ -131,15 +131,19 @@ func TestPruneTakesOnlyOldVersionsOfOurOwn(t *testing.T) {
 }
 
 func TestImagePrunedDuringACreationIsLoadedAgain(t *testing.T) {
-	r := newRig(t)
-	r.mustCreate()
-	r.on("POST /containers/create", func(w http.ResponseWriter, req *http.Request) {
-		r.on("POST /containers/create", nil)
-		r.with(func() { delete(r.images, r.created[sidecarName].Image) })
-		r.mux.ServeHTTP(w, req)
-	})
-	must(t, r.rt.Relink(t.Context(), r.plan))
-	equal(t, "loads", r.count("POST /images/load"), 2)
+	for _, name := range []string{sidecarName, linkerName} {
+		r := newRig(t)
+		r.mustCreate()
+		r.on("POST /containers/create", func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Query().Get("name") == name {
+				r.on("POST /containers/create", nil)
+				r.with(func() { delete(r.images, r.created[name].Image) })
+			}
+			r.mux.ServeHTTP(w, req)
+		})
+		must(t, r.rt.Relink(t.Context(), r.plan))
+		equal(t, "loads", r.count("POST /images/load"), 2)
+	}
 }
 
 func TestPeersAreTheOtherHomesWithOurPrefix(t *testing.T) {
