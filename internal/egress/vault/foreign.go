@@ -29,7 +29,8 @@ func foreign(r Request, own []string) string {
 		bare := letters(name)
 		credential := slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(bare, word) })
 		for _, value := range values {
-			if credential && !isOwn(name, value, own) {
+			label := strings.HasSuffix(bare, "authtype") && len(value) <= maxLabel // as npm sends with every request
+			if credential && !label && !isOwn(name, value, own) {
 				return fmt.Sprintf("header %.64q", name)
 			}
 			if name == "Sec-Websocket-Protocol" && foreignSubprotocol(value, own) {

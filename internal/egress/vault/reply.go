@@ -66,7 +66,12 @@ func (p *Plan) Reply(resp *http.Response) error {
 	body := &scrubbedBody{Reader: resp.Body, Closer: resp.Body, ended: func() { p.Header(resp.Trailer) }}
 	empty := resp.ContentLength == 0 || resp.Request.Method == http.MethodHead ||
 		resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified
-	if !empty && isText(resp.Header.Get("Content-Type")) {
+	switch text := isText(resp.Header.Get("Content-Type")); {
+	case text && empty && resp.Header["Content-Encoding"] != nil:
+		// How well a page compresses tells how much of a guess in it matches the value.
+		delete(resp.Header, "Content-Encoding")
+		delete(resp.Header, "Content-Length")
+	case text && !empty:
 		plain, ok := decompress(resp.Body, strings.Join(resp.Header["Content-Encoding"], ","))
 		if !ok {
 			return gate.Unreadable("its reply is compressed in a way that was not asked for, so secrets cannot be taken out of it")

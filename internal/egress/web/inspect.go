@@ -22,6 +22,9 @@ var overrides = []string{
 // overrideParameters do the same in a query.
 var overrideParameters = []string{"-method", "$httpmethod", "$method"}
 
+// bodyMethods are those whose body every server expects.
+var bodyMethods = []string{http.MethodPost, http.MethodPut, http.MethodPatch}
+
 // overrideIn names what in r could make a server take it for another request.
 func overrideIn(r *http.Request) string {
 	// Gateways in the style of CGI do not tell these characters apart.
@@ -57,7 +60,7 @@ func (x *exchange) declare(r *http.Request) {
 	request := &x.request
 	*request = allowlist.Request{Method: allowlist.Method(r.Method), Path: x.path, Override: overrideIn(r)}
 	switch upgrade := upgradeTo(r.Header); {
-	case r.Method == http.MethodGet && strings.EqualFold(upgrade, "websocket"):
+	case r.Method == http.MethodGet && strings.EqualFold(upgrade, "websocket") && r.ContentLength == 0:
 		request.Method = allowlist.WebSocket
 	case upgrade != "" || request.Method == allowlist.WebSocket:
 		_ = x.flow.Opaque() // judged by Admit
@@ -88,6 +91,10 @@ func (x *exchange) inspect(out *http.Request) (err error) {
 		out.Host = x.authority()
 	}
 	out.Trailer = nil // they would arrive after the verdict
+	// A server that has no use for a body may leave it unread, and take it for the next request.
+	if x.upload != nil && !slices.Contains(bodyMethods, out.Method) {
+		out.Close = true
+	}
 	x.plan.Outbound(out.Header)
 	return nil
 }

@@ -21,6 +21,9 @@ const (
 	// those on all of them. Each may cost a connection upstream.
 	maxStreams    = 100
 	maxAllStreams = 4096
+	// streamWindow is how much of an HTTP/2 reply may wait here for a slow client.
+	// With net/http's 4 MiB, one connection's streams could fill a sidecar's memory.
+	streamWindow = 1 << 20
 )
 
 // newHTTP2Server serves sessions that have chosen HTTP/2. They come decrypted, so

@@ -115,6 +115,7 @@ func (s *Server) serve(ss *session) {
 	}
 	if ss.multiplexed {
 		queue = s.queue2
+		ss.life, ss.die = context.WithCancel(context.Background())
 	}
 	s.mu.Lock()
 	s.sessions[ss] = struct{}{}

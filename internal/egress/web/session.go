@@ -37,8 +37,11 @@ type session struct {
 	once   atomic.Bool
 
 	tls *tls.Conn // set if the client's TLS ends here
-	// multiplexed is set for HTTP/2, whose requests run at once and leave the next three alone.
+	// multiplexed is set for HTTP/2, whose requests run at once and leave head, served and unserved alone.
 	multiplexed bool
+	// life ends with the client's connection, and is set only if that is multiplexed.
+	life context.Context
+	die  context.CancelFunc
 
 	head     tap  // of the next request
 	served   bool // a handler has run
@@ -98,7 +101,9 @@ func (ss *session) release() {
 	ss.server.mu.Lock()
 	delete(ss.server.sessions, ss)
 	ss.server.mu.Unlock()
-	ss.closeIdle()
+	if ss.closeIdle(); ss.multiplexed {
+		ss.die()
+	}
 }
 
 // hijack takes the connection from net/http, with whatever was read past the request.
@@ -144,6 +149,7 @@ func (ss *session) upstream() *http.Transport {
 		}
 		if ss.multiplexed { // an HTTP/1 client keeps to HTTP/1, which alone can switch protocols
 			ss.transport.ForceAttemptHTTP2, ss.transport.MaxIdleConns, ss.transport.MaxIdleConnsPerHost = true, 16, 16
+			ss.transport.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow}
 		}
 	}
 	return ss.transport
@@ -173,6 +179,8 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	c := &upstreamConn{Link: link}
 	if c.count.Store(&x.flow.Bytes); ss.multiplexed {
 		c.count.Store(new(relay.Counters)) // its streams count for themselves
+		// The transport would keep it, counted by no limit, if its streams end after the client does.
+		c.unwatch = context.AfterFunc(ss.life, func() { relay.Close(link.Conn) })
 	}
 	return c, nil
 }
@@ -180,8 +188,9 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 // upstreamConn counts its bytes towards the request that is using it.
 type upstreamConn struct {
 	gate.Link
-	count atomic.Pointer[relay.Counters]
-	head  tap // of the next reply
+	count   atomic.Pointer[relay.Counters]
+	head    tap         // of the next reply
+	unwatch func() bool // nil unless the session is multiplexed
 }
 
 func (c *upstreamConn) Read(p []byte) (int, error) {
@@ -201,6 +210,9 @@ func (c *upstreamConn) Write(p []byte) (int, error) {
 }
 
 func (c *upstreamConn) Close() error {
+	if c.unwatch != nil {
+		c.unwatch()
+	}
 	relay.Close(c.Conn)
 	return nil
 }
