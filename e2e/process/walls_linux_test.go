@@ -32,7 +32,7 @@ func TestWalls(t *testing.T) {
 	})
 	t.Run("no privileges", func(t *testing.T) {
 		s.Sh(t, "id -u; grep -cE '^(Cap.*0{16}|NoNewPrivs.*1|Seccomp:.*2)$' /proc/self/status").WantStdout(fmt.Sprintln(h.UID) + "7\n")
-		for _, script := range []string{"unshare -U true", "cat /proc/1/environ", "echo 1 >/proc/sys/net/ipv4/ip_forward"} {
+		for _, script := range []string{"unshare -U true", "cat /proc/1/environ", "cat /proc/keys", "echo 1 >/proc/sys/net/ipv4/ip_forward"} {
 			s.Sh(t, "%s", script).WantCode(1)
 		}
 		s.Sh(t, "%s flush ruleset", lab.Need(t, "nft")).WantFailure().WantText("not permitted")

@@ -44,7 +44,10 @@ var private = map[string]string{
 	agent.DefaultWorkspace: "workspace", userHome: "home", "/tmp": "tmp", "/var/tmp": "var-tmp",
 }
 
-const runSize = 16 << 20
+const (
+	runSize = 16 << 20
+	keyList = "/proc/keys" // names the user's keys, in any namespace
+)
 
 // account returns who the sandbox runs as, outside it and inside.
 func account() (uid, gid int) {
@@ -133,6 +136,9 @@ func (r *Runtime) walls(p sandbox.Plan, d dir, mounts []mount.Mount) options {
 		o = append(o, helper.Option{Name: "--file", Content: content, Args: []string{path}})
 	}
 	o.add("--proc", "/proc")
+	if _, err := os.Stat(keyList); err == nil {
+		o.bind(os.DevNull, keyList, true)
+	}
 	o.add("--dev", "/dev")
 	o.add("--size", strconv.FormatInt(p.Config.Resources.Shm, 10))
 	o.add("--tmpfs", "/dev/shm")
