@@ -80,10 +80,17 @@ func TestLargeStreamsTakeFlatMemory(t *testing.T) {
 	size := int64(numberFromEnv(t, "SALLYPORT_TEST_COPY_MIB", 64)) << 20
 	home, alice, _ := clientsHome(t)
 	alice.call(201, "POST sandboxes", `{"id": "a"}`)
+	// The first daemon of a build takes much memory to install its programs in the engine, so the next is measured.
+	home.Run(t, "stop").OK()
+	awaitState(t, lab.Sandbox{Home: home, ID: "a"}, "running")
 	s, local := lab.Sandbox{Home: home, ID: "a"}, home.Mkdir(t, "local")+"/big"
 	const sum = "cksum <%s"
 	want := s.Sh(t, "head -c %d /dev/urandom >big && "+sum, size, "big").OK().Stdout
 
+	about, err := daemon.NewClient(launcherhome.Dir(home.Dir)).Describe(t.Context())
+	lab.Check(t, err)
+	server := procDir(fmt.Sprint("/proc/", about.PID))
+	t.Logf("the daemon's memory in KiB before any stream: %d, at its peak %d", server.status(t, "VmRSS"), server.status(t, "VmHWM"))
 	peaks := map[string]int{"cp out": peakWhile(t, home, "cp", "a:big", local), "cp in": peakWhile(t, home, "cp", local, "a:back")}
 	s.Sh(t, sum+" && rm back", "back").WantStdout(want)
 
@@ -100,10 +107,8 @@ func TestLargeStreamsTakeFlatMemory(t *testing.T) {
 	lab.Check(t, open("PUT", "files/content?path=back", open("GET", "files/content?path=big", nil)).Close())
 	s.Sh(t, sum, "back").WantStdout(want)
 
-	about, err := daemon.NewClient(launcherhome.Dir(home.Dir)).Describe(t.Context())
-	lab.Check(t, err)
 	wantPeaks := func(after string, mib int) {
-		peaks["daemon"] = procDir(fmt.Sprint("/proc/", about.PID)).status(t, "VmHWM")
+		peaks["daemon"] = server.status(t, "VmHWM")
 		peaks["sidecar"] = sidecarProcess(t, s).status(t, "VmHWM")
 		peaks["agent"] = procDir("/proc/"+s.Container(t, "sandbox").Inspect(t, "{{.State.Pid}}")).status(t, "VmHWM")
 		t.Logf("peak memory in KiB after %s: %v", after, peaks)

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"compress/gzip"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -133,4 +135,23 @@ func TestMCPOverHTTP(t *testing.T) {
 	lab.Check(t, h.Close())
 	lab.Eventually(t, "the sandbox to go", func() bool { return len(home.List(t)) == 0 })
 	home.WantNothingLeft(t)
+}
+
+func TestMCPUsesASecretThatNoSnapshotHolds(t *testing.T) {
+	t.Parallel()
+	api := lab.NewHost(t, "api")
+	value, proof := newKey()
+	home := lab.NewHome(t, lab.Env("KEY="+value), lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)), lab.Set("sandbox.network.allow_domains", api.Name),
+		lab.Set("sandbox.secrets", []map[string]any{{"env": "KEY", "value": "$KEY", "hosts": []string{api.Name}}}))
+	h := connectMCP(t, &sdk.CommandTransport{Command: home.Command(t, "mcp"), TerminateDuration: time.Minute})
+	h.want("run_bash", "command", "env >env; "+sendKey+" https://"+api.Name+"/authorization", proof)
+
+	home.Run(t, "snapshot", "save", home.List(t)[0], "saved").OK()
+	header, archive, _ := strings.Cut(readFile(t, home.Dir, "snapshots/admin/saved.snapshot"), "\n")
+	unzipped, err := gzip.NewReader(strings.NewReader(archive))
+	lab.Check(t, err)
+	tar, err := io.ReadAll(unzipped)
+	if lab.Check(t, err); strings.Contains(header+string(tar), value) || !strings.Contains(string(tar), "KEY=sallyport_") {
+		t.Error("the snapshot should have the placeholder, and not the secret")
+	}
 }

@@ -44,12 +44,12 @@ func onFiles[Request, Result any](s *Server, do func(*files.Client, context.Cont
 }
 
 func withoutResult[Request any](do func(*files.Client, context.Context, Request) error) func(*files.Client, context.Context, Request) (struct{}, error) {
-	return func(c *files.Client, ctx context.Context, req Request) (struct{}, error) { //nolint:revive // as a method expression has it
+	return func(c *files.Client, ctx context.Context, req Request) (struct{}, error) {
 		return struct{}{}, do(c, ctx, req)
 	}
 }
 
-func exists(c *files.Client, ctx context.Context, req files.StatRequest) (Existence, error) { //nolint:revive // likewise
+func exists(c *files.Client, ctx context.Context, req files.StatRequest) (Existence, error) { //nolint:revive // the order of a method expression
 	found, err := c.Exists(ctx, req)
 	return Existence{found}, err
 }

@@ -183,9 +183,10 @@ func TestASandboxsBytesAreNeverRenderedNorTakenForWhole(t *testing.T) {
 				w.Header().Set("Content-Length", fmt.Sprint(len(page)+1))
 			}
 			_, _ = io.WriteString(w, page)
-			if how == "failed" {
+			switch how {
+			case "failed":
 				w.Header().Set(http.TrailerPrefix+files.ErrorTrailer, `{"code": "io_error", "message": "no"}`)
-			} else if how == "broken" {
+			case "broken":
 				panic(http.ErrAbortHandler)
 			}
 		})
