@@ -2,9 +2,9 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"sallyport/internal/api/relay"
@@ -25,33 +25,57 @@ type Relay struct {
 	Token string `json:"token"`
 }
 
-func (s *Server) claimSandbox(w http.ResponseWriter, r *http.Request) error {
-	var body ClaimRequest
-	if r.ContentLength != 0 {
-		if err := decode(w, r, maxBody, &body); err != nil {
+func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
+	var body NewSandbox
+	return s.bodies.read(w, r, &body, func() error {
+		end, err := s.furnishing.take(r.Context(), body.ID)
+		if err != nil {
 			return err
 		}
-	}
+		defer end()
+		info, created, err := s.furnish(r, body)
+		if err == nil && created {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusCreated)
+		}
+		return reply(w, info, err)
+	})
+}
+
+// furnish claims a sandbox and, if it is new, fills it or removes it again.
+func (s *Server) furnish(r *http.Request, want NewSandbox) (info sandbox.Info, created bool, err error) {
+	ctx := r.Context()
 	client, _ := caller(r)
 	spec, err := s.Fleet.SpecFor(client.Name)
 	if err != nil {
-		return err
+		return info, false, err
 	}
-	spec.Labels = body.Labels
-	if err := spec.AddMounts(body.Mounts, client.MountRoots); err != nil {
-		return err
+	spec.Labels = want.Labels
+	if err := spec.AddMounts(want.Mounts, client.MountRoots); err != nil {
+		return info, false, err
 	}
-	info, created, err := s.Fleet.Claim(r.Context(), body.ID, spec)
+	var archive io.ReadCloser
+	if want.Snapshot != "" {
+		if archive, _, err = s.Snapshots.Open(snapshotOwner(r), want.Snapshot); err != nil {
+			return info, false, err
+		}
+		defer archive.Close()
+	}
+	info, created, err = s.Fleet.Claim(ctx, want.ID, spec)
+	if info, _ = visible(r, info); !created {
+		return info, false, err
+	}
+	defer s.Fleet.Use(info.ID, info.Instance)()
+	if archive != nil {
+		_, err = s.restore(ctx, info, archive, "")
+	}
+	if err == nil && want.Manifest != nil {
+		err = s.Fleet.ApplyManifest(ctx, info.ID, info.Instance, *want.Manifest)
+	}
 	if err != nil {
-		return err
+		return sandbox.Info{}, false, errors.Join(err, s.Fleet.Remove(info.ID, info.Instance))
 	}
-	info, _ = visible(r, info)
-	w.Header().Set("Content-Type", "application/json")
-	if created {
-		w.WriteHeader(http.StatusCreated)
-	}
-	_ = json.NewEncoder(w).Encode(info)
-	return nil
+	return info, true, nil
 }
 
 func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {

@@ -1,10 +1,8 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -149,63 +147,4 @@ func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
 		name = ""
 	}
 	return reply(w, Resumed{info, name}, err)
-}
-
-// createSandbox leaves a request with nothing to put in the sandbox to claimSandbox.
-func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
-	var body NewSandbox
-	return s.bodies.read(w, r, &body, func() error {
-		end, err := s.furnishing.take(r.Context(), body.ID)
-		if err != nil {
-			return err
-		}
-		defer end()
-		if body.Snapshot == "" && body.Manifest == nil {
-			plain, _ := json.Marshal(body.ClaimRequest)
-			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(plain)), int64(len(plain))
-			return s.claimSandbox(w, r)
-		}
-		info, created, err := s.furnish(r, body)
-		if err == nil && created {
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(http.StatusCreated)
-		}
-		return reply(w, info, err)
-	})
-}
-
-// furnish claims a sandbox and, if it is new, fills it or removes it again.
-func (s *Server) furnish(r *http.Request, want NewSandbox) (info sandbox.Info, created bool, err error) {
-	ctx := r.Context()
-	client, _ := caller(r)
-	spec, err := s.Fleet.SpecFor(client.Name)
-	if err != nil {
-		return info, false, err
-	}
-	spec.Labels = want.Labels
-	if err := spec.AddMounts(want.Mounts, client.MountRoots); err != nil {
-		return info, false, err
-	}
-	var archive io.ReadCloser
-	if want.Snapshot != "" {
-		if archive, _, err = s.Snapshots.Open(snapshotOwner(r), want.Snapshot); err != nil {
-			return info, false, err
-		}
-		defer archive.Close()
-	}
-	info, created, err = s.Fleet.Claim(ctx, want.ID, spec)
-	if info, _ = visible(r, info); !created {
-		return info, false, err
-	}
-	defer s.Fleet.Use(info.ID, info.Instance)()
-	if archive != nil {
-		_, err = s.restore(ctx, info, archive, "")
-	}
-	if err == nil && want.Manifest != nil {
-		err = s.Fleet.ApplyManifest(ctx, info.ID, info.Instance, *want.Manifest)
-	}
-	if err != nil {
-		return sandbox.Info{}, false, errors.Join(err, s.Fleet.Remove(info.ID, info.Instance))
-	}
-	return info, true, nil
 }

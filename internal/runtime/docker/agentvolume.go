@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"runtime/debug"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -66,6 +67,7 @@ func (r *Runtime) fillLocked(ctx context.Context, p sandbox.Plan, agent *program
 	if whole() {
 		return nil
 	}
+	defer debug.FreeOSMemory() // as for the sidecar's image
 	data, err := agent.read()
 	if err != nil {
 		return err

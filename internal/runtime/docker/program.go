@@ -114,6 +114,11 @@ func fileEntry(name string, mode int64, data []byte) entry {
 // archive returns a tar archive that depends on nothing but its entries.
 func archive(entries ...entry) ([]byte, error) {
 	var buf bytes.Buffer
+	size := 1024
+	for _, e := range entries {
+		size += len(e.data) + 1024 // its header and padding
+	}
+	buf.Grow(size)
 	w := tar.NewWriter(&buf)
 	for _, e := range entries {
 		header := &tar.Header{Name: e.name, Typeflag: e.kind, Mode: e.mode, Linkname: e.link, Size: int64(len(e.data)), ModTime: time.Unix(0, 0)}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -106,6 +107,7 @@ func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override stri
 	if _, err := r.api.ImageInspect(ctx, img.tag); !cerrdefs.IsNotFound(err) {
 		return img.tag, cannot("look for the sidecar's image", err)
 	}
+	defer debug.FreeOSMemory() // a daemon would hold on to several copies of the program
 	saved, err := img.save()
 	if err != nil {
 		return "", err
