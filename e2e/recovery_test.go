@@ -153,6 +153,9 @@ func TestUpgrade(t *testing.T) {
 	home.Run(t, "rm", s.ID).OK()
 
 	// What is younger than a minute is spared, so the engine says that these two are old.
+	if tagged := lab.Docker(t, "inspect", "--format", "{{.Metadata.LastTagTime.IsZero}}", imageID); tagged != "false" {
+		t.Error("the engine does not know the image's age, so a new one would not be spared")
+	}
 	engine.SetHook(func(w http.ResponseWriter, r *http.Request) bool {
 		switch {
 		case strings.HasSuffix(r.URL.Path, "/images/"+imageID+"/json"):

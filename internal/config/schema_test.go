@@ -103,7 +103,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	}
 	samples := []string{
 		fullText(), string(Starter), strings.ReplaceAll(uncommented, "$API_TOKEN", "$SECRET"),
-		"sandbox: {network: {mode: opne}}", "sandbox: {netwrok: {}}", "sandbox: {image: [a, b]}", "launcher: {clients: [{nmae: a}]}",
+		"sandbox: {network: {mode: shut}}", "sandbox: {net: {}}", "sandbox: {image: [a, b]}", "launcher: {clients: [{title: a}]}",
 	}
 	for _, variant := range []string{"letter case", "empty entries", "quoted numbers", "units", "one entry"} {
 		samples = append(samples, savedVariants()[variant])

@@ -193,6 +193,7 @@ func (f *fakeEngine) routeShared() {
 		}
 		return notFound
 	})
+	f.route("POST /images/{name}/tag", func(*http.Request, []byte) any { return nil })
 	f.route("POST /images/load", func(_ *http.Request, body []byte) any {
 		var manifest []struct{ RepoTags []string }
 		_, files := f.untar(body)

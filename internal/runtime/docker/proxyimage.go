@@ -116,5 +116,8 @@ func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override stri
 	if err == nil {
 		err = readMessages(reply.Body, func(message) {})
 	}
+	if err == nil { // a load leaves the time of tagging unset, and Prune goes by it
+		err = r.api.ImageTag(ctx, img.tag, img.tag)
+	}
 	return img.tag, cannot("load the sidecar's image", err)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/distribution/reference"
@@ -20,6 +21,9 @@ func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(sa
 		return image.InspectResponse{}, fmt.Errorf("%q is not an image's name: %w", name, err)
 	}
 	info, err := r.api.ImageInspect(ctx, name)
+	if cerrdefs.IsNotFound(err) && strings.HasPrefix(name, proxyRepository+":") {
+		return info, fmt.Errorf("the image %s is gone, and is never pulled, since a registry could give that name to anyone; try again", name)
+	}
 	if cerrdefs.IsNotFound(err) {
 		if err := r.pull(ctx, name, progress); err != nil {
 			if ctx.Err() != nil {

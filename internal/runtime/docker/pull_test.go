@@ -42,6 +42,8 @@ func TestFailedPullIsOneMessage(t *testing.T) {
 	r.wantCreateError("cannot be pulled: no space")
 	r.on("POST /images/create", reply(`{"status":"Pul`))
 	r.wantCreateError("cannot be pulled: unexpected EOF")
+	r.plan.Config.Image = proxyRepository + ":0123456789ab"
+	r.wantCreateError("is never pulled")
 	r.plan.Config.Image = "../containers/x"
 	r.wantCreateError("is not an image's name")
 	r.wantContainers()
