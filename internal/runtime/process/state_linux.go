@@ -107,32 +107,3 @@ func (d dir) lastOutput(who role) string {
 	lines := strings.Split(strings.TrimRight(string(end), "\n"), "\n")
 	return strings.Join(lines[max(0, len(lines)-lastLines):], "\n")
 }
-
-// remove deletes the directory, whatever modes the sandbox gave to its part. No
-// process of the sandbox's may be left.
-func (d dir) remove() error {
-	err := os.RemoveAll(string(d))
-	if !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	root, err := os.OpenRoot(string(d))
-	if err != nil {
-		return err
-	}
-	unlock(root)
-	return os.RemoveAll(string(d))
-}
-
-// unlock opens every directory below root to its owner, and closes root. It follows no link.
-func unlock(root *os.Root) {
-	defer root.Close()
-	entries, _ := fs.ReadDir(root.FS(), ".")
-	for _, entry := range entries {
-		if !entry.IsDir() || root.Chmod(entry.Name(), 0o700) != nil {
-			continue
-		}
-		if below, err := root.OpenRoot(entry.Name()); err == nil {
-			unlock(below)
-		}
-	}
-}

@@ -59,6 +59,14 @@ func account() (uid, gid int) {
 
 // planMounts applies package mount's guards.
 func (r *Runtime) planMounts(p sandbox.Plan, bwrap string) (*mount.Plan, error) {
+	for _, m := range p.Config.Mounts {
+		// Both hold links, such as /proc/self/root, by which bubblewrap could leave the
+		// new root for the host's while it makes a mount point.
+		target := filepath.Clean(m.ContainerPath)
+		if within(target, "/proc") || within(target, "/dev") && !within(target, "/dev/shm") {
+			return nil, fmt.Errorf("cannot mount at %.200q: the process runtime keeps /proc and /dev, but for /dev/shm, to itself; choose another path", target)
+		}
+	}
 	return mount.Resolve(mount.Request{
 		Mounts: p.Config.Mounts,
 		Hidden: append([]mount.Protected{{Path: r.opts.Home, What: "the Sallyport home"}}, r.opts.Hidden...),
