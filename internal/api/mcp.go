@@ -35,8 +35,7 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
 		open := func(ctx context.Context) (mcp.Sandbox, error) { return s.openForMCP(ctx, client.Name) }
 		server, _ = s.mcpServers.LoadOrStore(client.Name, mcp.NewHandler(open, cmp.Or(s.Config.Capacity.IdleTimeout, mcpIdle)))
 	}
-	server.(http.Handler).ServeHTTP(w, r)
-	return nil
+	return s.bodies.pass(w, r, server.(http.Handler))
 }
 
 // mcpSandbox is a session's sandbox. It is a foreground one, so that the next daemon

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -128,20 +129,47 @@ func withCodes(next handler) handler {
 // largeBodies has each client's turns at sending one.
 type largeBodies struct{ turns sync.Map }
 
+// take waits for one of the caller's turns. release may be repeated.
+func (l *largeBodies) take(r *http.Request) (release func(), err error) {
+	client, _ := caller(r)
+	stored, _ := l.turns.LoadOrStore(client.Name, make(chan struct{}, maxLarge))
+	turns := stored.(chan struct{})
+	select {
+	case turns <- struct{}{}:
+		return sync.OnceFunc(func() { <-turns }), nil
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	}
+}
+
+// pass gives a request to a handler that reads the body itself, in a turn if that is large.
+func (l *largeBodies) pass(w http.ResponseWriter, r *http.Request, next http.Handler) error {
+	size := r.ContentLength
+	if size < 0 {
+		head := new(bytes.Buffer)
+		size, _ = head.ReadFrom(io.LimitReader(r.Body, largeBody+1)) // next meets any error again
+		r.Body = io.NopCloser(io.MultiReader(head, r.Body))
+	}
+	if size > largeBody {
+		release, err := l.take(r)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	next.ServeHTTP(w, r)
+	return nil
+}
+
 // read decodes a request's body, which may be empty or large, and runs then.
 func (l *largeBodies) read(w http.ResponseWriter, r *http.Request, into any, then func() error) error {
 	if r.ContentLength < 0 || r.ContentLength > largeBody {
-		client, _ := caller(r)
-		stored, _ := l.turns.LoadOrStore(client.Name, make(chan struct{}, maxLarge))
-		turns := stored.(chan struct{})
-		select {
-		case turns <- struct{}{}:
-		case <-r.Context().Done():
-			return r.Context().Err()
+		release, err := l.take(r)
+		if err != nil {
+			return err
 		}
-		counted := &countingBody{ReadCloser: r.Body}
-		release := sync.OnceFunc(func() { <-turns })
 		defer release()
+		counted := &countingBody{ReadCloser: r.Body}
 		r.Body = counted
 		if err := decodeAll(w, r, into); err != nil {
 			return err
