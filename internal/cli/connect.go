@@ -49,6 +49,21 @@ func listSandboxes(cmd *cobra.Command, c *daemon.Client) ([]sandbox.Info, error)
 	return selectSandboxes(cmd, c, url.Values{})
 }
 
+// namedOrAll returns ids, or if there are none the id of every sandbox.
+func namedOrAll(cmd *cobra.Command, c *daemon.Client, ids []string) ([]string, error) {
+	if len(ids) > 0 {
+		return ids, nil
+	}
+	sandboxes, err := listSandboxes(cmd, c)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range sandboxes {
+		ids = append(ids, s.ID)
+	}
+	return ids, nil
+}
+
 // selectSandboxes returns every page of the list.
 func selectSandboxes(cmd *cobra.Command, c *daemon.Client, query url.Values) ([]sandbox.Info, error) {
 	for all := []sandbox.Info{}; ; {

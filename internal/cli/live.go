@@ -71,14 +71,8 @@ func newReloadCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {
-			if len(ids) == 0 {
-				sandboxes, err := listSandboxes(cmd, c)
-				if err != nil {
-					return err
-				}
-				for _, s := range sandboxes {
-					ids = append(ids, s.ID)
-				}
+			if ids, err = namedOrAll(cmd, c, ids); err != nil {
+				return err
 			}
 			for _, id := range ids {
 				if failed := reload(cmd, c, id); failed != nil {

@@ -107,14 +107,9 @@ func (o *logOptions) start(cmd *cobra.Command, c *daemon.Client, query url.Value
 }
 
 func (o *logOptions) printOpen(cmd *cobra.Command, c *daemon.Client, ids []string) error {
-	if len(ids) == 0 {
-		sandboxes, err := listSandboxes(cmd, c)
-		if err != nil {
-			return err
-		}
-		for _, s := range sandboxes {
-			ids = append(ids, s.ID)
-		}
+	ids, err := namedOrAll(cmd, c, ids)
+	if err != nil {
+		return err
 	}
 	for _, id := range ids {
 		var open api.Connections

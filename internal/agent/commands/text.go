@@ -6,13 +6,6 @@ import (
 	"unicode/utf8"
 )
 
-// The usual limits on text for a model, in characters.
-const (
-	DefaultOutputChars  = 20_000
-	DefaultReadChars    = 50_000
-	DefaultListingChars = 20_000
-)
-
 // NoOutput stands for empty output.
 const NoOutput = "(no output)"
 

@@ -16,7 +16,7 @@ func TestText(t *testing.T) {
 		"hi\nTimed out after 1.5 s, and was killed.\nExit code: 143": {Status: Status{ExitCode: new(143), TimedOut: true, WallTimeMS: 1507}, Output: "hi"},
 		"[9 earlier bytes of output were dropped]\nhi":               {Status: Status{ExitCode: new(0)}, Output: "hi", DroppedBytes: 9},
 	} {
-		if got := Text(r, DefaultOutputChars); got != want {
+		if got := Text(r, 20_000); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -177,24 +177,5 @@ func (s *scoped) Wait(ctx context.Context, limit <-chan time.Time) {
 // Follow is a job's, except that a shell cannot wait for a slow emit, which is told
 // what it has missed.
 func (s *scoped) Follow(ctx context.Context, silence time.Duration, emit func([]job.Chunk, int64) error) error {
-	for quiet := false; ; {
-		changed, running := s.Output.Changed(), s.Running()
-		if chunks, dropped := s.Output.Take(); len(chunks) > 0 || quiet {
-			if err := emit(chunks, dropped); err != nil {
-				return err
-			}
-		}
-		if !running {
-			return nil
-		}
-		quiet = false
-		select {
-		case <-changed:
-		case <-s.Done():
-		case <-time.After(silence):
-			quiet = true
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return s.Output.Follow(ctx, s, silence, emit)
 }

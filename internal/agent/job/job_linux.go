@@ -183,9 +183,20 @@ func (j *Job) Wait(ctx context.Context, limit <-chan time.Time) {
 func (j *Job) Follow(ctx context.Context, silence time.Duration, emit func(chunks []Chunk, dropped int64) error) error {
 	j.Output.Hold(true)
 	defer j.Output.Hold(false)
+	return j.Output.Follow(ctx, j, silence, emit)
+}
+
+// Source is a command that writes output until it is done.
+type Source interface {
+	Running() bool
+	Done() <-chan struct{}
+}
+
+// Follow is Job.Follow for any source, except that the source does not wait for a slow emit.
+func (l *Log) Follow(ctx context.Context, from Source, silence time.Duration, emit func(chunks []Chunk, dropped int64) error) error {
 	for quiet := false; ; {
-		changed, running := j.Output.Changed(), j.Running()
-		if chunks, dropped := j.Output.Take(); len(chunks) > 0 || quiet {
+		changed, running := l.Changed(), from.Running()
+		if chunks, dropped := l.Take(); len(chunks) > 0 || quiet {
 			if err := emit(chunks, dropped); err != nil {
 				return err
 			}
@@ -196,7 +207,7 @@ func (j *Job) Follow(ctx context.Context, silence time.Duration, emit func(chunk
 		quiet = false
 		select {
 		case <-changed:
-		case <-j.done:
+		case <-from.Done():
 		case <-After(silence):
 			quiet = true
 		case <-ctx.Done():
