@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"flag"
 	"io"
@@ -62,7 +63,7 @@ type daemon struct {
 
 func newDaemon(b *testing.B, home *lab.Home) daemon {
 	home.Run(b, "ls").OK()
-	return daemon{b, &http.Client{Transport: &http.Transport{Dial: func(_, _ string) (net.Conn, error) {
+	return daemon{b, &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", filepath.Join(home.Dir, "launcher.sock"))
 	}}}}
 }

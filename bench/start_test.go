@@ -22,9 +22,11 @@ func BenchmarkStart(b *testing.B) {
 	run := compare(b, "Start and end a sandbox, with the daemon up", "ms")
 	home, pooled := lab.NewHome(b), lab.NewHome(b, lab.Set("sandbox.warm_pool", 1))
 	pool := newDaemon(b, pooled)
+	process := home.WriteFile(b, "process.yaml", "sandbox: {runtime: process, network: {mode: isolated}}") // its proxy would be outside the lab
 	s := run(
 		settled(timed("docker run --rm", 1, func() { lab.Docker(b, "run", "--rm", "--network", lab.Network, lab.Image(b), "true") })),
 		settled(timed("launcher run", 1, func() { home.Run(b, "run", "--", "true").OK() })),
+		settled(timed("launcher run --runtime process", 1, func() { home.Run(b, "run", "-c", process, "--", "true").OK() })),
 		measured("a create from the warm pool", func() float64 {
 			awaitSpare := func() {
 				lab.Eventually(b, "a spare", func() bool { return len(pooled.Containers(b, "status=running")) == 2 })
@@ -38,7 +40,11 @@ func BenchmarkStart(b *testing.B) {
 			return since(began)
 		}),
 	)
-	lab.Check(b, tally.Report(tally.AtMost("launcher run -- true", 1.5, s[1], s[0]), tally.AtMost("A create from the warm pool", 0.2, s[2], s[0])))
+	lab.Check(b, tally.Report(
+		tally.AtMost("launcher run -- true", 1.5, s[1], s[0]),
+		tally.AtMost("The same in the process runtime", 0.25, s[2], s[0]),
+		tally.AtMost("A create from the warm pool", 0.2, s[3], s[0]),
+	))
 }
 
 func BenchmarkExec(b *testing.B) {

@@ -46,6 +46,8 @@ func TestLearnThenReplay(t *testing.T) {
 	if content, _ := os.ReadFile(victim); string(content) != "precious" {
 		t.Errorf("the victim now holds %q", content)
 	}
+	home.Run(t, "run", "--learn", filepath.Join(project, "third.yaml"), "-v", project+":/project", "--", "ln", "/project/third.yaml", "/project/alias").
+		WantCode(ownFailure).WantText("do not use it")
 }
 
 func TestLearningRefusesBeforeItRuns(t *testing.T) {

@@ -94,12 +94,13 @@ func (l *lesson) open() (err error) {
 	return fmt.Errorf("%s exists, and is never overwritten; name a new file, and pass this one to -c to build on it", l.path)
 }
 
-// untouched reports whether the path still leads to the open file, and that is empty.
+// untouched reports whether the path still leads to the open file, and that is empty
+// and has no other name, by which a later sandbox could change it.
 func (l *lesson) untouched() bool {
 	opened, err := l.file.Stat()
 	named, nameErr := os.Lstat(l.path)
 	return err == nil && nameErr == nil && os.SameFile(opened, named) && opened.Mode().IsRegular() && opened.Size() == 0 &&
-		mount.PlantedLink(l.mounts, l.path) == ""
+		opened.Sys().(*syscall.Stat_t).Nlink == 1 && mount.PlantedLink(l.mounts, l.path) == ""
 }
 
 // close leaves no empty file behind, which would load as the default settings.

@@ -67,7 +67,7 @@ func newReloadCommand() *cobra.Command {
 		Use:   "reload [ID]",
 		Short: "Apply the config file's network settings again, to one sandbox or all",
 		Long: "Read a sandbox's config file again, with the flags that it was started with, and apply\n" +
-			"what is under sandbox.network. Grants and revocations stay.",
+			"its sandbox.network and sandbox.secrets. Grants and revocations stay.",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {

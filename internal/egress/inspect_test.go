@@ -62,8 +62,9 @@ func TestInspectedHostIsAskedAboutLikeAnyOther(t *testing.T) {
 		r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(secure)}, true)
 		r.fetch(200, "GET "+api, bearer)
 		r.fetch(200, "GET "+api, bearer) // on the same connection
-		r.client.CloseIdleConnections()
-		if resp, err := r.client.Get(api); err == nil {
+		// Closing idle connections would miss one whose last stream is still ending.
+		other := http.Client{Transport: r.client.Transport.(*http.Transport).Clone()}
+		if resp, err := other.Get(api); err == nil {
 			_ = resp.Body.Close()
 			r.Error("the answer held for a second connection")
 		}
