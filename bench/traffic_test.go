@@ -51,8 +51,7 @@ func BenchmarkAnswer(b *testing.B) {
 	allowed, asked := lab.NewHost(b, "allowed"), lab.NewHost(b, "asked")
 	home := lab.NewHome(b)
 	box, d := home.NewSandbox(b, "--allow", "*."+allowed.Port(servers.GreeterPort)), newDaemon(b, home)
-	watch := home.Start(b, "watch", "--json")
-	watch.Await("ready")
+	home.Start(b, "watch", "--json").AwaitStderr("watching")
 	connect := func(h lab.Host, mode string) *lab.Process {
 		return home.Start(b, "exec", box.ID, "--", "python3", "-c", firstByte, lab.Unique("n")+"."+h.Name, fmt.Sprint(servers.GreeterPort), mode)
 	}

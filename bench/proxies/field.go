@@ -130,7 +130,7 @@ defaults
   mode tcp
   log global
   option tcplog
-  option splice-auto
+  option splice-response
   timeout connect 10s
   timeout client 1m
   timeout server 1m

@@ -154,14 +154,14 @@ func dnsAnswers(w way) (float64, error) {
 
 // idleCost returns what one more open tunnel costs the proxy.
 func idleCost(w way) (kib, descriptors float64, err error) {
-	usage := func() (float64, float64) {
-		time.Sleep(time.Second)
+	usage := func(wait time.Duration) (float64, float64) {
+		time.Sleep(wait)
 		resident, residentErr := tally.Resident(w.process.Process.Pid)
 		open, openErr := tally.Descriptors(w.process.Process.Pid)
 		err = errors.Join(err, residentErr, openErr)
 		return resident, open
 	}
-	kibBefore, descriptorsBefore := usage()
+	kibBefore, descriptorsBefore := usage(time.Second)
 	for range idleTunnels {
 		conn, err := w.open()
 		if err != nil {
@@ -169,6 +169,6 @@ func idleCost(w way) (kib, descriptors float64, err error) {
 		}
 		defer conn.Close()
 	}
-	kib, descriptors = usage()
+	kib, descriptors = usage(5 * time.Second) // until they are idle
 	return (kib - kibBefore) / idleTunnels, math.Round(100*(descriptors-descriptorsBefore)/idleTunnels) / 100, err
 }

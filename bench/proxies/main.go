@@ -46,6 +46,7 @@ func closeNamespace() error {
 		netlink.LinkSetUp(lo),
 		netlink.AddrAdd(lo, &netlink.Addr{IPNet: netlink.NewIPNet(net.ParseIP(originAddr).To4())}),
 		os.WriteFile("/proc/sys/net/ipv4/tcp_tw_reuse", []byte("1"), 0),
+		os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("1000"), 0), // or the search for a free port would be what is measured
 		unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 4 * idleTunnels, Max: 4 * idleTunnels}),
 	)
 }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"errors"
 	"net"
@@ -44,11 +43,10 @@ func serveTransparent() error {
 	n.Limits = config.Limits{ConnectionRate: 1_000_000, DNSRate: 1_000_000}.ForSidecar()
 	synthetic, _ := p.Names.Assign(rule.Host, true)
 
-	var plain net.ListenConfig
-	plain.SetMultipathTCP(false)
+	go egress.ManageHeap()
 	udp, udpErr := net.ListenPacket("udp", transparentDNS)
 	tcp, tcpErr := net.Listen("tcp", transparentDNS)
-	l, listenErr := plain.Listen(context.Background(), "tcp", transparentAddr)
+	l, listenErr := egress.Listen(transparentAddr)
 	if err := errors.Join(err, p.Apply(n, nil), udpErr, tcpErr, listenErr); err != nil {
 		return err
 	}
@@ -56,7 +54,7 @@ func serveTransparent() error {
 		time.AfterFunc(10*time.Second, pprof.StopCPUProfile)
 	}
 	go p.ServeDNS(udp, tcp) //nolint:errcheck // its clients would fail
-	return p.ServeTransparent(l.(*net.TCPListener), func(*net.TCPConn) (netip.AddrPort, error) { return netip.AddrPortFrom(synthetic, 443), nil })
+	return p.ServeTransparent(l, func(*net.TCPConn) (netip.AddrPort, error) { return netip.AddrPortFrom(synthetic, 443), nil })
 }
 
 // writeRecords works in batches, as a sidecar does.

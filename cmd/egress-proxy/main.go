@@ -15,6 +15,7 @@ import (
 
 	"sallyport/internal/control"
 	"sallyport/internal/doctor/drill"
+	"sallyport/internal/egress"
 	"sallyport/internal/link"
 	"sallyport/internal/runtime/process/helper"
 	"sallyport/internal/sidecar"
@@ -54,6 +55,7 @@ func run(ctx context.Context, args []string) error {
 	}
 	switch args[0] {
 	case "serve":
+		go egress.ManageHeap()
 		return serve(ctx, args[1:])
 	case "sidecar":
 		var w control.Wiring
@@ -65,6 +67,7 @@ func run(ctx context.Context, args []string) error {
 		_ = flags.Parse(args[1:]) // exits on an error
 		// net/http logs what an origin sends unasked, which could repeat a secret.
 		log.SetOutput(io.Discard)
+		go egress.ManageHeap()
 		if *onHost {
 			return helper.RunSidecar(ctx, w)
 		}

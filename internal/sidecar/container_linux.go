@@ -12,6 +12,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/control"
+	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/link"
 )
@@ -78,9 +79,9 @@ func (s *Sidecar) Run(ctx context.Context, sockets link.Sockets, orders net.List
 func listenOnLink() (s link.Sockets, err error) {
 	at := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(link.Gateway, port) }
 	var errs [4]error
-	s.Transparent, errs[0] = listenTCP(at(link.TransparentPort).String())
-	s.Explicit, errs[1] = listenTCP(at(link.ExplicitPort).String())
-	s.DNSTCP, errs[2] = listenTCP(at(link.DNSPort).String())
+	s.Transparent, errs[0] = egress.Listen(at(link.TransparentPort).String())
+	s.Explicit, errs[1] = egress.Listen(at(link.ExplicitPort).String())
+	s.DNSTCP, errs[2] = egress.Listen(at(link.DNSPort).String())
 	s.DNSUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at(link.DNSPort)))
 	return s, errors.Join(errs[:]...)
 }

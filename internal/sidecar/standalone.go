@@ -29,7 +29,7 @@ type Standalone struct {
 
 // Listen opens addr for a proxy with the settings n.
 func Listen(addr string, n config.Network) (*Standalone, error) {
-	l, err := listenTCP(addr)
+	l, err := egress.Listen(addr)
 	if err != nil {
 		return nil, fmt.Errorf("%w; pass a free HOST:PORT to --listen", err)
 	}
@@ -135,14 +135,4 @@ func (s *Standalone) isOwn(dst netip.AddrPort) bool {
 		ipNet, ok := a.(*net.IPNet)
 		return ok && ipNet.IP.Equal(dst.Addr().AsSlice())
 	})
-}
-
-func listenTCP(addr string) (*net.TCPListener, error) {
-	var lc net.ListenConfig
-	lc.SetMultipathTCP(false) // it slows every accept, and hides the original destination
-	l, err := lc.Listen(context.Background(), "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	return l.(*net.TCPListener), nil
 }

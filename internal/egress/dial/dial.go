@@ -23,14 +23,18 @@ type Conn interface {
 // Func opens a connection to one address.
 type Func func(ctx context.Context, dst netip.AddrPort) (Conn, error)
 
+// dialer probes a silent connection, which keeps it in the tables of any NAT on the
+// way. When to give up is left to the system, as each setting costs a system call.
+var dialer = net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: -1, Count: -1}}
+
 // TCP is the Func for real networks.
 func TCP(ctx context.Context, dst netip.AddrPort) (Conn, error) {
-	var d net.Dialer
-	conn, err := d.DialTCP(ctx, "tcp", netip.AddrPort{}, dst)
+	// Not DialTCP, which binds before it connects, and so runs out of ports under load.
+	conn, err := dialer.DialContext(ctx, "tcp", dst.String())
 	if err != nil {
 		return nil, err
 	}
-	return conn, nil
+	return conn.(*net.TCPConn), nil
 }
 
 var loopback = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
