@@ -121,8 +121,7 @@ func (p *Pair) down() {
 // longer touches either.
 func (p *Pair) end(dst, src Conn, err error, stopped chan struct{}) {
 	p.mu.Lock()
-	// The last direction ends in a Close, unless the pair is being detached.
-	if err == nil && p.err == nil && (p.running > 1 || p.detaching) {
+	if err == nil && p.err == nil {
 		_ = dst.CloseWrite() // a dead dst shows in the other direction
 	}
 	if p.err == nil {
