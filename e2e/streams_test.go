@@ -59,7 +59,7 @@ func streamsAndExitCodesPassThrough(t *testing.T, home *lab.Home, args []string)
 
 func signalsPassThrough(t *testing.T, home *lab.Home, args []string) {
 	p := home.Start(t, bash(args, `trap 'echo got INT' INT; trap 'echo got TERM; exit 7' TERM
-			echo ready; for i in $(seq 600); do sleep 0.1 & wait $!; done`)...)
+			echo ready; for i in {1..600}; do sleep 0.1 & wait $!; done`)...)
 	p.Await("ready")
 	p.Signal(syscall.SIGINT)
 	p.Await("got INT")
