@@ -49,7 +49,7 @@ func startAgent(t *testing.T) (*exec.Cmd, *agent.Client, *bufio.Reader) {
 	must(t, errors.Join(err, cmd.Start()))
 	c := agent.NewClient(&http.Transport{}, "http://"+l.Addr().String(), "token")
 	for range 3000 {
-		if err = c.Configure(t.Context(), agent.Defaults{}); !errors.Is(err, agent.ErrUnreachable) {
+		if err = c.Configure(t.Context(), agent.Defaults{Workspace: t.TempDir()}); !errors.Is(err, agent.ErrUnreachable) {
 			break
 		}
 		time.Sleep(10 * time.Millisecond)
