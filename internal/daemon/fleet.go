@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -90,12 +89,12 @@ func openDocker(o Options, open *closers) (_ sandbox.Runtime, engine string, err
 	if err != nil {
 		return nil, "", err
 	}
-	self, err := executable()
+	binDir, err := BinDir()
 	if err != nil {
 		return nil, "", err
 	}
 	peers := peersOf(o.Config.Ownership)
-	runtime, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: filepath.Dir(self), Peers: peers})
+	runtime, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peers})
 	if err != nil {
 		return nil, "", err
 	}
@@ -117,16 +116,6 @@ func openDocker(o Options, open *closers) (_ sandbox.Runtime, engine string, err
 	}
 	open.add(shared.Close)
 	return shared, endpoint.Host, nil
-}
-
-// executable returns the launcher's path with links resolved, which is where the
-// other two binaries are.
-func executable() (string, error) {
-	path, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
 }
 
 func homeID(dir home.Dir) (string, error) {

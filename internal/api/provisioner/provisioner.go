@@ -83,6 +83,8 @@ var (
 	errNoSandbox = refuse(http.StatusNotFound, "Sandbox not found")
 )
 
+// statusOf, unlike the API's, never turns an error into a 404, on which DeerFlow
+// deletes the sandbox. Only the handlers may say that.
 func statusOf(err error) int {
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r.status
