@@ -24,7 +24,7 @@ dist: ## write archives for PLATFORMS, .deb packages and checksums into dist/
 	packaging/dist.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
 
 image: ## build the small sandbox image, once
-	@docker/sandbox/build.sh >/dev/null
+	@docker/sandbox/build.sh --pull >/dev/null
 
 run: build ## open a shell in a sandbox, or run CMD='...' there
 	@if [ -n "$$SANDBOX_COMMAND" ]; then set -- bash -c "$$SANDBOX_COMMAND"; \

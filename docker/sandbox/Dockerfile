@@ -1,6 +1,7 @@
-# The small sandbox image, on a base from a registry. Where debootstrap is at
-# hand, build.sh makes the same image without one.
+# The small sandbox image, on a base from a registry. Where mmdebstrap is at
+# hand, rootfs.sh makes the same files without one.
 FROM debian:bookworm-slim
-COPY install.sh /install.sh
-RUN sh /install.sh && rm /install.sh
+COPY packages trim.sh /
+RUN apt-get -q update && DEBIAN_FRONTEND=noninteractive xargs apt-get -q -y --no-install-recommends install </packages && \
+    sh /trim.sh && rm /packages /trim.sh
 CMD ["bash"]
