@@ -21,11 +21,15 @@ const (
 	listen = "timeout 2 bash -c 'head -n 1 </dev/tcp/%s/%d'"
 )
 
+// amongNeighbours chooses an uplink on which the engine keeps no container from another,
+// as it does on the default one. Only the sidecar's own firewall is then in the way.
+var amongNeighbours = lab.Set("sandbox.network.uplink", lab.Network)
+
 func TestRootWithNetAdminReachesNothingUnlisted(t *testing.T) {
 	t.Parallel()
 	control, unlisted := lab.NewHost(t, "control"), lab.NewHost(t, "unlisted")
 	service := lab.NewHostService(t)
-	home := lab.NewHome(t)
+	home := lab.NewHome(t, amongNeighbours)
 	s := home.NewSandbox(t, "--allow", control.Name)
 	root := s.Container(t, "sandbox").WithNetAdmin(t)
 	ownSidecar := s.Container(t, "sidecar").Addr(t)
@@ -50,10 +54,12 @@ func TestRootWithNetAdminReachesNothingUnlisted(t *testing.T) {
 	wantThrough(t, root, control, control, httpProbe)
 
 	// Root sends from an address of the uplink.
-	root.Sh(t, `ip address add 203.0.113.127/32 dev eth0 &&
-		ip route add %s via %s src 203.0.113.127`, servers.Subnet, gateway).OK()
+	unused := ownSidecar.As4()
+	unused[3] = 127
+	forged := netip.AddrFrom4(unused)
+	root.Sh(t, "ip address add %[1]s/32 dev eth0 && ip route add %[2]s via %[3]s src %[1]s", forged, servers.Subnet, gateway).OK()
 	wantStopped(t, root, unlisted.Addr, quickProbes...)
-	root.Sh(t, "ip address del 203.0.113.127/32 dev eth0").OK()
+	root.Sh(t, "ip address del %s/32 dev eth0", forged).OK()
 	// It then treats the sidecar's uplink address as a router.
 	root.Sh(t, "ip route replace %s via %s dev eth0 onlink", servers.Subnet, ownSidecar).OK()
 	tryEverything()
@@ -81,7 +87,7 @@ var quickProbes = []probe{
 func TestNeighbourCannotUseTheSidecar(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHost(t, "allowed")
-	s := lab.NewHome(t).NewSandbox(t, allowEveryProbe(h)...)
+	s := lab.NewHome(t, amongNeighbours).NewSandbox(t, allowEveryProbe(h)...)
 	sidecar := s.Container(t, "sidecar").Addr(t)
 	neighbour := lab.NewNeighbour(t, lab.Network)
 

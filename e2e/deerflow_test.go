@@ -44,7 +44,7 @@ func TestDeerFlowProvisionsAndUsesASandbox(t *testing.T) {
 	t.Parallel()
 	const key, otherKey = "the-key-of-deerflow", "the-key-of-another"
 	address, asked := fmt.Sprintf("127.0.0.1:%d", unusedPort(t)), lab.NewHost(t, "asked")
-	home := lab.NewHome(t, lab.NonRoot())
+	home := lab.NewHome(t)
 	dir := home.Mkdir(t, "deer-flow")
 	home.WriteConfig(t, "home/config.yaml", lab.Set("launcher.clients_listen", address), lab.Set("launcher.deerflow_dir", dir),
 		lab.Set("sandbox.provisioner_api_key", key), lab.Set("launcher.clients", []map[string]string{{"name": "other", "key": otherKey}}))

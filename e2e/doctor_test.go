@@ -15,7 +15,7 @@ import (
 
 func TestDoctorProvesContainment(t *testing.T) {
 	t.Parallel()
-	r := lab.NewHome(t, lab.NonRoot()).Run(t, "doctor").OK()
+	r := lab.NewHome(t).Run(t, "doctor").OK()
 	r.WantText("ok       an allowed name: gets through")
 	for _, way := range []string{"an unlisted name", "a direct address", "a DNS question", "UDP", "a mismatched SNI or Host", "the host's side", "anything, with the sidecar dead"} {
 		r.WantText("ok       " + way + ": is stopped")

@@ -82,7 +82,7 @@ func TestNoPermissionOnTheEngine(t *testing.T) {
 	t.Parallel()
 	engine := lab.NewEngine(t)
 	lab.Check(t, os.Chmod(engine.Socket, 0))
-	home := lab.NewHome(t, engine.Option(), lab.NonRoot())
+	home := lab.NewHome(t, engine.Option())
 	wantOneMessage(t, home.Run(t, "run", "--", "true"), "permission", engine.Socket)
 }
 

@@ -15,7 +15,7 @@ func TestLearnThenReplay(t *testing.T) {
 	t.Parallel()
 	index, files := lab.NewNamedHost(t, "index.crates.io"), lab.NewNamedHost(t, "static.crates.io")
 	work, lookedUp, denied := lab.NewHost(t, "work"), lab.NewHost(t, "txt"), lab.NewHost(t, "denied")
-	home := lab.NewHome(t, lab.Set("sandbox.network.deny_domains", []string{denied.Name}))
+	home := lab.NewHome(t, lab.Set("sandbox.network.uplink", lab.Network), lab.Set("sandbox.network.deny_domains", []string{denied.Name}))
 	project := home.Mkdir(t, "project")
 	learned := filepath.Join(project, "learned.yaml")
 	job := fmt.Sprintf(`set -e; %[1]s --fail http://%[2]s/ http://%[3]s/ https://%[4]s/; echo marco | nc -N -w 5 %[4]s 7000

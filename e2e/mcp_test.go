@@ -46,7 +46,7 @@ func (h mcpHost) want(tool, name, value string, texts ...string) {
 
 func TestMCPOverStdio(t *testing.T) {
 	t.Parallel()
-	home, asked := lab.NewHome(t, lab.NonRoot()), lab.NewHost(t, "asked")
+	home, asked := lab.NewHome(t), lab.NewHost(t, "asked")
 	dir := home.Mkdir(t, "project")
 	config := home.WriteConfig(t, "mcp.yaml", lab.Set("sandbox.mounts", []map[string]string{{"host_path": dir, "container_path": "/workspace"}}))
 	cmd := home.Command(t, "mcp", "-c", config)

@@ -77,7 +77,7 @@ func TestMountCannotChangeTheConfigFile(t *testing.T) {
 
 func TestMountedRepositoryCannotRunCodeOnTheHost(t *testing.T) {
 	t.Parallel()
-	home := lab.NewHome(t, lab.NonRoot())
+	home := lab.NewHome(t)
 	repo := home.Mkdir(t, "repo")
 	// There is no repository to guard yet, so a sandbox can make one.
 	runMounted(t, home, repo+":/repo", "git init -q /repo").OK()
@@ -108,7 +108,7 @@ func TestMountedRepositoryCannotRunCodeOnTheHost(t *testing.T) {
 
 func TestFilesInAWritableMountBelongToTheCaller(t *testing.T) {
 	t.Parallel()
-	home := lab.NewHome(t, lab.NonRoot())
+	home := lab.NewHome(t)
 	work := home.Mkdir(t, "work")
 
 	r := runMounted(t, home, work+":/work", "touch /work/by-run ~/file && whoami").OK()

@@ -50,7 +50,7 @@ func TestToolPresetsFollowTheImage(t *testing.T) {
 			curl -s --max-time 5 http://%s/ >/dev/null && got=$got,network.test
 			test -e %s && got=$got,mount.test
 			env | grep -q hunter2 && got=$got,secret.test
-			echo "{\"GOPROXY\": \"$GOPROXY$got,*.wild.test,http://203.0.113.9\"}"`, spy, lab.CAPath),
+			echo "{\"GOPROXY\": \"$GOPROXY$got,*.wild.test,http://198.51.100.9\"}"`, spy, lab.CAPath),
 		"hostile/npm":   "#!/bin/sh\nexec yes\n",
 		"hostile/conda": "#!/bin/sh\necho hunter2; exit 3\n",
 	})

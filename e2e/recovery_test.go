@@ -178,10 +178,9 @@ func TestFullDisk(t *testing.T) {
 	t.Parallel()
 	granted, revoked, refused := lab.NewHost(t, "granted"), lab.NewHost(t, "revoked"), lab.NewHost(t, "refused")
 	home := lab.NewHome(t)
-	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=2m,mode=0700", "tmpfs", home.Dir).CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "SKIPPED %s: it needs to mount a tmpfs\n", t.Name())
-		t.Skipf("%v: %s", err, out)
-	}
+	lab.NeedRoot(t)
+	lab.Start(t, "mount", "-t", "tmpfs", "-o", "size=2m,mode=0700", "tmpfs", home.Dir).Wait().OK()
+	lab.Give(t, home.Dir)
 	t.Cleanup(func() {
 		home.Run(t, "stop").WantCode(0)
 		lab.Check(t, exec.Command("umount", "--lazy", home.Dir).Run())

@@ -15,7 +15,7 @@ import (
 
 const (
 	originName = "origin.bench.test"
-	originAddr = "203.0.113.2"
+	originAddr = "198.51.100.2"
 	resolver   = "127.0.0.1:53"
 	bulkSize   = 2 << 30
 	wantBulk   = 'B'

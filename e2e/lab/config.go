@@ -2,8 +2,6 @@ package lab
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -31,15 +29,18 @@ func (l *Lab) settings(containerPrefix string) settings {
 		"sandbox.environment.GIT_SSL_CAINFO":      CAPath,
 		"sandbox.environment.NODE_EXTRA_CA_CERTS": CAPath,
 		"sandbox.environment.SSL_CERT_FILE":       CAPath,
-		"sandbox.network.uplink":                  Network,
 		"sandbox.network.allow_private":           []string{servers.Subnet.String()},
-		"sandbox.network.dns_servers":             []string{servers.Main.String() + ":53"},
 		"launcher.listen":                         "127.0.0.1:0",
 	}
-	if l.closed {
+	if l.kind != ownEngine { // there, the defaults lead nowhere else
+		s["sandbox.network.dns_servers"] = []string{servers.Main.String() + ":53"}
+	}
+	switch l.kind {
+	case sharedEngine:
+		s["sandbox.network.uplink"] = Network
+	case noEngine:
 		s["sandbox.runtime"] = "process"
 		delete(s, "sandbox.image")
-		delete(s, "sandbox.network.uplink")
 	}
 	return s
 }
@@ -61,17 +62,4 @@ func (s settings) yaml() ([]byte, error) {
 	encoder.SetIndent(2)
 	err := encoder.Encode(root)
 	return text.Bytes(), err
-}
-
-// SpareHome makes a SALLYPORT_HOME for use by hand, and returns its path and
-// its config. It goes when the lab closes, with its daemon and sandboxes.
-func (l *Lab) SpareHome() (path string, config []byte, err error) {
-	path = filepath.Join(l.dir, "spare", homeName)
-	if config, err = l.settings(Prefix + "spare").yaml(); err != nil {
-		return "", nil, err
-	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return "", nil, err
-	}
-	return path, config, os.WriteFile(filepath.Join(path, "config.yaml"), config, 0o600)
 }

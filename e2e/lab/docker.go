@@ -29,9 +29,9 @@ func output(name string, args ...string) (string, error) {
 func docker(args ...string) (string, error) { return output("docker", args...) }
 
 // list returns the ids of the containers, networks, volumes or images that pass every filter.
-func list(kind string, filters ...string) ([]string, error) {
+func (l *Lab) list(kind string, filters ...string) ([]string, error) {
 	if kind == "container" {
-		return listContainers(filters)
+		return l.listContainers(filters)
 	}
 	args := []string{kind, "ls", "--quiet"}
 	for _, filter := range filters {
@@ -42,7 +42,7 @@ func list(kind string, filters ...string) ([]string, error) {
 }
 
 // listContainers asks the engine directly: tests poll it, and the docker command is slow to start.
-func listContainers(filters []string) (ids []string, err error) {
+func (l *Lab) listContainers(filters []string) (ids []string, err error) {
 	byKey := map[string][]string{}
 	for _, filter := range filters {
 		key, value, _ := strings.Cut(filter, "=")
@@ -52,11 +52,7 @@ func listContainers(filters []string) (ids []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	socket, err := engineSocket()
-	if err != nil {
-		return nil, err
-	}
-	client := http.Client{Transport: socketTransport(socket), Timeout: patience}
+	client := http.Client{Transport: socketTransport(l.socket), Timeout: patience}
 	defer client.CloseIdleConnections()
 	reply, err := client.Get("http://docker/containers/json?all=1&filters=" + url.QueryEscape(string(query)))
 	if err != nil {
@@ -81,11 +77,11 @@ func socketTransport(socket string) *http.Transport {
 }
 
 // removeAll removes what list finds, and waits for what is already on its way out.
-func removeAll(kind string, filters ...string) error {
+func (l *Lab) removeAll(kind string, filters ...string) error {
 	var errList, errRemove error
 	gone := poll(func() bool {
 		var ids []string
-		if ids, errList = list(kind, filters...); len(ids) == 0 {
+		if ids, errList = l.list(kind, filters...); len(ids) == 0 {
 			return true
 		}
 		_, errRemove = docker(append([]string{kind, "rm", "--force"}, ids...)...)
@@ -113,8 +109,8 @@ func Image(t testing.TB) string { return current(t).image }
 // NewHome, so that it is removed after the sandboxes that use it.
 func NewVolume(t testing.TB) string {
 	t.Helper()
-	name := Docker(t, "volume", "create", "--label", Label+"="+current(t).dir, Unique(Network))
-	t.Cleanup(func() { Check(t, removeAll("volume", "name="+name)) })
+	name := Docker(t, "volume", "create", "--label", Label, Unique(Network))
+	t.Cleanup(func() { Check(t, opened.removeAll("volume", "name="+name)) })
 	return name
 }
 
@@ -123,8 +119,8 @@ func NewVolume(t testing.TB) string {
 func NewNetwork(t testing.TB, subnet netip.Prefix) string {
 	t.Helper()
 	name := Unique(Network)
-	Docker(t, "network", "create", "--internal", "--label", Label+"="+current(t).dir, "--subnet", subnet.String(), name)
-	t.Cleanup(func() { Check(t, removeAll("network", "name="+name)) })
+	Docker(t, "network", "create", "--internal", "--label", Label, "--subnet", subnet.String(), name)
+	t.Cleanup(func() { Check(t, opened.removeAll("network", "name="+name)) })
 	return name
 }
 
@@ -136,10 +132,10 @@ type Container string
 func NewNeighbour(t testing.TB, network string) Container {
 	t.Helper()
 	l := current(t)
-	id := Docker(t, "run", "--detach", "--pull", "never", "--label", Label+"="+l.dir, "--network", network,
+	id := Docker(t, "run", "--detach", "--pull", "never", "--label", Label, "--network", network,
 		"--cap-add", "NET_ADMIN", "--cap-add", "NET_RAW",
 		"--volume", l.caFile()+":"+CAPath+":ro", "--env", "CURL_CA_BUNDLE="+CAPath, l.image, "sleep", "600")
-	t.Cleanup(func() { Check(t, removeAll("container", "id="+id)) })
+	t.Cleanup(func() { Check(t, opened.removeAll("container", "id="+id)) })
 	return Container(id)
 }
 

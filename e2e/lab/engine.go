@@ -45,6 +45,7 @@ func NewEngine(t testing.TB) *Engine {
 	listener, err := net.Listen("unix", e.Socket)
 	Check(t, err)
 	Check(t, os.Chmod(e.Socket, 0o600))
+	Give(t, e.Socket)
 	server := &http.Server{Handler: http.HandlerFunc(e.serve)}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -40,9 +39,7 @@ func (h *Home) KillDaemon(t testing.TB) {
 // It calls the engine itself, since the docker command is too slow to hit a short operation.
 func (h *Home) Kill(t testing.TB, role string) (killed int) {
 	t.Helper()
-	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", h.lab.socket)
-	}}
+	transport := socketTransport(h.lab.socket)
 	defer transport.CloseIdleConnections()
 	engine := http.Client{Transport: transport, Timeout: patience}
 	mine := fmt.Sprintf(`{"name": [%q], "label": [%q]}`, "^"+h.prefix, "sallyport.role="+role)
@@ -81,9 +78,7 @@ func BuildOther(t testing.TB, version string) string {
 	t.Helper()
 	dir := filepath.Join(current(t).dir, Unique("bin"))
 	// The build id makes each program differ, even one that does not mention its version.
-	_, err := output("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false",
-		"-ldflags", "-s -w -buildid="+version+" -X sallyport/internal/version.Version="+version, "-o", dir+"/", "sallyport/cmd/...")
-	Check(t, err)
+	Check(t, goBuild(dir, "-buildid="+version+" -X sallyport/internal/version.Version="+version, "sallyport/cmd/..."))
 	return filepath.Join(dir, "launcher")
 }
 

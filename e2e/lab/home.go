@@ -37,25 +37,23 @@ func Set(key string, value any) Option { return func(h *Home) { h.settings[key] 
 // Env adds KEY=VALUE pairs to the launcher's environment, which is otherwise nearly empty.
 func Env(pairs ...string) Option { return func(h *Home) { h.env = append(h.env, pairs...) } }
 
-// NonRoot runs the launcher as an ordinary user. If the tests run as root, that
-// is an id with no account, in the group of the engine's socket.
-func NonRoot() Option {
-	return func(h *Home) {
-		if h.UID == 0 {
-			h.UID, h.GID = 54321, 54322
-		}
-	}
+// AsRoot runs the launcher as root. It skips the test unless the tests run as root.
+func AsRoot(t testing.TB) Option {
+	t.Helper()
+	NeedRoot(t)
+	return func(h *Home) { h.UID, h.GID = 0, 0 }
 }
 
-// NewHome makes a Home. Its daemon starts with the first command that needs one.
+// NewHome makes a Home of an ordinary user. Its daemon starts with the first command that needs one.
 func NewHome(t testing.TB, options ...Option) *Home {
 	t.Helper()
 	l, name := current(t), Unique("h")
-	h := &Home{UID: os.Getuid(), GID: os.Getgid(), lab: l, scratch: filepath.Join(l.dir, name), prefix: Prefix + name}
+	h := &Home{lab: l, scratch: filepath.Join(l.dir, name), prefix: Prefix + name}
+	h.UID, h.GID = ordinaryUser()
 	h.Dir = filepath.Join(h.scratch, homeName)
 	h.settings = l.settings(h.prefix)
 	h.env = []string{
-		"PATH=" + os.Getenv("PATH"), "TERM=xterm", "HOME=" + h.scratch,
+		"PATH=" + systemPath, "TERM=xterm", "HOME=" + h.scratch,
 		"SALLYPORT_HOME=" + h.Dir, "DOCKER_HOST=unix://" + l.socket,
 	}
 	for _, option := range options {
@@ -79,8 +77,8 @@ func (h *Home) cleanUp(t testing.TB) {
 	} else if t.Failed() {
 		t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-excerpt):])
 	}
-	if !h.lab.closed { // where they go with the lab
-		Check(t, removeAll("container", h.filters()...))
+	if h.lab.kind != noEngine { // where they go with the lab
+		Check(t, h.lab.removeAll("container", h.filters()...))
 	}
 	_ = os.RemoveAll(h.scratch) // a sandbox may have left files that only root can remove
 }
@@ -116,15 +114,17 @@ func (h *Home) WriteConfig(t testing.TB, name string, options ...Option) string 
 
 func (h *Home) command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(h.lab.Launcher(), args...)
+	return h.Program(t, h.lab.Launcher(), args...)
+}
+
+// Program returns a command that runs as the launcher does: as the Home's user, in its environment.
+func (h *Home) Program(t testing.TB, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.Dir = h.env, h.scratch
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
 	if h.UID != os.Getuid() {
-		socket, err := os.Stat(h.lab.socket)
-		Check(t, err)
-		cmd.SysProcAttr.Credential = &syscall.Credential{
-			Uid: uint32(h.UID), Gid: uint32(h.GID), Groups: []uint32{socket.Sys().(*syscall.Stat_t).Gid},
-		}
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(h.UID), Gid: uint32(h.GID), Groups: []uint32{h.lab.socketGroup}}
 	}
 	return cmd
 }
@@ -169,7 +169,7 @@ func (h *Home) filters() []string { return []string{"label=sallyport.home", "nam
 // pass the given filters of `docker ps`.
 func (h *Home) Containers(t testing.TB, filters ...string) []Container {
 	t.Helper()
-	ids, err := list("container", append(h.filters(), filters...)...)
+	ids, err := h.lab.list("container", append(h.filters(), filters...)...)
 	Check(t, err)
 	var containers []Container
 	for _, id := range ids {
@@ -184,7 +184,7 @@ func (h *Home) WantNothingLeft(t testing.TB) {
 	if left, _ := os.ReadDir(filepath.Join(h.Dir, "process")); len(left) > 0 {
 		t.Errorf("the process runtime still has %v", left)
 	}
-	if !h.lab.closed {
+	if h.lab.kind != noEngine {
 		for _, c := range h.Containers(t) {
 			state, _ := docker("inspect", "--format", "{{.Name}} {{.State.Status}}", string(c))
 			t.Errorf("container %s is left: %s", c, state)

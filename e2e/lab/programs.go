@@ -1,23 +1,19 @@
 package lab
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 )
 
-// Need returns the path of one of this machine's programs. Without it the test
-// is skipped, or fails if CI is "true".
+// Need returns the path of one of this machine's programs, or skips the test.
 func Need(t testing.TB, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
-	if err != nil && os.Getenv("CI") != "true" {
-		fmt.Fprintf(os.Stderr, "SKIPPED %s: %s is not installed\n", t.Name(), program)
-		t.Skip(err)
+	if err != nil {
+		t.Skipf("%s is not installed", program)
 	}
-	Check(t, err)
 	return path
 }
 

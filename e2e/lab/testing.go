@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -15,48 +13,35 @@ import (
 // patience bounds every wait. It catches hangs, and is no measure of speed.
 const patience = time.Minute
 
-// What Main got from Open.
+// The lab of this process, or why it has none.
 var (
 	opened  *Lab
 	errOpen = errors.New("TestMain has not called lab.Main")
 )
 
-// Main runs a package's tests with the lab open, and returns the exit status.
-// Without an engine the tests skip, or fail if CI is "true".
+// Main runs a package's tests in a lab, and returns the exit status. If this
+// machine cannot hold one the tests skip, or fail if CI is "true".
 func Main(m *testing.M) int {
-	opened, errOpen = Open()
-	if errors.Is(errOpen, ErrNoEngine) && os.Getenv("CI") != "true" {
-		fmt.Fprintln(os.Stderr, "SKIPPED the end-to-end tests:", errOpen)
+	status, err := Run(func(*Lab) int { return m.Run() })
+	return finish(m, status, err)
+}
+
+func finish(m *testing.M, status int, err error) int {
+	switch {
+	case err == nil:
+		return status
+	case errors.Is(err, ErrUnavailable) && os.Getenv("CI") != "true":
+		errOpen = err
 		return m.Run()
 	}
-	if errOpen != nil {
-		fmt.Fprintln(os.Stderr, "lab:", errOpen)
-		return 1
-	}
-
-	finish := func(status int) int {
-		if err := opened.Close(); err != nil {
-			fmt.Fprintln(os.Stderr, "lab:", err)
-			return 1
-		}
-		return status
-	}
-	interrupted := make(chan os.Signal, 1)
-	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
-	done := make(chan int, 1)
-	go func() { done <- m.Run() }()
-	select {
-	case status := <-done:
-		return finish(status)
-	case <-interrupted:
-		return finish(1)
-	}
+	fmt.Fprintln(os.Stderr, "lab:", err)
+	return 1
 }
 
 // current returns the open lab, or skips the test.
 func current(t testing.TB) *Lab {
 	t.Helper()
-	if errors.Is(errOpen, ErrNoEngine) {
+	if errors.Is(errOpen, ErrUnavailable) {
 		t.Skip(errOpen)
 	}
 	Check(t, errOpen)

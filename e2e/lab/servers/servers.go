@@ -11,21 +11,9 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"strconv"
 
 	"github.com/vishvananda/netlink"
-)
-
-// The lab's addresses.
-var (
-	Subnet = netip.MustParsePrefix(network + ".0/24")
-	// HostSide is the Docker host's own address on the network.
-	HostSide = netip.MustParseAddr(network + ".1")
-	// Main is the resolver, the control API, and the origin of every unregistered name.
-	Main = netip.MustParseAddr(network + ".2")
-	// Containers is the half of Subnet that Docker hands out. Registered hosts get the rest.
-	Containers = netip.MustParsePrefix(network + ".0/25")
 )
 
 // Ports that every origin serves, besides HTTP on 80 and TLS on 443.
@@ -136,15 +124,3 @@ func (w *world) control() http.Handler {
 func hostPort(addr netip.Addr, port int) string {
 	return net.JoinHostPort(addr.String(), strconv.Itoa(port))
 }
-
-// SecondVar is the variable that, set to "1", selects a second lab, with a subnet and
-// names of its own. A long test can run there without holding up the others.
-const SecondVar = "SALLYPORT_SECOND_LAB"
-
-// Suffix tells the names of the second lab from those of the first.
-var Suffix, network = func() (string, string) {
-	if os.Getenv(SecondVar) == "1" {
-		return "2", "198.51.100"
-	}
-	return "", "203.0.113"
-}()

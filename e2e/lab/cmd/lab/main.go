@@ -3,50 +3,43 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"strings"
 	"time"
 
 	"sallyport/e2e/lab"
 )
 
 func main() {
-	limit := flag.Duration("for", 30*time.Minute, "close the lab after this long; tests wait while it is open")
+	limit := flag.Duration("for", 30*time.Minute, "close the lab after this long")
 	flag.Parse()
-	if err := hold(*limit); err != nil {
-		fmt.Fprintln(os.Stderr, "lab:", err)
-		os.Exit(1)
-	}
+	status, err := lab.Run(func(l *lab.Lab) int { return report(hold(l, *limit)) })
+	os.Exit(max(status, report(err)))
 }
 
-func hold(limit time.Duration) (err error) {
-	l, err := lab.Open()
-	if err != nil {
-		return err
+func report(err error) (status int) {
+	if err == nil {
+		return 0
 	}
-	defer func() { err = errors.Join(err, l.Close()) }()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
+	fmt.Fprintln(os.Stderr, "lab:", err)
+	return 1
+}
 
-	home, config, err := l.SpareHome()
+func hold(l *lab.Lab, limit time.Duration) error {
+	env, config, err := l.SpareHome()
 	if err != nil {
 		return err
 	}
-	fmt.Printf("# %s/config.yaml\n%s\n", home, config)
+	fmt.Printf("# config.yaml\n%s\n", config)
 	fmt.Printf("The lab is open for %s. In another terminal:\n\n", limit)
-	fmt.Printf("  export SALLYPORT_HOME=%s\n", home)
+	fmt.Printf("  export %s\n", strings.Join(env, " "))
 	fmt.Printf("  %s run --allow allowed.test -- curl https://allowed.test/\n\n", l.Launcher())
 
 	end := time.After(limit)
 	for printed := 0; ; {
 		select {
-		case <-ctx.Done():
-			return nil
 		case <-end:
 			return nil
 		case <-time.After(500 * time.Millisecond):

@@ -1,10 +1,17 @@
-// Command servers runs the lab's resolver and origins, inside the lab's container.
+// Command servers runs the lab's resolver and origins:
+//
+//	servers SUBNET
 package main
 
 import (
 	"log"
+	"net/netip"
+	"os"
 
 	"sallyport/e2e/lab/servers"
 )
 
-func main() { log.Fatal(servers.Run()) }
+func main() {
+	servers.Use(netip.MustParsePrefix(os.Args[1]))
+	log.Fatal(servers.Run())
+}

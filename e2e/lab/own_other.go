@@ -1,0 +1,7 @@
+//go:build !linux
+
+package lab
+
+import "fmt"
+
+func runOwn(func(*Lab) int) (int, error) { return 0, fmt.Errorf("%w: it needs Linux", ErrUnavailable) }

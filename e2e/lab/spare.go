@@ -1,0 +1,18 @@
+package lab
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// SpareHome makes a SALLYPORT_HOME for use by hand, and returns the variables that select
+// it and its config. It goes when the lab closes, with its daemon and sandboxes.
+func (l *Lab) SpareHome() (env []string, config []byte, err error) {
+	path := filepath.Join(l.dir, "spare", homeName)
+	if config, err = l.settings(Prefix + "spare").yaml(); err != nil {
+		return nil, nil, err
+	}
+	err = errors.Join(os.MkdirAll(path, 0o700), os.WriteFile(filepath.Join(path, "config.yaml"), config, 0o600))
+	return []string{"SALLYPORT_HOME=" + path, "DOCKER_HOST=unix://" + l.socket}, config, err
+}
