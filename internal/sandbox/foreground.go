@@ -40,7 +40,8 @@ func (b *box) removeIfOwnerless() {
 	b.fleet.mu.Lock()
 	ownerless := b.doc.Spec.Foreground && b.owners == 0
 	b.fleet.mu.Unlock()
-	if ownerless && b.ctx.Err() == nil {
+	// The fleet's context ends first, and owners leave before b.ctx has followed it.
+	if ownerless && b.fleet.stopping() == nil && b.ctx.Err() == nil {
 		b.discard()
 	}
 }
