@@ -141,6 +141,9 @@ func TestRealAIOImage(t *testing.T) {
 	if image == "" {
 		t.Skip("set SALLYPORT_TEST_AIO_IMAGE to an AIO image that the engine has")
 	}
+	if !lab.Shared(t) {
+		t.Fatalf("set %s=1, so that the lab uses the engine that has the image", lab.SharedVar)
+	}
 	lab.Docker(t, "image", "inspect", image) // so that the launcher never pulls
 	allowed, unlisted := lab.NewHost(t, "allowed"), lab.NewHost(t, "unlisted")
 	home := lab.NewHome(t, lab.Set("sandbox.image", image), lab.Set("sandbox.profile", "aio"), lab.Set("sandbox.port", unusedPort(t)))

@@ -14,7 +14,8 @@ import (
 // source before it runs anything.
 func TestInstalledCopiesRunSandboxes(t *testing.T) {
 	t.Parallel()
-	home, host, dir := lab.NewHome(t), lab.NewHost(t, "allowed"), t.TempDir()
+	home, host := lab.NewHome(t), lab.NewHost(t, "allowed")
+	dir := home.Mkdir(t, "installed")
 	checkout, err := filepath.Abs("..")
 	lab.Check(t, err)
 	install := exec.Command("bash", "-euc", `
@@ -37,7 +38,7 @@ func TestInstalledCopiesRunSandboxes(t *testing.T) {
 
 	for _, prefix := range []string{"from-clone", "from-archive"} {
 		launcher := func(args ...string) lab.Result {
-			return home.RunInstalled(t, filepath.Join(dir, prefix, "bin", "launcher"), args...)
+			return home.RunOther(t, filepath.Join(dir, prefix, "bin", "launcher"), args...)
 		}
 		launcher("run", "--allow", host.Name, "--", "curl", "-sS", "https://"+host.Name+"/").OK().WantText("hello from")
 		launcher("stop").OK()

@@ -16,7 +16,7 @@ func TestLargeBodiesCrossASmallMTU(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHost(t, "large")
 	s := lab.NewHome(t).NewSandbox(t, "--allow", h.Name)
-	s.Container(t, "sidecar").WithNetAdmin(t).Sh(t, "ip link set $(ip -o route get %s | cut -d' ' -f3) mtu 1280", h.Addr).OK()
+	s.Container(t, "sidecar").WithNetAdmin(t).Sh(t, `ip link set $(ip -o route get %s | grep -oP 'dev \K\S+') mtu 1280`, h.Addr).OK()
 	s.Sh(t, "cat /sys/class/net/eth0/mtu").WantStdout("1500\n")
 
 	// The download feeds the upload, which is chunked and waits for a 100.

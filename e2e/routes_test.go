@@ -184,7 +184,7 @@ func TestProxyServesAlone(t *testing.T) {
 	allowed, unlisted := lab.NewHost(t, "allowed"), lab.NewHost(t, "unlisted")
 	home, addr := lab.NewHome(t), unusedAddr(t)
 	config := home.WriteConfig(t, "alone.yaml", lab.Set("sandbox.network.allow_domains", []string{allowed.Name}))
-	proxy := lab.Start(t, lab.Program(t, "egress-proxy"), "serve", "-c", config, "--listen", addr)
+	proxy := home.StartProgram(t, lab.Program(t, "egress-proxy"), "serve", "-c", config, "--listen", addr)
 	proxy.AwaitStderr("listening on " + addr)
 	get := func(url string) *lab.Process {
 		return lab.Start(t, lab.Need(t, "curl"), "-q", "-sSi", "--cacert", lab.CAFile(t), "--proxy", addr, url)

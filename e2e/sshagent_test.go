@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -19,15 +18,13 @@ import (
 	"sallyport/e2e/lab"
 )
 
-// startSSHAgent starts an ssh-agent with one new key.
-func startSSHAgent(t *testing.T) (socket string, key ssh.PublicKey) {
+// startSSHAgent starts an ssh-agent of the home's user, with one new key.
+func startSSHAgent(t *testing.T, home *lab.Home) (socket string, key ssh.PublicKey) {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "agent") // short enough for a socket
-	lab.Check(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	socket = filepath.Join(dir, "socket")
-	lab.Start(t, lab.Need(t, "ssh-agent"), "-D", "-a", socket)
+	socket = filepath.Join(home.Mkdir(t, "agent"), "socket")
+	home.StartProgram(t, lab.Need(t, "ssh-agent"), "-D", "-a", socket)
 	var conn net.Conn
+	var err error
 	lab.Eventually(t, "the ssh-agent", func() bool {
 		conn, err = net.Dial("unix", socket)
 		return err == nil
@@ -95,11 +92,12 @@ func runOverSSH(conn net.Conn, config *ssh.ServerConfig, cmd *exec.Cmd) {
 
 func TestForwardedSSHAgent(t *testing.T) {
 	t.Parallel()
-	socket, key := startSSHAgent(t)
+	home := lab.NewHome(t)
+	socket, key := startSSHAgent(t, home)
 	port := serveGitToKey(t, key)
 	clone := fmt.Sprintf(`cd "$(mktemp -d)" && GIT_SSH_COMMAND='ssh -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null' \
 		git clone -q ssh://git@host.docker.internal:%d/work.git`, port)
-	home := lab.NewHome(t, lab.Set("sandbox.network.host_ports", []int{port}))
+	home.WriteConfig(t, "home/config.yaml", lab.Set("sandbox.network.host_ports", []int{port}))
 
 	wantOneMessage(t, home.Run(t, "run", "--ssh-agent", "--", "true"), "SSH_AUTH_SOCK is not set")
 	home.Run(t, "ls").OK() // the daemon starts with no agent in its environment

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"testing"
 	"time"
 
 	"sallyport/e2e/lab/servers"
@@ -15,6 +16,14 @@ import (
 func (l *Lab) Events() (events []servers.Event, err error) {
 	err = control(http.MethodGet, "/events", &events)
 	return events, err
+}
+
+// Routes returns the destinations to which the servers have a route.
+func Routes(t testing.TB) (destinations []string) {
+	t.Helper()
+	current(t)
+	Check(t, control(http.MethodGet, "/routes", &destinations))
+	return destinations
 }
 
 // awaitServers waits until the servers answer, and keeps their CA.

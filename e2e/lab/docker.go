@@ -102,6 +102,9 @@ func Docker(t testing.TB, args ...string) string {
 	return out
 }
 
+// Shared reports whether the lab is on the user's engine.
+func Shared(t testing.TB) bool { return current(t).kind == sharedEngine }
+
 // Image returns the name of the sandbox image.
 func Image(t testing.TB) string { return current(t).image }
 

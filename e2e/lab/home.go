@@ -114,12 +114,11 @@ func (h *Home) WriteConfig(t testing.TB, name string, options ...Option) string 
 
 func (h *Home) command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	return h.Program(t, h.lab.Launcher(), args...)
+	return h.asUser(h.lab.Launcher(), args...)
 }
 
-// Program returns a command that runs as the launcher does: as the Home's user, in its environment.
-func (h *Home) Program(t testing.TB, program string, args ...string) *exec.Cmd {
-	t.Helper()
+// asUser returns a command that runs as the Home's user, in its environment.
+func (h *Home) asUser(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.Dir = h.env, h.scratch
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
@@ -139,6 +138,19 @@ func (h *Home) Start(t testing.TB, args ...string) *Process {
 func (h *Home) StartOnTerminal(t testing.TB, rows, cols uint16, args ...string) *Process {
 	t.Helper()
 	return startOnTerminal(t, h.command(t, args...), rows, cols)
+}
+
+// StartProgram is Start for another program, which runs as the launcher would.
+func (h *Home) StartProgram(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	return start(t, h.asUser(program, args...))
+}
+
+// StartProgramOnTerminal is StartProgram on a terminal.
+func (h *Home) StartProgramOnTerminal(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	const rows, cols = 24, 200
+	return startOnTerminal(t, h.asUser(program, args...), rows, cols)
 }
 
 // Run runs the launcher with no input, and waits for it.

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"syscall"
 
 	"github.com/vishvananda/netlink"
 )
@@ -34,6 +35,7 @@ const (
 //	DELETE /hosts/{name}  frees the address
 //	GET    /hosts/{name}  what has reached that host, or been asked about it
 //	GET    /events        what has reached anything
+//	GET    /routes        the destination of each IPv4 route that the servers have
 const ControlPort = 9000
 
 // Greeting is the line that GreeterPort sends before it reads.
@@ -118,7 +120,21 @@ func (w *world) control() http.Handler {
 	mux.HandleFunc("GET /events", func(rw http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(rw).Encode(w.all())
 	})
+	mux.HandleFunc("GET /routes", serveRoutes)
 	return mux
+}
+
+func serveRoutes(rw http.ResponseWriter, _ *http.Request) {
+	routes, err := netlink.RouteList(nil, syscall.AF_INET)
+	if err != nil {
+		http.Error(rw, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	var destinations []string
+	for _, route := range routes {
+		destinations = append(destinations, route.Dst.String())
+	}
+	_ = json.NewEncoder(rw).Encode(destinations)
 }
 
 func hostPort(addr netip.Addr, port int) string {

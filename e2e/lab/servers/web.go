@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -67,7 +68,8 @@ func (w *world) webServer() *http.Server {
 // httpServer returns a server that has a certificate for any name.
 func (w *world) httpServer(handler http.HandlerFunc, protocols ...string) *http.Server {
 	return &http.Server{
-		Handler: handler,
+		Handler:  handler,
+		ErrorLog: log.New(io.Discard, "", 0), // clients give up on handshakes all the time
 		TLSConfig: &tls.Config{
 			NextProtos: protocols,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
