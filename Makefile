@@ -23,21 +23,13 @@ install: build ## install under PREFIX (default /usr/local), with shell completi
 dist: ## write archives for PLATFORMS, .deb packages and checksums into dist/
 	packaging/dist.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
 
-image: ## build the small sandbox image, once
+image: ## give your engine the small sandbox image, which is built once
 	@docker/sandbox/build.sh --pull >/dev/null
 
-run: build ## open a shell in a sandbox, or run CMD='...' there
-	@if [ -n "$$SANDBOX_COMMAND" ]; then set -- bash -c "$$SANDBOX_COMMAND"; \
-	elif [ -t 0 ] && [ -t 1 ]; then set -- bash; \
-	else set -- bash -c 'echo "Hello from sandbox $$HOSTNAME. Its only route leads to its proxy:"; ip route show default 2>/dev/null || cat /proc/net/route'; fi; \
-	if docker version >/dev/null 2>&1; then \
-		docker/sandbox/build.sh >/dev/null && exec bin/launcher run --image sallyport-sandbox:latest -- "$$@"; \
-	else \
-		echo "No Docker engine answers, so this uses the process runtime (docs/process.md)." >&2; \
-		exec bin/launcher run --runtime process -- "$$@"; \
-	fi
+run: ## show a refusal and open a shell in a sandbox, or run CMD='...' there
+	@scripts/run.sh
 
-test: ## run the unit tests, then the end-to-end tests if Docker answers
+test: ## install what the tests need, then run the unit and end-to-end tests
 	@.ci/test
 
 lint: ## run the formatters' checks and the linters
@@ -45,10 +37,10 @@ lint: ## run the formatters' checks and the linters
 
 check: lint test ## lint and test
 
-bench: build image ## measure beside Squid, HAProxy and plain Docker; PARTS=proxies or launcher
+bench: build ## measure beside Squid, HAProxy and plain Docker; PARTS=proxies or launcher
 	@bench/run.sh $(PARTS)
 
-lab: image ## hold the end-to-end tests' closed network open until Ctrl-C
+lab: ## hold the end-to-end tests' closed network open until Ctrl-C
 	@go run ./e2e/lab/cmd/lab
 
 clean: ## remove bin/ and dist/
