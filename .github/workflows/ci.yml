@@ -18,8 +18,8 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      # Root installs packages, builds the sandbox image and makes network namespaces.
-      - run: sudo env "PATH=$PATH" CI=true .ci/run
+      # Root installs packages, and starts the labs' engines in namespaces of their own.
+      - run: sudo env "PATH=$PATH" .ci/run
 
   real-aio-image:
     runs-on: ubuntu-24.04
@@ -32,4 +32,6 @@ jobs:
         with:
           go-version-file: go.mod
       - run: docker pull "$IMAGE"
-      - run: sudo env "PATH=$PATH" CI=true "SALLYPORT_TEST_AIO_IMAGE=$IMAGE" go test -count=1 -v ./e2e -run RealAIO
+      - run: make image
+      # Without root, the lab uses the engine that has the image.
+      - run: env CI=true "SALLYPORT_TEST_AIO_IMAGE=$IMAGE" go test -count=1 -v ./e2e -run RealAIO
