@@ -184,15 +184,16 @@ func (r *Receiver) appendDueLocked(b []byte) []byte {
 		b = frame{kindResume, r.id, r.received, nil}.appendTo(b)
 		r.resumeSent = true
 	}
+	// A stop goes before the ack of what it dropped, or a blocked Write would take that room.
+	if r.stopped && !r.stopSent {
+		b = frame{kindStop, r.id, 0, nil}.appendTo(b)
+		r.stopSent = true
+	}
 	// While there is a backlog, acknowledge in large steps.
 	consumed := r.received - int64(r.buf.Len())
 	if fresh := consumed - r.ackSent; fresh >= Window/4 || fresh > 0 && r.buf.Len() == 0 {
 		b = frame{kindAck, r.id, consumed, nil}.appendTo(b)
 		r.ackSent = consumed
-	}
-	if r.stopped && !r.stopSent {
-		b = frame{kindStop, r.id, 0, nil}.appendTo(b)
-		r.stopSent = true
 	}
 	if r.endSeen && r.buf.Len() == 0 && !r.doneSent {
 		b = frame{kindDone, r.id, 0, nil}.appendTo(b)

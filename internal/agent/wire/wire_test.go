@@ -119,6 +119,30 @@ func TestFullWindowBlocksOnlyItsStream(t *testing.T) {
 	})
 }
 
+func TestStopComesBeforeTheRoomThatItMakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent := NewAgentSession()
+		defer agent.Close()
+		near, far := net.Pipe()
+		go func() { _, _ = agent.Connect(near).Run() }()
+		if _, err := far.Write(encode(frame{kindData, Stdin, 0, []byte("unread")})); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		agent.Receiver(Stdin).Stop()
+		for frames := newFrameReader(far); ; {
+			switch f, err := frames.next(); {
+			case err != nil:
+				t.Fatal(err)
+			case f.kind == kindAck:
+				t.Fatal("the sender is given room before it is told to stop")
+			case f.kind == kindStop:
+				return
+			}
+		}
+	})
+}
+
 func TestNewPeerGetsWhatWasNotConsumed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first, second, agent := NewClientSession(), NewClientSession(), NewAgentSession()
