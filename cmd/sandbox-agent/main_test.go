@@ -5,16 +5,15 @@ package main
 import (
 	"bufio"
 	"errors"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"sallyport/internal/agent"
+	et "sallyport/internal/egress/egresstest"
 )
 
 const beAgent = "SALLYPORT_TEST_BE_AGENT"
@@ -41,19 +40,16 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 
 // startAgent returns a configured agent and its log.
 func startAgent(t *testing.T) (*exec.Cmd, *agent.Client, *bufio.Reader) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, l.Close())
-	cmd := command(t, append(agent.Args("token"), "--listen", l.Addr().String())...)
+	addr := et.ReservePort(t).String()
+	cmd := command(t, append(agent.Args("token"), "--listen", addr)...)
 	log, err := cmd.StdoutPipe()
 	must(t, errors.Join(err, cmd.Start()))
-	c := agent.NewClient(&http.Transport{}, "http://"+l.Addr().String(), "token")
-	for range 3000 {
-		if err = c.Configure(t.Context(), agent.Defaults{Workspace: t.TempDir()}); !errors.Is(err, agent.ErrUnreachable) {
-			break
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
+	c := agent.NewClient(&http.Transport{}, "http://"+addr, "token")
+	defaults := agent.Defaults{Workspace: t.TempDir()}
+	et.Eventually(t, "the agent listens", func() bool {
+		err = c.Configure(t.Context(), defaults)
+		return !errors.Is(err, agent.ErrUnreachable)
+	})
 	must(t, err)
 	return cmd, c, bufio.NewReader(log)
 }

@@ -149,10 +149,8 @@ func TestFailedCreationLeavesNothing(t *testing.T) {
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
-			free := et.Listen(t)
-			spec, port := s.Spec(), et.AddrOf(free).Port()
+			spec, port := s.Spec(), et.ReservePort(t).Port()
 			spec.Ports = []sandbox.Port{{Host: port, Sandbox: 80}}
-			s.ok(free.Close())
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			mend := fault(s, cancel)

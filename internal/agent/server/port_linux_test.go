@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/agent"
+	"sallyport/internal/egress/egresstest"
 )
 
 func listen(t *testing.T, loopback string) *net.TCPListener {
@@ -81,9 +82,7 @@ func TestTunnelPassesResets(t *testing.T) {
 }
 
 func TestDialToAClosedPort(t *testing.T) {
-	r, l := newRig(t), listen(t, "127.0.0.1")
-	must(t, l.Close())
-	if _, err := r.Dial(t.Context(), portOf(l)); err == nil || !strings.Contains(err.Error(), "nothing listens") {
+	if _, err := newRig(t).Dial(t.Context(), egresstest.ReservePort(t).Port()); err == nil || !strings.Contains(err.Error(), "nothing listens") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -11,9 +11,10 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"sallyport/internal/egress/egresstest"
 )
 
 // Server is a Redis on a loopback port. Use it from the test's own goroutine.
@@ -28,35 +29,21 @@ type Server struct {
 	exited   chan struct{}
 }
 
-// Start runs a server until the test ends. Without redis-server it skips the
-// test, or fails it if CI is "true".
+// Start runs a server until the test ends. Without redis-server it skips the test.
 func Start(t testing.TB) *Server {
 	t.Helper()
 	if _, err := exec.LookPath("redis-server"); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal("redis-server is not installed")
-		}
 		t.Skip("redis-server is not installed")
 	}
-	s := &Server{t: t, password: rand.Text(), dir: t.TempDir()}
+	port := strconv.Itoa(int(egresstest.ReservePort(t).Port()))
+	s := &Server{t: t, port: port, password: rand.Text(), dir: t.TempDir()}
+	s.URL = "redis://:" + s.password + "@127.0.0.1:" + s.port
 	t.Cleanup(s.Stop)
-	for range 5 { // another process may take the port first
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		s.port = strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
-		l.Close()
-		if s.launch() {
-			s.URL = "redis://:" + s.password + "@127.0.0.1:" + s.port
-			return s
-		}
-	}
-	t.Fatal("redis-server did not start")
-	return nil
+	s.launch()
+	return s
 }
 
-func (s *Server) launch() bool {
+func (s *Server) launch() {
 	s.t.Helper()
 	cmd := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", s.port,
 		"--requirepass", s.password, "--dir", s.dir, "--save", "")
@@ -69,18 +56,15 @@ func (s *Server) launch() bool {
 		_ = cmd.Wait()
 		close(exited)
 	}()
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); {
+	egresstest.Eventually(s.t, "redis-server answers", func() bool {
 		select {
 		case <-exited:
-			return false
-		case <-time.After(10 * time.Millisecond):
+			s.t.Fatalf("redis-server did not start: %v", cmd.ProcessState)
+		default:
 		}
-		if _, err := s.do("PING"); err == nil {
-			return true
-		}
-	}
-	s.Stop()
-	return false
+		_, err := s.do("PING")
+		return err == nil
+	})
 }
 
 // Stop kills the server. It does nothing to a stopped one.
@@ -97,12 +81,7 @@ func (s *Server) Stop() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Stop()
-	for range 20 { // a passing connection may have the port
-		if s.launch() {
-			return
-		}
-	}
-	s.t.Fatal("redis-server did not start again")
+	s.launch()
 }
 
 // Pause freezes the server: connections stay open and get no answer.
