@@ -1,7 +1,10 @@
 package api_test
 
 import (
+	"context"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -78,12 +81,29 @@ func TestNothingIsHeldForAnObserverOrAnApproverThatLeft(t *testing.T) {
 	observer.await(api.EventPrompt)
 }
 
+// attendNarrowly is attend, on a socket whose buffers the kernel does not grow to megabytes.
+func (r *rig) attendNarrowly() *approver {
+	const buffer = 64 << 10
+	narrow := httptest.NewUnstartedServer(r.server.Network())
+	narrow.Config.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		_ = c.(*net.TCPConn).SetWriteBuffer(buffer)
+		return ctx
+	}
+	narrow.Start()
+	r.Cleanup(narrow.Close)
+	there := *r
+	there.network = narrow
+	a := there.attend()
+	r.ok(a.NetConn().(*net.TCPConn).SetReadBuffer(buffer))
+	return a
+}
+
 func TestStalledApproverHoldsUpNobody(t *testing.T) {
 	r := newRig(t)
-	box, stalled := r.Create("a", r.Spec(listed)), r.attend()
-	// These records are more than its socket holds.
+	box, stalled := r.Create("a", r.Spec(listed)), r.attendNarrowly()
+	// These records are several times what its socket holds.
 	stored := make(chan error)
-	huge := record.Record{Kind: record.Policy, Verdict: record.Allow, Detail: strings.Repeat("x", 256<<10)}
+	huge := record.Record{Kind: record.Policy, Verdict: record.Allow, Detail: strings.Repeat("x", 32<<10)}
 	r.Fleet.Log.Append(store.Entry{Records: slices.Repeat([]record.Record{huge}, 48)}, func(err error) { go func() { stored <- err }() })
 	r.ok(<-stored)
 	if !box.Reaches(listed) {

@@ -160,6 +160,7 @@ func (r *rig) attend() *approver {
 // await reads up to the next event of a type.
 func (a *approver) await(kind string) map[string]any {
 	a.rig.Helper()
+	_ = a.SetReadDeadline(time.Now().Add(2 * et.Patience))
 	for {
 		var event map[string]any
 		if err := a.ReadJSON(&event); err != nil {

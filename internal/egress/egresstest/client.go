@@ -58,8 +58,9 @@ func (c *Client) Ready() *Client {
 
 func (c *Client) Read(p []byte) (int, error) { return c.Ready().in.Read(p) }
 
-// Send writes s. A failure shows in what is read.
+// Send writes s, and gives the answer Patience to come. A failure shows in what is read.
 func (c *Client) Send(s string) *Client {
+	_ = c.SetDeadline(time.Now().Add(Patience))
 	_, _ = io.WriteString(c.Conn, s)
 	return c
 }
