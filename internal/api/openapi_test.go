@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -34,12 +35,20 @@ var sourceDir, _ = os.Getwd()
 
 // patterns returns every mux pattern in the package's source, so that no table of
 // routes can escape these tests. One without a method is given GET.
-func patterns(t *testing.T) (found []string) {
+func patterns(t *testing.T) []string {
+	found, err := patternsInSource()
+	if !slices.Contains(found, "GET /v1/prompts") || !slices.Contains(found, "POST /local/stop") {
+		t.Fatalf("the routes were not found: %q, %v", found, err)
+	}
+	return slices.Clone(found)
+}
+
+var patternsInSource = sync.OnceValues(func() (found []string, err error) {
 	files, _ := filepath.Glob(filepath.Join(sourceDir, "*.go"))
 	for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 		if err != nil {
-			t.Fatal(err)
+			return nil, err
 		}
 		for node := range ast.Preorder(file) {
 			if literal, ok := node.(*ast.BasicLit); ok {
@@ -51,11 +60,8 @@ func patterns(t *testing.T) (found []string) {
 			}
 		}
 	}
-	if !slices.Contains(found, "GET /v1/prompts") || !slices.Contains(found, "POST /local/stop") {
-		t.Fatalf("the routes were not found: %q", found)
-	}
-	return found
-}
+	return found, nil
+})
 
 func isPublic(pattern string) bool {
 	return strings.Contains(pattern, " /v1/") || strings.HasSuffix(pattern, " /metrics")
