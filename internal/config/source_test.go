@@ -188,7 +188,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(strings.ReplaceAll(text, "\x00", ""), "upstream_ca") {
-			t.Skip("it would read a file of the fuzzer's choosing")
+			return // it would read a file of the fuzzer's choosing
 		}
 		c, err := decodeText(text)
 		if err != nil {

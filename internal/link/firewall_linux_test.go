@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 func TestKernelHoldsTheDocumentedRules(t *testing.T) {
 	nft, err := exec.LookPath("nft")
 	if err != nil {
-		t.Skip("it needs nft")
+		t.Skip("nft is not installed")
 	}
 	isolated := func(program string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), program, args...)

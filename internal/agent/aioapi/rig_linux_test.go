@@ -40,7 +40,7 @@ func eachShell(t *testing.T, test func(*testing.T, *rig)) {
 			for _, tool := range []string{shell, "cat", "sleep", "wc", "yes", "head", "stty", "nohup"} {
 				path, err := exec.LookPath(tool)
 				if err != nil {
-					t.Skip(err)
+					t.Skipf("%s is not installed", tool)
 				}
 				must(t, os.Symlink(path, filepath.Join(bin, strings.Replace(tool, shell, name, 1))))
 			}

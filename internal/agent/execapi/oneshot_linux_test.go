@@ -13,7 +13,7 @@ import (
 
 func pythonRig(t *testing.T) *rig {
 	if _, err := os.Stat("/usr/bin/python3"); err != nil {
-		t.Skip(err)
+		t.Skip("/usr/bin/python3 is not installed")
 	}
 	return newRig(t, agent.Defaults{})
 }

@@ -110,7 +110,7 @@ func TestChosenRootsAreKeptAndTheSystemCanBeLeftAlone(t *testing.T) {
 func TestStoreOnAnotherMountIsNeverWritten(t *testing.T) {
 	mounted, err := os.MkdirTemp("/dev/shm", "trust")
 	if err != nil {
-		t.Skip("there is no second file system to write to")
+		t.Skipf("it needs /dev/shm as a second file system: %v", err)
 	}
 	defer os.RemoveAll(mounted)
 	o := image(t, nil, "/etc/ssl/certs -> "+mounted, systemBundles[0])
@@ -155,7 +155,7 @@ func TestRealProgramsTrustIt(t *testing.T) {
 	} {
 		t.Run(command[0], func(t *testing.T) {
 			if _, err := exec.LookPath(command[0]); err != nil {
-				t.Skip("it is not installed")
+				t.Skipf("%s is not installed", command[0])
 			}
 			t.Parallel()
 			run := func(env []string) ([]byte, error) {

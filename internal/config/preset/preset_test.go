@@ -99,7 +99,7 @@ func TestRealTools(t *testing.T) {
 		t.Run(string(name), func(t *testing.T) {
 			args := name.Commands()[0]
 			if _, err := exec.LookPath(args[0]); err != nil {
-				t.Skip(err)
+				t.Skipf("%s is not installed", args[0])
 			}
 			cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 			// Else go would write its counters in dir while the test cleans up.
