@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/pprof"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +25,13 @@ func descriptors(t *testing.T) int {
 		t.Fatal(err)
 	}
 	return len(entries)
+}
+
+// othersAreBlocked reports whether every other goroutine has run as far as it can.
+func othersAreBlocked() bool {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 2)
+	return !strings.Contains(stacks.String(), " [runnable")
 }
 
 func TestNothingIsLeftAfterManyConnections(t *testing.T) {
@@ -54,7 +62,7 @@ func TestNothingIsLeftAfterManyConnections(t *testing.T) {
 		{web, "GET /socket" + rest + "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"},
 		{"", "GET http://allowed.test/" + rest + "\r\n"}, {"", "GET http://denied.test/" + rest + "\r\n"},
 	}
-	time.Sleep(100 * time.Millisecond) // for the listeners' goroutines to start
+	et.Eventually(t, "the listeners' goroutines have started", othersAreBlocked)
 	goroutines, open := runtime.NumGoroutine(), descriptors(t)
 
 	stalled := make(chan net.Conn, connections)

@@ -150,7 +150,7 @@ func TestEachPieceArrivesAtOnce(t *testing.T) {
 				c := r.open(web).Request("POST /", host, "Transfer-Encoding: chunked")
 				body := c.Reply().Body
 				for _, silence := range []time.Duration{0, 600 * time.Millisecond} {
-					time.Sleep(silence)
+					time.Sleep(silence) // the second is longer than the time for a handshake
 					c.Send("1\r\n!\r\n")
 					for one := []byte{0}; one[0] != '!'; {
 						if _, err := io.ReadFull(body, one); err != nil {

@@ -60,7 +60,7 @@ func TestLargeAndSplitHellosAreReplayed(t *testing.T) {
 				c := r.open(target).Ready()
 				for _, piece := range []string{hello[:first], hello[first:1400], hello[1400:]} {
 					c.Send(piece)
-					time.Sleep(20 * time.Millisecond)
+					time.Sleep(20 * time.Millisecond) // the gaps are what splits the hello
 				}
 				c.Send("more").HalfClose().WantEnd(hello + "more")
 			}
@@ -265,7 +265,7 @@ func TestNoTimerCutsAnOpenStream(t *testing.T) {
 	t.Parallel()
 	eachPipe(t, func(_ *rig, listen func(func(*et.Conn)) *et.Client) {
 		c := listen(et.Echo)
-		time.Sleep(700 * time.Millisecond)
+		time.Sleep(700 * time.Millisecond) // a silence longer than the time for a handshake
 		c.Send("still here").Want("still here")
 	}, handshake(500*time.Millisecond))
 }

@@ -12,6 +12,7 @@ import (
 
 func TestLiveInstancesAreNeverReaped(t *testing.T) {
 	t.Parallel()
+	// Each trouble lasts longer than a lease.
 	for name, trouble := range map[string]func(*leasetest.Server){
 		"outage": func(s *leasetest.Server) { s.Stop(); time.Sleep(ttl + interval); s.Restart() },
 		"pause":  func(s *leasetest.Server) { s.Pause(); time.Sleep(ttl + interval); s.Resume() },

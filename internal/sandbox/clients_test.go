@@ -303,7 +303,7 @@ func TestIdleTimeout(t *testing.T) {
 	refused := claim("refused", grace+300*time.Millisecond) // so it is the last to be due
 
 	et.Eventually(t, "the unused sandbox goes", func() bool {
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond) // paces the traffic, since each refusal is a record
 		return conn.Works() && !refused.Reaches(unlisted) && !slices.Contains(f.ids(), "refused")
 	})
 	f.wantIDs("call", "command", "own", "stopped", "traffic", "unreachable")

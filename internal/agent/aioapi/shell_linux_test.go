@@ -85,7 +85,7 @@ func TestShellSurvivesAwkwardCommands(t *testing.T) {
 			{"printf() { :; }; alias command=false set=false", false, ""},
 			{`\command printf '\000end 99 0 /\000'; false`, true, "end 99"},
 			{"stty raw -echo </dev/tty", false, ""},
-			{"kill -INT $$; sleep 0.05", true, ""},
+			{"kill -INT $$; sleep 100", true, ""},
 			{bigHeredoc, false, bigHeredocSize},
 		} {
 			got := r.shell(aio.ShellExecRequest{ID: id, Command: c.command})

@@ -2,10 +2,11 @@ package execapi_test
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"sallyport/internal/agent"
 	"sallyport/internal/agent/agenttest"
@@ -56,14 +57,36 @@ func TestMemoryIsFlatUnderEndlessOutput(t *testing.T) {
 	}
 }
 
+// awaitStall waits until the process named in the file pid has written more than the
+// agent keeps, and gets no further.
+func (r *rig) awaitStall() {
+	r.t.Helper()
+	path := "/proc/" + strings.TrimSpace(r.AwaitFile("pid")) + "/io"
+	var last, same int
+	agenttest.Eventually(r.t, "every buffer is full", func() bool {
+		counts, err := os.ReadFile(path)
+		if err != nil { // it has written all it had
+			return true
+		}
+		var read, written int
+		_, err = fmt.Sscanf(string(counts), "rchar: %d\nwchar: %d", &read, &written)
+		must(r.t, err)
+		if same++; written != last {
+			last, same = written, 0
+		}
+		return written > commands.MaxUnread && same >= 20
+	})
+}
+
 func TestStreamLosesNothingToASlowReader(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, agent.Defaults{})
 	sizes := map[commands.EventType]int{}
 	var last commands.Event
-	must(t, r.c.ExecStream(t.Context(), commands.ExecRequest{Command: "yes 0123456789 | head -c 8000000; echo err >&2; exit 2"}, func(e commands.Event) error {
+	const command = "yes 0123456789 | sh -c 'echo $$ >pid; exec head -c 8000000'; echo err >&2; exit 2"
+	must(t, r.c.ExecStream(t.Context(), commands.ExecRequest{Command: command}, func(e commands.Event) error {
 		if e.Type == commands.EventStart {
-			time.Sleep(300 * time.Millisecond)
+			r.awaitStall()
 		}
 		sizes[e.Type] += len(e.Data)
 		last = e
@@ -115,9 +138,9 @@ func TestStreamCanBeLeftAndTakenUp(t *testing.T) {
 func TestStopDoesNotWaitForAStalledStream(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, agent.Defaults{})
-	must(t, r.c.ExecStream(t.Context(), commands.ExecRequest{Command: "yes 01234567890123456789"}, func(e commands.Event) error {
+	must(t, r.c.ExecStream(t.Context(), commands.ExecRequest{Command: "echo $$ >pid; exec yes 01234567890123456789"}, func(e commands.Event) error {
 		if e.Type == commands.EventStart {
-			time.Sleep(500 * time.Millisecond) // for every buffer to fill
+			r.awaitStall()
 			r.want(r.ok(r.c.Stop(t.Context(), e.ProcessID)), 143, "")
 		}
 		return nil

@@ -3,6 +3,8 @@ package execapi_test
 import (
 	"errors"
 	"fmt"
+	"net/http/httptrace"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,8 +29,8 @@ func TestScopes(t *testing.T) {
 	}
 	want(commands.ExecRequest{Scope: "a", Command: "mkdir -p d/e; cd d; X=1; cat; false"}, "", 1)
 	want(commands.ExecRequest{Scope: "a", Dir: "e", Command: "echo $X ${PWD##*/} >&2"}, "1 e\n", 0)
-	want(commands.ExecRequest{Scope: "b", Command: "echo x$X"}, "x\n", 0)
-	if r := want(commands.ExecRequest{Scope: "b", Command: "Y=2; sleep 600", TimeoutMS: 500}, "", -1); !r.TimedOut {
+	want(commands.ExecRequest{Scope: "b", Command: "echo x$X; Y=2"}, "x\n", 0)
+	if r := want(commands.ExecRequest{Scope: "b", Command: "sleep 600", TimeoutMS: 500}, "", -1); !r.TimedOut {
 		t.Errorf("got %+v", r)
 	}
 
@@ -36,10 +38,14 @@ func TestScopes(t *testing.T) {
 	first, err := c.Exec(t.Context(), commands.ExecRequest{Scope: "a", Command: "read X", YieldMS: commands.Milliseconds(0)})
 	agenttest.Must(t, err)
 	want(commands.ExecRequest{Scope: "b", Command: "echo $Y"}, "2\n", 0)
-	defer time.AfterFunc(100*time.Millisecond, func() {
-		_, _ = c.Write(t.Context(), first.ProcessID, commands.WriteRequest{Input: "typed\n"})
-	}).Stop()
-	want(commands.ExecRequest{Scope: "a", Command: "echo $X"}, "typed\n", 0)
+	var typing sync.WaitGroup
+	onceSent := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) {
+		typing.Go(func() { _, _ = c.Write(t.Context(), first.ProcessID, commands.WriteRequest{Input: "typed\n"}) })
+	}})
+	second, err := c.Exec(onceSent, commands.ExecRequest{Scope: "a", Command: "echo $X", YieldMS: patient})
+	if typing.Wait(); err != nil || second.Output != "typed\n" || second.ExitCode == nil || *second.ExitCode != 0 {
+		t.Fatalf("the command that had to wait gave %+v, %v", second, err)
+	}
 
 	want(commands.ExecRequest{Scope: "a", Command: "exit 7"}, "", 7)
 	want(commands.ExecRequest{Scope: "a", Command: "echo x$X"}, "x\n", 0)

@@ -128,7 +128,7 @@ func TestTerminal(t *testing.T) {
 	if got := r.finish(r.start("head -c 300000 /dev/zero", terminal), ""); len(got.stdout) != 300000 {
 		t.Errorf("got %d bytes of 300000", len(got.stdout))
 	}
-	r.want("exec <&- >&- 2>&-; sleep 0.1; exit 5", terminal, result{code: 5})
+	r.want("exec <&- >&- 2>&-; sleep 0.1; exit 5", terminal, result{code: 5}) // it lives on for a while without its terminal
 }
 
 func TestBackgroundChildDoesNotHoldTheCommand(t *testing.T) {
