@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -16,11 +17,13 @@ import (
 // imageWith returns the lab's image with this machine's npm and more files, all executable.
 func imageWith(t *testing.T, files map[string]string) string {
 	t.Helper()
-	cli, err := filepath.EvalSymlinks(lab.Need(t, "npm"))
+	cli, err := filepath.EvalSymlinks(lab.Need(t, "/usr/bin/npm"))
 	lab.Check(t, err)
 	root, npmDir := t.TempDir(), filepath.Dir(filepath.Dir(cli))
-	lab.Need(t, filepath.Join(npmDir, "node_modules/semver/bin/semver.js")) // a distribution's npm is spread over many packages
-	files["usr/local/bin/npm"] = "#!/bin/sh\nexec node /opt/npm/bin/npm-cli.js \"$@\"\n"
+	if modules := filepath.Dir(npmDir); modules == "/usr/share/nodejs" { // Debian's npm is spread over many packages
+		npmDir = modules
+	}
+	files["usr/local/bin/npm"] = "#!/bin/sh\nexec node " + cli + " \"$@\"\n"
 	for name, content := range files {
 		lab.Check(t, os.MkdirAll(filepath.Join(root, filepath.Dir(name)), 0o755))
 		lab.Check(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o755))
@@ -29,7 +32,10 @@ func imageWith(t *testing.T, files map[string]string) string {
 	lab.Docker(t, "create", "--pull", "never", "--name", name, lab.Image(t), "true")
 	defer lab.Docker(t, "rm", name)
 	lab.Docker(t, "cp", root+"/.", name+":/")
-	lab.Docker(t, "cp", npmDir, name+":/opt/npm")
+	// From the root, since its links lead out of its directory.
+	if out, err := exec.Command("sh", "-c", `tar -C / -c ".$0" | docker cp - "$1:/"`, npmDir, name).CombinedOutput(); err != nil {
+		t.Fatalf("copy npm: %v: %s", err, out)
+	}
 	lab.Docker(t, "commit", name, name)
 	t.Cleanup(func() { lab.Docker(t, "rmi", name) })
 	return name
