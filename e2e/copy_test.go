@@ -21,7 +21,7 @@ func TestCopyBothWays(t *testing.T) {
 	home := lab.NewHome(t)
 	s, dir := home.NewSandbox(t), home.Mkdir(t, "local")
 	onHost := func(script string) lab.Result {
-		return home.StartProgram(t, "bash", "-c", "cd "+dir+" && "+script).Wait().OK()
+		return home.RunProgram(t, "bash", "-c", "cd "+dir+" && "+script).OK()
 	}
 	cp := func(args ...string) lab.Result { return home.Run(t, append([]string{"cp"}, args...)...) }
 	tree := s.Sh(t, "mkdir /srv/t && cd /srv/t && %s && %s", oddTree, describeTree).OK().Stdout

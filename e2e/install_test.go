@@ -38,7 +38,7 @@ func TestInstalledCopiesRunSandboxes(t *testing.T) {
 
 	for _, prefix := range []string{"from-clone", "from-archive"} {
 		launcher := func(args ...string) lab.Result {
-			return home.RunOther(t, filepath.Join(dir, prefix, "bin", "launcher"), args...)
+			return home.RunProgram(t, filepath.Join(dir, prefix, "bin", "launcher"), args...)
 		}
 		launcher("run", "--allow", host.Name, "--", "curl", "-sS", "https://"+host.Name+"/").OK().WantText("hello from")
 		launcher("stop").OK()

@@ -130,13 +130,13 @@ func TestUpgrade(t *testing.T) {
 		return prunes
 	})
 
-	served := home.StartOther(t, old, "serve")
+	served := home.StartProgram(t, old, "serve")
 	served.AwaitStderr("serving")
 	s := lab.Sandbox{Home: home, ID: "box"}
-	home.RunOther(t, old, "run", "-d", "--name", s.ID, "--allow", allowed.Name, "--", "sleep", "600").OK()
+	home.RunProgram(t, old, "run", "-d", "--name", s.ID, "--allow", allowed.Name, "--", "sleep", "600").OK()
 	home.Run(t, "ls").WantFailure().WantText(version, "restart 'launcher serve'")
-	home.RunOther(t, old, "stop").OK()
-	home.RunOther(t, old, "ls").OK() // a daemon started on demand is replaced without asking
+	home.RunProgram(t, old, "stop").OK()
+	home.RunProgram(t, old, "ls").OK() // a daemon started on demand is replaced without asking
 
 	container, sidecar := s.Container(t, "sandbox"), s.Container(t, "sidecar")
 	started, image := container.Inspect(t, "{{.State.StartedAt}}"), sidecar.Inspect(t, "{{.Config.Image}}")

@@ -62,7 +62,7 @@ func (m machine) makeArgs(variables ...string) []string {
 
 func (m machine) makeRun(variables ...string) lab.Result {
 	m.t.Helper()
-	return m.StartProgram(m.t, lab.Need(m.t, "make"), m.makeArgs(variables...)...).Wait()
+	return m.RunProgram(m.t, lab.Need(m.t, "make"), m.makeArgs(variables...)...)
 }
 
 func (m machine) makeRunOnTerminal() *lab.Process {

@@ -139,6 +139,6 @@ func TestMakeRunRunsACommandOnlyInASandbox(t *testing.T) {
 func TestAPackageThatAptLacksKeepsNoOtherOut(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, bare, lab.AsRoot(t))
-	r := m.StartProgram(t, filepath.Join(m.checkout, "scripts", "install.sh"), "A test", "sh:dash", "no-such-program:unknown", "bwrap:bubblewrap").Wait()
+	r := m.RunProgram(t, filepath.Join(m.checkout, "scripts", "install.sh"), "A test", "sh:dash", "no-such-program:unknown", "bwrap:bubblewrap")
 	r.WantFailure().WantText("not installed: bubblewrap unknown\n", "Could not install: unknown\n")
 }

@@ -59,20 +59,6 @@ func (h *Home) Kill(t testing.TB, role string) (killed int) {
 	return killed
 }
 
-// RunOther is Run with another build of the launcher.
-func (h *Home) RunOther(t testing.TB, launcher string, args ...string) Result {
-	t.Helper()
-	return h.StartOther(t, launcher, args...).Wait()
-}
-
-// StartOther is Start with another build of the launcher.
-func (h *Home) StartOther(t testing.TB, launcher string, args ...string) *Process {
-	t.Helper()
-	cmd := h.command(t, args...)
-	cmd.Path = launcher
-	return start(t, cmd)
-}
-
 // BuildOther builds the three programs as another version, and returns the launcher's path.
 func BuildOther(t testing.TB, version string) string {
 	t.Helper()

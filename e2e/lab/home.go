@@ -146,6 +146,12 @@ func (h *Home) StartProgram(t testing.TB, program string, args ...string) *Proce
 	return start(t, h.asUser(program, args...))
 }
 
+// RunProgram is Run for another program, such as another build of the launcher.
+func (h *Home) RunProgram(t testing.TB, program string, args ...string) Result {
+	t.Helper()
+	return h.StartProgram(t, program, args...).Wait()
+}
+
 // StartProgramOnTerminal is StartProgram on a terminal.
 func (h *Home) StartProgramOnTerminal(t testing.TB, program string, args ...string) *Process {
 	t.Helper()

@@ -33,7 +33,7 @@ func newUser(t *testing.T, options ...lab.Option) *user {
 
 func (u *user) start(args ...string) *lab.Process {
 	u.t.Helper()
-	return u.home.StartInstalled(u.t, program(u.t, "launcher"), args...)
+	return u.home.StartProgram(u.t, program(u.t, "launcher"), args...)
 }
 
 func (u *user) run(args ...string) lab.Result {
