@@ -4,6 +4,7 @@
 # Installs the Debian packages of the programs that are missing, and says so. It does that
 # as root, or with sudo after asking on the terminal. It fails if any is still missing.
 set -euo pipefail
+trap 'exit 130' INT
 PATH=$PATH:/usr/sbin:/sbin
 readonly purpose=$1 needs=("${@:2}")
 
@@ -39,6 +40,14 @@ apt_get() {
 packages=$(missing)
 [[ -n $packages ]] || exit 0
 say "$purpose needs Debian packages that are not installed: $packages"
+for package in $packages; do
+	case $package in
+	docker.io) service='docker docker.socket containerd' effect='an engine, with a bridge and firewall rules' ;;
+	redis-server) service=redis-server effect='a Redis on the loopback' ;;
+	*) continue ;;
+	esac
+	say "Under systemd, $package also starts $effect, which is not needed: sudo systemctl disable --now $service"
+done
 if ! command -v apt-get >/dev/null; then
 	say "This machine has no apt-get. Install their equivalents with its own package manager."
 	exit 1
@@ -48,7 +57,6 @@ elif ((EUID != 0)) && ! agreed; then
 fi
 
 say "Installing them with apt-get."
-if [[ " $packages " == *" docker.io "* ]]; then say "Debian starts docker.io's own engine as a service, which the tests do not use."; fi
 apt_get update || say "apt-get update failed, so its lists may be old."
 # shellcheck disable=SC2046,SC2086 # lists of words
 apt_get install --yes --no-install-recommends --no-remove $(available $packages) || true

@@ -3,6 +3,7 @@
 # runs SANDBOX_COMMAND in one. Without that it shows a refusal, and on a terminal opens a shell.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+trap 'exit 130' INT # the launcher catches it, and that must not look like a runtime's failure
 
 readonly command=${SANDBOX_COMMAND:-} host=example.test config=scripts/demo.yaml
 readonly sandbox_proxy=198.19.255.253 # the same in every sandbox
@@ -39,7 +40,7 @@ use_docker() {
 	local image=sallyport-sandbox:latest about="the image that 'make image' built"
 	if docker image inspect "$image" >/dev/null 2>&1; then
 		:
-	elif [[ $(docker version --format '{{.Server.Os}}/{{.Server.Arch}}') == "$(platform)" ]]; then
+	elif [[ $(uname) == Linux ]]; then
 		image=$(docker/sandbox/borrow.sh) || return
 		about="an image of this machine's shell and basic tools ('make image' builds one with git, Python and Node)"
 	else
@@ -55,17 +56,23 @@ use_process() {
 	flags=(--runtime process)
 }
 
-platform() { uname -sm | sed 's/^Linux /linux\//; s/x86_64/amd64/; s/aarch64/arm64/'; }
+# demo SCRIPT runs it in a home of its own, since the user's may have the daemon pull images or call servers.
+demo() (
+	SALLYPORT_HOME=$(mktemp -d /tmp/sallyport-demo.XXXXXX) || exit
+	export SALLYPORT_HOME
+	trap 'bin/launcher stop 2>/dev/null; rm -rf "$SALLYPORT_HOME"' EXIT
+	bin/launcher run -c "$config" "${flags[@]}" -- bash -c "$1" </dev/null
+)
 
 # try shows a refusal in a sandbox, or with a command to run, only checks that one starts.
 try() {
 	if [[ -n $command ]]; then
 		local said
-		said=$(bin/launcher run -c "$config" "${flags[@]}" -- bash -c : 2>&1 </dev/null) && return
+		said=$(demo : 2>&1) && return
 		say "$said"
 	else
 		say "" "A program in a sandbox asks for http://$host/, which is not on its allowlist. Its proxy answers, and no host is contacted:" ""
-		bin/launcher run -c "$config" "${flags[@]}" -- bash -c "$(declare -f request); request $sandbox_proxy 3128 $host" </dev/null && return
+		demo "$(declare -f request); request $sandbox_proxy 3128 $host" && return
 	fi
 	say "That did not work; 'bin/launcher doctor' may say more."
 	return 1

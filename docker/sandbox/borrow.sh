@@ -16,11 +16,14 @@ borrow() {
 	if [[ -f $1 && -r $1 && ! -e $root${2:-$1} ]]; then install -D "$1" "$root${2:-$1}"; fi
 }
 
+originals=()
 for program in "${programs[@]}"; do
-	borrow "$(PATH=/usr/bin:/bin:/usr/sbin:/sbin:$PATH type -P "$program")" "/usr/bin/$program"
+	path=$(PATH=/usr/bin:/bin:/usr/sbin:/sbin:$PATH type -P "$program") || continue
+	borrow "$path" "/usr/bin/$program"
+	originals+=("$path")
 done
 # Some are scripts, at which ldd fails.
-{ ldd "$root"/usr/bin/* 2>/dev/null || true; } | sed -n 's|.*[[:space:]]\(/[^ ]*\) (0x.*|\1|p' | sort -u | while read -r library; do
+{ ldd "${originals[@]}" 2>/dev/null || true; } | sed -n 's|.*[[:space:]]\(/[^ ]*\) (0x.*|\1|p' | sort -u | while read -r library; do
 	borrow "$library"
 	# Before glibc 2.34 its resolver was loaded at run time.
 	if [[ $library == */libc.so.6 ]]; then
@@ -42,5 +45,7 @@ readonly image=sallyport-shell:${hash:0:12}
 if ! docker image inspect "$image" >/dev/null 2>&1; then
 	tar -C "$root" --numeric-owner --owner 0 --group 0 -c . |
 		docker import --change 'CMD ["bash"]' --change 'ENV PATH=/usr/bin' - "$image" >/dev/null
+	# The engine keeps those that are in use.
+	docker images --format '{{.Repository}}:{{.Tag}}' "${image%:*}" | grep -vxF "$image" | xargs -r docker rmi >/dev/null 2>&1 || true
 fi
 echo "$image"

@@ -22,6 +22,7 @@ type machine struct {
 func newMachine(t *testing.T, without []string, options ...lab.Option) machine {
 	t.Helper()
 	lab.OwnEngine(t) // elsewhere, a sandbox with the default settings would not be inside the lab
+	lab.NeedProcessRuntime(t)
 	m := machine{Home: lab.NewHome(t, options...), t: t}
 	m.checkout, m.path = m.Mkdir(t, "checkout"), m.Mkdir(t, "path")
 	lab.Start(t, "cp", "-r", "../../Makefile", "../../scripts", "../../docker", m.checkout).Wait().OK()

@@ -57,7 +57,11 @@ func TestMakeRunShowsARefusal(t *testing.T) {
 		m.WantNothingLeft(t)
 	})
 	run("with an engine that has the image", func(t *testing.T) {
-		newMachine(t, nil, generous).makeRun().OK().WantText(refusal...).WantText(usingDocker, "--image sallyport-sandbox:latest")
+		m := newMachine(t, nil, generous)
+		m.makeRun().OK().WantText(refusal...).WantText(usingDocker, "--image sallyport-sandbox:latest")
+		if files, _ := os.ReadDir(m.Dir); len(files) != 1 {
+			t.Errorf("it used the user's home, which has %v beside its config", files)
+		}
 	})
 	run("with an engine that cannot start a sandbox", func(t *testing.T) {
 		engine := lab.NewEngine(t)
@@ -133,6 +137,27 @@ func TestMakeRunRunsACommandOnlyInASandbox(t *testing.T) {
 	m.makeRun("CMD=touch " + trace).WantFailure().WantText("nothing was run")
 	if _, err := os.Stat(trace); err == nil {
 		t.Error("the command ran outside a sandbox")
+	}
+}
+
+func TestInterruptEndsMakeRun(t *testing.T) {
+	t.Parallel()
+	engine, starting, interrupted := lab.NewEngine(t), new(atomic.Bool), make(chan struct{})
+	engine.SetHook(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "/start") {
+			starting.Store(true)
+			<-interrupted
+		}
+		return false
+	})
+	m := newMachine(t, []string{"bwrap"}, engine.Option(), lab.AsRoot(t))
+	p := m.makeRunOnTerminal()
+	lab.Eventually(t, "the sandbox to be starting", starting.Load)
+	p.Send("\x03")
+	p.Await("^C")
+	close(interrupted)
+	if r := p.Wait().WantFailure(); m.calls() != "" || strings.Contains(r.Stdout, "did not work") {
+		t.Errorf("it went on, and ran %q: %s", m.calls(), r)
 	}
 }
 
