@@ -38,12 +38,12 @@ type report struct {
 	out                     io.Writer
 	output                  map[test][]string // of what has not ended
 	skips                   map[string][]string
-	failedPackages          map[string]bool
+	running, failedPackages map[string]bool
 	passed, failed, skipped int
 }
 
 func summarize(in io.Reader, out io.Writer, leftOut []string, noSkips bool) (ok bool) {
-	r := &report{out: out, output: map[test][]string{}, skips: map[string][]string{}, failedPackages: map[string]bool{}}
+	r := &report{out: out, output: map[test][]string{}, skips: map[string][]string{}, running: map[string]bool{}, failedPackages: map[string]bool{}}
 	for lines := bufio.NewReader(in); ; {
 		line, err := lines.ReadBytes('\n')
 		if e := (event{}); json.Unmarshal(line, &e) == nil {
@@ -54,6 +54,10 @@ func summarize(in io.Reader, out io.Writer, leftOut []string, noSkips bool) (ok 
 		if err != nil {
 			break
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.running)) { // go test was killed
+		fmt.Fprintf(out, "FAIL\t%s did not finish\n", name)
+		r.endPackage(event{test: test{Package: name}, Action: "fail"})
 	}
 	for _, reason := range leftOut {
 		fmt.Fprintln(out, "SKIPPED:", reason)
@@ -76,6 +80,8 @@ func summarize(in io.Reader, out io.Writer, leftOut []string, noSkips bool) (ok 
 
 func (r *report) add(e event) {
 	switch e.Action {
+	case "start":
+		r.running[e.Package] = true
 	case "build-output":
 		fmt.Fprint(r.out, e.Output)
 	case "output":
@@ -108,6 +114,7 @@ func (r *report) endTest(e event) {
 }
 
 func (r *report) endPackage(e event) {
+	delete(r.running, e.Package)
 	lines := r.output[e.test]
 	switch {
 	case e.Action == "pass" && len(lines) > 0:

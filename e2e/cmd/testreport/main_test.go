@@ -53,3 +53,12 @@ func TestSummarize(t *testing.T) {
 		})
 	}
 }
+
+func TestOutputThatBreaksOffIsAFailure(t *testing.T) {
+	whole := goTest(t, "func TestGood(t *testing.T) {}", nil)
+	cut := whole[:bytes.LastIndexByte(bytes.TrimSpace(whole), '\n')+1]
+	var out strings.Builder
+	if summarize(bytes.NewReader(cut), &out, nil, false) || !strings.HasSuffix(out.String(), "1 passed, 1 failed, 0 skipped\n") {
+		t.Errorf("got:\n%s", &out)
+	}
+}
