@@ -46,6 +46,6 @@ func TestDoctorFailsWithoutTheAllowlist(t *testing.T) {
 
 func TestDoctorSaysHowToGetAnEngine(t *testing.T) {
 	t.Parallel()
-	h := lab.NewHome(t, lab.Env("DOCKER_HOST=unix://"+filepath.Join(t.TempDir(), "none.sock")))
-	h.Run(t, "doctor").WantCode(1).WantText("ok       home", "failed   engine")
+	h := lab.NewHome(t, lab.Env("DOCKER_HOST=unix:///nonexistent/docker.sock"))
+	h.Run(t, "doctor").WantCode(1).WantText("ok       home", "failed   engine", "no Docker engine is running", "start Docker")
 }

@@ -18,6 +18,8 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+      # The process runtime's tests need user namespaces as an ordinary user.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       # Root installs packages, and starts the labs' engines in namespaces of their own.
       - run: sudo env "PATH=$PATH" .ci/run
 

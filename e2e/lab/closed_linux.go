@@ -48,11 +48,8 @@ func closedLab(dir string) *Lab {
 }
 
 func enterClosed() (status int, err error) {
-	if _, err := exec.LookPath("bwrap"); err != nil {
-		return 0, fmt.Errorf("%w: the process runtime needs bubblewrap, which is not installed", ErrUnavailable)
-	}
-	if err := canClone(unix.CLONE_NEWUSER | unix.CLONE_NEWNET); err != nil {
-		return 0, fmt.Errorf("%w: the process runtime needs user namespaces (%w)", ErrUnavailable, err)
+	if err := checkProcessRuntime(); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	outer := closedLab("")
 	remove, err := outer.claimDir()

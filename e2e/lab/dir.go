@@ -18,6 +18,9 @@ const (
 // claimDir gives the lab a directory, and holds a lock on it until remove is called
 // or the process dies. It first removes those whose labs died.
 func (l *Lab) claimDir() (remove func() error, err error) {
+	if err := checkIDs(); err != nil {
+		return nil, err
+	}
 	syscall.Umask(0o022) // the launcher's user reads what the lab writes
 	removeAbandoned()
 	if l.dir, err = os.MkdirTemp(labsDir, Prefix); err != nil {

@@ -84,7 +84,11 @@ func (l *Lab) removeAll(kind string, filters ...string) error {
 		if ids, errList = l.list(kind, filters...); len(ids) == 0 {
 			return true
 		}
-		_, errRemove = docker(append([]string{kind, "rm", "--force"}, ids...)...)
+		args := []string{kind, "rm"}
+		if kind != "network" { // Docker 20.10 has no such flag for one
+			args = append(args, "--force")
+		}
+		_, errRemove = docker(append(args, ids...)...)
 		return errRemove == nil
 	})
 	if gone {

@@ -1,9 +1,13 @@
 package lab
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -16,6 +20,29 @@ func Need(t testing.TB, program string) string {
 	}
 	return path
 }
+
+// NeedProcessRuntime skips the test unless the ordinary user has what that runtime needs.
+func NeedProcessRuntime(t testing.TB) {
+	t.Helper()
+	if err := checkProcessRuntime(); err != nil {
+		t.Skip(err)
+	}
+}
+
+// checkProcessRuntime asks the machine and not the launcher, whose faults must not become skips.
+var checkProcessRuntime = sync.OnceValue(func() error {
+	for _, trial := range []struct{ need, command string }{
+		{"unprivileged user namespaces", "unshare --map-root-user --net true"},
+		{"bubblewrap 0.8 or later", "bwrap --unshare-user --disable-userns --ro-bind / / true"},
+	} {
+		cmd := exec.Command("/bin/sh", "-c", trial.command)
+		cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{"PATH=" + systemPath}, "/", &syscall.SysProcAttr{Credential: credential()}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("the process runtime needs %s (see docs/process.md): %q", trial.need, bytes.TrimSpace(out))
+		}
+	}
+	return nil
+})
 
 // HostPrograms returns the flags of `launcher run` that put this machine's /usr,
 // read-only, in place of the image's. That lends a sandbox what would make the

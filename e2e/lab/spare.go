@@ -10,7 +10,13 @@ import (
 // it and its config. It goes when the lab closes, with its daemon and sandboxes.
 func (l *Lab) SpareHome() (env []string, config []byte, err error) {
 	path := filepath.Join(l.dir, "spare", homeName)
-	if config, err = l.settings(Prefix + "spare").yaml(); err != nil {
+	settings := l.settings(Prefix + "spare")
+	if l.kind == ownEngine {
+		// This home's daemon runs outside the namespaces, where the process runtime would have
+		// the real network. Naming the default uplink makes the launcher refuse that runtime.
+		settings["sandbox.network.uplink"] = "sallyport-uplink"
+	}
+	if config, err = settings.yaml(); err != nil {
 		return nil, nil, err
 	}
 	err = errors.Join(os.MkdirAll(path, 0o700), os.WriteFile(filepath.Join(path, "config.yaml"), config, 0o600))

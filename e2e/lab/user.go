@@ -1,9 +1,12 @@
 package lab
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"syscall"
 	"testing"
 )
 
@@ -16,6 +19,29 @@ const (
 
 // systemPath is the PATH of the ordinary user, who may not be able to read what root's names.
 const systemPath = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+
+// checkIDs keeps root from giving a real account the lab's files, or its engine and so root.
+func checkIDs() error {
+	if os.Getuid() != 0 {
+		return nil
+	}
+	for database, ids := range map[string][]int{"passwd": {userID}, "group": {userGroup, dockerGroup}} {
+		for _, id := range ids {
+			if _, err := output("getent", database, strconv.Itoa(id)); err == nil {
+				return fmt.Errorf("%w: it needs the id %d, which is in this machine's %s database; run the tests as another user", ErrUnavailable, id, database)
+			}
+		}
+	}
+	return nil
+}
+
+// credential returns what makes a child the ordinary user, or nil if this process is.
+func credential() *syscall.Credential {
+	if os.Getuid() != 0 {
+		return nil
+	}
+	return &syscall.Credential{Uid: userID, Gid: userGroup}
+}
 
 // ordinaryUser returns who runs the launcher: whoever runs the tests, unless that is root.
 func ordinaryUser() (uid, gid int) {
