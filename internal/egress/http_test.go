@@ -172,9 +172,9 @@ func TestBigBodiesStream(t *testing.T) {
 			_, _ = io.Copy(w, noise(size))
 		})
 		c := r.open(web).Request("PUT /", host, fmt.Sprint("Content-Length: ", size))
-		_, _ = io.Copy(c, noise(size))
+		_, _ = io.Copy(c, bulk{c, noise(size)})
 		resp := c.Reply()
-		if up, down := resp.Header.Get("Digest"), digest(resp.Body); up != want || down != want {
+		if up, down := resp.Header.Get("Digest"), digest(bulk{c, resp.Body}); up != want || down != want {
 			r.Errorf("up %s, down %s, want %s", up, down, want)
 		}
 	})

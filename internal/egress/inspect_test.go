@@ -2,12 +2,14 @@ package egress_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -266,8 +268,11 @@ func TestLargeInspectedBodies(t *testing.T) {
 			w.Header().Set("Content-Type", "text/plain")
 			_, _ = io.Copy(w, source())
 		})
-		resp := r.send("PUT "+api, source(), bearer)
-		if up, down := resp.Header.Get("X-Got"), digest(resp.Body); up != want || down != want {
+		c := r.open(secure)
+		r.client.Timeout = 0 // the connection's deadline takes its place
+		r.client.Transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) { return c, nil }
+		resp := r.send("PUT "+api, bulk{c, source()}, bearer)
+		if up, down := resp.Header.Get("X-Got"), digest(bulk{c, resp.Body}); up != want || down != want {
 			t.Errorf("HTTP/%d carried %s up and %s down, want %s", version, up, down, want)
 		}
 		if rec := r.wantRecord("allow allow_rule"); rec.BytesUp < size || rec.BytesDown < size {

@@ -278,6 +278,18 @@ func digest(r io.Reader) string {
 	return fmt.Sprintf("%d %x %v", n, h.Sum(nil), err)
 }
 
+// bulk is the source or the result of a long transfer on conn, which may take any time
+// but must not stall: each read renews the deadline.
+type bulk struct {
+	conn *et.Client
+	data io.Reader
+}
+
+func (b bulk) Read(p []byte) (int, error) {
+	_ = b.conn.SetDeadline(time.Now().Add(et.Patience))
+	return b.data.Read(p)
+}
+
 func TestBulkArrivesIntact(t *testing.T) {
 	const size = 16 << 20
 	want := digest(noise(size))
@@ -287,7 +299,7 @@ func TestBulkArrivesIntact(t *testing.T) {
 			_, _ = io.Copy(c, noise(size))
 			c.HalfClose()
 		}()
-		if got := digest(c); got != want {
+		if got := digest(bulk{c, c}); got != want {
 			r.Errorf("got %s, want %s", got, want)
 		}
 	})
