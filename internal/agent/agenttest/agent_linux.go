@@ -108,9 +108,10 @@ func (a *Agent) WantServerAlive() {
 	a.AwaitFile("after")
 }
 
-// BigHeredoc returns a command far past the kernel's limit on an argument, and its output.
-func BigHeredoc() (command, output string) {
-	body := strings.Repeat("it's $(not) `run` \\ \"é\" 012345\n", 100_000)
+// Heredoc returns a command of at least size bytes, and its output.
+func Heredoc(size int) (command, output string) {
+	const line = "it's $(not) `run` \\ \"é\" 012345\n"
+	body := strings.Repeat(line, size/len(line)+1)
 	return "wc -c <<'END'\n" + body + "END", strconv.Itoa(len(body)) + "\n"
 }
 

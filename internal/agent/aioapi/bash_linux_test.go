@@ -98,6 +98,15 @@ func TestBashCommandsEnd(t *testing.T) {
 	})
 }
 
+func TestCommandOfMegabytes(t *testing.T) {
+	r := newRig(t, agent.Defaults{})
+	command, output := agenttest.Heredoc(3 << 20)
+	r.wantShell(r.newShell(), command, 0, output)
+	if got := r.bash(aio.BashExecRequest{Command: command}); codeOf(got.ExitCode) != 0 || got.Stdout != output {
+		t.Errorf("got %d, %q, %q", codeOf(got.ExitCode), got.Stdout, got.Stderr)
+	}
+}
+
 func TestBashEnvironmentIsForOneCommandAndInNoProcessList(t *testing.T) {
 	r := newRig(t, agent.Defaults{})
 	secret := rand.Text()

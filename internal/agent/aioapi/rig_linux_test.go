@@ -19,7 +19,7 @@ import (
 
 var (
 	must                       = agenttest.Must
-	bigHeredoc, bigHeredocSize = agenttest.BigHeredoc()
+	bigHeredoc, bigHeredocSize = agenttest.Heredoc(256 << 10) // twice the kernel's limit on an argument
 )
 
 type rig struct {

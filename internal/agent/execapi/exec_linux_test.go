@@ -224,7 +224,7 @@ func TestServerInTheBackgroundDoesNotDelayTheResult(t *testing.T) {
 
 func TestCommandOfMegabytes(t *testing.T) {
 	r := newRig(t, agent.Defaults{})
-	command, output := agenttest.BigHeredoc()
+	command, output := agenttest.Heredoc(3 << 20)
 	for _, shell := range []string{"bash", "sh"} {
 		r.want(r.exec(commands.ExecRequest{Command: command + "\ncat", Shell: shell, Input: "stdin", CloseStdin: true}), 0, output+"stdin")
 	}
