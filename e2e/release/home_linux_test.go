@@ -51,7 +51,7 @@ func openHome(t *testing.T, archive string) shape.Facts {
 // find adds the values in the reply to a GET.
 func (u *user) find(place, path string) {
 	u.t.Helper()
-	u.facts.AddValues(place, u.admin.quiet().json(200, "GET "+path, ""))
+	u.facts.AddExact(place, u.admin.quiet().json(200, "GET "+path, ""))
 }
 
 // findLines adds each line that a script prints in a sandbox.
@@ -101,13 +101,9 @@ func (u *user) findSandboxes() {
 	for _, s := range sandboxes {
 		delete(field[map[string]any](u.t, s), "revision") // which counts from the daemon's start
 		id := field[string](u.t, s, "id")
-		policy := u.admin.quiet().json(200, "GET /v1/sandboxes/"+id+"/policy", "")
-		u.facts.AddValues("policy of "+id, policy)
-		for _, list := range []string{"allow_domains", "grants"} { // one more would be a lost revocation, and no addition
-			u.facts.AddValues("number of "+list+" of "+id, len(field[[]any](u.t, policy, list)))
-		}
+		u.facts.AddExact("policy of "+id, u.admin.quiet().json(200, "GET /v1/sandboxes/"+id+"/policy", ""))
 	}
-	u.facts.AddValues("sandboxes", sandboxes)
+	u.facts.AddExact("sandboxes", sandboxes)
 	u.find("all", "/v1/grants")
 }
 
@@ -148,7 +144,7 @@ func (u *user) startAgain() {
 
 	// A reload applies its stored flags and keeps its revocation. It also brings today's addresses of the lab.
 	u.ok("reload box")
-	u.facts.AddValues("rules of box after a reload", field[any](u.t, u.admin.json(200, "GET /v1/sandboxes/box/policy", ""), "allow_domains"))
+	u.facts.AddExact("rules of box after a reload", field[any](u.t, u.admin.json(200, "GET /v1/sandboxes/box/policy", ""), "allow_domains"))
 	u.findLines("statuses in box", "box", `for host in flag.test always.test www.socket.test www.route.test never.test revoked.test; do
 		echo "$host $(curl -sk -o /dev/null -w '%{http_code}' https://$host/)"
 	done`)

@@ -20,7 +20,8 @@ scratch=$(mktemp -d /tmp/sallyport-pin.XXXXXX)
 trap 'rm -rf "$scratch"' EXIT
 chmod 755 "$scratch" # the tests run as another user
 mkdir -m 755 "$scratch/source"
-mkdir -m 777 "$scratch/recorded"
+mkdir -m 700 "$scratch/recorded"
+if ((EUID == 0)); then chown 54321 "$scratch/recorded"; fi # the lab's user
 git archive "$release" | tar -x -C "$scratch/source"
 (umask 022 && make -C "$scratch/source" build VERSION="$release")
 

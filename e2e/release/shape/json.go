@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -61,15 +62,22 @@ func (f Facts) AddRequest(place string, value any) {
 	}
 }
 
-// AddValues adds every value in decoded JSON. An object in an array is known by its
-// id or name, or else by its position, and any other item by its value.
-func (f Facts) AddValues(place string, value any) {
+// AddValues adds every value in decoded JSON. Its arrays may gain items, and their order is free.
+func (f Facts) AddValues(place string, value any) { f.addValues(place, value, false) }
+
+// AddExact is AddValues for a policy or a command, where one more item, or another order,
+// is another meaning. Only objects may gain something.
+func (f Facts) AddExact(place string, value any) { f.addValues(place, value, true) }
+
+func (f Facts) addValues(place string, value any, exact bool) {
 	switch value := value.(type) {
 	case []any:
-		f.Add(place, "array")
+		if f.Add(place, "array"); exact {
+			f.Add(place, fmt.Sprint("length ", len(value)))
+		}
 		for i, item := range value {
-			if object, ok := item.(map[string]any); ok {
-				f.AddValues(fmt.Sprintf("%s[%v]", place, identify(object, i)), item)
+			if _, isObject := item.(map[string]any); isObject || exact {
+				f.addValues(fmt.Sprintf("%s[%v]", place, identify(place, item, i)), item, exact)
 			} else {
 				f.Add(place, "has "+encode(item))
 			}
@@ -77,18 +85,22 @@ func (f Facts) AddValues(place string, value any) {
 	case map[string]any:
 		f.Add(place, "object")
 		for name, field := range value {
-			f.AddValues(place+"."+name, field)
+			f.addValues(place+"."+name, field, exact)
 		}
 	default:
 		f.Add(place, equals(value))
 	}
 }
 
-func identify(object map[string]any, position int) any {
-	for _, name := range []string{"id", "name"} {
-		if id, ok := object[name]; ok {
-			return id
-		}
+// keys are the fields by which the objects in an array of that name are known. They are
+// listed, not guessed, so that an object that gains an id or a name stays the same one.
+var keys = map[string]string{"grants": "id", "sandboxes": "id", "snapshots": "name", "clients": "name", "preset_details": "name"}
+
+// identify returns an item's key, or else its position.
+func identify(array string, item any, position int) any {
+	object, _ := item.(map[string]any)
+	if key, ok := object[keys[array[strings.LastIndex(array, ".")+1:]]]; ok {
+		return key
 	}
 	return position
 }

@@ -73,11 +73,21 @@ func TestRequests(t *testing.T) {
 
 func TestValues(t *testing.T) {
 	wantBreaks(t, func(t *testing.T, f Facts, text string) { f.AddValues("r", decode(t, text)) }, []change{
-		{"items added and moved", `[{"id":1,"l":["a"]},{"name":"b"}]`, `[{"id":3},{"name":"b","new":1},{"id":1,"l":["z","a"]}]`, nil},
+		{"items added and moved", `{"grants":[{"id":1,"l":["a"]},{"id":2}]}`, `{"grants":[{"id":3},{"id":2,"new":1},{"id":1,"l":["z","a"]}]}`, nil},
+		{"an id or a name added", `{"snapshots":[{"name":"b"}],"ports":[{"n":1}]}`, `{"snapshots":[{"name":"b","id":7}],"ports":[{"n":1,"name":"c"}]}`, nil},
 		{"a value changed", `{"a":"x: y"}`, `{"a":""}`, []string{`r.a has changed (was: = "x: y"; now: = "")`}},
 		{"values swapped", `[{"n":1},{"n":2}]`, `[{"n":2},{"n":1}]`, []string{"r[0].n has changed", "r[1].n has changed"}},
-		{"an object lost", `[{"id":"a","n":1},{"id":"b"}]`, `[{"id":"b"}]`, []string{"r[a] is gone"}},
+		{"an object lost", `{"grants":[{"id":"a","n":1},{"id":"b"}]}`, `{"grants":[{"id":"b"}]}`, []string{"r.grants[a] is gone"}},
 		{"an item lost", `["a","b"]`, `["a"]`, []string{`r has changed (was: has "b"`}},
+	})
+}
+
+func TestExactValues(t *testing.T) {
+	wantBreaks(t, func(t *testing.T, f Facts, text string) { f.AddExact("r", decode(t, text)) }, []change{
+		{"a field added", `{"requests":[{"paths":["/a"]}]}`, `{"requests":[{"paths":["/a"],"new":1}],"more":[1]}`, nil},
+		{"a rule widened", `{"requests":[{"paths":["/a"]}]}`, `{"requests":[{"paths":["/a","/**"]}]}`, []string{"r.requests[0].paths has changed (was: length 1"}},
+		{"a first rule", `{"requests":[]}`, `{"requests":[{}]}`, []string{"r.requests has changed (was: length 0"}},
+		{"words swapped", `["sh","x"]`, `["x","sh"]`, []string{"r[0] has changed", "r[1] has changed"}},
 	})
 }
 
