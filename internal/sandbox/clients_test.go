@@ -289,10 +289,13 @@ func TestIdleTimeout(t *testing.T) {
 	const grace = 2500 * time.Millisecond // traffic is reported once a second
 	f.editFile(listed)
 	f.Create("own", *f.file.Load())
+	var settingUp []func() // each is in use until all are ready, however long that takes
 	claim := func(id string, grace time.Duration) *sandboxtest.Instance {
 		spec := *f.file.Load()
 		spec.Client, spec.IdleGrace = "ci", grace
-		return f.Create(id, spec)
+		box := f.Create(id, spec)
+		settingUp = append(settingUp, f.Fleet.Use(id, box.Name))
+		return box
 	}
 	f.busy.Store(claim("command", grace).Name, true)
 	done := f.Fleet.Use("call", claim("call", grace).Name)
@@ -301,6 +304,11 @@ func TestIdleTimeout(t *testing.T) {
 	claim("unreachable", grace).KillSidecar()
 	conn := f.open(claim("traffic", grace), listed)
 	refused := claim("refused", grace+300*time.Millisecond) // so it is the last to be due
+	f.AwaitState("stopped", sandbox.Stopped)
+	f.AwaitState("unreachable", sandbox.Reconnecting)
+	for _, ready := range settingUp {
+		ready()
+	}
 
 	et.Eventually(t, "the unused sandbox goes", func() bool {
 		time.Sleep(50 * time.Millisecond) // paces the traffic, since each refusal is a record
