@@ -34,6 +34,14 @@ func relayTo(t *testing.T, serve func(*et.Conn)) (*pair, dial.Conn) {
 	return p, conn
 }
 
+// bulk reads a transfer that may take any time but must not stall.
+type bulk struct{ conn dial.Conn }
+
+func (b bulk) Read(p []byte) (int, error) {
+	_ = b.conn.SetDeadline(time.Now().Add(et.Patience))
+	return b.conn.Read(p)
+}
+
 func TestRelayCarriesBytesAndAHalfClose(t *testing.T) {
 	sent := make([]byte, 3<<20+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
@@ -46,7 +54,7 @@ func TestRelayCarriesBytesAndAHalfClose(t *testing.T) {
 	if err = errors.Join(err, conn.CloseWrite()); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := io.ReadAll(conn); err != nil || !bytes.Equal(got, sent) {
+	if got, err := io.ReadAll(bulk{conn}); err != nil || !bytes.Equal(got, sent) {
 		t.Errorf("%d of %d bytes came back (%v)", len(got), len(sent), err)
 	}
 }
