@@ -207,6 +207,7 @@ func TestOneRecordForEachRequestWithoutItsSecrets(t *testing.T) {
 	each(t, everyWay, allowed, func(r *rig) {
 		o := r.raw(func(c *et.Conn) {
 			for c.Head() != "" {
+				awaitWriters()
 				c.Send(reply)
 			}
 		})

@@ -10,11 +10,13 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
@@ -276,6 +278,22 @@ func (r *rig) wantUnseen(o *et.Origin, text string) {
 	r.Helper()
 	if o.AwaitIdle(r); strings.Contains(o.Received(), text) {
 		r.Errorf("%.40q reached the origin", text)
+	}
+}
+
+// awaitWriters is for an origin that counts its connections, to call before it replies.
+// net/http drops a connection whose reply overtakes the goroutine that wrote the request,
+// so this waits until every such goroutine is idle.
+func awaitWriters() {
+	busy := func(stack string) bool {
+		return strings.Contains(stack, "(*persistConn).writeLoop") && !strings.Contains(stack, " [select")
+	}
+	for deadline := time.Now().Add(et.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 2)
+		if !slices.ContainsFunc(strings.Split(stacks.String(), "\n\n"), busy) {
+			return
+		}
 	}
 }
 
