@@ -33,6 +33,7 @@ func homeWithRecords(b *testing.B, count int) *lab.Home {
 		lab.Check(b, <-stored)
 	}
 	lab.Check(b, log.Close())
+	lab.Give(b, h.Dir)
 	return h
 }
 
