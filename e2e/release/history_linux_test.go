@@ -28,7 +28,7 @@ func userConfig(relayPort int) string {
     allow_domains: [allowed.test, "allowed.test:9", "*.wild.test", api.test, revoked.test]
     deny_domains: [denied.test]
     requests: [{host: api.test, methods: [GET], paths: ["/v1/**"]}]
-    presets: [pypi]
+    presets: [openai]
     allow_private: [%s]
     allow_addresses: ["%[3]s:7000"]
     host_ports: [11434]

@@ -35,7 +35,7 @@ sandbox:
     deny_domains: denied.test
     requests:
       - {host: api.test, methods: [GET, WEBSOCKET], paths: ["/v1/**"]}
-    presets: [pypi]
+    presets: [openai]
     allow_private: [203.0.113.0/24]
     allow_addresses: ["203.0.113.5:5432"]
     host_ports: [11434]
