@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -71,12 +72,38 @@ func TestMCPOverStdio(t *testing.T) {
 	// The session outlasts its daemon.
 	h.want("run_bash", "command", "echo kept >/tmp/note")
 	home.Run(t, "stop").OK()
+	lab.Check(t, cmd.Process.Signal(syscall.SIGPIPE)) // as a write to the old daemon's connection raises
 	h.want("run_bash", "command", "cat /tmp/note; "+fetch, "kept", httpProbe.reply)
 
 	home.Run(t, "rm", home.List(t)[0]).OK()
 	h.want("list_dir", "", "", "the next call gets a new one")
 	h.want("list_dir", "", "", "/workspace/made")
 	lab.Check(t, h.Close())
+	home.WantNothingLeft(t)
+}
+
+func TestMCPEndsWhenItsHostStopsReading(t *testing.T) {
+	t.Parallel()
+	home := lab.NewHome(t)
+	cmd := home.Command(t, "mcp")
+	stdin, errIn := cmd.StdinPipe()
+	stdout, errOut := cmd.StdoutPipe()
+	lab.Check(t, errors.Join(errIn, errOut, cmd.Start()))
+	t.Cleanup(func() { _ = cmd.Process.Kill() })
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	keptOpen := struct {
+		io.Writer
+		io.Closer
+	}{stdin, io.NopCloser(nil)}
+	h := connectMCP(t, &sdk.IOTransport{Reader: stdout, Writer: keptOpen})
+	h.want("run_bash", "command", "echo up", "up")
+
+	lab.Check(t, stdout.Close())
+	_, err := io.WriteString(stdin, `{"jsonrpc":"2.0","id":99,"method":"ping"}`+"\n")
+	lab.Check(t, err)
+	lab.Eventually(t, "it to end", func() bool { return len(ended) > 0 })
+	lab.Check(t, <-ended)
 	home.WantNothingLeft(t)
 }
 

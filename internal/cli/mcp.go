@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"os"
 	"os/signal"
@@ -45,14 +46,31 @@ func serveMCP(cmd *cobra.Command, o runOptions) error {
 	if isTerminal(os.Stdin) {
 		say(cmd, "waiting for an MCP host's messages on stdin; Ctrl-C ends it")
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// Caught, so that a closed stdout leaves time to remove the sandbox. The signal itself
+	// ends nothing, since a connection to a daemon that has stopped raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	context.AfterFunc(ctx, stop)
-	err = mcp.Serve(ctx, func(ctx context.Context) (mcp.Sandbox, error) { return openForMCP(ctx, cmd, c, o) }, os.Stdin, os.Stdout)
+	err = mcp.Serve(ctx, func(ctx context.Context) (mcp.Sandbox, error) { return openForMCP(ctx, cmd, c, o) }, os.Stdin, hostOutput{os.Stdout, stop})
 	if ctx.Err() != nil {
 		return nil
 	}
 	return err
+}
+
+// hostOutput calls gone when a write fails, which means that the MCP host has left.
+type hostOutput struct {
+	io.WriteCloser
+	gone func()
+}
+
+func (o hostOutput) Write(p []byte) (int, error) {
+	n, err := o.WriteCloser.Write(p)
+	if err != nil {
+		o.gone()
+	}
+	return n, err
 }
 
 // mcpSandbox is a foreground sandbox, used through the routes that a client has.
