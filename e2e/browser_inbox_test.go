@@ -34,9 +34,11 @@ func TestBrowserInbox(t *testing.T) {
 				home.Run(t, "deny", left.ID).OK()
 			}
 			p := &page{t: t, ctx: shared.ctx}
-			p.click("nav a", "Inbox")
+			eval[bool](p, "%s.click(), true", find("nav a", "Inbox"))
+			p.awaitText("h1", "Inbox") // or the reload could return to the view before
 			p.do(chromedp.Reload())
 			p.awaitText("#link", "Connected")
+			p.awaitText("h1", "Inbox")
 			c.run(t, s, p)
 		})
 	}
