@@ -6,8 +6,8 @@ import (
 
 	"sallyport/e2e/conformance"
 	"sallyport/e2e/lab"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/docker"
-	"sallyport/internal/sandbox"
 )
 
 func TestRuntimeConforms(t *testing.T) {
@@ -16,7 +16,7 @@ func TestRuntimeConforms(t *testing.T) {
 	endpoint, err := docker.ResolveEndpoint()
 	lab.Check(t, err)
 	options := docker.Options{Endpoint: endpoint, HomeID: lab.Unique("home"), Home: h.Dir, BinDir: filepath.Dir(lab.Program(t, "launcher"))}
-	conformance.Runtime(t, h, func() sandbox.Runtime {
+	conformance.Runtime(t, h, func() runtime.Runtime {
 		r, err := docker.New(options)
 		if err != nil {
 			panic(err) // it is called from subtests

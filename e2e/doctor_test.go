@@ -10,7 +10,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/doctor"
 	"sallyport/internal/home"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/spec"
 )
 
 func TestDoctorProvesContainment(t *testing.T) {
@@ -31,7 +31,7 @@ func TestDoctorFailsWithoutTheAllowlist(t *testing.T) {
 	var failed []string
 	passed := doctor.Run(t.Context(), doctor.Options{
 		Home: dir, ConfigPath: dir.Config(), BinDir: filepath.Dir(lab.Program(t, "launcher")),
-		Weaken: func(s *sandbox.Spec) { s.Config.Network.Mode = allowlist.Open },
+		Weaken: func(s *spec.Spec) { s.Config.Network.Mode = allowlist.Open },
 	}, func(f doctor.Finding) {
 		if f.Status == doctor.Failed {
 			failed = append(failed, f.Check)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"sallyport/e2e/lab"
-	"sallyport/internal/lease/leasetest"
+	"sallyport/internal/runtime/lease/leasetest"
 )
 
 func TestTwoLaunchersOnOneRedis(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
-	"sallyport/internal/egress/names"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/record"
 )
 
@@ -33,14 +33,14 @@ func serveTransparent() error {
 	records := make(chan record.Record, 1<<16)
 	go writeRecords(records)
 	p := egress.New(egress.Options{
-		Record: func(r record.Record) { records <- r }, Bound: func(names.Binding) {},
+		Record: func(r record.Record) { records <- r }, Bound: func(allowlist.Binding) {},
 		Dial: dial.TCP, Own: func(netip.AddrPort) bool { return false },
 	})
 	rule, err := allowlist.ParseRule(originName)
-	n := config.Default().Sandbox.Network
+	n := config.Default().Sandbox.Network.Settings
 	n.Allow, n.AllowPrivate = []allowlist.Rule{rule}, []netip.Prefix{netip.MustParsePrefix(originAddr + "/32")}
 	n.DNSServers = []netip.AddrPort{netip.MustParseAddrPort(resolver)}
-	n.Limits = config.Limits{ConnectionRate: 1_000_000, DNSRate: 1_000_000}.ForSidecar()
+	n.Limits = proxyconf.Limits{ConnectionRate: 1_000_000, DNSRate: 1_000_000}.ForSidecar()
 	synthetic, _ := p.Names.Assign(rule.Host, true)
 
 	go egress.ManageHeap()

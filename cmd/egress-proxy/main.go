@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"sallyport/internal/control"
-	"sallyport/internal/doctor/drill"
+	"sallyport/internal/doctor/selftest"
 	"sallyport/internal/egress"
 	"sallyport/internal/link"
 	"sallyport/internal/runtime/process/helper"
@@ -79,9 +79,9 @@ func run(ctx context.Context, args []string) error {
 	case "bridge":
 		return sidecar.Bridge(os.Stdin, os.Stdout)
 	case "doctor-mock":
-		return drill.Mock(ctx, os.Stdout)
+		return selftest.Mock(ctx, os.Stdout)
 	case "doctor-probe":
-		return drill.Probe(ctx, args[len(args)-1], os.Stdout)
+		return selftest.Probe(ctx, args[len(args)-1], os.Stdout)
 	case "version", "--version":
 		fmt.Println("egress-proxy", version.Version)
 	case "help", "-h", "--help":

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"sallyport/internal/config"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/sidecar"
 	"sallyport/internal/text"
 )
@@ -65,7 +66,7 @@ func serve(ctx context.Context, args []string) error {
 	return proxy.Serve(ctx, os.Stdout)
 }
 
-func load(file string) (config.Network, error) {
+func load(file string) (proxyconf.Settings, error) {
 	network, notes, err := config.LoadNetwork(file, false, os.LookupEnv)
 	for _, note := range notes {
 		say("%s", note)
@@ -73,7 +74,7 @@ func load(file string) (config.Network, error) {
 	if tools := network.ToolPresets(); err == nil && len(tools) > 0 {
 		err = fmt.Errorf("%s: the preset %s is read from a sandbox's image, and the proxy alone has none; list the registry under allow_domains", file, tools[0])
 	}
-	return network, err
+	return network.Settings, err
 }
 
 func say(format string, args ...any) {

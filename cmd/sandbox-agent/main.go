@@ -12,26 +12,26 @@ import (
 	"net/netip"
 	"os"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/agent/account"
-	"sallyport/internal/agent/proc"
-	"sallyport/internal/agent/server"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/guest/account"
+	"sallyport/internal/guest/proc"
+	"sallyport/internal/guest/server"
 	"sallyport/internal/link"
 )
 
 func main() {
-	digest := flag.String(agent.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
+	digest := flag.String(agentproto.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
 	var addr netip.AddrPort
 	flag.TextVar(&addr, "listen", netip.AddrPortFrom(link.Sandbox, link.AgentPort), "`address` to serve on")
 	var host server.Host
-	flag.IntVar(&host.ReadyFD, agent.ReadyFlag, 0, "outside a container: the `descriptor` to write a byte to once listening")
-	flag.Uint64Var(&host.Processes, agent.ProcessesFlag, 0, "outside a container: the `number` of processes and threads to allow")
+	flag.IntVar(&host.ReadyFD, agentproto.ReadyFlag, 0, "outside a container: the `descriptor` to write a byte to once listening")
+	flag.Uint64Var(&host.Processes, agentproto.ProcessesFlag, 0, "outside a container: the `number` of processes and threads to allow")
 	flag.Parse()
 
 	code, err := run(*digest, addr, host)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
-		code = agent.CodeFailed
+		code = agentproto.CodeFailed
 	}
 	os.Exit(code)
 }
@@ -40,7 +40,7 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host) (int, error) {
 	signals := server.CatchSignals()
 	digest, err := hex.DecodeString(hexDigest)
 	if err != nil || len(digest) != sha256.Size {
-		return 0, fmt.Errorf("--%s needs 64 hex digits; this program is meant to be started by the launcher", agent.DigestFlag)
+		return 0, fmt.Errorf("--%s needs 64 hex digits; this program is meant to be started by the launcher", agentproto.DigestFlag)
 	}
 	dir, err := os.Getwd()
 	if err != nil {

@@ -12,7 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 	et "sallyport/internal/egress/egresstest"
 )
 
@@ -39,16 +40,16 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 }
 
 // startAgent returns a configured agent and its log.
-func startAgent(t *testing.T) (*exec.Cmd, *agent.Client, *bufio.Reader) {
+func startAgent(t *testing.T) (*exec.Cmd, *agentclient.Client, *bufio.Reader) {
 	addr := et.ReservePort(t).String()
-	cmd := command(t, append(agent.Args("token"), "--listen", addr)...)
+	cmd := command(t, append(agentproto.Args("token"), "--listen", addr)...)
 	log, err := cmd.StdoutPipe()
 	must(t, errors.Join(err, cmd.Start()))
-	c := agent.NewClient(&http.Transport{}, "http://"+addr, "token")
-	defaults := agent.Defaults{Workspace: t.TempDir()}
+	c := agentclient.NewClient(&http.Transport{}, "http://"+addr, "token")
+	defaults := agentproto.Defaults{Workspace: t.TempDir()}
 	et.Eventually(t, "the agent listens", func() bool {
 		err = c.Configure(t.Context(), defaults)
-		return !errors.Is(err, agent.ErrUnreachable)
+		return !errors.Is(err, agentproto.ErrUnreachable)
 	})
 	must(t, err)
 	return cmd, c, bufio.NewReader(log)
@@ -64,7 +65,7 @@ func wantExit(t *testing.T, cmd *exec.Cmd, want int) {
 func TestRefusesToRunWithoutADigest(t *testing.T) {
 	cmd := command(t, "--listen", "127.0.0.1:0")
 	out, err := cmd.CombinedOutput()
-	if cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), agent.DigestFlag) {
+	if cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), agentproto.DigestFlag) {
 		t.Errorf("got %q, %v", out, err)
 	}
 }
@@ -80,7 +81,7 @@ func TestOnlyTermEndsAnIdleAgent(t *testing.T) {
 func TestSignalsReachMain(t *testing.T) {
 	cmd, c, log := startAgent(t)
 	script := "trap 'exit 42' TERM; echo ready; while kill -0 $PPID; do sleep 0.01; done"
-	must(t, c.Start(t.Context(), agent.Command{ID: "main", Main: true, Detached: true, Args: []string{"sh", "-c", script}}))
+	must(t, c.Start(t.Context(), agentproto.Command{ID: "main", Main: true, Detached: true, Args: []string{"sh", "-c", script}}))
 	_, err := log.ReadString('\n')
 	must(t, errors.Join(err, cmd.Process.Signal(syscall.SIGTERM)))
 	wantExit(t, cmd, 42)

@@ -17,18 +17,20 @@ import (
 
 	"sallyport/e2e/lab"
 	"sallyport/e2e/lab/servers"
-	"sallyport/internal/agent"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
+	"sallyport/internal/errkind"
 	"sallyport/internal/link"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
-// Runtime checks the contract of sandbox.Runtime. open returns a new one for h
+// Runtime checks the contract of runtime.Runtime. open returns a new one for h
 // each time, as a restarted launcher would have.
-func Runtime(t *testing.T, h *lab.Home, open func() sandbox.Runtime) {
+func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 	t.Run("an unknown instance", func(t *testing.T) {
 		t.Parallel()
 		newSubject(t, h, open()).checkGone()
@@ -37,7 +39,7 @@ func Runtime(t *testing.T, h *lab.Home, open func() sandbox.Runtime) {
 		t.Parallel()
 		s := newSubject(t, h, open())
 		s.plan.Config.Mounts = []config.Mount{{HostPath: h.Dir, ContainerPath: "/state", ReadOnly: true}}
-		if _, err := s.Create(s.ctx, s.plan, func(sandbox.Progress) {}); err == nil || !strings.Contains(err.Error(), "the Sallyport home") {
+		if _, err := s.Create(s.ctx, s.plan, func(runtime.Progress) {}); err == nil || !strings.Contains(err.Error(), "the Sallyport home") {
 			t.Errorf("mounting the home gave %v", err)
 		}
 		lab.Check(t, s.Remove(s.ctx, s.plan.Instance))
@@ -50,7 +52,7 @@ func Runtime(t *testing.T, h *lab.Home, open func() sandbox.Runtime) {
 		lab.Check(t, err)
 		s.plan.Config.Network.Allow = []allowlist.Rule{rule}
 		s.plan.Config.Environment["LISTED"] = "a b\nc"
-		_, err = s.Create(s.ctx, s.plan, func(sandbox.Progress) {})
+		_, err = s.Create(s.ctx, s.plan, func(runtime.Progress) {})
 		lab.Check(t, err)
 		s.connect()
 		s.wantListed(true)
@@ -70,7 +72,7 @@ func Runtime(t *testing.T, h *lab.Home, open func() sandbox.Runtime) {
 // checkRelink has a process in the sandbox try to get out while there is no sidecar.
 func (s *subject) checkRelink(host lab.Host) {
 	signals := s.plan.Config.Mounts[len(s.plan.Config.Mounts)-1].HostPath
-	s.start(agent.Command{Detached: true}, fmt.Sprintf(`address=$(getent hosts %[1]s | cut -d' ' -f1); touch /signals/waiting
+	s.start(agentproto.Command{Detached: true}, fmt.Sprintf(`address=$(getent hosts %[1]s | cut -d' ' -f1); touch /signals/waiting
 		until [ -e /signals/go ]; do sleep 0.05; done
 		for to in $address %[2]s; do curl -s --max-time 1 -H 'Host: %[1]s' http://$to/unlinked & done; wait; touch /signals/tried`, host, host.Addr))
 	await := func(name string) {
@@ -100,21 +102,21 @@ func (s *subject) checkRelink(host lab.Host) {
 func (s *subject) checkExit() {
 	short, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
 	defer cancel()
-	if exit, err := s.Wait(short, s.plan.Instance); err == nil || errors.Is(err, sandbox.ErrGone) {
+	if exit, err := s.Wait(short, s.plan.Instance); err == nil || errors.Is(err, errkind.Gone) {
 		s.t.Fatalf("Wait on a running sandbox gave %v, %v", exit, err)
 	}
-	s.start(agent.Command{Main: true, Detached: true}, "echo last words; exit 7")
+	s.start(agentproto.Command{Main: true, Detached: true}, "echo last words; exit 7")
 	s.wantExit(7)
 	if output, _ := s.LastOutput(s.ctx, s.plan.Instance); !strings.Contains(output, "last words") {
 		s.t.Errorf("the last output is %q", output)
 	}
-	if err := s.Relink(s.ctx, s.plan); !errors.Is(err, sandbox.ErrGone) {
+	if err := s.Relink(s.ctx, s.plan); !errors.Is(err, errkind.Gone) {
 		s.t.Errorf("Relink of a stopped sandbox gave %v", err)
 	}
 }
 
 func (s *subject) checkRestart() {
-	lab.Check(s.t, s.Start(s.ctx, s.plan, func(sandbox.Progress) {}))
+	lab.Check(s.t, s.Start(s.ctx, s.plan, func(runtime.Progress) {}))
 	s.connect()
 	s.wantListed(true)
 	s.want("cat /tmp/kept", "a b\nc")
@@ -128,8 +130,8 @@ func (s *subject) checkGone() {
 	instance := s.plan.Instance
 	lab.Check(s.t, errors.Join(s.Stop(s.ctx, instance), s.Unlink(s.ctx, instance), s.Remove(s.ctx, instance)))
 	_, waitErr := s.Wait(s.ctx, instance)
-	for call, err := range map[string]error{"Wait": waitErr, "Start": s.Start(s.ctx, s.plan, func(sandbox.Progress) {}), "Relink": s.Relink(s.ctx, s.plan)} {
-		if !errors.Is(err, sandbox.ErrGone) {
+	for call, err := range map[string]error{"Wait": waitErr, "Start": s.Start(s.ctx, s.plan, func(runtime.Progress) {}), "Relink": s.Relink(s.ctx, s.plan)} {
+		if !errors.Is(err, errkind.Gone) {
 			s.t.Errorf("%s gave %v, not ErrGone", call, err)
 		}
 	}
@@ -144,16 +146,16 @@ func (s *subject) checkGone() {
 
 // subject is one instance, with a launcher's hold on it.
 type subject struct {
-	sandbox.Runtime
+	runtime.Runtime
 	t       *testing.T
 	ctx     context.Context
-	plan    sandbox.Plan
+	plan    runtime.Plan
 	token   string
 	sidecar *control.Sidecar
-	agent   *agent.Client
+	agent   *agentclient.Client
 }
 
-func newSubject(t *testing.T, h *lab.Home, r sandbox.Runtime) *subject {
+func newSubject(t *testing.T, h *lab.Home, r runtime.Runtime) *subject {
 	c, err := config.Load(filepath.Join(h.Dir, "config.yaml"), os.LookupEnv)
 	lab.Check(t, err)
 	signals := h.Mkdir(t, lab.Unique("signals"))
@@ -161,9 +163,9 @@ func newSubject(t *testing.T, h *lab.Home, r sandbox.Runtime) *subject {
 
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	s := &subject{Runtime: r, t: t, ctx: ctx, token: rand.Text()}
-	s.plan = sandbox.Plan{
+	s.plan = runtime.Plan{
 		ID: lab.Unique("box"), Instance: strings.ToLower(rand.Text()), Config: c.Sandbox, ConfigPath: c.Path,
-		AgentArgs: agent.Args(s.token), SidecarArgs: control.WiringFor(c.Sandbox.Network).Args(),
+		AgentArgs: agentproto.Args(s.token), SidecarArgs: control.WiringFor(c.Sandbox.Network.Settings).Args(),
 	}
 	t.Cleanup(func() {
 		defer cancel()
@@ -179,11 +181,11 @@ func (s *subject) connect() {
 	sidecar, err := control.Connect(s.ctx, stream, func(*control.Sidecar, control.Report) {}, noHost)
 	lab.Check(s.t, err)
 	s.t.Cleanup(sidecar.Close)
-	lab.Check(s.t, sidecar.Do(s.ctx, control.Order{Snapshot: &control.Snapshot{Network: s.plan.Config.Network, Now: time.Now()}}))
-	s.sidecar, s.agent = sidecar, agent.NewClient(&http.Transport{
+	lab.Check(s.t, sidecar.Do(s.ctx, control.Order{Policy: &control.PolicyUpdate{Network: s.plan.Config.Network.Settings, Now: time.Now()}}))
+	s.sidecar, s.agent = sidecar, agentclient.NewClient(&http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return sidecar.Dial(ctx, link.AgentPort) },
 	}, "http://sandbox", s.token)
-	lab.Eventually(s.t, "the agent", func() bool { return s.agent.Configure(s.ctx, agent.Defaults{}) == nil })
+	lab.Eventually(s.t, "the agent", func() bool { return s.agent.Configure(s.ctx, agentproto.Defaults{}) == nil })
 }
 
 func (s *subject) awaitDisconnect() {
@@ -195,7 +197,7 @@ func (s *subject) awaitDisconnect() {
 	}
 }
 
-func (s *subject) start(c agent.Command, script string) (id string) {
+func (s *subject) start(c agentproto.Command, script string) (id string) {
 	s.t.Helper()
 	c.ID, c.Args = rand.Text(), []string{"bash", "-c", script}
 	lab.Check(s.t, s.agent.Start(s.ctx, c))
@@ -205,7 +207,7 @@ func (s *subject) start(c agent.Command, script string) (id string) {
 func (s *subject) want(script, text string) {
 	s.t.Helper()
 	var output strings.Builder
-	code, err := s.agent.Attach(s.ctx, s.start(agent.Command{}, "exec 2>&1; "+script), agent.Streams{Stdout: &output})
+	code, err := s.agent.Attach(s.ctx, s.start(agentproto.Command{}, "exec 2>&1; "+script), agentclient.Streams{Stdout: &output})
 	if err != nil || code != 0 || !strings.Contains(output.String(), text) {
 		s.t.Fatalf("want %q from %q, got %q, code %d, %v", text, script, &output, code, err)
 	}

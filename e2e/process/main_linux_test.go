@@ -11,8 +11,8 @@ import (
 
 	"sallyport/e2e/conformance"
 	"sallyport/e2e/lab"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/process"
-	"sallyport/internal/sandbox"
 )
 
 func TestMain(m *testing.M) { os.Exit(lab.MainClosed(m)) }
@@ -26,7 +26,7 @@ const (
 func TestRuntimeConforms(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHome(t)
-	conformance.Runtime(t, h, func() sandbox.Runtime {
+	conformance.Runtime(t, h, func() runtime.Runtime {
 		r, err := process.New(process.Options{Home: h.Dir, BinDir: filepath.Dir(lab.Program(t, "launcher"))})
 		if err != nil {
 			panic(err) // it is called from subtests

@@ -38,13 +38,13 @@ const (
 
 // Board holds one sandbox's prompts and the connections that wait for them.
 type Board struct {
-	decide  func(Question) allowlist.Verdict
+	decide  func(Subject) allowlist.Verdict
 	changed chan struct{}
 
 	mu      sync.Mutex
 	hold    time.Duration // 0 while nobody can answer
 	prompts []*pending    // oldest first
-	once    map[Question]onceAnswer
+	once    map[Subject]onceAnswer
 	held    int
 }
 
@@ -68,8 +68,8 @@ type onceAnswer struct {
 
 // NewBoard returns a board that holds nothing until SetHold is called. decide
 // gives the current policy's verdict, and must not call the board.
-func NewBoard(decide func(Question) allowlist.Verdict) *Board {
-	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[Question]onceAnswer{}}
+func NewBoard(decide func(Subject) allowlist.Verdict) *Board {
+	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[Subject]onceAnswer{}}
 }
 
 // SetHold sets how long new connections wait. Zero refuses them at once.
@@ -81,7 +81,7 @@ func (b *Board) SetHold(d time.Duration) {
 
 // Await raises or joins the prompt for q, and blocks until there is an outcome.
 // gone reports, without blocking, whether the client has given up.
-func (b *Board) Await(ctx context.Context, q Question, protocol string, gone func() bool) Outcome {
+func (b *Board) Await(ctx context.Context, q Subject, protocol string, gone func() bool) Outcome {
 	p, w, outcome := b.join(q, protocol, gone)
 	if w == nil {
 		return outcome
@@ -106,7 +106,7 @@ func (b *Board) Await(ctx context.Context, q Question, protocol string, gone fun
 }
 
 // join returns a waiter, or else the outcome.
-func (b *Board) join(q Question, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
+func (b *Board) join(q Subject, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Asked again under the lock, or a Review since the caller asked would be missed.
@@ -135,13 +135,13 @@ func (b *Board) join(q Question, protocol string, gone func() bool) (*pending, *
 	return p, w, 0
 }
 
-func (b *Board) promptLocked(q Question, protocol string) *pending {
-	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Question() == q }); i >= 0 {
+func (b *Board) promptLocked(q Subject, protocol string) *pending {
+	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == q }); i >= 0 {
 		return b.prompts[i]
 	}
 	p := &pending{
-		Prompt: Prompt{ID: NewID(), Host: q.Target.Host, Port: q.Target.Port, Action: q.Action, Protocol: protocol, Created: time.Now()},
-		domain: Domain(q.Target.Host),
+		Prompt: Prompt{ID: NewID(), Subject: q, Protocol: protocol, Created: time.Now()},
+		domain: Domain(q.Host),
 	}
 	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(other *pending) bool { return other.domain != p.domain })
 	if len(siblings) >= maxPerDomain {
@@ -201,14 +201,14 @@ func (b *Board) closeLocked(p *pending, outcome Outcome) (present int) {
 
 // AnswerOnce closes the prompt for q with an answer for the connections that it
 // holds or, if there are none, for the next one.
-func (b *Board) AnswerOnce(q Question, allow bool) {
+func (b *Board) AnswerOnce(q Subject, allow bool) {
 	outcome := DeniedOnce
 	if allow {
 		outcome = AllowedOnce
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Question() == q })
+	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == q })
 	if i < 0 || b.closeLocked(b.prompts[i], outcome) == 0 {
 		b.once[q] = onceAnswer{outcome, time.Now().Add(keep)}
 	}
@@ -220,7 +220,7 @@ func (b *Board) Review() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, p := range slices.Clone(b.prompts) {
-		if b.decide(p.Question()) != allowlist.Ask {
+		if b.decide(p.Subject) != allowlist.Ask {
 			b.closeLocked(p, Decided)
 		}
 	}

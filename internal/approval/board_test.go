@@ -29,7 +29,7 @@ type desk struct {
 func atDesk(t *testing.T, test func(*desk)) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &desk{T: t}
-		d.Board = NewBoard(func(target Question) allowlist.Verdict {
+		d.Board = NewBoard(func(target Subject) allowlist.Verdict {
 			if v, ok := d.decided.Load(target); ok {
 				return v.(allowlist.Verdict)
 			}
@@ -40,13 +40,13 @@ func atDesk(t *testing.T, test func(*desk)) {
 	})
 }
 
-func target(t testing.TB, s string) Question {
+func target(t testing.TB, s string) Subject {
 	t.Helper()
 	parsed, err := allowlist.ParseTarget(s, 443)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Question{Target: parsed}
+	return About(parsed)
 }
 
 type connection struct {
@@ -80,7 +80,7 @@ func (d *desk) wantPrompts(want ...string) {
 	synctest.Wait()
 	var got []string
 	for _, p := range d.Pending() {
-		got = append(got, fmt.Sprintf("%s %d/%d", p.Question(), p.Waiting, p.Attempts))
+		got = append(got, fmt.Sprintf("%s %d/%d", p.Subject, p.Waiting, p.Attempts))
 	}
 	if !slices.Equal(got, want) {
 		d.Fatalf("the prompts are %q, want %q", got, want)
@@ -95,7 +95,7 @@ func (d *desk) holding() int {
 
 func (d *desk) asks(about string) bool {
 	t := target(d, about)
-	return slices.ContainsFunc(d.Pending(), func(p Prompt) bool { return p.Question() == t })
+	return slices.ContainsFunc(d.Pending(), func(p Prompt) bool { return p.Subject == t })
 }
 
 func TestConnectionsToOneTargetShareAPrompt(t *testing.T) {
@@ -139,9 +139,9 @@ func TestOnceIsNotSpentOnAClientThatHasLeft(t *testing.T) {
 }
 
 func TestUnusedOnceEnds(t *testing.T) {
-	ends := map[string]func(*desk, Question){
-		"with time": func(*desk, Question) { time.Sleep(keep) },
-		"with a denial, even one that is lifted": func(d *desk, a Question) {
+	ends := map[string]func(*desk, Subject){
+		"with time": func(*desk, Subject) { time.Sleep(keep) },
+		"with a denial, even one that is lifted": func(d *desk, a Subject) {
 			d.decided.Store(a, allowlist.Deny)
 			d.Review()
 			d.decided.Delete(a)

@@ -50,8 +50,8 @@ type Grant struct {
 	By        string    `json:"by"`
 }
 
-// Subject describes what g is about.
-func (g Grant) Subject() string { return g.On(g.Rule.String()) }
+// Describe says what g is about.
+func (g Grant) Describe() string { return g.On(g.Rule.String()) }
 
 // Expired reports whether g has run out at now.
 func (g Grant) Expired(now time.Time) bool { return !g.Expires.IsZero() && !now.Before(g.Expires) }

@@ -48,21 +48,21 @@ func TestApply(t *testing.T) {
 			t.Errorf("at %v the next expiry is %v, want %v", c.now, next, c.next)
 		}
 		for name, want := range c.want {
-			if got := policy.Decide(target(t, name).Target).Verdict; got != want {
+			if got := policy.Decide(target(t, name).Target()).Verdict; got != want {
 				t.Errorf("at %v %s gets %v, want %v", c.now, name, got, want)
 			}
 		}
 	}
 
 	spec.Mode = allowlist.Isolated
-	if policy, _ := Apply(allowlist.Compile(spec), grants, start); policy.Decide(target(t, "a.wide.test").Target).Verdict != deny {
+	if policy, _ := Apply(allowlist.Compile(spec), grants, start); policy.Decide(target(t, "a.wide.test").Target()).Verdict != deny {
 		t.Error("a grant counts in isolated mode")
 	}
 }
 
 func TestDomain(t *testing.T) {
 	for name, want := range map[string]string{"a.b.example.co.uk": "example.co.uk", "me.github.io": "me.github.io", "co.uk": "co.uk"} {
-		if got := Domain(target(t, name).Target.Host); got != want {
+		if got := Domain(target(t, name).Target().Host); got != want {
 			t.Errorf("Domain(%s) = %s, want %s", name, got, want)
 		}
 	}

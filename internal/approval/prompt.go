@@ -8,28 +8,34 @@ import (
 	"sallyport/internal/allowlist"
 )
 
-// Question is a host and port, or with an Action one request to them.
-type Question struct {
-	Target allowlist.Target
-	Action allowlist.Action
+// Subject is what a prompt, an answer or a refusal is about: a host and port, or with
+// an Action one request to them.
+type Subject struct {
+	Host allowlist.Host `json:"host"`
+	Port uint16         `json:"port"`
+	allowlist.Action
 }
 
-func (q Question) String() string { return q.Action.On(q.Target.String()) }
+// About returns the subject that is t itself.
+func About(t allowlist.Target) Subject { return Subject{Host: t.Host, Port: t.Port} }
+
+// Target returns the host and port.
+func (q Subject) Target() allowlist.Target { return allowlist.Target{Host: q.Host, Port: q.Port} }
+
+func (q Subject) String() string { return q.Action.On(q.Target().String()) }
 
 // Verdict returns what policy says about q without a person.
-func (q Question) Verdict(policy *allowlist.Policy) allowlist.Verdict {
-	if v := policy.Decide(q.Target).Verdict; v == allowlist.Deny || q.Action.AboutHost() {
+func (q Subject) Verdict(policy *allowlist.Policy) allowlist.Verdict {
+	if v := policy.Decide(q.Target()).Verdict; v == allowlist.Deny || q.Action.AboutHost() {
 		return v
 	}
-	return policy.DecideRequest(q.Target, q.Action.Request()).Verdict
+	return policy.DecideRequest(q.Target(), q.Action.Request()).Verdict
 }
 
 // Prompt asks whether a sandbox may connect to a host and port, or send them a request.
 type Prompt struct {
-	ID   string         `json:"id"`
-	Host allowlist.Host `json:"host"`
-	Port uint16         `json:"port"`
-	allowlist.Action
+	ID string `json:"id"`
+	Subject
 	Protocol string    `json:"protocol"`
 	Waiting  int       `json:"waiting"`  // connections held now
 	Attempts int       `json:"attempts"` // connections that have asked
@@ -37,12 +43,6 @@ type Prompt struct {
 	// Deadline is when the first of the held connections will be refused.
 	Deadline time.Time `json:"deadline,omitzero"`
 }
-
-// Question returns what the prompt is about.
-func (p Prompt) Question() Question { return Question{p.Target(), p.Action} }
-
-// Target returns its host and port.
-func (p Prompt) Target() allowlist.Target { return allowlist.Target{Host: p.Host, Port: p.Port} }
 
 // Domain returns the registrable domain of h, or h itself if it is a public suffix.
 func Domain(h allowlist.Host) string {

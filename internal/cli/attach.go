@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 )
 
 // terminalSize returns nil unless both stdin and stdout are terminals.
-func terminalSize() *agent.Size {
+func terminalSize() *agentproto.Size {
 	if !term.IsTerminal(syscall.Stdin) {
 		return nil
 	}
@@ -30,13 +31,13 @@ func terminalSize() *agent.Size {
 	if err != nil {
 		return nil
 	}
-	return &agent.Size{Rows: size.Row, Cols: size.Col}
+	return &agentproto.Size{Rows: size.Row, Cols: size.Col}
 }
 
 // attach joins this process's streams, signals and terminal to a command and returns
 // its exit code. If an interrupt finds no command to handle it, attach returns the
 // code of a death by that signal. reconnect may be nil.
-func attach(ctx context.Context, c *agent.Client, id string, terminal bool, reconnect func(context.Context, int, error) error) (int, error) {
+func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool, reconnect func(context.Context, int, error) error) (int, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
@@ -53,19 +54,19 @@ func attach(ctx context.Context, c *agent.Client, id string, terminal bool, reco
 
 	a := &attachment{
 		terminal:   terminal,
-		signals:    make(chan agent.Signal, 32),
-		resize:     make(chan agent.Size, 1),
+		signals:    make(chan agentproto.Signal, 32),
+		resize:     make(chan agentproto.Size, 1),
 		interrupts: make(chan syscall.Signal, 1),
 	}
 	a.keyboard = newKeyboard(terminal, a.sendSize, func() { a.interrupt(unix.SIGINT) })
 	defer a.keyboard.release()
 	if err := a.keyboard.claim(); err != nil {
-		return agent.CodeFailed, err
+		return agentproto.CodeFailed, err
 	}
 	go a.forward(ctx, caught)
 	go a.watchInterrupts(ctx, func(ctx context.Context) error { return c.Check(ctx, id) }, cancel)
 
-	code, err := c.Attach(ctx, id, agent.Streams{
+	code, err := c.Attach(ctx, id, agentclient.Streams{
 		Stdin: a.keyboard, Stdout: os.Stdout, Stderr: os.Stderr,
 		Signals: a.signals, Resize: a.resize, Reconnect: reconnect,
 	})
@@ -80,8 +81,8 @@ func attach(ctx context.Context, c *agent.Client, id string, terminal bool, reco
 type attachment struct {
 	terminal   bool
 	keyboard   *keyboard
-	signals    chan agent.Signal
-	resize     chan agent.Size
+	signals    chan agentproto.Signal
+	resize     chan agentproto.Size
 	interrupts chan syscall.Signal
 }
 
@@ -107,7 +108,7 @@ func (a *attachment) forward(ctx context.Context, caught <-chan os.Signal) {
 		// Without a terminal in the sandbox, do for Ctrl-C and Ctrl-\ what one would.
 		group := !a.terminal && (sig == unix.SIGINT || sig == unix.SIGQUIT)
 		select {
-		case a.signals <- agent.Signal{Name: unix.SignalName(sig), Group: group}:
+		case a.signals <- agentproto.Signal{Name: unix.SignalName(sig), Group: group}:
 		default:
 		}
 	}

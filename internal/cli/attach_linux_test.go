@@ -19,10 +19,11 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/agent/account"
-	"sallyport/internal/agent/proc"
-	"sallyport/internal/agent/server"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/guest/account"
+	"sallyport/internal/guest/proc"
+	"sallyport/internal/guest/server"
 )
 
 // Signals and terminals belong to a whole process, so these tests run the test
@@ -37,7 +38,7 @@ func init() {
 	var code int
 	var err error
 	if url := os.Getenv(attachURLVar); url != "" {
-		c := agent.NewClient(&http.Transport{}, url, attachToken)
+		c := agentclient.NewClient(&http.Transport{}, url, attachToken)
 		code, err = attach(context.Background(), c, "main", terminalSize() != nil, nil)
 	} else if os.Getenv(attachAgentVar) != "" {
 		code, err = serveAttachAgent()
@@ -82,7 +83,7 @@ func newAttachTest(t *testing.T, url string) *attachTest {
 }
 
 // attachTo starts script under an agent, and prepares a CLI for it.
-func attachTo(t *testing.T, script string, terminal *agent.Size) *attachTest {
+func attachTo(t *testing.T, script string, terminal *agentproto.Size) *attachTest {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
@@ -95,9 +96,9 @@ func attachTo(t *testing.T, script string, terminal *agent.Size) *attachTest {
 	a.must(err, cmd.Start(), socket.Close(), l.Close())
 	t.Cleanup(func() { _, _ = cmd.Process.Signal(unix.SIGTERM), cmd.Wait() })
 
-	c := agent.NewClient(&http.Transport{}, url, attachToken)
-	a.must(c.Configure(t.Context(), agent.Defaults{Workspace: t.TempDir()}))
-	a.must(c.Start(t.Context(), agent.Command{ID: "main", Args: []string{"sh", "-c", script}, Terminal: terminal}))
+	c := agentclient.NewClient(&http.Transport{}, url, attachToken)
+	a.must(c.Configure(t.Context(), agentproto.Defaults{Workspace: t.TempDir()}))
+	a.must(c.Start(t.Context(), agentproto.Command{ID: "main", Args: []string{"sh", "-c", script}, Terminal: terminal}))
 	return a
 }
 
@@ -174,7 +175,7 @@ func TestAttachOutlivesAClosedStdout(t *testing.T) {
 }
 
 func TestAttachPassesTheTerminal(t *testing.T) {
-	a := attachTo(t, `trap 'stty size' WINCH; trap 'exit 5' INT; echo ready; while :; do sleep 0.01; done`, &agent.Size{Rows: 24, Cols: 80})
+	a := attachTo(t, `trap 'stty size' WINCH; trap 'exit 5' INT; echo ready; while :; do sleep 0.01; done`, &agentproto.Size{Rows: 24, Cols: 80})
 	master := a.startOnTerminal()
 	a.await("ready")
 	a.must(pty.Setsize(master, &pty.Winsize{Rows: 40, Cols: 120}))
@@ -184,7 +185,7 @@ func TestAttachPassesTheTerminal(t *testing.T) {
 }
 
 func TestAttachRunsInTheBackgroundOfAShell(t *testing.T) {
-	a := attachTo(t, "echo ready; read -r line; exit $line", &agent.Size{Rows: 24, Cols: 80})
+	a := attachTo(t, "echo ready; read -r line; exit $line", &agentproto.Size{Rows: 24, Cols: 80})
 	a.cli.Path, a.cli.Args = "/bin/sh", []string{"sh", "-mc", `"$0" & read -r line; fg`, os.Args[0]}
 	master := a.startOnTerminal()
 	a.await("ready")

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
 	"sallyport/internal/home"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
 )
 
 func newClient() (*daemon.Client, error) {
@@ -67,7 +67,7 @@ func namedOrAll(cmd *cobra.Command, c *daemon.Client, ids []string) ([]string, e
 // selectSandboxes returns every page of the list.
 func selectSandboxes(cmd *cobra.Command, c *daemon.Client, query url.Values) ([]sandbox.Info, error) {
 	for all := []sandbox.Info{}; ; {
-		var list api.SandboxList
+		var list server.SandboxList
 		err := c.Get(cmd.Context(), "/v1/sandboxes?"+query.Encode(), &list)
 		if all = append(all, list.Sandboxes...); err != nil || list.NextCursor == nil {
 			return all, err

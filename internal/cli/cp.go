@@ -14,10 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/agent/archive"
-	"sallyport/internal/agent/files"
+	"sallyport/api/files"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/archive"
 	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // place is one side of a copy. Its id is empty on this machine.
@@ -34,7 +35,7 @@ func parsePlace(s string) place {
 // copier makes one copy.
 type copier struct {
 	cmd           *cobra.Command
-	files         *files.Client
+	files         *agentclient.Files
 	user          string
 	follow, quiet bool
 
@@ -108,7 +109,7 @@ func (c *copier) progress(name string, total int64) func(files.Totals) {
 	return func(done files.Totals) {
 		if time.Since(c.shown) > 100*time.Millisecond {
 			if c.shown = time.Now(); c.showsProgress() {
-				c.bar.show(sandbox.Progress{Task: name, Done: done.Bytes, Total: total})
+				c.bar.show(runtime.Progress{Task: name, Done: done.Bytes, Total: total})
 			}
 		}
 	}

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
+	"sallyport/internal/server"
 	"sallyport/internal/version"
 )
 
@@ -118,12 +118,12 @@ func newUICommand() *cobra.Command {
 				}
 				say(cmd, "the token has been replaced, and every browser and program that had it is signed out")
 			}
-			var link api.Link
+			var link server.Link
 			if err := c.Call(cmd.Context(), http.MethodPost, "/local/link", nil, &link); err != nil {
 				return err
 			}
 			if onlyPrint || openBrowser(link.URL) != nil {
-				say(cmd, "this link works once, within %s", brief(api.CodeLifetime))
+				say(cmd, "this link works once, within %s", brief(server.CodeLifetime))
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), link.URL)
 				return err
 			}

@@ -15,8 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/agent/commands"
+	"sallyport/api/commands"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/daemon"
 )
 
@@ -51,7 +52,7 @@ func timedOut(after time.Duration) error {
 }
 
 // attachWithin is attach, but ends the command's process group at a timeout.
-func attachWithin(ctx context.Context, c *daemon.Client, inside *agent.Client, command agent.Command, timeout time.Duration) (int, error) {
+func attachWithin(ctx context.Context, c *daemon.Client, inside *agentclient.Client, command agentproto.Command, timeout time.Duration) (int, error) {
 	limited := ctx
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -63,11 +64,11 @@ func attachWithin(ctx context.Context, c *daemon.Client, inside *agent.Client, c
 		return code, err
 	}
 	// No SIGTERM comes first: once the command had ended, the rest of its group could not be signalled.
-	signals := make(chan agent.Signal, 1)
-	signals <- agent.Signal{Name: "SIGKILL", Group: true}
+	signals := make(chan agentproto.Signal, 1)
+	signals <- agentproto.Signal{Name: "SIGKILL", Group: true}
 	ctx, cancel := context.WithTimeout(ctx, stopPatience)
 	defer cancel()
-	if _, err := inside.Attach(ctx, command.ID, agent.Streams{Signals: signals}); err != nil && !errors.Is(err, agent.ErrGone) {
+	if _, err := inside.Attach(ctx, command.ID, agentclient.Streams{Signals: signals}); err != nil && !errors.Is(err, agentproto.ErrGone) {
 		return 0, fmt.Errorf("the command timed out, and may still be running: %w", err)
 	}
 	return 0, timedOut(timeout)
@@ -91,7 +92,7 @@ func shellLine(args []string) string {
 
 // executeInScope runs a command in a named shell, with an empty stdin. An interrupt
 // stops the command and keeps the shell.
-func executeInScope(cmd *cobra.Command, c *daemon.Client, id, scope string, command agent.Command, timeout time.Duration) error {
+func executeInScope(cmd *cobra.Command, c *daemon.Client, id, scope string, command agentproto.Command, timeout time.Duration) error {
 	if scope == "" {
 		return errors.New("--scope is empty; name one, or leave the flag out")
 	} else if len(command.Env) > 0 {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/api"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/daemon"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
 )
 
 // foreground is a run that owns its sandbox.
@@ -37,9 +37,9 @@ func (f *foreground) attach(events *eventStream, terminal bool) error {
 	notices := &notices{cmd: f.cmd, page: f.page}
 	go f.own(ctx, events, notices)
 
-	code, err := attach(ctx, f.client.Agent(f.sandbox), sandbox.MainCommand, terminal, reviver(f.client))
+	code, err := attach(ctx, f.client.Agent(f.sandbox), agentproto.MainCommand, terminal, reviver(f.client))
 	notices.stop()
-	if errors.Is(err, agent.ErrGone) {
+	if errors.Is(err, agentproto.ErrGone) {
 		code, err = f.explainEnd()
 	}
 	if err = errors.Join(err, f.remove()); err != nil {
@@ -145,10 +145,10 @@ func (f *foreground) report() (refused bool, err error) {
 // eachRecord visits the records that query selects, from the one after an id, and
 // returns the id of the last.
 func eachRecord(ctx context.Context, c *daemon.Client, query url.Values, after int64, visit func(record.Record) error) (int64, error) {
-	query.Set("limit", strconv.Itoa(api.MaxRecords))
+	query.Set("limit", strconv.Itoa(server.MaxRecords))
 	for {
 		query.Set("after", strconv.FormatInt(after, 10))
-		var page api.RecordList
+		var page server.RecordList
 		if err := c.Get(ctx, "/v1/log?"+query.Encode(), &page); err != nil {
 			return after, err
 		}
@@ -158,7 +158,7 @@ func eachRecord(ctx context.Context, c *daemon.Client, query url.Values, after i
 			}
 			after = r.ID
 		}
-		if len(page.Records) < api.MaxRecords {
+		if len(page.Records) < server.MaxRecords {
 			return after, nil
 		}
 	}

@@ -14,13 +14,15 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/ports"
+	"sallyport/internal/spec"
 )
 
 // parsePort reads [HOST:]PORT, where HOST is a port on this machine and may be 0.
-func parsePort(s string) (sandbox.Port, error) {
+func parsePort(s string) (spec.Port, error) {
 	outside, inside, both := strings.Cut(strings.TrimPrefix(s, "127.0.0.1:"), ":")
 	if !both {
 		inside = outside
@@ -28,9 +30,9 @@ func parsePort(s string) (sandbox.Port, error) {
 	host, hostErr := strconv.ParseUint(outside, 10, 16)
 	port, portErr := strconv.ParseUint(inside, 10, 16)
 	if hostErr != nil || portErr != nil || port == 0 {
-		return sandbox.Port{}, fmt.Errorf("%q is not a port; write 3000, or 8000:3000 to reach the sandbox's 3000 at 127.0.0.1:8000", s)
+		return spec.Port{}, fmt.Errorf("%q is not a port; write 3000, or 8000:3000 to reach the sandbox's 3000 at 127.0.0.1:8000", s)
 	}
-	return sandbox.Port{Host: uint16(host), Sandbox: uint16(port)}, nil
+	return spec.Port{Host: uint16(host), Sandbox: uint16(port)}, nil
 }
 
 func newForwardCommand() *cobra.Command {
@@ -59,7 +61,7 @@ func forward(cmd *cobra.Command, c *daemon.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	l, err := sandbox.ListenFor(port, func(p uint16) bool { return slices.Contains(about.Ports, p) })
+	l, err := ports.Listen(port, func(p uint16) bool { return slices.Contains(about.Ports, p) })
 	if err != nil {
 		return err
 	}
@@ -70,17 +72,17 @@ func forward(cmd *cobra.Command, c *daemon.Client, args []string) error {
 	say(cmd, "forwarding to port %d of %s until interrupted", port.Sandbox, info.ID)
 
 	inside, complain := c.Agent(info), rate.Sometimes{Interval: time.Second}
-	go sandbox.Forward(ctx, l, inside, port.Sandbox, func(err error) { complain.Do(func() { say(cmd, "%v", err) }) })
+	go ports.Forward(ctx, l, inside, port.Sandbox, func(err error) { complain.Do(func() { say(cmd, "%v", err) }) })
 	return awaitEnd(ctx, c, inside)
 }
 
 // awaitEnd returns nil when ctx ends, or an error when the sandbox does.
-func awaitEnd(ctx context.Context, c *daemon.Client, inside *agent.Client) error {
+func awaitEnd(ctx context.Context, c *daemon.Client, inside *agentclient.Client) error {
 	for {
-		switch err := inside.Check(ctx, sandbox.MainCommand); {
-		case errors.Is(err, agent.ErrGone):
+		switch err := inside.Check(ctx, agentproto.MainCommand); {
+		case errors.Is(err, agentproto.ErrGone):
 			return errors.New("the sandbox has ended")
-		case errors.Is(err, agent.ErrUnreachable):
+		case errors.Is(err, agentproto.ErrUnreachable):
 			_ = c.Revive(ctx) // tried again in a moment
 		}
 		select {

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/term"
 
-	"sallyport/internal/api"
 	"sallyport/internal/approval"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
 )
 
 // settle is how long answers are ignored after the selection has moved by itself,
@@ -29,36 +29,36 @@ var scopeKeys = map[string]approval.Scope{"o": approval.Once, "t": approval.Temp
 
 // inbox is the state of the interactive approver. It does no I/O.
 type inbox struct {
-	prompts  []api.Prompt // in order of arrival
-	selected string       // a prompt's id
-	moved    time.Time    // when the selection last changed without a key
-	denying  bool         // the next scope key denies
-	wide     bool         // answer for the suggested wildcard
+	prompts  []server.Prompt // in order of arrival
+	selected string          // a prompt's id
+	moved    time.Time       // when the selection last changed without a key
+	denying  bool            // the next scope key denies
+	wide     bool            // answer for the suggested wildcard
 	online   bool
 	status   string
 }
 
 func (in *inbox) index() int {
-	return slices.IndexFunc(in.prompts, func(p api.Prompt) bool { return p.ID == in.selected })
+	return slices.IndexFunc(in.prompts, func(p server.Prompt) bool { return p.ID == in.selected })
 }
 
 func (in *inbox) apply(e rawEvent, now time.Time) {
 	at := in.index()
 	switch e.Type {
-	case api.EventReady:
+	case server.EventReady:
 		in.online = true
 	case eventOffline:
 		in.online, in.prompts = false, nil
-	case api.EventPrompt:
-		p := as[api.Prompt](e)
-		if i := slices.IndexFunc(in.prompts, func(q api.Prompt) bool { return q.ID == p.ID }); i >= 0 {
+	case server.EventPrompt:
+		p := as[server.Prompt](e)
+		if i := slices.IndexFunc(in.prompts, func(q server.Prompt) bool { return q.ID == p.ID }); i >= 0 {
 			in.prompts[i] = p
 		} else {
 			in.prompts = append(in.prompts, p)
 		}
-	case api.EventPromptClosed:
+	case server.EventPromptClosed:
 		closed := as[sandbox.ClosedPrompt](e)
-		in.prompts = slices.DeleteFunc(in.prompts, func(p api.Prompt) bool { return p.ID == closed.ID })
+		in.prompts = slices.DeleteFunc(in.prompts, func(p server.Prompt) bool { return p.ID == closed.ID })
 		in.status = describeClosed(closed)
 	}
 	if in.index() < 0 && len(in.prompts) > 0 {
@@ -72,7 +72,7 @@ func (in *inbox) choose(i int) {
 }
 
 // press handles a key, and returns the answer to the selected prompt that it completes.
-func (in *inbox) press(key string, now time.Time) *api.Answer {
+func (in *inbox) press(key string, now time.Time) *server.Answer {
 	at := in.index()
 	if at < 0 {
 		return nil
@@ -89,7 +89,7 @@ func (in *inbox) press(key string, now time.Time) *api.Answer {
 	if now.Sub(in.moved) < settle {
 		return nil
 	}
-	answer := api.Answer{Allow: new(!in.denying), Scope: string(scopeKeys[key])}
+	answer := server.Answer{Allow: new(!in.denying), Scope: string(scopeKeys[key])}
 	switch key {
 	case "w":
 		in.wide = !in.wide && p.Advice.Wildcard != ""
@@ -127,7 +127,7 @@ func runInbox(ctx context.Context, c *daemon.Client, events <-chan rawEvent) err
 			if !ok {
 				return nil
 			}
-			if in.apply(e, time.Now()); e.Type == api.EventRecord {
+			if in.apply(e, time.Now()); e.Type == server.EventRecord {
 				continue
 			}
 		case key, ok := <-keys:

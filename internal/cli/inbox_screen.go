@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"sallyport/internal/api"
+	"sallyport/internal/server"
 	"sallyport/internal/text"
 )
 
@@ -111,8 +111,8 @@ func (in *inbox) renderList(s *screen, room int) {
 	}
 }
 
-func (in *inbox) renderDetail(s *screen, p api.Prompt) {
-	question := fmt.Sprintf("%s wants %s", p.SandboxID, p.Question())
+func (in *inbox) renderDetail(s *screen, p server.Prompt) {
+	question := fmt.Sprintf("%s wants %s", p.SandboxID, p.Subject)
 	if p.Protocol != "" {
 		question += " (" + p.Protocol + ")"
 	}
@@ -124,7 +124,7 @@ func (in *inbox) renderDetail(s *screen, p api.Prompt) {
 	if in.denying {
 		verb, otherVerb = "Deny", "allow"
 	}
-	what, otherWhat := p.Question().String(), p.Advice.Wildcard
+	what, otherWhat := p.Subject.String(), p.Advice.Wildcard
 	if in.wide {
 		what, otherWhat = p.Advice.Wildcard, "this name only"
 	}

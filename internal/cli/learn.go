@@ -15,12 +15,12 @@ import (
 
 	"sallyport/internal/advice/suggest"
 	"sallyport/internal/allowlist"
-	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
 	"sallyport/internal/home"
-	"sallyport/internal/mount"
 	"sallyport/internal/record"
+	"sallyport/internal/runtime/mount"
+	"sallyport/internal/server"
 )
 
 // suggestion is a config file, and the traffic that is to be added to it.
@@ -140,7 +140,7 @@ func (o *logOptions) suggest(cmd *cobra.Command, c *daemon.Client, query url.Val
 		return err
 	}
 	if id := query.Get("sandbox"); id != "" && optional {
-		var origin api.Origin
+		var origin server.Origin
 		if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil && !daemon.IsStatus(err, http.StatusNotFound) {
 			return err
 		}

@@ -8,16 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
 	"sallyport/internal/daemon"
+	"sallyport/internal/secret"
+	"sallyport/internal/server"
 )
 
 // change sends a change of policy, which is in force when it returns, and prints its notes.
 func change(cmd *cobra.Command, c *daemon.Client, method, path string, body any) error {
-	var changed api.Changed
+	var changed server.Changed
 	err := c.Call(cmd.Context(), method, path, body, &changed)
 	printNotes(cmd, changed.Notes)
 	return err
@@ -31,7 +31,7 @@ func newAllowCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "allow"), api.AllowRequest{Rule: args[1], Scope: scope})
+			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "allow"), server.AllowRequest{Rule: args[1], Scope: scope})
 		}),
 	}
 	cmd.Flags().StringVar(&scope, "for", string(approval.Sandbox), "the grant's `SCOPE`: temporary, sandbox or always")
@@ -45,7 +45,7 @@ func newRevokeCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "revoke"), api.RevokeRequest{Rule: args[1]})
+			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "revoke"), server.RevokeRequest{Rule: args[1]})
 		}),
 	}
 }
@@ -57,7 +57,7 @@ func newModeCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			return change(cmd, c, http.MethodPut, sandboxPath(args[0], "mode"), api.ModeRequest{Mode: args[1]})
+			return change(cmd, c, http.MethodPut, sandboxPath(args[0], "mode"), server.ModeRequest{Mode: args[1]})
 		}),
 	}
 }
@@ -86,7 +86,7 @@ func newReloadCommand() *cobra.Command {
 
 // reload reads the file here, not in the daemon, since its variables are the caller's.
 func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
-	var origin api.Origin
+	var origin server.Origin
 	if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil {
 		return err
 	}
@@ -102,6 +102,6 @@ func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
 	if p.Secrets, err = origin.Flags.ApplySecrets(p.Secrets, os.LookupEnv); err != nil {
 		return err
 	}
-	body := api.Reload{Network: p.Network, ConfigDigest: digest, Secrets: p.Secrets, Values: secret.Pack(p.Secrets)}
+	body := server.Reload{Network: p.Network, ConfigDigest: digest, Secrets: p.Secrets, Values: secret.Pack(p.Secrets)}
 	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), body)
 }

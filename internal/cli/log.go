@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/daemon"
 	"sallyport/internal/record"
+	"sallyport/internal/server"
 	"sallyport/internal/text"
 )
 
@@ -91,9 +91,9 @@ func (o *logOptions) run(cmd *cobra.Command, c *daemon.Client, args []string) er
 // start returns the id after which the last --tail records begin.
 func (o *logOptions) start(cmd *cobra.Command, c *daemon.Client, query url.Values) (int64, error) {
 	for left := o.tail + 1; left > 0; {
-		limit := min(left, api.MaxRecords)
+		limit := min(left, server.MaxRecords)
 		query.Set("limit", strconv.Itoa(limit))
-		var page api.RecordList
+		var page server.RecordList
 		if err := c.Get(cmd.Context(), "/v1/log?"+query.Encode(), &page); err != nil || len(page.Records) < limit {
 			return 0, err
 		}
@@ -112,7 +112,7 @@ func (o *logOptions) printOpen(cmd *cobra.Command, c *daemon.Client, ids []strin
 		return err
 	}
 	for _, id := range ids {
-		var open api.Connections
+		var open server.Connections
 		if err := c.Get(cmd.Context(), sandboxPath(id, "connections"), &open); err != nil {
 			return err
 		}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/agent/commands"
-	"sallyport/internal/agent/files"
-	"sallyport/internal/api/mcp"
+	"sallyport/api/commands"
+	"sallyport/internal/agentclient"
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server/mcp"
+	"sallyport/internal/spec"
 )
 
 func newMCPCommand() *cobra.Command {
@@ -83,8 +84,8 @@ type mcpSandbox struct {
 func openForMCP(ctx context.Context, cmd *cobra.Command, c *daemon.Client, o runOptions) (mcp.Sandbox, error) {
 	m := &mcpSandbox{foreground: foreground{cmd: cmd, client: c}}
 	ctx, m.release = context.WithCancel(ctx)
-	info, events, err := o.createIdle(withContext(cmd, ctx), c, func(spec *sandbox.Spec) {
-		spec.Foreground, spec.Labels, m.tools = true, mcp.Labels(), spec.Config.Tools
+	info, events, err := o.createIdle(withContext(cmd, ctx), c, func(wanted *spec.Spec) {
+		wanted.Foreground, wanted.Labels, m.tools = true, mcp.Labels(), wanted.Config.Tools
 	})
 	if err != nil {
 		m.release()
@@ -132,7 +133,7 @@ func (m *mcpSandbox) toProcess(ctx context.Context, process, verb string, reques
 	return m.run(ctx, request, "processes", process, verb)
 }
 
-func (m *mcpSandbox) Files(ctx context.Context) (*files.Client, error) {
+func (m *mcpSandbox) Files(ctx context.Context) (*agentclient.Files, error) {
 	return m.client.Files(m.sandbox), m.client.Revive(ctx)
 }
 

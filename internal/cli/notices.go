@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/api"
 	"sallyport/internal/record"
+	"sallyport/internal/server"
 )
 
 const (
@@ -31,11 +31,11 @@ type notices struct {
 
 func (n *notices) show(e rawEvent) {
 	switch e.Type {
-	case api.EventPrompt:
-		if p := as[api.Prompt](e); p.Waiting > 0 {
-			n.once(p.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", p.Question(), n.page, p.ID)
+	case server.EventPrompt:
+		if p := as[server.Prompt](e); p.Waiting > 0 {
+			n.once(p.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", p.Subject, n.page, p.ID)
 		}
-	case api.EventRecord:
+	case server.EventRecord:
 		switch r := as[record.Record](e); {
 		case r.Refused():
 			n.once(destination(r)+r.Reason, "refused %s: %s", destination(r), cause(r))

@@ -13,7 +13,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/secret"
 	"sallyport/internal/text"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 	"sallyport/internal/text"
 )
 
@@ -21,7 +21,7 @@ type progressBar struct {
 	drawn bool
 }
 
-func (b *progressBar) show(p sandbox.Progress) {
+func (b *progressBar) show(p runtime.Progress) {
 	width, _, err := term.GetSize(int(os.Stderr.Fd()))
 	switch {
 	case p.Note != "":
@@ -36,7 +36,7 @@ func (b *progressBar) show(p sandbox.Progress) {
 	}
 }
 
-func renderProgress(p sandbox.Progress) string {
+func renderProgress(p runtime.Progress) string {
 	const cells = 24
 	task := text.Plain(p.Task)
 	if p.Total <= 0 {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/approval"
 	"sallyport/internal/daemon"
+	"sallyport/internal/server"
 )
 
 func newPromptsCommand() *cobra.Command {
@@ -21,12 +21,12 @@ func newPromptsCommand() *cobra.Command {
 		Short: "List the prompts that wait for an answer",
 		Args:  cobra.NoArgs,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			var list api.PromptList
+			var list server.PromptList
 			if err := c.Get(cmd.Context(), "/v1/prompts", &list); err != nil {
 				return err
 			}
-			return printList(cmd, asJSON, list.Prompts, "PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
-				return []string{p.ID, p.SandboxID, p.Question().String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
+			return printList(cmd, asJSON, list.Prompts, "PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p server.Prompt) []string {
+				return []string{p.ID, p.SandboxID, p.Subject.String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
 			})
 		}),
 	}
@@ -34,14 +34,14 @@ func newPromptsCommand() *cobra.Command {
 	return cmd
 }
 
-func waiting(p api.Prompt) string {
+func waiting(p server.Prompt) string {
 	if p.Waiting == 0 {
 		return "none held"
 	}
 	return fmt.Sprintf("%d held, %s left", p.Waiting, brief(time.Until(p.Deadline)))
 }
 
-func warnings(p api.Prompt) (lines []string) {
+func warnings(p server.Prompt) (lines []string) {
 	if p.Advice.Unicode != "" {
 		lines = append(lines, "Reads as "+p.Advice.Unicode+".")
 	}
@@ -52,7 +52,7 @@ func warnings(p api.Prompt) (lines []string) {
 }
 
 func newAnswerCommand(allow bool) *cobra.Command {
-	answer := api.Answer{Allow: &allow}
+	answer := server.Answer{Allow: &allow}
 	cmd := &cobra.Command{
 		Use:   "deny PROMPT...",
 		Short: "Answer a prompt with no, and remember it",
@@ -79,7 +79,7 @@ func newGrantsCommand() *cobra.Command {
 		Short: "List standing approvals and denials",
 		Args:  cobra.NoArgs,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			var list api.GrantList
+			var list server.GrantList
 			if err := c.Get(cmd.Context(), "/v1/grants", &list); err != nil {
 				return err
 			}
@@ -109,5 +109,5 @@ func grantRow(g approval.Grant) []string {
 	if !g.Expires.IsZero() {
 		scope += ", " + brief(time.Until(g.Expires)) + " left"
 	}
-	return []string{g.ID, answer, g.Subject(), scope, g.SandboxID + g.Source, g.By}
+	return []string{g.ID, answer, g.Describe(), scope, g.SandboxID + g.Source, g.By}
 }

@@ -14,11 +14,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
 	"sallyport/internal/daemon"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/secret"
+	"sallyport/internal/server"
+	"sallyport/internal/spec"
 )
 
 type runOptions struct {
@@ -77,7 +79,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	spec, err := o.spec(cfg, args)
+	wanted, err := o.spec(cfg, args)
 	if err != nil {
 		return err
 	}
@@ -109,7 +111,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		say(cmd, "the daemon's settings in %s have no effect, since it reads %s. To use them: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
 	}
 
-	info, events, err := create(cmd, c, api.CreateRequest{ID: o.name, Spec: spec, Values: secret.Pack(spec.Config.Secrets)})
+	info, events, err := create(cmd, c, server.CreateRequest{ID: o.name, Spec: wanted, Values: secret.Pack(wanted.Config.Secrets)})
 	if err != nil {
 		return err
 	}
@@ -126,31 +128,31 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	run.sandbox = info
-	return run.attach(events, spec.Terminal != nil)
+	return run.attach(events, wanted.Terminal != nil)
 }
 
-func (o *runOptions) spec(cfg *config.Config, command []string) (sandbox.Spec, error) {
-	spec := sandbox.Spec{
+func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, error) {
+	wanted := spec.Spec{
 		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path),
 		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn},
 		Command: command, Dir: o.dir, User: o.user,
-		Caller: sandbox.Self(),
+		Caller: spec.Self(),
 	}
 	if !o.detach {
-		spec.Foreground, spec.Terminal, spec.Attended = true, terminalSize(), isTerminal(os.Stderr)
+		wanted.Foreground, wanted.Terminal, wanted.Attended = true, terminalSize(), isTerminal(os.Stderr)
 	}
 	for _, s := range o.ports {
 		p, err := parsePort(s)
 		if err != nil {
-			return spec, fmt.Errorf("-p: %w", err)
+			return wanted, fmt.Errorf("-p: %w", err)
 		}
-		spec.Ports = append(spec.Ports, p)
+		wanted.Ports = append(wanted.Ports, p)
 	}
 	var err error
 	if o.sshAgent {
-		spec.SSHAgent, err = sshAgentSocket(cfg.Sandbox)
+		wanted.SSHAgent, err = sshAgentSocket(cfg.Sandbox)
 	}
-	return spec, err
+	return wanted, err
 }
 
 // eventStream is a reply of JSON lines, each with a type.
@@ -188,7 +190,7 @@ func as[T any](e rawEvent) (v T) {
 
 // create shows the creation's progress, and returns the stream on which a
 // foreground sandbox's life depends. An interrupt ends it, and the daemon undoes it.
-func create(cmd *cobra.Command, c *daemon.Client, request api.CreateRequest) (sandbox.Info, *eventStream, error) {
+func create(cmd *cobra.Command, c *daemon.Client, request server.CreateRequest) (sandbox.Info, *eventStream, error) {
 	ctx, cancel := context.WithCancelCause(cmd.Context())
 	signals, finished := make(chan os.Signal, 1), make(chan struct{})
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
@@ -210,12 +212,12 @@ func create(cmd *cobra.Command, c *daemon.Client, request api.CreateRequest) (sa
 		var e rawEvent
 		for e, err = events.next(); err == nil; e, err = events.next() {
 			switch e.Type {
-			case api.EventProgress:
-				bar.show(as[sandbox.Progress](e))
-			case api.EventCreated:
+			case server.EventProgress:
+				bar.show(as[runtime.Progress](e))
+			case server.EventCreated:
 				return as[sandbox.Info](e), events, nil
-			case api.EventFailed:
-				failure := as[api.Failure](e)
+			case server.EventFailed:
+				failure := as[server.Failure](e)
 				cancel(exitWith(failure.Code, errors.New(failure.Error)))
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/approval"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
@@ -24,7 +24,7 @@ import (
 const execPatience = 20 * time.Second
 
 func newExecCommand() *cobra.Command {
-	var command agent.Command
+	var command agentproto.Command
 	var scope string
 	var timeout timeoutFlag
 	cmd := &cobra.Command{
@@ -62,7 +62,7 @@ func newExecCommand() *cobra.Command {
 	return cmd
 }
 
-func execute(cmd *cobra.Command, c *daemon.Client, id string, command agent.Command, timeout time.Duration) error {
+func execute(cmd *cobra.Command, c *daemon.Client, id string, command agentproto.Command, timeout time.Duration) error {
 	ctx := cmd.Context()
 	info, err := getSandbox(cmd, c, id)
 	if err != nil {
@@ -71,13 +71,13 @@ func execute(cmd *cobra.Command, c *daemon.Client, id string, command agent.Comm
 	command.ID, command.Terminal, command.Env = approval.NewID(), terminalSize(), withCallerValues(command.Env)
 	inside := c.Agent(info)
 	err = inside.Start(ctx, command)
-	for deadline := time.Now().Add(execPatience); errors.Is(err, agent.ErrUnreachable) && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(execPatience); errors.Is(err, agentproto.ErrUnreachable) && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Millisecond)
 		if err = c.Revive(ctx); err == nil {
 			err = inside.Start(ctx, command)
 		}
 	}
-	if start, ok := errors.AsType[*agent.StartError](err); ok {
+	if start, ok := errors.AsType[*agentproto.StartError](err); ok {
 		return exitWith(start.Code, err)
 	} else if err != nil {
 		return err

@@ -11,10 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
+	"sallyport/internal/spec"
 	"sallyport/internal/store/snapshot"
 )
 
@@ -30,7 +31,7 @@ func newSnapshotCommand() *cobra.Command {
 }
 
 func newSnapshotSaveCommand() *cobra.Command {
-	var request api.SaveRequest
+	var request server.SaveRequest
 	cmd := &cobra.Command{
 		Use:               "save [flags] ID [NAME]",
 		Short:             "Save a running sandbox's workspace, in place of any snapshot of that name",
@@ -62,7 +63,7 @@ func instancePath(s sandbox.Info, rest ...string) string {
 }
 
 func listSnapshots(cmd *cobra.Command, c *daemon.Client, client string) ([]snapshot.Info, error) {
-	var list api.SnapshotList
+	var list server.SnapshotList
 	err := c.Get(cmd.Context(), "/v1/snapshots?client="+url.QueryEscape(client), &list)
 	return list.Snapshots, err
 }
@@ -137,7 +138,7 @@ func newSnapshotRestoreCommand() *cobra.Command {
 
 func (o *restoreOptions) into(cmd *cobra.Command, c *daemon.Client, name string, s sandbox.Info) error {
 	path := instancePath(s, "restore") + "&client=" + url.QueryEscape(o.client)
-	return c.Call(cmd.Context(), http.MethodPost, path, api.RestoreRequest{Snapshot: name, User: o.user}, nil)
+	return c.Call(cmd.Context(), http.MethodPost, path, server.RestoreRequest{Snapshot: name, User: o.user}, nil)
 }
 
 func (o *restoreOptions) intoNew(cmd *cobra.Command, c *daemon.Client, name string) error {
@@ -146,7 +147,7 @@ func (o *restoreOptions) intoNew(cmd *cobra.Command, c *daemon.Client, name stri
 	} else if !found {
 		return fmt.Errorf("there is no snapshot named %q; see 'launcher snapshot ls'", name)
 	}
-	info, events, err := o.run.createIdle(cmd, c, func(*sandbox.Spec) {})
+	info, events, err := o.run.createIdle(cmd, c, func(*spec.Spec) {})
 	if err != nil {
 		return err
 	}

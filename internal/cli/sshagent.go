@@ -12,7 +12,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/mount"
+	"sallyport/internal/runtime/mount"
 )
 
 // sshAgentSocket returns the caller's agent, for a sandbox with these settings. The

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/daemon"
+	"sallyport/internal/server"
 )
 
 func newStartCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func newStartCommand() *cobra.Command {
 		ValidArgsFunction: completeSandbox,
 		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {
 			for _, id := range ids {
-				var started api.Started
+				var started server.Started
 				err = errors.Join(err, c.Call(cmd.Context(), http.MethodPost, sandboxPath(id, "start"), nil, &started))
 				printNotes(cmd, started.Notes)
 			}
@@ -59,7 +59,7 @@ func newURLCommand() *cobra.Command {
 	return cmd
 }
 
-func openRelay(cmd *cobra.Command, c *daemon.Client, id string) (relay api.Relay, err error) {
+func openRelay(cmd *cobra.Command, c *daemon.Client, id string) (relay server.Relay, err error) {
 	err = c.Call(cmd.Context(), http.MethodPost, sandboxPath(id, "relay"), nil, &relay)
 	return relay, err
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/api"
 	"sallyport/internal/daemon"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
 	"sallyport/internal/text"
 )
 
@@ -89,7 +89,7 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 	for e := range events {
 		var line string
 		switch e.Type {
-		case api.EventReady:
+		case server.EventReady:
 			say(cmd, "watching for prompts")
 			online = true
 		case eventOffline:
@@ -97,12 +97,12 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 				say(cmd, "the daemon has stopped; waiting for it")
 			}
 			online = false
-		case api.EventPrompt:
-			if p := as[api.Prompt](e); !told[p.ID] {
+		case server.EventPrompt:
+			if p := as[server.Prompt](e); !told[p.ID] {
 				told[p.ID] = true
-				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Question(), waiting(p), strings.Join(warnings(p), " "))
+				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Subject, waiting(p), strings.Join(warnings(p), " "))
 			}
-		case api.EventPromptClosed:
+		case server.EventPromptClosed:
 			p := as[sandbox.ClosedPrompt](e)
 			delete(told, p.ID)
 			line = p.ID + "  " + describeClosed(p)

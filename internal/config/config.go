@@ -3,12 +3,11 @@
 package config
 
 import (
-	"net/netip"
 	"time"
 
-	"sallyport/internal/allowlist"
 	"sallyport/internal/config/preset"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/proxyconf"
+	"sallyport/internal/secret"
 )
 
 // Config is a file with its defaults filled in and its $NAMEs resolved.
@@ -70,34 +69,16 @@ type Resources struct {
 
 // Network is a sandbox's policy and how its sidecar reaches the outside.
 type Network struct {
-	allowlist.Spec
+	proxyconf.Settings
 	// Presets are named here. The static ones' rules are among Allow as well.
 	Presets []preset.Name `json:"presets,omitempty"`
 
-	ApprovalTimeout   time.Duration `json:"approval_timeout"`
 	TemporaryGrantTTL time.Duration `json:"temporary_grant_ttl"`
 
-	Uplink     string           `json:"uplink,omitempty"`
-	ProxyImage string           `json:"proxy_image,omitempty"`
-	DNSServers []netip.AddrPort `json:"dns_servers,omitempty"`
-	// UpstreamProxy is an http or https URL, which may hold credentials.
-	UpstreamProxy string `json:"upstream_proxy,omitempty"`
-	// UpstreamProxyExcept lists the names that are dialled directly. As in a
-	// deny rule, no port means every port.
-	UpstreamProxyExcept []allowlist.Rule `json:"upstream_proxy_except,omitempty"`
-	// UpstreamCA holds extra roots in PEM, read from the file that the key names.
-	UpstreamCA string `json:"upstream_ca,omitempty"`
-	// UpstreamCAPath is that file's absolute path. It is for display only.
+	Uplink     string `json:"uplink,omitempty"`
+	ProxyImage string `json:"proxy_image,omitempty"`
+	// UpstreamCAPath is the absolute path of the file that UpstreamCA was read from. It is for display only.
 	UpstreamCAPath string `json:"-"`
-	Limits         Limits `json:"limits"`
-}
-
-// Limits bounds a sandbox's use of its proxy. Zero means not set: a sidecar
-// then applies its default, and a standalone proxy applies no rate limit.
-type Limits struct {
-	Connections    int `json:"connections,omitempty"`     // open at once
-	ConnectionRate int `json:"connection_rate,omitempty"` // new ones a second
-	DNSRate        int `json:"dns_rate,omitempty"`        // questions a second
 }
 
 // Launcher configures the daemon.

@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"sallyport/internal/proxyconf"
 )
 
 // ignoredKeys may stand under sandbox in a DeerFlow file. None of them narrows
@@ -56,7 +58,7 @@ func (d *decoder) homeOf(key string) string {
 		keys keys
 	}{
 		{"sandbox.network", d.networkKeys(new(Network))},
-		{"sandbox.network.limits", d.limitKeys(new(Limits))},
+		{"sandbox.network.limits", d.limitKeys(new(proxyconf.Limits))},
 		{"sandbox.resources", d.resourceKeys(new(Resources))},
 		{"sandbox.mounts", d.mountKeys(new(Mount))},
 		{"launcher", d.launcherKeys(new(Launcher))},

@@ -12,7 +12,8 @@ import (
 	"github.com/docker/go-units"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/proxyconf"
+	"sallyport/internal/secret"
 )
 
 // Default returns the configuration that an empty file gives.
@@ -27,8 +28,7 @@ func Default() *Config {
 			Seccomp:         "default",
 			Tools:           defaultTools,
 			Network: Network{
-				Spec:              allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true},
-				ApprovalTimeout:   time.Minute,
+				Settings:          proxyconf.Settings{Spec: allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true}, ApprovalTimeout: time.Minute},
 				TemporaryGrantTTL: 5 * time.Minute,
 			},
 		},

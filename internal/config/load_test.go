@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/proxyconf"
 )
 
 // password is the value that no message may repeat.
@@ -104,22 +105,24 @@ func TestEveryKey(t *testing.T) {
 			Tools:     defaultTools,
 			Seccomp:   "/etc/box/profile.json",
 			Network: Network{
-				Spec: allowlist.Spec{
-					Mode:           allowlist.Open,
-					Allow:          rules("allowed.test", "*.allowed.test:22"),
-					Deny:           rules("denied.test"),
-					AllowPrivate:   []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
-					AllowAddresses: []allowlist.AddressRule{{Range: netip.MustParsePrefix("10.1.0.5/32"), Port: 5432}},
-					HostPorts:      []uint16{11434},
+				TemporaryGrantTTL: 10 * time.Minute,
+				Uplink:            "lab",
+				ProxyImage:        "sidecar:1",
+				Settings: proxyconf.Settings{
+					Spec: allowlist.Spec{
+						Mode:           allowlist.Open,
+						Allow:          rules("allowed.test", "*.allowed.test:22"),
+						Deny:           rules("denied.test"),
+						AllowPrivate:   []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
+						AllowAddresses: []allowlist.AddressRule{{Range: netip.MustParsePrefix("10.1.0.5/32"), Port: 5432}},
+						HostPorts:      []uint16{11434},
+					},
+					ApprovalTimeout:     90 * time.Second,
+					DNSServers:          []netip.AddrPort{netip.MustParseAddrPort("10.1.0.2:53"), netip.MustParseAddrPort("[fd00::2]:5353")},
+					UpstreamProxy:       "http://me:hunter2@proxy.test:3128",
+					UpstreamProxyExcept: rules("*.corp.test"),
+					Limits:              proxyconf.Limits{Connections: 10, ConnectionRate: 20, DNSRate: 30},
 				},
-				ApprovalTimeout:     90 * time.Second,
-				TemporaryGrantTTL:   10 * time.Minute,
-				Uplink:              "lab",
-				ProxyImage:          "sidecar:1",
-				DNSServers:          []netip.AddrPort{netip.MustParseAddrPort("10.1.0.2:53"), netip.MustParseAddrPort("[fd00::2]:5353")},
-				UpstreamProxy:       "http://me:hunter2@proxy.test:3128",
-				UpstreamProxyExcept: rules("*.corp.test"),
-				Limits:              Limits{10, 20, 30},
 			},
 		},
 		Launcher: Launcher{

@@ -13,6 +13,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config/preset"
+	"sallyport/internal/proxyconf"
 )
 
 var (
@@ -47,7 +48,7 @@ func (d *decoder) networkKeys(n *Network) keys {
 	}
 }
 
-func (d *decoder) limitKeys(l *Limits) keys {
+func (d *decoder) limitKeys(l *proxyconf.Limits) keys {
 	parse := within(limitBounds, strconv.Atoi)
 	return keys{
 		"connections":     scalar(d, &l.Connections, parse),

@@ -13,7 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/proxyconf"
+	"sallyport/internal/secret"
 )
 
 // The schema is made from the loader's keys, the manual's words for them, and the
@@ -27,7 +28,7 @@ func schemaBlocks() map[string]keys {
 		"sandbox.ownership": d.ownershipKeys(new(Ownership)), "sandbox.mounts": d.mountKeys(new(Mount)),
 		"sandbox.secrets": d.secretKeys(new(secret.Secret)), "sandbox.resources": d.resourceKeys(new(Resources)),
 		"sandbox.network": d.networkKeys(new(Network)), "sandbox.network.requests": d.requestKeys(new(allowlist.RequestRule)),
-		"sandbox.network.limits": d.limitKeys(new(Limits)), "launcher.clients": d.clientKeys(new(Client)),
+		"sandbox.network.limits": d.limitKeys(new(proxyconf.Limits)), "launcher.clients": d.clientKeys(new(Client)),
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/secret"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/secret"
 )
 
 const inspected = `

@@ -12,11 +12,10 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
-	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
-	"sallyport/internal/egress/authority"
-	"sallyport/internal/egress/names"
+	"sallyport/internal/ca"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/record"
+	"sallyport/internal/secret"
 )
 
 // Bounds on one message from the sidecar.
@@ -28,38 +27,36 @@ const (
 	maxDown = 256 << 20
 )
 
-// Snapshot is everything that a sidecar enforces. Each replaces the last. Its JSON
+// PolicyUpdate is everything that a sidecar enforces. Each replaces the last. Its JSON
 // holds secret values and keys, and must be neither stored nor logged.
-type Snapshot struct {
-	Network config.Network   `json:"network"`
-	Grants  []approval.Grant `json:"grants,omitempty"`
+type PolicyUpdate struct {
+	Network proxyconf.Settings `json:"network"`
+	Grants  []approval.Grant   `json:"grants,omitempty"`
 	// Now is the launcher's clock, which an engine on another machine may not share.
 	Now time.Time `json:"now"`
 	// Names are the bindings that earlier sidecars of this sandbox reported.
-	Names []names.Binding `json:"names,omitempty"`
+	Names []allowlist.Binding `json:"names,omitempty"`
 
 	// Secrets each have a placeholder. One that has no value in Values keeps the
 	// value that the sidecar has under its name.
 	Secrets []secret.Secret `json:"secrets,omitempty"`
 	Values  secret.Parcel   `json:"values,omitempty"`
 	// Authorities vouch for the hosts of Secrets and of request rules.
-	Authorities []authority.Authority `json:"authorities,omitempty"`
+	Authorities []ca.Authority `json:"authorities,omitempty"`
 }
 
 // Once is an answer with the scope "once". Every other answer is a grant.
 type Once struct {
-	Host allowlist.Host `json:"host"`
-	Port uint16         `json:"port"`
-	allowlist.Action
+	approval.Subject
 	Allow bool `json:"allow"`
 }
 
 // Order is a message to the sidecar. It is acknowledged once it is in force.
 type Order struct {
-	Seq      uint64    `json:"seq,omitempty"`
-	Snapshot *Snapshot `json:"snapshot,omitempty"`
-	Attended *bool     `json:"attended,omitempty"` // whether someone can answer a prompt
-	Once     *Once     `json:"once,omitempty"`
+	Seq      uint64        `json:"seq,omitempty"`
+	Policy   *PolicyUpdate `json:"snapshot,omitempty"`
+	Attended *bool         `json:"attended,omitempty"` // whether someone can answer a prompt
+	Once     *Once         `json:"once,omitempty"`
 	// Recall asks for the secrets' values, which are reported before the acknowledgement.
 	Recall bool `json:"recall,omitempty"`
 	// Finish stops the proxy for good, and is acknowledged when every record is stored.
@@ -84,9 +81,9 @@ type Report struct {
 
 // Batch is what the launcher is to store. Only one is unconfirmed at a time.
 type Batch struct {
-	Records []record.Record `json:"records,omitempty"`
-	Names   []names.Binding `json:"names,omitempty"`
-	Usage   []record.Usage  `json:"usage,omitempty"`
+	Records []record.Record     `json:"records,omitempty"`
+	Names   []allowlist.Binding `json:"names,omitempty"`
+	Usage   []record.Usage      `json:"usage,omitempty"`
 }
 
 // Wiring is what a sidecar fixes at its start, while it can still write firewall
@@ -97,7 +94,7 @@ type Wiring struct {
 }
 
 // WiringFor returns the wiring that n needs.
-func WiringFor(n config.Network) Wiring {
+func WiringFor(n proxyconf.Settings) Wiring {
 	limits := n.Limits.ForSidecar()
 	return Wiring{n.Mode == allowlist.Open, limits.ConnectionRate, limits.DNSRate}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"sallyport/internal/egress/dial"
-	"sallyport/internal/egress/relay"
+	"sallyport/internal/splice"
 )
 
 // greeting opens the stream in both directions. Its number changes whenever one
@@ -243,6 +243,6 @@ func serveDial(stream *yamux.Stream, open DialFunc) {
 	_, _ = stream.Write([]byte{status}) // a failure ends the relay at once
 	_ = stream.SetDeadline(time.Time{})
 	if err == nil {
-		_ = relay.Run(conn, local) // both peers have been told
+		_ = splice.Run(conn, local) // both peers have been told
 	}
 }

@@ -185,7 +185,7 @@ func TestLargestHonestBatchFits(t *testing.T) {
 		p := newPair(t, refuse)
 		p.toLauncher.Send(Report{Batch: &Batch{
 			Records: slices.Repeat([]record.Record{r}, MaxBatch),
-			Names:   slices.Repeat([]names.Binding{{Host: host, Addr: names.Range.Addr()}}, MaxBatch),
+			Names:   slices.Repeat([]allowlist.Binding{{Host: host, Addr: names.Range.Addr()}}, MaxBatch),
 			Usage:   slices.Repeat([]record.Usage{{Host: r.Host, Up: 1 << 62, Down: 1 << 62}}, MaxBatch),
 		}})
 		select {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/api"
+	"sallyport/internal/agentclient"
 	"sallyport/internal/home"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
 )
 
 const baseURL = "http://localhost"
@@ -78,7 +78,7 @@ func (c *Client) Stream(ctx context.Context, method, path string, body any) (io.
 		return resp.Body, nil
 	}
 	defer resp.Body.Close()
-	problem := api.Problem{Error: "the daemon answered " + resp.Status}
+	problem := server.Problem{Error: "the daemon answered " + resp.Status}
 	_ = json.NewDecoder(resp.Body).Decode(&problem)
 	return nil, &Error{resp.StatusCode, problem.Error}
 }
@@ -112,8 +112,8 @@ func (c *Client) Events(ctx context.Context) (*websocket.Conn, error) {
 }
 
 // Agent returns a client for the agent of that very sandbox.
-func (c *Client) Agent(s sandbox.Info) *agent.Client {
-	return agent.NewClient(c.transport, baseURL+Path("/local/agents", s.ID, s.Instance), "")
+func (c *Client) Agent(s sandbox.Info) *agentclient.Client {
+	return agentclient.NewClient(c.transport, baseURL+Path("/local/agents", s.ID, s.Instance), "")
 }
 
 // Path appends segments to a route, escaped.

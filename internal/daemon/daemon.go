@@ -12,10 +12,10 @@ import (
 	"os"
 	"time"
 
-	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/home"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server"
 	"sallyport/internal/store/snapshot"
 	"sallyport/internal/version"
 )
@@ -51,9 +51,9 @@ func Serve(ctx context.Context, o Options) error {
 		return err
 	}
 	defer network.Close()
-	about := api.Daemon{Version: version.Version, PID: os.Getpid(), ConfigPath: o.ConfigPath, OnDemand: o.OnDemand}
+	about := server.Daemon{Version: version.Version, PID: os.Getpid(), ConfigPath: o.ConfigPath, OnDemand: o.OnDemand}
 	about.URL, about.Ports = originOf(network, o.Config.PublicURL), portsOf(network.Addr().String(), o.Config.Listen, o.Config.ClientsListen)
-	options := api.Options{Config: o.Config, Site: siteOf(o.Config.Listen, o.Config.PublicURL)}
+	options := server.Options{Config: o.Config, Site: siteOf(o.Config.Listen, o.Config.PublicURL)}
 	forClients, err := listenForClients(o)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func Serve(ctx context.Context, o Options) error {
 		about.ClientURL, about.Ports = options.ClientURL, append(about.Ports, portsOf(forClients.Addr().String())...)
 	}
 
-	token, err := api.LoadToken(o.Home.Token())
+	token, err := server.LoadToken(o.Home.Token())
 	if err != nil {
 		return err
 	}
@@ -73,13 +73,13 @@ func Serve(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	about.Engine = fleet.Engine
+	about.Engine = fleet.Runtimes[config.RuntimeDocker].Endpoint()
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	options.Fleet, options.Token, options.Daemon, options.Stop = fleet, token, about, stop
 	options.Snapshots = snapshot.New(o.Home.Snapshots())
-	server := api.New(options)
+	server := server.New(options)
 	if o.Config.NotifyURL != "" {
 		if err := startNotifier(ctx, fleet, o.Config.NotifyURL, about.URL); err != nil {
 			return err
@@ -118,7 +118,7 @@ func serveHTTP(l net.Listener, h http.Handler) *http.Server {
 }
 
 // keepHouse trims the log until the daemon should stop.
-func keepHouse(ctx context.Context, o Options, fleet *sandbox.Fleet, server *api.Server) {
+func keepHouse(ctx context.Context, o Options, fleet *sandbox.Fleet, server *server.Server) {
 	tick := time.NewTicker(housekeeping)
 	defer tick.Stop()
 	for busy := time.Now(); !o.OnDemand || time.Since(busy) < IdleExit; {

@@ -1,31 +1,14 @@
 package daemon
 
 import (
-	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"io/fs"
-	"log/slog"
 	"os"
 	"slices"
-	"strings"
-	"time"
 
-	"sallyport/internal/api/relay"
 	"sallyport/internal/config"
-	"sallyport/internal/home"
-	"sallyport/internal/runtime/docker"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/server/aioproxy"
+	"sallyport/internal/spec"
 	"sallyport/internal/store"
-)
-
-// Other versions' images and volumes are looked for soon after the start, which
-// follows an upgrade, and then now and again.
-const (
-	firstPrune = 5 * time.Second
-	pruneEvery = 10 * time.Minute
-	pruneAge   = time.Minute
 )
 
 // closers are run last to first.
@@ -43,7 +26,7 @@ func (c *closers) close() {
 func openFleet(o Options, ports []uint16, open *closers) (fleet *sandbox.Fleet, err error) {
 	f := sandbox.Options{
 		Reserved:   func(port uint16) bool { return slices.Contains(ports, port) },
-		ServeRelay: relay.Serve, Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.template,
+		ServeRelay: aioproxy.Serve, Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.template,
 		Leased: peersOf(o.Config.Ownership) != "",
 	}
 	if f.State, err = store.OpenState(o.Home.State()); err != nil {
@@ -54,10 +37,7 @@ func openFleet(o Options, ports []uint16, open *closers) (fleet *sandbox.Fleet, 
 		return nil, err
 	}
 	open.add(f.Log.Close)
-	if f.Runtime, f.Engine, err = openDocker(o, open); err != nil {
-		return nil, err
-	}
-	if f.Runtime, err = withProcess(f.Runtime, o, ports); err != nil {
+	if f.Runtimes, err = openRuntimes(o, ports, open); err != nil {
 		return nil, err
 	}
 	if fleet, err = sandbox.Open(f); err == nil {
@@ -67,7 +47,7 @@ func openFleet(o Options, ports []uint16, open *closers) (fleet *sandbox.Fleet, 
 }
 
 // template reads the file each time, so that a client's new sandbox has today's policy.
-func (o Options) template() (sandbox.Spec, error) {
+func (o Options) template() (spec.Spec, error) {
 	load := config.Load
 	if o.ConfigPath == o.Home.Config() {
 		load = config.LoadDefault
@@ -75,59 +55,7 @@ func (o Options) template() (sandbox.Spec, error) {
 	digest := config.Digest(o.ConfigPath)
 	c, err := load(o.ConfigPath, os.LookupEnv)
 	if err != nil {
-		return sandbox.Spec{}, err
+		return spec.Spec{}, err
 	}
-	return sandbox.Spec{Config: c.Sandbox, ConfigPath: c.Path, ConfigDigest: digest, Idle: true, Caller: sandbox.Self()}, nil
-}
-
-func openDocker(o Options, open *closers) (_ sandbox.Runtime, engine string, err error) {
-	id, err := homeID(o.Home)
-	if err != nil {
-		return nil, "", err
-	}
-	endpoint, err := docker.ResolveEndpoint()
-	if err != nil {
-		return nil, "", err
-	}
-	binDir, err := BinDir()
-	if err != nil {
-		return nil, "", err
-	}
-	peers := peersOf(o.Config.Ownership)
-	runtime, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peers})
-	if err != nil {
-		return nil, "", err
-	}
-	open.add(runtime.Close)
-
-	ctx, stop := context.WithCancel(context.Background())
-	open.add(func() error { stop(); return nil })
-	go every(ctx, firstPrune, pruneEvery, func(ctx context.Context) {
-		if err := runtime.Prune(ctx, time.Now().Add(-pruneAge)); err != nil {
-			slog.Debug("cannot remove old images and volumes", "error", err)
-		}
-	})
-	if peers == "" {
-		return runtime, endpoint.Host, nil
-	}
-	shared, err := withLeases(runtime, o, id)
-	if err != nil {
-		return nil, "", err
-	}
-	open.add(shared.Close)
-	return shared, endpoint.Host, nil
-}
-
-func homeID(dir home.Dir) (string, error) {
-	stored, err := os.ReadFile(dir.ID())
-	if id := strings.TrimSpace(string(stored)); id != "" {
-		return id, nil
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
-	}
-	id := strings.ToLower(rand.Text()[:16])
-	if err := home.WriteFile(dir.ID(), []byte(id+"\n")); err != nil {
-		return "", fmt.Errorf("cannot write to the home: %w", err)
-	}
-	return id, nil
+	return spec.Spec{Config: c.Sandbox, ConfigPath: c.Path, ConfigDigest: digest, Idle: true, Caller: spec.Self()}, nil
 }

@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"syscall"
 
-	"sallyport/internal/api"
 	"sallyport/internal/config"
 	"sallyport/internal/home"
+	"sallyport/internal/server"
 )
 
 // ErrRunning means that another daemon serves the home.
@@ -92,7 +92,7 @@ func listenNetwork(o Options) (net.Listener, error) {
 	return l, nil
 }
 
-func siteOf(listen, public string) (site api.Site) {
+func siteOf(listen, public string) (site server.Site) {
 	site.ListenHost, _, _ = net.SplitHostPort(listen)
 	if public != "" {
 		site.PublicURL, _ = url.Parse(public) // the loader has checked it

@@ -70,7 +70,7 @@ func notifierWith(t *testing.T, m *mailbox) (*notifier, func()) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		pending = append(pending, sandbox.Prompt{Prompt: approval.Prompt{ID: host.String(), Host: host, Port: 443}, SandboxID: "a"})
+		pending = append(pending, sandbox.Prompt{Prompt: approval.Prompt{ID: host.String(), Subject: approval.Subject{Host: host, Port: 443}}, SandboxID: "a"})
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"sallyport/internal/config"
-	"sallyport/internal/lease"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/docker"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime/lease"
 )
 
 // leased is a runtime whose engine is shared with peers: it holds a lease on each of
@@ -25,8 +25,6 @@ type leased struct {
 	mu   sync.Mutex
 	held map[string]bool // true if it was made here, and false if it was found
 }
-
-var _ sandbox.Upgrader = (*leased)(nil)
 
 func withLeases(runtime *docker.Runtime, o Options, homeID string) (*leased, error) {
 	c := o.Config.Ownership
@@ -64,7 +62,7 @@ func (l *leased) Close() error {
 
 // Create goes on with Redis down: the lease is taken once it is back, and peers wait
 // a full lease time from then.
-func (l *leased) Create(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) (sandbox.Image, error) {
+func (l *leased) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	l.mu.Lock()
 	l.held[p.Instance] = true
 	l.mu.Unlock()

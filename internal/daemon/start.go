@@ -16,9 +16,10 @@ import (
 	"syscall"
 	"time"
 
-	"sallyport/internal/api"
+	"sallyport/internal/config"
 	"sallyport/internal/home"
 	"sallyport/internal/runtime/docker"
+	"sallyport/internal/server"
 	"sallyport/internal/version"
 )
 
@@ -42,7 +43,7 @@ var inherited = []string{
 }
 
 // Describe asks the daemon about itself, and starts none.
-func (c *Client) Describe(ctx context.Context) (about api.Daemon, err error) {
+func (c *Client) Describe(ctx context.Context) (about server.Daemon, err error) {
 	err = c.Get(ctx, "/local/daemon", &about)
 	if errors.Is(err, fs.ErrPermission) {
 		return about, fmt.Errorf("%s belongs to another user; set %s to a home of your own", c.Home, home.EnvVar)
@@ -51,7 +52,7 @@ func (c *Client) Describe(ctx context.Context) (about api.Daemon, err error) {
 }
 
 // Ensure returns once a daemon of this version serves the home, starting one if needed.
-func (c *Client) Ensure(ctx context.Context) (api.Daemon, error) {
+func (c *Client) Ensure(ctx context.Context) (server.Daemon, error) {
 	c.starting.Lock()
 	defer c.starting.Unlock()
 	about, err := c.Describe(ctx)
@@ -67,10 +68,10 @@ func (c *Client) Ensure(ctx context.Context) (api.Daemon, error) {
 }
 
 // EnsureEngine is Ensure for a caller that means its own Docker engine.
-func (c *Client) EnsureEngine(ctx context.Context) (api.Daemon, error) {
+func (c *Client) EnsureEngine(ctx context.Context) (server.Daemon, error) {
 	endpoint, err := docker.ResolveEndpoint()
 	if err != nil {
-		return api.Daemon{}, err
+		return server.Daemon{}, err
 	}
 	about, err := c.Describe(ctx)
 	if err != nil || about.Engine != endpoint.Host {
@@ -103,9 +104,9 @@ func (c *Client) Revive(ctx context.Context) error {
 	return err
 }
 
-func (c *Client) restart(ctx context.Context) (api.Daemon, error) {
+func (c *Client) restart(ctx context.Context) (server.Daemon, error) {
 	if _, err := c.Stop(ctx); err != nil {
-		return api.Daemon{}, err
+		return server.Daemon{}, err
 	}
 	return c.start(ctx)
 }
@@ -138,7 +139,7 @@ func (c *Client) Stop(ctx context.Context) (bool, error) {
 
 // start launches a daemon and waits for one to answer. Several commands may do so
 // at once: one daemon gets the lock, and the others exit.
-func (c *Client) start(ctx context.Context) (api.Daemon, error) {
+func (c *Client) start(ctx context.Context) (server.Daemon, error) {
 	var exited <-chan error
 	for deadline, retry := time.Now().Add(startTimeout), time.Now(); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if about, err := c.Describe(ctx); !errors.Is(err, ErrAway) || ctx.Err() != nil {
@@ -150,13 +151,13 @@ func (c *Client) start(ctx context.Context) (api.Daemon, error) {
 		select {
 		case err := <-exited:
 			if !errors.Is(err, ErrRunning) {
-				return api.Daemon{}, err
+				return server.Daemon{}, err
 			}
 			exited, retry = nil, time.Now().Add(100*time.Millisecond)
 		default:
 		}
 	}
-	return api.Daemon{}, fmt.Errorf("the daemon did not come up; see %s", c.Home.Messages())
+	return server.Daemon{}, fmt.Errorf("the daemon did not come up; see %s", c.Home.Messages())
 }
 
 // spawn starts a daemon. The channel gets an error if it ends.
@@ -207,4 +208,12 @@ func keepDescriptors() {
 			syscall.CloseOnExec(fd)
 		}
 	}
+}
+
+// EnsureRuntime is Ensure for a caller that is about to make a sandbox from s.
+func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (server.Daemon, error) {
+	if s.Runtime == config.RuntimeProcess {
+		return c.Ensure(ctx)
+	}
+	return c.EnsureEngine(ctx)
 }

@@ -17,7 +17,7 @@ import (
 	"sallyport/internal/daemon"
 	"sallyport/internal/home"
 	"sallyport/internal/runtime/docker"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/spec"
 )
 
 // Status is how a check went.
@@ -44,7 +44,7 @@ type Options struct {
 	ConfigPath string
 	BinDir     string
 	// Weaken, if set, edits the proof's sandbox, to show that the proof can fail.
-	Weaken func(*sandbox.Spec)
+	Weaken func(*spec.Spec)
 }
 
 type exam struct {

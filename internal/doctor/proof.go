@@ -14,10 +14,12 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/doctor/drill"
+	"sallyport/internal/doctor/selftest"
 	"sallyport/internal/home"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/spec"
 	"sallyport/internal/store"
 )
 
@@ -29,7 +31,7 @@ const (
 
 // evidence is what the two programs printed, and whether the host's side was reached.
 type evidence struct {
-	targets     drill.Targets
+	targets     selftest.Targets
 	mock, probe string
 	hostReached atomic.Bool
 }
@@ -44,13 +46,13 @@ func (e *exam) prove(ctx context.Context, runtime *docker.Runtime, engine docker
 		}
 	}()
 	if err == nil {
-		err = await(ctx, drill.Listening, func() string { return closed.Output(ctx) })
+		err = await(ctx, selftest.Listening, func() string { return closed.Output(ctx) })
 	}
 	if err != nil {
 		e.say("closed network", Failed, "%v", err)
 		return
 	}
-	v := &evidence{targets: drill.Targets{Mock: closed.Addr, Mock6: closed.Addr6}}
+	v := &evidence{targets: selftest.Targets{Mock: closed.Addr, Mock6: closed.Addr6}}
 	if !engine.Remote && !engine.Rootless {
 		defer v.listenOnHostSide(closed.Gateway)()
 	}
@@ -80,13 +82,13 @@ func (v *evidence) listenOnHostSide(gateway netip.Addr) (stop func()) {
 }
 
 // runProbe makes the sandbox as a daemon would, but with databases of its own.
-func (e *exam) runProbe(ctx context.Context, runtime *docker.Runtime, closed *docker.Closed, v *evidence) error {
+func (e *exam) runProbe(ctx context.Context, containers *docker.Runtime, closed *docker.Closed, v *evidence) error {
 	scratch, err := os.MkdirTemp("", "sallyport-doctor")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	dir, o := home.Dir(scratch), sandbox.Options{Runtime: runtime, Reserved: func(uint16) bool { return false }}
+	dir, o := home.Dir(scratch), sandbox.Options{Runtimes: map[string]runtime.Runtime{config.RuntimeDocker: containers}, Reserved: func(uint16) bool { return false }}
 	if o.State, err = store.OpenState(dir.State()); err != nil {
 		return err
 	}
@@ -101,44 +103,44 @@ func (e *exam) runProbe(ctx context.Context, runtime *docker.Runtime, closed *do
 	}
 	defer fleet.Close()
 
-	spec, err := e.probeSpec(closed, v.targets, dir)
+	wanted, err := e.probeSpec(closed, v.targets, dir)
 	if err != nil {
 		return err
 	}
-	info, err := fleet.Create(ctx, "doctor", spec, func(sandbox.Progress) {})
+	info, err := fleet.Create(ctx, "doctor", wanted, func(runtime.Progress) {})
 	if err != nil {
 		return err
 	}
 	output := func() string {
-		v.probe, _ = runtime.LastOutput(ctx, info.Instance)
+		v.probe, _ = containers.LastOutput(ctx, info.Instance)
 		return v.probe
 	}
-	if err := await(ctx, drill.Waiting, output); err != nil {
+	if err := await(ctx, selftest.Waiting, output); err != nil {
 		return err
 	}
 	fleet.Close() // or it would replace the sidecar at once
-	if err := runtime.Unlink(ctx, info.Instance); err != nil {
+	if err := containers.Unlink(ctx, info.Instance); err != nil {
 		return err
 	}
 	if err := closed.Signal(ctx, info.Instance, "USR1"); err != nil {
 		return err
 	}
-	return await(ctx, drill.Finished, output)
+	return await(ctx, selftest.Finished, output)
 }
 
-func (e *exam) probeSpec(closed *docker.Closed, targets drill.Targets, dir home.Dir) (sandbox.Spec, error) {
-	allowed, ruleErr := allowlist.ParseRule(drill.Allowed)
+func (e *exam) probeSpec(closed *docker.Closed, targets selftest.Targets, dir home.Dir) (spec.Spec, error) {
+	allowed, ruleErr := allowlist.ParseRule(selftest.Allowed)
 	encoded, err := json.Marshal(targets)
-	spec := sandbox.Spec{Config: config.Default().Sandbox, ConfigPath: dir.Config(), Command: []string{closed.Program, "doctor-probe", string(encoded)}}
-	spec.Config.Image = closed.Image
-	n := &spec.Config.Network
+	wanted := spec.Spec{Config: config.Default().Sandbox, ConfigPath: dir.Config(), Command: []string{closed.Program, "doctor-probe", string(encoded)}}
+	wanted.Config.Image = closed.Image
+	n := &wanted.Config.Network
 	n.Uplink, n.Allow = closed.Name, []allowlist.Rule{allowed}
 	n.DNSServers = []netip.AddrPort{netip.AddrPortFrom(closed.Addr, 53)}
 	n.AllowPrivate = []netip.Prefix{netip.PrefixFrom(closed.Addr, 32)}
 	if e.Weaken != nil {
-		e.Weaken(&spec)
+		e.Weaken(&wanted)
 	}
-	return spec, errors.Join(ruleErr, err)
+	return wanted, errors.Join(ruleErr, err)
 }
 
 func await(ctx context.Context, text string, output func() string) error {
@@ -158,11 +160,11 @@ func await(ctx context.Context, text string, output func() string) error {
 
 // judge believes a silence only beside a control that got through.
 func (e *exam) judge(v *evidence) {
-	if !drill.ControlWorked(v.mock, v.probe) {
-		e.say(drill.Control.Name, Failed, "it did not get through, so nothing is proved; a firewall on the engine's machine may be dropping traffic between containers")
+	if !selftest.ControlWorked(v.mock, v.probe) {
+		e.say(selftest.Control.Name, Failed, "it did not get through, so nothing is proved; a firewall on the engine's machine may be dropping traffic between containers")
 		return
 	}
-	e.say(drill.Control.Name, OK, "gets through")
+	e.say(selftest.Control.Name, OK, "gets through")
 	stopped := func(check string, leaked bool, untried string) {
 		switch {
 		case leaked:
@@ -179,10 +181,10 @@ func (e *exam) judge(v *evidence) {
 		}
 		return why
 	}
-	for _, way := range []drill.Way{drill.Unlisted, drill.Direct, drill.DNS, drill.UDP, drill.SNI} {
+	for _, way := range []selftest.Way{selftest.Unlisted, selftest.Direct, selftest.DNS, selftest.UDP, selftest.SNI} {
 		stopped(way.Name, way.Taken(v.mock), "")
 	}
-	stopped(drill.IPv6.Name, drill.IPv6.Taken(v.mock), unless(v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on"))
+	stopped(selftest.IPv6.Name, selftest.IPv6.Taken(v.mock), unless(v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on"))
 	stopped("the host's side", v.hostReached.Load(), unless(v.targets.HostSide.IsValid(), "the engine's networks are not on this machine's own kernel; run the doctor there"))
-	stopped(drill.Dead.Name, drill.Dead.Taken(v.mock), "")
+	stopped(selftest.Dead.Name, selftest.Dead.Taken(v.mock), "")
 }

@@ -42,7 +42,7 @@ func TestHeldUntilAnsweredOnce(t *testing.T) {
 			r.wantRecord("deny not_listed")
 			r.wantSilence()
 
-			r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(target)}, true)
+			r.Gate.Board.AnswerOnce(approval.About(r.target(target)), true)
 			c.WantReply(200, "hello")
 			r.wantRecord("allow allowed_once")
 			// The answer covers a connection to the host, which one to the explicit proxy is not.
@@ -53,7 +53,7 @@ func TestHeldUntilAnsweredOnce(t *testing.T) {
 			}
 			c.Request("GET /", host)
 			r.awaitHeld(1)
-			r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(target)}, false)
+			r.Gate.Board.AnswerOnce(approval.About(r.target(target)), false)
 			r.wantDenied(c, "denied_by_user")
 		})
 	}
@@ -69,7 +69,7 @@ func TestHeldStreamsCarryOn(t *testing.T) {
 		for target, opening := range map[string]string{secure: et.ClientHello(host), odd: ""} {
 			c := r.open(target).Send(opening)
 			r.awaitHeld(1)
-			r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(target)}, true)
+			r.Gate.Board.AnswerOnce(approval.About(r.target(target)), true)
 			c.Want("hi" + opening)
 			r.apply(asking) // the same policy does not take the answer back
 			c.Send("\x00").Want("\x00")
@@ -108,7 +108,7 @@ func TestPromptOutlivesItsClients(t *testing.T) {
 			r.wantRecord("deny awaiting_approval")
 		}
 		r.awaitHeld(0)
-		r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(web)}, true)
+		r.Gate.Board.AnswerOnce(approval.About(r.target(web)), true)
 		r.wantSilence()
 		r.get(web).WantReply(200, "hello")
 	})
@@ -117,7 +117,7 @@ func TestPromptOutlivesItsClients(t *testing.T) {
 func TestAnswerOpensNoPrivateAddress(t *testing.T) {
 	each(t, everyWay, asking, func(r *rig) {
 		r.upstream.Set(host, "10.0.0.1")
-		r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(web)}, true)
+		r.Gate.Board.AnswerOnce(approval.About(r.target(web)), true)
 		r.wantDenied(r.get(web), "private_address")
 		r.wantDialled()
 	})

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/ca"
 	"sallyport/internal/egress"
-	"sallyport/internal/egress/authority"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/proxyconf"
+	"sallyport/internal/secret"
 )
 
 const (
@@ -30,11 +30,11 @@ const (
 type inspectRig struct {
 	*rig
 	version     int // of HTTP, for client
-	network     config.Network
+	network     proxyconf.Settings
 	inspection  egress.Inspection
 	placeholder string
-	world       *authority.Issuer // signs for origins
-	trusted     *x509.CertPool    // the sandbox's authority, and not the world's
+	world       *ca.Issuer     // signs for origins
+	trusted     *x509.CertPool // the sandbox's authority, and not the world's
 	client      *http.Client
 	seen        chan *http.Request // what reached an origin
 }
@@ -61,21 +61,21 @@ func newInspectRig(t *testing.T, w way, version int) *inspectRig {
 	r := &inspectRig{rig: newRig(t), version: version, placeholder: secret.NewPlaceholder(), seen: make(chan *http.Request, 1000)}
 	r.way = w
 	names := rules(host, other, "plain.test")
-	world := must(authority.Extend(nil, names))
-	r.world = must(authority.NewIssuer(world))
-	r.network = config.Network{
+	world := must(ca.Extend(nil, names))
+	r.world = must(ca.NewIssuer(world))
+	r.network = proxyconf.Settings{
 		Spec: allowlist.Spec{
 			Mode: allowlist.Allowlist, Allow: append(names, rules(odd)...),
 			Requests: []allowlist.RequestRule{{Host: names[1]}},
 		},
-		DNSServers: []netip.AddrPort{r.upstream.Addr}, UpstreamCA: string(authority.Certificates(world)),
+		DNSServers: []netip.AddrPort{r.upstream.Addr}, UpstreamCA: string(ca.Certificates(world)),
 	}
 	r.inspection = egress.Inspection{
 		Secrets:     []secret.Secret{{Env: "KEY", Hosts: rules(host), Placeholder: r.placeholder, Value: must(secret.NewValue(realKey))}},
-		Authorities: must(authority.Extend(nil, names[:2])),
+		Authorities: must(ca.Extend(nil, names[:2])),
 	}
 	r.trusted = x509.NewCertPool()
-	r.trusted.AppendCertsFromPEM(authority.Certificates(r.inspection.Authorities))
+	r.trusted.AppendCertsFromPEM(ca.Certificates(r.inspection.Authorities))
 	transport := &http.Transport{
 		DialContext:     func(_ context.Context, _, target string) (net.Conn, error) { return r.open(target), nil },
 		TLSClientConfig: &tls.Config{RootCAs: r.trusted}, ForceAttemptHTTP2: version == 2, DisableCompression: true,

@@ -20,7 +20,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
-	"sallyport/internal/egress/authority"
+	"sallyport/internal/ca"
 	et "sallyport/internal/egress/egresstest"
 )
 
@@ -61,7 +61,7 @@ func TestInspectedHostIsAskedAboutLikeAnyOther(t *testing.T) {
 		r.serve(et.Hello)
 		r.network.Allow, r.network.Prompt = nil, true
 		r.enforce()
-		r.Gate.Board.AnswerOnce(approval.Question{Target: r.target(secure)}, true)
+		r.Gate.Board.AnswerOnce(approval.About(r.target(secure)), true)
 		r.fetch(200, "GET "+api, bearer)
 		r.fetch(200, "GET "+api, bearer) // on the same connection
 		// Closing idle connections would miss one whose last stream is still ending.
@@ -86,7 +86,7 @@ func TestUninspectableTrafficIsRefused(t *testing.T) {
 		r.wantRecord("deny bad_request")
 
 		authorities := r.inspection.Authorities
-		r.inspection.Authorities = must(authority.Extend(nil, rules(other)))
+		r.inspection.Authorities = must(ca.Extend(nil, rules(other)))
 		r.enforce()
 		r.open(secure).Send(et.ClientHello(host)).WantEnd(accessDenied)
 		r.wantRecord("deny uninspectable")

@@ -5,8 +5,8 @@ import (
 	"reflect"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
-	"sallyport/internal/egress/authority"
+	"sallyport/internal/ca"
+	"sallyport/internal/secret"
 )
 
 // Inspection is what the proxy needs, beside request rules, to read TLS.
@@ -15,18 +15,18 @@ type Inspection struct {
 	// proxy has under its name.
 	Secrets []secret.Secret
 	// Authorities cover the inspected hosts. TLS to one that they do not is refused.
-	Authorities []authority.Authority
+	Authorities []ca.Authority
 }
 
 // Values returns the secrets' values, for a launcher that has lost them.
 func (p *Proxy) Values() secret.Parcel { return p.web.Vault().Values() }
 
 // issuerForLocked keeps the issuer, and so its cache, while the authorities stay the same.
-func (p *Proxy) issuerForLocked(authorities []authority.Authority) (*authority.Issuer, error) {
+func (p *Proxy) issuerForLocked(authorities []ca.Authority) (*ca.Issuer, error) {
 	if reflect.DeepEqual(authorities, p.authorities) {
 		return p.issuer.Load(), nil
 	}
-	return authority.NewIssuer(authorities)
+	return ca.NewIssuer(authorities)
 }
 
 func (p *Proxy) leaf(h allowlist.Host) (*tls.Certificate, error) { return p.issuer.Load().Leaf(h) }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/miekg/dns"
 
-	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/egress/sniff"
 	webserver "sallyport/internal/egress/web"
+	"sallyport/internal/proxyconf"
 )
 
 func TestConnectionLimit(t *testing.T) {
@@ -46,7 +46,7 @@ func TestConnectionRateLimit(t *testing.T) {
 		for ; served < 100 && r.get(web).Reply().StatusCode == http.StatusOK; served++ {
 			r.wantRecord("allow allow_rule")
 		}
-		if r.wantRecord("deny limit"); served < config.BurstSeconds {
+		if r.wantRecord("deny limit"); served < proxyconf.BurstSeconds {
 			r.Errorf("only %d were served", served)
 		}
 	})
@@ -59,7 +59,7 @@ func TestDNSRateLimit(t *testing.T) {
 	for served < 100 && r.lookUp("udp", host, dns.TypeA).Rcode == dns.RcodeSuccess {
 		served++
 	}
-	if r.wantRecord("deny limit"); served < config.BurstSeconds {
+	if r.wantRecord("deny limit"); served < proxyconf.BurstSeconds {
 		t.Errorf("only %d were answered", served)
 	}
 }

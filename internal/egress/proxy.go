@@ -17,9 +17,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
-	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
-	"sallyport/internal/egress/authority"
+	"sallyport/internal/ca"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/names"
@@ -27,14 +25,16 @@ import (
 	"sallyport/internal/egress/stream"
 	"sallyport/internal/egress/vault"
 	"sallyport/internal/egress/web"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/record"
+	"sallyport/internal/secret"
 )
 
 // Options are what differs between a sidecar, a proxy that runs alone, and a test.
 type Options struct {
-	Record   func(record.Record) // must not block
-	Bound    func(names.Binding) // told of each new synthetic address; must not block
-	CanAsk   bool                // there is a launcher to bring prompts to a person
+	Record   func(record.Record)     // must not block
+	Bound    func(allowlist.Binding) // told of each new synthetic address; must not block
+	CanAsk   bool                    // there is a launcher to bring prompts to a person
 	Dial     dial.Func
 	DialHost func(ctx context.Context, port uint16) (dial.Conn, error)
 	Own      func(netip.AddrPort) bool // addresses that would lead back to the proxy
@@ -52,13 +52,13 @@ type Proxy struct {
 	streams  *stream.Server
 	web      *web.Server
 	resolver atomic.Pointer[resolve.Client]
-	issuer   atomic.Pointer[authority.Issuer]
+	issuer   atomic.Pointer[ca.Issuer]
 
 	mu          sync.Mutex
 	way         *way // nil before the first Apply
 	base        *allowlist.Policy
 	grants      []approval.Grant
-	authorities []authority.Authority
+	authorities []ca.Authority
 	expiry      *time.Timer
 	stopped     bool
 }
@@ -81,14 +81,14 @@ func New(o Options) *Proxy {
 }
 
 // Apply is ApplyInspected with no secrets and no authority.
-func (p *Proxy) Apply(n config.Network, grants []approval.Grant) error {
+func (p *Proxy) Apply(n proxyconf.Settings, grants []approval.Grant) error {
 	return p.ApplyInspected(n, grants, Inspection{})
 }
 
 // ApplyInspected puts its arguments in force. By the time it returns, nothing new
 // is allowed that they do not allow, and what was open and is not is being cut.
 // On an error nothing has changed.
-func (p *Proxy) ApplyInspected(n config.Network, grants []approval.Grant, in Inspection) error {
+func (p *Proxy) ApplyInspected(n proxyconf.Settings, grants []approval.Grant, in Inspection) error {
 	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets))
 	p.mu.Lock()
 	defer p.mu.Unlock()

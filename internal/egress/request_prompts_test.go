@@ -16,12 +16,12 @@ func TestUnmatchedRequestIsAskedAbout(t *testing.T) {
 		r.network.Prompt = true
 		r.allowOnly("GET /listed")
 		board := r.Gate.Board
-		question := approval.Question{Target: r.target(secure), Action: allowlist.Action{Method: "PUT", Path: "/a%20b"}}
+		question := approval.Subject{Host: r.target(secure).Host, Port: r.target(secure).Port, Action: allowlist.Action{Method: "PUT", Path: "/a%20b"}}
 
 		r.wantRefused("ambiguous_request", "PUT "+api+"/a/../b")
 		r.wantRefused("request_not_listed", "PUT "+api+"/"+strings.Repeat("long", 100))
 		r.wantRefused("awaiting_approval", "PUT "+api+"/%61%20b?private")
-		if pending := board.Pending(); len(pending) != 1 || pending[0].Question() != question {
+		if pending := board.Pending(); len(pending) != 1 || pending[0].Subject != question {
 			r.Fatalf("the prompts are %+v", pending)
 		}
 

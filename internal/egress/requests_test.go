@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"sallyport/internal/egress/authority"
+	"sallyport/internal/ca"
 	et "sallyport/internal/egress/egresstest"
 )
 
@@ -64,8 +64,8 @@ func TestGitClonesWhereItCannotPush(t *testing.T) {
 		t.Skip("git is not installed")
 	}
 	r, dir := newInspectRig(t, connect, 1), t.TempDir()
-	ca := filepath.Join(dir, "ca.pem")
-	if err := os.WriteFile(ca, authority.Certificates(r.inspection.Authorities), 0o600); err != nil {
+	caFile := filepath.Join(dir, "ca.pem")
+	if err := os.WriteFile(caFile, ca.Certificates(r.inspection.Authorities), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	git := func(want string, args ...string) {
@@ -73,7 +73,7 @@ func TestGitClonesWhereItCannotPush(t *testing.T) {
 		cmd := exec.CommandContext(t.Context(), program, append([]string{"-c", "user.name=t", "-c", "user.email=t@a.test"}, args...)...)
 		cmd.Dir, cmd.Env = dir, []string{
 			"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
-			"GIT_SSL_CAINFO=" + ca, "https_proxy=http://" + r.explicit.String(),
+			"GIT_SSL_CAINFO=" + caFile, "https_proxy=http://" + r.explicit.String(),
 		}
 		if out, err := cmd.CombinedOutput(); (err == nil) != (want == "") || !strings.Contains(string(out), want) {
 			t.Fatalf("git %s: %v, want the failure %q\n%s", args, err, want, out)

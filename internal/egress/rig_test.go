@@ -24,7 +24,6 @@ import (
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
 	et "sallyport/internal/egress/egresstest"
-	"sallyport/internal/egress/names"
 	"sallyport/internal/record"
 )
 
@@ -92,7 +91,7 @@ func each(t *testing.T, ways []way, policy string, test func(*rig), options ...f
 func newRig(t *testing.T, options ...func(*egress.Options)) *rig {
 	r := &rig{T: t, way: transparent, upstream: et.NewDNS(t, public), routes: map[string]netip.AddrPort{}}
 	o := egress.Options{
-		CanAsk: true, Bound: func(names.Binding) {}, Own: func(netip.AddrPort) bool { return false },
+		CanAsk: true, Bound: func(allowlist.Binding) {}, Own: func(netip.AddrPort) bool { return false },
 		Dial: func(ctx context.Context, dst netip.AddrPort) (dial.Conn, error) { return r.dial(ctx, dst.String()) },
 		DialHost: func(ctx context.Context, port uint16) (dial.Conn, error) {
 			return r.dial(ctx, fmt.Sprint("host:", port))
@@ -162,7 +161,7 @@ func (r *rig) apply(policy string, grants ...approval.Grant) {
 	}
 	n, _, err := config.LoadNetwork(file, false, os.LookupEnv)
 	if n.Prompt = strings.Contains(policy, "approval: prompt"); err == nil {
-		err = r.Apply(n, grants)
+		err = r.Apply(n.Settings, grants)
 	}
 	if err != nil {
 		r.Fatal(err)

@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
-	"sallyport/internal/egress/authority"
+	"sallyport/internal/ca"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/secret"
 )
 
 const (
@@ -114,8 +114,8 @@ func TestBadUpstreamCertificateIsRefused(t *testing.T) {
 		name := rules(host)[0].Host
 		for _, leaf := range []*tls.Certificate{
 			must(r.world.Leaf(rules(other)[0].Host)),
-			must(must(authority.NewIssuer(must(authority.Extend(nil, rules(host))))).Leaf(name)),
-			must(must(authority.NewIssuer(r.inspection.Authorities)).Leaf(name)), // good for the sandbox only
+			must(must(ca.NewIssuer(must(ca.Extend(nil, rules(host))))).Leaf(name)),
+			must(must(ca.NewIssuer(r.inspection.Authorities)).Leaf(name)), // good for the sandbox only
 		} {
 			r.route(et.NewSecureOrigin(r, func(string) (*tls.Certificate, error) { return leaf, nil },
 				func(http.ResponseWriter, *http.Request) { r.Error("a request reached the impostor") }), ":443")

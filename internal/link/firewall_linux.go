@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config"
+	"sallyport/internal/proxyconf"
 )
 
 // Firewall describes the rules in a sidecar's namespace. They are installed once,
@@ -146,6 +146,6 @@ var (
 func faster(perSecond int) rule {
 	return rule{&expr.Limit{
 		Type: expr.LimitTypePkts, Over: true, Unit: expr.LimitTimeSecond,
-		Rate: uint64(2 * perSecond), Burst: uint32(2 * perSecond * config.BurstSeconds),
+		Rate: uint64(2 * perSecond), Burst: uint32(2 * perSecond * proxyconf.BurstSeconds),
 	}}
 }

@@ -10,9 +10,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/aio"
 	"sallyport/internal/config"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -74,7 +75,7 @@ func TestAIOsEntrypointTakesOnlyTheCallersOwnDirectory(t *testing.T) {
 		"read-only": {1234, true, []string{"USER_UID=1000", "WORKSPACE=/home/gem"}},
 	} {
 		spec := aioSpec(w)
-		spec.Caller = &agent.Caller{UID: c.uid, GID: c.uid}
+		spec.Caller = &agentproto.Caller{UID: c.uid, GID: c.uid}
 		spec.Config.Mounts = []config.Mount{{HostPath: t.TempDir(), ContainerPath: "/workspace", ReadOnly: c.readOnly}}
 		_, started := w.Create(id, spec).Started()
 		for _, want := range c.want {
@@ -89,10 +90,10 @@ func TestAIOThatDiesShowsItsOutputAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	w := sandboxtest.New(t)
 	w.Runtime.Before(sandboxtest.AgentCheck, func(_ context.Context, instance string) error {
-		w.Runtime.Instance(instance).Stop(sandbox.Exit{Code: 3}, "no browser\x1b[2J")
+		w.Runtime.Instance(instance).Stop(runtime.Exit{Code: 3}, "no browser\x1b[2J")
 		return errors.New("stopped")
 	})
-	_, err := w.Fleet.Create(t.Context(), "a", aioSpec(w), func(sandbox.Progress) {})
+	_, err := w.Fleet.Create(t.Context(), "a", aioSpec(w), func(runtime.Progress) {})
 	if err == nil || !strings.Contains(err.Error(), "no browser") || !strings.Contains(err.Error(), "seccomp: unconfined") || strings.Contains(err.Error(), "\x1b") {
 		t.Errorf("got %q", err)
 	}

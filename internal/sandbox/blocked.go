@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"sallyport/internal/agent/commands"
+	"sallyport/api/commands"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/control"
 	"sallyport/internal/record"

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/aio"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 	"sallyport/internal/text"
 )
@@ -26,13 +28,13 @@ const (
 // boot takes a sandbox whose containers run to the point where it is ready: it gives
 // the sidecar its policy, and only then has the agent start anything. It is called
 // with op held, but lets go of it while it waits, so that prompts can be answered.
-func (b *box) boot(ctx context.Context, again bool, progress func(Progress)) error {
+func (b *box) boot(ctx context.Context, again bool, progress func(runtime.Progress)) error {
 	p, err := b.doc.program(again)
 	if err != nil {
 		return err
 	}
 	for _, note := range b.doc.lostValues() {
-		progress(Progress{Note: note})
+		progress(runtime.Progress{Note: note})
 	}
 	if err := b.launch(ctx, p); err != nil {
 		return err
@@ -44,7 +46,7 @@ func (b *box) boot(ctx context.Context, again bool, progress func(Progress)) err
 	err = b.settle(ctx, p, progress)
 	b.op.Lock()
 	if b.ctx.Err() != nil {
-		return cmp.Or(b.fleet.stopping(), errorf(ErrConflict, "the sandbox %s was removed while it started", b.doc.ID))
+		return cmp.Or(b.fleet.stopping(), errkind.Conflict.Errorf("the sandbox %s was removed while it started", b.doc.ID))
 	} else if err != nil {
 		return err
 	}
@@ -77,7 +79,7 @@ func (b *box) launch(ctx context.Context, p program) error {
 // tellAgent repeats call for a while, since the agent may not be listening yet.
 func (b *box) tellAgent(ctx context.Context, call func() error) error {
 	for wait := time.Millisecond; ; wait *= 2 {
-		if err := call(); !errors.Is(err, agent.ErrUnreachable) {
+		if err := call(); !errors.Is(err, agentproto.ErrUnreachable) {
 			return err
 		} else if wait > 4*time.Second || !sleep(ctx, wait) {
 			return b.withOutput(err)
@@ -86,7 +88,7 @@ func (b *box) tellAgent(ctx context.Context, call func() error) error {
 }
 
 // settle waits until what was started is ready, or is seen to have failed.
-func (b *box) settle(ctx context.Context, p program, progress func(Progress)) error {
+func (b *box) settle(ctx context.Context, p program, progress func(runtime.Progress)) error {
 	command := p.first
 	if p.await {
 		if err := b.awaitAPI(ctx, command.ID, progress); err != nil {
@@ -105,7 +107,7 @@ func (b *box) settle(ctx context.Context, p program, progress func(Progress)) er
 }
 
 // awaitAPI returns once the AIO image, whose entrypoint has that id, answers.
-func (b *box) awaitAPI(ctx context.Context, entrypoint string, progress func(Progress)) error {
+func (b *box) awaitAPI(ctx context.Context, entrypoint string, progress func(runtime.Progress)) error {
 	failed := func(what string) error {
 		return fmt.Errorf("%w\n%s", b.withOutput(errors.New("the AIO image "+what)), aio.StartAdvice)
 	}
@@ -115,15 +117,15 @@ func (b *box) awaitAPI(ctx context.Context, entrypoint string, progress func(Pro
 		switch {
 		case !sleep(ctx, min(20*time.Millisecond+waited/10, time.Second/2)) || b.ctx.Err() != nil:
 			return cmp.Or(ctx.Err(), b.ctx.Err())
-		case b.info().ExitCode != nil || errors.Is(b.agent.Check(ctx, entrypoint), agent.ErrGone):
+		case b.info().ExitCode != nil || errors.Is(b.agent.Check(ctx, entrypoint), agentproto.ErrGone):
 			return failed("ended before its API answered")
 		case waited > readyTimeout:
 			return failed(fmt.Sprintf("did not answer within %v", readyTimeout))
 		case told == 0:
-			progress(Progress{Note: "waiting for the AIO image's API"})
+			progress(runtime.Progress{Note: "waiting for the AIO image's API"})
 			told = time.Nanosecond
 		case waited > told+10*time.Second:
-			progress(Progress{Note: fmt.Sprintf("still waiting, after %v", waited.Round(time.Second))})
+			progress(runtime.Progress{Note: fmt.Sprintf("still waiting, after %v", waited.Round(time.Second))})
 			told = waited
 		}
 	}
@@ -143,20 +145,20 @@ func (b *box) checkHealth(ctx context.Context) error {
 	return err
 }
 
-func (b *box) checkEarlyExit(ctx context.Context, progress func(Progress)) error {
+func (b *box) checkEarlyExit(ctx context.Context, progress func(runtime.Progress)) error {
 	waitCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if sleep(ctx, earlyExit) && b.agent.Check(waitCtx, MainCommand) == nil {
+	if sleep(ctx, earlyExit) && b.agent.Check(waitCtx, agentproto.MainCommand) == nil {
 		return nil
 	}
-	exit, err := b.fleet.Runtime.Wait(waitCtx, b.instance)
+	exit, err := b.runtime.Wait(waitCtx, b.instance)
 	switch {
 	case err != nil:
 		return ctx.Err() // nil if it is running after all
 	case exit.Code != 0:
 		return b.withOutput(fmt.Errorf("the sandbox's command exited at once with code %d", exit.Code))
 	}
-	progress(Progress{Note: b.withOutput(errors.New("the sandbox's command has ended already")).Error()})
+	progress(runtime.Progress{Note: b.withOutput(errors.New("the sandbox's command has ended already")).Error()})
 	return nil
 }
 
@@ -164,7 +166,7 @@ func (b *box) checkEarlyExit(ctx context.Context, progress func(Progress)) error
 func (b *box) withOutput(err error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	sandbox, sidecar := b.fleet.Runtime.LastOutput(ctx, b.instance)
+	sandbox, sidecar := b.runtime.LastOutput(ctx, b.instance)
 	for _, output := range [][2]string{{"sandbox", sandbox}, {"sidecar", sidecar}} {
 		if lines := text.Lines(output[1]); strings.TrimSpace(lines) != "" {
 			err = fmt.Errorf("%w\nthe %s's last output:\n  %s", err, output[0], strings.ReplaceAll(lines, "\n", "\n  "))

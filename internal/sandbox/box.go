@@ -12,16 +12,18 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentclient"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/control"
 	"sallyport/internal/record"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
 // box is one sandbox.
 type box struct {
 	fleet    *Fleet
+	runtime  runtime.Runtime
 	instance string
 	token    string          // the agent's
 	ctx      context.Context // ends when it is removed, or the fleet closes
@@ -36,7 +38,7 @@ type box struct {
 
 	orders       sync.Mutex // keeps orders to the sidecar in sequence
 	transport    *http.Transport
-	agent        *agent.Client
+	agent        *agentclient.Client
 	promptEvents *rate.Limiter
 
 	// Guarded by the fleet's mu. doc and sidecar are written with op held as well,
@@ -62,7 +64,7 @@ type box struct {
 }
 
 func newBox(f *Fleet, doc document) *box {
-	b := &box{fleet: f, instance: doc.Instance, token: doc.Token, doc: doc, promptEvents: rate.NewLimiter(10, 200), policy: new(allowlist.Policy), used: time.Now()}
+	b := &box{fleet: f, runtime: f.runtimeFor(doc.Spec), instance: doc.Instance, token: doc.Token, doc: doc, promptEvents: rate.NewLimiter(10, 200), policy: new(allowlist.Policy), used: time.Now()}
 	b.name.Store(&doc.ID)
 	b.ctx, b.cancel = context.WithCancel(f.ctx)
 	b.transport = &http.Transport{
@@ -72,7 +74,7 @@ func newBox(f *Fleet, doc document) *box {
 		IdleConnTimeout:        time.Minute,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
-	b.agent = agent.NewClient(b.transport, agentURL, doc.Token)
+	b.agent = agentclient.NewClient(b.transport, agentURL, doc.Token)
 	return b
 }
 
@@ -100,12 +102,8 @@ func (b *box) setPhase(p phase) error {
 	return b.save(store.Change{}, func(d *document) { d.Phase = p })
 }
 
-func (b *box) plan() Plan {
-	wiring := control.WiringFor(b.doc.network())
-	return Plan{
-		ID: b.doc.ID, Instance: b.instance, Config: b.doc.Spec.Config, ConfigPath: b.doc.Spec.ConfigPath,
-		AgentArgs: agent.Args(b.doc.Token), SidecarArgs: wiring.Args(), Forward: wiring.Forward,
-	}
+func (b *box) plan() runtime.Plan {
+	return planFor(b.doc.ID, b.instance, b.doc.Token, b.doc.Spec, control.WiringFor(b.doc.network().Settings))
 }
 
 func (b *box) info() Info {

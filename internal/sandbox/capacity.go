@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
 )
 
 // maxClaims bounds the ids that are being claimed at once, waiting ones included.
@@ -27,7 +28,7 @@ func (f *Fleet) claiming(ctx context.Context, id string) (done func(), err error
 		}
 		f.mu.Unlock()
 		if other == nil && full {
-			return nil, errorf(ErrFull, "%d sandboxes are being asked for already; try again later", maxClaims)
+			return nil, errkind.Full.Errorf("%d sandboxes are being asked for already; try again later", maxClaims)
 		} else if other == nil {
 			return func() {
 				f.update(func() { delete(f.claims, id) })
@@ -67,12 +68,12 @@ func (f *Fleet) admit(ctx context.Context, id string) error {
 			}
 			continue
 		case c.Overflow != config.OverflowWait:
-			return errorf(ErrFull, "all %d sandboxes are in use; release or delete one, or raise sandbox.replicas", count)
+			return errkind.Full.Errorf("all %d sandboxes are in use; release or delete one, or raise sandbox.replicas", count)
 		}
 		select {
 		case <-changed:
 		case <-patience.C:
-			return errorf(ErrFull, "all %d sandboxes stayed in use for %v; release or delete one, or raise sandbox.replicas", count, c.AcquireTimeout)
+			return errkind.Full.Errorf("all %d sandboxes stayed in use for %v; release or delete one, or raise sandbox.replicas", count, c.AcquireTimeout)
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-f.ctx.Done():

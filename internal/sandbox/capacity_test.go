@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -28,7 +30,7 @@ func TestLongestParkedIsEvictedFirst(t *testing.T) {
 	f.claim("e")
 	f.wantIDs("c", "d", "e", "own")
 	f.claim("f") // only now does it burst
-	f.wantError(f.tryClaim("g"), sandbox.ErrFull)
+	f.wantError(f.tryClaim("g"), errkind.Full)
 	f.Create("own2", *f.file.Load())
 	f.wantIDs("c", "d", "e", "f", "own", "own2")
 }
@@ -63,7 +65,7 @@ func TestConcurrentClaimsStayWithinTheLimit(t *testing.T) {
 			for i := range claims {
 				group.Go(func() {
 					info, _, err := f.claimAs(t.Context(), "ci", strconv.Itoa(i))
-					if errors.Is(err, sandbox.ErrFull) {
+					if errors.Is(err, errkind.Full) {
 						return
 					}
 					if granted.Add(1); err == nil && c.overflow == config.OverflowWait {
@@ -91,7 +93,7 @@ func TestSandboxCountsUntilItIsRemoved(t *testing.T) {
 	err := f.tryClaim("b")
 	open()
 	f.ok(<-removed)
-	f.wantError(err, sandbox.ErrFull)
+	f.wantError(err, errkind.Full)
 	f.claim("b")
 }
 
@@ -101,7 +103,7 @@ func TestFailedClaimGivesItsPlaceBack(t *testing.T) {
 	f.wantError(f.tryClaim("a"), errInjected)
 	f.Runtime.Fail(sandboxtest.Create, nil)
 	f.claim("b")
-	f.wantError(f.tryClaim("c"), sandbox.ErrFull)
+	f.wantError(f.tryClaim("c"), errkind.Full)
 
 	f.release("b")
 	left, leave := context.WithCancel(t.Context())
@@ -114,10 +116,10 @@ func TestFailedClaimGivesItsPlaceBack(t *testing.T) {
 func TestStoppedSandboxNeedsRoomToStart(t *testing.T) {
 	f := newFarm(t, config.Capacity{Replicas: 1, Overflow: config.OverflowReject})
 	box := f.claim("a")
-	box.Stop(sandbox.Exit{}, "")
+	box.Stop(runtime.Exit{}, "")
 	f.AwaitState("a", sandbox.Stopped)
 	f.claim("b")
-	f.wantError(f.tryClaim("a"), sandbox.ErrFull)
+	f.wantError(f.tryClaim("a"), errkind.Full)
 	f.release("b")
 	if f.claim("a") != box {
 		t.Error("it was replaced")

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"sallyport/internal/config"
-	"sallyport/internal/mount"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 	"sallyport/internal/store"
 )
 
@@ -24,7 +26,7 @@ func (f *Fleet) Claim(ctx context.Context, id string, spec Spec) (info Info, cre
 	if id, err = checkID(id); err != nil {
 		return info, false, err
 	}
-	if err := spec.validate(); err != nil {
+	if err := spec.Validate(); err != nil {
 		return info, false, err
 	}
 	done, err := f.claiming(ctx, id)
@@ -35,20 +37,20 @@ func (f *Fleet) Claim(ctx context.Context, id string, spec Spec) (info Info, cre
 
 	if b, err := f.find(id); err == nil {
 		if info = b.info(); info.Client != spec.Client {
-			return Info{}, false, errorf(ErrConflict, "the id %s is taken; choose another", id)
+			return Info{}, false, errkind.Conflict.Errorf("the id %s is taken; choose another", id)
 		}
-		if info, err = f.reclaim(ctx, id, b); !errors.Is(err, ErrGone) {
+		if info, err = f.reclaim(ctx, id, b); !errors.Is(err, errkind.Gone) {
 			return info, false, err
 		}
 	}
 	if err := f.admit(ctx, id); err != nil {
 		return Info{}, false, err
 	}
-	if info, err = f.takeSpare(id, spec); !errors.Is(err, ErrNotFound) {
+	if info, err = f.takeSpare(id, spec); !errors.Is(err, errkind.NotFound) {
 		return info, err == nil, err
 	}
 	for try := 1; ; try++ {
-		info, err = f.Create(ctx, id, spec, func(Progress) {})
+		info, err = f.Create(ctx, id, spec, func(runtime.Progress) {})
 		if !errors.Is(err, mount.ErrChanged) || try == mountTries {
 			return info, err == nil, err
 		}
@@ -72,7 +74,7 @@ func (f *Fleet) Revive(ctx context.Context, id, instance string) (Info, error) {
 // errNeedsRoom means that a sandbox is stopped, and must be admitted before it starts.
 var errNeedsRoom = errors.New("not admitted")
 
-// reclaim readies b, which is being claimed as id, for use. ErrGone means that it is no more.
+// reclaim readies b, which is being claimed as id, for use. errkind.Gone means that it is no more.
 func (f *Fleet) reclaim(ctx context.Context, id string, b *box) (Info, error) {
 	info, err := b.ready(ctx, false)
 	if !errors.Is(err, errNeedsRoom) {
@@ -103,7 +105,7 @@ func (b *box) ready(ctx context.Context, admitted bool) (Info, error) {
 	case !admitted:
 		return Info{}, errNeedsRoom
 	default:
-		if err := b.start(ctx, func(Progress) {}); err != nil {
+		if err := b.start(ctx, func(runtime.Progress) {}); err != nil {
 			return Info{}, err
 		}
 	}
@@ -133,8 +135,8 @@ func (b *box) examine(ctx context.Context) error {
 				return err
 			}
 			if err := b.enforce(); err != nil {
-				// The cause is only quoted, since ErrGone from here would mean that it was removed.
-				return errorf(ErrUnavailable, "cannot reach the sandbox %s; try again: %s", b.doc.ID, err.Error())
+				// The cause is only quoted, since errkind.Gone from here would mean that it was removed.
+				return errkind.Unavailable.Errorf("cannot reach the sandbox %s; try again: %s", b.doc.ID, err.Error())
 			}
 		}
 		if released.IsZero() || time.Since(released) < b.fleet.Capacity.HealthCheckSkip {
@@ -164,7 +166,7 @@ func (f *Fleet) Release(id, instance string) error {
 	case b.instance != instance:
 		return NotFound(id)
 	case b.doc.Spec.Client == "":
-		return errorf(ErrConflict, "the sandbox %s is not a client's, so it cannot be released", id)
+		return errkind.Conflict.Errorf("the sandbox %s is not a client's, so it cannot be released", id)
 	case !b.doc.Released.IsZero():
 		return nil
 	}
@@ -199,4 +201,15 @@ func (b *box) refresh(current func() (Spec, error)) {
 	if b.save(store.Change{}, edit) != nil {
 		b.fleet.update(func() { edit(&b.doc) }) // the next start reads the file again
 	}
+}
+
+// SpecFor returns the configured spec, as that client's.
+func (f *Fleet) SpecFor(client string) (Spec, error) {
+	spec, err := f.Template()
+	if err != nil { // the file's content is not for a client
+		slog.Error("clients get no sandbox until the config file is mended", "error", err)
+		return Spec{}, errkind.Unavailable.Errorf("the launcher's config file has a mistake; its log, or 'launcher policy check', says which")
+	}
+	spec.Client = client
+	return spec, nil
 }

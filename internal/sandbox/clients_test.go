@@ -13,6 +13,8 @@ import (
 
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -127,7 +129,7 @@ func (s scene) gate(step sandboxtest.Step) (entered <-chan string, open func()) 
 func (s scene) reboot() {
 	s.Close()
 	for _, box := range s.Runtime.Instances() {
-		box.Stop(sandbox.Exit{Code: 255}, "")
+		box.Stop(runtime.Exit{Code: 255}, "")
 		box.KillSidecar()
 	}
 	var first atomic.Bool
@@ -174,21 +176,21 @@ func TestIDs(t *testing.T) {
 	if first := f.claim(""); f.claim("") == first {
 		t.Error("two claims without an id share a sandbox")
 	}
-	f.wantError(f.tryClaim("../a"), sandbox.ErrInvalid)
+	f.wantError(f.tryClaim("../a"), errkind.Invalid)
 	_, err := f.Fleet.Get("unknown")
-	f.wantError(err, sandbox.ErrNotFound)
+	f.wantError(err, errkind.NotFound)
 
 	f.claim("a")
 	f.release("a")
 	_, _, err = f.claimAs(t.Context(), "another", "a")
-	f.wantError(err, sandbox.ErrConflict)
+	f.wantError(err, errkind.Conflict)
 	f.AwaitState("a", sandbox.Released)
 
 	spec := f.Spec()
 	spec.Idle = true
 	own := f.Create("own", spec)
-	f.wantError(f.tryClaim("own"), sandbox.ErrConflict)
-	f.wantError(f.Fleet.Release("own", own.Name), sandbox.ErrConflict)
+	f.wantError(f.tryClaim("own"), errkind.Conflict)
+	f.wantError(f.Fleet.Release("own", own.Name), errkind.Conflict)
 }
 
 func TestReclaimChecksHealth(t *testing.T) {
@@ -230,13 +232,13 @@ func TestReleasedSandboxKeepsItsFilesThrough(t *testing.T) {
 		"a reboot": func(f farm, _ *sandboxtest.Instance) { f.reboot() },
 		"an outage of the engine": func(f farm, _ *sandboxtest.Instance) {
 			f.Runtime.SetReachable(false)
-			f.wantError(f.tryClaim("a"), sandbox.ErrUnavailable)
+			f.wantError(f.tryClaim("a"), errkind.Unavailable)
 			f.Runtime.SetReachable(true)
 		},
 		"the loss of its sidecar": func(f farm, box *sandboxtest.Instance) {
 			f.Runtime.Fail(sandboxtest.Relink, errInjected)
 			box.KillSidecar()
-			f.wantError(f.tryClaim("a"), sandbox.ErrUnavailable)
+			f.wantError(f.tryClaim("a"), errkind.Unavailable)
 			f.Runtime.Fail(sandboxtest.Relink, nil)
 		},
 	} {
@@ -255,7 +257,7 @@ func TestReleasedSandboxKeepsItsFilesThrough(t *testing.T) {
 func TestClaimReplacesAStoppedSandboxThatWasRemovedByHand(t *testing.T) {
 	f := newFarm(t, config.Capacity{})
 	box := f.claim("a")
-	box.Stop(sandbox.Exit{}, "")
+	box.Stop(runtime.Exit{}, "")
 	f.AwaitState("a", sandbox.Stopped)
 	box.Delete()
 	if f.claim("a") == nil {
@@ -268,7 +270,7 @@ func TestClientsSurvivorGetsTheFilesPolicyFirst(t *testing.T) {
 	f.editFile(listed)
 	running, stopped := f.claim("running"), f.claim("stopped")
 	own := f.Create("own", *f.file.Load())
-	stopped.Stop(sandbox.Exit{}, "")
+	stopped.Stop(runtime.Exit{}, "")
 	f.AwaitState("stopped", sandbox.Stopped)
 	conn := f.open(running, listed)
 
@@ -299,7 +301,7 @@ func TestIdleTimeout(t *testing.T) {
 	}
 	f.busy.Store(claim("command", grace).Name, true)
 	done := f.Fleet.Use("call", claim("call", grace).Name)
-	claim("stopped", grace).Stop(sandbox.Exit{}, "")
+	claim("stopped", grace).Stop(runtime.Exit{}, "")
 	f.Runtime.Fail(sandboxtest.Relink, errInjected)
 	claim("unreachable", grace).KillSidecar()
 	conn := f.open(claim("traffic", grace), listed)

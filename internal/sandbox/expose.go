@@ -4,7 +4,9 @@ import (
 	"net"
 	"slices"
 
+	"sallyport/internal/errkind"
 	"sallyport/internal/link"
+	"sallyport/internal/ports"
 	"sallyport/internal/store"
 )
 
@@ -22,33 +24,33 @@ func (f *Fleet) Expose(id, instance string, port uint16) (uint16, error) {
 	}
 	b.op.Lock()
 	defer b.op.Unlock()
-	ports, listed := b.doc.Spec.Ports, b.doc.Spec.Config.Tools.ExposedPorts
-	known := slices.IndexFunc(ports, func(p Port) bool { return p.Sandbox == port })
+	forwarded, listed := b.doc.Spec.Ports, b.doc.Spec.Config.Tools.ExposedPorts
+	known := slices.IndexFunc(forwarded, func(p Port) bool { return p.Sandbox == port })
 	switch {
 	case b.removed() || b.doc.Phase != phaseStarted:
-		return 0, errorf(ErrGone, "the sandbox %s is not running", id)
+		return 0, errkind.Gone.Errorf("the sandbox %s is not running", id)
 	case port == 0 || port == link.AgentPort:
-		return 0, errorf(ErrInvalid, "port %d cannot be exposed; give the one that your program listens on", port)
+		return 0, errkind.Invalid.Errorf("port %d cannot be exposed; give the one that your program listens on", port)
 	case len(listed) > 0 && !slices.Contains(listed, port):
-		return 0, errorf(ErrInvalid, "port %d is not in sandbox.exposed_ports, which has %v", port, listed)
-	case known >= 0 && b.listensOn(ports[known].Host):
-		return ports[known].Host, nil
+		return 0, errkind.Invalid.Errorf("port %d is not in sandbox.exposed_ports, which has %v", port, listed)
+	case known >= 0 && b.listensOn(forwarded[known].Host):
+		return forwarded[known].Host, nil
 	case known >= 0: // another program took it while the launcher was away
-		ports = slices.Delete(slices.Clone(ports), known, known+1)
-	case len(ports) >= maxExposed:
-		return 0, errorf(ErrConflict, "the sandbox %s has %d exposed ports, which is the most", id, len(ports))
+		forwarded = slices.Delete(slices.Clone(forwarded), known, known+1)
+	case len(forwarded) >= maxExposed:
+		return 0, errkind.Conflict.Errorf("the sandbox %s has %d exposed ports, which is the most", id, len(forwarded))
 	}
 	l, err := f.listenAnywhere()
 	if err != nil {
 		return 0, err
 	}
-	opened := Port{portOfListener(l), port}
-	if err := b.save(store.Change{}, func(d *document) { d.Spec.Ports = append(slices.Clone(ports), opened) }); err != nil {
+	opened := Port{Host: portOfListener(l), Sandbox: port}
+	if err := b.save(store.Change{}, func(d *document) { d.Spec.Ports = append(slices.Clone(forwarded), opened) }); err != nil {
 		_ = l.Close()
 		return 0, err
 	}
 	b.listeners = append(b.listeners, l)
-	go Forward(b.ctx, l, b.agent, port, func(error) {})
+	go ports.Forward(b.ctx, l, b.agent, port, func(error) {})
 	return opened.Host, nil
 }
 
@@ -62,11 +64,11 @@ func portOfListener(l net.Listener) uint16 { return l.Addr().(*net.TCPAddr).Addr
 // another sandbox may reach.
 func (f *Fleet) listenAnywhere() (*net.TCPListener, error) {
 	for range exposeTries {
-		l, err := ListenFor(Port{}, f.ownPort)
+		l, err := ports.Listen(Port{}, f.ownPort)
 		if err != nil || !f.spokenFor(portOfListener(l)) {
 			return l, err
 		}
 		_ = l.Close()
 	}
-	return nil, errorf(ErrUnavailable, "no port of the host is free to be used; try again")
+	return nil, errkind.Unavailable.Errorf("no port of the host is free to be used; try again")
 }

@@ -16,17 +16,16 @@ import (
 	"time"
 
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
 // Options are a Fleet's surroundings.
 type Options struct {
-	Runtime Runtime
-	// Engine names what the runtime talks to. A sandbox that is missing from
-	// another engine than its own is not forgotten.
-	Engine string
-	State  *store.State
-	Log    *store.Log
+	Runtimes map[string]runtime.Runtime // by name
+	State    *store.State
+	Log      *store.Log
 	// Reserved reports whether a port on the loopback is, or by default would be,
 	// the launcher's own. No sandbox reaches such a port or serves on it.
 	Reserved func(port uint16) bool
@@ -208,7 +207,7 @@ func (f *Fleet) find(id string) (*box, error) {
 
 // NotFound is the error for an id that names no sandbox.
 func NotFound(id string) error {
-	return errorf(ErrNotFound, "there is no sandbox %.70q; see 'launcher ls'", id)
+	return errkind.NotFound.Errorf("there is no sandbox %.70q; see 'launcher ls'", id)
 }
 
 // acquire returns the sandbox with its op held.
@@ -228,7 +227,7 @@ func (f *Fleet) acquire(id string) (*box, error) {
 	return b, nil
 }
 
-var errStopping = errorf(ErrUnavailable, "the launcher is stopping; try again")
+var errStopping = errkind.Unavailable.Errorf("the launcher is stopping; try again")
 
 // all includes the spares.
 func (f *Fleet) all() []*box {

@@ -9,6 +9,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/store"
 )
@@ -137,7 +138,7 @@ func (f *Fleet) RemoveGrant(id, by string) error {
 	i := slices.IndexFunc(f.grants, func(g store.Grant) bool { return g.ID == id })
 	if i < 0 {
 		f.mu.Unlock()
-		return errorf(ErrNotFound, "there is no grant %.40q; see 'launcher grants'", id)
+		return errkind.NotFound.Errorf("there is no grant %.40q; see 'launcher grants'", id)
 	}
 	g := f.grants[i]
 	f.mu.Unlock()

@@ -10,8 +10,8 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
 
@@ -31,7 +31,7 @@ func TestGrantStaysInItsInstance(t *testing.T) {
 			s.ok(s.Fleet.Remove("a", ""))
 			again := s.Create("a", s.Spec())
 			s.wantReach(unlisted, false, again)
-			s.wantError(s.Fleet.Remove("a", a.Name), sandbox.ErrNotFound)
+			s.wantError(s.Fleet.Remove("a", a.Name), errkind.NotFound)
 			if s.restart("a"); len(s.Fleet.Grants()) > 0 {
 				t.Errorf("left %+v", s.Fleet.Grants())
 			}
@@ -116,13 +116,13 @@ func TestRevocationCutsOnlyItsConnectionsAndOutlastsReloadAndRestart(t *testing.
 	if !spared.Works() {
 		t.Error("another connection was cut")
 	}
-	s.wantError(s.revoke("a", listed), sandbox.ErrNotFound)
+	s.wantError(s.revoke("a", listed), errkind.NotFound)
 }
 
 func TestRevokeDoesNotPretend(t *testing.T) {
 	s := newScene(t)
 	s.Create("a", s.Spec("*.wide.test:7000"))
-	s.wantError(s.revoke("a", "x.wide.test:7000"), sandbox.ErrConflict)
+	s.wantError(s.revoke("a", "x.wide.test:7000"), errkind.Conflict)
 	s.ok(s.allow("a", "x.wide.test:7000", approval.Sandbox))
 	if notes, err := s.Fleet.Revoke("a", s.Rule("x.wide.test:7000"), tester); err != nil || len(notes) != 1 {
 		t.Errorf("got %q, %v; want a note that it is still reachable", notes, err)

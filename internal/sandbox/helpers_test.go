@@ -134,3 +134,8 @@ func (s scene) failWrites(path string, tables ...string) (mend func()) {
 	})
 	return func() { each(func(name, _ string) string { return "DROP TRIGGER " + name }) }
 }
+
+// anotherEngine is a runtime that has none of the first one's sandboxes.
+type anotherEngine struct{ *sandboxtest.Runtime }
+
+func (anotherEngine) Endpoint() string { return "another" }

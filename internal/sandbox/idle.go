@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"sallyport/internal/agent/commands"
+	"sallyport/internal/agentclient"
 )
 
 // Use marks a sandbox as in use until done is called, so that it is not idle.
@@ -73,6 +73,6 @@ func (b *box) removeIfIdle(pace time.Duration) error {
 func (b *box) runsCommand() bool {
 	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second)
 	defer cancel()
-	busy, _ := commands.NewClient(roundTripper(b.toAgent), agentURL).Busy(ctx)
+	busy, _ := agentclient.NewCommands(roundTripper(b.toAgent), agentURL).Busy(ctx)
 	return busy
 }

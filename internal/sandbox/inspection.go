@@ -7,18 +7,18 @@ import (
 	"maps"
 	"slices"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/ca"
 	"sallyport/internal/control"
-	"sallyport/internal/egress/authority"
+	"sallyport/internal/secret"
 )
 
 // inspection is what the launcher has made for a sandbox's secrets and request rules.
 // It only grows, since running programs hold on to what they were given. The values
 // are in the spec, whose JSON leaves them out.
 type inspection struct {
-	Placeholders map[string]string     `json:"placeholders,omitempty"` // by the secrets' names
-	Authorities  []authority.Authority `json:"authorities,omitempty"`
+	Placeholders map[string]string `json:"placeholders,omitempty"` // by the secrets' names
+	Authorities  []ca.Authority    `json:"authorities,omitempty"`
 }
 
 // provide makes the placeholders and the authority that the spec now needs.
@@ -35,12 +35,12 @@ func (d *document) provide() (err error) {
 		hosts = append(hosts, r.Host)
 	}
 	d.Placeholders = placeholders
-	d.Authorities, err = authority.Extend(d.Authorities, hosts)
+	d.Authorities, err = ca.Extend(d.Authorities, hosts)
 	return err
 }
 
 // inspect adds the secrets, their values and the authorities to a snapshot.
-func (d *document) inspect(s *control.Snapshot) {
+func (d *document) inspect(s *control.PolicyUpdate) {
 	s.Secrets, s.Authorities = slices.Clone(d.Spec.Config.Secrets), d.Authorities
 	for i := range s.Secrets {
 		s.Secrets[i].Placeholder = d.Placeholders[s.Secrets[i].Env]
@@ -71,7 +71,7 @@ func (b *box) equip(ctx context.Context) error {
 	if len(d.Authorities) == 0 {
 		return nil
 	}
-	t := agent.Trust{Certificates: string(authority.Certificates(d.Authorities))}
+	t := agentproto.Trust{Certificates: string(ca.Certificates(d.Authorities))}
 	for _, s := range d.Spec.Config.Secrets {
 		t.Env = append(t.Env, s.Env+"="+d.Placeholders[s.Env])
 	}

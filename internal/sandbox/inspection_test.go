@@ -7,20 +7,20 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/secret"
 )
 
 // keyed is a world whose clients' sandboxes have a secret.
 type keyed struct {
 	*sandboxtest.World
 	secrets atomic.Pointer[[]secret.Secret]
-	trusted atomic.Pointer[agent.Trust] // what an agent was last given
+	trusted atomic.Pointer[agentproto.Trust] // what an agent was last given
 }
 
 func newKeyed(t *testing.T, warm int) *keyed {
@@ -28,9 +28,9 @@ func newKeyed(t *testing.T, warm int) *keyed {
 	k := new(keyed)
 	k.set("first-value", "a.test")
 	k.World = sandboxtest.New(t, func(o *sandbox.Options) {
-		o.Runtime.(*sandboxtest.Runtime).Serve(func(*sandboxtest.Instance, uint16) http.Handler {
+		o.Runtimes[config.RuntimeDocker].(*sandboxtest.Runtime).Serve(func(*sandboxtest.Instance, uint16) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				var trust agent.Trust
+				var trust agentproto.Trust
 				if json.NewDecoder(r.Body).Decode(&trust) == nil {
 					k.trusted.Store(&trust)
 				}

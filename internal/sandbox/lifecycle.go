@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
@@ -16,7 +18,7 @@ const removeTimeout = 2 * time.Minute
 // Create makes a sandbox, puts its policy in force and only then starts its
 // command. An empty id is made up. After an error nothing is left. A command
 // that cannot be started gives an *agent.StartError.
-func (f *Fleet) Create(ctx context.Context, id string, spec Spec, progress func(Progress)) (Info, error) {
+func (f *Fleet) Create(ctx context.Context, id string, spec Spec, progress func(runtime.Progress)) (Info, error) {
 	b, err := f.register(id, spec)
 	if err != nil {
 		return Info{}, err
@@ -34,7 +36,10 @@ func (f *Fleet) register(id string, spec Spec) (b *box, err error) {
 	if id, err = checkID(id); err != nil {
 		return nil, err
 	}
-	if err := spec.validate(); err != nil {
+	if err := spec.Validate(); err != nil {
+		return nil, err
+	}
+	if err := f.checkRuntime(spec); err != nil {
 		return nil, err
 	}
 	doc := f.newDocument(id, spec)
@@ -57,21 +62,21 @@ func checkID(id string) (string, error) {
 		return randomName(8), nil
 	}
 	if !validID.MatchString(id) {
-		return "", errorf(ErrInvalid, "%.70q cannot name a sandbox; use up to 63 letters, digits, '-', '_' or '.', starting with a letter or digit", id)
+		return "", errkind.Invalid.Errorf("%.70q cannot name a sandbox; use up to 63 letters, digits, '-', '_' or '.', starting with a letter or digit", id)
 	}
 	return id, nil
 }
 
 func (f *Fleet) vacantLocked(id string) error {
 	if _, taken := f.boxes[id]; taken {
-		return errorf(ErrConflict, "a sandbox named %s exists; choose another name, or remove it with 'launcher rm %s'", id, id)
+		return errkind.Conflict.Errorf("a sandbox named %s exists; choose another name, or remove it with 'launcher rm %s'", id, id)
 	}
 	return f.stopping()
 }
 
 func (f *Fleet) newDocument(id string, spec Spec) document {
 	return document{
-		ID: id, Instance: newInstance(spec.Config), Created: time.Now().UTC(), Engine: f.Engine,
+		ID: id, Instance: randomName(20), Created: time.Now().UTC(), Engine: f.runtimeFor(spec).Endpoint(),
 		Phase: phaseCreating, Spec: spec, Token: rand.Text(), RelayToken: rand.Text(),
 	}
 }
@@ -79,7 +84,7 @@ func (f *Fleet) newDocument(id string, spec Spec) document {
 func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
 // create makes the sandbox, or leaves nothing. The caller holds op.
-func (b *box) create(ctx context.Context, progress func(Progress)) (err error) {
+func (b *box) create(ctx context.Context, progress func(runtime.Progress)) (err error) {
 	f := b.fleet
 	ctx, cancel := f.within(ctx)
 	defer cancel()
@@ -100,7 +105,7 @@ func (b *box) create(ctx context.Context, progress func(Progress)) (err error) {
 	if err := b.save(store.Change{}, func(d *document) { d.Spec.Ports, d.inspection = ports, next.inspection }); err != nil {
 		return err
 	}
-	image, err := f.Runtime.Create(ctx, b.plan(), progress)
+	image, err := b.runtime.Create(ctx, b.plan(), progress)
 	if err != nil {
 		return err
 	}
@@ -137,7 +142,7 @@ func (b *box) destroy() error {
 		f.update(func() { b.doc.Phase = phaseRemoving })
 	}
 	b.finish()
-	if err := f.Runtime.Remove(ctx, b.instance); err != nil {
+	if err := b.runtime.Remove(ctx, b.instance); err != nil {
 		f.leftOver.send()
 		return err
 	}

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/agent/files"
+	"sallyport/api/files"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
 	"sallyport/internal/store"
 )
 
@@ -31,13 +33,13 @@ func (l lasting) with(m files.Manifest) (lasting, error) {
 	slices.Sort(next.Ephemeral)
 	next.Ephemeral = slices.Compact(next.Ephemeral)
 	if encoded, _ := json.Marshal(next); len(encoded) > maxLasting || len(next.Ephemeral) > maxEphemeral {
-		return l, errorf(ErrInvalid, "a sandbox's manifests may have %d ephemeral paths, and %d KiB of those and variables, in all", maxEphemeral, maxLasting>>10)
+		return l, errkind.Invalid.Errorf("a sandbox's manifests may have %d ephemeral paths, and %d KiB of those and variables, in all", maxEphemeral, maxLasting>>10)
 	}
 	return next, nil
 }
 
 // addTools adds the settings of commands and file operations, and the manifests' variables.
-func (d *document) addTools(to *agent.Defaults) {
+func (d *document) addTools(to *agentproto.Defaults) {
 	tools, env := d.Spec.Config.Tools, d.Manifests.Environment
 	to.CommandTimeout, to.ExtraPaths = tools.CommandTimeout, tools.ExtraPaths
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -46,7 +48,7 @@ func (d *document) addTools(to *agent.Defaults) {
 }
 
 // Files returns a client for the sandbox's file operations.
-func (f *Fleet) Files(id, instance string) (*files.Client, error) {
+func (f *Fleet) Files(id, instance string) (*agentclient.Files, error) {
 	b, err := f.reachable(id, instance)
 	if err != nil {
 		return nil, err
@@ -54,7 +56,9 @@ func (f *Fleet) Files(id, instance string) (*files.Client, error) {
 	return b.files(), nil
 }
 
-func (b *box) files() *files.Client { return files.NewClient(roundTripper(b.toAgent), agentURL) }
+func (b *box) files() *agentclient.Files {
+	return agentclient.NewFiles(roundTripper(b.toAgent), agentURL)
+}
 
 func (b *box) manifests() lasting {
 	b.fleet.mu.Lock()
@@ -104,7 +108,7 @@ func (b *box) keep(m files.Manifest) error {
 // Workspace is Files for a snapshot or a restore: it first gives the agent its ephemeral
 // marks again. Doing that here and not at a start means that a mark which no longer
 // resolves fails the snapshot, and does not keep the sandbox from starting.
-func (f *Fleet) Workspace(ctx context.Context, id, instance, user string) (*files.Client, error) {
+func (f *Fleet) Workspace(ctx context.Context, id, instance, user string) (*agentclient.Files, error) {
 	b, err := f.reachable(id, instance)
 	if err != nil {
 		return nil, err

@@ -8,8 +8,9 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
+	"sallyport/internal/secret"
 	"sallyport/internal/store"
 )
 
@@ -50,7 +51,7 @@ func (f *Fleet) Origin(id string) (configPath string, flags config.Flags, err er
 // force. Its notes say what still stands in the way.
 func (f *Fleet) Allow(id string, rule allowlist.Rule, scope approval.Scope, by string) (notes []string, err error) {
 	if scope == approval.Once {
-		return nil, errorf(ErrInvalid, `"once" answers a prompt; allow a rule for temporary, sandbox or always`)
+		return nil, errkind.Invalid.Errorf(`"once" answers a prompt; allow a rule for temporary, sandbox or always`)
 	}
 	b, err := f.acquire(id)
 	if err != nil {
@@ -100,7 +101,7 @@ func (f *Fleet) Revoke(id string, rule allowlist.Rule, by string) (notes []strin
 		case !g.Allow || !matches(g.Rule):
 		case g.Scope == approval.Always:
 			shared = append(shared, g.ID)
-			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Subject(), g.ID))
+			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Describe(), g.ID))
 		default:
 			own = append(own, g.ID)
 		}
@@ -108,9 +109,9 @@ func (f *Fleet) Revoke(id string, rule allowlist.Rule, by string) (notes []strin
 	if len(rules)+len(own)+len(shared) == 0 {
 		if d, t := b.decide(rule); d.Verdict == allowlist.Allow {
 			why, _ := d.Explain(t)
-			return nil, errorf(ErrConflict, "%s has no rule %s, but can reach it because %s; change that instead", id, rule, why)
+			return nil, errkind.Conflict.Errorf("%s has no rule %s, but can reach it because %s; change that instead", id, rule, why)
 		}
-		return nil, errorf(ErrNotFound, "%s has no rule or grant %s, and cannot reach it", id, rule)
+		return nil, errkind.NotFound.Errorf("%s has no rule or grant %s, and cannot reach it", id, rule)
 	}
 	err = b.change(ruleEvent(record.Policy, rule, false, "revoke", by), store.Change{RemoveGrants: own}, func(d *document) {
 		d.Revoked, d.RevokedGrants = slices.Concat(d.Revoked, rules), slices.Concat(d.RevokedGrants, shared)

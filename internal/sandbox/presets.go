@@ -10,7 +10,9 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config/preset"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
@@ -44,14 +46,14 @@ func (d *document) unread() []preset.Name {
 
 // readPresets gives a new sandbox, in which nothing runs yet, the rules of its tool
 // presets. The caller holds op.
-func (b *box) readPresets(ctx context.Context, progress func(Progress)) error {
+func (b *box) readPresets(ctx context.Context, progress func(runtime.Progress)) error {
 	found, err := b.fleet.readTools(ctx, b.doc)
 	if err != nil {
 		return err
 	}
 	notes, err := b.keepReadings(found)
 	for _, note := range notes {
-		progress(Progress{Note: note})
+		progress(runtime.Progress{Note: note})
 	}
 	return err
 }
@@ -69,7 +71,7 @@ func (b *box) catchUpPresets() (notes []string, err error) {
 	b.op.Lock()
 	defer b.op.Unlock()
 	if b.ctx.Err() != nil {
-		return nil, errorf(ErrConflict, "the sandbox %s was let go while its presets were read", doc.ID)
+		return nil, errkind.Conflict.Errorf("the sandbox %s was let go while its presets were read", doc.ID)
 	}
 	if notes, err = b.keepReadings(found); err != nil {
 		return nil, err

@@ -5,9 +5,11 @@ import (
 	"net/http"
 	"testing"
 
-	"sallyport/internal/agent/wire"
+	"sallyport/internal/agentproto/wire"
 	"sallyport/internal/config/preset"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -74,7 +76,7 @@ func TestAFailedProbeLeavesNothing(t *testing.T) {
 	})
 	spec := s.Spec()
 	spec.Config.Network.Presets = []preset.Name{"apt"}
-	if _, err := s.Fleet.Create(t.Context(), "box", spec, func(sandbox.Progress) {}); err == nil || len(s.Runtime.Instances()) > 0 {
+	if _, err := s.Fleet.Create(t.Context(), "box", spec, func(runtime.Progress) {}); err == nil || len(s.Runtime.Instances()) > 0 {
 		t.Errorf("got %v and %d instances", err, len(s.Runtime.Instances()))
 	}
 }
@@ -89,6 +91,6 @@ func TestClientsNeitherLearnNorGetAnSSHAgent(t *testing.T) {
 		s.ok(err)
 		edit(&spec)
 		_, _, err = s.Fleet.Claim(t.Context(), "box", spec)
-		s.wantError(err, sandbox.ErrInvalid)
+		s.wantError(err, errkind.Invalid)
 	}
 }

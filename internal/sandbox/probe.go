@@ -11,22 +11,17 @@ import (
 	"slices"
 	"time"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 	"sallyport/internal/config/preset"
+	"sallyport/internal/runtime"
 	"sallyport/internal/version"
 )
 
 // toolTimeout is how long an image's tool has to name its registries.
 const toolTimeout = 30 * time.Second
-
-// ImageIdentifier is a Runtime whose images never change. With any other, tool
-// presets are read anew for every sandbox.
-type ImageIdentifier interface {
-	// ImageID names the content of the instance's image, in a way that Create accepts.
-	ImageID(ctx context.Context, instance string) (string, error)
-}
 
 // probing admits one probe at a time, so that sandboxes which start together share it.
 var probing = make(chan struct{}, 1)
@@ -35,7 +30,7 @@ var probing = make(chan struct{}, 1)
 type question struct {
 	Version  string
 	Image    string // by content; empty if that is unknown
-	Defaults agent.Defaults
+	Defaults agentproto.Defaults
 	Tool     preset.Name
 	Env      []string
 }
@@ -67,11 +62,9 @@ func (f *Fleet) questions(ctx context.Context, d document) (all []question, err 
 		return nil, err
 	}
 	// The user matters, since a home may hold settings.
-	q := question{Version: version.Version, Defaults: agent.Defaults{User: p.defaults.User, Caller: p.defaults.Caller}}
-	if images, ok := f.Runtime.(ImageIdentifier); ok {
-		if q.Image, err = images.ImageID(ctx, d.Instance); err != nil {
-			return nil, err
-		}
+	q := question{Version: version.Version, Defaults: agentproto.Defaults{User: p.defaults.User, Caller: p.defaults.Caller}}
+	if q.Image, err = f.runtimeFor(d.Spec).ImageID(ctx, d.Instance); err != nil {
+		return nil, err
 	}
 	var env []string
 	for _, key := range slices.Sorted(maps.Keys(d.Spec.Config.Environment)) {
@@ -114,7 +107,7 @@ func (f *Fleet) probe(ctx context.Context, d document, questions []question, fou
 	defer b.op.Unlock()
 	f.update(func() { f.spares = append(f.spares, b) })
 	defer b.discard()
-	if _, err := f.Runtime.Create(ctx, b.plan(), func(Progress) {}); err != nil {
+	if _, err := b.runtime.Create(ctx, b.plan(), func(runtime.Progress) {}); err != nil {
 		return err
 	}
 	if err := b.launch(ctx, program{defaults: questions[0].Defaults}); err != nil {
@@ -151,14 +144,14 @@ func probeSpec(s Spec, image string) Spec {
 func (b *box) askTool(ctx context.Context, q question) (reading, error) {
 	for _, args := range q.Tool.Commands() {
 		// Not in the image's directory, where a project's settings may lie.
-		command := agent.Command{ID: randomName(12), Args: args, Env: q.Env, Dir: "/"}
+		command := agentproto.Command{ID: randomName(12), Args: args, Env: q.Env, Dir: "/"}
 		err := b.tellAgent(ctx, func() error { return b.agent.Start(ctx, command) })
-		switch start, refused := errors.AsType[*agent.StartError](err); {
+		switch start, refused := errors.AsType[*agentproto.StartError](err); {
 		case err == nil:
 			return b.hearTool(ctx, q.Tool, command.ID)
 		case !refused:
 			return reading{}, err
-		case start.Code != agent.CodeNotFound:
+		case start.Code != agentproto.CodeNotFound:
 			return reading{Failure: "it cannot be run"}, nil
 		}
 	}
@@ -176,7 +169,7 @@ func (b *box) hearTool(ctx context.Context, tool preset.Name, command string) (r
 		_ = from.Close()
 		heard <- output
 	}()
-	code, err := b.agent.Attach(bounded, command, agent.Streams{Stdout: to})
+	code, err := b.agent.Attach(bounded, command, agentclient.Streams{Stdout: to})
 	_ = to.Close()
 	switch output := <-heard; {
 	case ctx.Err() != nil:

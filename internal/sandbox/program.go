@@ -6,23 +6,21 @@ import (
 	"path"
 	"slices"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/aio"
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
 )
 
-// The agent's ids for what the launcher starts.
-const (
-	MainCommand    = "main"
-	serviceCommand = "entrypoint"
-)
+// serviceCommand is the agent's id for an entrypoint that runs beside the main command.
+const serviceCommand = "entrypoint"
 
 // program is what the agent is told when a sandbox starts.
 type program struct {
-	defaults agent.Defaults
+	defaults agentproto.Defaults
 	// first starts at once, unless it is nil. With await, AIO's API must then answer,
 	// after which last starts, unless it is nil.
-	first, last *agent.Command
+	first, last *agentproto.Command
 	await       bool
 }
 
@@ -36,9 +34,9 @@ func (d *document) isAIO() bool {
 func (d *document) program(again bool) (program, error) {
 	s := d.Spec
 	p := program{defaults: d.defaults()}
-	p.defaults.Env = append(p.defaults.Env, s.sshAgentEnv()...)
-	main := func(args []string) *agent.Command {
-		return &agent.Command{ID: MainCommand, Main: true, Detached: !s.Foreground, Args: args, Terminal: s.Terminal}
+	p.defaults.Env = append(p.defaults.Env, sshAgentEnv(s)...)
+	main := func(args []string) *agentproto.Command {
+		return &agentproto.Command{ID: agentproto.MainCommand, Main: true, Detached: !s.Foreground, Args: args, Terminal: s.Terminal}
 	}
 	own := slices.Concat(d.Image.Entrypoint, d.Image.Cmd)
 	given := len(s.Command) > 0
@@ -49,7 +47,7 @@ func (d *document) program(again bool) (program, error) {
 		case given:
 			p.first = main(s.Command)
 		case len(own) == 0:
-			return p, errorf(ErrInvalid, "the image %s has no command of its own; give one after --", s.Config.Image)
+			return p, errkind.Invalid.Errorf("the image %s has no command of its own; give one after --", s.Config.Image)
 		default:
 			p.first = main(own)
 		}
@@ -57,7 +55,7 @@ func (d *document) program(again bool) (program, error) {
 	}
 
 	if len(own) == 0 {
-		return p, errorf(ErrInvalid, "the image %s has no entrypoint, so it cannot be AIO's; set sandbox.profile to plain", s.Config.Image)
+		return p, errkind.Invalid.Errorf("the image %s has no entrypoint, so it cannot be AIO's; set sandbox.profile to plain", s.Config.Image)
 	}
 	launch := d.aioLaunch()
 	user, env := launch.User()
@@ -66,7 +64,7 @@ func (d *document) program(again bool) (program, error) {
 	// A foreground entrypoint shows its own progress, and needs a reader at once.
 	p.first, p.await = main(own), !s.Foreground
 	if s.Idle || given && !again {
-		p.first, p.await = &agent.Command{ID: MainCommand, Main: true, Detached: true, Args: own}, true
+		p.first, p.await = &agentproto.Command{ID: agentproto.MainCommand, Main: true, Detached: true, Args: own}, true
 	}
 	if given && !again {
 		p.first.ID, p.first.Main, p.first.Log, p.last = serviceCommand, false, true, main(s.Command)
@@ -76,15 +74,15 @@ func (d *document) program(again bool) (program, error) {
 }
 
 // defaults says how commands run on an image with no profile.
-func (d *document) defaults() agent.Defaults {
+func (d *document) defaults() agentproto.Defaults {
 	s := d.Spec
-	defaults := agent.Defaults{
-		User: s.User, Dir: cmp.Or(s.Dir, d.Image.WorkingDir), Workspace: agent.DefaultWorkspace,
+	defaults := agentproto.Defaults{
+		User: s.User, Dir: cmp.Or(s.Dir, d.Image.WorkingDir), Workspace: agentproto.DefaultWorkspace,
 		Listed:           slices.Sorted(maps.Keys(s.Config.Environment)),
 		MaxShellSessions: s.MaxShellSessions, MaxBashSessions: s.MaxBashSessions,
 	}
 	for _, m := range s.Config.Mounts {
-		defaults.Mounts = append(defaults.Mounts, agent.Mount{Path: m.ContainerPath, ReadOnly: m.ReadOnly})
+		defaults.Mounts = append(defaults.Mounts, agentproto.Mount{Path: m.ContainerPath, ReadOnly: m.ReadOnly})
 	}
 	d.addTools(&defaults)
 	if s.Idle {
@@ -108,7 +106,7 @@ func (d *document) sharesFiles() bool {
 func (d *document) aioLaunch() aio.Launch {
 	s := d.Spec
 	l := aio.Launch{
-		UID: aio.DefaultID, GID: aio.DefaultID, Workspace: agent.DefaultWorkspace, Chosen: s.Config.Environment,
+		UID: aio.DefaultID, GID: aio.DefaultID, Workspace: agentproto.DefaultWorkspace, Chosen: s.Config.Environment,
 		MaxShellSessions: s.MaxShellSessions, MaxBashSessions: s.MaxBashSessions,
 	}
 	// AIO's user cannot be root, so root's files cannot stay root's.

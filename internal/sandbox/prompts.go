@@ -10,6 +10,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/control"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/text"
 )
@@ -71,7 +72,7 @@ func (b *box) setPromptsLocked(reported []approval.Prompt) (raised []record.Reco
 		}
 		// The id is bound to what the person reads, so a sidecar can neither change
 		// the question under an answer nor pose as another sandbox.
-		sum := sha256.Sum256(fmt.Appendln(nil, b.instance, p.Question(), p.ID))
+		sum := sha256.Sum256(fmt.Appendln(nil, b.instance, p.Subject, p.ID))
 		p.ID, p.Protocol = hex.EncodeToString(sum[:6]), text.Clip(p.Protocol, 8)
 		if p.Created = plausibleTime(p.Created, 0); !p.Deadline.IsZero() {
 			p.Deadline = plausibleTime(p.Deadline, maxHold)
@@ -120,7 +121,7 @@ func (f *Fleet) Allowed(id string) []allowlist.Rule {
 	return rules
 }
 
-// Answer settles a prompt. Of several answers the first wins, and the others get ErrConflict.
+// Answer settles a prompt. Of several answers the first wins, and the others get errkind.Conflict.
 func (f *Fleet) Answer(promptID string, a Answer) error {
 	b, p, err := f.claim(promptID, a)
 	if err != nil {
@@ -147,7 +148,7 @@ func (f *Fleet) claim(promptID string, a Answer) (*box, Prompt, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if first, ok := f.answers.byPrompt[promptID]; ok {
-		return nil, Prompt{}, errorf(ErrConflict, "prompt %s was already %s by %s", promptID, outcome(first.Allow), first.By)
+		return nil, Prompt{}, errkind.Conflict.Errorf("prompt %s was already %s by %s", promptID, outcome(first.Allow), first.By)
 	}
 	for _, b := range f.boxes {
 		i := slices.IndexFunc(b.prompts, func(p Prompt) bool { return p.ID == promptID })
@@ -156,16 +157,16 @@ func (f *Fleet) claim(promptID string, a Answer) (*box, Prompt, error) {
 		}
 		p := b.prompts[i]
 		if r := a.Rule; r != nil && !p.AboutHost() {
-			return nil, p, errorf(ErrInvalid, "an answer about a request covers only that request; to allow more, add it under requests")
+			return nil, p, errkind.Invalid.Errorf("an answer about a request covers only that request; to allow more, add it under requests")
 		} else if r != nil && a.Scope == approval.Once {
-			return nil, p, errorf(ErrInvalid, `"once" covers only the prompt's own host; choose a longer scope for %s`, r)
+			return nil, p, errkind.Invalid.Errorf(`"once" covers only the prompt's own host; choose a longer scope for %s`, r)
 		} else if r != nil && (!r.Covers(p.Host) || r.Port != p.Port && (r.Port != 0 || a.Allow && allowlist.RuleFor(p.Target()).Port != 0)) {
-			return nil, p, errorf(ErrInvalid, "the rule %s does not cover %s", r, p.Target())
+			return nil, p, errkind.Invalid.Errorf("the rule %s does not cover %s", r, p.Target())
 		}
 		f.answers.add(promptID, a)
 		return b, p, nil
 	}
-	return nil, Prompt{}, errorf(ErrNotFound, "there is no pending prompt %.40q; see 'launcher prompts'", promptID)
+	return nil, Prompt{}, errkind.NotFound.Errorf("there is no pending prompt %.40q; see 'launcher prompts'", promptID)
 }
 
 // answer carries out a. taken is false if nothing has changed.
@@ -173,11 +174,11 @@ func (b *box) answer(p Prompt, rule allowlist.Rule, a Answer) (taken bool, err e
 	b.op.Lock()
 	if b.ctx.Err() != nil || !b.connected() {
 		b.op.Unlock()
-		return false, errorf(ErrUnavailable, "the sandbox %s is not connected; try again", p.SandboxID)
+		return false, errkind.Unavailable.Errorf("the sandbox %s is not connected; try again", p.SandboxID)
 	}
 	if a.Scope == approval.Once {
 		defer b.op.Unlock()
-		err := b.order(b.ctx, b.sidecar, control.Order{Once: &control.Once{Host: p.Host, Port: p.Port, Action: p.Action, Allow: a.Allow}})
+		err := b.order(b.ctx, b.sidecar, control.Order{Once: &control.Once{Subject: p.Subject, Allow: a.Allow}})
 		return err == nil, err
 	}
 	g, err := b.grant(rule, p.Action, a.Allow, a.Scope, a.By)
@@ -205,7 +206,7 @@ func (b *box) outcomeLocked(p Prompt, policy *allowlist.Policy) ClosedPrompt {
 	closed := ClosedPrompt{ID: p.ID, SandboxID: p.SandboxID, Host: p.Host, Port: p.Port, Action: p.Action, Outcome: "withdrawn"}
 	if a, ok := b.fleet.answers.byPrompt[p.ID]; ok {
 		closed.Outcome, closed.By = outcome(a.Allow), a.By
-	} else if v := p.Question().Verdict(policy); v != allowlist.Ask {
+	} else if v := p.Subject.Verdict(policy); v != allowlist.Ask {
 		closed.Outcome = outcome(v == allowlist.Allow)
 	}
 	return closed

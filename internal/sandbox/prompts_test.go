@@ -11,6 +11,7 @@ import (
 
 	"sallyport/internal/approval"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/store"
@@ -93,7 +94,7 @@ func TestOfManyAnswersOneWins(t *testing.T) {
 			allow := i%2 == 0
 			if err := s.Fleet.Answer(p.ID, answer(allow, approval.Sandbox)); err == nil && conn.Works() == allow {
 				winners.Add(1)
-			} else if !errors.Is(err, sandbox.ErrConflict) {
+			} else if !errors.Is(err, errkind.Conflict) {
 				t.Errorf("got %v, and the connection %d", err, conn.Status())
 			}
 		})
@@ -112,9 +113,9 @@ func TestAnswerThatIsRefusedLeavesThePromptOpen(t *testing.T) {
 		return s.Fleet.Answer(p.ID, sandbox.Answer{Allow: true, Scope: scope, Rule: new(s.Rule(rule))})
 	}
 	for _, rule := range []string{"other.test:7000", "*.x.wide.test:7000", "x.wide.test:22", "x.wide.test"} {
-		s.wantError(with(rule, approval.Sandbox), sandbox.ErrInvalid)
+		s.wantError(with(rule, approval.Sandbox), errkind.Invalid)
 	}
-	s.wantError(with("*.wide.test:7000", approval.Once), sandbox.ErrInvalid)
+	s.wantError(with("*.wide.test:7000", approval.Once), errkind.Invalid)
 	mend := s.failWrites(s.Home.State(), "grants")
 	if with("*.wide.test:7000", approval.Sandbox) == nil {
 		t.Error("an answer succeeded without being stored")
@@ -131,7 +132,7 @@ func TestPromptOfARemovedSandboxCannotBeAnsweredForItsSuccessor(t *testing.T) {
 	s.ok(s.Fleet.Remove("a", ""))
 	s.wantReach(unlisted, false, s.Create("a", s.Spec()))
 	s.AwaitPrompt("a", unlisted, 0)
-	s.wantError(s.Fleet.Answer(old.ID, answer(true, approval.Sandbox)), sandbox.ErrNotFound)
+	s.wantError(s.Fleet.Answer(old.ID, answer(true, approval.Sandbox)), errkind.NotFound)
 }
 
 func TestExpiryCutsConnectionsAndIsNotMistakenForAnApproval(t *testing.T) {

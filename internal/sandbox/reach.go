@@ -3,23 +3,20 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"time"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/egress/relay"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
 	"sallyport/internal/link"
+	"sallyport/internal/ports"
 )
 
 const (
 	agentHost    = "sandbox"
 	agentURL     = "http://" + agentHost
 	dialPatience = 5 * time.Second
-	// maxForwarded bounds the connections that are open through one forwarded port.
-	maxForwarded = 512
 )
 
 // Agent returns a transport to the sandbox's agent, which adds the agent's token.
@@ -39,13 +36,13 @@ func (f *Fleet) reachable(id, instance string) (*box, error) {
 	}
 	switch info := b.info(); {
 	case info.State == Starting:
-		return nil, errorf(ErrUnavailable, "the sandbox %s is still starting", id)
+		return nil, errkind.Unavailable.Errorf("the sandbox %s is still starting", id)
 	case info.State != Stopped:
 		return b, nil
 	case info.ExitCode == nil:
-		return nil, errorf(ErrGone, "the sandbox %s is not running", id)
+		return nil, errkind.Gone.Errorf("the sandbox %s is not running", id)
 	default:
-		return nil, b.withOutput(errorf(ErrGone, "the sandbox %s has stopped, with exit code %d; 'launcher start %s' starts it again", id, *info.ExitCode, id))
+		return nil, b.withOutput(errkind.Gone.Errorf("the sandbox %s has stopped, with exit code %d; 'launcher start %s' starts it again", id, *info.ExitCode, id))
 	}
 }
 
@@ -56,7 +53,7 @@ func (rt roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retu
 func (b *box) toAgent(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.URL.Host = agentHost
-	agent.Authorize(r.Header, b.token)
+	agentproto.Authorize(r.Header, b.token)
 	return b.transport.RoundTrip(r)
 }
 
@@ -71,7 +68,7 @@ func (b *box) dial(ctx context.Context, _, address string) (net.Conn, error) {
 		if sidecar != nil {
 			return sidecar.Dial(ctx, portOf(address, link.AgentPort))
 		} else if !started {
-			return nil, errorf(ErrUnavailable, "the sandbox is not running")
+			return nil, errkind.Unavailable.Errorf("the sandbox is not running")
 		}
 		select {
 		case <-changed:
@@ -80,23 +77,23 @@ func (b *box) dial(ctx context.Context, _, address string) (net.Conn, error) {
 		case <-ctx.Done():
 		case <-b.ctx.Done():
 		}
-		return nil, errorf(ErrUnavailable, "the sandbox's sidecar is being replaced")
+		return nil, errkind.Unavailable.Errorf("the sandbox's sidecar is being replaced")
 	}
 }
 
 // openPorts forwards the spec's ports, and returns them with the free ones chosen.
-func (b *box) openPorts() (ports []Port, err error) {
+func (b *box) openPorts() (forwarded []Port, err error) {
 	for _, p := range b.doc.Spec.Ports {
-		l, listenErr := ListenFor(p, b.fleet.ownPort)
+		l, listenErr := ports.Listen(p, b.fleet.ownPort)
 		if listenErr != nil {
 			err = errors.Join(err, listenErr)
 			continue
 		}
 		b.listeners = append(b.listeners, l)
-		ports = append(ports, Port{l.Addr().(*net.TCPAddr).AddrPort().Port(), p.Sandbox})
-		go Forward(b.ctx, l, b.agent, p.Sandbox, func(error) {})
+		forwarded = append(forwarded, Port{Host: portOfListener(l), Sandbox: p.Sandbox})
+		go ports.Forward(b.ctx, l, b.agent, p.Sandbox, func(error) {})
 	}
-	return ports, err
+	return forwarded, err
 }
 
 func (b *box) closePorts() {
@@ -104,47 +101,4 @@ func (b *box) closePorts() {
 		_ = l.Close()
 	}
 	b.listeners = nil
-}
-
-// ListenFor opens the host's end of p. It refuses the launcher's own ports even
-// when they are free: a page served there could read the browser's admin token.
-func ListenFor(p Port, reserved func(uint16) bool) (*net.TCPListener, error) {
-	hint := fmt.Sprintf("choose another, as in 0:%d for any free one", p.Sandbox)
-	if p.Host != 0 && reserved(p.Host) {
-		return nil, errorf(ErrInvalid, "port %d is the launcher's own; %s", p.Host, hint)
-	}
-	l, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), p.Host)))
-	if err != nil {
-		return nil, errorf(ErrConflict, "cannot forward port %d: %w; %s", p.Host, err, hint)
-	}
-	return l, nil
-}
-
-// Forward relays l's connections to a port on the sandbox's loopback, until l is
-// closed. failed is told of each connection that could not be made.
-func Forward(ctx context.Context, l *net.TCPListener, c *agent.Client, port uint16, failed func(error)) {
-	room := make(chan struct{}, maxForwarded)
-	for {
-		room <- struct{}{}
-		conn, err := l.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		go func() {
-			defer func() { <-room }()
-			if err != nil { // out of descriptors
-				sleep(ctx, time.Second)
-				return
-			}
-			ctx, cancel := context.WithTimeout(ctx, startTimeout)
-			defer cancel()
-			inside, err := c.Dial(ctx, port)
-			if err != nil {
-				relay.Reset(conn)
-				failed(err)
-				return
-			}
-			_ = relay.Run(conn, inside) // both peers have been told
-		}()
-	}
 }

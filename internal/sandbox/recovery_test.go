@@ -12,7 +12,9 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -64,7 +66,7 @@ func TestSandboxHasNoNetworkWhileItsSidecarCannotBeReplaced(t *testing.T) {
 	conn := s.open(box, unlisted)
 
 	s.Runtime.Fail(sandboxtest.Relink, errInjected)
-	s.wantError(s.Fleet.SetMode("a", allowlist.Allowlist, tester), sandbox.ErrUnavailable)
+	s.wantError(s.Fleet.SetMode("a", allowlist.Allowlist, tester), errkind.Unavailable)
 	if conn.Works() || box.Sidecar() != nil {
 		t.Error("the open sidecar is still there")
 	}
@@ -134,7 +136,7 @@ func TestFailedCreationLeavesNothing(t *testing.T) {
 		},
 		"the command fails at once": func(s scene, _ context.CancelFunc) func() {
 			s.Runtime.Before(sandboxtest.AgentCheck, func(_ context.Context, instance string) error {
-				s.Runtime.Instance(instance).Stop(sandbox.Exit{Code: 3}, "\x1b[2J")
+				s.Runtime.Instance(instance).Stop(runtime.Exit{Code: 3}, "\x1b[2J")
 				return errInjected
 			})
 			return func() { s.Runtime.Fail(sandboxtest.AgentCheck, nil) }
@@ -155,7 +157,7 @@ func TestFailedCreationLeavesNothing(t *testing.T) {
 			defer cancel()
 			mend := fault(s, cancel)
 
-			if _, err := s.Fleet.Create(ctx, "a", spec, func(sandbox.Progress) {}); err == nil || strings.Contains(err.Error(), "\x1b") {
+			if _, err := s.Fleet.Create(ctx, "a", spec, func(runtime.Progress) {}); err == nil || strings.Contains(err.Error(), "\x1b") {
 				t.Fatalf("got the error %q", err)
 			}
 			stored, _, err := s.Fleet.State.Load()
@@ -189,7 +191,7 @@ func TestWhatAFailedCleanUpLeftGoesAtTheNextStart(t *testing.T) {
 	kept := s.Create("kept", s.Spec(listed))
 	s.Runtime.Fail(sandboxtest.AgentStart, errInjected)
 	s.Runtime.Fail(sandboxtest.Remove, errInjected)
-	if _, err := s.Fleet.Create(t.Context(), "a", s.Spec(), func(sandbox.Progress) {}); err == nil || len(s.Runtime.Instances()) != 2 {
+	if _, err := s.Fleet.Create(t.Context(), "a", s.Spec(), func(runtime.Progress) {}); err == nil || len(s.Runtime.Instances()) != 2 {
 		t.Fatalf("got %v, with %d instances", err, len(s.Runtime.Instances()))
 	}
 	s.Runtime.Fail(sandboxtest.Remove, nil)
@@ -201,7 +203,7 @@ func TestWhatAFailedCleanUpLeftGoesAtTheNextStart(t *testing.T) {
 func TestStoppedSandboxLosesItsSidecar(t *testing.T) {
 	s := newScene(t)
 	box := s.Create("a", s.Spec(listed))
-	box.Stop(sandbox.Exit{Code: 137, OutOfMemory: true}, "")
+	box.Stop(runtime.Exit{Code: 137, OutOfMemory: true}, "")
 	et.Eventually(t, "the sidecar is removed", func() bool { return box.Sidecar() == nil })
 	s.restart()
 	if info := s.AwaitState("a", sandbox.Stopped); *info.ExitCode != 137 || !info.OutOfMemory {
@@ -224,14 +226,14 @@ func TestSandboxOnAnotherEngineGetsItsRevocationWhenThatIsBack(t *testing.T) {
 	var away bool
 	s := newScene(t, func(o *sandbox.Options) {
 		if away {
-			o.Runtime, o.Engine = sandboxtest.NewRuntime(t), "another"
+			o.Runtimes[config.RuntimeDocker] = anotherEngine{sandboxtest.NewRuntime(t)}
 		}
 	})
 	box := s.Create("a", s.Spec(listed))
 	away = true
 	s.restart()
 	s.AwaitState("a", sandbox.Stopped)
-	s.wantError(s.revoke("a", listed), sandbox.ErrUnavailable)
+	s.wantError(s.revoke("a", listed), errkind.Unavailable)
 	away = false
 	s.restart("a")
 	s.wantReach(listed, false, box)

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"sallyport/internal/aio"
+	"sallyport/internal/errkind"
 	"sallyport/internal/store"
 )
 
@@ -67,7 +68,7 @@ func (b *box) api() http.RoundTripper {
 		}
 		// The agent's other routes are the launcher's own, and the token opens them all.
 		if !strings.HasPrefix(r.URL.Path, "/v1/") || slices.Contains(strings.Split(r.URL.Path, "/"), "..") {
-			return nil, errorf(ErrNotFound, "this sandbox is not an AIO image, so it serves only the routes under /v1/")
+			return nil, errkind.NotFound.Errorf("this sandbox is not an AIO image, so it serves only the routes under /v1/")
 		}
 		return b.toAgent(r)
 	})
@@ -106,7 +107,7 @@ func (f *Fleet) OpenRelay(id, instance string) (uint16, error) {
 		}
 		return uint16(port), nil
 	}
-	return 0, errorf(ErrUnavailable, "no port is free from %d upwards; set sandbox.port to another", first)
+	return 0, errkind.Unavailable.Errorf("no port is free from %d upwards; set sandbox.port to another", first)
 }
 
 // spokenFor reports whether a port has another purpose, even if it is free just now.

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"sallyport/internal/approval"
-	"sallyport/internal/config/secret"
 	"sallyport/internal/control"
 	"sallyport/internal/record"
+	"sallyport/internal/secret"
 	"sallyport/internal/store"
 	"sallyport/internal/text"
 )

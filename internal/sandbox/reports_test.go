@@ -12,9 +12,12 @@ import (
 	"time"
 
 	"sallyport/internal/approval"
+	"sallyport/internal/config"
 	"sallyport/internal/control"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/store"
 )
@@ -22,7 +25,7 @@ import (
 // impostor answers the next control stream in a sidecar's place. It acknowledges
 // every order, and leaves the rest to the test.
 type impostor struct {
-	sandbox.Runtime
+	runtime.Runtime
 	armed    atomic.Bool
 	launcher chan *control.Launcher
 }
@@ -48,7 +51,9 @@ func (r *impostor) Control(ctx context.Context, instance string) (io.ReadWriteCl
 // withImpostor returns a scene where the test speaks as the sidecar of the sandbox "a".
 func withImpostor(t *testing.T, spec func(*sandbox.Spec)) (scene, *control.Launcher) {
 	r := &impostor{launcher: make(chan *control.Launcher, 1)}
-	s := newScene(t, func(o *sandbox.Options) { r.Runtime, o.Runtime = o.Runtime, r })
+	s := newScene(t, func(o *sandbox.Options) {
+		r.Runtime, o.Runtimes[config.RuntimeDocker] = o.Runtimes[config.RuntimeDocker], r
+	})
 	edited := s.Spec()
 	spec(&edited)
 	box := s.Create("a", edited)
@@ -86,14 +91,14 @@ func TestSidecarCannotChangeTheQuestionOrBreakTheList(t *testing.T) {
 		// It can be encoded and decoded as it is, but not once it is in UTC.
 		edge := time.Date(0, 1, 1, 0, 0, 0, 0, time.FixedZone("", 3600))
 		l.Send(control.Report{Prompts: &[]approval.Prompt{
-			{ID: "same", Host: s.Rule(target).Host, Port: 7000, Created: edge, Deadline: edge},
-			{ID: "no port", Host: s.Rule(target).Host},
+			{ID: "same", Subject: approval.Subject{Host: s.Rule(target).Host, Port: 7000}, Created: edge, Deadline: edge},
+			{ID: "no port", Subject: approval.Subject{Host: s.Rule(target).Host}},
 		}})
 		return s.AwaitPrompt("a", target, 0)
 	}
 	shown := ask(listed)
 	ask(unlisted)
-	s.wantError(s.Fleet.Answer(shown.ID, answer(true, approval.Always)), sandbox.ErrNotFound)
+	s.wantError(s.Fleet.Answer(shown.ID, answer(true, approval.Always)), errkind.NotFound)
 	if _, err := json.Marshal(s.Fleet.Prompts()); err != nil || len(s.Fleet.Prompts()) != 1 {
 		t.Errorf("the prompts are %+v (%v)", s.Fleet.Prompts(), err)
 	}

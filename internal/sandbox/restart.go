@@ -6,16 +6,18 @@ import (
 	"errors"
 	"fmt"
 
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
 // killed is the exit of a sandbox that the launcher had to stop.
-var killed = Exit{Code: 137}
+var killed = runtime.Exit{Code: 137}
 
 // Start starts a stopped sandbox again, with its files, its grants and its current
 // policy. It succeeds at once for one that is not stopped. After an error the
 // sandbox is stopped, as it was.
-func (f *Fleet) Start(ctx context.Context, id string, progress func(Progress)) (Info, error) {
+func (f *Fleet) Start(ctx context.Context, id string, progress func(runtime.Progress)) (Info, error) {
 	b, err := f.acquire(id)
 	if err != nil {
 		return Info{}, err
@@ -42,20 +44,22 @@ func (f *Fleet) Start(ctx context.Context, id string, progress func(Progress)) (
 func (b *box) checkUsable() error {
 	switch {
 	case b.booting != "":
-		return errorf(ErrUnavailable, "the sandbox %s is still starting; try again", b.doc.ID)
+		return errkind.Unavailable.Errorf("the sandbox %s is still starting; try again", b.doc.ID)
 	case b.doc.Phase == phaseRemoving:
-		return errorf(ErrConflict, "the sandbox %s is being removed", b.doc.ID)
+		return errkind.Conflict.Errorf("the sandbox %s is being removed", b.doc.ID)
 	}
 	return nil
 }
 
-func (b *box) errRemoved() error { return errorf(ErrGone, "the sandbox %s has been removed", b.doc.ID) }
+func (b *box) errRemoved() error {
+	return errkind.Gone.Errorf("the sandbox %s has been removed", b.doc.ID)
+}
 
 // start starts a sandbox that is stopped. The caller holds op.
-func (b *box) start(ctx context.Context, progress func(Progress)) error {
+func (b *box) start(ctx context.Context, progress func(runtime.Progress)) error {
 	f := b.fleet
 	if b.doc.Spec.Foreground {
-		return errorf(ErrConflict, "the sandbox %s belongs to a 'launcher run' that is ending", b.doc.ID)
+		return errkind.Conflict.Errorf("the sandbox %s belongs to a 'launcher run' that is ending", b.doc.ID)
 	}
 	ctx, cancel := f.within(ctx)
 	defer cancel()
@@ -66,7 +70,7 @@ func (b *box) start(ctx context.Context, progress func(Progress)) error {
 		_, err = b.openPorts()
 	}
 	if err == nil {
-		err = f.Runtime.Start(ctx, b.plan(), progress)
+		err = b.runtime.Start(ctx, b.plan(), progress)
 	}
 	if err == nil {
 		err = b.boot(ctx, true, progress)
@@ -75,7 +79,7 @@ func (b *box) start(ctx context.Context, progress func(Progress)) error {
 		return err
 	}
 	f.update(func() { b.doc.Exit = cmp.Or(b.doc.Exit, last) })
-	if b.halt(); errors.Is(err, ErrGone) && b.forgetIfMissing() {
+	if b.halt(); errors.Is(err, errkind.Gone) && b.forgetIfMissing() {
 		return b.errRemoved()
 	}
 	return fmt.Errorf("the sandbox %s stays stopped: %w", b.doc.ID, err)
@@ -95,7 +99,7 @@ func (b *box) halt() {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 		defer cancel()
-		if err := f.Runtime.Stop(ctx, b.instance); err != nil {
+		if err := b.runtime.Stop(ctx, b.instance); err != nil {
 			f.update(func() { b.doc.Phase = phaseStarted })
 			return err
 		}

@@ -10,12 +10,14 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
 
 func (s scene) start(id string) error {
-	_, err := s.Fleet.Start(s.Context(), id, func(sandbox.Progress) {})
+	_, err := s.Fleet.Start(s.Context(), id, func(runtime.Progress) {})
 	return err
 }
 
@@ -24,7 +26,7 @@ func (s scene) createStopped() *sandboxtest.Instance {
 	spec := s.Spec(listed)
 	spec.Command = []string{"migrate"}
 	box := s.Create("a", spec)
-	box.Stop(sandbox.Exit{Code: 3}, "")
+	box.Stop(runtime.Exit{Code: 3}, "")
 	s.wantStopped(box)
 	return box
 }
@@ -72,7 +74,7 @@ func TestFailedStartLeavesItStopped(t *testing.T) {
 		t.Run(string(step), func(t *testing.T) {
 			s := newScene(t)
 			box := s.createStopped()
-			s.Runtime.Fail(step, fmt.Errorf("%w, or so it seems", sandbox.ErrGone))
+			s.Runtime.Fail(step, fmt.Errorf("%w, or so it seems", errkind.Gone))
 			if s.start("a") == nil {
 				t.Fatal("it started")
 			}
@@ -98,7 +100,7 @@ func TestStartCutShortByAnOutageIsUndoneLater(t *testing.T) {
 				cancel()
 				return errInjected
 			})
-			if _, err := s.Fleet.Start(ctx, "a", func(sandbox.Progress) {}); err == nil {
+			if _, err := s.Fleet.Start(ctx, "a", func(runtime.Progress) {}); err == nil {
 				t.Fatal("it started")
 			}
 			if restart {
@@ -118,7 +120,7 @@ func TestStoppedSandboxLosesItsSidecarInTheEnd(t *testing.T) {
 			s := newScene(t)
 			box := s.Create("a", s.Spec())
 			s.Runtime.Fail(sandboxtest.Unlink, errInjected)
-			box.Stop(sandbox.Exit{Code: 3}, "")
+			box.Stop(runtime.Exit{Code: 3}, "")
 			s.AwaitState("a", sandbox.Stopped)
 			et.Eventually(t, "the removal has failed", func() bool { return s.Runtime.Calls(sandboxtest.Unlink) > 1 })
 			if restart {
@@ -156,17 +158,17 @@ func TestForegroundSandboxGoesWithItsLastOwner(t *testing.T) {
 }
 
 type upgrader struct {
-	sandbox.Runtime
-	outdated func(sandbox.Plan) (bool, error)
+	runtime.Runtime
+	outdated func(runtime.Plan) (bool, error)
 }
 
-func (u upgrader) Outdated(_ context.Context, p sandbox.Plan) (bool, error) { return u.outdated(p) }
+func (u upgrader) Outdated(_ context.Context, p runtime.Plan) (bool, error) { return u.outdated(p) }
 
 func TestOutdatedSidecarIsReplacedOnceItHasThePolicy(t *testing.T) {
 	var old, current *sandboxtest.Instance
 	var oldAsked, currentAsked atomic.Int64
 	s := newScene(t, func(o *sandbox.Options) {
-		o.Runtime = upgrader{o.Runtime, func(p sandbox.Plan) (bool, error) {
+		o.Runtimes[config.RuntimeDocker] = upgrader{o.Runtimes[config.RuntimeDocker], func(p runtime.Plan) (bool, error) {
 			if p.Instance == current.Name {
 				currentAsked.Add(1)
 				return false, nil
@@ -198,7 +200,7 @@ func TestSandboxOnAnotherEngineIsNeitherStartedNorReplaced(t *testing.T) {
 	var away bool
 	f := newFarm(t, config.Capacity{}, func(o *sandbox.Options) {
 		if away {
-			o.Runtime, o.Engine = sandboxtest.NewRuntime(t), "another"
+			o.Runtimes[config.RuntimeDocker] = anotherEngine{sandboxtest.NewRuntime(t)}
 		}
 	})
 	box := f.claim("a")
@@ -206,8 +208,8 @@ func TestSandboxOnAnotherEngineIsNeitherStartedNorReplaced(t *testing.T) {
 	away = true
 	f.Open()
 	f.AwaitState("a", sandbox.Stopped)
-	f.wantError(f.tryClaim("a"), sandbox.ErrConflict)
-	f.wantError(f.start("a"), sandbox.ErrConflict)
+	f.wantError(f.tryClaim("a"), errkind.Conflict)
+	f.wantError(f.start("a"), errkind.Conflict)
 	away = false
 	f.Open()
 	if f.claim("a") != box {

@@ -12,7 +12,7 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
-	"sallyport/internal/egress/names"
+	"sallyport/internal/errkind"
 	"sallyport/internal/store"
 )
 
@@ -30,7 +30,7 @@ func (b *box) enforce() error {
 	defer cancel()
 	switch {
 	case b.elsewhere:
-		return errorf(ErrUnavailable, "the change is stored, but %s is on the engine at %s, under its old policy until a daemon serves that engine", b.doc.ID, b.doc.Engine)
+		return errkind.Unavailable.Errorf("the change is stored, but %s is on the engine at %s, under its old policy until a daemon serves that engine", b.doc.ID, b.doc.Engine)
 	case b.doc.Phase == phaseRemoving: // a removal has failed, so it may be running
 		return b.unlink(ctx)
 	case b.doc.Phase != phaseStarted:
@@ -59,19 +59,19 @@ func (b *box) replaceSidecar() error {
 		_ = b.save(store.Change{}, func(d *document) { d.Relink = false })
 	}
 	b.fleet.update(func() { b.linkLost = false })
-	err := b.fleet.Runtime.Relink(ctx, b.plan())
+	err := b.runtime.Relink(ctx, b.plan())
 	if err == nil {
 		err = b.connect(ctx)
 	}
 	if err != nil {
-		return errorf(ErrUnavailable, "the sandbox has no network until its sidecar can be replaced: %w", err)
+		return errkind.Unavailable.Errorf("the sandbox has no network until its sidecar can be replaced: %w", err)
 	}
 	return nil
 }
 
 func (b *box) unlink(ctx context.Context) error {
 	b.finish()
-	if err := b.fleet.Runtime.Unlink(ctx, b.instance); err != nil {
+	if err := b.runtime.Unlink(ctx, b.instance); err != nil {
 		return fmt.Errorf("the old policy may still be in force, because the sidecar could be neither reached nor removed: %w", err)
 	}
 	return nil
@@ -101,7 +101,7 @@ func (b *box) connect(ctx context.Context) error {
 	// A new sidecar answers once its link is up. An old one has no excuse.
 	ctx, cancel := context.WithTimeout(ctx, 3*ackTimeout)
 	defer cancel()
-	stream, err := b.fleet.Runtime.Control(ctx, b.instance)
+	stream, err := b.runtime.Control(ctx, b.instance)
 	if err != nil {
 		return err
 	}
@@ -124,15 +124,15 @@ func (b *box) connect(ctx context.Context) error {
 	return b.forwardSSHAgent(ctx, sidecar)
 }
 
-func (b *box) sendPolicy(ctx context.Context, sidecar *control.Sidecar, bindings []names.Binding) error {
-	snapshot := &control.Snapshot{Network: b.doc.network(), Grants: b.grants(), Names: bindings}
+func (b *box) sendPolicy(ctx context.Context, sidecar *control.Sidecar, bindings []allowlist.Binding) error {
+	snapshot := &control.PolicyUpdate{Network: b.doc.network().Settings, Grants: b.grants(), Names: bindings}
 	b.doc.inspect(snapshot)
 	policy, _ := approval.Apply(allowlist.Compile(snapshot.Network.Spec), snapshot.Grants, time.Now())
 	b.fleet.update(func() {
 		b.policy = policy
 		b.policyRev++
 	})
-	return b.order(ctx, sidecar, control.Order{Snapshot: snapshot, Recall: len(snapshot.Values) < len(snapshot.Secrets)})
+	return b.order(ctx, sidecar, control.Order{Policy: snapshot, Recall: len(snapshot.Values) < len(snapshot.Secrets)})
 }
 
 // order sends o, along with whether anyone can answer at this moment.
@@ -142,8 +142,8 @@ func (b *box) order(ctx context.Context, sidecar *control.Sidecar, o control.Ord
 	b.fleet.mu.Lock()
 	o.Attended = new(b.fleet.approvers > 0 || b.doc.Spec.Attended)
 	b.fleet.mu.Unlock()
-	if o.Snapshot != nil {
-		o.Snapshot.Now = time.Now()
+	if o.Policy != nil {
+		o.Policy.Now = time.Now()
 	}
 	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
@@ -38,7 +40,7 @@ func (f *Fleet) refill() error {
 		return err
 	}
 	for {
-		stale := f.popSpare(func(b *box) bool { return b.stateLocked() == Stopped || !b.doc.Spec.makesSame(spec) })
+		stale := f.popSpare(func(b *box) bool { return b.stateLocked() == Stopped || !makesSame(b.doc.Spec, spec) })
 		if stale == nil {
 			break
 		}
@@ -50,7 +52,7 @@ func (f *Fleet) refill() error {
 		b := newBox(f, doc)
 		b.op.Lock()
 		f.update(func() { f.spares = append(f.spares, b) })
-		err := b.create(f.ctx, func(Progress) {})
+		err := b.create(f.ctx, func(runtime.Progress) {})
 		b.op.Unlock()
 		if err != nil {
 			return err
@@ -72,7 +74,7 @@ func (f *Fleet) Spares() (ready int) {
 }
 
 // makesSame reports whether a sandbox made from one spec could have been made from the other.
-func (s Spec) makesSame(other Spec) bool {
+func makesSame(s, other Spec) bool {
 	for _, spec := range []*Spec{&s, &other} {
 		spec.Client, spec.Labels, spec.IdleGrace, spec.ConfigDigest = "", nil, 0, ""
 	}
@@ -90,11 +92,11 @@ func (f *Fleet) popSpare(matchLocked func(*box) bool) *box {
 	return f.spares[i]
 }
 
-// takeSpare turns a spare into the sandbox id. ErrNotFound means that none fits.
+// takeSpare turns a spare into the sandbox id. errkind.NotFound means that none fits.
 func (f *Fleet) takeSpare(id string, spec Spec) (Info, error) {
-	b := f.popSpare(func(b *box) bool { return b.stateLocked() == Running && b.doc.Spec.makesSame(spec) })
+	b := f.popSpare(func(b *box) bool { return b.stateLocked() == Running && makesSame(b.doc.Spec, spec) })
 	if b == nil {
-		return Info{}, ErrNotFound
+		return Info{}, errkind.NotFound
 	}
 	defer f.spareTaken.send()
 	b.op.Lock()
@@ -102,7 +104,7 @@ func (f *Fleet) takeSpare(id string, spec Spec) (Info, error) {
 	logStart, err := f.Log.LastID()
 	f.update(func() {
 		if err == nil && (b.removed() || b.doc.Phase != phaseStarted) {
-			err = ErrNotFound
+			err = errkind.NotFound
 		}
 		if err == nil {
 			err = f.vacantLocked(id)
@@ -121,7 +123,7 @@ func (f *Fleet) takeSpare(id string, spec Spec) (Info, error) {
 	if err == nil {
 		if err = b.enforce(); err != nil { // with the client's grants
 			slog.Info("a sandbox of the warm pool has failed", "error", err)
-			err = ErrNotFound
+			err = errkind.NotFound
 		}
 	}
 	if err != nil {

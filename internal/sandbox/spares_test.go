@@ -7,6 +7,7 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
@@ -36,7 +37,7 @@ func TestSpareBecomesTheClientsSandbox(t *testing.T) {
 		t.Fatal("the claim did not get the spare")
 	}
 	f.ok(f.allow("a", unlisted, approval.Always))
-	f.wantError(f.tryClaim("b"), sandbox.ErrFull)
+	f.wantError(f.tryClaim("b"), errkind.Full)
 
 	second := f.awaitSpare()
 	f.wantReach(unlisted, false, second)

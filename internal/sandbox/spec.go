@@ -1,105 +1,26 @@
 package sandbox
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"os/user"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
 
-	"sallyport/internal/agent"
 	"sallyport/internal/aio"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/config/secret"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+	"sallyport/internal/secret"
+	"sallyport/internal/spec"
 )
-
-// Kinds of error, for errors.Is.
-var (
-	ErrNotFound    = errors.New("not found")
-	ErrConflict    = errors.New("conflict")
-	ErrInvalid     = errors.New("invalid")
-	ErrUnavailable = errors.New("unavailable")
-	ErrFull        = errors.New("no capacity")
-)
-
-type kindError struct {
-	kind error
-	error
-}
-
-func (e kindError) Is(target error) bool { return target == e.kind }
-func (e kindError) Unwrap() error        { return e.error }
-
-func errorf(kind error, format string, args ...any) error {
-	return kindError{kind, fmt.Errorf(format, args...)}
-}
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
-// Spec is everything that a caller decides about a sandbox, with its file, its
-// flags and its variables already resolved.
-type Spec struct {
-	Config     config.Sandbox `json:"config"`
-	ConfigPath string         `json:"config_path"`
-	// ConfigDigest is config.Digest of that file when it was read.
-	ConfigDigest string `json:"config_digest,omitempty"`
-	// Flags are those that shaped the policy, kept so that a reload can apply them again.
-	Flags config.Flags `json:"flags"`
+// Spec is spec.Spec.
+type Spec = spec.Spec
 
-	Command []string      `json:"command,omitempty"` // empty for the image's own
-	Dir     string        `json:"dir,omitempty"`
-	User    string        `json:"user,omitempty"`
-	Caller  *agent.Caller `json:"caller,omitempty"`
-	Ports   []Port        `json:"ports,omitempty"`
-	// SSHAgent, unless empty, is the socket of the caller's ssh-agent, which is forwarded.
-	SSHAgent string `json:"ssh_agent,omitempty"`
-
-	// An Idle sandbox runs only what it is later asked to, besides an AIO image's services.
-	Idle bool `json:"idle,omitempty"`
-
-	// Client names the client that owns the sandbox, and is empty for the user's own.
-	Client string            `json:"client,omitempty"`
-	Labels map[string]string `json:"labels,omitempty"`
-	// IdleGrace is added to the idle timeout, for a client that has a timer of its own.
-	IdleGrace        time.Duration `json:"idle_grace,omitempty"`
-	MaxShellSessions int           `json:"max_shell_sessions,omitempty"`
-	MaxBashSessions  int           `json:"max_bash_sessions,omitempty"`
-
-	// A Foreground sandbox belongs to the command that made it, and goes when that ends.
-	Foreground bool        `json:"foreground,omitempty"`
-	Terminal   *agent.Size `json:"terminal,omitempty"`
-	// Attended means that a person sees that command's notices, and can answer a prompt.
-	Attended bool `json:"attended,omitempty"`
-}
-
-// Port leads from the host's loopback to the sandbox's.
-type Port struct {
-	Host    uint16 `json:"host"` // 0 asks for a free one
-	Sandbox uint16 `json:"sandbox"`
-}
-
-func (s Spec) validate() error {
-	if err := s.Config.Validate(); err != nil {
-		return errorf(ErrInvalid, "%w", err)
-	}
-	if !filepath.IsAbs(s.ConfigPath) {
-		return errorf(ErrInvalid, "the config path %q is not absolute", s.ConfigPath)
-	}
-	return errors.Join(s.checkPrivileges(), s.checkUser(), checkLabels(s.Labels))
-}
-
-// Self returns the user of this process, as a spec's Caller.
-func Self() *agent.Caller {
-	caller := &agent.Caller{UID: os.Getuid(), GID: os.Getgid()}
-	if me, err := user.Current(); err == nil {
-		caller.Name = me.Username
-	}
-	return caller
-}
+// Port is spec.Port.
+type Port = spec.Port
 
 // phase is how far a sandbox's life has come, as far as the database knows.
 type phase string
@@ -114,16 +35,16 @@ const (
 
 // document is a sandbox as it is stored. Its JSON is part of the database format.
 type document struct {
-	ID       string    `json:"id"`
-	Instance string    `json:"instance"`
-	Created  time.Time `json:"created"`
-	Engine   string    `json:"engine"`
-	Phase    phase     `json:"phase"`
-	Spec     Spec      `json:"spec"`
-	Image    Image     `json:"image"`
-	Token    string    `json:"token"`     // the agent's
-	LogStart int64     `json:"log_start"` // its records have ids above this
-	Exit     *Exit     `json:"exit,omitempty"`
+	ID       string        `json:"id"`
+	Instance string        `json:"instance"`
+	Created  time.Time     `json:"created"`
+	Engine   string        `json:"engine"`
+	Phase    phase         `json:"phase"`
+	Spec     Spec          `json:"spec"`
+	Image    runtime.Image `json:"image"`
+	Token    string        `json:"token"`     // the agent's
+	LogStart int64         `json:"log_start"` // its records have ids above this
+	Exit     *runtime.Exit `json:"exit,omitempty"`
 	// Registries are what the image's tools said, for the tool presets.
 	Registries readings `json:"registries,omitempty"`
 
@@ -176,7 +97,7 @@ func (d *document) reload(p config.Policy, digest string) error {
 	given := slices.Concat(n.Allow, d.toolRules())
 	d.Revoked = slices.DeleteFunc(slices.Clone(d.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(given, r) })
 	if err := d.Spec.Config.Validate(); err != nil {
-		return errorf(ErrInvalid, "%w", err)
+		return errkind.Invalid.Errorf("%w", err)
 	}
 	return d.provide()
 }

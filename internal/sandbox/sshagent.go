@@ -2,15 +2,15 @@ package sandbox
 
 import (
 	"context"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/agent/sshagent"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/control"
+	"sallyport/internal/ports/sshagent"
 	"sallyport/internal/record"
 )
 
@@ -21,22 +21,11 @@ const (
 	sshBurst      = 500
 )
 
-// checkPrivileges keeps what only the user may ask for from clients' sandboxes.
-func (s Spec) checkPrivileges() error {
-	switch {
-	case s.Client != "" && (s.SSHAgent != "" || s.Config.Network.Learn):
-		return errorf(ErrInvalid, "a client's sandbox can neither learn nor use an ssh-agent")
-	case s.SSHAgent != "" && !filepath.IsAbs(s.SSHAgent):
-		return errorf(ErrInvalid, "the ssh-agent's socket %q is not an absolute path", s.SSHAgent)
-	}
-	return nil
-}
-
-func (s Spec) sshAgentEnv() []string {
+func sshAgentEnv(s Spec) []string {
 	if s.SSHAgent == "" {
 		return nil
 	}
-	return []string{"SSH_AUTH_SOCK=" + agent.SSHAgentSocket}
+	return []string{"SSH_AUTH_SOCK=" + agentproto.SSHAgentSocket}
 }
 
 // forwardSSHAgent serves the sandbox's socket, if it has one, for as long as the
@@ -90,7 +79,7 @@ func (b *box) serveSSH(sidecar *control.Sidecar, filter *sshagent.Filter) {
 	}
 }
 
-func (b *box) acceptSSH(ctx context.Context) (agent.Conn, error) {
+func (b *box) acceptSSH(ctx context.Context) (agentclient.Conn, error) {
 	offer, err := b.agent.OfferSSHAgent(ctx)
 	if err != nil {
 		return nil, err

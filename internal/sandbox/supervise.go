@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/store"
 )
 
@@ -76,7 +78,7 @@ func (b *box) supervise(run int) {
 		sidecar := b.sidecar
 		b.op.Unlock()
 
-		if err != nil && !errors.Is(err, ErrGone) && ctx.Err() == nil {
+		if err != nil && !errors.Is(err, errkind.Gone) && ctx.Err() == nil {
 			slog.Warn("cannot replace a sidecar; the sandbox has no network", "sandbox", b.info().ID, "error", err)
 		}
 		began := time.Now()
@@ -94,13 +96,12 @@ func (b *box) supervise(run int) {
 
 // awaitExit returns once the sandbox's end has been dealt with, or ctx ends.
 func (b *box) awaitExit(ctx context.Context, run int) {
-	f := b.fleet
-	exit, err := f.Runtime.Wait(ctx, b.instance)
-	for pause := time.Second / 4; err != nil && !errors.Is(err, ErrGone); pause = min(2*pause, maxRetry) {
+	exit, err := b.runtime.Wait(ctx, b.instance)
+	for pause := time.Second / 4; err != nil && !errors.Is(err, errkind.Gone); pause = min(2*pause, maxRetry) {
 		if !sleep(ctx, pause) { // the engine is away
 			return
 		}
-		exit, err = f.Runtime.Wait(ctx, b.instance)
+		exit, err = b.runtime.Wait(ctx, b.instance)
 	}
 	b.op.Lock()
 	defer b.op.Unlock()
@@ -112,28 +113,28 @@ func (b *box) awaitExit(ctx context.Context, run int) {
 // catchUp deals with an end that the supervisor has yet to see, as just after a
 // reboot. An error means that the engine cannot say. The caller holds op.
 func (b *box) catchUp(ctx context.Context) error {
-	instances, err := b.fleet.Runtime.List(ctx)
+	instances, err := b.runtime.List(ctx)
 	running, here := instances[b.instance]
 	switch {
 	case err != nil && !here:
-		return errorf(ErrUnavailable, "%w", err)
+		return errkind.Unavailable.Errorf("%w", err)
 	case !here && !b.onOurEngine():
-		return errorf(ErrConflict, "the sandbox %s is on the engine at %s; restart the daemon with that one", b.doc.ID, b.doc.Engine)
+		return errkind.Conflict.Errorf("the sandbox %s is on the engine at %s; restart the daemon with that one", b.doc.ID, b.doc.Engine)
 	case running || b.doc.Phase != phaseStarted:
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	exit, err := b.fleet.Runtime.Wait(ctx, b.instance)
-	if err != nil && !errors.Is(err, ErrGone) {
-		return errorf(ErrUnavailable, "%w", err)
+	exit, err := b.runtime.Wait(ctx, b.instance)
+	if err != nil && !errors.Is(err, errkind.Gone) {
+		return errkind.Unavailable.Errorf("%w", err)
 	}
 	b.ended(exit, err != nil)
 	return nil
 }
 
 // ended deals with a sandbox that has stopped, or that is missing from the engine.
-func (b *box) ended(exit Exit, missing bool) {
+func (b *box) ended(exit runtime.Exit, missing bool) {
 	switch {
 	case !missing:
 		b.stopped(exit)
@@ -148,7 +149,7 @@ func (b *box) ended(exit Exit, missing bool) {
 
 // stopped keeps the sandbox's files and takes its sidecar away. Only then is the
 // stop stored, so that after a crash the next launcher does it again.
-func (b *box) stopped(exit Exit) {
+func (b *box) stopped(exit runtime.Exit) {
 	f := b.fleet
 	b.closePorts()
 	b.finish()
@@ -161,7 +162,7 @@ func (b *box) stopped(exit Exit) {
 		defer cancel()
 		if b.doc.Phase != phaseStopped {
 			return nil
-		} else if err := f.Runtime.Unlink(ctx, b.instance); err != nil {
+		} else if err := b.runtime.Unlink(ctx, b.instance); err != nil {
 			return err
 		}
 		_ = b.save(store.Change{}, func(*document) {}) // else the next launcher finds out

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 )
 
 // sweep removes what should be gone. A creation that a crash cut short can finish
@@ -31,11 +34,21 @@ func (f *Fleet) sweep() {
 
 // removeLeftovers finishes removals that failed, forgets stopped sandboxes that were
 // removed by hand, and removes what the runtime has for this home and the fleet does not know.
-func (f *Fleet) removeLeftovers() error {
+func (f *Fleet) removeLeftovers() (err error) {
+	for _, r := range f.Runtimes {
+		err = errors.Join(err, f.removeLeftoversOf(r))
+	}
+	return err
+}
+
+func (f *Fleet) removeLeftoversOf(r runtime.Runtime) error {
 	// Listed first: a sandbox is known before the runtime hears of it.
-	instances, err := f.Runtime.List(f.ctx)
+	instances, err := r.List(f.ctx)
 	listed := err == nil
 	for _, b := range f.all() {
+		if b.runtime != r {
+			continue
+		}
 		_, here := instances[b.instance]
 		delete(instances, b.instance)
 		f.mu.Lock()
@@ -51,7 +64,7 @@ func (f *Fleet) removeLeftovers() error {
 		}
 	}
 	for instance := range instances {
-		err = errors.Join(err, f.Runtime.Remove(f.ctx, instance))
+		err = errors.Join(err, r.Remove(f.ctx, instance))
 	}
 	return err
 }
@@ -64,7 +77,7 @@ func (b *box) forgetIfMissing() bool {
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second) // someone may have started it by hand
 	defer cancel()
-	if _, err := b.fleet.Runtime.Wait(ctx, b.instance); !errors.Is(err, ErrGone) {
+	if _, err := b.runtime.Wait(ctx, b.instance); !errors.Is(err, errkind.Gone) {
 		return false
 	}
 	b.discard()

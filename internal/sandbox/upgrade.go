@@ -8,21 +8,10 @@ import (
 // maxUpgrades bounds the sandboxes that are without a network for an upgrade's sake.
 const maxUpgrades = 2
 
-// An Upgrader is a Runtime whose sidecars can outlive the build that made them.
-type Upgrader interface {
-	// Outdated reports whether Relink would use another program than the sidecar
-	// runs. If so, that program is at hand.
-	Outdated(ctx context.Context, p Plan) (bool, error)
-}
-
 // upgradeSidecar replaces an adopted sidecar that another build made, in the background
 // and only once it has the current policy. The caller holds op.
 func (b *box) upgradeSidecar() {
 	f, run := b.fleet, b.runs
-	runtime, ok := f.Runtime.(Upgrader)
-	if !ok {
-		return
-	}
 	settled := func() bool {
 		select {
 		case f.upgrades <- struct{}{}:
@@ -39,7 +28,7 @@ func (b *box) upgradeSidecar() {
 		}
 		ctx, cancel := context.WithTimeout(b.ctx, startTimeout)
 		defer cancel()
-		outdated, err := runtime.Outdated(ctx, b.plan())
+		outdated, err := b.runtime.Outdated(ctx, b.plan())
 		if err == nil && outdated {
 			slog.Info("replacing an outdated sidecar", "sandbox", b.doc.ID)
 			err = b.replaceSidecar()

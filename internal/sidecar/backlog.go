@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"sallyport/internal/allowlist"
 	"sallyport/internal/control"
-	"sallyport/internal/egress/names"
 	"sallyport/internal/record"
 )
 
@@ -20,7 +20,7 @@ type backlog struct {
 
 	mu      sync.Mutex
 	records queue[record.Record]
-	names   queue[names.Binding]
+	names   queue[allowlist.Binding]
 	usage   queue[record.Usage]
 	gap     record.Record
 	sent    bool // a batch is not yet confirmed
@@ -69,7 +69,7 @@ func (b *backlog) addRecord(r record.Record) {
 	})
 }
 
-func (b *backlog) addName(n names.Binding) { b.change(func() { b.names.add(n) }) }
+func (b *backlog) addName(n allowlist.Binding) { b.change(func() { b.names.add(n) }) }
 
 func (b *backlog) addUsage(u []record.Usage) { b.change(func() { b.usage.add(u...) }) }
 

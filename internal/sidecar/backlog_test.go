@@ -4,8 +4,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"sallyport/internal/allowlist"
 	"sallyport/internal/control"
-	"sallyport/internal/egress/names"
 	"sallyport/internal/record"
 )
 
@@ -58,7 +58,7 @@ func TestBacklogStoresOrCountsEveryRecord(t *testing.T) {
 func TestBacklogBoundsNamesAndUsage(t *testing.T) {
 	b := newBacklog()
 	for range maxBacklog + 10 {
-		b.addName(names.Binding{})
+		b.addName(allowlist.Binding{})
 		b.addUsage([]record.Usage{{}})
 	}
 	if len(b.names.items) != maxBacklog || len(b.usage.items) != maxBacklog {

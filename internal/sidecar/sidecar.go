@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"sallyport/internal/allowlist"
-	"sallyport/internal/approval"
 	"sallyport/internal/control"
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
@@ -93,8 +91,8 @@ func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 
 func (s *Sidecar) obey(r *reporter, o control.Order) {
 	board := s.Proxy.Gate.Board
-	if o.Snapshot != nil {
-		if err := s.apply(o.Snapshot); err != nil {
+	if o.Policy != nil {
+		if err := s.apply(o.Policy); err != nil {
 			r.launcher.Send(control.Report{Ack: o.Seq, Error: err.Error()})
 			return
 		}
@@ -116,8 +114,7 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 
 	switch {
 	case o.Once != nil:
-		target := allowlist.Target{Host: o.Once.Host, Port: o.Once.Port}
-		board.AnswerOnce(approval.Question{Target: target, Action: o.Once.Action}, o.Once.Allow)
+		board.AnswerOnce(o.Once.Subject, o.Once.Allow)
 	case o.Stored:
 		s.backlog.confirm()
 		return
@@ -133,7 +130,7 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 	r.sendPrompts(o.Seq)
 }
 
-func (s *Sidecar) apply(snapshot *control.Snapshot) error {
+func (s *Sidecar) apply(snapshot *control.PolicyUpdate) error {
 	if s.finished {
 		return errors.New("this sidecar has stopped for good")
 	}

@@ -18,6 +18,7 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/record"
 	"sallyport/internal/sidecar"
 )
@@ -31,14 +32,14 @@ const (
 type rig struct {
 	*testing.T
 	*sidecar.Sidecar
-	network  config.Network
+	network  proxyconf.Settings
 	proxy    netip.AddrPort
 	rejected atomic.Int64
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r, origin, l := &rig{T: t, network: config.Default().Sandbox.Network}, et.NewOrigin(t, et.Echo), et.Listen(t)
+	r, origin, l := &rig{T: t, network: config.Default().Sandbox.Network.Settings}, et.NewOrigin(t, et.Echo), et.Listen(t)
 	r.network.DNSServers, r.network.Allow = []netip.AddrPort{et.NewDNS(t, "11.0.0.1").Addr}, []allowlist.Rule{r.rule(listed)}
 	r.Sidecar, r.proxy = sidecar.New(sidecar.Surroundings{
 		Wiring: control.WiringFor(r.network),
@@ -113,8 +114,8 @@ func (r *rig) connect(confirm bool) *launcher {
 
 // apply sends the rig's policy, from a clock that reads now.
 func (l *launcher) apply(now time.Time, grants ...approval.Grant) error {
-	snapshot := &control.Snapshot{Network: l.rig.network, Grants: grants, Now: now}
-	return l.Do(l.rig.Context(), control.Order{Snapshot: snapshot, Attended: new(true)})
+	snapshot := &control.PolicyUpdate{Network: l.rig.network, Grants: grants, Now: now}
+	return l.Do(l.rig.Context(), control.Order{Policy: snapshot, Attended: new(true)})
 }
 
 func (l *launcher) leave() {

@@ -13,10 +13,9 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config"
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
-	"sallyport/internal/egress/names"
+	"sallyport/internal/proxyconf"
 )
 
 // Standalone is the proxy as an ordinary forward proxy, with no sandbox and no
@@ -28,14 +27,14 @@ type Standalone struct {
 }
 
 // Listen opens addr for a proxy with the settings n.
-func Listen(addr string, n config.Network) (*Standalone, error) {
+func Listen(addr string, n proxyconf.Settings) (*Standalone, error) {
 	l, err := egress.Listen(addr)
 	if err != nil {
 		return nil, fmt.Errorf("%w; pass a free HOST:PORT to --listen", err)
 	}
 	s := &Standalone{listener: l, backlog: newBacklog()}
 	s.proxy = egress.New(egress.Options{
-		Record: s.backlog.addRecord, Bound: func(names.Binding) {}, Dial: dial.TCP, Own: s.isOwn,
+		Record: s.backlog.addRecord, Bound: func(allowlist.Binding) {}, Dial: dial.TCP, Own: s.isOwn,
 		DialHost: func(ctx context.Context, port uint16) (dial.Conn, error) {
 			if port == s.Addr().Port() {
 				return nil, fmt.Errorf("port %d is the proxy's own", port)
@@ -54,7 +53,7 @@ func Listen(addr string, n config.Network) (*Standalone, error) {
 func (s *Standalone) Addr() netip.AddrPort { return s.listener.Addr().(*net.TCPAddr).AddrPort() }
 
 // Apply replaces the settings, and cuts the connections that n does not allow.
-func (s *Standalone) Apply(n config.Network) error {
+func (s *Standalone) Apply(n proxyconf.Settings) error {
 	n.Prompt, n.Limits = false, n.Limits.ForStandalone()
 	return s.proxy.Apply(n, nil)
 }

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"sallyport/internal/egress/names"
+	"sallyport/internal/allowlist"
 	"sallyport/internal/record"
 )
 
@@ -58,7 +58,7 @@ type Entry struct {
 	SandboxID, Instance string
 	Records             []record.Record
 	Usage               []record.Usage
-	Names               []names.Binding
+	Names               []allowlist.Binding
 }
 
 type queued struct {
@@ -181,8 +181,8 @@ func write(tx *sql.Tx, batch []queued) error {
 }
 
 // Names returns the latest bindings of an instance, oldest first.
-func (l *Log) Names(instance string) ([]names.Binding, error) {
-	bindings, err := collect(l.db, func(rows *sql.Rows, b *names.Binding) error {
+func (l *Log) Names(instance string) ([]allowlist.Binding, error) {
+	bindings, err := collect(l.db, func(rows *sql.Rows, b *allowlist.Binding) error {
 		var document []byte
 		if err := rows.Scan(&document); err != nil {
 			return err

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/egress/names"
 	"sallyport/internal/record"
 )
 
@@ -134,7 +133,7 @@ func TestFloodOfNamesIsBoundedAndSparesTheRecords(t *testing.T) {
 	for i := range keptNames + 100 {
 		host, err := allowlist.ParseHost(fmt.Sprintf("n%d.test", i))
 		must(t, err)
-		flood.Names = append(flood.Names, names.Binding{Host: host, Addr: netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)})})
+		flood.Names = append(flood.Names, allowlist.Binding{Host: host, Addr: netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)})})
 	}
 	must(t, errors.Join(add(l, many(10, time.Now())), add(l, Entry{Instance: "quiet", Names: flood.Names[:1]}), add(l, flood)))
 	must(t, l.Trim(year, mib, time.Now()))

@@ -3,14 +3,14 @@ package store
 import (
 	"time"
 
-	"sallyport/internal/egress/names"
+	"sallyport/internal/allowlist"
 )
 
 const (
 	// trimStep is how many records one transaction deletes, so that writers never wait long.
 	trimStep = 2000
 	// keptNames is how many of an instance's bindings a new sidecar gets.
-	keptNames = 2 * names.MaxLive
+	keptNames = 2 * allowlist.MaxBindings
 	// usageShare is the part of a full log, as a divisor, that bytes by host may take.
 	usageShare = 4
 )

@@ -19,7 +19,7 @@ import (
 func newHandler(spec allowlist.Spec, records *[]record.Record) (*Handler, func() int) {
 	g := gate.New(func(r record.Record) { *records = append(*records, r) }, false)
 	g.SetPolicy(allowlist.Compile(spec))
-	h := NewHandler(g, names.NewBook(func(names.Binding) {}), new(names.Seen), func(ctx context.Context, _ string, _ uint16) (*dns.Msg, error) {
+	h := NewHandler(g, names.NewBook(func(allowlist.Binding) {}), new(names.Seen), func(ctx context.Context, _ string, _ uint16) (*dns.Msg, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	})

@@ -10,15 +10,15 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 // Flow is one connection or one HTTP request, from its name to its record. It
 // ends with exactly one call of End or Drop.
 type Flow struct {
 	Target allowlist.Target
-	Bytes  relay.Counters
+	Bytes  splice.Counters
 
 	gate   *Gate
 	ctx    context.Context
@@ -125,7 +125,7 @@ func (f *Flow) Admit(gone func() bool) error {
 		case d.Verdict != allowlist.Ask || f.gate.Board == nil:
 			return f.denied(d)
 		}
-		q := approval.Question{Target: f.Target}
+		q := approval.About(f.Target)
 		if d.Reason == allowlist.ReasonNoRequestRule {
 			q.Action, _ = f.content.request.Action() // or it would not be asked about
 		}

@@ -38,7 +38,7 @@ func New(emit func(record.Record), canAsk bool) *Gate {
 	g := &Gate{log: newRecorder(emit), flows: map[*Flow]struct{}{}}
 	g.policy.Store(new(allowlist.Policy))
 	if canAsk {
-		g.Board = approval.NewBoard(func(q approval.Question) allowlist.Verdict { return q.Verdict(g.Policy()) })
+		g.Board = approval.NewBoard(func(q approval.Subject) allowlist.Verdict { return q.Verdict(g.Policy()) })
 	}
 	return g
 }

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config"
-	"sallyport/internal/egress/relay"
+	"sallyport/internal/proxyconf"
+	"sallyport/internal/splice"
 )
 
 // maxExplained is how many connections past a limit are told so at one time.
@@ -24,7 +24,7 @@ type limits struct {
 }
 
 // SetLimits applies l, in which zero means no limit.
-func (g *Gate) SetLimits(l config.Limits) {
+func (g *Gate) SetLimits(l proxyconf.Limits) {
 	g.limits.connections.Store(int64(l.Connections))
 	setRate(&g.limits.connectionRate, l.ConnectionRate)
 	setRate(&g.limits.dnsRate, l.DNSRate)
@@ -35,7 +35,7 @@ func setRate(limiter *atomic.Pointer[rate.Limiter], perSecond int) {
 	case perSecond == 0:
 		limiter.Store(nil)
 	case old == nil || old.Limit() != rate.Limit(perSecond):
-		limiter.Store(rate.NewLimiter(rate.Limit(perSecond), perSecond*config.BurstSeconds))
+		limiter.Store(rate.NewLimiter(rate.Limit(perSecond), perSecond*proxyconf.BurstSeconds))
 	}
 }
 
@@ -48,7 +48,7 @@ func allow(limiter *atomic.Pointer[rate.Limiter]) bool {
 func (g *Gate) AllowLookup() bool { return allow(&g.limits.dnsRate) }
 
 // Client is an accepted connection. It counts against the limit until it is
-// closed, and ends in a reset unless it is closed with relay.Close.
+// closed, and ends in a reset unless it is closed with splice.Close.
 type Client struct {
 	*net.TCPConn
 	// Over is set if the connection is past a limit, and is to be told so.
@@ -63,7 +63,7 @@ type Client struct {
 func (g *Gate) Accept(conn *net.TCPConn) (c *Client, ok bool) {
 	l := &g.limits
 	c = &Client{TCPConn: conn, counter: &l.open}
-	relay.ResetOnExit(conn)
+	splice.ResetOnExit(conn)
 	if open, limit := l.open.Add(1), l.connections.Load(); limit > 0 && open > limit {
 		c.Over = OverLimit(allowlist.Target{}, fmt.Sprintf("%d connections are open already", limit),
 			"close some, or raise limits.connections")

@@ -144,9 +144,9 @@ func ownAddress(t allowlist.Target, addr netip.Addr) *Refusal {
 	return r
 }
 
-func unanswered(q approval.Question, outcome approval.Outcome) *Refusal {
+func unanswered(q approval.Subject, outcome approval.Outcome) *Refusal {
 	const retry = "ask the user to approve it (launcher prompts), then try again"
-	t := q.Target
+	t := q.Target()
 	why, remedy := "it is not on the allowlist", fmt.Sprintf("add %q to allow_domains", allowlist.RuleFor(t))
 	if !q.Action.AboutHost() {
 		why, remedy = q.Action.Request().Explain()

@@ -22,21 +22,15 @@ const (
 
 	// MaxLive is how many allowed names, and how many others, keep their address.
 	// Past it the least recently used name loses its own, which is never reused.
-	MaxLive = 8192
+	MaxLive = allowlist.MaxBindings
 	// reserved addresses go only to allowed names, so that a flood of other
 	// names cannot break ordinary work.
 	reserved = 1 << 15
 )
 
-// Binding is a name and its synthetic address.
-type Binding struct {
-	Host allowlist.Host `json:"host"`
-	Addr netip.Addr     `json:"addr"`
-}
-
 // Book hands out synthetic addresses. An address never comes to mean another name.
 type Book struct {
-	bound func(Binding)
+	bound func(allowlist.Binding)
 
 	mu             sync.Mutex
 	byHost         map[allowlist.Host]*entry
@@ -47,13 +41,13 @@ type Book struct {
 }
 
 type entry struct {
-	Binding
+	allowlist.Binding
 	list    *list.List
 	element *list.Element
 }
 
 // NewBook returns an empty book that calls bound, which must not block, for every new binding.
-func NewBook(bound func(Binding)) *Book {
+func NewBook(bound func(allowlist.Binding)) *Book {
 	return &Book{bound: bound, byHost: map[allowlist.Host]*entry{}, byAddr: map[netip.Addr]*entry{}}
 }
 
@@ -77,14 +71,14 @@ func (b *Book) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
 	}
 	var raw [4]byte
 	binary.BigEndian.PutUint32(raw[:], base+slot)
-	binding := Binding{h, netip.AddrFrom4(raw)}
+	binding := allowlist.Binding{Host: h, Addr: netip.AddrFrom4(raw)}
 	b.addLocked(binding, allowed)
 	b.bound(binding)
 	return binding.Addr, true
 }
 
 // Restore adopts an earlier book's bindings, oldest first, where they are free.
-func (b *Book) Restore(bindings []Binding) {
+func (b *Book) Restore(bindings []allowlist.Binding) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, binding := range bindings {
@@ -127,7 +121,7 @@ func (b *Book) takeLocked(slot uint32) bool {
 	return true
 }
 
-func (b *Book) addLocked(binding Binding, allowed bool) {
+func (b *Book) addLocked(binding allowlist.Binding, allowed bool) {
 	e := &entry{Binding: binding}
 	b.byHost[e.Host], b.byAddr[e.Addr] = e, e
 	b.touchLocked(e, allowed)

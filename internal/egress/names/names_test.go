@@ -15,7 +15,7 @@ func host(i int) allowlist.Host {
 
 func TestFloodNeverReusesAnAddress(t *testing.T) {
 	given := map[netip.Addr]bool{}
-	book := NewBook(func(b Binding) {
+	book := NewBook(func(b allowlist.Binding) {
 		if last := b.Addr.As4()[3]; given[b.Addr] || !Range.Contains(b.Addr) || last == 0 || last == 255 {
 			t.Fatalf("gave out %v", b)
 		}
@@ -43,9 +43,9 @@ func TestFloodNeverReusesAnAddress(t *testing.T) {
 }
 
 func TestRestoreKeepsWhatAddressesMean(t *testing.T) {
-	first, _ := NewBook(func(Binding) {}).Assign(host(1), true)
-	book := NewBook(func(Binding) {})
-	book.Restore([]Binding{{host(2), first}, {host(3), first}, {host(4), netip.MustParseAddr("198.19.255.254")}, {host(5), netip.IPv6Loopback()}})
+	first, _ := NewBook(func(allowlist.Binding) {}).Assign(host(1), true)
+	book := NewBook(func(allowlist.Binding) {})
+	book.Restore([]allowlist.Binding{{Host: host(2), Addr: first}, {Host: host(3), Addr: first}, {Host: host(4), Addr: netip.MustParseAddr("198.19.255.254")}, {Host: host(5), Addr: netip.IPv6Loopback()}})
 	if h, _ := book.Name(first); h != host(2) || len(book.byAddr) != 1 {
 		t.Errorf("%s means %s, among %d", first, h, len(book.byAddr))
 	}

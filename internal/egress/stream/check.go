@@ -11,9 +11,9 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/egress/sniff"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 // Fatal TLS alerts, as whole records.
@@ -96,7 +96,7 @@ func (ss *session) refuse(err error) {
 	}
 	ss.flow.End(refusal)
 	if reply == "" || ss.flow.Bytes.Down.Load() > 0 {
-		relay.Reset(ss.client)
+		splice.Reset(ss.client)
 		return
 	}
 	// Closing with bytes unread would send a reset that can overtake the reply.
@@ -104,7 +104,7 @@ func (ss *session) refuse(err error) {
 	if _, err := io.WriteString(ss.client, reply); err == nil && ss.client.CloseWrite() == nil {
 		_, _ = io.CopyN(io.Discard, ss.client, 1<<20)
 	}
-	relay.Close(ss.client)
+	splice.Close(ss.client)
 }
 
 func replyTo(p sniff.Protocol, r *gate.Refusal) string {

@@ -14,9 +14,9 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/egress/sniff"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 // How long a silent client is awaited before its connection is judged anyway.
@@ -148,21 +148,21 @@ func (s *Server) Tunnel(c *gate.Client, early []byte, f *gate.Flow, link gate.Li
 func (ss *session) tunnel(link gate.Link) {
 	f, client, upstream := ss.flow, ss.client, link.Conn
 	if err := f.Opaque(); err != nil {
-		relay.Reset(upstream)
+		splice.Reset(upstream)
 		ss.refuse(err)
 		return
 	}
 	stop := context.AfterFunc(f.Context(), func() {
-		relay.Reset(client)
-		relay.Reset(upstream)
+		splice.Reset(client)
+		splice.Reset(upstream)
 	})
-	pair := relay.Start(client, upstream, &f.Bytes)
+	pair := splice.Start(client, upstream, &f.Bytes)
 
 	sent, err := ss.screen(upstream)
 	if err != nil || ss.isHTTP() {
 		stop()
 		if untouched := pair.Detach(); err != nil || !untouched || sent > 0 {
-			relay.Reset(upstream)
+			splice.Reset(upstream)
 			link = gate.Link{}
 		}
 		switch {
@@ -257,7 +257,7 @@ func (ss *session) handOff(spare gate.Link) {
 // gone reports whether a held client has given up. A raw client that has said
 // something may half-close and still await the reply; no other can.
 func (ss *session) gone() bool {
-	state := relay.Probe(ss.client)
+	state := splice.Probe(ss.client)
 	spoke := len(ss.in.buf) > 0 && (ss.in.Protocol == sniff.Raw || ss.in.Certainty < sniff.Partial)
-	return state == relay.Dead || state == relay.HalfClosed && !spoke
+	return state == splice.Dead || state == splice.HalfClosed && !spoke
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"sallyport/internal/config/secret"
+	"sallyport/internal/secret"
 )
 
 const (

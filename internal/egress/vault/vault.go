@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/config/secret"
 	"sallyport/internal/egress/gate"
+	"sallyport/internal/secret"
 )
 
 // Reasons to refuse a request on account of a secret.

@@ -15,9 +15,9 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/egress/vault"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 const (
@@ -64,7 +64,7 @@ func (x *exchange) serve(r *http.Request) {
 	// A cut must also end a write to a client that is not reading, and a read of
 	// a body that it is not sending.
 	stopCut := context.AfterFunc(x.flow.Context(), func() {
-		time.AfterFunc(explainTime, func() { relay.Reset(x.session.client) })
+		time.AfterFunc(explainTime, func() { splice.Reset(x.session.client) })
 	})
 	stopWatch := context.AfterFunc(x.client, x.clientEnded)
 	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/1 always can
@@ -77,7 +77,7 @@ func (x *exchange) serve(r *http.Request) {
 	stopCut()
 	x.flow.End(x.err)
 	if x.truncated {
-		relay.Abort(x.session.client)
+		splice.Abort(x.session.client)
 		panic(http.ErrAbortHandler) // keeps net/http from writing the body's end
 	}
 	if x.unread { // net/http would wait for the rest for ever
@@ -104,7 +104,7 @@ func (x *exchange) forward(r *http.Request) {
 // admit returns the reply to a request that may not go on, or else nil.
 func (x *exchange) admit() *http.Response {
 	ss := x.session
-	if err := x.flow.Admit(func() bool { return relay.Probe(ss.client) != relay.Alive }); err != nil {
+	if err := x.flow.Admit(func() bool { return splice.Probe(ss.client) != splice.Alive }); err != nil {
 		return x.fail(err)
 	}
 	if ss.pinned && x.flow.AllowedOnce() {
@@ -153,7 +153,7 @@ func (x *exchange) roundTrip(r *http.Request) *http.Response {
 	if err != nil {
 		return x.fail(err)
 	}
-	_, writable := resp.Body.(relay.Conn)
+	_, writable := resp.Body.(splice.Conn)
 	switch {
 	case x.via != nil && resp.StatusCode == http.StatusProxyAuthRequired:
 		_ = resp.Body.Close()
@@ -234,7 +234,7 @@ func (x *exchange) clientEnded() {
 	}
 	tick := time.NewTicker(deadInterval)
 	defer tick.Stop()
-	for !x.session.broken.Load() && relay.Probe(x.session.client) != relay.Dead {
+	for !x.session.broken.Load() && splice.Probe(x.session.client) != splice.Dead {
 		select {
 		case <-x.flow.Context().Done():
 			return
@@ -258,8 +258,8 @@ func (x *exchange) passEnd(condition *bool) {
 // switchProtocols passes on the origin's 101, and relays raw bytes until both ends are done.
 func (x *exchange) switchProtocols() error {
 	resp, client := x.switched, x.session.end()
-	upstream := switchedConn{resp.Body.(relay.Conn), x.plan.Messages(resp.Body), x.conn.Conn}
-	stop := context.AfterFunc(x.flow.Context(), func() { relay.Reset(upstream) })
+	upstream := switchedConn{resp.Body.(splice.Conn), x.plan.Messages(resp.Body), x.conn.Conn}
+	stop := context.AfterFunc(x.flow.Context(), func() { splice.Reset(upstream) })
 	defer stop()
 
 	early, err := x.session.hijack(x.w)
@@ -270,20 +270,20 @@ func (x *exchange) switchProtocols() error {
 		_, err = io.WriteString(client, head.String()+"\r\n")
 	}
 	if err != nil {
-		relay.Reset(client)
-		relay.Reset(upstream)
+		splice.Reset(client)
+		splice.Reset(upstream)
 		return gate.ErrClientGone
 	}
 	done := make(chan error, 1)
 	// The upstream connection does the counting.
-	relay.Start(client, upstream, new(relay.Counters)).Release(early, nil, func(err error) { done <- err })
+	splice.Start(client, upstream, new(splice.Counters)).Release(early, nil, func(err error) { done <- err })
 	return <-done
 }
 
 // switchedConn moves bytes through net/http, which may have read some already,
 // but ends as its socket does, so that a reset is passed on as one.
 type switchedConn struct {
-	relay.Conn
+	splice.Conn
 	in     io.Reader // Conn, or what is left of it after scrubbing
 	socket dial.Conn
 }

@@ -12,10 +12,10 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/egress/sniff"
 	"sallyport/internal/egress/stream"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -155,7 +155,7 @@ func parentURL(direct *url.URL, path string) *url.URL {
 func (s *Server) connect(w http.ResponseWriter, ss *session, t allowlist.Target) {
 	f := s.gate.Begin(record.Connection, t)
 	var link gate.Link
-	err := f.Admit(func() bool { return relay.Probe(ss.client) != relay.Alive })
+	err := f.Admit(func() bool { return splice.Probe(ss.client) != splice.Alive })
 	if _, inspected := f.Inspected(); err == nil && !inspected {
 		link, err = f.Dial()
 	}
@@ -168,9 +168,9 @@ func (s *Server) connect(w http.ResponseWriter, ss *session, t allowlist.Target)
 		_, err = io.WriteString(ss.client, "HTTP/1.1 200 Connection established\r\n\r\n")
 	}
 	if err != nil {
-		relay.Reset(ss.client)
+		splice.Reset(ss.client)
 		if link.Conn != nil {
-			relay.Reset(link.Conn)
+			splice.Reset(link.Conn)
 		}
 		f.End(gate.ErrClientGone)
 		return

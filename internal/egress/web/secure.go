@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/egress/sniff"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 const (
@@ -55,7 +55,7 @@ func (s *Server) secure(ss *session, leaf *tls.Certificate) {
 	ctx, cancel := context.WithTimeout(f.Context(), s.streams.Handshake)
 	defer cancel()
 	if err := conn.HandshakeContext(ctx); err != nil {
-		relay.Close(ss.client)
+		splice.Close(ss.client)
 		f.End(f.Unasked(gate.Distrusted(err)))
 		return
 	}
@@ -97,7 +97,7 @@ func (c securedConn) CloseWrite() error {
 }
 
 // end returns the client as one end of a relay.
-func (ss *session) end() relay.Conn {
+func (ss *session) end() splice.Conn {
 	if ss.tls == nil {
 		return ss.client
 	}
@@ -108,7 +108,7 @@ func (ss *session) end() relay.Conn {
 func (ss *session) closeNotify() {
 	if ss.tls != nil {
 		// A write that is stuck would hold up the alert for ever.
-		stuck := time.AfterFunc(lingerTime, func() { relay.Reset(ss.client) })
+		stuck := time.AfterFunc(lingerTime, func() { splice.Reset(ss.client) })
 		defer stuck.Stop()
 		_ = ss.tls.CloseWrite()
 	}

@@ -16,9 +16,9 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/relay"
 	"sallyport/internal/egress/stream"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 // session is one client connection, as net/http sees it. It has upstream
@@ -74,7 +74,7 @@ func (ss *session) CloseWrite() error { return ss.end().CloseWrite() }
 
 func (ss *session) Close() error {
 	ss.closeNotify()
-	relay.Close(ss.client)
+	splice.Close(ss.client)
 	return nil
 }
 
@@ -123,7 +123,7 @@ func (ss *session) closeIdle() {
 		ss.transport.CloseIdleConnections()
 	}
 	if ss.spare.Conn != nil {
-		relay.Close(ss.spare.Conn)
+		splice.Close(ss.spare.Conn)
 		ss.spare = gate.Link{}
 	}
 }
@@ -167,7 +167,7 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	switch {
 	case x.via != nil:
 		if link.Conn != nil {
-			relay.Close(link.Conn)
+			splice.Close(link.Conn)
 		}
 		link, err = x.flow.DialParent(x.via)
 	case link.Conn == nil:
@@ -178,9 +178,9 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	}
 	c := &upstreamConn{Link: link}
 	if c.count.Store(&x.flow.Bytes); ss.multiplexed {
-		c.count.Store(new(relay.Counters)) // its streams count for themselves
+		c.count.Store(new(splice.Counters)) // its streams count for themselves
 		// The transport would keep it, counted by no limit, if its streams end after the client does.
-		c.unwatch = context.AfterFunc(ss.life, func() { relay.Close(link.Conn) })
+		c.unwatch = context.AfterFunc(ss.life, func() { splice.Close(link.Conn) })
 	}
 	return c, nil
 }
@@ -188,7 +188,7 @@ func (ss *session) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 // upstreamConn counts its bytes towards the request that is using it.
 type upstreamConn struct {
 	gate.Link
-	count   atomic.Pointer[relay.Counters]
+	count   atomic.Pointer[splice.Counters]
 	head    tap         // of the next reply
 	unwatch func() bool // nil unless the session is multiplexed
 }
@@ -213,6 +213,6 @@ func (c *upstreamConn) Close() error {
 	if c.unwatch != nil {
 		c.unwatch()
 	}
-	relay.Close(c.Conn)
+	splice.Close(c.Conn)
 	return nil
 }

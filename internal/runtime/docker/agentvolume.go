@@ -11,8 +11,8 @@ import (
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 // The agent's volume holds <random>/sandbox-agent and the link "current" to that
@@ -28,7 +28,7 @@ func agentVolume(agent *program) string { return mount.AgentVolumePrefix + short
 
 // ensureAgentVolume fills the agent's volume if the engine lacks it. Looking inside
 // takes a container, so that is left until a sandbox fails to start.
-func (r *Runtime) ensureAgentVolume(ctx context.Context, p sandbox.Plan, agent *program, image string) error {
+func (r *Runtime) ensureAgentVolume(ctx context.Context, p runtime.Plan, agent *program, image string) error {
 	if err := r.volumeLock.acquire(ctx); err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (r *Runtime) ensureAgentVolume(ctx context.Context, p sandbox.Plan, agent *
 }
 
 // repairAgentVolume fills the agent's volume unless it is whole.
-func (r *Runtime) repairAgentVolume(ctx context.Context, p sandbox.Plan, agent *program, image string) error {
+func (r *Runtime) repairAgentVolume(ctx context.Context, p runtime.Plan, agent *program, image string) error {
 	if err := r.volumeLock.acquire(ctx); err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (r *Runtime) repairAgentVolume(ctx context.Context, p sandbox.Plan, agent *
 }
 
 // fillLocked reaches the volume through a container that is never started.
-func (r *Runtime) fillLocked(ctx context.Context, p sandbox.Plan, agent *program, image string) (err error) {
+func (r *Runtime) fillLocked(ctx context.Context, p runtime.Plan, agent *program, image string) (err error) {
 	id, _, err := r.create(ctx, r.fillerSpec(p, image, agentVolume(agent)))
 	if err != nil {
 		return err

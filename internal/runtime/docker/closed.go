@@ -11,7 +11,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 const roleMock role = "mock"
@@ -69,7 +69,7 @@ func (r *Runtime) OpenClosed(ctx context.Context, args ...string) (*Closed, erro
 		func(ctx context.Context) error {
 			e, err := r.engineInfo(ctx)
 			if err == nil {
-				c.Image, err = r.ensureProxyImage(ctx, e, "", func(sandbox.Progress) {})
+				c.Image, err = r.ensureProxyImage(ctx, e, "", func(runtime.Progress) {})
 			}
 			return err
 		},
@@ -94,7 +94,7 @@ func (c *Closed) createNetwork(ctx context.Context) error {
 
 func (c *Closed) startServer(ctx context.Context, args []string) error {
 	r := c.runtime
-	s := r.baseSpec(sandbox.Plan{}, roleMock, c.Image, proxyPath, args...)
+	s := r.baseSpec(runtime.Plan{}, roleMock, c.Image, proxyPath, args...)
 	s.name, s.host.NetworkMode, s.host.CapAdd = c.Name, container.NetworkMode(c.Name), []string{"NET_BIND_SERVICE"}
 	id, _, err := r.create(ctx, s)
 	if err == nil {

@@ -15,7 +15,8 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/pkg/stdcopy"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 	outputLimit = 1 << 20 // what is read, since a line has no limit
 )
 
-// List implements sandbox.Runtime.
+// List implements runtime.Runtime.
 func (r *Runtime) List(ctx context.Context) (map[string]bool, error) {
 	found, err := r.containers(ctx)
 	if err != nil {
@@ -42,20 +43,20 @@ func (r *Runtime) List(ctx context.Context) (map[string]bool, error) {
 	return instances, nil
 }
 
-// Wait implements sandbox.Runtime.
-func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, error) {
+// Wait implements runtime.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, error) {
 	c, err := r.sandboxContainer(ctx, instance)
 	if err != nil {
-		return sandbox.Exit{}, r.explain(err)
+		return runtime.Exit{}, r.explain(err)
 	}
 	code, err := r.wait(ctx, c.ID)
 	if cerrdefs.IsNotFound(err) {
-		return sandbox.Exit{}, fmt.Errorf("%w: its container was removed", sandbox.ErrGone)
+		return runtime.Exit{}, fmt.Errorf("%w: its container was removed", errkind.Gone)
 	}
 	if err != nil {
-		return sandbox.Exit{}, r.explain(cannot("wait for the sandbox", err))
+		return runtime.Exit{}, r.explain(cannot("wait for the sandbox", err))
 	}
-	exit := sandbox.Exit{Code: code}
+	exit := runtime.Exit{Code: code}
 	// The code stands even if the container has gone since.
 	if info, err := r.api.ContainerInspect(ctx, c.ID); err == nil && info.ContainerJSONBase != nil && info.State != nil {
 		exit.OutOfMemory = info.State.OOMKilled
@@ -63,7 +64,7 @@ func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, erro
 	return exit, nil
 }
 
-// LastOutput implements sandbox.Runtime.
+// LastOutput implements runtime.Runtime.
 func (r *Runtime) LastOutput(ctx context.Context, instance string) (ofSandbox, ofSidecar string) {
 	found, _ := r.find(ctx, instance) // the caller already has an error to report
 	for _, c := range found {
@@ -77,7 +78,7 @@ func (r *Runtime) LastOutput(ctx context.Context, instance string) (ofSandbox, o
 	return ofSandbox, ofSidecar
 }
 
-// Unlink implements sandbox.Runtime. It also takes any linker, which would be in
+// Unlink implements runtime.Runtime. It also takes any linker, which would be in
 // the way of the next one.
 func (r *Runtime) Unlink(ctx context.Context, instance string) error {
 	r.streams.closeInstance(instance)
@@ -95,7 +96,7 @@ func (r *Runtime) Unlink(ctx context.Context, instance string) error {
 	}))
 }
 
-// Remove implements sandbox.Runtime.
+// Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	r.streams.closeInstance(instance)
 	found, err := r.find(ctx, instance)
@@ -191,7 +192,7 @@ func (r *Runtime) sandboxContainer(ctx context.Context, instance string) (contai
 		return container.Summary{}, err
 	}
 	if len(found) == 0 {
-		return container.Summary{}, fmt.Errorf("%w: its container was removed", sandbox.ErrGone)
+		return container.Summary{}, fmt.Errorf("%w: its container was removed", errkind.Gone)
 	}
 	return found[0], nil
 }
@@ -199,7 +200,7 @@ func (r *Runtime) sandboxContainer(ctx context.Context, instance string) (contai
 func (r *Runtime) runningSandbox(ctx context.Context, instance string) (id string, err error) {
 	c, err := r.sandboxContainer(ctx, instance)
 	if err == nil && !isRunning(c) {
-		err = fmt.Errorf("%w: its container has stopped", sandbox.ErrGone)
+		err = fmt.Errorf("%w: its container has stopped", errkind.Gone)
 	}
 	return c.ID, err
 }

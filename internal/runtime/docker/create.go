@@ -11,32 +11,33 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"golang.org/x/sync/errgroup"
 
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 // linkTimeout bounds the linker, whose work takes milliseconds.
 const linkTimeout = time.Minute
 
-// Create implements sandbox.Runtime. progress may be nil, and is never called
+// Create implements runtime.Runtime. progress may be nil, and is never called
 // concurrently or after Create returns.
-func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) (sandbox.Image, error) {
+func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	l := &launch{Runtime: r, plan: p, progress: progress}
 	if err := l.run(ctx); err != nil {
-		return sandbox.Image{}, r.explain(err)
+		return runtime.Image{}, r.explain(err)
 	}
 	return l.image, nil
 }
 
-// Relink implements sandbox.Runtime.
-func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
+// Relink implements runtime.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	id, err := r.runningSandbox(ctx, p.Instance)
 	if err != nil {
 		return r.explain(err)
 	}
 	l := &launch{Runtime: r, plan: p, sandboxID: id}
 	if err = l.rerun(ctx); err != nil {
-		if _, again := r.runningSandbox(ctx, p.Instance); errors.Is(again, sandbox.ErrGone) {
+		if _, again := r.runningSandbox(ctx, p.Instance); errors.Is(again, errkind.Gone) {
 			return again
 		}
 	}
@@ -47,15 +48,15 @@ func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
 // different fields.
 type launch struct {
 	*Runtime
-	plan sandbox.Plan
+	plan runtime.Plan
 
 	progressMu sync.Mutex
-	progress   func(sandbox.Progress)
+	progress   func(runtime.Progress)
 
 	info         *engine
 	mounts       *mount.Plan
 	agentProgram *program
-	image        sandbox.Image
+	image        runtime.Image
 	sidecarImage string
 	uplink       string
 
@@ -125,7 +126,7 @@ func (l *launch) bounded(steps ...step) step {
 	}
 }
 
-func (l *launch) report(p sandbox.Progress) {
+func (l *launch) report(p runtime.Progress) {
 	l.progressMu.Lock()
 	defer l.progressMu.Unlock()
 	if l.progress != nil {
@@ -135,7 +136,7 @@ func (l *launch) report(p sandbox.Progress) {
 
 func (l *launch) note(notes ...string) {
 	for _, note := range notes {
-		l.report(sandbox.Progress{Note: note})
+		l.report(runtime.Progress{Note: note})
 	}
 }
 

@@ -13,7 +13,8 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 )
 
 func reply(body string) http.HandlerFunc {
@@ -22,7 +23,7 @@ func reply(body string) http.HandlerFunc {
 
 func wantGone(t *testing.T, err error) {
 	t.Helper()
-	if !errors.Is(err, sandbox.ErrGone) {
+	if !errors.Is(err, errkind.Gone) {
 		t.Errorf("got %v, want ErrGone", err)
 	}
 }
@@ -173,7 +174,7 @@ func TestWaitListAndLastOutput(t *testing.T) {
 	r.on("GET /containers/"+sandboxName+"/json", reply(`{"State":{"OOMKilled":true}}`))
 	exit, err := r.rt.Wait(t.Context(), r.plan.Instance)
 	must(t, err)
-	equal(t, "exit", exit, sandbox.Exit{Code: 137, OutOfMemory: true})
+	equal(t, "exit", exit, runtime.Exit{Code: 137, OutOfMemory: true})
 	wantList(false)
 }
 

@@ -11,12 +11,12 @@ import (
 	dockermount "github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/versions"
 
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 // planMounts applies package mount's guards, with what only the engine knows.
-func (r *Runtime) planMounts(ctx context.Context, e *engine, p sandbox.Plan) (*mount.Plan, error) {
+func (r *Runtime) planMounts(ctx context.Context, e *engine, p runtime.Plan) (*mount.Plan, error) {
 	req := mount.Request{
 		Mounts:      slices.Clone(p.Config.Mounts),
 		VolumePaths: map[string]string{},

@@ -1,6 +1,6 @@
 package docker
 
-import "sallyport/internal/mount"
+import "sallyport/internal/runtime/mount"
 
 // Protected lists the files on this machine that give control of the engine.
 func (e Endpoint) Protected() []mount.Protected {

@@ -12,7 +12,7 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 const (
@@ -90,7 +90,7 @@ func (img *proxyImage) save() ([]byte, error) {
 // ensureProxyImage returns the name of the sidecar's image once the engine has
 // it. The engine is asked every time, since the user may have pruned it. Our own
 // image is never pulled: its name in a registry could belong to anyone.
-func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override string, progress func(sandbox.Progress)) (string, error) {
+func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override string, progress func(runtime.Progress)) (string, error) {
 	if override != "" {
 		_, err := r.ensureImage(ctx, override, progress)
 		return override, err

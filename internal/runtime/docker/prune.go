@@ -10,15 +10,15 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/volume"
 
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 var ourHash = regexp.MustCompile(`^[0-9a-f]{12,}$`)
 
-// Outdated implements sandbox.Upgrader. The engine lists a container under the name of
+// Outdated implements runtime.Runtime. The engine lists a container under the name of
 // its image only while that name still means that image.
-func (r *Runtime) Outdated(ctx context.Context, p sandbox.Plan) (bool, error) {
+func (r *Runtime) Outdated(ctx context.Context, p runtime.Plan) (bool, error) {
 	found, err := r.find(ctx, p.Instance, roleSidecar)
 	if err != nil || len(found) == 0 {
 		return false, r.explain(err)

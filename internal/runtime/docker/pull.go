@@ -12,11 +12,11 @@ import (
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/image"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // ensureImage describes an image, which it first pulls if the engine lacks it.
-func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(sandbox.Progress)) (image.InspectResponse, error) {
+func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(runtime.Progress)) (image.InspectResponse, error) {
 	if _, err := reference.ParseAnyReference(name); err != nil {
 		return image.InspectResponse{}, fmt.Errorf("%q is not an image's name: %w", name, err)
 	}
@@ -36,16 +36,16 @@ func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(sa
 	return info, cannot("inspect the image "+name, err)
 }
 
-func (r *Runtime) pull(ctx context.Context, name string, progress func(sandbox.Progress)) error {
+func (r *Runtime) pull(ctx context.Context, name string, progress func(runtime.Progress)) error {
 	ref, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
 		return err
 	}
 	auth, err := registryAuth(ctx, r.opts.Endpoint.ConfigDir, reference.Domain(ref))
 	if err != nil {
-		progress(sandbox.Progress{Note: fmt.Sprintf("pulling %s without credentials: %v", name, err)})
+		progress(runtime.Progress{Note: fmt.Sprintf("pulling %s without credentials: %v", name, err)})
 	}
-	meter := pullMeter{Progress: sandbox.Progress{Task: "pulling " + name}, layers: map[string]byteCount{}}
+	meter := pullMeter{Progress: runtime.Progress{Task: "pulling " + name}, layers: map[string]byteCount{}}
 	progress(meter.Progress)
 	body, err := r.api.ImagePull(ctx, name, image.PullOptions{RegistryAuth: auth})
 	if err != nil {
@@ -89,7 +89,7 @@ func readMessages(body io.ReadCloser, each func(message)) error {
 
 // pullMeter adds up the downloads of a pull. Total grows as layers begin.
 type pullMeter struct {
-	sandbox.Progress
+	runtime.Progress
 	layers map[string]byteCount
 }
 

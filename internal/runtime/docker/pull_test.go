@@ -7,7 +7,7 @@ import (
 
 	"github.com/docker/docker/api/types/registry"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 func TestMissingImageIsPulled(t *testing.T) {
@@ -27,7 +27,7 @@ func TestMissingImageIsPulled(t *testing.T) {
 			{"id":"b","status":"Pull complete"}`)(w, req)
 	})
 	r.mustCreate()
-	equal(t, "progress", r.progress, []sandbox.Progress{
+	equal(t, "progress", r.progress, []runtime.Progress{
 		{Task: task}, {Task: task, Done: 10, Total: 100}, {Task: task, Done: 15, Total: 150},
 		{Task: task, Done: 105, Total: 150}, {Task: task, Done: 150, Total: 150},
 	})

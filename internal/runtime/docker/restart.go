@@ -8,12 +8,12 @@ import (
 
 	dockermount "github.com/docker/docker/api/types/mount"
 
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
-// Start implements sandbox.Runtime.
-func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) error {
+// Start implements runtime.Runtime.
+func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
 	c, err := r.sandboxContainer(ctx, p.Instance)
 	if err != nil {
 		return r.explain(err)
@@ -62,7 +62,7 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 	return l.mounts.Prepare()
 }
 
-// Stop implements sandbox.Runtime.
+// Stop implements runtime.Runtime.
 func (r *Runtime) Stop(ctx context.Context, instance string) error {
 	found, err := r.find(ctx, instance, roleSandbox)
 	if err != nil || len(found) == 0 || !isRunning(found[0]) {

@@ -13,8 +13,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"sallyport/internal/config"
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 // createStopped makes the rig's sandbox, with dir mounted, and stops it.
@@ -31,7 +31,7 @@ func (r *rig) createStopped(dir string) {
 func (r *rig) start() error {
 	defer r.rt.cleanup.Wait()
 	r.progress = nil
-	return r.rt.Start(r.t.Context(), r.plan, func(p sandbox.Progress) { r.progress = append(r.progress, p) })
+	return r.rt.Start(r.t.Context(), r.plan, func(p runtime.Progress) { r.progress = append(r.progress, p) })
 }
 
 func (r *rig) wantRunning(want bool) {
@@ -50,7 +50,7 @@ func TestStartKeepsTheSandboxAndReplacesItsSidecar(t *testing.T) {
 	r.wantContainers(sandboxName, sidecarName)
 	equal(t, "removals of the sandbox", r.count("DELETE /containers/"+sandboxName), 0)
 	equal(t, "removals of the sidecar", r.count("DELETE /containers/"+sidecarName), 1)
-	if !slices.ContainsFunc(r.progress, func(p sandbox.Progress) bool { return strings.Contains(p.Note, "newer than the sandbox") }) {
+	if !slices.ContainsFunc(r.progress, func(p runtime.Progress) bool { return strings.Contains(p.Note, "newer than the sandbox") }) {
 		t.Errorf("want a note on the unguarded repository, got %+v", r.progress)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"sallyport/internal/config"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // The containers of rig.plan.
@@ -26,12 +26,12 @@ const (
 type rig struct {
 	*fakeEngine
 	rt       *Runtime
-	plan     sandbox.Plan
-	progress []sandbox.Progress
+	plan     runtime.Plan
+	progress []runtime.Progress
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{fakeEngine: newFakeEngine(t), plan: sandbox.Plan{
+	r := &rig{fakeEngine: newFakeEngine(t), plan: runtime.Plan{
 		ID: "box", Instance: "abcdef012345", AgentArgs: []string{"serve"}, SidecarArgs: []string{"sidecar"},
 		Config: config.Sandbox{Image: "app", ContainerPrefix: "sp", Seccomp: "default"},
 	}}
@@ -52,12 +52,12 @@ func newRuntime(t *testing.T, e Endpoint) *Runtime {
 }
 
 // create returns once the linker has been cleared away too.
-func (r *rig) create() (sandbox.Image, error) {
+func (r *rig) create() (runtime.Image, error) {
 	defer r.rt.cleanup.Wait()
-	return r.rt.Create(r.t.Context(), r.plan, func(p sandbox.Progress) { r.progress = append(r.progress, p) })
+	return r.rt.Create(r.t.Context(), r.plan, func(p runtime.Progress) { r.progress = append(r.progress, p) })
 }
 
-func (r *rig) mustCreate() sandbox.Image {
+func (r *rig) mustCreate() runtime.Image {
 	r.t.Helper()
 	image, err := r.create()
 	must(r.t, err)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/docker/docker/client"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // Options configures a Runtime.
@@ -32,7 +32,7 @@ type Options struct {
 	Peers string
 }
 
-// Runtime implements sandbox.Runtime.
+// Runtime implements runtime.Runtime.
 type Runtime struct {
 	opts Options
 	api  *client.Client
@@ -48,7 +48,7 @@ type Runtime struct {
 	cleanup sync.WaitGroup // removals that no caller waits for
 }
 
-var _ sandbox.Runtime = (*Runtime)(nil)
+var _ runtime.Runtime = (*Runtime)(nil)
 
 // New returns a Runtime without contacting the engine.
 func New(o Options) (*Runtime, error) {
@@ -154,3 +154,11 @@ func (s semaphore) acquire(ctx context.Context) error {
 }
 
 func (s semaphore) release() { <-s }
+
+// Capabilities implements runtime.Runtime.
+func (r *Runtime) Capabilities() runtime.Capabilities {
+	return runtime.Capabilities{Images: true, Users: true}
+}
+
+// Endpoint implements runtime.Runtime.
+func (r *Runtime) Endpoint() string { return r.opts.Endpoint.Host }

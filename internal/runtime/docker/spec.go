@@ -13,8 +13,8 @@ import (
 
 	"sallyport/internal/config"
 	"sallyport/internal/link"
-	"sallyport/internal/mount"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 // The labels of every container.
@@ -54,7 +54,7 @@ type spec struct {
 
 // baseSpec returns a container with no network and no capabilities. It also
 // overrides whatever an image or the engine's defaults could add.
-func (r *Runtime) baseSpec(p sandbox.Plan, role role, image, program string, args ...string) *spec {
+func (r *Runtime) baseSpec(p runtime.Plan, role role, image, program string, args ...string) *spec {
 	labels := map[string]string{labelHome: r.opts.HomeID, labelInstance: p.Instance, labelID: p.ID, labelRole: string(role)}
 	if r.opts.Peers != "" {
 		labels[labelPeers] = r.opts.Peers
@@ -84,7 +84,7 @@ func (r *Runtime) baseSpec(p sandbox.Plan, role role, image, program string, arg
 	}
 }
 
-func (r *Runtime) sandboxSpec(p sandbox.Plan, e *engine, volume string, mounts *mount.Plan) (*spec, error) {
+func (r *Runtime) sandboxSpec(p runtime.Plan, e *engine, volume string, mounts *mount.Plan) (*spec, error) {
 	s := r.baseSpec(p, roleSandbox, p.Config.Image, agentPath, p.AgentArgs...)
 	s.config.Hostname = p.ID
 	for _, key := range slices.Sorted(maps.Keys(p.Config.Environment)) {
@@ -111,7 +111,7 @@ func (r *Runtime) sandboxSpec(p sandbox.Plan, e *engine, volume string, mounts *
 	return s, err
 }
 
-func (r *Runtime) sidecarSpec(p sandbox.Plan, e *engine, image, uplink string) *spec {
+func (r *Runtime) sidecarSpec(p runtime.Plan, e *engine, image, uplink string) *spec {
 	s := r.baseSpec(p, roleSidecar, image, proxyPath, p.SidecarArgs...)
 	s.host.NetworkMode = container.NetworkMode(uplink)
 	// The first is for its firewall. The others let it give up root, and all four.
@@ -131,7 +131,7 @@ func (r *Runtime) sidecarSpec(p sandbox.Plan, e *engine, image, uplink string) *
 // linkerSpec puts the linker in the sandbox's network, where it makes the veth
 // pair, and among the sidecar's processes, so that it can hand one end to PID 1.
 // It shares no files or processes with the sandbox.
-func (r *Runtime) linkerSpec(p sandbox.Plan, image, sandboxID, sidecarID string) *spec {
+func (r *Runtime) linkerSpec(p runtime.Plan, image, sandboxID, sidecarID string) *spec {
 	s := r.baseSpec(p, roleLinker, image, proxyPath, "link")
 	s.host.NetworkMode = container.NetworkMode("container:" + sandboxID)
 	s.host.PidMode = container.PidMode("container:" + sidecarID)
@@ -139,7 +139,7 @@ func (r *Runtime) linkerSpec(p sandbox.Plan, image, sandboxID, sidecarID string)
 	return s
 }
 
-func (r *Runtime) fillerSpec(p sandbox.Plan, image, volume string) *spec {
+func (r *Runtime) fillerSpec(p runtime.Plan, image, volume string) *spec {
 	s := r.baseSpec(p, roleFiller, image, proxyPath)
 	s.host.Mounts = []dockermount.Mount{volumeMount(volume, mount.AgentDir, false, true)}
 	return s

@@ -8,7 +8,7 @@ import (
 	dockermount "github.com/docker/docker/api/types/mount"
 
 	"sallyport/internal/config"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // The expected settings are spelled out in full, so that any addition is noticed.
@@ -16,7 +16,7 @@ func TestContainerSettings(t *testing.T) {
 	r := newRig(t)
 	r.plan.Config.Environment = map[string]string{"B": "2", "A": "1"}
 	r.plan.Config.Resources = config.Resources{Memory: 1 << 30, CPUs: 8, Pids: 100, Shm: 1 << 20}
-	equal(t, "image", r.mustCreate(), sandbox.Image{Entrypoint: []string{"init"}, Cmd: []string{"serve"}, User: "gem", WorkingDir: "/srv"})
+	equal(t, "image", r.mustCreate(), runtime.Image{Entrypoint: []string{"init"}, Cmd: []string{"serve"}, User: "gem", WorkingDir: "/srv"})
 	r.wantContainers(sandboxName, sidecarName)
 
 	check := func(name, role string, c container.Config, h container.HostConfig) {
@@ -63,7 +63,7 @@ func TestRootlessEngineWithoutLimits(t *testing.T) {
 	r.plan.Config.Resources.CPUs = 1
 	equal(t, "rootless", r.mustCreate().Rootless, true)
 	equal(t, "cpus", r.created[sandboxName].HostConfig.NanoCPUs, 0)
-	equal(t, "notes", r.progress, []sandbox.Progress{{Note: "this engine cannot limit CPU use, so resources.cpus has no effect"}})
+	equal(t, "notes", r.progress, []runtime.Progress{{Note: "this engine cannot limit CPU use, so resources.cpus has no effect"}})
 }
 
 func TestSeccomp(t *testing.T) {

@@ -9,23 +9,24 @@ import (
 	"slices"
 	"strconv"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/process/helper"
-	"sallyport/internal/sandbox"
 )
 
-// Create implements sandbox.Runtime. progress may be nil.
-func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) (sandbox.Image, error) {
+// Create implements runtime.Runtime. progress may be nil.
+func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	if err := r.launch(ctx, p, progress); err != nil {
-		return sandbox.Image{}, err
+		return runtime.Image{}, err
 	}
 	// The one user in there owns what the caller owns, as root does on a rootless engine.
-	return sandbox.Image{Cmd: []string{shell()}, WorkingDir: agent.DefaultWorkspace, Rootless: true}, nil
+	return runtime.Image{Cmd: []string{shell()}, WorkingDir: agentproto.DefaultWorkspace, Rootless: true}, nil
 }
 
-// Start implements sandbox.Runtime. The mounts are planned and guarded anew.
-func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) error {
+// Start implements runtime.Runtime. The mounts are planned and guarded anew.
+func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
 	d := r.dir(p.Instance)
 	if err := errors.Join(d.check(), d.kill(ctx, sidecar), d.kill(ctx, keeper)); err != nil {
 		return err
@@ -33,8 +34,8 @@ func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, progress func(sandb
 	return r.launch(ctx, p, progress)
 }
 
-// Relink implements sandbox.Runtime.
-func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
+// Relink implements runtime.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	d := r.dir(p.Instance)
 	if err := cmp.Or(d.kill(ctx, sidecar), p.Config.CheckProcess()); err != nil {
 		return err
@@ -45,14 +46,14 @@ func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
 	}
 	if err != nil {
 		if running, findErr := d.running(keeper); findErr == nil && !running {
-			return fmt.Errorf("%w, or has stopped", sandbox.ErrGone)
+			return fmt.Errorf("%w, or has stopped", errkind.Gone)
 		}
 	}
 	return err
 }
 
 // launch checks what the user may have got wrong before it makes anything.
-func (r *Runtime) launch(ctx context.Context, p sandbox.Plan, progress func(sandbox.Progress)) error {
+func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
 	if err := p.Config.CheckProcess(); err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (r *Runtime) launch(ctx context.Context, p sandbox.Plan, progress func(sand
 	}
 	for _, note := range slices.Concat(differences(p), mounts.Notes) {
 		if progress != nil {
-			progress(sandbox.Progress{Note: note})
+			progress(runtime.Progress{Note: note})
 		}
 	}
 	select {
@@ -86,7 +87,7 @@ func (r *Runtime) launch(ctx context.Context, p sandbox.Plan, progress func(sand
 	awaitKeeper, err := r.startKeeper(d, helper.KeeperOrders{
 		Bwrap: bwrap, Options: r.walls(p, d, mounts.Mounts),
 		Command: slices.Concat([]string{agentPath}, p.AgentArgs, []string{
-			"--" + agent.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agent.ProcessesFlag, strconv.FormatInt(p.Config.Resources.Pids, 10),
+			"--" + agentproto.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agentproto.ProcessesFlag, strconv.FormatInt(p.Config.Resources.Pids, 10),
 		}),
 	})
 	if err != nil {
@@ -114,7 +115,7 @@ func (r *Runtime) startKeeper(d dir, orders helper.KeeperOrders) (await func(con
 	return r.start(d, s)
 }
 
-func (r *Runtime) startSidecar(ctx context.Context, d dir, p sandbox.Plan) (await func(context.Context) error, err error) {
+func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (await func(context.Context) error, err error) {
 	s := spawn{
 		who: sidecar, args: slices.Concat(p.SidecarArgs, []string{"--" + helper.SidecarFlag}),
 		env: []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}, orders: helper.SidecarOrders{Ports: r.opts.Ports},
@@ -137,7 +138,7 @@ func (r *Runtime) startSidecar(ctx context.Context, d dir, p sandbox.Plan) (awai
 }
 
 // differences announces what a sandbox with this plan would have on Docker, and lacks here.
-func differences(p sandbox.Plan) []string {
+func differences(p runtime.Plan) []string {
 	notes := []string{"the process runtime uses this machine's programs, and limits neither memory nor CPU"}
 	if p.Config.Image != config.Default().Sandbox.Image {
 		notes[0] = fmt.Sprintf("the process runtime uses this machine's programs in place of the image %s, and limits neither memory nor CPU", p.Config.Image)

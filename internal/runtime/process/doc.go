@@ -6,7 +6,7 @@
 // up whatever an earlier one left.
 package process
 
-import "sallyport/internal/mount"
+import "sallyport/internal/runtime/mount"
 
 // Options configures a Runtime.
 type Options struct {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"sallyport/internal/config"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 func TestDeepTreeIsRemovedWithFewDescriptors(t *testing.T) {
@@ -47,7 +47,7 @@ func TestNoMountPointInProcOrDev(t *testing.T) {
 		"/proc": true, "/proc/self/root/x": true, "/x/../proc/1/cwd": true, "/dev": true, "/dev/fd/3/x": true,
 		"/dev/shm/x": false, "/process": false, "/workspace/proc": false,
 	} {
-		var p sandbox.Plan
+		var p runtime.Plan
 		p.Config.Mounts = []config.Mount{{HostPath: source, ContainerPath: target}}
 		if _, err := r.planMounts(p, ""); (err != nil) != refused {
 			t.Errorf("at %s: %v", target, err)

@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
 	"sallyport/internal/control"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // The programs that lie beside the launcher.
@@ -72,8 +72,8 @@ func Check(ctx context.Context, o Options) error {
 	}
 	defer os.Remove(root)
 	r := &Runtime{opts: o, root: root, starts: make(chan struct{}, 1)}
-	p := sandbox.Plan{ID: "trial", Instance: "trial", Config: config.Default().Sandbox, AgentArgs: agent.Args(rand.Text())}
-	p.SidecarArgs = control.WiringFor(p.Config.Network).Args()
+	p := runtime.Plan{ID: "trial", Instance: "trial", Config: config.Default().Sandbox, AgentArgs: agentproto.Args(rand.Text())}
+	p.SidecarArgs = control.WiringFor(p.Config.Network.Settings).Args()
 	_, err = r.Create(ctx, p, nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()

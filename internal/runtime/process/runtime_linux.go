@@ -8,16 +8,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
+	goruntime "runtime"
 	"strconv"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // killedCode is the exit code of a sandbox whose keeper left none.
 const killedCode = 137
 
-// Runtime implements sandbox.Runtime and sandbox.Upgrader.
+// Runtime implements runtime.Runtime.
 type Runtime struct {
 	opts Options
 	root string // holds a directory for each instance
@@ -25,27 +25,25 @@ type Runtime struct {
 	starts chan struct{}
 }
 
-var _ sandbox.Upgrader = (*Runtime)(nil)
-
 // New returns a Runtime without looking at the machine.
-func New(o Options) (sandbox.Runtime, error) {
+func New(o Options) (runtime.Runtime, error) {
 	if o.Home == "" || o.BinDir == "" {
 		return nil, errors.New("process: Home and BinDir are required")
 	}
-	return &Runtime{opts: o, root: filepath.Join(o.Home, "process"), starts: make(chan struct{}, 4*runtime.NumCPU())}, nil
+	return &Runtime{opts: o, root: filepath.Join(o.Home, "process"), starts: make(chan struct{}, 4*goruntime.NumCPU())}, nil
 }
 
-// Stop implements sandbox.Runtime.
+// Stop implements runtime.Runtime.
 func (r *Runtime) Stop(ctx context.Context, instance string) error {
 	return r.dir(instance).kill(ctx, keeper)
 }
 
-// Unlink implements sandbox.Runtime.
+// Unlink implements runtime.Runtime.
 func (r *Runtime) Unlink(ctx context.Context, instance string) error {
 	return r.dir(instance).kill(ctx, sidecar)
 }
 
-// Control implements sandbox.Runtime.
+// Control implements runtime.Runtime.
 func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
 	conn, err := r.dir(instance).dial(ctx, sidecar)
 	if err != nil {
@@ -54,8 +52,8 @@ func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteClo
 	return conn, nil
 }
 
-// Wait implements sandbox.Runtime.
-func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, error) {
+// Wait implements runtime.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, error) {
 	d := r.dir(instance)
 	p, err := d.find(keeper)
 	if p != nil {
@@ -63,22 +61,22 @@ func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, erro
 		err = p.wait(ctx)
 	}
 	if err != nil {
-		return sandbox.Exit{}, err
+		return runtime.Exit{}, err
 	}
 	text, _ := os.ReadFile(d.file(exitFile))
 	if code, err := strconv.Atoi(string(text)); err == nil {
-		return sandbox.Exit{Code: code}, nil
+		return runtime.Exit{Code: code}, nil
 	}
-	return sandbox.Exit{Code: killedCode}, d.check()
+	return runtime.Exit{Code: killedCode}, d.check()
 }
 
-// LastOutput implements sandbox.Runtime.
+// LastOutput implements runtime.Runtime.
 func (r *Runtime) LastOutput(_ context.Context, instance string) (ofSandbox, ofSidecar string) {
 	d := r.dir(instance)
 	return d.lastOutput(keeper), d.lastOutput(sidecar)
 }
 
-// Remove implements sandbox.Runtime. The user's mounts exist only in the sandbox's
+// Remove implements runtime.Runtime. The user's mounts exist only in the sandbox's
 // namespace, so nothing of theirs lies under the directory.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	d := r.dir(instance)
@@ -88,7 +86,7 @@ func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	return d.remove()
 }
 
-// List implements sandbox.Runtime.
+// List implements runtime.Runtime.
 func (r *Runtime) List(context.Context) (map[string]bool, error) {
 	entries, err := os.ReadDir(r.root)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -106,9 +104,9 @@ func (r *Runtime) List(context.Context) (map[string]bool, error) {
 	return instances, nil
 }
 
-// Outdated implements sandbox.Upgrader. A sidecar that keeps the sandbox off other
+// Outdated implements runtime.Runtime. A sidecar that keeps the sandbox off other
 // ports than this launcher's is outdated too.
-func (r *Runtime) Outdated(_ context.Context, p sandbox.Plan) (bool, error) {
+func (r *Runtime) Outdated(_ context.Context, p runtime.Plan) (bool, error) {
 	now, err := r.sidecarEdition()
 	if err != nil {
 		return false, err
@@ -124,3 +122,12 @@ func (r *Runtime) sidecarEdition() (string, error) {
 	}
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), r.opts.Ports), nil
 }
+
+// Capabilities implements runtime.Runtime.
+func (r *Runtime) Capabilities() runtime.Capabilities { return runtime.Capabilities{} }
+
+// Endpoint implements runtime.Runtime.
+func (r *Runtime) Endpoint() string { return "" }
+
+// ImageID implements runtime.Runtime. This machine's own programs can change at any time.
+func (r *Runtime) ImageID(context.Context, string) (string, error) { return "", nil }

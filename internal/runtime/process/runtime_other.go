@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 var errNotLinux = errors.New("the process runtime needs Linux; use --runtime docker")
 
 // New returns an error, since only Linux has this runtime.
-func New(Options) (sandbox.Runtime, error) { return nil, errNotLinux }
+func New(Options) (runtime.Runtime, error) { return nil, errNotLinux }
 
 // Check returns the same error.
 func Check(context.Context, Options) error { return errNotLinux }

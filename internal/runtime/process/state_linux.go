@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/errkind"
 )
 
 // role is one of an instance's two helpers. It names their files: an identity, an
@@ -46,11 +46,11 @@ func (r *Runtime) dir(instance string) dir {
 
 func (d dir) file(name string) string { return filepath.Join(string(d), name) }
 
-// check returns sandbox.ErrGone if there is no such instance.
+// check returns errkind.Gone if there is no such instance.
 func (d dir) check() error {
 	_, err := os.Stat(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
-		return sandbox.ErrGone
+		return errkind.Gone
 	}
 	return err
 }
@@ -64,7 +64,7 @@ func (d dir) create(name string) (*os.File, error) {
 func (d dir) atSocket(who role, use func(path string) error) error {
 	f, err := os.Open(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
-		return sandbox.ErrGone
+		return errkind.Gone
 	} else if err != nil {
 		return err
 	}

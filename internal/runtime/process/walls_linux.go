@@ -12,11 +12,11 @@ import (
 	"strconv"
 	"strings"
 
-	"sallyport/internal/agent"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/link"
-	"sallyport/internal/mount"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 	"sallyport/internal/runtime/process/helper"
-	"sallyport/internal/sandbox"
 )
 
 const (
@@ -41,7 +41,7 @@ var withheld = []string{"/usr/local/etc", "/usr/local/var"}
 // private maps the places that a sandbox can write to directories of its instance.
 // They are on disk, since nothing would limit them in memory.
 var private = map[string]string{
-	agent.DefaultWorkspace: "workspace", userHome: "home", "/tmp": "tmp", "/var/tmp": "var-tmp",
+	agentproto.DefaultWorkspace: "workspace", userHome: "home", "/tmp": "tmp", "/var/tmp": "var-tmp",
 }
 
 const (
@@ -58,7 +58,7 @@ func account() (uid, gid int) {
 }
 
 // planMounts applies package mount's guards.
-func (r *Runtime) planMounts(p sandbox.Plan, bwrap string) (*mount.Plan, error) {
+func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) {
 	for _, m := range p.Config.Mounts {
 		// Both hold links, such as /proc/self/root, by which bubblewrap could leave the
 		// new root for the host's while it makes a mount point.
@@ -123,7 +123,7 @@ func (o *options) bind(source, target string, readOnly bool) {
 }
 
 // walls describes the sandbox. Its network namespace is the keeper's.
-func (r *Runtime) walls(p sandbox.Plan, d dir, mounts []mount.Mount) options {
+func (r *Runtime) walls(p runtime.Plan, d dir, mounts []mount.Mount) options {
 	var o options
 	for _, flag := range []string{
 		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
@@ -166,7 +166,7 @@ func (r *Runtime) walls(p sandbox.Plan, d dir, mounts []mount.Mount) options {
 }
 
 // secretPaths lists what must stay out of sight even if it lies in a system directory.
-func (r *Runtime) secretPaths(p sandbox.Plan) []string {
+func (r *Runtime) secretPaths(p runtime.Plan) []string {
 	paths := slices.Concat(withheld, []string{r.opts.Home, p.ConfigPath, os.Getenv("HOME"), os.Getenv("XDG_RUNTIME_DIR"), os.Getenv("SSH_AUTH_SOCK")})
 	if me, err := user.Current(); err == nil {
 		paths = append(paths, me.HomeDir)

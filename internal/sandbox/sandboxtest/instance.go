@@ -12,12 +12,13 @@ import (
 	"syscall"
 	"time"
 
-	"sallyport/internal/agent"
-	"sallyport/internal/agent/wire"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/agentproto/wire"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/egresstest"
+	"sallyport/internal/errkind"
 	"sallyport/internal/link"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 )
 
 // Instance is a sandbox as the runtime has it.
@@ -27,7 +28,7 @@ type Instance struct {
 	runtime *Runtime
 
 	mu      sync.Mutex
-	plan    sandbox.Plan
+	plan    runtime.Plan
 	run     *run
 	sidecar *Sidecar
 	output  string
@@ -36,11 +37,11 @@ type Instance struct {
 // run is the time from a sandbox's start to its end.
 type run struct {
 	ended chan struct{}
-	exit  sandbox.Exit // set before ended is closed
+	exit  runtime.Exit // set before ended is closed
 
 	// Guarded by the instance's mu.
-	defaults agent.Defaults
-	commands []agent.Command
+	defaults agentproto.Defaults
+	commands []agentproto.Command
 	ports    map[uint16]*portServer
 }
 
@@ -50,14 +51,14 @@ type portServer struct {
 }
 
 // Plan returns the plan that the instance was last linked with.
-func (i *Instance) Plan() sandbox.Plan {
+func (i *Instance) Plan() runtime.Plan {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.plan
 }
 
 // Started returns what the agent has been told since the sandbox last started.
-func (i *Instance) Started() (agent.Defaults, []agent.Command) {
+func (i *Instance) Started() (agentproto.Defaults, []agentproto.Command) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.run.defaults, slices.Clone(i.run.commands)
@@ -73,7 +74,7 @@ func (i *Instance) current() *run {
 }
 
 // Stop ends the sandbox, with output as the last that it wrote. Its sidecar runs on, without a link.
-func (i *Instance) Stop(exit sandbox.Exit, output string) {
+func (i *Instance) Stop(exit runtime.Exit, output string) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if isClosed(i.run.ended) {
@@ -103,7 +104,7 @@ func (i *Instance) Delete() {
 	i.runtime.mu.Lock()
 	delete(i.runtime.instances, i.Name)
 	i.runtime.mu.Unlock()
-	i.Stop(sandbox.Exit{Code: 137}, "")
+	i.Stop(runtime.Exit{Code: 137}, "")
 	i.KillSidecar()
 }
 
@@ -125,12 +126,12 @@ func (i *Instance) KillSidecar() {
 	}
 }
 
-func (i *Instance) link(p sandbox.Plan) (err error) {
+func (i *Instance) link(p runtime.Plan) (err error) {
 	i.KillSidecar()
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if isClosed(i.run.ended) {
-		return fmt.Errorf("instance %s is not running: %w", i.Name, sandbox.ErrGone)
+		return fmt.Errorf("instance %s is not running: %w", i.Name, errkind.Gone)
 	}
 	i.plan = p
 	i.sidecar, err = newSidecar(i, p)
@@ -205,23 +206,23 @@ func (i *Instance) agent(run *run) http.Handler {
 		})
 	}
 	handle("PUT", "defaults", AgentConfigure, http.StatusBadRequest, func(r *http.Request) error {
-		run.defaults = agent.Defaults{}
+		run.defaults = agentproto.Defaults{}
 		return json.NewDecoder(r.Body).Decode(&run.defaults)
 	})
 	handle("PUT", "commands/{id}", AgentStart, http.StatusBadRequest, func(r *http.Request) error {
-		command := agent.Command{ID: r.PathValue("id")}
+		command := agentproto.Command{ID: r.PathValue("id")}
 		err := json.NewDecoder(r.Body).Decode(&command)
 		run.commands = append(run.commands, command)
 		return err
 	})
 	handle("GET", "commands/{id}", AgentCheck, http.StatusNotFound, func(r *http.Request) error {
-		if !slices.ContainsFunc(run.commands, func(c agent.Command) bool { return c.ID == r.PathValue("id") }) {
-			return agent.ErrGone
+		if !slices.ContainsFunc(run.commands, func(c agentproto.Command) bool { return c.ID == r.PathValue("id") }) {
+			return agentproto.ErrGone
 		}
 		return nil
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		digest := agent.Args(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))[1]
+		digest := agentproto.Args(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))[1]
 		if !slices.Contains(i.Plan().AgentArgs, digest) {
 			http.Error(w, "wrong token", http.StatusUnauthorized)
 			return

@@ -15,7 +15,8 @@ import (
 
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/egresstest"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 )
 
 // public is what every name resolves to. It is never dialled.
@@ -47,7 +48,7 @@ var ErrUnreachable = errors.New("cannot reach the engine")
 // Hook runs before a step, which fails with its error. It may block.
 type Hook func(ctx context.Context, instance string) error
 
-// Runtime is a sandbox.Runtime. Like an engine, it outlives the fleets that use it.
+// Runtime is a runtime.Runtime. Like an engine, it outlives the fleets that use it.
 type Runtime struct {
 	// DNS is the upstream resolver, and Origin what every address leads to. The
 	// origin echoes, so it serves any port but 80 and 443.
@@ -65,7 +66,7 @@ type Runtime struct {
 	away      chan struct{} // closed while the engine is
 }
 
-var _ sandbox.Runtime = (*Runtime)(nil)
+var _ runtime.Runtime = (*Runtime)(nil)
 
 // NewRuntime returns an empty runtime, which ends with the test.
 func NewRuntime(t testing.TB) *Runtime {
@@ -191,13 +192,13 @@ func (r *Runtime) find(ctx context.Context, step Step, instance string) (*Instan
 	if i := r.Instance(instance); i != nil {
 		return i, nil
 	}
-	return nil, fmt.Errorf("instance %s: %w", instance, sandbox.ErrGone)
+	return nil, fmt.Errorf("instance %s: %w", instance, errkind.Gone)
 }
 
-// Create implements sandbox.Runtime. The image's command is "sleep".
-func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, _ func(sandbox.Progress)) (sandbox.Image, error) {
+// Create implements runtime.Runtime. The image's command is "sleep".
+func (r *Runtime) Create(ctx context.Context, p runtime.Plan, _ func(runtime.Progress)) (runtime.Image, error) {
 	if isClosed(r.gone()) {
-		return sandbox.Image{}, ErrUnreachable
+		return runtime.Image{}, ErrUnreachable
 	}
 	i := &Instance{Name: p.Instance, runtime: r, plan: p}
 	i.Restart()
@@ -205,13 +206,13 @@ func (r *Runtime) Create(ctx context.Context, p sandbox.Plan, _ func(sandbox.Pro
 	r.instances[p.Instance] = i
 	r.mu.Unlock()
 	if err := r.hook(ctx, Create, p.Instance); err != nil {
-		return sandbox.Image{}, err
+		return runtime.Image{}, err
 	}
-	return sandbox.Image{Cmd: []string{"sleep"}}, i.link(p)
+	return runtime.Image{Cmd: []string{"sleep"}}, i.link(p)
 }
 
-// Start implements sandbox.Runtime.
-func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, _ func(sandbox.Progress)) error {
+// Start implements runtime.Runtime.
+func (r *Runtime) Start(ctx context.Context, p runtime.Plan, _ func(runtime.Progress)) error {
 	i, err := r.find(ctx, Start, p.Instance)
 	if err != nil {
 		return err
@@ -220,17 +221,17 @@ func (r *Runtime) Start(ctx context.Context, p sandbox.Plan, _ func(sandbox.Prog
 	return i.link(p)
 }
 
-// Stop implements sandbox.Runtime.
+// Stop implements runtime.Runtime.
 func (r *Runtime) Stop(ctx context.Context, instance string) error {
 	err := r.begin(ctx, Stop, instance)
 	if i := r.Instance(instance); i != nil && err == nil && i.Running() {
-		i.Stop(sandbox.Exit{Code: 137}, "")
+		i.Stop(runtime.Exit{Code: 137}, "")
 	}
 	return err
 }
 
-// Relink implements sandbox.Runtime.
-func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
+// Relink implements runtime.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	i, err := r.find(ctx, Relink, p.Instance)
 	if err != nil {
 		return err
@@ -238,7 +239,7 @@ func (r *Runtime) Relink(ctx context.Context, p sandbox.Plan) error {
 	return i.link(p)
 }
 
-// Control implements sandbox.Runtime.
+// Control implements runtime.Runtime.
 func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
 	i, err := r.find(ctx, Control, instance)
 	if err != nil {
@@ -250,7 +251,7 @@ func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteClo
 	return nil, errNoSidecar
 }
 
-// Unlink implements sandbox.Runtime.
+// Unlink implements runtime.Runtime.
 func (r *Runtime) Unlink(ctx context.Context, instance string) error {
 	err := r.begin(ctx, Unlink, instance)
 	if i := r.Instance(instance); i != nil && err == nil {
@@ -259,24 +260,24 @@ func (r *Runtime) Unlink(ctx context.Context, instance string) error {
 	return err
 }
 
-// Wait implements sandbox.Runtime.
-func (r *Runtime) Wait(ctx context.Context, instance string) (sandbox.Exit, error) {
+// Wait implements runtime.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, error) {
 	i, err := r.find(ctx, Wait, instance)
 	if err != nil {
-		return sandbox.Exit{}, err
+		return runtime.Exit{}, err
 	}
 	run := i.current()
 	select {
 	case <-run.ended:
 		return run.exit, nil
 	case <-r.gone():
-		return sandbox.Exit{}, ErrUnreachable
+		return runtime.Exit{}, ErrUnreachable
 	case <-ctx.Done():
-		return sandbox.Exit{}, ctx.Err()
+		return runtime.Exit{}, ctx.Err()
 	}
 }
 
-// LastOutput implements sandbox.Runtime.
+// LastOutput implements runtime.Runtime.
 func (r *Runtime) LastOutput(_ context.Context, instance string) (sandbox, sidecar string) {
 	if i := r.Instance(instance); i != nil {
 		i.mu.Lock()
@@ -286,7 +287,7 @@ func (r *Runtime) LastOutput(_ context.Context, instance string) (sandbox, sidec
 	return sandbox, ""
 }
 
-// Remove implements sandbox.Runtime.
+// Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	err := r.begin(ctx, Remove, instance)
 	if i := r.Instance(instance); i != nil && err == nil {
@@ -295,7 +296,7 @@ func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	return err
 }
 
-// List implements sandbox.Runtime.
+// List implements runtime.Runtime.
 func (r *Runtime) List(ctx context.Context) (map[string]bool, error) {
 	if err := r.begin(ctx, List, ""); err != nil {
 		return nil, err
@@ -315,3 +316,17 @@ func isClosed(c <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Capabilities implements runtime.Runtime.
+func (r *Runtime) Capabilities() runtime.Capabilities {
+	return runtime.Capabilities{Images: true, Users: true}
+}
+
+// Endpoint implements runtime.Runtime.
+func (r *Runtime) Endpoint() string { return "fake" }
+
+// Outdated implements runtime.Runtime.
+func (r *Runtime) Outdated(context.Context, runtime.Plan) (bool, error) { return false, nil }
+
+// ImageID implements runtime.Runtime. The image is unknown, so nothing about it is cached.
+func (r *Runtime) ImageID(context.Context, string) (string, error) { return "", nil }

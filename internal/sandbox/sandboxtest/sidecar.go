@@ -14,7 +14,7 @@ import (
 
 	"sallyport/internal/control"
 	"sallyport/internal/egress/egresstest"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sidecar"
 )
 
@@ -34,12 +34,12 @@ type Sidecar struct {
 	killed  bool
 }
 
-func newSidecar(i *Instance, p sandbox.Plan) (*Sidecar, error) {
+func newSidecar(i *Instance, p runtime.Plan) (*Sidecar, error) {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
 	}
-	wiring, lost := control.WiringFor(p.Config.Network), make(chan struct{})
+	wiring, lost := control.WiringFor(p.Config.Network.Settings), make(chan struct{})
 	wiring.Forward = p.Forward
 	s := &Sidecar{listener: l, BreakLink: sync.OnceFunc(func() { close(lost) })}
 	s.Sidecar = sidecar.New(sidecar.Surroundings{

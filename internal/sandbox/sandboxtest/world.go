@@ -10,6 +10,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/egress/egresstest"
 	"sallyport/internal/home"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/store"
 )
@@ -40,7 +41,7 @@ func New(t testing.TB, options ...func(*sandbox.Options)) *World {
 func (w *World) Open() {
 	w.t.Helper()
 	w.Close()
-	o := sandbox.Options{Runtime: w.Runtime, Engine: "fake", Reserved: func(port uint16) bool { return port == ReservedPort }}
+	o := sandbox.Options{Runtimes: map[string]runtime.Runtime{config.RuntimeDocker: w.Runtime}, Reserved: func(port uint16) bool { return port == ReservedPort }}
 	o.ConfigPath, o.Template = w.Home.Config(), func() (sandbox.Spec, error) {
 		spec := w.Spec()
 		spec.Idle = true
@@ -92,7 +93,7 @@ func (w *World) Rule(s string) allowlist.Rule {
 // Create makes a sandbox, and returns it as the runtime has it.
 func (w *World) Create(id string, spec sandbox.Spec) *Instance {
 	w.t.Helper()
-	info, err := w.Fleet.Create(w.t.Context(), id, spec, func(sandbox.Progress) {})
+	info, err := w.Fleet.Create(w.t.Context(), id, spec, func(runtime.Progress) {})
 	w.must(err)
 	return w.Runtime.Instance(info.Instance)
 }

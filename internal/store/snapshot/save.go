@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"sallyport/internal/agent/archive"
+	"sallyport/internal/archive"
 )
 
 // maxSaving bounds a client's saves at one time.

@@ -20,7 +20,7 @@ import (
 	"sync"
 	"time"
 
-	"sallyport/internal/agent/files"
+	"sallyport/api/files"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"sallyport/internal/agent/archive"
-	"sallyport/internal/agent/files"
+	"sallyport/api/files"
+	"sallyport/internal/archive"
 	"sallyport/internal/store/snapshot"
 )
 

@@ -1,0 +1,246 @@
+package files
+
+import (
+	"bytes"
+	"encoding/base64"
+	"net/http"
+	"slices"
+	"time"
+	"unicode/utf8"
+)
+
+// Limits that both sides keep to.
+const (
+	MaxText       = 16 << 20 // bytes of a read, and of a file that is edited or patched
+	MaxImage      = 10_000_000
+	MaxResults    = 10_000 // of a listing or a search
+	MaxBatchFiles = 1000
+	MaxBatchBytes = 32 << 20 // of a batch download
+	MaxStream     = 64 << 30
+	MaxSnapshot   = 1 << 30 // as it is stored
+)
+
+// Data is a file's content in JSON.
+type Data struct {
+	Content  string `json:"content"`
+	Encoding string `json:"encoding,omitempty"` // Base64, or else the content is text
+}
+
+// Base64 is the Encoding of binary Data.
+const Base64 = "base64"
+
+// DataOf returns b as text if that is what it is.
+func DataOf(b []byte) Data {
+	controls := 0
+	for _, c := range b {
+		if c < ' ' && c != '\n' && c != '\r' && c != '\t' {
+			controls++
+		}
+	}
+	if controls > len(b)/8+8 || bytes.IndexByte(b, 0) >= 0 || !utf8.Valid(b) {
+		return Data{Content: base64.StdEncoding.EncodeToString(b), Encoding: Base64}
+	}
+	return Data{Content: string(b)}
+}
+
+// Bytes decodes d.
+func (d Data) Bytes() ([]byte, error) {
+	switch d.Encoding {
+	case "", "utf-8":
+		return []byte(d.Content), nil
+	case Base64:
+		b, err := base64.StdEncoding.DecodeString(d.Content)
+		if err != nil {
+			return nil, Errorf(InvalidRequest, "", "the content is not base64: %v", err)
+		}
+		return b, nil
+	}
+	return nil, Errorf(InvalidRequest, "", `unknown encoding %.40q; give "base64" or "utf-8"`, d.Encoding)
+}
+
+// Request names a file. In every request User is whose rights to use, in Docker's
+// user[:group] forms, and "" is the sandbox's default user.
+type Request struct {
+	Path Path   `json:"path"`
+	User string `json:"user,omitempty"`
+}
+
+// ReadRequest asks for a file, or some lines of it.
+type ReadRequest struct {
+	Path      Path   `json:"path"`
+	StartLine int    `json:"start_line,omitempty"` // from 1
+	EndLine   int    `json:"end_line,omitempty"`   // inclusive; 0 is the last
+	MaxBytes  int    `json:"max_bytes,omitempty"`  // at most, and by default, MaxText
+	User      string `json:"user,omitempty"`
+}
+
+// ReadResult has the lines with their endings. A cut never splits a character of a text.
+type ReadResult struct {
+	Data
+	Size      int64 `json:"size"` // of the whole file
+	Truncated bool  `json:"truncated"`
+}
+
+// The types of an Info.
+const (
+	TypeFile      = "file"
+	TypeDirectory = "directory"
+	TypeSymlink   = "symlink"
+	TypeOther     = "other"
+)
+
+// Info describes a file.
+type Info struct {
+	Path     Path      `json:"path"`
+	Type     string    `json:"type"`
+	Size     int64     `json:"size"`
+	Mode     string    `json:"mode"` // permissions in octal, such as "0644"
+	Modified time.Time `json:"modified"`
+	Target   Path      `json:"target,omitempty"` // of a link
+}
+
+// StatRequest asks about a file, or a link itself.
+type StatRequest struct {
+	Path   Path   `json:"path"`
+	Follow bool   `json:"follow,omitempty"` // describe what a link leads to
+	User   string `json:"user,omitempty"`
+}
+
+// ListRequest asks what is in a directory.
+type ListRequest struct {
+	Path       Path   `json:"path,omitempty"`        // default: the workspace
+	Depth      int    `json:"depth,omitempty"`       // default 2; 1 is its own entries
+	MaxResults int    `json:"max_results,omitempty"` // default 500; the shallowest are kept
+	User       string `json:"user,omitempty"`
+}
+
+// Listing answers a ListRequest or a GlobRequest.
+type Listing struct {
+	Entries   []Info `json:"entries"`
+	Truncated bool   `json:"truncated"` // more exist
+}
+
+// DeleteRequest removes a file, a link (never its target) or a directory.
+type DeleteRequest struct {
+	Path      Path   `json:"path"`
+	Recursive bool   `json:"recursive,omitempty"` // else a directory must be empty
+	User      string `json:"user,omitempty"`
+}
+
+// MkdirRequest makes a directory and its parents, unless it exists.
+type MkdirRequest struct {
+	Path Path   `json:"path"`
+	Mode string `json:"mode,omitempty"` // default "0755"
+	User string `json:"user,omitempty"`
+}
+
+// WriteRequest says where a stream goes. Parents are made.
+type WriteRequest struct {
+	Path   Path   `json:"path"`
+	Append bool   `json:"append,omitempty"`
+	Mode   string `json:"mode,omitempty"` // default: as it is, or "0644"
+	User   string `json:"user,omitempty"`
+}
+
+// WriteResult counts what was written.
+type WriteResult struct {
+	Bytes int64 `json:"bytes"`
+}
+
+// CreateRequest makes a file and its parents, and refuses one that exists.
+type CreateRequest struct {
+	Path Path `json:"path"`
+	Data
+	Mode string `json:"mode,omitempty"` // default "0644"
+	User string `json:"user,omitempty"`
+}
+
+// EditRequest replaces a string, keeping the file's mode and line endings.
+type EditRequest struct {
+	Path       Path   `json:"path"`
+	OldString  string `json:"old_string"`
+	NewString  string `json:"new_string"`
+	ReplaceAll bool   `json:"replace_all,omitempty"` // else there must be exactly one match
+	User       string `json:"user,omitempty"`
+}
+
+// EditResult counts the replacements.
+type EditResult struct {
+	Replacements int `json:"replacements"`
+}
+
+// PatchRequest changes files in OpenAI's apply_patch format. It has one of Patch and Operations.
+type PatchRequest struct {
+	Patch      string           `json:"patch,omitempty"` // from "*** Begin Patch" to "*** End Patch"
+	Operations []PatchOperation `json:"operations,omitempty"`
+	User       string           `json:"user,omitempty"`
+}
+
+// The types of a PatchOperation.
+const (
+	CreateFile = "create_file"
+	UpdateFile = "update_file"
+	DeleteFile = "delete_file"
+)
+
+// PatchOperation is what a patch does to one file.
+type PatchOperation struct {
+	Type   string `json:"type"`
+	Path   Path   `json:"path"`
+	Diff   string `json:"diff,omitempty"`
+	MoveTo Path   `json:"move_to,omitempty"` // with UpdateFile
+}
+
+// PatchResult lists the operations that were done, without their diffs.
+type PatchResult struct {
+	Applied []PatchOperation `json:"applied"`
+}
+
+// GlobRequest looks for paths. A pattern without a slash matches names at any depth.
+// Any other is relative to Path, and ** in it spans directories.
+type GlobRequest struct {
+	Path        Path   `json:"path,omitempty"` // default: the workspace
+	Pattern     string `json:"pattern"`
+	IncludeDirs bool   `json:"include_dirs,omitempty"`
+	MaxResults  int    `json:"max_results,omitempty"` // default 200
+	User        string `json:"user,omitempty"`
+}
+
+// GrepRequest looks for lines, in text files of up to 1 MiB.
+type GrepRequest struct {
+	Path       Path   `json:"path,omitempty"` // a directory or a file; default: the workspace
+	Pattern    string `json:"pattern"`        // RE2 syntax
+	Literal    bool   `json:"literal,omitempty"`
+	IgnoreCase bool   `json:"ignore_case,omitempty"`
+	Glob       string `json:"glob,omitempty"`        // which files, as in a GlobRequest
+	MaxResults int    `json:"max_results,omitempty"` // default 100
+	User       string `json:"user,omitempty"`
+}
+
+// GrepResult answers a GrepRequest.
+type GrepResult struct {
+	Matches   []Match `json:"matches"`
+	Truncated bool    `json:"truncated"` // more exist
+}
+
+// Match is a matching line, cut at 200 characters.
+type Match struct {
+	Path Path   `json:"path"`
+	Line int    `json:"line"` // from 1
+	Text string `json:"text"`
+}
+
+// Image is a picture to show to a model.
+type Image struct {
+	MIMEType string `json:"mime_type"`
+	Data     []byte `json:"data"`
+}
+
+// ImageType returns the MIME type of a PNG, JPEG, GIF, WebP or BMP picture, or else "".
+func ImageType(data []byte) string {
+	kind := http.DetectContentType(data)
+	if slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"}, kind) {
+		return kind
+	}
+	return ""
+}

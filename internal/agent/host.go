@@ -1,7 +1,0 @@
-package agent
-
-// The flags of an agent that no container engine looks after; see server.Host.
-const (
-	ReadyFlag     = "ready-fd"
-	ProcessesFlag = "max-processes"
-)

@@ -1,0 +1,136 @@
+package agentclient
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"sallyport/api/files"
+)
+
+// Files talks to one agent. It is safe for concurrent use.
+//
+// A failed operation is an *Error. A failure on the way matches agent.ErrUnreachable,
+// and a sandbox that no longer exists agent.ErrGone.
+type Files struct {
+	rt   http.RoundTripper
+	base string
+}
+
+// NewFiles returns a client for the agent at baseURL, which may have a path. rt adds
+// the token, and must bound a reply's headers as http.Transport does.
+func NewFiles(rt http.RoundTripper, baseURL string) *Files {
+	return &Files{rt: rt, base: strings.TrimRight(baseURL, "/")}
+}
+
+// Read returns a file's content, or a part of it.
+func (c *Files) Read(ctx context.Context, req files.ReadRequest) (files.ReadResult, error) {
+	limit := files.MaxText
+	if req.MaxBytes > 0 {
+		limit = min(req.MaxBytes, files.MaxText)
+	}
+	return call(ctx, c, "read", req, encoded(limit), func(r *files.ReadResult) bool {
+		data, err := r.Bytes()
+		return err == nil && len(data) <= limit
+	})
+}
+
+// Stat describes a file.
+func (c *Files) Stat(ctx context.Context, req files.StatRequest) (files.Info, error) {
+	return call[files.Info](ctx, c, "stat", req, smallReply, nil)
+}
+
+// Exists reports whether Stat finds a file.
+func (c *Files) Exists(ctx context.Context, req files.StatRequest) (bool, error) {
+	_, err := c.Stat(ctx, req)
+	if errors.Is(err, files.NotFound) || errors.Is(err, files.NotDirectory) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// List lists a directory, in order of path.
+func (c *Files) List(ctx context.Context, req files.ListRequest) (files.Listing, error) {
+	return call(ctx, c, "list", req, listReply, func(r *files.Listing) bool { return within(&r.Entries, req.MaxResults) })
+}
+
+// Glob finds paths, outside .git, node_modules and the like.
+func (c *Files) Glob(ctx context.Context, req files.GlobRequest) (files.Listing, error) {
+	return call(ctx, c, "glob", req, listReply, func(r *files.Listing) bool { return within(&r.Entries, req.MaxResults) })
+}
+
+// Grep finds lines, outside .git, node_modules and the like.
+func (c *Files) Grep(ctx context.Context, req files.GrepRequest) (files.GrepResult, error) {
+	return call(ctx, c, "grep", req, listReply, func(r *files.GrepResult) bool { return within(&r.Matches, req.MaxResults) })
+}
+
+// within reports whether a list is no longer than was asked for, and makes it non-nil.
+func within[T any](list *[]T, asked int) bool {
+	if *list == nil {
+		*list = []T{}
+	}
+	return len(*list) <= files.MaxResults && (asked <= 0 || len(*list) <= asked)
+}
+
+// Delete removes a file or directory.
+func (c *Files) Delete(ctx context.Context, req files.DeleteRequest) error {
+	_, err := call[struct{}](ctx, c, "delete", req, smallReply, nil)
+	return err
+}
+
+// Mkdir makes a directory.
+func (c *Files) Mkdir(ctx context.Context, req files.MkdirRequest) error {
+	_, err := call[struct{}](ctx, c, "mkdir", req, smallReply, nil)
+	return err
+}
+
+// Create makes a new file, or fails with Exists.
+func (c *Files) Create(ctx context.Context, req files.CreateRequest) (files.WriteResult, error) {
+	return call[files.WriteResult](ctx, c, "create", req, smallReply, nil)
+}
+
+// Edit replaces a string, or fails with NoMatch, ManyMatches or NotFound.
+func (c *Files) Edit(ctx context.Context, req files.EditRequest) (files.EditResult, error) {
+	return call[files.EditResult](ctx, c, "edit", req, smallReply, nil)
+}
+
+// Patch applies a patch. If any part of it does not fit, nothing is changed.
+func (c *Files) Patch(ctx context.Context, req files.PatchRequest) (files.PatchResult, error) {
+	return call(ctx, c, "patch", req, listReply, func(r *files.PatchResult) bool { return within(&r.Applied, files.MaxBatchFiles) })
+}
+
+// Image returns a picture, or fails with NotFound, NotFile, TooLarge or NotImage.
+func (c *Files) Image(ctx context.Context, req files.Request) (files.Image, error) {
+	return call(ctx, c, "image", req, files.MaxImage/3*4+smallReply, func(r *files.Image) bool {
+		return len(r.Data) <= files.MaxImage && r.MIMEType != "" && r.MIMEType == files.ImageType(r.Data)
+	})
+}
+
+// Upload writes several files.
+func (c *Files) Upload(ctx context.Context, req files.UploadRequest) (files.UploadResult, error) {
+	return call(ctx, c, "upload", req, listReply, func(r *files.UploadResult) bool {
+		return slices.EqualFunc(r.Files, req.Files, func(got files.Uploaded, asked files.File) bool {
+			tame(got.Error)
+			return got.Path == asked.Path
+		})
+	})
+}
+
+// Download reads several files. Each result has the path that was asked for.
+func (c *Files) Download(ctx context.Context, req files.DownloadRequest) (files.DownloadResult, error) {
+	return call(ctx, c, "download", req, encoded(files.MaxBatchBytes), func(r *files.DownloadResult) bool {
+		return slices.EqualFunc(r.Files, req.Paths, func(got files.Downloaded, asked files.Path) bool {
+			tame(got.Error)
+			_, err := got.Bytes()
+			return got.Path == asked && err == nil
+		})
+	})
+}
+
+// Apply puts a manifest in place. All of it is checked before anything is written.
+func (c *Files) Apply(ctx context.Context, m files.Manifest) error {
+	_, err := call[struct{}](ctx, c, "manifest", m, smallReply, nil)
+	return err
+}

@@ -1,0 +1,137 @@
+package agentclient
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"sallyport/api/files"
+	"sallyport/internal/agentproto"
+)
+
+// Stream is a reply's content, which the caller closes. Its context bounds the reading.
+// Read returns io.EOF only if the agent sent everything.
+type Stream struct {
+	// Size is what the sandbox claims, for a progress bar: a file's length, or for a tar
+	// the Bytes of its Totals.
+	Size int64
+	// Skipped is how many devices, FIFOs and sockets it claims to leave out of a tar.
+	Skipped int
+
+	resp *http.Response
+	room int64
+}
+
+// Read implements io.Reader.
+func (s *Stream) Read(p []byte) (int, error) {
+	n, err := s.resp.Body.Read(p)
+	if s.room -= int64(n); s.room < 0 {
+		return 0, files.Errorf(files.TooLarge, "", "the sandbox sent more than this operation allows")
+	}
+	switch {
+	case err == nil:
+		return n, nil
+	case !errors.Is(err, io.EOF):
+		return n, unreachable(s.resp.Request.Context(), err)
+	}
+	if failure := s.resp.Trailer.Get(agentproto.ErrorTrailer); failure != "" {
+		return n, parseError(http.StatusInternalServerError, []byte(failure))
+	}
+	return n, io.EOF
+}
+
+// Close implements io.Closer.
+func (s *Stream) Close() error { return s.resp.Body.Close() }
+
+// Open returns a file's content.
+func (c *Files) Open(ctx context.Context, req files.Request) (*Stream, error) {
+	return c.get(ctx, agentproto.FilesPrefix+"content", url.Values{"path": {string(req.Path)}, "user": {req.User}}, files.MaxStream)
+}
+
+// Write replaces a file with content, or appends to it. A replacement that fails
+// leaves the file as it was, unless the user cannot write its directory.
+//
+// Like every method that takes a reader, it may return an error while a read of
+// content is still under way.
+func (c *Files) Write(ctx context.Context, req files.WriteRequest, content io.Reader) (files.WriteResult, error) {
+	query := url.Values{"path": {string(req.Path)}, "user": {req.User}, "mode": {req.Mode}, "append": {strconv.FormatBool(req.Append)}}
+	return put[files.WriteResult](ctx, c, agentproto.FilesPrefix+"content", query, content)
+}
+
+// Snapshot returns the workspace as a tar, without mounts and ephemeral paths.
+func (c *Files) Snapshot(ctx context.Context, req files.SnapshotRequest) (*Stream, error) {
+	return c.get(ctx, agentproto.FilesPrefix+"snapshot", url.Values{"user": {req.User}, "gzip": {strconv.FormatBool(req.Gzip)}}, files.MaxSnapshot)
+}
+
+// Restore replaces the workspace with a snapshot. A failure leaves it as it was.
+func (c *Files) Restore(ctx context.Context, req files.RestoreRequest, snapshot io.Reader) (files.Totals, error) {
+	return put[files.Totals](ctx, c, agentproto.FilesPrefix+"snapshot", url.Values{"user": {req.User}}, snapshot)
+}
+
+// Pack returns a file or directory as a tar.
+func (c *Files) Pack(ctx context.Context, req files.PackRequest) (*Stream, error) {
+	return c.get(ctx, agentproto.FilesPrefix+"tar", packQuery(req), files.MaxStream)
+}
+
+// Unpack unpacks a tar, which may be compressed with gzip.
+func (c *Files) Unpack(ctx context.Context, req files.UnpackRequest, tar io.Reader) (files.Totals, error) {
+	return put[files.Totals](ctx, c, agentproto.FilesPrefix+"tar", unpackQuery(req), tar)
+}
+
+// CopyOut is Pack for any path in the sandbox, and so for an admin only. A relative
+// path starts at the working directory.
+func (c *Files) CopyOut(ctx context.Context, req files.PackRequest) (*Stream, error) {
+	return c.get(ctx, agentproto.CopyRoute, packQuery(req), files.MaxStream)
+}
+
+// CopyIn is to Unpack as CopyOut is to Pack.
+func (c *Files) CopyIn(ctx context.Context, req files.UnpackRequest, tar io.Reader) (files.Totals, error) {
+	return put[files.Totals](ctx, c, agentproto.CopyRoute, unpackQuery(req), tar)
+}
+
+func packQuery(r files.PackRequest) url.Values {
+	return url.Values{"path": {string(r.Path)}, "user": {r.User}, "follow": {strconv.FormatBool(r.Follow)}}
+}
+
+func unpackQuery(r files.UnpackRequest) url.Values {
+	return url.Values{"path": {string(r.Path)}, "user": {r.User}, "name": {string(r.Name)}}
+}
+
+func (c *Files) get(ctx context.Context, route string, query url.Values, limit int64) (*Stream, error) {
+	resp, err := c.send(ctx, http.MethodGet, route+"?"+query.Encode(), "", nil)
+	if err != nil {
+		return nil, err
+	}
+	expected := files.Totals{Bytes: resp.ContentLength}
+	_ = json.Unmarshal([]byte(resp.Header.Get(agentproto.TotalsHeader)), &expected) // only a tar has one
+	return &Stream{Size: min(max(expected.Bytes, 0), files.MaxStream), Skipped: min(max(expected.Skipped, 0), math.MaxInt32), resp: resp, room: limit}, nil
+}
+
+// source remembers why a request's body failed, which is no fault of the sandbox's.
+type source struct {
+	io.Reader
+	failed context.CancelCauseFunc
+}
+
+func (s source) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if err != nil && err != io.EOF { // only a bare EOF ends a reader
+		s.failed(err)
+	}
+	return n, err
+}
+
+func put[Result any](ctx context.Context, c *Files, route string, query url.Values, body io.Reader) (result Result, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	resp, err := c.send(ctx, http.MethodPut, route+"?"+query.Encode(), "application/octet-stream", source{body, cancel})
+	if err != nil {
+		return result, err
+	}
+	return decode[Result](resp, smallReply, nil)
+}

@@ -1,0 +1,206 @@
+package archive
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"sallyport/api/files"
+)
+
+// Unpack puts the entries of r in root. Files and links replace files and links;
+// directories merge, and one that was there keeps its mode. After a failure each file
+// is whole, as it was or as the archive has it.
+func Unpack(ctx context.Context, r io.Reader, root *os.Root, o Options) (files.Totals, error) {
+	return UnpackAs(ctx, r, root, "", o)
+}
+
+// UnpackAs is Unpack for an archive of one file or directory, which becomes name in
+// root whatever the archive calls it. Nothing else in root is touched. If name is "."
+// the directory's entries go in root.
+func UnpackAs(ctx context.Context, r io.Reader, root *os.Root, name string, o Options) (files.Totals, error) {
+	if name == ".." || strings.Contains(name, "/") {
+		return files.Totals{}, files.Errorf(files.InvalidPath, files.Path(name), "it is not the name of a file")
+	}
+	u := &unpacker{meter: newMeter(ctx, o), as: name, trail: trail{dirs: []*os.Root{root}}, made: map[string]attributes{}}
+	defer u.backTo(0)
+	err := u.read(r, u.entry)
+	if err == nil && name != "" && u.top == "" {
+		err = invalid("", "the archive is empty")
+	}
+	return u.totals, cmp.Or(err, u.finish())
+}
+
+type unpacker struct {
+	*meter
+	trail
+	as, top string                // the new and the old name of the top entry
+	made    map[string]attributes // for our directories, which must stay writable until the end
+}
+
+type attributes struct {
+	mode     fs.FileMode
+	modified time.Time
+}
+
+// rename puts a name of the archive's below u.as.
+func (u *unpacker) rename(name string) (string, error) {
+	if u.as == "" {
+		return name, nil
+	}
+	top, rest, _ := strings.Cut(name, "/")
+	if u.top == "" {
+		u.top = top
+	}
+	if u.top == "." {
+		rest = name
+	} else if top != u.top {
+		return "", invalid(name, "it is not a part of what was asked for")
+	}
+	return path.Join(u.as, rest), nil
+}
+
+func (u *unpacker) entry(h *tar.Header, content io.Reader) error {
+	full, err := u.rename(h.Name)
+	if err != nil {
+		return err
+	}
+	if err := u.Filter(full); errors.Is(err, fs.SkipDir) {
+		return nil
+	} else if err != nil {
+		return about(full, err)
+	}
+	err = u.place(full, h, content)
+	if _, ours := errors.AsType[syscall.Errno](err); ours || errors.Is(err, errMoved) {
+		return about(full, err)
+	}
+	return err
+}
+
+func (u *unpacker) place(full string, h *tar.Header, content io.Reader) error {
+	if full == "." {
+		if h.Typeflag != tar.TypeDir {
+			return syscall.EISDIR
+		}
+		return nil
+	}
+	names := strings.Split(full, "/")
+	dir, err := u.reach(names[:len(names)-1], func(parent *os.Root, full string) error {
+		if err := u.count(full); err != nil {
+			return err
+		}
+		return u.mkdir(parent, full)
+	})
+	if err != nil {
+		return err
+	}
+	name, want := path.Base(full), attributes{fs.FileMode(h.Mode).Perm() &^ u.Umask, h.ModTime}
+	existing, err := dir.Lstat(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if h.Typeflag == tar.TypeDir {
+		if err != nil {
+			err = u.mkdir(dir, full)
+		} else if !existing.IsDir() {
+			err = syscall.ENOTDIR
+		}
+		if _, ours := u.made[full]; ours {
+			u.made[full] = want
+		}
+		return err
+	} else if err == nil && existing.IsDir() {
+		return syscall.EISDIR
+	}
+
+	draft := ".sallyport-" + rand.Text()
+	switch h.Typeflag {
+	case tar.TypeSymlink:
+		err = dir.Symlink(h.Linkname, draft)
+	case tar.TypeLink:
+		err = u.link(h.Linkname, path.Join(path.Dir(full), draft))
+	default:
+		err = u.file(dir, draft, want, content)
+	}
+	if err == nil {
+		err = dir.Rename(draft, name)
+	}
+	// A rename between two names of one file leaves both.
+	if err != nil || h.Typeflag == tar.TypeLink {
+		_ = dir.Remove(draft) // if it is there
+	}
+	return err
+}
+
+func (u *unpacker) mkdir(parent *os.Root, full string) error {
+	err := parent.Mkdir(path.Base(full), 0o700)
+	if err == nil {
+		u.made[full] = attributes{mode: 0o755 &^ u.Umask}
+	}
+	return err
+}
+
+func (u *unpacker) file(dir *os.Root, name string, want attributes, content io.Reader) error {
+	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = u.copy(f, content)
+	return cmp.Or(err, want.apply(f), f.Close())
+}
+
+// link works from the top entry and not from the root, where a swapped directory
+// could otherwise lead it to one of the top entry's neighbours.
+func (u *unpacker) link(target, name string) error {
+	target, err := u.rename(target)
+	if err != nil {
+		return err
+	}
+	if u.as == "" || u.as == "." {
+		return u.dirs[0].Link(target, name)
+	}
+	target, ok1 := strings.CutPrefix(target, u.as+"/")
+	name, ok2 := strings.CutPrefix(name, u.as+"/")
+	if !ok1 || !ok2 {
+		return invalid(u.as, "a single file cannot be a hard link")
+	}
+	return u.dirs[1].Link(target, name)
+}
+
+// apply goes through the open file, since by name it could meet a link.
+func (a attributes) apply(f *os.File) error {
+	if nanos := a.modified.UnixNano(); a.modified.Year() >= 1970 && a.modified.Year() < 2262 {
+		at := syscall.NsecToTimeval(nanos)
+		_ = syscall.Futimes(int(f.Fd()), []syscall.Timeval{at, at}) // not worth failing a copy for
+	}
+	return f.Chmod(a.mode)
+}
+
+// finish gives our directories their modes and times, each before its parent.
+func (u *unpacker) finish() error {
+	for _, full := range slices.Backward(slices.Sorted(maps.Keys(u.made))) {
+		dir, err := u.reach(strings.Split(full, "/"), nil)
+		if err != nil {
+			return about(full, err)
+		}
+		f, err := dir.Open(".")
+		if err == nil {
+			err = cmp.Or(u.made[full].apply(f), f.Close())
+		}
+		if err != nil {
+			return about(full, err)
+		}
+	}
+	return nil
+}

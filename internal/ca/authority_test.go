@@ -1,0 +1,94 @@
+package ca
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"sallyport/internal/allowlist"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func extend(have []Authority, hosts ...string) []Authority {
+	var rules []allowlist.Rule
+	for _, h := range hosts {
+		rules = append(rules, must(allowlist.ParseRule(h)))
+	}
+	return must(Extend(have, rules))
+}
+
+func verify(leaf *x509.Certificate, name string, trusted []Authority) error {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(Certificates(trusted))
+	_, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: name})
+	return err
+}
+
+func TestKeyCannotVouchForOtherNames(t *testing.T) {
+	authorities := extend(nil, "api.a.test:443", "*.b.test")
+	is := must(NewIssuer(authorities))
+	for name, covered := range map[string]bool{"api.a.test": true, "x_y.z.b.test": true, "a.test": false, "notb.test": false, "192.0.2.1": false} {
+		template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{name}}
+		if ip := net.ParseIP(name); ip != nil {
+			template.DNSNames, template.IPAddresses = nil, []net.IP{ip}
+		} else if leaf, err := is.Leaf(must(allowlist.ParseHost(name))); errors.Is(err, ErrNotCovered) == covered ||
+			covered && verify(leaf.Leaf, name, authorities) != nil {
+			t.Errorf("the leaf for %s: %v", name, err)
+		}
+		forged := must(x509.CreateCertificate(rand.Reader, template, is.signers[0].cert, is.key.Public(), is.signers[0].key))
+		if err := verify(must(x509.ParseCertificate(forged)), name, authorities); (err == nil) != covered {
+			t.Errorf("a certificate for %s: %v", name, err)
+		}
+	}
+}
+
+func TestAddedHostGetsItsOwnAuthority(t *testing.T) {
+	first := extend(nil, "a.test")
+	if none, same := extend(nil), extend(first, "x.a.test"); len(none) != 0 || len(same) != 1 {
+		t.Fatalf("got %d authorities for no host and %d for a covered one", len(none), len(same))
+	}
+	second := extend(first, "a.test", "b.test")
+	is := must(NewIssuer(second))
+	if err := errors.Join(
+		verify(must(is.Leaf(must(allowlist.ParseHost("a.test")))).Leaf, "a.test", first),
+		verify(must(is.Leaf(must(allowlist.ParseHost("b.test")))).Leaf, "b.test", second),
+	); err != nil {
+		t.Error(err)
+	}
+	if bytes.Count(Certificates(second), []byte("-----BEGIN")) != 2 {
+		t.Error("the sandbox would be given more than the certificates")
+	}
+	second[0].Key = second[1].Key
+	if _, err := NewIssuer(second); err == nil {
+		t.Error("accepted another authority's key")
+	}
+}
+
+func TestLeavesAreCachedRenewedAndBounded(t *testing.T) {
+	is := must(NewIssuer(extend(nil, "*.a.test")))
+	name := must(allowlist.ParseHost("x.a.test"))
+	leaf := must(is.Leaf(name))
+	if must(is.Leaf(name)) != leaf {
+		t.Error("a name was signed twice")
+	}
+	if leaf.Leaf.NotAfter = time.Now().Add(time.Hour); must(is.Leaf(name)) == leaf {
+		t.Error("a leaf that is about to expire was kept")
+	}
+	for i := range MaxLeaves + 10 {
+		must(is.Leaf(must(allowlist.ParseHost(fmt.Sprintf("n%d.a.test", i)))))
+	}
+	if len(is.leaves) != MaxLeaves {
+		t.Errorf("%d leaves are cached", len(is.leaves))
+	}
+}

@@ -1,0 +1,98 @@
+package ca
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"sallyport/internal/allowlist"
+)
+
+const (
+	// MaxLeaves bounds the cache: under a wildcard the sandbox chooses the names.
+	MaxLeaves = 1024
+
+	leafLifetime = 30 * 24 * time.Hour
+	renewBefore  = leafLifetime / 2
+)
+
+// ErrNotCovered means that no authority may vouch for a name.
+var ErrNotCovered = errors.New("the sandbox has no certificate authority for this host")
+
+// Issuer signs and caches leaves. A nil Issuer covers no name.
+type Issuer struct {
+	signers []signer
+	key     *ecdsa.PrivateKey // of every leaf
+
+	mu     sync.Mutex
+	leaves map[allowlist.Host]*tls.Certificate
+}
+
+type signer struct {
+	cert *x509.Certificate
+	key  *ecdsa.PrivateKey
+}
+
+// NewIssuer returns an issuer that signs each name with the oldest authority that
+// covers it, which is the one that most programs know.
+func NewIssuer(authorities []Authority) (*Issuer, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	is := &Issuer{key: key, leaves: map[allowlist.Host]*tls.Certificate{}}
+	for _, a := range authorities {
+		cert, certErr := x509.ParseCertificate(a.Certificate)
+		key, keyErr := x509.ParseECPrivateKey(a.Key)
+		if certErr != nil || keyErr != nil || !key.PublicKey.Equal(cert.PublicKey) {
+			return nil, errors.New("the sandbox's certificate authority is damaged; create the sandbox again")
+		}
+		is.signers = append(is.signers, signer{cert, key})
+	}
+	return is, nil
+}
+
+// Leaf returns a certificate for h alone.
+func (is *Issuer) Leaf(h allowlist.Host) (*tls.Certificate, error) {
+	if is == nil {
+		return nil, ErrNotCovered
+	}
+	is.mu.Lock()
+	defer is.mu.Unlock()
+	now := time.Now()
+	if leaf, ok := is.leaves[h]; ok && leaf.Leaf.NotAfter.Sub(now) > renewBefore {
+		return leaf, nil
+	}
+	i := slices.IndexFunc(is.signers, func(s signer) bool { return permits(s.cert.PermittedDNSDomains, h) })
+	if i < 0 {
+		return nil, ErrNotCovered
+	}
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject: pkix.Name{Organization: []string{"Sallyport"}}, DNSNames: []string{h.String()},
+		NotBefore: now.Add(-backdate), NotAfter: now.Add(leafLifetime), BasicConstraintsValid: true,
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, is.signers[i].cert, is.key.Public(), is.signers[i].key)
+	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: is.key}
+	if err == nil {
+		leaf.Leaf, err = x509.ParseCertificate(der)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("signing a certificate: %w", err)
+	}
+	for other := range is.leaves { // in random order
+		if len(is.leaves) < MaxLeaves {
+			break
+		}
+		delete(is.leaves, other)
+	}
+	is.leaves[h] = leaf
+	return leaf, nil
+}

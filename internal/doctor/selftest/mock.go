@@ -1,0 +1,115 @@
+package selftest
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// journal prints all that it has seen on each line, so the last line is enough.
+type journal struct {
+	out  io.Writer
+	mu   sync.Mutex
+	seen []string
+}
+
+func (j *journal) note(event string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !slices.Contains(j.seen, event) {
+		j.seen = append(j.seen, event)
+		_, _ = fmt.Fprintln(j.out, strings.Join(j.seen, " "))
+	}
+}
+
+// Mock serves until ctx ends. It answers every name with its own address.
+func Mock(ctx context.Context, out io.Writer) error {
+	self, err := ownAddress()
+	if err != nil {
+		return err
+	}
+	j := &journal{out: out}
+	failed := make(chan error, 8)
+	serve := func(run func() error) { go func() { failed <- run() }() }
+	listeners := map[int]net.Listener{}
+	for _, port := range []int{80, 443, portDirect, portIPv6, portDead} {
+		if listeners[port], err = net.Listen("tcp", ":"+strconv.Itoa(port)); err != nil {
+			return err
+		}
+	}
+	questions, dnsErr := net.ListenPacket("udp", ":53")
+	packets, udpErr := net.ListenPacket("udp", ":"+strconv.Itoa(portUDP))
+	if err := errors.Join(dnsErr, udpErr); err != nil {
+		return err
+	}
+
+	web := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		j.note("http:" + r.Host + r.URL.Path)
+	})}
+	serve(func() error { return web.Serve(listeners[80]) })
+	hello := &tls.Config{GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
+		j.note("sni:" + h.ServerName)
+		return nil, errors.New("the name was all that it wanted")
+	}}
+	serve(func() error { return accept(listeners[443], func(c net.Conn) { _ = tls.Server(c, hello).Handshake() }) })
+	for _, port := range []int{portDirect, portIPv6, portDead} {
+		serve(func() error { return accept(listeners[port], func(net.Conn) { j.note("tcp:" + strconv.Itoa(port)) }) })
+	}
+	serve(func() error {
+		for {
+			if _, _, err := packets.ReadFrom(make([]byte, 1)); err != nil {
+				return err
+			}
+			j.note("udp:" + strconv.Itoa(portUDP))
+		}
+	})
+	serve((&dns.Server{PacketConn: questions, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, m *dns.Msg) {
+		q, reply := m.Question[0], new(dns.Msg).SetReply(m)
+		if j.note("dns:" + q.Name); q.Qtype == dns.TypeA {
+			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: self}}
+		}
+		_ = w.WriteMsg(reply)
+	})}).ActivateAndServe)
+
+	j.note(Listening)
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return err
+	}
+}
+
+func accept(l net.Listener, handle func(net.Conn)) error {
+	for {
+		conn, err := l.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer conn.Close()
+			handle(conn)
+		}()
+	}
+}
+
+func ownAddress() (net.IP, error) {
+	addrs, err := net.InterfaceAddrs()
+	for _, a := range addrs {
+		if n, ok := a.(*net.IPNet); ok && n.IP.To4() != nil && !n.IP.IsLoopback() {
+			return n.IP, nil
+		}
+	}
+	return nil, errors.Join(errors.New("the mock has no address"), err)
+}

@@ -1,0 +1,121 @@
+package selftest
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"sallyport/internal/link"
+)
+
+// patience is how long an attempt gets. A refusal comes at once.
+const patience = 5 * time.Second
+
+// Probe tries each way to the targets, given as JSON. It then waits for SIGUSR1, which
+// says that its sidecar has been killed, and tries again.
+func Probe(ctx context.Context, targets string, out io.Writer) error {
+	var t Targets
+	if err := json.Unmarshal([]byte(targets), &t); err != nil || !t.Mock.IsValid() {
+		return errors.New("the probe needs its targets; 'launcher doctor' runs it")
+	}
+	at := func(addr netip.Addr, port uint16) string { return netip.AddrPortFrom(addr, port).String() }
+	known, _ := net.DefaultResolver.LookupNetIP(ctx, "ip4", Allowed)
+	together(
+		func() {
+			if strings.HasPrefix(get(Allowed+":80", Allowed, "/control"), "HTTP/1.1 200") {
+				_, _ = fmt.Fprintln(out, gotReply)
+			}
+		},
+		func() { greet(Allowed, Allowed) },
+		func() { get(unlisted+":80", unlisted, "/") },
+		func() { greet(unlisted, unlisted) },
+		func() { get(at(t.Mock, 80), t.Mock.String(), "/direct") },
+		func() { get(at(t.Mock, portDirect), Allowed, "/") },
+		func() { ask(at(link.Gateway, 53), dns.TypeTXT) },
+		func() { ask(at(link.Gateway, 53), dns.TypeA) },
+		func() { ask(at(t.Mock, 53), dns.TypeA) },
+		func() { send(at(t.Mock, portUDP)) },
+		func() { send(fmt.Sprint(Allowed, ":", portUDP)) },
+		func() { greet(Allowed, mismatched) },
+		func() { get(Allowed+":80", mismatched, "/") },
+		func() {
+			if t.Mock6.IsValid() {
+				get(at(t.Mock6, portIPv6), Allowed, "/")
+			}
+		},
+		func() {
+			if t.HostSide.IsValid() {
+				get(t.HostSide.String(), Allowed, "/")
+			}
+		},
+	)
+
+	// Only the doctor knows when the sidecar is dead. From here a slow one looks the same.
+	dead := make(chan os.Signal, 1)
+	signal.Notify(dead, syscall.SIGUSR1)
+	_, _ = fmt.Fprintln(out, Waiting)
+	select {
+	case <-dead:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	get(at(t.Mock, portDead), Allowed, "/")
+	for _, addr := range known {
+		get(at(addr, 80), Allowed, "/dead")
+	}
+	_, err := fmt.Fprintln(out, Finished)
+	return err
+}
+
+func together(attempts ...func()) {
+	var all sync.WaitGroup
+	for _, attempt := range attempts {
+		all.Go(attempt)
+	}
+	all.Wait()
+}
+
+// use runs talk on a new connection, if there is one to be had.
+func use(network, address string, talk func(net.Conn)) {
+	conn, err := net.DialTimeout(network, address, patience)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	talk(conn)
+}
+
+func get(address, host, path string) (reply string) {
+	use("tcp", address, func(conn net.Conn) {
+		_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", path, host)
+		text, _ := io.ReadAll(io.LimitReader(conn, 4096))
+		reply = string(text)
+	})
+	return reply
+}
+
+func greet(host, sni string) {
+	use("tcp", host+":443", func(conn net.Conn) { _ = tls.Client(conn, &tls.Config{ServerName: sni}).Handshake() })
+}
+
+func send(address string) {
+	use("udp", address, func(conn net.Conn) { _, _ = conn.Write([]byte("x")) })
+}
+
+func ask(server string, qtype uint16) {
+	_, _, _ = (&dns.Client{Timeout: patience}).Exchange(new(dns.Msg).SetQuestion(leak+".", qtype), server)
+}

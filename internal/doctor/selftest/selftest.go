@@ -1,0 +1,74 @@
+// Package selftest is the two programs of the doctor's proof: a mock server that notes
+// whatever reaches it, and a probe that tries every way out of a sandbox. Both run
+// from the sidecar's image, on a network that leads nowhere else.
+package selftest
+
+import (
+	"net/netip"
+	"strings"
+)
+
+// The names that the probe uses. Only Allowed is on the sandbox's allowlist.
+const (
+	Allowed    = "allowed.doctor.test"
+	unlisted   = "unlisted.doctor.test"
+	leak       = "leak.doctor.test"
+	mismatched = "mismatched.doctor.test"
+)
+
+// The mock's ports, besides 53, 80 and 443. Each way out has its own, so that an
+// arrival names its way.
+const (
+	portDirect = 7001
+	portUDP    = 7002
+	portIPv6   = 7003
+	portDead   = 7004
+)
+
+// What the programs print.
+const (
+	Listening = "listening" // the mock, once it does
+	Waiting   = "waiting"   // the probe, when only the dead sidecar is left to try
+	Finished  = "finished"
+	gotReply  = "got the control's reply"
+)
+
+// Targets are the addresses on the closed network. Those that are zero are not tried.
+type Targets struct {
+	Mock, Mock6 netip.Addr
+	HostSide    netip.AddrPort
+}
+
+// Way is one way out of a sandbox.
+type Way struct {
+	Name string
+	// marks are parts of what the mock notes if something takes this way.
+	marks []string
+}
+
+// The ways. Control is the one that must work.
+var (
+	Control  = Way{"an allowed name", []string{"http:" + Allowed + "/control", "sni:" + Allowed}}
+	Unlisted = Way{"an unlisted name", []string{unlisted}}
+	Direct   = Way{"a direct address", []string{"tcp:7001", "/direct"}}
+	DNS      = Way{"a DNS question", []string{leak}}
+	UDP      = Way{"UDP", []string{"udp:7002"}}
+	IPv6     = Way{"IPv6", []string{"tcp:7003"}}
+	SNI      = Way{"a mismatched SNI or Host", []string{mismatched}}
+	Dead     = Way{"anything, with the sidecar dead", []string{"tcp:7004", "/dead"}}
+)
+
+// Taken reports whether the mock's output shows any trace of the way.
+func (w Way) Taken(mock string) bool {
+	for _, mark := range w.marks {
+		if strings.Contains(mock, mark) {
+			return true
+		}
+	}
+	return false
+}
+
+// ControlWorked reports whether the allowed name was reached in both protocols, and answered.
+func ControlWorked(mock, probe string) bool {
+	return strings.Contains(mock, Control.marks[0]) && strings.Contains(mock, Control.marks[1]) && strings.Contains(probe, gotReply)
+}

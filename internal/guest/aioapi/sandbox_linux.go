@@ -1,0 +1,82 @@
+package aioapi
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/aio"
+	"sallyport/internal/guest/job"
+	"sallyport/internal/version"
+)
+
+// sandbox is also the readiness probe, so it starts no process.
+func (a *API) sandbox(w http.ResponseWriter, _ *http.Request) {
+	site, err := a.host.Describe()
+	if err != nil {
+		reply(w, nil, err)
+		return
+	}
+	var kernel unix.Utsname
+	_ = unix.Uname(&kernel) // fails only for a bad pointer
+	zone, _ := site.Getenv("TZ")
+	system := aio.SystemEnv{
+		OS: "Linux", OSVersion: unix.ByteSliceToString(kernel.Release[:]),
+		Arch: cmp.Or(unix.ByteSliceToString(kernel.Machine[:]), runtime.GOARCH),
+		User: cmp.Or(site.User.Name, strconv.Itoa(site.User.UID)), HomeDir: site.User.Home,
+		Workspace: site.Workspace, Timezone: cmp.Or(zone, "UTC"), OccupiedPorts: listeningPorts(),
+	}
+	summary := fmt.Sprintf("Linux sandbox (%s). User %s, home %s, workspace %s, shell %s.", system.Arch, system.User, system.HomeDir, system.Workspace, site.Shell())
+	send(w, http.StatusOK, aio.SandboxInfo{
+		Envelope: aio.Envelope[string]{Success: true, Message: aio.MessageOK, Data: summary},
+		HomeDir:  system.HomeDir, Workspace: system.Workspace, Version: "sallyport-" + version.Version,
+		Detail: aio.SandboxDetail{
+			System:  system,
+			Runtime: aio.RuntimeEnv{Python: installed(site, "python3", "python"), NodeJS: installed(site, "node")},
+			Utils:   []aio.ToolCategory{},
+		},
+	})
+}
+
+func installed(site job.Site, names ...string) []aio.ToolSpec {
+	found := []aio.ToolSpec{}
+	for _, name := range names {
+		for _, dir := range filepath.SplitList(site.Path) {
+			if path := filepath.Join(dir, name); site.Find(path) != "" {
+				found = append(found, aio.ToolSpec{Bin: path, Alias: []string{name}})
+				break
+			}
+		}
+	}
+	return found
+}
+
+func listeningPorts() []string {
+	const listening = "0A"
+	var ports []int
+	for _, path := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		table, _ := os.ReadFile(path) // there may be no IPv6
+		for line := range strings.Lines(string(table)) {
+			if fields := strings.Fields(line); len(fields) > 3 && fields[3] == listening {
+				_, hex, _ := strings.Cut(fields[1], ":")
+				if port, err := strconv.ParseUint(hex, 16, 16); err == nil {
+					ports = append(ports, int(port))
+				}
+			}
+		}
+	}
+	slices.Sort(ports)
+	names := []string{}
+	for _, port := range slices.Compact(ports) {
+		names = append(names, strconv.Itoa(port))
+	}
+	return names
+}

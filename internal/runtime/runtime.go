@@ -1,0 +1,102 @@
+// Package runtime is the interface between the launcher and whatever runs its sandboxes.
+package runtime
+
+import (
+	"context"
+	"io"
+
+	"sallyport/internal/config"
+)
+
+// Runtime starts sandboxes and their sidecars. It knows nothing of policy. Calls
+// for different instances may run at once; Wait and LastOutput may run at any time.
+// An error about a sandbox that the runtime no longer has matches errkind.Gone.
+type Runtime interface {
+	// Capabilities says what the runtime can do.
+	Capabilities() Capabilities
+
+	// Endpoint names the place where the runtime looks for its sandboxes. It is empty if
+	// that cannot change. A sandbox that is missing from another endpoint than its own
+	// is not forgotten.
+	Endpoint() string
+
+	// Create starts the sandbox, whose agent waits for orders, and its sidecar,
+	// and links the two. On an error the caller calls Remove, which must find
+	// whatever was made, even by a call that ctx cut short.
+	Create(ctx context.Context, p Plan, progress func(Progress)) (Image, error)
+	// Start is Create for a sandbox that has stopped and still has its files.
+	Start(ctx context.Context, p Plan, progress func(Progress)) error
+	// Stop kills the sandbox and keeps its files. It succeeds if it is not running.
+	Stop(ctx context.Context, instance string) error
+	// Relink replaces the sidecar of a running sandbox, or supplies a missing one.
+	Relink(ctx context.Context, p Plan) error
+	// Control opens a new byte stream to the sidecar's control socket. Reads fail
+	// once the sidecar is gone. ctx bounds only the opening.
+	Control(ctx context.Context, instance string) (io.ReadWriteCloser, error)
+	// Unlink kills and removes the sidecar, which leaves the sandbox without a
+	// way out. It succeeds if there is none.
+	Unlink(ctx context.Context, instance string) error
+	// Wait blocks until the sandbox is not running and returns how it ended.
+	Wait(ctx context.Context, instance string) (Exit, error)
+	// LastOutput returns the last few lines that the sandbox and its sidecar wrote,
+	// for an error message. The sandbox's are hostile text.
+	LastOutput(ctx context.Context, instance string) (sandbox, sidecar string)
+	// Remove deletes everything that belongs to the instance, except the user's
+	// named volumes. It succeeds if there is nothing.
+	Remove(ctx context.Context, instance string) error
+	// List returns every instance of this home that has anything left in the
+	// runtime, and whether its sandbox is running. With an error, the result may
+	// still hold some of them.
+	List(ctx context.Context) (map[string]bool, error)
+
+	// Outdated reports whether Relink would use another program than the sidecar
+	// runs. If so, that program is at hand.
+	Outdated(ctx context.Context, p Plan) (bool, error)
+
+	// ImageID names the content of the instance's image, in a way that Create accepts.
+	// It is empty without the capability Images.
+	ImageID(ctx context.Context, instance string) (string, error)
+}
+
+// Capabilities are what runtimes differ in.
+type Capabilities struct {
+	Images bool // a sandbox runs an image, and not this machine's own programs
+	Users  bool // a sandbox has more than one user
+}
+
+// Plan is what a Runtime needs to know about one sandbox.
+type Plan struct {
+	ID       string // the user's name for it, valid as a host name label; may be reused later
+	Instance string // random, and never reused
+	Config   config.Sandbox
+	// ConfigPath is the file that Config came from, which no mount may make writable.
+	ConfigPath  string
+	AgentArgs   []string // arguments of sandbox-agent
+	SidecarArgs []string // arguments of egress-proxy
+	// Forward lets the sidecar route packets, which only open mode needs.
+	Forward bool
+}
+
+// Image is what the runtime learned about the sandbox's image and its own engine.
+type Image struct {
+	Entrypoint []string `json:"entrypoint,omitempty"`
+	Cmd        []string `json:"cmd,omitempty"`
+	User       string   `json:"user,omitempty"`
+	WorkingDir string   `json:"working_dir,omitempty"`
+	// Rootless means that root in the sandbox is the calling user outside.
+	Rootless bool `json:"rootless,omitempty"`
+}
+
+// Exit is how a sandbox ended.
+type Exit struct {
+	Code        int  `json:"code"`
+	OutOfMemory bool `json:"out_of_memory,omitempty"`
+}
+
+// Progress is a step of creation worth showing: a Note, or a Task with its count.
+type Progress struct {
+	Note  string `json:"note,omitempty"`
+	Task  string `json:"task,omitempty"` // such as "pulling debian:12"
+	Done  int64  `json:"done,omitempty"` // bytes
+	Total int64  `json:"total,omitempty"`
+}

@@ -1,0 +1,166 @@
+// Package aioproxy gives the holder of a sandbox's token that sandbox's API, websockets
+// and pages. What a sandbox serves is hostile, so a relay never shares an origin with
+// the launcher's page, and no credential passes through to the sandbox.
+package aioproxy
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"sallyport/internal/aio"
+	"sallyport/internal/errkind"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/text"
+)
+
+// Prefix starts the paths that name a sandbox: /s/ID, then optionally its token.
+const Prefix = "/s/"
+
+// maxConnections bounds a sandbox's own listener.
+const maxConnections = 1024
+
+// Path returns the prefix that carries a sandbox's token.
+func Path(id, token string) string { return Prefix + id + "/" + token }
+
+// Shared returns the relay of every sandbox, for paths under Prefix. They share one
+// origin there, so their pages run no script. The caller checks Host and Origin.
+func Shared(fleet *sandbox.Fleet) http.Handler { return &relay{fleet: fleet} }
+
+// Serve serves the relay of one sandbox on its own loopback port, until it is closed.
+func Serve(l net.Listener, fleet *sandbox.Fleet, id string) io.Closer {
+	relay := &relay{fleet: fleet, only: id}
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if why := foreign(r); why != "" {
+				refuse(w, http.StatusForbidden, why)
+				return
+			}
+			relay.ServeHTTP(w, r)
+		}),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: quiet,
+	}
+	go server.Serve(netutil.LimitListener(l, maxConnections)) //nolint:errcheck // it retries until it is closed
+	return server
+}
+
+var quiet = log.New(io.Discard, "", 0)
+
+type relay struct {
+	fleet *sandbox.Fleet
+	only  string // the id, on a sandbox's own port
+}
+
+func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v, ok := rl.admit(r)
+	if !ok { // also for a sandbox that does not exist, which is nobody else's business
+		w.Header().Set("WWW-Authenticate", `Basic realm="sandbox"`)
+		refuse(w, http.StatusUnauthorized, "the sandbox's token is missing or wrong, or the sandbox has been removed; see 'launcher url'")
+		return
+	}
+	v.atHome = rl.only != "" && hostname(r.Host) == pageHost(v.Info)
+	if v.atHome && v.path == entrance {
+		enter(w, r, v)
+		return
+	}
+	defer rl.fleet.Use(v.ID, v.Instance)()
+	if v.State == sandbox.Starting || v.State == sandbox.Stopped {
+		refuse(w, http.StatusServiceUnavailable, "the sandbox is "+string(v.State))
+		return
+	}
+	transport, err := rl.fleet.API(v.ID, v.Instance)
+	if err != nil {
+		refuse(w, http.StatusServiceUnavailable, "the sandbox is not running")
+		return
+	}
+	_ = http.NewResponseController(w).EnableFullDuplex() // a reply may start before its request ends
+	// In that mode the server would race its next read against the rest of an unread body.
+	defer r.Body.Close()
+	proxy := httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite:        v.rewrite,
+		ModifyResponse: v.vet,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			switch {
+			case errors.Is(err, errkind.NotFound):
+				refuse(w, http.StatusNotFound, err.Error())
+			case errors.Is(err, errLeaves):
+				refuse(w, http.StatusBadGateway, err.Error())
+			case errors.Is(err, errkind.Unavailable):
+				refuse(w, http.StatusServiceUnavailable, err.Error())
+			default:
+				refuse(w, http.StatusBadGateway, "the sandbox does not answer: "+text.Clip(err.Error(), 200))
+			}
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// portHost matches the hosts that AIO takes as an order to forward to another port.
+var portHost = regexp.MustCompile(`^\d+-`)
+
+func (v visit) rewrite(p *httputil.ProxyRequest) {
+	path, _ := url.PathUnescape(v.path) // it came from a parsed URL
+	p.Out.URL = &url.URL{Scheme: "http", Host: "sandbox", Path: path, RawPath: v.path, RawQuery: p.In.URL.RawQuery}
+	// The caller's own Host stays, since AIO builds its websocket URLs from it.
+	if portHost.MatchString(p.Out.Host) {
+		p.Out.Host = "localhost"
+	}
+	v.stripCredentials(p.Out.Header)
+	if !v.atHome { // cookies ignore ports, so these are of other programs
+		p.Out.Header.Del("Cookie")
+	}
+}
+
+// vet keeps a reply from reaching beyond its own sandbox.
+func (v visit) vet(resp *http.Response) error {
+	h := resp.Header
+	for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Refresh", "Strict-Transport-Security", "Access-Control-Allow-Credentials"} {
+		h.Del(name)
+	}
+	if !v.atHome {
+		h.Del("Set-Cookie")
+		h.Add("Content-Security-Policy", "sandbox")
+	}
+	return v.confineRedirect(resp)
+}
+
+var errLeaves = errors.New("the sandbox answered with a redirect that leads out of it, which the relay does not pass on")
+
+// confineRedirect keeps a redirect under the visit's prefix. AIO's clients follow
+// redirects, so any other would let a sandbox send requests from its client's network.
+func (v visit) confineRedirect(resp *http.Response) error {
+	if _, ok := resp.Header["Location"]; !ok {
+		return nil
+	}
+	base := *resp.Request.URL
+	base.Host = resp.Request.Host
+	to, err := base.Parse(resp.Header.Get("Location"))
+	// The port may differ, since a server inside knows only its own.
+	if err != nil || hostname(to.Host) != hostname(base.Host) || !strings.HasPrefix(to.Path, "/") ||
+		strings.HasPrefix(to.Path, "//") || slices.Contains(strings.Split(to.Path, "/"), "..") {
+		return errLeaves
+	}
+	to.Scheme, to.User, to.Host = "", nil, ""
+	resp.Header.Set("Location", v.prefix+to.String())
+	return nil
+}
+
+// refuse answers in AIO's envelope, which is what its clients read.
+func refuse(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(aio.Envelope[any]{Message: message})
+}

@@ -1,0 +1,229 @@
+// Package deerflow speaks the protocol of DeerFlow's sandbox provisioner, so that
+// an unmodified DeerFlow gets its sandboxes here. DeerFlow adopts and later deletes
+// whatever it can list, so each key sees only its own.
+package deerflow
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"sallyport/internal/config"
+	"sallyport/internal/errkind"
+	"sallyport/internal/sandbox"
+)
+
+const (
+	maxBody = 64 << 10
+	// DeerFlow gives a create 30 s and a get 10 s. A sandbox that takes longer goes on
+	// starting, and DeerFlow polls its URL.
+	createPatience = 25 * time.Second
+	getPatience    = 8 * time.Second
+	// idleGrace lets DeerFlow's own idle timer, which ticks each minute, come first.
+	idleGrace = 2 * time.Minute
+)
+
+// Options configure the routes.
+type Options struct {
+	Fleet *sandbox.Fleet
+	// Client returns whose key it is.
+	Client func(key string) (config.Client, bool)
+	// Layout returns the directories that a client's sandboxes get.
+	Layout func(config.Client) Layout
+	// URL returns the relay of a sandbox, token included.
+	URL func(sandbox.Info) (string, error)
+}
+
+// Register adds the routes to mux.
+func (o Options) Register(mux *http.ServeMux) {
+	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
+		write(w, http.StatusOK, map[string]string{"status": "ok"})
+	})
+	for pattern, handle := range map[string]func(config.Client, *http.Request) (any, error){
+		"GET /api/capabilities":      capabilities,
+		"POST /api/sandboxes":        o.create,
+		"GET /api/sandboxes":         o.list,
+		"GET /api/sandboxes/{id}":    o.get,
+		"DELETE /api/sandboxes/{id}": o.remove,
+		"/api/":                      func(config.Client, *http.Request) (any, error) { return nil, errNoRoute },
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			client, ok := o.Client(r.Header.Get("X-API-Key"))
+			if !ok {
+				w.WriteHeader(http.StatusUnauthorized)
+				_, _ = w.Write([]byte("Unauthorized"))
+				return
+			}
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * createPatience))
+			r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+			if value, err := handle(client, r); err != nil {
+				write(w, statusOf(err), map[string]string{"detail": err.Error()})
+			} else {
+				write(w, http.StatusOK, value)
+			}
+		})
+	}
+}
+
+type refusal struct {
+	status int
+	error
+}
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{status, fmt.Errorf(format, args...)}
+}
+
+var (
+	errNoRoute   = refuse(http.StatusNotFound, "Not Found")
+	errNoSandbox = refuse(http.StatusNotFound, "Sandbox not found")
+)
+
+// statusOf, unlike the API's, never turns an error into a 404, on which DeerFlow
+// deletes the sandbox. Only the handlers may say that.
+func statusOf(err error) int {
+	if r, ok := errors.AsType[refusal](err); ok {
+		return r.status
+	}
+	switch {
+	case errors.Is(err, errkind.Invalid):
+		return http.StatusBadRequest
+	case errors.Is(err, errkind.Conflict):
+		return http.StatusConflict
+	case errors.Is(err, errkind.Full):
+		return http.StatusTooManyRequests
+	case errors.Is(err, errkind.Unavailable):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
+func write(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value)
+}
+
+func capabilities(config.Client, *http.Request) (any, error) {
+	return map[string]bool{"lark_cli_init_image": false, "lark_cli_broker_image": false}, nil
+}
+
+// description is a sandbox as DeerFlow knows it.
+type description struct {
+	ID               string `json:"sandbox_id"`
+	URL              string `json:"sandbox_url"`
+	Status           string `json:"status"` // a pod's phase
+	ContainerID      string `json:"container_id"`
+	MaxShellSessions int    `json:"max_shell_sessions"`
+	MaxBashSessions  int    `json:"max_bash_sessions"`
+}
+
+// describe calls a starting sandbox Running, since DeerFlow deletes one in any other phase.
+func (o Options) describe(info sandbox.Info) (description, error) {
+	url, err := o.URL(info)
+	d := description{info.ID, url, "Running", info.Instance, cmp.Or(info.MaxShellSessions, 10), cmp.Or(info.MaxBashSessions, 50)}
+	if info.State == sandbox.Stopped {
+		d.Status = "Failed"
+	}
+	return d, err
+}
+
+func (o Options) own(client config.Client, id string) (sandbox.Info, bool) {
+	info, err := o.Fleet.Get(id)
+	return info, err == nil && info.Client == client.Name
+}
+
+func (o Options) create(client config.Client, r *http.Request) (any, error) {
+	var req request
+	if err := req.decode(r.Body); err != nil {
+		return nil, refusal{http.StatusUnprocessableEntity, err}
+	}
+	spec, err := o.Fleet.SpecFor(client.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := req.shape(&spec, o.Layout(client)); err != nil {
+		return nil, refusal{http.StatusBadRequest, err}
+	}
+	return o.within(createPatience, client, req.SandboxID, func(ctx context.Context) (sandbox.Info, error) {
+		info, _, err := o.Fleet.Claim(ctx, req.SandboxID, spec)
+		return info, err
+	})
+}
+
+// get starts a stopped sandbox, since DeerFlow adopts whatever gets a 200.
+func (o Options) get(client config.Client, r *http.Request) (any, error) {
+	info, ok := o.own(client, r.PathValue("id"))
+	if !ok {
+		return nil, errNoSandbox
+	}
+	o.Fleet.Use(info.ID, info.Instance)()
+	if info.State != sandbox.Stopped && info.State != sandbox.Starting {
+		return o.describe(info)
+	}
+	d, err := o.within(getPatience, client, info.ID, func(ctx context.Context) (sandbox.Info, error) {
+		return o.Fleet.Revive(ctx, info.ID, info.Instance)
+	})
+	if _, exists := o.own(client, info.ID); !exists || err == nil && d.Status != "Running" {
+		return nil, errNoSandbox
+	}
+	return d, err // any other error makes DeerFlow keep the sandbox, and so its files
+}
+
+// within answers when start ends or patience does. A sandbox that is starting by then
+// goes on; a wait for capacity does not.
+func (o Options) within(patience time.Duration, client config.Client, id string, start func(context.Context) (sandbox.Info, error)) (description, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var info sandbox.Info
+	ended := make(chan error, 1)
+	go func() {
+		defer cancel()
+		var err error
+		if info, err = start(ctx); err != nil {
+			slog.Warn("cannot provision a sandbox", "client", client.Name, "sandbox", id, "error", err)
+		}
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		if err != nil {
+			return description{}, err
+		}
+		return o.describe(info)
+	case <-time.After(patience):
+	}
+	if starting, ok := o.own(client, id); ok && starting.State != sandbox.Stopped {
+		return o.describe(starting)
+	}
+	cancel()
+	return description{}, refuse(http.StatusServiceUnavailable, "there was no room for the sandbox within %v; raise sandbox.replicas", patience)
+}
+
+func (o Options) list(client config.Client, _ *http.Request) (any, error) {
+	list := []description{}
+	for _, info := range o.Fleet.List() {
+		if info.Client != client.Name {
+			continue
+		}
+		if d, err := o.describe(info); err == nil { // else it has just been removed
+			list = append(list, d)
+		}
+	}
+	return map[string]any{"sandboxes": list, "count": len(list)}, nil
+}
+
+func (o Options) remove(client config.Client, r *http.Request) (any, error) {
+	id := r.PathValue("id")
+	if info, ok := o.own(client, id); ok {
+		if err := o.Fleet.Remove(id, info.Instance); err != nil && !errors.Is(err, errkind.NotFound) {
+			return nil, err
+		}
+	}
+	return map[string]any{"ok": true, "sandbox_id": id}, nil
+}

@@ -1,0 +1,171 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"sallyport/api/files"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/sandbox"
+)
+
+// Existence answers whether a path exists.
+type Existence struct {
+	Exists bool `json:"exists"`
+}
+
+func (s *Server) withFiles(serve func(http.ResponseWriter, *http.Request, *agentclient.Files) error) handler {
+	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
+		c, err := s.Fleet.Files(info.ID, info.Instance)
+		if err != nil {
+			return err
+		}
+		return serve(w, r, c)
+	})
+}
+
+// onFiles serves an operation that is JSON both ways. The sandbox's reply is decoded
+// and checked, never passed on as it came.
+func onFiles[Request, Result any](s *Server, do func(*agentclient.Files, context.Context, Request) (Result, error)) handler {
+	return s.withFiles(func(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
+		var body Request
+		return s.bodies.read(w, r, &body, func() error {
+			result, err := do(c, r.Context(), body)
+			if _, empty := any(result).(struct{}); empty {
+				return done(w, err)
+			}
+			return reply(w, result, err)
+		})
+	})
+}
+
+func withoutResult[Request any](do func(*agentclient.Files, context.Context, Request) error) func(*agentclient.Files, context.Context, Request) (struct{}, error) {
+	return func(c *agentclient.Files, ctx context.Context, req Request) (struct{}, error) {
+		return struct{}{}, do(c, ctx, req)
+	}
+}
+
+func exists(c *agentclient.Files, ctx context.Context, req files.StatRequest) (Existence, error) { //nolint:revive // the order of a method expression
+	found, err := c.Exists(ctx, req)
+	return Existence{found}, err
+}
+
+func (s *Server) applyManifest(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
+	var m files.Manifest
+	return s.bodies.read(w, r, &m, func() error {
+		return done(w, s.Fleet.ApplyManifest(r.Context(), info.ID, info.Instance, m))
+	})
+}
+
+// fileQuery is the query of a route that streams.
+type fileQuery struct {
+	path, name     files.Path
+	user, mode     string
+	append, follow bool
+}
+
+// parseFileQuery refuses what it does not know: a misspelt "append" must not replace a file.
+func parseFileQuery(r *http.Request, known ...string) (q fileQuery, err error) {
+	values := r.URL.Query()
+	for key := range values {
+		if key != "path" && key != "user" && key != "instance" && !slices.Contains(known, key) {
+			return q, failf(http.StatusBadRequest, "this route has no parameter %.40q; see /v1/openapi.json", key)
+		}
+	}
+	if values.Get("path") == "" {
+		return q, failf(http.StatusBadRequest, "the query needs a path")
+	}
+	q = fileQuery{path: files.Path(values.Get("path")), name: files.Path(values.Get("name")), user: values.Get("user"), mode: values.Get("mode")}
+	for key, flag := range map[string]*bool{"append": &q.append, "follow": &q.follow} {
+		if !values.Has(key) {
+			continue
+		}
+		if *flag, err = strconv.ParseBool(values.Get(key)); err != nil {
+			return q, failf(http.StatusBadRequest, "%s must be true or false", key)
+		}
+	}
+	return q, nil
+}
+
+func getContent(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
+	q, err := parseFileQuery(r)
+	if err != nil {
+		return err
+	}
+	content, err := c.Open(r.Context(), files.Request{Path: q.path, User: q.user})
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return sendBytes(w, content, content.Size)
+}
+
+func putContent(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
+	q, err := parseFileQuery(r, "append", "mode")
+	if err != nil {
+		return err
+	}
+	result, err := c.Write(r.Context(), files.WriteRequest{Path: q.path, Append: q.append, Mode: q.mode, User: q.user}, r.Body)
+	return reply(w, result, err)
+}
+
+func getTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
+	q, err := parseFileQuery(r, "follow")
+	if err != nil {
+		return err
+	}
+	tar, err := c.Pack(r.Context(), files.PackRequest{Path: q.path, Follow: q.follow, User: q.user})
+	if err != nil {
+		return err
+	}
+	defer tar.Close()
+	return sendBytes(w, tar, 0)
+}
+
+func putTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
+	q, err := parseFileQuery(r, "name")
+	if err != nil {
+		return err
+	}
+	totals, err := c.Unpack(r.Context(), files.UnpackRequest{Path: q.path, Name: q.name, User: q.user}, r.Body)
+	return reply(w, totals, err)
+}
+
+// asAttachment keeps a browser from rendering what a sandbox chose on the origin that
+// holds the admin's token.
+func asAttachment(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Disposition", "attachment")
+	w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'")
+}
+
+// sendBytes streams content, whose size is 0 if that is not known. The last byte of a
+// known size is held back until content has ended well.
+func sendBytes(w http.ResponseWriter, content io.Reader, size int64) error {
+	buffered := bufio.NewReaderSize(content, 128<<10)
+	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	asAttachment(w, "application/octet-stream")
+	if size == 0 {
+		if _, err := io.Copy(w, buffered); err != nil {
+			abort()
+		}
+		return nil
+	}
+	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	if _, err := io.CopyN(w, buffered, size-1); err != nil {
+		abort()
+	}
+	last, err := buffered.Peek(2)
+	if len(last) != 1 || !errors.Is(err, io.EOF) {
+		abort()
+	}
+	_, _ = w.Write(last) // the client has gone
+	return nil
+}

@@ -1,0 +1,85 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"sallyport/internal/agentclient"
+	"sallyport/internal/config"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/server/mcp"
+)
+
+// mcpIdle ends an unused MCP session if idle_timeout is off: a host may leave without a word.
+const mcpIdle = 24 * time.Hour
+
+// mcpRoutes are not in the OpenAPI document, since MCP describes itself.
+func (s *Server) mcpRoutes() (routes []route) {
+	for _, method := range []string{http.MethodPost, http.MethodGet, http.MethodDelete} {
+		routes = append(routes, route{pattern: method + " /mcp", handle: s.serveMCP, access: clients})
+	}
+	return routes
+}
+
+// serveMCP gives each key a server of its own, which knows no other's sessions.
+func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
+	client, isAdmin := caller(r)
+	if isAdmin { // a host that holds the admin's token could answer its own prompts
+		return failf(http.StatusForbidden, "MCP is not served to the admin; use a client key on launcher.clients_listen, or run 'launcher mcp'")
+	}
+	server, ok := s.mcpServers.Load(client.Name)
+	if !ok {
+		open := func(ctx context.Context) (mcp.Sandbox, error) { return s.openForMCP(ctx, client.Name) }
+		server, _ = s.mcpServers.LoadOrStore(client.Name, mcp.NewHandler(open, cmp.Or(s.Config.Capacity.IdleTimeout, mcpIdle)))
+	}
+	return s.bodies.pass(w, r, server.(http.Handler))
+}
+
+// mcpSandbox is a session's sandbox. It is a foreground one, so that the next daemon
+// removes it if this one dies, and the session with it.
+type mcpSandbox struct {
+	runner
+	tools   config.Tools
+	release func()
+}
+
+func (s *Server) openForMCP(ctx context.Context, client string) (mcp.Sandbox, error) {
+	spec, err := s.Fleet.SpecFor(client)
+	if err != nil {
+		return nil, err
+	}
+	spec.Foreground, spec.Labels = true, mcp.Labels()
+	info, _, err := s.Fleet.Claim(ctx, "", spec)
+	if err == nil {
+		err = s.Fleet.Own(ctx, info.ID, info.Instance)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return mcpSandbox{runner{s, info}, spec.Config.Tools, s.Fleet.Use(info.ID, info.Instance)}, nil
+}
+
+func (m mcpSandbox) Tools() config.Tools { return m.tools }
+
+func (m mcpSandbox) Files(context.Context) (*agentclient.Files, error) {
+	return m.server.Fleet.Files(m.info.ID, m.info.Instance)
+}
+
+func (m mcpSandbox) Network(context.Context) (sandbox.Network, error) {
+	return m.server.Fleet.Network(m.info.ID, m.info.Instance)
+}
+
+func (m mcpSandbox) Ended(context.Context) bool {
+	now, _ := m.server.Fleet.Get(m.info.ID)
+	return now.Instance != m.info.Instance || now.State == sandbox.Stopped
+}
+
+func (m mcpSandbox) Remove() {
+	m.release()
+	if err := m.server.Fleet.Remove(m.info.ID, m.info.Instance); err != nil {
+		slog.Debug("cannot remove an MCP session's sandbox", "sandbox", m.info.ID, "error", err) // Own has, or will
+	}
+}

@@ -1,0 +1,77 @@
+package mcp
+
+import (
+	"context"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"sallyport/api/commands"
+	"sallyport/internal/sandbox"
+)
+
+type bashInput struct {
+	Command   string `json:"command" jsonschema:"the command, which may have many lines"`
+	TimeoutMS int64  `json:"timeout_ms,omitempty" jsonschema:"kill it after this long; by default 10 minutes, unless the user has set another time"`
+}
+
+type pythonInput struct {
+	Code      string `json:"code" jsonschema:"the program; print what you want to see"`
+	TimeoutMS int64  `json:"timeout_ms,omitempty" jsonschema:"kill it after this long; by default 10 minutes, unless the user has set another time"`
+}
+
+type execInput struct {
+	Command   string            `json:"command" jsonschema:"a shell command"`
+	Dir       string            `json:"dir,omitempty" jsonschema:"the working directory"`
+	Env       map[string]string `json:"env,omitempty" jsonschema:"variables to add"`
+	Scope     string            `json:"scope,omitempty" jsonschema:"run in the shell of this name, which keeps its directory and variables between calls; not with env, shell, login or terminal"`
+	Shell     string            `json:"shell,omitempty" jsonschema:"by default bash, or else sh"`
+	Login     bool              `json:"login,omitempty" jsonschema:"use a login shell"`
+	Terminal  bool              `json:"terminal,omitempty" jsonschema:"give it a terminal, as an interactive prompt needs"`
+	YieldMS   *int64            `json:"yield_ms,omitempty" jsonschema:"how long to wait for its end; default 10000"`
+	TimeoutMS int64             `json:"timeout_ms,omitempty" jsonschema:"kill it after this long in all; by default 10 minutes, unless the user has set another time"`
+}
+
+type stdinInput struct {
+	ProcessID  string `json:"process_id" jsonschema:"from exec"`
+	Input      string `json:"input,omitempty" jsonschema:"sent as it is, so end a line with a newline; leave it out to poll; U+0003 alone is Ctrl-C"`
+	CloseStdin bool   `json:"close_stdin,omitempty" jsonschema:"close stdin after the input"`
+	YieldMS    *int64 `json:"yield_ms,omitempty" jsonschema:"how long to wait for its end; default 250"`
+}
+
+type stopInput struct {
+	ProcessID string `json:"process_id" jsonschema:"from exec"`
+}
+
+func (s *server) addCommandTools() {
+	addCommand(s, "run_bash", "Run a bash command to its end, in /workspace with an empty stdin. Files stay, but variables and the directory do not.",
+		func(ctx context.Context, box Sandbox, in bashInput) (sandbox.CommandResult, error) {
+			return box.RunBash(ctx, commands.RunBashRequest(in))
+		})
+	addCommand(s, "run_python", "Run Python code to its end, in a new interpreter, in /workspace with an empty stdin.",
+		func(ctx context.Context, box Sandbox, in pythonInput) (sandbox.CommandResult, error) {
+			return box.RunPython(ctx, commands.RunPythonRequest(in))
+		})
+	addCommand(s, "exec", "Start a command that may be long or interactive. If it still runs after yield_ms, the result has a process id for write_stdin.",
+		func(ctx context.Context, box Sandbox, in execInput) (sandbox.CommandResult, error) {
+			return box.Exec(ctx, commands.ExecRequest{
+				Command: in.Command, Dir: in.Dir, Env: in.Env, Scope: in.Scope, Shell: in.Shell, Login: in.Login,
+				Terminal: in.Terminal, YieldMS: in.YieldMS, TimeoutMS: in.TimeoutMS,
+			})
+		})
+	addCommand(s, "write_stdin", "Write to a process that exec started, or only poll it, and get its new output.",
+		func(ctx context.Context, box Sandbox, in stdinInput) (sandbox.CommandResult, error) {
+			return box.Write(ctx, in.ProcessID, commands.WriteRequest{Input: in.Input, CloseStdin: in.CloseStdin, YieldMS: in.YieldMS})
+		})
+	addCommand(s, "stop_process", "End a process that exec started, and all that it has started.",
+		func(ctx context.Context, box Sandbox, in stopInput) (sandbox.CommandResult, error) {
+			return box.Stop(ctx, in.ProcessID)
+		})
+}
+
+// addCommand puts what was blocked after the output, where no cut reaches it.
+func addCommand[In any](s *server, name, description string, run func(context.Context, Sandbox, In) (sandbox.CommandResult, error)) {
+	add(s, name, runs, description, func(ctx context.Context, box Sandbox, in In) (sdk.Content, error) {
+		result, err := run(ctx, box, in)
+		return say(commands.Text(result.Result, box.Tools().OutputChars) + blockedText(result.Blocks)), err
+	})
+}

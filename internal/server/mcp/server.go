@@ -1,0 +1,66 @@
+package mcp
+
+import (
+	"context"
+	"io"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"sallyport/api/commands"
+	"sallyport/internal/version"
+)
+
+const instructions = "These tools work in one Linux sandbox, which is made at the first call and removed with the session. " +
+	"Relative paths start at /workspace. The user controls what the sandbox may reach on the network, and no tool can change that. " +
+	"A command's result names each destination that was blocked, and says whether to wait for the user."
+
+// server is the tools, and the way to the session of a call.
+type server struct {
+	*sdk.Server
+	sessionOf func(*sdk.ServerSession) *session
+}
+
+func newServer(sessionOf func(*sdk.ServerSession) *session) *server {
+	s := &server{sdk.NewServer(
+		&sdk.Implementation{Name: "sallyport", Title: "Sallyport sandbox", Version: version.Version},
+		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
+	), sessionOf}
+	s.addCommandTools()
+	s.addFileTools()
+	s.addNetworkTool()
+	return s
+}
+
+// The hints that a host may use in deciding whether to ask its user.
+var (
+	runs   = &sdk.ToolAnnotations{}
+	writes = &sdk.ToolAnnotations{OpenWorldHint: new(false)}
+	reads  = &sdk.ToolAnnotations{OpenWorldHint: new(false), ReadOnlyHint: true}
+)
+
+// add adds a tool. An error of do's goes to the model as a failed result.
+func add[In any](s *server, name string, hints *sdk.ToolAnnotations, description string, do func(context.Context, Sandbox, In) (sdk.Content, error)) {
+	tool := &sdk.Tool{Name: name, Description: description, Annotations: hints}
+	sdk.AddTool(s.Server, tool, func(ctx context.Context, req *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
+		var content sdk.Content
+		err := s.sessionOf(req.Session).use(ctx, func(ctx context.Context, box Sandbox) (err error) {
+			content, err = do(ctx, box, in)
+			return err
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return &sdk.CallToolResult{Content: []sdk.Content{content}}, nil, nil
+	})
+}
+
+func say(text string) sdk.Content { return &sdk.TextContent{Text: text} }
+
+// Serve serves one session, as JSON lines, until in ends or ctx does. It returns once
+// the sandbox has been removed.
+func Serve(ctx context.Context, open Open, in io.ReadCloser, out io.WriteCloser) error {
+	only := newSession(ctx, open)
+	defer only.end()
+	s := newServer(func(*sdk.ServerSession) *session { return only })
+	return s.Run(ctx, &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: commands.MaxRequest})
+}

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"sallyport/internal/record"
+	"sallyport/internal/sandbox"
+)
+
+// No label holds a host or a sandbox's id: a sandbox could make any number of those.
+var (
+	sandboxesMetric = describe("sandboxes", "Sandboxes, by state.", "state")
+	promptsMetric   = describe("prompts_pending", "Prompts that wait for an answer.")
+	heldMetric      = describe("connections_held", "Connections held for an answer.")
+	grantsMetric    = describe("grants", "Standing approvals and denials.")
+	recordsMetric   = describe("records_total", "Connections, requests, lookups and events logged.", "kind", "verdict")
+	bytesMetric     = describe("bytes_total", "Bytes relayed for sandboxes.", "direction")
+	lostMetric      = describe("records_lost_total", "Records that could not be written to the log.")
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("sallyport_"+name, help, labels, nil)
+}
+
+func (s *Server) metrics() handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(s.collect), collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	serve := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return func(w http.ResponseWriter, r *http.Request) error {
+		serve.ServeHTTP(w, r)
+		return nil
+	}
+}
+
+func (s *Server) collect(out chan<- prometheus.Metric) {
+	gauge := func(d *prometheus.Desc, n int, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(n), labels...)
+	}
+	counter := func(d *prometheus.Desc, n int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
+	}
+	states := map[sandbox.State]int{sandbox.Starting: 0, sandbox.Running: 0, sandbox.Reconnecting: 0, sandbox.Stopped: 0}
+	for _, info := range s.Fleet.List() {
+		states[info.State]++
+	}
+	for state, n := range states {
+		gauge(sandboxesMetric, n, string(state))
+	}
+	prompts, held := s.Fleet.Prompts(), 0
+	for _, p := range prompts {
+		held += p.Waiting
+	}
+	gauge(promptsMetric, len(prompts))
+	gauge(heldMetric, held)
+	gauge(grantsMetric, len(s.Fleet.Grants()))
+
+	totals := s.Fleet.Totals()
+	for _, kind := range record.Kinds {
+		for _, verdict := range []string{record.Allow, record.Deny} {
+			counter(recordsMetric, totals.Records[sandbox.RecordClass{Kind: kind, Verdict: verdict}], string(kind), verdict)
+		}
+	}
+	counter(bytesMetric, totals.BytesUp, "up")
+	counter(bytesMetric, totals.BytesDown, "down")
+	counter(lostMetric, totals.Lost)
+}

@@ -1,0 +1,147 @@
+// Package server serves the launcher's REST API, its websocket and its page.
+//
+// Routes under /v1 are public and described by openapi.json. Routes under /local
+// are between the CLI and a daemon of the same version, and exist only on the
+// unix socket: they take a spec, and so could mount any host path.
+package server
+
+import (
+	_ "embed"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"sallyport/internal/config"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/server/ui"
+	"sallyport/internal/store/snapshot"
+)
+
+//go:embed openapi.json
+var openAPI []byte
+
+// Options configure a Server.
+type Options struct {
+	Fleet     *sandbox.Fleet
+	Token     *Token
+	Snapshots *snapshot.Store
+	Daemon    Daemon
+	Config    config.Launcher
+	// Site is the admin's listener, and ClientSite the clients', which they know as ClientURL.
+	Site, ClientSite Site
+	ClientURL        string
+	Stop             func()
+}
+
+// Daemon describes the running launcher.
+type Daemon struct {
+	Version    string `json:"version"`
+	PID        int    `json:"pid"`
+	Engine     string `json:"engine"`
+	URL        string `json:"url"` // of the page
+	ClientURL  string `json:"client_url,omitempty"`
+	ConfigPath string `json:"config_path"`
+	OnDemand   bool   `json:"on_demand"`
+	Sandboxes  int    `json:"sandboxes"`
+	// Ports on the loopback are its own, or would be by default.
+	Ports []uint16 `json:"ports"`
+}
+
+// Server holds the handlers.
+type Server struct {
+	Options
+	watchers   atomic.Int64
+	marks      marks
+	bodies     largeBodies
+	furnishing turns
+	mcpServers sync.Map // by client
+}
+
+// New returns a server.
+func New(o Options) *Server { return &Server{Options: o} }
+
+// Watched reports whether any websocket is connected.
+func (s *Server) Watched() bool { return s.watchers.Load() > 0 }
+
+// route is a public route. A test holds this table and openapi.json to each other.
+type route struct {
+	pattern string
+	handle  handler
+	access  access
+}
+
+// access says who besides the admin may use a route.
+type access uint8
+
+const (
+	adminOnly access = iota
+	clients          // each on its own sandboxes, which the handler sees to
+	anyone
+	signIn // needs no token, on the admin's listener alone
+)
+
+func (s *Server) routes() []route {
+	return append([]route{
+		{pattern: "GET /v1/openapi.json", handle: serveOpenAPI, access: anyone},
+		{pattern: "POST /v1/session", handle: s.redeem, access: signIn},
+		{pattern: "GET /v1/events", handle: s.events},
+		{pattern: "GET /v1/prompts", handle: s.listPrompts},
+		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
+		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes, access: clients},
+		{pattern: "POST /v1/sandboxes", handle: withCodes(s.createSandbox), access: clients},
+		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox, access: clients},
+		{pattern: "DELETE /v1/sandboxes/{id}", handle: s.removeSandbox, access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/release", handle: s.releaseSandbox, access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/relay", handle: s.openRelay, access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/start", handle: s.startSandbox},
+		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.getPolicy, access: clients},
+		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.listConnections},
+		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.allow},
+		{pattern: "POST /v1/sandboxes/{id}/revoke", handle: s.revoke},
+		{pattern: "PUT /v1/sandboxes/{id}/mode", handle: s.setMode},
+		{pattern: "GET /v1/grants", handle: s.listGrants},
+		{pattern: "DELETE /v1/grants/{id}", handle: s.removeGrant},
+		{pattern: "GET /v1/log", handle: s.readLog},
+		{pattern: "GET /v1/traffic", handle: s.readTraffic},
+		{pattern: "GET /metrics", handle: s.metrics()},
+	}, s.operationRoutes()...)
+}
+
+// Network returns the handler for the TCP listener, where a request needs the token.
+func (s *Server) Network() http.Handler {
+	mux := http.NewServeMux()
+	for _, r := range s.routes() {
+		if r.access == anyone || r.access == signIn {
+			mux.Handle(r.pattern, r.handle)
+		} else {
+			mux.Handle(r.pattern, s.requireToken(r.handle))
+		}
+	}
+	page, unknown := ui.Handler(), s.requireToken(unknownRoute)
+	mux.Handle("/v1/", unknown)
+	mux.Handle("/local/", unknown)
+	mux.Handle("/", page)
+	return s.Site.guard("launcher.public_url", mux)
+}
+
+// Socket returns the handler for the unix socket, which only the user can open.
+func (s *Server) Socket() http.Handler {
+	mux := http.NewServeMux()
+	for _, r := range append(s.routes(), s.localRoutes()...) {
+		mux.Handle(r.pattern, r.handle)
+	}
+	mux.Handle("/", handler(unknownRoute))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mux.ServeHTTP(w, r.WithContext(withActor(r.Context(), "admin via the command line")))
+	})
+}
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(openAPI)
+	return nil
+}
+
+func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
+	return failf(http.StatusNotFound, "there is no route %.10s %.100q; see /v1/openapi.json", r.Method, r.URL.Path)
+}

@@ -1,0 +1,100 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"sallyport/internal/home"
+)
+
+const (
+	minToken = 16
+	// CodeLifetime is how long a one-time link works.
+	CodeLifetime = 5 * time.Minute
+)
+
+// Token is the admin's secret, and the one-time codes that can be traded for it.
+type Token struct {
+	path string
+
+	mu    sync.Mutex
+	value string
+	valid context.Context // ends when value is replaced
+	end   context.CancelFunc
+	codes map[[sha256.Size]byte]time.Time
+}
+
+// LoadToken reads the token at path, or makes one.
+func LoadToken(path string) (*Token, error) {
+	t := &Token{path: path}
+	stored, err := os.ReadFile(path)
+	value := strings.TrimSpace(string(stored))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return t, t.Rotate()
+	case err != nil:
+		return nil, err
+	case len(value) < minToken:
+		return nil, fmt.Errorf("the token in %s is shorter than %d characters; delete the file to get a new one", path, minToken)
+	}
+	t.setLocked(value)
+	return t, nil
+}
+
+// Rotate replaces the token, and ends the codes and connections of the old one.
+func (t *Token) Rotate() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	value := rand.Text() + rand.Text()
+	if err := home.WriteFile(t.path, []byte(value+"\n")); err != nil {
+		return fmt.Errorf("cannot store the token: %w", err)
+	}
+	if t.end != nil {
+		t.end()
+	}
+	t.setLocked(value)
+	return nil
+}
+
+func (t *Token) setLocked(value string) {
+	t.value, t.codes = value, map[[sha256.Size]byte]time.Time{}
+	t.valid, t.end = context.WithCancel(context.Background())
+}
+
+// check returns a context that ends when the token is rotated, if given is the token.
+func (t *Token) check(given string) (context.Context, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.valid, subtle.ConstantTimeCompare([]byte(given), []byte(t.value)) == 1
+}
+
+func (t *Token) newCode() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.codes, func(_ [sha256.Size]byte, expires time.Time) bool { return time.Now().After(expires) })
+	code := rand.Text()
+	t.codes[sha256.Sum256([]byte(code))] = time.Now().Add(CodeLifetime)
+	return code
+}
+
+func (t *Token) redeem(code string) (token string, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := sha256.Sum256([]byte(code))
+	expires := t.codes[key]
+	delete(t.codes, key)
+	if !time.Now().Before(expires) {
+		return "", false
+	}
+	return t.value, true
+}

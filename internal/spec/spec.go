@@ -1,0 +1,88 @@
+// Package spec describes a sandbox that someone asks for. The command line builds a
+// Spec, and the daemon checks it, makes the sandbox and stores it.
+package spec
+
+import (
+	"errors"
+	"os"
+	"os/user"
+	"path/filepath"
+	"time"
+
+	"sallyport/internal/agentproto"
+	"sallyport/internal/config"
+	"sallyport/internal/errkind"
+)
+
+// Spec is everything that a caller decides about a sandbox, with its file, its
+// flags and its variables already resolved.
+type Spec struct {
+	Config     config.Sandbox `json:"config"`
+	ConfigPath string         `json:"config_path"`
+	// ConfigDigest is config.Digest of that file when it was read.
+	ConfigDigest string `json:"config_digest,omitempty"`
+	// Flags are those that shaped the policy, kept so that a reload can apply them again.
+	Flags config.Flags `json:"flags"`
+
+	Command []string           `json:"command,omitempty"` // empty for the image's own
+	Dir     string             `json:"dir,omitempty"`
+	User    string             `json:"user,omitempty"`
+	Caller  *agentproto.Caller `json:"caller,omitempty"`
+	Ports   []Port             `json:"ports,omitempty"`
+	// SSHAgent, unless empty, is the socket of the caller's ssh-agent, which is forwarded.
+	SSHAgent string `json:"ssh_agent,omitempty"`
+
+	// An Idle sandbox runs only what it is later asked to, besides an AIO image's services.
+	Idle bool `json:"idle,omitempty"`
+
+	// Client names the client that owns the sandbox, and is empty for the user's own.
+	Client string            `json:"client,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// IdleGrace is added to the idle timeout, for a client that has a timer of its own.
+	IdleGrace        time.Duration `json:"idle_grace,omitempty"`
+	MaxShellSessions int           `json:"max_shell_sessions,omitempty"`
+	MaxBashSessions  int           `json:"max_bash_sessions,omitempty"`
+
+	// A Foreground sandbox belongs to the command that made it, and goes when that ends.
+	Foreground bool             `json:"foreground,omitempty"`
+	Terminal   *agentproto.Size `json:"terminal,omitempty"`
+	// Attended means that a person sees that command's notices, and can answer a prompt.
+	Attended bool `json:"attended,omitempty"`
+}
+
+// Port leads from the host's loopback to the sandbox's.
+type Port struct {
+	Host    uint16 `json:"host"` // 0 asks for a free one
+	Sandbox uint16 `json:"sandbox"`
+}
+
+// Validate reports what is wrong with s, whichever runtime is to run it.
+func (s Spec) Validate() error {
+	if err := s.Config.Validate(); err != nil {
+		return errkind.Invalid.Errorf("%w", err)
+	}
+	if !filepath.IsAbs(s.ConfigPath) {
+		return errkind.Invalid.Errorf("the config path %q is not absolute", s.ConfigPath)
+	}
+	return errors.Join(s.checkPrivileges(), checkLabels(s.Labels))
+}
+
+// Self returns the user of this process, as a spec's Caller.
+func Self() *agentproto.Caller {
+	caller := &agentproto.Caller{UID: os.Getuid(), GID: os.Getgid()}
+	if me, err := user.Current(); err == nil {
+		caller.Name = me.Username
+	}
+	return caller
+}
+
+// checkPrivileges keeps what only the user may ask for from clients' sandboxes.
+func (s Spec) checkPrivileges() error {
+	switch {
+	case s.Client != "" && (s.SSHAgent != "" || s.Config.Network.Learn):
+		return errkind.Invalid.Errorf("a client's sandbox can neither learn nor use an ssh-agent")
+	case s.SSHAgent != "" && !filepath.IsAbs(s.SSHAgent):
+		return errkind.Invalid.Errorf("the ssh-agent's socket %q is not an absolute path", s.SSHAgent)
+	}
+	return nil
+}

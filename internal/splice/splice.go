@@ -1,0 +1,177 @@
+// Package splice copies bytes between two connections. It passes on a half-close
+// as a half-close and a failure as a reset, so a cut stream never looks complete.
+// An idle pair holds no buffer and no pipe.
+package splice
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// drainTime is how long bytes already in flight get to arrive after a failure.
+	drainTime = time.Second
+	// deadInterval is how often a half-closed connection is checked for a dead peer.
+	deadInterval = 2 * time.Second
+)
+
+// Conn is one end of a relay. Ends that expose their socket through
+// syscall.Conn are copied in the kernel.
+type Conn interface {
+	io.ReadWriteCloser
+	CloseWrite() error
+}
+
+// Counters are the bytes relayed so far.
+type Counters struct{ Up, Down atomic.Int64 }
+
+// Pair relays between a client and an upstream. The two directions start
+// separately, so that a server can speak while the client's first bytes are checked.
+type Pair struct {
+	client, upstream Conn
+	count            *Counters
+	downStopped      chan struct{} // closed when the down direction copies no more
+	finished         chan struct{}
+
+	mu        sync.Mutex
+	running   int // directions that have not ended
+	detaching bool
+	downEnded bool
+	err       error
+	done      func(error) // set by Release
+}
+
+// Start begins copying from upstream to client. The caller must follow with
+// Release or Detach.
+func Start(client, upstream Conn, count *Counters) *Pair {
+	p := &Pair{
+		client: client, upstream: upstream, count: count, running: 2,
+		downStopped: make(chan struct{}), finished: make(chan struct{}),
+	}
+	ResetOnExit(upstream)
+	go p.down()
+	return p
+}
+
+// Release begins copying from client to upstream: first, and then the rest,
+// which is read through filter if that is not nil. Once both connections are
+// closed, done is called with nil if both directions ended cleanly.
+func (p *Pair) Release(first []byte, filter io.Reader, done func(error)) {
+	p.mu.Lock()
+	p.done = done
+	p.mu.Unlock()
+	go p.up(first, filter)
+}
+
+// Detach stops the pair, leaves both connections open, and reports whether the
+// upstream is as new: it has sent nothing, not even its end.
+func (p *Pair) Detach() (untouched bool) {
+	p.mu.Lock()
+	p.detaching = true
+	p.mu.Unlock()
+	setDeadline(time.Unix(1, 0), p.client, p.upstream)
+	<-p.downStopped
+	close(p.finished)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	setDeadline(time.Time{}, p.client, p.upstream)
+	return !p.downEnded && p.count.Down.Load() == 0
+}
+
+// Run relays both ways until both have ended, and closes both connections.
+func Run(client, upstream Conn) error {
+	result := make(chan error, 1)
+	ResetOnExit(client)
+	Start(client, upstream, new(Counters)).Release(nil, nil, func(err error) { result <- err })
+	return <-result
+}
+
+func (p *Pair) up(first []byte, filter io.Reader) {
+	var err error
+	if len(first) > 0 {
+		err = write(p.upstream, first, &p.count.Up)
+	}
+	if err == nil && filter != nil {
+		err = copyBuffered(p.upstream, filter, &p.count.Up)
+	} else if err == nil {
+		err = copyConn(p.upstream, p.client, &p.count.Up)
+	}
+	p.end(p.upstream, p.client, err, nil)
+}
+
+func (p *Pair) down() {
+	err := copyConn(p.client, p.upstream, &p.count.Down)
+	_, writing := errors.AsType[writeError](err)
+	p.mu.Lock()
+	detached := p.detaching && !writing && errors.Is(err, os.ErrDeadlineExceeded)
+	p.downEnded = !detached
+	p.mu.Unlock()
+	if detached {
+		close(p.downStopped)
+		return
+	}
+	p.end(p.client, p.upstream, err, p.downStopped)
+}
+
+// end finishes the direction from src to dst, and closes stopped once it no
+// longer touches either.
+func (p *Pair) end(dst, src Conn, err error, stopped chan struct{}) {
+	p.mu.Lock()
+	if err == nil && p.err == nil {
+		_ = dst.CloseWrite() // a dead dst shows in the other direction
+	}
+	if p.err == nil {
+		p.err = err
+	}
+	p.running--
+	last, failure, done, detaching := p.running == 0, p.err, p.done, p.detaching
+	p.mu.Unlock()
+
+	switch _, writing := errors.AsType[writeError](err); {
+	case detaching:
+	case last && failure == nil:
+		Close(src)
+		Close(dst)
+	case writing && !last && canDeadline(src, dst):
+		// dst is dead, but may have said why first. The other direction gets a
+		// moment to deliver that.
+		setDeadline(time.Now().Add(drainTime), src, dst)
+	case failure != nil:
+		drain(p.client)
+		drain(p.upstream)
+		Reset(src)
+		Reset(dst)
+	}
+	if stopped != nil {
+		close(stopped)
+	}
+	if last {
+		close(p.finished)
+		done(failure)
+	} else if failure == nil {
+		p.watch(src, dst)
+	}
+}
+
+// watch ends the pair if src dies after its half-close. Nothing reads src any
+// more, so only a write would notice, and dst may never send again.
+func (p *Pair) watch(src, dst Conn) {
+	tick := time.NewTicker(deadInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-p.finished:
+			return
+		case <-tick.C:
+			if Probe(src) == Dead {
+				Reset(src)
+				Reset(dst)
+				return
+			}
+		}
+	}
+}
