@@ -6,45 +6,21 @@ import (
 	"fmt"
 	"unicode"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 )
 
-// Advice is what is worth knowing about a destination.
-type Advice struct {
-	// Domain is the registrable domain, by which prompts are grouped.
-	Domain string `json:"domain"`
-	// Unicode is set for an international name that is safe to show.
-	Unicode string `json:"unicode,omitempty"`
-	// Wildcard is a rule that covers the destination and no public suffix.
-	Wildcard string    `json:"wildcard,omitempty"`
-	Warnings []Warning `json:"warnings"` // never nil
-}
-
-// Kind is a stable word for what a warning is about.
-type Kind string
-
-// The kinds of warning, in the order in which they are given.
-const (
-	Lookalike Kind = "lookalike" // the name resembles an allowed one
-	Random    Kind = "random"    // the name may itself carry data
-	Port      Kind = "port"      // the port is not the web's
-	Uploads   Kind = "uploads"   // anyone can receive data there
-)
-
-// Warning is one reason to look twice. Its message is ASCII.
-type Warning struct {
-	Kind    Kind   `json:"kind"`
-	Message string `json:"message"`
-}
-
 // For returns advice on a connection to h and port, from a sandbox with the
 // given allow rules. Only the first and last 1,000 rules are searched for
 // look-alikes, which bounds the cost.
-func For(h allowlist.Host, port uint16, allowed []allowlist.Rule) Advice {
-	a := Advice{Domain: approval.Domain(h), Unicode: readable(h), Wildcard: wildcard(h, port), Warnings: []Warning{}}
-	for _, w := range []Warning{
-		{Lookalike, lookalike(h, allowed)}, {Random, random(h)}, {Port, unusualPort(port)}, {Uploads, uploads(h)},
+func For(h allowlist.Host, port uint16, allowed []allowlist.Rule) api.Advice {
+	a := api.Advice{Domain: approval.Domain(h), Unicode: readable(h), Wildcard: wildcard(h, port), Warnings: []api.Warning{}}
+	for _, w := range []api.Warning{
+		{Kind: api.WarningLookalike, Message: lookalike(h, allowed)},
+		{Kind: api.WarningRandom, Message: random(h)},
+		{Kind: api.WarningPort, Message: unusualPort(port)},
+		{Kind: api.WarningUploads, Message: uploads(h)},
 	} {
 		if w.Message != "" {
 			a.Warnings = append(a.Warnings, w)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 )
 
@@ -31,7 +32,7 @@ func rules(t *testing.T, list string) (parsed []allowlist.Rule) {
 	return parsed
 }
 
-func kinds(a Advice) string {
+func kinds(a api.Advice) string {
 	var words []string
 	for _, w := range a.Warnings {
 		words = append(words, string(w.Kind))

@@ -16,7 +16,7 @@ func TestBoundedCutsEveryFieldThatASandboxCanInfluence(t *testing.T) {
 			value.SetString(strings.Repeat("x", 1<<16))
 		}
 	}
-	for field, value := range reflect.ValueOf(r.Bounded()).Fields() {
+	for field, value := range reflect.ValueOf(Bounded(r)).Fields() {
 		if value.Kind() == reflect.String && value.Len() > 1024 && !slices.Contains(vetted, field.Name) {
 			t.Errorf("%s keeps %d bytes", field.Name, value.Len())
 		}
@@ -25,8 +25,8 @@ func TestBoundedCutsEveryFieldThatASandboxCanInfluence(t *testing.T) {
 
 func TestBoundedKeepsTheLongestRealName(t *testing.T) {
 	name := strings.Repeat("x", 253)
-	if r := (Record{Host: name, Rule: "*." + name + ":65535"}); r.Bounded() != r {
-		t.Errorf("got %+v", r.Bounded())
+	if r := (Record{Host: name, Rule: "*." + name + ":65535"}); Bounded(r) != r {
+		t.Errorf("got %+v", Bounded(r))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sallyport/api"
 	"sallyport/internal/advice"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config/preset"
@@ -153,7 +154,7 @@ func (p *plan) chooseWildcards() {
 // doubts returns the reasons to look twice at a rule for these targets.
 func (p *plan) doubts(targets []allowlist.Target) (doubts []string) {
 	var sum use
-	connected, said := false, map[advice.Kind]bool{}
+	connected, said := false, map[api.WarningKind]bool{}
 	for _, t := range targets {
 		for _, w := range advice.For(t.Host, t.Port, p.known).Warnings {
 			if !said[w.Kind] {

@@ -1,0 +1,91 @@
+package api
+
+import "time"
+
+// MaxRecords is the most records that one request for the log returns.
+const MaxRecords = 1000
+
+// RecordKind says what a record is about.
+type RecordKind string
+
+// The kinds of record. The first four are traffic, and the rest are the launcher's own.
+const (
+	RecordConnection RecordKind = "connection"
+	RecordRequest    RecordKind = "request"
+	RecordLookup     RecordKind = "lookup"  // a DNS question that was refused, or that learning allowed
+	RecordPackets    RecordKind = "packets" // UDP and other packets that the firewall rejected
+	RecordPrompt     RecordKind = "prompt"
+	RecordAnswer     RecordKind = "answer"
+	RecordPolicy     RecordKind = "policy"
+	RecordGap        RecordKind = "gap" // Count records were lost here
+)
+
+// IsTraffic reports whether records of this kind are about what a sandbox sent.
+func (k RecordKind) IsTraffic() bool {
+	return k == RecordConnection || k == RecordRequest || k == RecordLookup || k == RecordPackets
+}
+
+// The verdicts of a record. An answer or a change of policy has VerdictAllow if it loosened something.
+const (
+	VerdictAllow = "allow"
+	VerdictDeny  = "deny"
+)
+
+// Record is one entry of the log, or a connection that is still open. No field ever holds
+// a header's value, a query string or a body.
+type Record struct {
+	ID        int64      `json:"id,omitempty"` // grows with every stored record
+	Time      time.Time  `json:"time"`         // when it began
+	SandboxID string     `json:"sandbox_id"`
+	Kind      RecordKind `json:"kind"`
+	Host      string     `json:"host"`
+	Port      uint16     `json:"port"`
+	Verdict   string     `json:"verdict"`
+	Reason    string     `json:"reason"` // a stable word, such as "not_listed"
+	Rule      string     `json:"rule"`   // the rule or grant that decided, if one did
+	BytesUp   int64      `json:"bytes_up"`
+	BytesDown int64      `json:"bytes_down"`
+
+	Protocol   string `json:"protocol,omitempty"` // for a lookup, the question's type
+	Address    string `json:"address,omitempty"`  // what was dialled, or refused for being private
+	Method     string `json:"method,omitempty"`
+	Path       string `json:"path,omitempty"`
+	Status     int    `json:"status,omitempty"` // of the HTTP reply
+	DurationMS int64  `json:"duration_ms,omitempty"`
+	// Error says how something that was allowed went wrong.
+	Error  string `json:"error,omitempty"`
+	Detail string `json:"detail,omitempty"` // a sentence for a person
+	// Flagged marks a request with a secret's placeholder where the value may not go.
+	Flagged bool   `json:"flagged,omitempty"`
+	Count   int64  `json:"count,omitempty"` // set when the record stands for several
+	By      string `json:"by,omitempty"`    // who answered or changed the policy, and through what
+	Open    bool   `json:"open,omitempty"`  // the connection has not ended
+}
+
+// Refused reports whether r is traffic that did not get out.
+func (r Record) Refused() bool { return r.Verdict == VerdictDeny && r.Kind.IsTraffic() }
+
+// RecordList is the reply to GET /v1/log.
+type RecordList struct {
+	Records []Record `json:"records"`
+}
+
+// ConnectionList has a sandbox's long-running connections, which are logged only when they end.
+type ConnectionList struct {
+	SandboxID   string   `json:"sandbox_id"`
+	Connections []Record `json:"connections"`
+}
+
+// Traffic is the reply to GET /v1/traffic: bytes by host, in equal steps of time.
+type Traffic struct {
+	Start       time.Time       `json:"start"`
+	StepSeconds int64           `json:"step_seconds"`
+	Series      []TrafficSeries `json:"series"` // the busiest hosts, then the host "" for all others
+}
+
+// TrafficSeries has the bytes that were sent to and received from one host in each step.
+type TrafficSeries struct {
+	Host string  `json:"host"`
+	Up   []int64 `json:"up"`
+	Down []int64 `json:"down"`
+}

@@ -1,0 +1,113 @@
+package api
+
+import (
+	"net"
+	"strconv"
+	"time"
+)
+
+// Subject is what a prompt, its answer or a refusal is about: a host and a port, or,
+// if Method is set, one HTTP request to them.
+type Subject struct {
+	Host   string `json:"host"`
+	Port   uint16 `json:"port"`
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"` // escaped to ASCII, and without the query
+}
+
+// Address returns HOST:PORT.
+func (s Subject) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port))) }
+
+// String returns "example.org:443", or for a request "GET example.org:443/path".
+func (s Subject) String() string {
+	if s.Method == "" {
+		return s.Address()
+	}
+	return s.Method + " " + s.Address() + s.Path
+}
+
+// Prompt asks the admin whether a sandbox may reach something that no rule covers.
+type Prompt struct {
+	ID string `json:"id"`
+	Subject
+	Protocol string    `json:"protocol"`
+	Waiting  int       `json:"waiting"`  // connections that are being held for the answer
+	Attempts int       `json:"attempts"` // connections that have asked so far
+	Created  time.Time `json:"created"`
+	// Deadline is when the first of the held connections will be refused.
+	Deadline         time.Time `json:"deadline,omitzero"`
+	SandboxID        string    `json:"sandbox_id"`
+	TemporarySeconds int       `json:"temporary_seconds"` // how long ScopeTemporary lasts
+	Advice           Advice    `json:"advice"`
+}
+
+// PromptList is the reply to GET /v1/prompts.
+type PromptList struct {
+	Prompts []Prompt `json:"prompts"`
+}
+
+// Advice helps a person judge a prompt. A host with no warning may still be hostile.
+type Advice struct {
+	// Domain is the registrable domain, by which prompts are grouped.
+	Domain string `json:"domain"`
+	// Unicode is set for an international name that is safe to show.
+	Unicode string `json:"unicode,omitempty"`
+	// Wildcard is a rule that covers the destination and no public suffix.
+	Wildcard string    `json:"wildcard,omitempty"`
+	Warnings []Warning `json:"warnings"`
+}
+
+// Warning is one reason to be wary of a destination. Its message is ASCII.
+type Warning struct {
+	Kind    WarningKind `json:"kind"`
+	Message string      `json:"message"`
+}
+
+// WarningKind says what a warning is about.
+type WarningKind string
+
+// The kinds of warning, in the order in which they are given.
+const (
+	WarningLookalike WarningKind = "lookalike" // the name resembles an allowed one
+	WarningRandom    WarningKind = "random"    // the name may itself carry data
+	WarningPort      WarningKind = "port"      // the port is neither 80 nor 443
+	WarningUploads   WarningKind = "uploads"   // anyone can receive data there
+)
+
+// Scope says how long an answer or a grant lasts. The default is ScopeSandbox.
+type Scope string
+
+// The scopes, from shortest to longest.
+const (
+	ScopeOnce      Scope = "once"      // the connections being held or, if there are none, the next one
+	ScopeTemporary Scope = "temporary" // the time set by temporary_grant_ttl
+	ScopeSandbox   Scope = "sandbox"   // the life of this sandbox
+	ScopeAlways    Scope = "always"    // every sandbox that is made from the same config file
+)
+
+// Answer is the body of POST /v1/prompts/{id}/answer. The first answer to a prompt wins.
+type Answer struct {
+	Allow *bool `json:"allow"` // required
+	Scope Scope `json:"scope,omitempty"`
+	// Rule, such as "*.example.org", widens the answer. It must cover the prompt's host and port.
+	Rule string `json:"rule,omitempty"`
+}
+
+// Outcome says how a prompt ended.
+type Outcome string
+
+// The outcomes of a prompt.
+const (
+	OutcomeAllowed   Outcome = "allowed"
+	OutcomeDenied    Outcome = "denied"
+	OutcomeWithdrawn Outcome = "withdrawn" // nobody answered it
+)
+
+// ClosedPrompt says what became of a prompt.
+type ClosedPrompt struct {
+	ID        string `json:"id"`
+	SandboxID string `json:"sandbox_id"`
+	Subject
+	Outcome Outcome `json:"outcome"`
+	By      string  `json:"by,omitempty"` // who answered, and through what
+}

@@ -1,0 +1,108 @@
+package api
+
+import (
+	"time"
+
+	"sallyport/api/files"
+)
+
+// State says what a sandbox is doing.
+type State string
+
+// The states of a sandbox.
+const (
+	StateStarting     State = "starting"
+	StateRunning      State = "running"
+	StateReleased     State = "released"     // it runs, but its client has marked it unused
+	StateReconnecting State = "reconnecting" // it runs, but the launcher has lost contact with its proxy
+	StateStopped      State = "stopped"
+)
+
+// Sandbox describes a sandbox. It holds nothing secret.
+type Sandbox struct {
+	ID string `json:"id"`
+	// Instance tells this sandbox from earlier and later ones with the same ID.
+	Instance    string    `json:"instance"`
+	State       State     `json:"state"`
+	Runtime     string    `json:"runtime"`
+	Image       string    `json:"image"`
+	Command     []string  `json:"command"`
+	Mode        Mode      `json:"mode"`
+	Approval    string    `json:"approval"` // what an unlisted name gets: "prompt" or "deny"
+	Created     time.Time `json:"created"`
+	ExitCode    *int      `json:"exit_code,omitempty"` // set once it has stopped
+	OutOfMemory bool      `json:"out_of_memory,omitempty"`
+	ConfigPath  string    `json:"config_path"` // shown only to the admin
+	// Foreground means that the sandbox is removed when the command that made it ends.
+	Foreground bool              `json:"foreground"`
+	Ports      []Port            `json:"ports,omitempty"`
+	AIO        bool              `json:"aio"`              // its image serves the AIO API
+	Client     string            `json:"client,omitempty"` // the client that owns it, if one does
+	Labels     map[string]string `json:"labels,omitempty"`
+	// ConfigChanged means that the config file has changed since the sandbox last read it.
+	ConfigChanged    bool   `json:"config_changed,omitempty"`
+	MaxShellSessions int    `json:"max_shell_sessions,omitempty"`
+	MaxBashSessions  int    `json:"max_bash_sessions,omitempty"`
+	Revision         uint64 `json:"revision"`  // grows when its policy changes
+	LogStart         int64  `json:"log_start"` // its records have ids above this
+}
+
+// Port is a port on the host's loopback that is forwarded to one on the sandbox's.
+type Port struct {
+	Host    uint16 `json:"host"`
+	Sandbox uint16 `json:"sandbox"`
+}
+
+// SandboxList is one page of the reply to GET /v1/sandboxes, oldest first.
+type SandboxList struct {
+	Sandboxes  []Sandbox `json:"sandboxes"`
+	NextCursor *string   `json:"next_cursor"` // nil on the last page
+}
+
+// CreateRequest is the body of POST /v1/sandboxes. The image and the policy come from
+// the daemon's config file. If the caller has a sandbox with this ID, that one is
+// returned, and neither Snapshot nor Manifest is applied.
+type CreateRequest struct {
+	ID       string            `json:"id,omitempty"` // default: a random one
+	Labels   map[string]string `json:"labels,omitempty"`
+	Mounts   []Mount           `json:"mounts,omitempty"`
+	Snapshot string            `json:"snapshot,omitempty"` // the name of one to restore
+	Manifest *files.Manifest   `json:"manifest,omitempty"` // applied after the snapshot
+}
+
+// Mount shows a sandbox a host directory, which must lie within the client's mount_roots.
+type Mount struct {
+	HostPath      string `json:"host_path"`
+	ContainerPath string `json:"container_path"`
+	ReadOnly      bool   `json:"read_only,omitempty"`
+}
+
+// StartResult is the reply to POST /v1/sandboxes/{id}/start.
+type StartResult struct {
+	Sandbox Sandbox  `json:"sandbox"`
+	Notes   []string `json:"notes,omitempty"` // sentences for a person
+}
+
+// Relay is the address of a sandbox's AIO API. Whoever has it can run commands there.
+type Relay struct {
+	URL   string `json:"url"`            // has the token in its path
+	Page  string `json:"page,omitempty"` // for a browser; has the token as its password
+	Token string `json:"token"`
+}
+
+// PortRequest is the body of POST /v1/sandboxes/{id}/ports.
+type PortRequest struct {
+	Port uint16 `json:"port"` // in the sandbox
+}
+
+// Endpoint is where a sandbox's port can be reached on the launcher's machine.
+type Endpoint struct {
+	Host    string `json:"host"`
+	Port    uint16 `json:"port"`
+	Address string `json:"address"` // HOST:PORT
+}
+
+// ExistsResult is the reply to POST /v1/sandboxes/{id}/files/exists.
+type ExistsResult struct {
+	Exists bool `json:"exists"`
+}

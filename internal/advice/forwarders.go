@@ -1,0 +1,6 @@
+package advice
+
+import "sallyport/api"
+
+// Advice is api.Advice.
+type Advice = api.Advice
