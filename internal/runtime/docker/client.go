@@ -3,19 +3,18 @@ package docker
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/docker/docker/client"
+	"github.com/docker/go-connections/tlsconfig"
 )
 
 const dialTimeout = 30 * time.Second
@@ -80,38 +79,18 @@ func (e Endpoint) dialer() (dialFunc, error) {
 	case err != nil:
 		return nil, err
 	case u.Scheme == "ssh":
-		return func(context.Context) (net.Conn, error) { return dialSSH(u) }, nil
+		return sshDialer(e.Host)
 	case e.TLS == nil:
 		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "tcp", u.Host) }, nil
 	}
-	config, err := e.TLS.load()
+	config, err := tlsconfig.Client(tlsconfig.Options{
+		CAFile: e.TLS.CA, CertFile: e.TLS.Cert, KeyFile: e.TLS.Key, InsecureSkipVerify: e.TLS.SkipVerify, ExclusiveRootPools: true,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the TLS files for Docker at %s: %w; check DOCKER_CERT_PATH or the context", e.Host, err)
 	}
 	secure := tls.Dialer{Config: config}
 	return func(ctx context.Context) (net.Conn, error) { return secure.DialContext(ctx, "tcp", u.Host) }, nil
-}
-
-func (f *TLSFiles) load() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: f.SkipVerify}
-	if f.CA != "" {
-		pem, err := os.ReadFile(f.CA)
-		if err != nil {
-			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no certificate", f.CA)
-		}
-	}
-	if f.Cert != "" || f.Key != "" {
-		pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
-		if err != nil {
-			return nil, err
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 // unreachableError is a complete message about an engine that cannot be reached.

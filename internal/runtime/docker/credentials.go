@@ -1,16 +1,20 @@
 package docker
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"os/exec"
-	"slices"
-	"strings"
 	"time"
 
+	cliconfig "github.com/docker/cli/cli/config"
+	"github.com/docker/cli/cli/config/configfile"
+	clicredentials "github.com/docker/cli/cli/config/credentials"
+	helperclient "github.com/docker/docker-credential-helpers/client"
+	"github.com/docker/docker-credential-helpers/credentials"
 	"github.com/docker/docker/api/types/registry"
 )
 
@@ -20,6 +24,19 @@ const (
 	// helperTimeout leaves time to unlock a keychain.
 	helperTimeout = time.Minute
 )
+
+// readCLIConfig reads the Docker CLI's config.json. A damaged login is no error here:
+// it stops only the decoding of the logins, which leaves their Auth set.
+func readCLIConfig(dir string) (*configfile.ConfigFile, error) {
+	if dir == "" {
+		return configfile.New(""), nil
+	}
+	cli, err := cliconfig.Load(dir)
+	if err != nil && (len(cli.AuthConfigs) == 0 || errors.As(err, new(*json.UnmarshalTypeError))) {
+		return nil, fmt.Errorf("cannot read Docker's configuration: %w; repair it or set DOCKER_CONFIG", err)
+	}
+	return cli, nil
+}
 
 // registryAuth returns what `docker login` stored for a registry, encoded for
 // the engine, or "" if there is nothing. Its errors hold no credentials.
@@ -32,15 +49,15 @@ func registryAuth(ctx context.Context, configDir, domain string) (string, error)
 	if domain == "docker.io" {
 		server = hubServer
 	}
-	helper, ok := cli.CredHelpers[server]
+	helper, ok := cli.CredentialHelpers[server]
 	if !ok {
-		helper = cli.CredsStore
+		helper = cli.CredentialsStore
 	}
 	var auth registry.AuthConfig
 	if helper != "" {
-		auth, err = askHelper(ctx, helper, server)
+		auth, err = askHelper(ctx, "docker-credential-"+helper, server)
 	} else {
-		auth, err = cli.storedAuth(server)
+		auth, err = storedAuth(cli, server)
 	}
 	if err != nil || auth == (registry.AuthConfig{}) {
 		return "", err
@@ -49,49 +66,37 @@ func registryAuth(ctx context.Context, configDir, domain string) (string, error)
 	return registry.EncodeAuthConfig(auth)
 }
 
-func (c cliConfig) storedAuth(server string) (registry.AuthConfig, error) {
-	// After the exact key come those that old clients wrote as URLs.
-	for _, key := range append([]string{server}, slices.Sorted(maps.Keys(c.Auths))...) {
-		stored, ok := c.Auths[key]
-		if !ok || registryHost(key) != registryHost(server) {
-			continue
-		}
-		pair, err := base64.StdEncoding.DecodeString(stored.Auth)
-		if err != nil {
-			return registry.AuthConfig{}, fmt.Errorf("the stored login for %s is damaged", server)
-		}
-		user, password, _ := strings.Cut(string(pair), ":")
-		return registry.AuthConfig{Username: user, Password: password, IdentityToken: stored.IdentityToken, RegistryToken: stored.RegistryToken}, nil
+func storedAuth(cli *configfile.ConfigFile, server string) (registry.AuthConfig, error) {
+	stored, err := clicredentials.NewFileStore(cli).Get(server)
+	if err != nil || stored.Auth != "" {
+		return registry.AuthConfig{}, fmt.Errorf("a stored login in %s is damaged", cli.Filename)
 	}
-	return registry.AuthConfig{}, nil
+	return registry.AuthConfig{Username: stored.Username, Password: stored.Password, IdentityToken: stored.IdentityToken, RegistryToken: stored.RegistryToken}, nil
 }
 
-func registryHost(server string) string {
-	host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
-	return host
-}
+// helperCommand runs a credential helper. The Docker CLI's own way to run one has no
+// timeout, and puts the helper's output, which may be a password, in its errors.
+type helperCommand struct{ *exec.Cmd }
 
-// askHelper speaks the protocol of Docker's credential helpers.
-func askHelper(ctx context.Context, helper, server string) (registry.AuthConfig, error) {
+func (c helperCommand) Input(in io.Reader) { c.Stdin = in }
+
+func askHelper(ctx context.Context, program, server string) (registry.AuthConfig, error) {
 	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
 	defer cancel()
-	name := "docker-credential-" + helper
-	cmd := exec.CommandContext(ctx, name, "get")
-	cmd.Stdin = strings.NewReader(server)
+	cmd := exec.CommandContext(ctx, program, credentials.ActionGet)
 	cmd.WaitDelay = time.Second
-	out, err := cmd.Output()
-	if err != nil {
-		if strings.Contains(string(out), "credentials not found") {
-			return registry.AuthConfig{}, nil
-		}
-		return registry.AuthConfig{}, fmt.Errorf("%s failed: %w", name, err)
-	}
-	var reply struct{ Username, Secret string }
-	if json.Unmarshal(out, &reply) != nil {
-		return registry.AuthConfig{}, fmt.Errorf("%s gave an unreadable reply", name)
-	}
-	if reply.Username == "<token>" {
+	reply, err := helperclient.Get(func(...string) helperclient.Program { return helperCommand{cmd} }, server)
+	switch {
+	case err == nil && reply.Username == "<token>":
 		return registry.AuthConfig{IdentityToken: reply.Secret}, nil
+	case err == nil:
+		return registry.AuthConfig{Username: reply.Username, Password: reply.Secret}, nil
+	case credentials.IsErrCredentialsNotFound(err):
+		return registry.AuthConfig{}, nil
+	case cmd.ProcessState == nil: // it never ran, so err holds no output
+		return registry.AuthConfig{}, fmt.Errorf("%s failed: %w", program, cmp.Or(cmd.Err, err))
+	case !cmd.ProcessState.Success():
+		return registry.AuthConfig{}, fmt.Errorf("%s failed: %s", program, cmd.ProcessState)
 	}
-	return registry.AuthConfig{Username: reply.Username, Password: reply.Secret}, nil
+	return registry.AuthConfig{}, fmt.Errorf("%s gave an unreadable reply", program)
 }

@@ -2,8 +2,6 @@ package docker
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +11,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	clidocker "github.com/docker/cli/cli/context/docker"
+	"github.com/docker/cli/cli/context/store"
+
+	"sallyport/internal/runtime/mount"
 )
 
 const defaultHost = "unix:///var/run/docker.sock"
@@ -65,7 +68,8 @@ func ResolveEndpoint() (Endpoint, error) {
 
 func environmentEndpoint(configDir string) (Endpoint, error) {
 	e := Endpoint{Host: cmp.Or(os.Getenv("DOCKER_HOST"), defaultHost), ConfigDir: configDir}
-	if verify := os.Getenv("DOCKER_TLS_VERIFY") != ""; verify || os.Getenv("DOCKER_TLS") != "" {
+	verify := os.Getenv("DOCKER_TLS_VERIFY") != ""
+	if verify || os.Getenv("DOCKER_TLS") != "" {
 		dir, err := filepath.Abs(cmp.Or(os.Getenv("DOCKER_CERT_PATH"), configDir))
 		if err != nil {
 			return Endpoint{}, err
@@ -83,23 +87,19 @@ func environmentEndpoint(configDir string) (Endpoint, error) {
 }
 
 func contextEndpoint(configDir, name string) (Endpoint, error) {
-	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	var meta struct {
-		Endpoints map[string]struct {
-			Host          string
-			SkipTLSVerify bool
-		}
-	}
-	err := readJSON(filepath.Join(configDir, "contexts", "meta", id, "meta.json"), &meta)
+	endpointType := store.EndpointTypeGetter(clidocker.DockerEndpoint, func() any { return new(clidocker.EndpointMeta) })
+	contexts := store.New(filepath.Join(configDir, "contexts"), store.NewConfig(nil, endpointType))
+	metadata, err := contexts.GetMetadata(name)
 	if configDir == "" || errors.Is(err, fs.ErrNotExist) {
 		return Endpoint{}, fmt.Errorf("the Docker context %q does not exist; choose one from `docker context ls`", name)
 	}
 	if err != nil {
 		return Endpoint{}, fmt.Errorf("cannot read the Docker context %q: %w", name, err)
 	}
-	docker := meta.Endpoints["docker"]
-	e := Endpoint{Host: docker.Host, ConfigDir: configDir}
-	if files := tlsFilesIn(filepath.Join(configDir, "contexts", "tls", id, "docker"), docker.SkipTLSVerify); *files != (TLSFiles{}) {
+	engine, _ := clidocker.EndpointFromContext(metadata) // normalize refuses a missing one
+	e := Endpoint{Host: engine.Host, ConfigDir: configDir}
+	files := tlsFilesIn(filepath.Join(contexts.GetStorageInfo(name).TLSPath, clidocker.DockerEndpoint), engine.SkipTLSVerify)
+	if *files != (TLSFiles{}) {
 		e.TLS = files
 	}
 	if err := e.normalize(); err != nil {
@@ -176,32 +176,11 @@ func (e Endpoint) remote() bool {
 	return u.Hostname() != "localhost" && (err != nil || !addr.IsLoopback())
 }
 
-// cliConfig is the part of the Docker CLI's config.json that matters here.
-type cliConfig struct {
-	CurrentContext string
-	CredsStore     string
-	CredHelpers    map[string]string
-	Auths          map[string]struct{ Auth, IdentityToken, RegistryToken string }
-}
-
-func readCLIConfig(dir string) (cliConfig, error) {
-	var c cliConfig
-	if dir == "" {
-		return c, nil
+// Protected lists the files on this machine that give control of the engine.
+func (e Endpoint) Protected() []mount.Protected {
+	paths := []mount.Protected{{Path: e.socket(), What: "the Docker socket"}}
+	if e.TLS != nil {
+		paths = append(paths, mount.Protected{Path: e.TLS.Key, What: "the key to the Docker engine"})
 	}
-	if err := readJSON(filepath.Join(dir, "config.json"), &c); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return c, fmt.Errorf("cannot read Docker's configuration: %w; repair it or set DOCKER_CONFIG", err)
-	}
-	return c, nil
-}
-
-func readJSON(path string, v any) error {
-	data, err := os.ReadFile(path)
-	if err != nil || strings.TrimSpace(string(data)) == "" {
-		return err
-	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return paths
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -136,11 +135,38 @@ func TestNoPermissionNamesTheFix(t *testing.T) {
 	wantError(t, err, "no permission to use the Docker socket "+f.endpoint.socket(), "usermod")
 }
 
+// The remote command is split by a shell, as sshd would have it.
 func TestSSHArguments(t *testing.T) {
-	u, err := url.Parse("ssh://me@engine.test:2222/run/it's.sock")
+	onPath(t, "ssh", `while [ $# -gt 1 ]; do printf '%s ' "$1" >&2; shift; done; eval "set -- $1"; printf '<%s>' "$@" >&2; exit 255`)
+	wantError(t, Ping(t.Context(), Endpoint{Host: "ssh://me@engine.test:2222/run/it's%20$a.sock"}),
+		`: -l me -p 2222 -o ConnectTimeout=30 -T -- engine.test <docker><--host=unix:///run/it's $a.sock><system><dial-stdio> (exit status 255)`)
+}
+
+func TestContextKeyIsProtected(t *testing.T) {
+	dir, id := t.TempDir(), fmt.Sprintf("%x", sha256.Sum256([]byte("secure")))
+	key := filepath.Join(dir, "contexts/tls", id, "docker/key.pem")
+	write(t, filepath.Join(dir, "contexts/meta", id, "meta.json"), `{"Endpoints":{"docker":{"Host":"tcp://engine.test"}}}`)
+	write(t, key, "")
+	setDockerEnv(t, dir, "CONTEXT=secure")
+	e, err := ResolveEndpoint()
 	must(t, err)
-	equal(t, "arguments", strings.Join(sshArgs(u), " "),
-		`-T -o ConnectTimeout=30 -l me -p 2222 -- engine.test docker --host 'unix:///run/it'\''s.sock' system dial-stdio`)
+	equal(t, "the key", e.Protected()[1].Path, key)
+}
+
+func TestDamagedLoginStopsOnlyItsOwnUse(t *testing.T) {
+	dir := t.TempDir()
+	setDockerEnv(t, dir, "")
+	write(t, filepath.Join(dir, "config.json"), `{"auths":{"a.test":{"auth":"?"}}}`)
+	_, err := ResolveEndpoint()
+	must(t, err)
+	_, err = registryAuth(t.Context(), dir, "a.test")
+	wantError(t, err, "is damaged")
+
+	for _, text := range []string{`{"auths":{"a.test":{}},"currentContext":1}`, `{"auths":{"a.test":{}}`} {
+		write(t, filepath.Join(dir, "config.json"), text)
+		_, err = ResolveEndpoint()
+		wantError(t, err, "cannot read Docker's configuration")
+	}
 }
 
 func TestSSHCarriesCallsAndReportsFailure(t *testing.T) {
