@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/gorilla/websocket"
 
+	"sallyport/client/aio"
 	"sallyport/e2e/lab"
-	"sallyport/internal/aio"
 )
 
 // standInImage makes an image that starts as AIO's does, and is known by its entrypoint.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"sallyport/client/aio"
 	"sallyport/e2e/lab"
-	"sallyport/internal/aio"
 )
 
 func wantOutput(t *testing.T, c *aio.Client, cmd aio.Command, want string) {

@@ -1,15 +1,10 @@
-// Package commands runs commands in a sandbox through its agent. It has the requests
-// and results, a client, and the wording of a result for a model.
+// Package commands has the requests, results and errors of running commands in a sandbox.
 //
-// The client treats every reply as hostile: its size is bounded, redirects are not
-// followed, and its messages are made printable. Only a command's own output is
-// passed on as it is, except that bytes which are not UTF-8 become U+FFFD.
+// A command's output is passed on as it is, except that bytes which are not UTF-8 become
+// U+FFFD. Escape it before it reaches a terminal.
 package commands
 
-import (
-	"regexp"
-	"time"
-)
+import "time"
 
 // Defaults and limits.
 const (
@@ -23,7 +18,7 @@ const (
 	MaxUnread    = 1 << 20  // bytes of output that a process keeps
 	MaxProcesses = 64       // running, or ended with their result unread
 	MaxScopes    = 32
-	// Heartbeat is the longest that a stream is silent on the wire.
+	// Heartbeat is the longest that a stream goes without an event.
 	Heartbeat = 30 * time.Second
 )
 
@@ -119,7 +114,7 @@ type Event struct {
 // Process describes a process that runs, or whose last result is unread.
 type Process struct {
 	ProcessID  string `json:"process_id"`
-	Command    string `json:"command"` // its start
+	Command    string `json:"command"` // the first 200 bytes
 	Running    bool   `json:"running"`
 	WallTimeMS int64  `json:"wall_time_ms"`
 }
@@ -134,11 +129,6 @@ type ProcessList struct {
 type Activity struct {
 	Busy bool `json:"busy"`
 }
-
-var processID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
-
-// IsProcessID reports whether id has the form of one.
-func IsProcessID(id string) bool { return processID.MatchString(id) }
 
 // Milliseconds returns d for a YieldMS field.
 func Milliseconds(d time.Duration) *int64 { return new(d.Milliseconds()) }

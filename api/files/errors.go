@@ -1,14 +1,11 @@
 package files
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io/fs"
+	"cmp"
 	"net/http"
-	"syscall"
-
-	"sallyport/internal/text"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 )
 
 // Code says why an operation failed. It is an error, so that a caller can ask
@@ -53,69 +50,34 @@ func (c Code) Error() string { return string(c) }
 // Known reports whether c is one of the codes above.
 func (c Code) Known() bool { return statuses[c] != 0 }
 
-// Status returns the HTTP status that goes with c.
-func (c Code) Status() int {
-	if status, ok := statuses[c]; ok {
-		return status
-	}
-	return http.StatusInternalServerError
-}
+// HTTPStatus returns the status of a reply that has this code.
+func (c Code) HTTPStatus() int { return cmp.Or(statuses[c], http.StatusInternalServerError) }
 
 // Error is a failed operation, and the body of the reply that reports one.
 type Error struct {
 	Code    Code   `json:"code"`
 	Path    Path   `json:"path,omitempty"`
 	Message string `json:"message"`
-	cause   error
 }
 
-// Errorf returns an Error about path, which may be empty.
-func Errorf(code Code, path Path, format string, args ...any) *Error {
-	return &Error{Code: code, Path: path, Message: fmt.Sprintf(format, args...)}
-}
-
-// Error returns one line that is safe to print.
+// Error returns one line that is safe to print: a long path is cut, and whatever is not
+// printable is written as an escape.
 func (e *Error) Error() string {
-	if e.Path == "" {
-		return text.Plain(e.Message)
+	const maxPath, cutMark = 512, "..."
+	path, line := string(e.Path), e.Message
+	if len(path) > maxPath {
+		end := maxPath - len(cutMark)
+		for end > 0 && !utf8.RuneStart(path[end]) {
+			end--
+		}
+		path = path[:end] + cutMark
 	}
-	return text.Plain(text.Clip(string(e.Path), 512) + ": " + e.Message)
+	if path != "" {
+		line = path + ": " + line
+	}
+	quoted := strconv.Quote(line)
+	return strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(quoted[1 : len(quoted)-1])
 }
 
 // Is reports whether target is e's Code.
 func (e *Error) Is(target error) bool { return target == error(e.Code) }
-
-// Unwrap returns the system's error, on the side where it happened.
-func (e *Error) Unwrap() error { return e.cause }
-
-var errnoCodes = map[syscall.Errno]Code{
-	syscall.ENOENT: NotFound, syscall.EACCES: PermissionDenied, syscall.EPERM: PermissionDenied,
-	syscall.EISDIR: IsDirectory, syscall.ENOTDIR: NotDirectory, syscall.ENXIO: NotFile,
-	syscall.ELOOP: InvalidPath, syscall.ENAMETOOLONG: InvalidPath,
-	syscall.EEXIST: Exists, syscall.ENOTEMPTY: NotEmpty, syscall.EROFS: ReadOnly,
-	syscall.ENOSPC: NoSpace, syscall.EDQUOT: NoSpace, syscall.EFBIG: TooLarge,
-}
-
-// Classify turns err, which is not nil, into an Error. It is about path unless it
-// already names one.
-func Classify(path Path, err error) *Error {
-	if known, ok := errors.AsType[*Error](err); ok {
-		e := *known
-		if e.Path == "" {
-			e.Path = path
-		}
-		return &e
-	}
-	e := &Error{Code: Failed, Path: path, Message: err.Error(), cause: err}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		e.Message = errno.Error()
-		if code, ok := errnoCodes[errno]; ok {
-			e.Code = code
-		}
-	} else if errors.Is(err, context.DeadlineExceeded) {
-		e.Code, e.Message = TooLarge, "it takes too long; ask for a smaller part"
-	} else if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		e.Message = inner.Err.Error()
-	}
-	return e
-}

@@ -1,9 +1,3 @@
-// Package files is the client of sandbox-agent's file operations, and holds the
-// types of their requests and results.
-//
-// Root in the sandbox can replace the agent, so every reply is bounded and checked,
-// and an Error prints safely. Names and contents are passed on as they are: escape
-// them before they reach a terminal, and unpack archives only with package archive.
 package files
 
 import (
@@ -57,7 +51,8 @@ func (p *Path) UnmarshalJSON(data []byte) error {
 		if data[i] != '\\' {
 			continue
 		}
-		if i++; data[i] != 'u' {
+		i++
+		if data[i] != 'u' {
 			continue
 		}
 		unit, err := strconv.ParseUint(string(data[i+1:i+5]), 16, 16)

@@ -1,15 +1,18 @@
+// Package files has the requests, results and errors of a sandbox's file operations.
+//
+// An Error is safe to print. Names and contents are passed on as the sandbox sent them:
+// escape them before they reach a terminal, and treat its archives as hostile.
 package files
 
 import (
 	"bytes"
 	"encoding/base64"
-	"net/http"
-	"slices"
+	"fmt"
 	"time"
 	"unicode/utf8"
 )
 
-// Limits that both sides keep to.
+// Limits of the operations.
 const (
 	MaxText       = 16 << 20 // bytes of a read, and of a file that is edited or patched
 	MaxImage      = 10_000_000
@@ -51,11 +54,11 @@ func (d Data) Bytes() ([]byte, error) {
 	case Base64:
 		b, err := base64.StdEncoding.DecodeString(d.Content)
 		if err != nil {
-			return nil, Errorf(InvalidRequest, "", "the content is not base64: %v", err)
+			return nil, &Error{Code: InvalidRequest, Message: "the content is not base64: " + err.Error()}
 		}
 		return b, nil
 	}
-	return nil, Errorf(InvalidRequest, "", `unknown encoding %.40q; give "base64" or "utf-8"`, d.Encoding)
+	return nil, &Error{Code: InvalidRequest, Message: fmt.Sprintf(`unknown encoding %.40q; give "base64" or "utf-8"`, d.Encoding)}
 }
 
 // Request names a file. In every request User is whose rights to use, in Docker's
@@ -234,13 +237,4 @@ type Match struct {
 type Image struct {
 	MIMEType string `json:"mime_type"`
 	Data     []byte `json:"data"`
-}
-
-// ImageType returns the MIME type of a PNG, JPEG, GIF, WebP or BMP picture, or else "".
-func ImageType(data []byte) string {
-	kind := http.DetectContentType(data)
-	if slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"}, kind) {
-		return kind
-	}
-	return ""
 }

@@ -11,17 +11,20 @@ import (
 	"syscall"
 	"time"
 
+	"sallyport/internal/agentclient/bounded"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/agentproto/wire"
 )
 
 const (
 	copyBuffer = 128 << 10
-	firstRetry = 10 * time.Millisecond
-	lastRetry  = 500 * time.Millisecond
-	// farewell is how long the last acknowledgements may take to reach the agent,
+	// reconnectTimeout is how long Attach tries to get a connection.
+	reconnectTimeout = 30 * time.Second
+	firstRetry       = 10 * time.Millisecond
+	lastRetry        = 500 * time.Millisecond
+	// finalAckTimeout is how long the last acknowledgements may take to reach the agent,
 	// which answers them by hanging up.
-	farewell = time.Second
+	finalAckTimeout = time.Second
 )
 
 // Streams are the client's side of a command. Any field may be nil.
@@ -54,9 +57,9 @@ func (c *Client) Attach(ctx context.Context, id string, s Streams) (code int, er
 
 	go sendInput(session.Sender(wire.Stdin), s.Stdin)
 	go sendEvents(ctx, session.Sender(wire.Control), s)
-	hungUp := make(chan struct{})
+	disconnected := make(chan struct{})
 	go func() {
-		defer close(hungUp)
+		defer close(disconnected)
 		if err := c.stayConnected(ctx, id, session, s); err != nil {
 			cancel(err)
 		}
@@ -84,8 +87,8 @@ func (c *Client) Attach(ctx context.Context, id string, s Streams) (code int, er
 		}
 	}
 	select {
-	case <-hungUp:
-	case <-time.After(farewell):
+	case <-disconnected:
+	case <-time.After(finalAckTimeout):
 	}
 	if err != nil {
 		return agentproto.CodeFailed, err
@@ -96,23 +99,23 @@ func (c *Client) Attach(ctx context.Context, id string, s Streams) (code int, er
 // stayConnected gives session one connection after another, until it needs no more.
 func (c *Client) stayConnected(ctx context.Context, id string, session *wire.Session, s Streams) error {
 	h := http.Header{wire.ClientHeader: {rand.Text()}}
-	attempt, delay, deadline := 0, firstRetry, time.Now().Add(c.patience)
+	attempt, delay, deadline := 0, firstRetry, time.Now().Add(reconnectTimeout)
 	for {
-		conn, err := c.upgrade(ctx, commandPath(id)+"/attach", h.Clone())
+		conn, err := c.upgrade(ctx, commandRoute(id)+"/attach", h)
 		if err == nil {
 			h.Set(wire.ResumeHeader, "1")
-			var heard bool
-			heard, err = session.Connect(conn).Run()
+			var gotFrame bool
+			gotFrame, err = session.Connect(conn).Run()
 			if errors.Is(err, wire.ErrProtocol) {
 				return fmt.Errorf("reading from the sandbox: %w", err)
 			}
 			if session.Received() {
 				return nil
 			}
-			if heard {
-				attempt, delay, deadline = 0, firstRetry, time.Now().Add(c.patience)
+			if gotFrame {
+				attempt, delay, deadline = 0, firstRetry, time.Now().Add(reconnectTimeout)
 			}
-			err = transportError{err}
+			err = fmt.Errorf("%w: %w", agentproto.ErrUnreachable, bounded.Printable{Err: err})
 		}
 		if !errors.Is(err, agentproto.ErrUnreachable) || time.Now().After(deadline) {
 			return err

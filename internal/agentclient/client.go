@@ -1,38 +1,79 @@
+// Package agentclient is the host's side of sandbox-agent, the first process of every sandbox.
+//
+// Root in the sandbox can replace the agent, so every reply is hostile. Package bounded
+// limits and decodes it, this package checks it against the request, and errors.go makes its
+// failures safe to print. Only output, file names and file contents are passed on as they are.
 package agentclient
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
+	"sallyport/api/aiotypes"
+	"sallyport/api/commands"
+	"sallyport/internal/agentclient/bounded"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/agentproto/wire"
+	"sallyport/internal/aio"
 )
 
-// replyTimeout bounds every request up to its reply, which an honest agent gives at once.
+// replyTimeout bounds a request of Client's own up to its reply, which an honest agent gives at once.
 const replyTimeout = 20 * time.Second
 
 // Client talks to one agent. It is safe for concurrent use.
 type Client struct {
-	rt       http.RoundTripper
-	base     string
-	token    string
-	patience time.Duration // how long Attach tries to get a connection
+	admin    bounded.Endpoint // the routes under wire.Prefix
+	commands Commands
+	files    Files
 }
 
-// NewClient returns a client for the agent at baseURL, which may have a path. The
-// token may be empty if a proxy on the way adds it. rt must support Upgrade and
-// bound a reply's headers, as http.Transport does.
+// NewClient returns a client for the agent at baseURL, which may have a path. The token
+// may be empty if rt or a proxy on the way adds it. rt must support Upgrade and bound a
+// reply's headers, as http.Transport does.
 func NewClient(rt http.RoundTripper, baseURL, token string) *Client {
-	return &Client{rt: rt, base: strings.TrimRight(baseURL, "/") + wire.Prefix, token: token, patience: 30 * time.Second}
+	base, header := strings.TrimRight(baseURL, "/"), http.Header{}
+	if token != "" {
+		agentproto.Authorize(header, token)
+	}
+	return &Client{
+		admin: bounded.Endpoint{Transport: rt, Header: header, BaseURL: base + wire.Prefix, MaxErrorBody: 16 << 10},
+		commands: Commands{bounded.Endpoint{
+			Transport: rt, Header: header, BaseURL: base + agentproto.CommandsPrefix, MaxErrorBody: smallCommandReply, MaxRequest: commands.MaxRequest,
+		}},
+		files: Files{bounded.Endpoint{Transport: rt, Header: header, BaseURL: base, MaxErrorBody: smallFileReply, MaxValues: maxValues}},
+	}
+}
+
+// Commands returns the command operations of the public API.
+func (c *Client) Commands() *Commands { return &c.commands }
+
+// Files returns the file operations of the public API.
+func (c *Client) Files() *Files { return &c.files }
+
+// ErrUnauthorized matches the error of a Health check that got status 401.
+var ErrUnauthorized = errors.New("status 401")
+
+// Health returns nil once GET /v1/sandbox has a well-formed answer. AIO's own server has
+// that route too, so the client's transport may lead there.
+func (c *Client) Health(ctx context.Context) error {
+	const route = "/v1/sandbox"
+	err := c.files.endpoint.Call(ctx, bounded.Request{Method: http.MethodGet, Route: route, Timeout: replyTimeout, MaxReply: aio.MaxSandboxReply}, new(aio.SandboxReply))
+	reply, refused := errors.AsType[*bounded.StatusError](err)
+	switch {
+	case err == nil:
+		return nil
+	case !refused:
+		return fmt.Errorf("GET %s: %w", route, cmp.Or(context.Cause(ctx), err))
+	case reply.Status == http.StatusUnauthorized:
+		return fmt.Errorf("GET %s: %w: %.300q", route, ErrUnauthorized, aio.ErrorMessage(reply.Body))
+	}
+	return &aiotypes.APIError{Route: "GET " + route, Status: reply.Status, Message: aio.ErrorMessage(reply.Body)}
 }
 
 // Configure sets the defaults, and must succeed before the first Start. It may be
@@ -41,132 +82,35 @@ func (c *Client) Configure(ctx context.Context, d agentproto.Defaults) error {
 	return c.call(ctx, http.MethodPut, "defaults", d)
 }
 
-// Trust installs t, after Configure, for the commands that start from now on. It may be
-// repeated with more.
+// Trust installs t, after Configure, for the commands that start afterwards. It may be
+// repeated with more certificates.
 func (c *Client) Trust(ctx context.Context, t agentproto.Trust) error {
 	return c.call(ctx, http.MethodPut, "trust", t)
 }
 
 // Start starts cmd, unless a command with its ID has ever been started. If the agent
-// refuses, the error is a *StartError.
+// refuses, the error is an *agentproto.StartError.
 func (c *Client) Start(ctx context.Context, cmd agentproto.Command) error {
-	err := c.call(ctx, http.MethodPut, commandPath(cmd.ID), cmd)
-	var r *refusal
-	if !errors.As(err, &r) || r.Unwrap() != nil {
+	err := c.call(ctx, http.MethodPut, commandRoute(cmd.ID), cmd)
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
 		return err
 	}
-	if r.code != agentproto.CodeNotFound && r.code != agentproto.CodeNotExecutable {
-		r.code = agentproto.CodeFailed
+	if r.Code != agentproto.CodeNotFound && r.Code != agentproto.CodeNotExecutable {
+		r.Code = agentproto.CodeFailed
 	}
-	return &agentproto.StartError{Code: r.code, Message: r.message}
+	return &agentproto.StartError{Code: r.Code, Message: r.Message}
 }
 
-// Check returns nil if the command is running, and ErrGone if it is not.
+// Check returns nil if the command is running, and agentproto.ErrGone if it is not.
 func (c *Client) Check(ctx context.Context, id string) error {
-	return c.call(ctx, http.MethodGet, commandPath(id), nil)
+	return c.call(ctx, http.MethodGet, commandRoute(id), nil)
 }
 
-// Conn is a TCP connection to a port in the sandbox. Read returns io.EOF only if the
-// other side closed cleanly. Close without CloseWrite resets the connection.
-type Conn interface {
-	io.ReadWriteCloser
-	CloseWrite() error
-}
-
-// Dial connects to port on the sandbox's loopback: 127.0.0.1, or else ::1.
-// ctx bounds only the opening.
-func (c *Client) Dial(ctx context.Context, port uint16) (Conn, error) {
-	conn, err := c.upgrade(ctx, "ports/"+strconv.Itoa(int(port)), http.Header{})
-	if err != nil {
-		return nil, err
-	}
-	return wire.NewTunnel(conn), nil
-}
-
-func commandPath(id string) string { return "commands/" + url.PathEscape(id) }
+func commandRoute(id string) string { return "commands/" + url.PathEscape(id) }
 
 // call makes a request whose only good reply is empty.
-func (c *Client) call(ctx context.Context, method, path string, body any) error {
-	var data []byte
-	if body != nil {
-		var err error
-		if data, err = json.Marshal(body); err != nil {
-			return err
-		}
-	}
-	bounded, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
-	resp, err := c.roundTrip(bounded, method, path, http.Header{}, data)
-	if err != nil {
-		return preferCause(ctx, err)
-	}
-	if resp.StatusCode != http.StatusNoContent {
-		return readRefusal(resp)
-	}
-	return resp.Body.Close()
-}
-
-// upgrade returns a connection that outlives ctx.
-func (c *Client) upgrade(ctx context.Context, path string, h http.Header) (_ io.ReadWriteCloser, err error) {
-	// The request's context must last as long as the connection does.
-	lasting, release := context.WithCancel(context.WithoutCancel(ctx))
-	opening, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
-	defer context.AfterFunc(opening, release)()
-	defer func() {
-		if err != nil {
-			release()
-		}
-	}()
-
-	h.Set("Connection", "Upgrade")
-	h.Set("Upgrade", wire.Protocol)
-	resp, err := c.roundTrip(lasting, http.MethodGet, path, h, nil)
-	if err != nil {
-		return nil, preferCause(ctx, err)
-	}
-	conn, ok := resp.Body.(io.ReadWriteCloser)
-	if !ok || resp.StatusCode != http.StatusSwitchingProtocols || resp.Header.Get("Upgrade") != wire.Protocol {
-		return nil, readRefusal(resp)
-	}
-	return upgraded{conn, release}, nil
-}
-
-type upgraded struct {
-	io.ReadWriteCloser
-	release context.CancelFunc
-}
-
-func (u upgraded) Close() error {
-	defer u.release()
-	return u.ReadWriteCloser.Close()
-}
-
-// roundTrip uses the transport directly, since an http.Client follows redirects.
-func (c *Client) roundTrip(ctx context.Context, method, path string, h http.Header, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header = h
-	h.Set("Accept-Encoding", "identity")
-	if body != nil {
-		h.Set("Content-Type", "application/json")
-	}
-	if c.token != "" {
-		agentproto.Authorize(h, c.token)
-	}
-	resp, err := c.rt.RoundTrip(req)
-	if err != nil {
-		return nil, transportError{err}
-	}
-	return resp, nil
-}
-
-// preferCause keeps the caller's own cancellation from looking like a fault worth a retry.
-func preferCause(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return fmt.Errorf("waiting for the sandbox: %w", context.Cause(ctx))
-	}
-	return err
+func (c *Client) call(ctx context.Context, method, route string, body any) error {
+	r := bounded.Request{Method: method, Route: route, Body: body, Status: http.StatusNoContent, Timeout: replyTimeout}
+	return adminError(ctx, c.admin.Call(ctx, r, nil))
 }

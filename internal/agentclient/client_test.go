@@ -3,6 +3,7 @@ package agentclient
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -130,5 +131,25 @@ func TestAttachRetries(t *testing.T) {
 				t.Errorf("status %d: got %v after %d s, want %v after %d s", tc.status, err, took, tc.want, tc.seconds)
 			}
 		})
+	}
+}
+
+func TestHealth(t *testing.T) {
+	for _, tc := range []struct {
+		status                int
+		body                  string
+		healthy, unauthorized bool
+	}{
+		{http.StatusOK, `{"success":true,"home_dir":"/home/gem"}`, true, false},
+		{http.StatusOK, `<html>`, false, false},
+		{http.StatusOK, `{"version":7}`, false, false},
+		{http.StatusOK, strings.Repeat(" ", 1<<20) + "{}", false, false},
+		{http.StatusServiceUnavailable, "\x1b[2J", false, false},
+		{http.StatusUnauthorized, `{"detail":"no key"}`, false, true},
+	} {
+		err := NewClient(canned{tc.status, strings.NewReader(tc.body)}, "http://agent.test", "").Health(t.Context())
+		if (err == nil) != tc.healthy || errors.Is(err, ErrUnauthorized) != tc.unauthorized || strings.Contains(fmt.Sprint(err), "\x1b") {
+			t.Errorf("%d %.40q: got %q", tc.status, tc.body, err)
+		}
 	}
 }

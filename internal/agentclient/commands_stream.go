@@ -2,17 +2,21 @@ package agentclient
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"time"
 
 	"sallyport/api/commands"
+	"sallyport/internal/agentclient/bounded"
+	"sallyport/internal/agentproto"
 )
 
 // maxEvent allows for a process's unread output and a large pipe's worth more, at six
 // bytes of JSON for each byte.
-const maxEvent = 6*2*commands.MaxUnread + maxSmall
+const maxEvent = 6*2*commands.MaxUnread + smallCommandReply
 
 // ExecStream starts a command, ignoring its yield time, and gives handle every event
 // up to EventExit. The command waits for a slow handle, so no output is dropped.
@@ -20,29 +24,29 @@ const maxEvent = 6*2*commands.MaxUnread + maxSmall
 // If ctx ends or handle fails, the command runs on under the id from EventStart.
 // Write and Stop work meanwhile, but leave the output to the stream.
 func (c *Commands) ExecStream(ctx context.Context, req commands.ExecRequest, handle func(commands.Event) error) error {
-	return c.stream(ctx, "exec/stream", req, handle)
+	return c.stream(ctx, bounded.Request{Method: http.MethodPost, Route: "exec/stream", Body: req}, handle)
 }
 
 // Stream is ExecStream for a process that has started, from its first unread output.
 func (c *Commands) Stream(ctx context.Context, id string, handle func(commands.Event) error) error {
-	if !commands.IsProcessID(id) {
-		return commands.UnknownProcess(id)
+	if !agentproto.IsProcessID(id) {
+		return agentproto.UnknownProcess(id)
 	}
-	return c.stream(ctx, "processes/"+id+"/stream", nil, handle)
+	return c.stream(ctx, bounded.Request{Method: http.MethodGet, Route: "processes/" + id + "/stream"}, handle)
 }
 
-func (c *Commands) stream(parent context.Context, path string, req any, handle func(commands.Event) error) error {
+func (c *Commands) stream(parent context.Context, r bounded.Request, handle func(commands.Event) error) error {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	silence := time.AfterFunc(commands.Heartbeat+slack, cancel)
+	silence := time.AfterFunc(commands.Heartbeat+replyGrace, cancel)
 	defer silence.Stop()
-	body, err := c.open(ctx, path, req)
+	resp, err := c.endpoint.Open(ctx, r)
 	if err != nil {
-		return blame(parent, err)
+		return commandError(parent, err)
 	}
-	defer body.Close()
+	defer resp.Body.Close()
 
-	lines := bufio.NewScanner(body)
+	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(nil, maxEvent)
 	for first := true; lines.Scan(); first = false {
 		silence.Stop()
@@ -56,12 +60,12 @@ func (c *Commands) stream(parent context.Context, path string, req any, handle f
 		if err := handle(e); err != nil || e.Type == commands.EventExit {
 			return err
 		}
-		silence.Reset(commands.Heartbeat + slack)
+		silence.Reset(commands.Heartbeat + replyGrace)
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return badReply("too long an event")
 	}
-	return blame(parent, commandUnreachable("the stream ended before the command did"))
+	return cmp.Or(parent.Err(), unreachable("the stream ended before the command did"))
 }
 
 // parseEvent keeps only the fields that belong to the event's type.
@@ -72,7 +76,7 @@ func parseEvent(line []byte) (commands.Event, bool) {
 	}
 	switch e.Type {
 	case commands.EventStart:
-		return commands.Event{Type: e.Type, ProcessID: e.ProcessID}, commands.IsProcessID(e.ProcessID)
+		return commands.Event{Type: e.Type, ProcessID: e.ProcessID}, agentproto.IsProcessID(e.ProcessID)
 	case commands.EventStdout, commands.EventStderr:
 		return commands.Event{Type: e.Type, Data: e.Data, DroppedBytes: e.DroppedBytes}, e.DroppedBytes >= 0
 	case commands.EventHeartbeat:

@@ -22,7 +22,7 @@ func (c canned) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func replying(status int, body string) *Commands {
-	return NewCommands(canned{status, strings.NewReader(body)}, "http://agent")
+	return NewClient(canned{status, strings.NewReader(body)}, "http://agent", "").Commands()
 }
 
 type endless struct{}
@@ -60,7 +60,7 @@ func TestLargestHonestResultIsAccepted(t *testing.T) {
 
 func TestEndlessRepliesEnd(t *testing.T) {
 	for _, status := range []int{http.StatusOK, http.StatusSwitchingProtocols, http.StatusFound, http.StatusBadRequest} {
-		c := NewCommands(canned{status, endless{}}, "http://agent")
+		c := NewClient(canned{status, endless{}}, "http://agent", "").Commands()
 		_, err := c.RunBash(t.Context(), commands.RunBashRequest{})
 		wantCode(t, "a result", err, commands.CodeBadReply)
 		wantCode(t, "a stream", c.Stream(t.Context(), "p", nil), commands.CodeBadReply)

@@ -5,24 +5,44 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
+	"time"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentclient/bounded"
+	"sallyport/internal/agentproto"
 )
 
-// Files talks to one agent. It is safe for concurrent use.
-//
-// A failed operation is an *Error. A failure on the way matches agent.ErrUnreachable,
-// and a sandbox that no longer exists agent.ErrGone.
-type Files struct {
-	rt   http.RoundTripper
-	base string
-}
+const (
+	smallFileReply = 64 << 10
+	listReply      = 32 << 20
+	maxValues      = 10 * files.MaxResults
+	// fileTimeout bounds a call that is not a stream. An honest agent gives up on a search long before.
+	fileTimeout = 5 * time.Minute
+)
 
-// NewFiles returns a client for the agent at baseURL, which may have a path. rt adds
-// the token, and must bound a reply's headers as http.Transport does.
-func NewFiles(rt http.RoundTripper, baseURL string) *Files {
-	return &Files{rt: rt, base: strings.TrimRight(baseURL, "/")}
+// encoded returns a bound on the JSON that carries n bytes as files.Data.
+func encoded(n int) int { return 3*n + smallFileReply }
+
+// Files works on the files of one sandbox.
+//
+// A failed operation is a *files.Error. A failure on the way matches agentproto.ErrUnreachable,
+// and a sandbox that no longer exists matches agentproto.ErrGone.
+type Files struct{ endpoint bounded.Endpoint }
+
+// call sends a request as JSON, and reads a result of at most limit bytes. valid, if not nil,
+// checks the result against the request.
+func call[Result any](ctx context.Context, c *Files, route string, request any, limit int, valid func(*Result) bool) (Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
+	defer cancel()
+	r := bounded.Request{Method: http.MethodPost, Route: agentproto.FilesPrefix + route, Body: request, Timeout: fileTimeout, MaxReply: int64(limit)}
+	var result, none Result
+	if err := c.endpoint.Call(ctx, r, &result); err != nil {
+		return none, fileError(ctx, err)
+	}
+	if valid != nil && !valid(&result) {
+		return none, badFileReply()
+	}
+	return result, nil
 }
 
 // Read returns a file's content, or a part of it.
@@ -39,7 +59,7 @@ func (c *Files) Read(ctx context.Context, req files.ReadRequest) (files.ReadResu
 
 // Stat describes a file.
 func (c *Files) Stat(ctx context.Context, req files.StatRequest) (files.Info, error) {
-	return call[files.Info](ctx, c, "stat", req, smallReply, nil)
+	return call[files.Info](ctx, c, "stat", req, smallFileReply, nil)
 }
 
 // Exists reports whether Stat finds a file.
@@ -76,24 +96,24 @@ func within[T any](list *[]T, asked int) bool {
 
 // Delete removes a file or directory.
 func (c *Files) Delete(ctx context.Context, req files.DeleteRequest) error {
-	_, err := call[struct{}](ctx, c, "delete", req, smallReply, nil)
+	_, err := call[struct{}](ctx, c, "delete", req, smallFileReply, nil)
 	return err
 }
 
 // Mkdir makes a directory.
 func (c *Files) Mkdir(ctx context.Context, req files.MkdirRequest) error {
-	_, err := call[struct{}](ctx, c, "mkdir", req, smallReply, nil)
+	_, err := call[struct{}](ctx, c, "mkdir", req, smallFileReply, nil)
 	return err
 }
 
 // Create makes a new file, or fails with Exists.
 func (c *Files) Create(ctx context.Context, req files.CreateRequest) (files.WriteResult, error) {
-	return call[files.WriteResult](ctx, c, "create", req, smallReply, nil)
+	return call[files.WriteResult](ctx, c, "create", req, smallFileReply, nil)
 }
 
 // Edit replaces a string, or fails with NoMatch, ManyMatches or NotFound.
 func (c *Files) Edit(ctx context.Context, req files.EditRequest) (files.EditResult, error) {
-	return call[files.EditResult](ctx, c, "edit", req, smallReply, nil)
+	return call[files.EditResult](ctx, c, "edit", req, smallFileReply, nil)
 }
 
 // Patch applies a patch. If any part of it does not fit, nothing is changed.
@@ -103,8 +123,8 @@ func (c *Files) Patch(ctx context.Context, req files.PatchRequest) (files.PatchR
 
 // Image returns a picture, or fails with NotFound, NotFile, TooLarge or NotImage.
 func (c *Files) Image(ctx context.Context, req files.Request) (files.Image, error) {
-	return call(ctx, c, "image", req, files.MaxImage/3*4+smallReply, func(r *files.Image) bool {
-		return len(r.Data) <= files.MaxImage && r.MIMEType != "" && r.MIMEType == files.ImageType(r.Data)
+	return call(ctx, c, "image", req, files.MaxImage/3*4+smallFileReply, func(r *files.Image) bool {
+		return len(r.Data) <= files.MaxImage && r.MIMEType != "" && r.MIMEType == agentproto.ImageType(r.Data)
 	})
 }
 
@@ -112,7 +132,7 @@ func (c *Files) Image(ctx context.Context, req files.Request) (files.Image, erro
 func (c *Files) Upload(ctx context.Context, req files.UploadRequest) (files.UploadResult, error) {
 	return call(ctx, c, "upload", req, listReply, func(r *files.UploadResult) bool {
 		return slices.EqualFunc(r.Files, req.Files, func(got files.Uploaded, asked files.File) bool {
-			tame(got.Error)
+			sanitize(got.Error)
 			return got.Path == asked.Path
 		})
 	})
@@ -122,7 +142,7 @@ func (c *Files) Upload(ctx context.Context, req files.UploadRequest) (files.Uplo
 func (c *Files) Download(ctx context.Context, req files.DownloadRequest) (files.DownloadResult, error) {
 	return call(ctx, c, "download", req, encoded(files.MaxBatchBytes), func(r *files.DownloadResult) bool {
 		return slices.EqualFunc(r.Files, req.Paths, func(got files.Downloaded, asked files.Path) bool {
-			tame(got.Error)
+			sanitize(got.Error)
 			_, err := got.Bytes()
 			return got.Path == asked && err == nil
 		})
@@ -131,6 +151,6 @@ func (c *Files) Download(ctx context.Context, req files.DownloadRequest) (files.
 
 // Apply puts a manifest in place. All of it is checked before anything is written.
 func (c *Files) Apply(ctx context.Context, m files.Manifest) error {
-	_, err := call[struct{}](ctx, c, "manifest", m, smallReply, nil)
+	_, err := call[struct{}](ctx, c, "manifest", m, smallFileReply, nil)
 	return err
 }

@@ -1,6 +1,7 @@
 package agentclient
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +12,9 @@ import (
 	"strconv"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentclient/bounded"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/fileerr"
 )
 
 // Stream is a reply's content, which the caller closes. Its context bounds the reading.
@@ -23,24 +26,26 @@ type Stream struct {
 	// Skipped is how many devices, FIFOs and sockets it claims to leave out of a tar.
 	Skipped int
 
-	resp *http.Response
-	room int64
+	ctx       context.Context
+	resp      *http.Response
+	remaining int64 // bytes that the operation still allows
 }
 
 // Read implements io.Reader.
 func (s *Stream) Read(p []byte) (int, error) {
 	n, err := s.resp.Body.Read(p)
-	if s.room -= int64(n); s.room < 0 {
-		return 0, files.Errorf(files.TooLarge, "", "the sandbox sent more than this operation allows")
+	s.remaining -= int64(n)
+	if s.remaining < 0 {
+		return 0, fileerr.Errorf(files.TooLarge, "", "the sandbox sent more than this operation allows")
 	}
 	switch {
 	case err == nil:
 		return n, nil
 	case !errors.Is(err, io.EOF):
-		return n, unreachable(s.resp.Request.Context(), err)
+		return n, cmp.Or(context.Cause(s.ctx), unreachable(err.Error()))
 	}
 	if failure := s.resp.Trailer.Get(agentproto.ErrorTrailer); failure != "" {
-		return n, parseError(http.StatusInternalServerError, []byte(failure))
+		return n, fileError(s.ctx, &bounded.StatusError{Status: http.StatusInternalServerError, Body: []byte(failure)})
 	}
 	return n, io.EOF
 }
@@ -103,16 +108,17 @@ func unpackQuery(r files.UnpackRequest) url.Values {
 }
 
 func (c *Files) get(ctx context.Context, route string, query url.Values, limit int64) (*Stream, error) {
-	resp, err := c.send(ctx, http.MethodGet, route+"?"+query.Encode(), "", nil)
+	resp, err := c.endpoint.Open(ctx, bounded.Request{Method: http.MethodGet, Route: route, Query: query})
 	if err != nil {
-		return nil, err
+		return nil, fileError(ctx, err)
 	}
 	expected := files.Totals{Bytes: resp.ContentLength}
 	_ = json.Unmarshal([]byte(resp.Header.Get(agentproto.TotalsHeader)), &expected) // only a tar has one
-	return &Stream{Size: min(max(expected.Bytes, 0), files.MaxStream), Skipped: min(max(expected.Skipped, 0), math.MaxInt32), resp: resp, room: limit}, nil
+	return &Stream{Size: min(max(expected.Bytes, 0), files.MaxStream), Skipped: min(max(expected.Skipped, 0), math.MaxInt32), ctx: ctx, resp: resp, remaining: limit}, nil
 }
 
-// source remembers why a request's body failed, which is no fault of the sandbox's.
+// source is a request's body. It cancels the request with its own read error, which would
+// otherwise look like a fault of the sandbox.
 type source struct {
 	io.Reader
 	failed context.CancelCauseFunc
@@ -129,9 +135,10 @@ func (s source) Read(p []byte) (int, error) {
 func put[Result any](ctx context.Context, c *Files, route string, query url.Values, body io.Reader) (result Result, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	resp, err := c.send(ctx, http.MethodPut, route+"?"+query.Encode(), "application/octet-stream", source{body, cancel})
-	if err != nil {
-		return result, err
+	resp, err := c.endpoint.Open(ctx, bounded.Request{Method: http.MethodPut, Route: route, Query: query, Body: source{body, cancel}})
+	if err == nil {
+		defer resp.Body.Close()
+		err = c.endpoint.Decode(resp, smallFileReply, &result)
 	}
-	return decode[Result](resp, smallReply, nil)
+	return result, fileError(ctx, err)
 }

@@ -17,7 +17,7 @@ import (
 func replyingToFiles(t *testing.T, handler http.HandlerFunc) *Files {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return NewFiles(server.Client().Transport, server.URL+"/")
+	return NewClient(server.Client().Transport, server.URL+"/", "").Files()
 }
 
 func fixed(t *testing.T, status int, body string) *Files {

@@ -1,6 +1,14 @@
 package agentproto
 
-// CommandsPrefix starts the agent's routes. A failure is an Error, as JSON.
+import (
+	"fmt"
+	"regexp"
+
+	"sallyport/api/commands"
+)
+
+// CommandsPrefix starts the agent's command routes. The types are those of package
+// commands, and a failure is a commands.Error.
 //
 //	POST exec                   ExecRequest       Result
 //	POST exec/stream            ExecRequest       an Event a line
@@ -12,3 +20,18 @@ package agentproto
 //	POST processes/{id}/stop                      Result
 //	GET  processes/{id}/stream                    an Event a line
 const CommandsPrefix = "/v1/ext/"
+
+var processID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// IsProcessID reports whether id has the form of a process's or a Command's id.
+func IsProcessID(id string) bool { return processID.MatchString(id) }
+
+// CommandErrorf returns a commands.Error with a formatted message.
+func CommandErrorf(code commands.Code, format string, args ...any) *commands.Error {
+	return &commands.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// UnknownProcess returns the error for an id that names no process.
+func UnknownProcess(id string) *commands.Error {
+	return CommandErrorf(commands.CodeUnknownProcess, "no process has the id %.64q: it never existed, or its exit code has been collected", id)
+}

@@ -1,6 +1,11 @@
 package agentproto
 
-import "sallyport/internal/agentproto/wire"
+import (
+	"net/http"
+	"slices"
+
+	"sallyport/internal/agentproto/wire"
+)
 
 // The agent's routes, below FilesPrefix. A failure is an Error with its Code's status.
 //
@@ -19,3 +24,12 @@ const (
 	// TotalsHeader holds the Totals that a tar is expected to have.
 	TotalsHeader = "Sallyport-Totals"
 )
+
+// ImageType returns the MIME type of a PNG, JPEG, GIF, WebP or BMP picture, or else "".
+func ImageType(data []byte) string {
+	kind := http.DetectContentType(data)
+	if slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"}, kind) {
+		return kind
+	}
+	return ""
+}

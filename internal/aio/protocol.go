@@ -1,12 +1,19 @@
-// Package aio holds what Sallyport knows about the AIO sandbox: the shapes of
-// its HTTP API, a client for that API, and the launch profile of its image.
+// Package aio has the launch profile of the AIO sandbox's image, and the requests and
+// replies of its HTTP API. Those that the public client returns are in package aiotypes.
 //
 // In the protocol types a pointer marks a field whose absence differs from its
 // zero value. A slice or map without omitempty must not be nil in a reply,
 // because AIO's SDKs expect a list or an object there.
 package aio
 
-import "fmt"
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"sallyport/api/aiotypes"
+)
 
 // Envelope wraps every JSON reply. A failed file operation has HTTP status 200,
 // Success false and a FileError as its Data.
@@ -37,89 +44,35 @@ type ValidationDetail struct {
 	Type string `json:"type"`
 }
 
-// FileErrorType classifies a FileError.
-type FileErrorType string
-
-// The kinds of FileError.
-const (
-	FileNotFound         FileErrorType = "not_found"
-	FilePermissionDenied FileErrorType = "permission_denied"
-	FileInvalidTarget    FileErrorType = "invalid_target"
-	FileAlreadyExists    FileErrorType = "already_exists"
-	FileInvalidPath      FileErrorType = "invalid_path"
-	FileReadOnly         FileErrorType = "read_only_filesystem"
-	FileNoSpace          FileErrorType = "no_space_left"
-	FileDecodeError      FileErrorType = "decode_error"
-	FileIOError          FileErrorType = "io_error"
-)
-
-// FileError is the Data of a failed file operation.
-type FileError struct {
-	Path          string        `json:"path"`
-	Operation     string        `json:"operation"`
-	Message       string        `json:"message"`
-	ErrorType     FileErrorType `json:"error_type"`
-	Retryable     bool          `json:"retryable"`
-	Errno         int           `json:"errno,omitempty"`
-	ErrnoName     string        `json:"errno_name,omitempty"`
-	ExceptionType string        `json:"exception_type,omitempty"`
-}
-
-// Error quotes the fields, since a sandbox chose them.
-func (e *FileError) Error() string {
-	return fmt.Sprintf("file %.200q: %.300q", e.Path, e.Message)
-}
-
-// SandboxInfo is the whole reply to GET /v1/sandbox, whose own fields sit
-// beside those of the envelope. Data is a description in prose.
-type SandboxInfo struct {
+// SandboxReply answers GET /v1/sandbox. Its own fields sit beside those of the envelope,
+// whose Data is a description in prose.
+type SandboxReply struct {
 	Envelope[string]
-	HomeDir   string        `json:"home_dir"`
-	Workspace string        `json:"workspace,omitempty"`
-	Version   string        `json:"version"`
-	Detail    SandboxDetail `json:"detail"`
+	aiotypes.SandboxInfo
 }
 
-// SandboxDetail describes the system and the tools installed on it.
-type SandboxDetail struct {
-	System  SystemEnv      `json:"system"`
-	Runtime RuntimeEnv     `json:"runtime"`
-	Utils   []ToolCategory `json:"utils"`
-}
+// MaxSandboxReply is the size of the largest SandboxReply that a client reads.
+const MaxSandboxReply = 1 << 20
 
-// SystemEnv describes the operating system and the user that commands run as.
-type SystemEnv struct {
-	OS            string   `json:"os"`
-	OSVersion     string   `json:"os_version"`
-	Arch          string   `json:"arch"`
-	User          string   `json:"user"`
-	HomeDir       string   `json:"home_dir"`
-	Workspace     string   `json:"workspace,omitempty"`
-	Timezone      string   `json:"timezone"`
-	OccupiedPorts []string `json:"occupied_ports"`
-}
-
-// RuntimeEnv lists the installed interpreters.
-type RuntimeEnv struct {
-	Python []ToolSpec `json:"python"`
-	NodeJS []ToolSpec `json:"nodejs"`
-}
-
-// ToolSpec describes one interpreter.
-type ToolSpec struct {
-	Ver   string   `json:"ver,omitempty"`
-	Bin   string   `json:"bin,omitempty"`
-	Alias []string `json:"alias,omitempty"`
-}
-
-// ToolCategory groups installed programs.
-type ToolCategory struct {
-	Category string          `json:"category"`
-	Tools    []AvailableTool `json:"tools"`
-}
-
-// AvailableTool names an installed program.
-type AvailableTool struct {
-	Name        string `json:"name"`
-	Description string `json:"description"`
+// ErrorMessage finds the message in any of the shapes that an error reply takes.
+func ErrorMessage(raw []byte) string {
+	var reply struct {
+		Message string
+		Detail  json.RawMessage
+		Errors  []struct{ Message string }
+	}
+	if json.Unmarshal(raw, &reply) != nil {
+		return string(bytes.TrimSpace(raw))
+	}
+	var detail string
+	var details []ValidationDetail
+	switch {
+	case len(reply.Errors) > 0:
+		return reply.Message + ": " + reply.Errors[0].Message
+	case json.Unmarshal(reply.Detail, &details) == nil && len(details) > 0:
+		return fmt.Sprintf("%v: %s", details[0].Loc, details[0].Msg)
+	case json.Unmarshal(reply.Detail, &detail) == nil:
+		return cmp.Or(reply.Message, detail)
+	}
+	return reply.Message
 }

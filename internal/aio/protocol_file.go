@@ -1,5 +1,7 @@
 package aio
 
+import "sallyport/api/aiotypes"
+
 // FileReadRequest is the body of POST /v1/file/read.
 type FileReadRequest struct {
 	File      string `json:"file"`
@@ -98,22 +100,13 @@ type FileGrepRequest struct {
 
 // FileGrepResult answers a FileGrepRequest.
 type FileGrepResult struct {
-	Path          string      `json:"path"`
-	Pattern       string      `json:"pattern"`
-	Matches       []GrepMatch `json:"matches"`
-	MatchCount    int         `json:"match_count"`
-	FilesSearched int         `json:"files_searched"`
-	FilesMatched  int         `json:"files_matched"`
-	Truncated     bool        `json:"truncated"`
-}
-
-// GrepMatch is one matching line. LineNumber counts from 1.
-type GrepMatch struct {
-	File          string   `json:"file"`
-	LineNumber    int      `json:"line_number"`
-	LineContent   string   `json:"line_content"`
-	ContextBefore []string `json:"context_before,omitempty"`
-	ContextAfter  []string `json:"context_after,omitempty"`
+	Path          string               `json:"path"`
+	Pattern       string               `json:"pattern"`
+	Matches       []aiotypes.GrepMatch `json:"matches"`
+	MatchCount    int                  `json:"match_count"`
+	FilesSearched int                  `json:"files_searched"`
+	FilesMatched  int                  `json:"files_matched"`
+	Truncated     bool                 `json:"truncated"`
 }
 
 // FileGlobRequest is the body of POST /v1/file/glob.
@@ -131,11 +124,11 @@ type FileGlobRequest struct {
 
 // FileGlobResult answers a FileGlobRequest.
 type FileGlobResult struct {
-	Path       string     `json:"path"`
-	Pattern    string     `json:"pattern"`
-	Files      []FileInfo `json:"files"`
-	TotalCount int        `json:"total_count"`
-	Truncated  bool       `json:"truncated"`
+	Path       string              `json:"path"`
+	Pattern    string              `json:"pattern"`
+	Files      []aiotypes.FileInfo `json:"files"`
+	TotalCount int                 `json:"total_count"`
+	Truncated  bool                `json:"truncated"`
 }
 
 // FileListRequest is the body of POST /v1/file/list.
@@ -153,23 +146,11 @@ type FileListRequest struct {
 
 // FileListResult answers a FileListRequest.
 type FileListResult struct {
-	Path           string     `json:"path"`
-	Files          []FileInfo `json:"files"`
-	TotalCount     int        `json:"total_count"`
-	DirectoryCount int        `json:"directory_count"`
-	FileCount      int        `json:"file_count"`
-}
-
-// FileInfo is one entry of a listing or a glob. A glob leaves out Permissions
-// and Extension.
-type FileInfo struct {
-	Name         string `json:"name"`
-	Path         string `json:"path"`
-	IsDirectory  bool   `json:"is_directory"`
-	Size         *int64 `json:"size,omitempty"`
-	ModifiedTime string `json:"modified_time,omitempty"`
-	Permissions  string `json:"permissions,omitempty"`
-	Extension    string `json:"extension,omitempty"`
+	Path           string              `json:"path"`
+	Files          []aiotypes.FileInfo `json:"files"`
+	TotalCount     int                 `json:"total_count"`
+	DirectoryCount int                 `json:"directory_count"`
+	FileCount      int                 `json:"file_count"`
 }
 
 // FileUploadResult answers POST /v1/file/upload, a multipart form with the

@@ -20,6 +20,7 @@ import (
 	"io/fs"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const (
@@ -97,7 +98,7 @@ func newMeter(ctx context.Context, o Options) *meter {
 func (m *meter) admit(h *tar.Header) error {
 	fmt.Fprintf(m.sum, "%s\x00%s\x00", h.Name, h.Linkname)
 	if h.Size > m.Limits.Bytes-m.totals.Bytes {
-		return files.Errorf(files.TooLarge, "", "the archive's files have over %d bytes", m.Limits.Bytes)
+		return fileerr.Errorf(files.TooLarge, "", "the archive's files have over %d bytes", m.Limits.Bytes)
 	}
 	return m.count(h.Name)
 }
@@ -105,7 +106,7 @@ func (m *meter) admit(h *tar.Header) error {
 func (m *meter) count(name string) error {
 	m.totals.Entries++
 	if m.names += len(name); m.totals.Entries > m.Limits.Entries || m.names > maxNames {
-		return files.Errorf(files.TooLarge, "", "the archive has over %d entries, or over %d MiB of names", m.Limits.Entries, maxNames>>20)
+		return fileerr.Errorf(files.TooLarge, "", "the archive has over %d entries, or over %d MiB of names", m.Limits.Entries, maxNames>>20)
 	}
 	m.Progress(m.totals)
 	return m.ctx.Err()
@@ -128,9 +129,9 @@ func (m *meter) endMark() string {
 }
 
 func errStreamLimit(limit int64) error {
-	return files.Errorf(files.TooLarge, "", "the archive has over %d bytes", limit)
+	return fileerr.Errorf(files.TooLarge, "", "the archive has over %d bytes", limit)
 }
 
 func invalid(name, format string, args ...any) error {
-	return files.Errorf(files.InvalidArchive, files.Path(name), format, args...)
+	return fileerr.Errorf(files.InvalidArchive, files.Path(name), format, args...)
 }

@@ -8,9 +8,10 @@ import (
 	"syscall"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
-var errMoved = files.Errorf(files.Failed, "", "it was replaced while in use; try again")
+var errMoved = fileerr.Errorf(files.Failed, "", "it was replaced while in use; try again")
 
 // enter opens the directory name in parent, and refuses a link to one.
 func enter(parent *os.Root, name string) (*os.Root, error) {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // Name returns what cp calls a copy of source: its last element, or "." if source
@@ -44,7 +45,7 @@ func UnpackTo(ctx context.Context, r io.Reader, dest, name string, o Options) (f
 	// An earlier copy may have made dest a link to anywhere. One of another user's,
 	// such as /tmp on macOS, cannot have come that way.
 	if info, err := os.Lstat(dest); err == nil && info.Mode()&fs.ModeSymlink != 0 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
-		return files.Totals{}, files.Errorf(files.InvalidPath, files.Path(dest), "it is a symbolic link; remove it, or add a slash to copy to where it leads")
+		return files.Totals{}, fileerr.Errorf(files.InvalidPath, files.Path(dest), "it is a symbolic link; remove it, or add a slash to copy to where it leads")
 	}
 	dir := dest
 	if info, err := os.Stat(dest); err != nil || !info.IsDir() {
@@ -52,7 +53,7 @@ func UnpackTo(ctx context.Context, r io.Reader, dest, name string, o Options) (f
 		dir += "."
 	}
 	if name == "" {
-		return files.Totals{}, files.Errorf(files.InvalidPath, files.Path(dest), "the copy needs a name")
+		return files.Totals{}, fileerr.Errorf(files.InvalidPath, files.Path(dest), "the copy needs a name")
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // Pack writes the file or directory name, which is directly in root, to w. If name is
@@ -75,7 +76,7 @@ func about(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return files.Classify(files.Path(name), err)
+	return fileerr.Classify(files.Path(name), err)
 }
 
 func (p *packer) directory(dir *os.Root, full string, depth int) error {
@@ -89,7 +90,7 @@ func (p *packer) directory(dir *os.Root, full string, depth int) error {
 		return err
 	}
 	if p.held += len(names); p.held > p.Limits.Entries {
-		return files.Errorf(files.TooLarge, "", "the archive would have over %d entries", p.Limits.Entries)
+		return fileerr.Errorf(files.TooLarge, "", "the archive would have over %d entries", p.Limits.Entries)
 	}
 	slices.Sort(names)
 	for _, name := range names {
@@ -108,7 +109,7 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 		return err
 	}
 	if depth > maxDepth || len(full) >= maxName {
-		return files.Errorf(files.TooLarge, "", "it lies over %d levels deep, or its path has %d bytes or more", maxDepth, maxName)
+		return fileerr.Errorf(files.TooLarge, "", "it lies over %d levels deep, or its path has %d bytes or more", maxDepth, maxName)
 	}
 	name := path.Base(full)
 	info, err := dir.Lstat(name)
@@ -187,7 +188,7 @@ func (p *packer) file(dir *os.Root, h *tar.Header, info fs.FileInfo) error {
 	// What is appended meanwhile is left out.
 	n, err := p.copy(p.tar, io.LimitReader(f, h.Size))
 	if err == nil && n < h.Size {
-		return files.Errorf(files.Failed, "", "it shrank while it was read; try again")
+		return fileerr.Errorf(files.Failed, "", "it shrank while it was read; try again")
 	}
 	return err
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // Unpack puts the entries of r in root. Files and links replace files and links;
@@ -31,7 +32,7 @@ func Unpack(ctx context.Context, r io.Reader, root *os.Root, o Options) (files.T
 // the directory's entries go in root.
 func UnpackAs(ctx context.Context, r io.Reader, root *os.Root, name string, o Options) (files.Totals, error) {
 	if name == ".." || strings.Contains(name, "/") {
-		return files.Totals{}, files.Errorf(files.InvalidPath, files.Path(name), "it is not the name of a file")
+		return files.Totals{}, fileerr.Errorf(files.InvalidPath, files.Path(name), "it is not the name of a file")
 	}
 	u := &unpacker{meter: newMeter(ctx, o), as: name, trail: trail{dirs: []*os.Root{root}}, made: map[string]attributes{}}
 	defer u.backTo(0)

@@ -22,7 +22,7 @@ func (r *rig) bash(req aio.BashExecRequest) aio.BashExecResult {
 
 func TestSandboxDescribesItself(t *testing.T) {
 	r := newRig(t, agentproto.Defaults{User: "ann", Env: []string{"TZ=Europe/Oslo"}})
-	status, info := call[aio.SandboxInfo](r, "GET /v1/sandbox", "")
+	status, info := call[aio.SandboxReply](r, "GET /v1/sandbox", "")
 	system := info.Detail.System
 	if status != http.StatusOK || info.HomeDir != "/home/ann" || info.Workspace != r.Workspace || system.User != "ann" || system.Timezone != "Europe/Oslo" ||
 		!strings.HasPrefix(info.Version, "sallyport") || info.Detail.Runtime.NodeJS == nil || info.Detail.Utils == nil || len(system.OccupiedPorts) == 0 {
@@ -180,7 +180,7 @@ func TestRunningCommandsButNotIdleShellsMakeTheSandboxBusy(t *testing.T) {
 	await := func(want bool) {
 		t.Helper()
 		agenttest.Eventually(t, "Busy changes", func() bool {
-			busy, err := agentclient.NewCommands(r, r.URL).Busy(t.Context())
+			busy, err := agentclient.NewClient(r, r.URL, "").Commands().Busy(t.Context())
 			must(t, err)
 			return busy == want
 		})

@@ -13,6 +13,7 @@ import (
 	"sallyport/api/commands"
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/modeltext"
 )
 
 // failure is an error with its HTTP status. Any other error is a 500.
@@ -149,5 +150,5 @@ func shown(e job.Excerpt, stream job.Stream, limit int) string {
 	if n := e.Dropped[stream]; n > 0 {
 		text = fmt.Sprintf("[%d earlier bytes of output were dropped]\n", n) + text
 	}
-	return commands.HeadTail(text, limit)
+	return modeltext.HeadTail(text, limit)
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sallyport/api/aiotypes"
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/version"
@@ -28,30 +29,32 @@ func (a *API) sandbox(w http.ResponseWriter, _ *http.Request) {
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // fails only for a bad pointer
 	zone, _ := site.Getenv("TZ")
-	system := aio.SystemEnv{
+	system := aiotypes.SystemEnv{
 		OS: "Linux", OSVersion: unix.ByteSliceToString(kernel.Release[:]),
 		Arch: cmp.Or(unix.ByteSliceToString(kernel.Machine[:]), runtime.GOARCH),
 		User: cmp.Or(site.User.Name, strconv.Itoa(site.User.UID)), HomeDir: site.User.Home,
 		Workspace: site.Workspace, Timezone: cmp.Or(zone, "UTC"), OccupiedPorts: listeningPorts(),
 	}
 	summary := fmt.Sprintf("Linux sandbox (%s). User %s, home %s, workspace %s, shell %s.", system.Arch, system.User, system.HomeDir, system.Workspace, site.Shell())
-	send(w, http.StatusOK, aio.SandboxInfo{
+	send(w, http.StatusOK, aio.SandboxReply{
 		Envelope: aio.Envelope[string]{Success: true, Message: aio.MessageOK, Data: summary},
-		HomeDir:  system.HomeDir, Workspace: system.Workspace, Version: "sallyport-" + version.Version,
-		Detail: aio.SandboxDetail{
-			System:  system,
-			Runtime: aio.RuntimeEnv{Python: installed(site, "python3", "python"), NodeJS: installed(site, "node")},
-			Utils:   []aio.ToolCategory{},
+		SandboxInfo: aiotypes.SandboxInfo{
+			HomeDir: system.HomeDir, Workspace: system.Workspace, Version: "sallyport-" + version.Version,
+			Detail: aiotypes.SandboxDetail{
+				System:  system,
+				Runtime: aiotypes.RuntimeEnv{Python: installed(site, "python3", "python"), NodeJS: installed(site, "node")},
+				Utils:   []aiotypes.ToolCategory{},
+			},
 		},
 	})
 }
 
-func installed(site job.Site, names ...string) []aio.ToolSpec {
-	found := []aio.ToolSpec{}
+func installed(site job.Site, names ...string) []aiotypes.ToolSpec {
+	found := []aiotypes.ToolSpec{}
 	for _, name := range names {
 		for _, dir := range filepath.SplitList(site.Path) {
 			if path := filepath.Join(dir, name); site.Find(path) != "" {
-				found = append(found, aio.ToolSpec{Bin: path, Alias: []string{name}})
+				found = append(found, aiotypes.ToolSpec{Bin: path, Alias: []string{name}})
 				break
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/shell"
+	"sallyport/internal/modeltext"
 )
 
 const (
@@ -118,7 +119,7 @@ func (s *shellSession) exec(ctx context.Context, req aio.ShellExecRequest) (any,
 func (s *shellSession) console(c *shellCommand, output string) []aio.ConsoleRecord {
 	site := s.here()
 	prompt := fmt.Sprintf("%s@sandbox:%s $", site.User.Name, site.Dir)
-	return []aio.ConsoleRecord{{PS1: prompt, Command: c.text, Output: commands.HeadTail(output, truncatedChars)}}
+	return []aio.ConsoleRecord{{PS1: prompt, Command: c.text, Output: modeltext.HeadTail(output, truncatedChars)}}
 }
 
 func (a *API) shellView(_ context.Context, req aio.ShellIDRequest) (any, error) {

@@ -42,9 +42,9 @@ func Register(mux *http.ServeMux, host job.Host, othersBusy func() bool) *API {
 			if err := serve(w, r); err != nil {
 				refusal, ok := errors.AsType[*commands.Error](err)
 				if !ok {
-					refusal = commands.Errorf(commands.CodeCannotStart, "%v", err)
+					refusal = agentproto.CommandErrorf(commands.CodeCannotStart, "%v", err)
 				}
-				send(w, refusal.HTTPStatus(), refusal)
+				send(w, refusal.Code.HTTPStatus(), refusal)
 			}
 		})
 	}
@@ -131,10 +131,10 @@ func (a *API) write(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Input for a process that has just ended is answered with its result.
 	if err := p.Type(req.Input); errors.Is(err, job.ErrInputFull) {
-		return commands.Errorf(commands.CodeBusy, "%v", err)
+		return agentproto.CommandErrorf(commands.CodeBusy, "%v", err)
 	} else if err != nil {
 		if p.Wait(r.Context(), time.After(job.Grace)); p.Running() {
-			return commands.Errorf(commands.CodeStdinClosed, "%v; poll with empty input, or stop it", err)
+			return agentproto.CommandErrorf(commands.CodeStdinClosed, "%v; poll with empty input, or stop it", err)
 		}
 	}
 	if req.CloseStdin {
@@ -180,7 +180,7 @@ func yieldTime(ms *int64, usual time.Duration) (time.Duration, error) {
 
 func duration(name string, ms int64, most time.Duration) (time.Duration, error) {
 	if ms < 0 || ms > most.Milliseconds() {
-		return 0, commands.Errorf(commands.CodeInvalid, "%s must be from 0 to %d", name, most.Milliseconds())
+		return 0, agentproto.CommandErrorf(commands.CodeInvalid, "%s must be from 0 to %d", name, most.Milliseconds())
 	}
 	return time.Duration(ms) * time.Millisecond, nil
 }
@@ -194,7 +194,7 @@ func decode(w http.ResponseWriter, r *http.Request, v any) error {
 		err = errors.New("it has more than one JSON value")
 	}
 	if err != nil {
-		return commands.Errorf(commands.CodeInvalid, "reading the request: %.200v", err)
+		return agentproto.CommandErrorf(commands.CodeInvalid, "reading the request: %.200v", err)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/agenttest"
+	"sallyport/internal/modeltext"
 )
 
 var (
@@ -30,7 +31,7 @@ type rig struct {
 
 func newRig(t testing.TB, d agentproto.Defaults) *rig {
 	a := agenttest.Start(t, d)
-	return &rig{a, agentclient.NewCommands(a, a.URL), t}
+	return &rig{a, agentclient.NewClient(a, a.URL, "").Commands(), t}
 }
 
 func (r *rig) ok(result commands.Result, err error) commands.Result {
@@ -58,7 +59,7 @@ func (r *rig) write(id string, req commands.WriteRequest) commands.Result {
 func (r *rig) want(got commands.Result, code int, output string) {
 	r.t.Helper()
 	if got.ExitCode == nil || *got.ExitCode != code || got.Output != output || got.ProcessID != "" {
-		r.t.Errorf("got %.300q; want code %d and %q", commands.Text(got, 0), code, output)
+		r.t.Errorf("got %.300q; want code %d and %q", modeltext.Result(got, 0), code, output)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sallyport/api/commands"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/shell"
 )
@@ -48,7 +49,7 @@ func (t *scopes) enter(ctx context.Context, name, user string) (s *scope, leave 
 	case <-time.After(scopeWait):
 	}
 	part()
-	return nil, nil, commands.Errorf(commands.CodeBusy, "the scope %s is still running a command; wait for it, stop it, or use another scope", name)
+	return nil, nil, agentproto.CommandErrorf(commands.CodeBusy, "the scope %s is still running a command; wait for it, stop it, or use another scope", name)
 }
 
 func (t *scopes) join(key [2]string) (*scope, error) {
@@ -57,7 +58,7 @@ func (t *scopes) join(key [2]string) (*scope, error) {
 	maps.DeleteFunc(t.all, func(_ [2]string, s *scope) bool { return s.users == 0 && (s.shell == nil || !s.shell.Running()) })
 	if t.all[key] == nil {
 		if len(t.all) >= commands.MaxScopes {
-			return nil, commands.Errorf(commands.CodeTooMany, "the sandbox already has %d scopes; run 'exit' in one", len(t.all))
+			return nil, agentproto.CommandErrorf(commands.CodeTooMany, "the sandbox already has %d scopes; run 'exit' in one", len(t.all))
 		} else if t.all == nil {
 			t.all = map[[2]string]*scope{}
 		}
@@ -91,9 +92,9 @@ func (t *scopes) close() {
 
 func (a *API) startScoped(ctx context.Context, req commands.ExecRequest, site job.Site, o job.Options, streamed bool) (*process, error) {
 	if !scopeName.MatchString(req.Scope) {
-		return nil, commands.Errorf(commands.CodeInvalid, "a scope's name is up to 64 letters, digits, '_', '.' or '-'")
+		return nil, agentproto.CommandErrorf(commands.CodeInvalid, "a scope's name is up to 64 letters, digits, '_', '.' or '-'")
 	} else if len(req.Env) > 0 || req.Shell != "" || req.Login || req.Terminal {
-		return nil, commands.Errorf(commands.CodeInvalid, "a scope has its own shell and terminal, so it takes no env, shell, login or terminal; use 'export' in it")
+		return nil, agentproto.CommandErrorf(commands.CodeInvalid, "a scope has its own shell and terminal, so it takes no env, shell, login or terminal; use 'export' in it")
 	}
 	s, leave, err := a.scopes.enter(ctx, req.Scope, req.User)
 	if err != nil {

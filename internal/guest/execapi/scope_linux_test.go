@@ -17,7 +17,7 @@ import (
 func TestScopes(t *testing.T) {
 	t.Parallel()
 	a := agenttest.Start(t, agentproto.Defaults{})
-	c, patient := agentclient.NewCommands(a, a.URL), commands.Milliseconds(time.Minute)
+	c, patient := agentclient.NewClient(a, a.URL, "").Commands(), commands.Milliseconds(time.Minute)
 	want := func(req commands.ExecRequest, output string, code int) commands.Result {
 		t.Helper()
 		req.YieldMS, req.CloseStdin = patient, true

@@ -15,10 +15,10 @@ import (
 // check returns the timeout, which is zero if the request names none.
 func check(command string, env map[string]string, timeoutMS int64) (time.Duration, error) {
 	if strings.TrimSpace(command) == "" {
-		return 0, commands.Errorf(commands.CodeInvalid, "there is nothing to run: the command or code is empty")
+		return 0, agentproto.CommandErrorf(commands.CodeInvalid, "there is nothing to run: the command or code is empty")
 	}
 	if err := errors.Join(job.CheckCommand(command), job.CheckEnv(env)); err != nil {
-		return 0, commands.Errorf(commands.CodeInvalid, "%v", err)
+		return 0, agentproto.CommandErrorf(commands.CodeInvalid, "%v", err)
 	}
 	return duration("timeout_ms", timeoutMS, commands.MaxTimeout)
 }
@@ -36,7 +36,7 @@ func (a *API) startExec(ctx context.Context, req commands.ExecRequest, streamed 
 		return nil, err
 	}
 	if len(req.Input) > job.MaxInput {
-		return nil, commands.Errorf(commands.CodeInvalid, "%v", job.ErrInputFull)
+		return nil, agentproto.CommandErrorf(commands.CodeInvalid, "%v", job.ErrInputFull)
 	}
 	site, err := a.host.Enter(req.User)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/api/commands"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/text"
 )
@@ -62,7 +63,7 @@ func (t *table) add(command string, streamed bool, start func() (*process, error
 	ended := slices.IndexFunc(t.all, func(p *process) bool { return !p.Running() })
 	full := len(t.all) >= commands.MaxProcesses
 	if full && ended < 0 {
-		return nil, commands.Errorf(commands.CodeTooMany, "the sandbox already runs %d commands; stop one, or wait for one to end", len(t.all))
+		return nil, agentproto.CommandErrorf(commands.CodeTooMany, "the sandbox already runs %d commands; stop one, or wait for one to end", len(t.all))
 	}
 	p, err := start()
 	if err != nil {
@@ -82,7 +83,7 @@ func (t *table) find(id string) (*process, error) {
 	if i := slices.IndexFunc(t.all, func(p *process) bool { return p.id == id }); i >= 0 {
 		return t.all[i], nil
 	}
-	return nil, commands.UnknownProcess(id)
+	return nil, agentproto.UnknownProcess(id)
 }
 
 func (t *table) forgetLocked(p *process) {
@@ -118,7 +119,7 @@ func (t *table) claim(p *process) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p.streamed {
-		return commands.Errorf(commands.CodeBusy, "process %s is already being streamed; close that stream first", p.id)
+		return agentproto.CommandErrorf(commands.CodeBusy, "process %s is already being streamed; close that stream first", p.id)
 	}
 	p.streamed = true
 	return nil

@@ -11,11 +11,12 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/aio"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/search"
 	"sallyport/internal/guest/tree"
 )
 
-var errNotText = files.Errorf(notText, "", "it is not UTF-8 text; download it instead")
+var errNotText = fileerr.Errorf(notText, "", "it is not UTF-8 text; download it instead")
 
 func readText(p *tree.Place) (string, error) {
 	data, err := p.ReadAll(files.MaxText)
@@ -62,7 +63,7 @@ func aioRead(c *aioCall, req aio.FileReadRequest) (aio.FileReadResult, error) {
 		case err != nil:
 			return err
 		case cut:
-			return files.Errorf(files.TooLarge, "", "it has over %d MiB; read a range of lines, or download it", files.MaxText>>20)
+			return fileerr.Errorf(files.TooLarge, "", "it has over %d MiB; read a range of lines, or download it", files.MaxText>>20)
 		case !utf8.Valid(data):
 			return errNotText
 		case req.StartLine != nil || req.EndLine != nil:
@@ -112,13 +113,13 @@ func aioContent(req aio.FileWriteRequest) (io.Reader, error) {
 	case aio.EncodingBase64:
 		data, err := base64.StdEncoding.DecodeString(req.Content)
 		if err != nil {
-			return nil, files.Errorf(notText, files.Path(req.File), "the content is not base64: %v", err)
+			return nil, fileerr.Errorf(notText, files.Path(req.File), "the content is not base64: %v", err)
 		}
 		return bytes.NewReader(data), nil
 	case aio.EncodingRaw:
 		data, err := charmap.ISO8859_1.NewEncoder().String(req.Content)
 		if err != nil {
-			return nil, files.Errorf(notText, files.Path(req.File), "raw content has only characters up to U+00FF; use base64")
+			return nil, fileerr.Errorf(notText, files.Path(req.File), "raw content has only characters up to U+00FF; use base64")
 		}
 		return strings.NewReader(data), nil
 	}

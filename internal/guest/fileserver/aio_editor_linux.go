@@ -8,6 +8,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/aio"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/search"
 	"sallyport/internal/guest/tree"
 	"sallyport/internal/text"
@@ -85,7 +86,7 @@ func (s *server) editLocked(p *tree.Place, req aio.EditorRequest, result *aio.Ed
 		after, line, err = insert(before, req)
 	default:
 		if undone = s.undo.latest(p.Path); undone < 0 {
-			return files.Errorf(files.Failed, "", "there is no edit to undo")
+			return fileerr.Errorf(files.Failed, "", "there is no edit to undo")
 		}
 		after = s.undo[undone].content
 	}
@@ -116,9 +117,9 @@ func substitute(content string, req aio.EditorRequest) (after string, line int, 
 	case !slices.Contains([]string{"", "ALL", "FIRST", "LAST"}, mode):
 		return "", 0, badField("replace_mode", "Input should be 'ALL', 'FIRST' or 'LAST'")
 	case found.Count == 0:
-		return "", 0, files.Errorf(files.NoMatch, "", "old_str does not appear in it verbatim")
+		return "", 0, fileerr.Errorf(files.NoMatch, "", "old_str does not appear in it verbatim")
 	case found.Count > 1 && mode == "":
-		return "", 0, files.Errorf(files.ManyMatches, "", "old_str appears %d times; make it unique, or set replace_mode", found.Count)
+		return "", 0, fileerr.Errorf(files.ManyMatches, "", "old_str appears %d times; make it unique, or set replace_mode", found.Count)
 	case mode == "FIRST":
 		return found.First(), found.Line(strings.Index), nil
 	case mode == "LAST":

@@ -9,6 +9,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"sallyport/api/aiotypes"
 	"sallyport/api/files"
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/search"
@@ -39,7 +40,7 @@ func aioSearch(c *aioCall, req aio.FileSearchRequest) (aio.FileSearchResult, err
 }
 
 func aioGrep(c *aioCall, req aio.FileGrepRequest) (aio.FileGrepResult, error) {
-	result := aio.FileGrepResult{Path: req.Path, Pattern: req.Pattern, Matches: []aio.GrepMatch{}}
+	result := aio.FileGrepResult{Path: req.Path, Pattern: req.Pattern, Matches: []aiotypes.GrepMatch{}}
 	limit := or(req.MaxResults, 500)
 	fileSize, err := units.RAMInBytes(cmp.Or(req.MaxFileSize, "1M"))
 	switch {
@@ -76,7 +77,7 @@ func aioGrep(c *aioCall, req aio.FileGrepRequest) (aio.FileGrepResult, error) {
 			if result.Truncated = len(result.Matches) == limit || size > maxReply; result.Truncated {
 				return fs.SkipAll
 			}
-			match := aio.GrepMatch{
+			match := aiotypes.GrepMatch{
 				File: e.Shown(c.Abs(req.Path)), LineNumber: m.Line, LineContent: m.Text(maxLine),
 				ContextBefore: m.Before(req.ContextBefore, maxLine), ContextAfter: m.After(req.ContextAfter, maxLine),
 			}

@@ -11,8 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sallyport/api/aiotypes"
 	"sallyport/api/files"
 	"sallyport/internal/aio"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/rights"
 	"sallyport/internal/guest/workspace"
 )
@@ -97,7 +99,7 @@ func aioRoute[Request, Result any](s *server, mux *http.ServeMux, name string, o
 		})
 		if err != nil {
 			// Some clients ignore success: false, and would take the file for written.
-			failAIO(w, files.Classify("", err).Code.Status(), name, err)
+			failAIO(w, fileerr.Classify("", err).Code.HTTPStatus(), name, err)
 		}
 	})
 }
@@ -107,19 +109,19 @@ const notText files.Code = "not_text"
 
 // aioErrors gives AIO's type for each code, and the Python exception that AIO names.
 var aioErrors = map[files.Code]struct {
-	kind      aio.FileErrorType
+	kind      aiotypes.FileErrorType
 	exception string
 }{
-	files.NotFound:         {aio.FileNotFound, "FileNotFoundError"},
-	files.PermissionDenied: {aio.FilePermissionDenied, "PermissionError"},
-	files.IsDirectory:      {aio.FileInvalidTarget, "IsADirectoryError"},
-	files.NotDirectory:     {aio.FileInvalidTarget, "NotADirectoryError"},
-	files.NotFile:          {aio.FileInvalidTarget, "OSError"},
-	files.Exists:           {aio.FileAlreadyExists, "FileExistsError"},
-	files.InvalidPath:      {aio.FileInvalidPath, "OSError"},
-	files.ReadOnly:         {aio.FileReadOnly, "OSError"},
-	files.NoSpace:          {aio.FileNoSpace, "OSError"},
-	notText:                {aio.FileDecodeError, "UnicodeDecodeError"},
+	files.NotFound:         {aiotypes.FileNotFound, "FileNotFoundError"},
+	files.PermissionDenied: {aiotypes.FilePermissionDenied, "PermissionError"},
+	files.IsDirectory:      {aiotypes.FileInvalidTarget, "IsADirectoryError"},
+	files.NotDirectory:     {aiotypes.FileInvalidTarget, "NotADirectoryError"},
+	files.NotFile:          {aiotypes.FileInvalidTarget, "OSError"},
+	files.Exists:           {aiotypes.FileAlreadyExists, "FileExistsError"},
+	files.InvalidPath:      {aiotypes.FileInvalidPath, "OSError"},
+	files.ReadOnly:         {aiotypes.FileReadOnly, "OSError"},
+	files.NoSpace:          {aiotypes.FileNoSpace, "OSError"},
+	notText:                {aiotypes.FileDecodeError, "UnicodeDecodeError"},
 }
 
 // failAIO reports a bad request with 422, and a failed operation with status.
@@ -131,8 +133,8 @@ func failAIO(w http.ResponseWriter, status int, operation string, err error) {
 		writeJSON(w, http.StatusUnprocessableEntity, aio.ValidationError{Detail: []aio.ValidationDetail{aio.ValidationDetail(*bad)}})
 		return
 	}
-	e := files.Classify("", err)
-	data := aio.FileError{Path: string(e.Path), Operation: operation, ErrorType: aio.FileIOError}
+	e := fileerr.Classify("", err)
+	data := aiotypes.FileError{Path: string(e.Path), Operation: operation, ErrorType: aiotypes.FileIOError}
 	data.Message = fmt.Sprintf("Failed to %s file: %v", strings.Replace(operation, "str_replace_editor", "edit", 1), e)
 	if known, ok := aioErrors[e.Code]; ok {
 		data.ErrorType, data.ExceptionType = known.kind, known.exception
@@ -140,5 +142,5 @@ func failAIO(w http.ResponseWriter, status int, operation string, err error) {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		data.Errno, data.ErrnoName, data.Retryable = int(errno), unix.ErrnoName(errno), errno.Temporary()
 	}
-	writeJSON(w, status, aio.Envelope[aio.FileError]{Message: data.Message, Data: data})
+	writeJSON(w, status, aio.Envelope[aiotypes.FileError]{Message: data.Message, Data: data})
 }

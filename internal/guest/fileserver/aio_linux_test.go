@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"sallyport/api/aiotypes"
 	"sallyport/internal/aio"
 )
 
@@ -44,9 +45,9 @@ func call[T any](r *rig, route string, request object) T {
 	return reply.Data
 }
 
-func (r *rig) fails(route string, request object, want aio.FileErrorType) aio.FileError {
+func (r *rig) fails(route string, request object, want aiotypes.FileErrorType) aiotypes.FileError {
 	r.t.Helper()
-	var reply aio.Envelope[aio.FileError]
+	var reply aio.Envelope[aiotypes.FileError]
 	status, body := r.post(route, request)
 	if json.Unmarshal(body, &reply) != nil || status != http.StatusOK || reply.Success || reply.Data.ErrorType != want {
 		r.t.Errorf("%s %v: got %d %.300s, want %s", route, request, status, body, want)
@@ -58,7 +59,7 @@ func (r *rig) relative(paths ...string) string {
 	return strings.ReplaceAll(strings.Join(paths, " "), r.ws+"/", "")
 }
 
-func (r *rig) names(infos []aio.FileInfo) string {
+func (r *rig) names(infos []aiotypes.FileInfo) string {
 	var paths []string
 	for _, f := range infos {
 		paths = append(paths, f.Path)
@@ -77,11 +78,11 @@ func TestAIORead(t *testing.T) {
 	} {
 		equal(t, call[aio.FileReadResult](r, "read", request).Content, want)
 	}
-	e := r.fails("read", object{"file": "gone"}, aio.FileNotFound)
+	e := r.fails("read", object{"file": "gone"}, aiotypes.FileNotFound)
 	equal(t, []any{e.Path, e.Operation, e.Errno, e.ErrnoName}, []any{"gone", "read", 2, "ENOENT"})
-	r.fails("read", object{"file": "."}, aio.FileInvalidTarget)
-	r.fails("read", object{"file": "binary"}, aio.FileDecodeError)
-	r.fails("read", object{"file": "a\x00"}, aio.FileInvalidPath)
+	r.fails("read", object{"file": "."}, aiotypes.FileInvalidTarget)
+	r.fails("read", object{"file": "binary"}, aiotypes.FileDecodeError)
+	r.fails("read", object{"file": "a\x00"}, aiotypes.FileInvalidPath)
 }
 
 func TestAIOWrite(t *testing.T) {
@@ -91,7 +92,7 @@ func TestAIOWrite(t *testing.T) {
 	call[any](r, "write", object{"file": "d/e/a", "content": "x", "append": true, "leading_newline": true})
 	call[any](r, "write", object{"file": "d/e/a", "content": "AP8=", "append": true, "encoding": "base64"})
 	call[any](r, "write", object{"file": "d/e/a", "content": "é", "append": true, "encoding": "raw"})
-	r.fails("write", object{"file": "d/e/a", "content": "AAAA!", "encoding": "base64"}, aio.FileDecodeError)
+	r.fails("write", object{"file": "d/e/a", "content": "AAAA!", "encoding": "base64"}, aiotypes.FileDecodeError)
 	r.has("d/e/a", "é\n\nx\x00\xff\xe9")
 
 	r.link("link", r.path("d/e/a"))
@@ -108,12 +109,12 @@ func TestAIOActsAsTheDefaultUser(t *testing.T) {
 	}
 	var all sync.WaitGroup
 	for range 20 {
-		all.Go(func() { r.fails("read", object{"file": "roots", "sudo": true}, aio.FilePermissionDenied) })
+		all.Go(func() { r.fails("read", object{"file": "roots", "sudo": true}, aiotypes.FilePermissionDenied) })
 	}
 	all.Wait()
-	r.fails("write", object{"file": "roots", "content": "x", "sudo": true}, aio.FilePermissionDenied)
-	r.fails("write", object{"file": "../new", "content": "x", "sudo": true}, aio.FilePermissionDenied)
-	r.fails("read", object{"file": "/proc/self/environ"}, aio.FilePermissionDenied)
+	r.fails("write", object{"file": "roots", "content": "x", "sudo": true}, aiotypes.FilePermissionDenied)
+	r.fails("write", object{"file": "../new", "content": "x", "sudo": true}, aiotypes.FilePermissionDenied)
+	r.fails("read", object{"file": "/proc/self/environ"}, aiotypes.FilePermissionDenied)
 	r.has("roots", "roots")
 	equal(t, call[aio.FileReadResult](r, "read", object{"file": "staffs"}).Content, "staffs")
 	equal(t, call[aio.FileGrepResult](r, "grep", object{"path": ".", "pattern": "s"}).MatchCount, 1)
@@ -137,14 +138,14 @@ func TestAIONeverHangs(t *testing.T) {
 	r.put("huge", "first\n")
 	must(t, os.Truncate(r.path("huge"), 1<<36))
 	for _, name := range []string{"fifo", "/dev/zero"} {
-		r.fails("read", object{"file": name}, aio.FileInvalidTarget)
-		r.fails("grep", object{"path": name, "pattern": "x"}, aio.FileInvalidTarget)
+		r.fails("read", object{"file": name}, aiotypes.FileInvalidTarget)
+		r.fails("grep", object{"path": name, "pattern": "x"}, aiotypes.FileInvalidTarget)
 	}
-	r.fails("write", object{"file": "fifo", "content": "x"}, aio.FileInvalidTarget)
-	r.fails("list", object{"path": "fifo"}, aio.FileInvalidTarget)
-	r.fails("read", object{"file": "loop"}, aio.FileInvalidPath)
-	r.fails("read", object{"file": "huge"}, aio.FileIOError)
-	r.fails("search", object{"file": "huge", "regex": "x"}, aio.FileIOError)
+	r.fails("write", object{"file": "fifo", "content": "x"}, aiotypes.FileInvalidTarget)
+	r.fails("list", object{"path": "fifo"}, aiotypes.FileInvalidTarget)
+	r.fails("read", object{"file": "loop"}, aiotypes.FileInvalidPath)
+	r.fails("read", object{"file": "huge"}, aiotypes.FileIOError)
+	r.fails("search", object{"file": "huge", "regex": "x"}, aiotypes.FileIOError)
 	equal(t, call[aio.FileReadResult](r, "read", object{"file": "huge", "end_line": 1}).Content, "first")
 	equal(t, call[aio.FileGrepResult](r, "grep", object{"path": ".", "pattern": "first"}).MatchCount, 0)
 	equal(t, r.names(call[aio.FileListResult](r, "list", object{"path": r.ws, "recursive": true}).Files), "fifo huge loop up")
@@ -199,7 +200,7 @@ func TestAIOListings(t *testing.T) {
 		equal(t, r.names(got.Files), want)
 		equal(t, got.Truncated, request["max_results"] != nil)
 	}
-	r.fails("list", object{"path": "gone"}, aio.FileNotFound)
+	r.fails("list", object{"path": "gone"}, aiotypes.FileNotFound)
 }
 
 func TestAIOGrepAndSearch(t *testing.T) {
@@ -210,11 +211,11 @@ func TestAIOGrepAndSearch(t *testing.T) {
 		return call[aio.FileGrepResult](r, "grep", request)
 	}
 	equal(t, grep(object{"pattern": "two.", "fixed_strings": true, "case_insensitive": true, "context_before": 2, "context_after": 1}).Matches,
-		[]aio.GrepMatch{{File: r.path("a.py"), LineNumber: 2, LineContent: "Two.", ContextBefore: []string{"one"}, ContextAfter: []string{"three"}}})
-	equal(t, grep(object{"pattern": "ee.tw", "multiline": true}).Matches, []aio.GrepMatch{{File: r.path("a.py"), LineNumber: 3, LineContent: "three\ntwo"}})
+		[]aiotypes.GrepMatch{{File: r.path("a.py"), LineNumber: 2, LineContent: "Two.", ContextBefore: []string{"one"}, ContextAfter: []string{"three"}}})
+	equal(t, grep(object{"pattern": "ee.tw", "multiline": true}).Matches, []aiotypes.GrepMatch{{File: r.path("a.py"), LineNumber: 3, LineContent: "three\ntwo"}})
 	for _, request := range []object{{"type": "go"}, {"include": []string{"*.go"}}, {"exclude": []string{"*.py"}}, {"offset": 1}, {"max_file_size": "5"}} {
 		request["pattern"] = "two"
-		equal(t, grep(request).Matches, []aio.GrepMatch{{File: r.path("sub/b.go"), LineNumber: 1, LineContent: "two"}})
+		equal(t, grep(request).Matches, []aiotypes.GrepMatch{{File: r.path("sub/b.go"), LineNumber: 1, LineContent: "two"}})
 	}
 	equal(t, grep(object{"pattern": "two", "recursive": false}).MatchCount, 1)
 	equal(t, grep(object{"pattern": "two", "max_results": 1}).Truncated, true)
@@ -230,8 +231,8 @@ func TestAIOReplaceAndEditor(t *testing.T) {
 		return call[aio.EditorResult](r, "str_replace_editor", request)
 	}
 	edit(object{"command": "create", "file_text": "a\nb\na"})
-	r.fails("str_replace_editor", object{"command": "create", "path": "d/a", "file_text": ""}, aio.FileAlreadyExists)
-	r.fails("str_replace_editor", object{"command": "str_replace", "path": "d/a", "old_str": "a"}, aio.FileIOError)
+	r.fails("str_replace_editor", object{"command": "create", "path": "d/a", "file_text": ""}, aiotypes.FileAlreadyExists)
+	r.fails("str_replace_editor", object{"command": "str_replace", "path": "d/a", "old_str": "a"}, aiotypes.FileIOError)
 	equal(t, *edit(object{"command": "str_replace", "old_str": "a", "new_str": "c", "replace_mode": "LAST"}).NewContent, "a\nb\nc")
 	edit(object{"command": "insert", "insert_line": 3, "new_str": "d"})
 	edit(object{"command": "insert", "insert_line": 0, "new_str": "top"})
@@ -243,7 +244,7 @@ func TestAIOReplaceAndEditor(t *testing.T) {
 	for range 3 {
 		edit(object{"command": "undo_edit"})
 	}
-	r.fails("str_replace_editor", object{"command": "undo_edit", "path": "d/a"}, aio.FileIOError)
+	r.fails("str_replace_editor", object{"command": "undo_edit", "path": "d/a"}, aiotypes.FileIOError)
 	equal(t, call[aio.FileReplaceResult](r, "replace", object{"file": "d/a", "old_str": "a", "new_str": "z"}).ReplacedCount, 2)
 	r.has("d/a", "z\nb\nz")
 }

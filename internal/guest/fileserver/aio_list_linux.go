@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"sallyport/api/aiotypes"
 	"sallyport/api/files"
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/search"
@@ -23,8 +24,8 @@ const (
 
 // collect lists the entries below top that choose takes, as far as the limits allow.
 // It looks into a directory only if choose says to enter it.
-func (c *aioCall) collect(top string, choose func(tree.Entry) (take, enter bool)) (found []aio.FileInfo, err error) {
-	found = []aio.FileInfo{}
+func (c *aioCall) collect(top string, choose func(tree.Entry) (take, enter bool)) (found []aiotypes.FileInfo, err error) {
+	found = []aiotypes.FileInfo{}
 	size := 0
 	err = c.At(files.Path(top), 0, func(p *tree.Place) error {
 		return p.Walk(c.Context, func(e tree.Entry) error {
@@ -55,8 +56,8 @@ func (c *aioCall) collect(top string, choose func(tree.Entry) (take, enter bool)
 	return found, err
 }
 
-func aioInfo(name string, info fs.FileInfo) aio.FileInfo {
-	f := aio.FileInfo{Name: path.Base(name), Path: name, IsDirectory: info.IsDir(), ModifiedTime: info.ModTime().UTC().Format(isoTime)}
+func aioInfo(name string, info fs.FileInfo) aiotypes.FileInfo {
+	f := aiotypes.FileInfo{Name: path.Base(name), Path: name, IsDirectory: info.IsDir(), ModifiedTime: info.ModTime().UTC().Format(isoTime)}
 	f.Permissions = fmt.Sprintf("%03o", uint32(info.Mode().Perm()))
 	if !f.IsDirectory {
 		f.Size, f.Extension = new(info.Size()), extension(name)
@@ -69,8 +70,8 @@ func extension(name string) string { return path.Ext(strings.TrimLeft(path.Base(
 func hidden(e tree.Entry) bool { return strings.HasPrefix(path.Base(e.Rel), ".") }
 
 // sortInfos keeps the order of the walk among equals, and for a key that it does not know.
-func sortInfos(list []aio.FileInfo, key string, descending bool) {
-	slices.SortStableFunc(list, func(a, b aio.FileInfo) int {
+func sortInfos(list []aiotypes.FileInfo, key string, descending bool) {
+	slices.SortStableFunc(list, func(a, b aiotypes.FileInfo) int {
 		switch key {
 		case "name":
 			return cmp.Compare(a.Name, b.Name)

@@ -18,6 +18,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/aio"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/rights"
 	"sallyport/internal/guest/tree"
 	"sallyport/internal/guest/workspace"
@@ -87,7 +88,7 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 		})
 	}
 	if err != nil {
-		status := files.Classify("", err).Code.Status()
+		status := fileerr.Classify("", err).Code.HTTPStatus()
 		if status == http.StatusConflict { // which AIO keeps for a file that changed
 			status = http.StatusBadRequest
 		}
@@ -95,7 +96,7 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if policy == "abort" && d.changed() {
-		failAIO(w, http.StatusConflict, "download", errors.Join(files.Errorf(files.Failed, files.Path(name), "it is being written"), d.file.Close()))
+		failAIO(w, http.StatusConflict, "download", errors.Join(fileerr.Errorf(files.Failed, files.Path(name), "it is being written"), d.file.Close()))
 		return
 	}
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))

@@ -9,6 +9,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/rights"
 	"sallyport/internal/guest/tree"
 	"sallyport/internal/guest/workspace"
@@ -42,7 +43,7 @@ func extRoute[Request, Result any](s *server, mux *http.ServeMux, name string, o
 			in := json.NewDecoder(bytes.NewReader(body))
 			in.DisallowUnknownFields() // a misspelt or newer option must not be ignored
 			if err := cmp.Or(in.Decode(&request), json.Unmarshal(body, &common)); err != nil {
-				fail(w, files.Errorf(files.InvalidRequest, "", "reading the request: %.300v", err))
+				fail(w, fileerr.Errorf(files.InvalidRequest, "", "reading the request: %.300v", err))
 				return
 			}
 			err := s.as(ctx, common.User, confined, func(c *workspace.Call, _ *rights.Thread) (err error) {
@@ -73,7 +74,7 @@ func (s *server) as(ctx context.Context, user string, r reach, fn func(*workspac
 	}
 	if user != "" {
 		if box.User, err = box.Lookup(user); err != nil {
-			return files.Errorf(files.InvalidRequest, "", "%.300v", err)
+			return fileerr.Errorf(files.InvalidRequest, "", "%.300v", err)
 		}
 	}
 	c := &workspace.Call{View: box.View, Mounts: box.Mounts, State: box.State, Context: ctx}
@@ -92,6 +93,6 @@ func answer(w http.ResponseWriter, result any, err error) {
 }
 
 func fail(w http.ResponseWriter, err error) {
-	e := files.Classify("", err)
-	writeJSON(w, e.Code.Status(), e)
+	e := fileerr.Classify("", err)
+	writeJSON(w, e.Code.HTTPStatus(), e)
 }

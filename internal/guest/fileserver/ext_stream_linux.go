@@ -10,6 +10,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/rights"
 	"sallyport/internal/guest/workspace"
 	"sallyport/internal/text"
@@ -46,12 +47,12 @@ func (q query) flag(name string) bool { return q.Get(name) == "true" }
 func (s *server) streaming(r *http.Request, reach reach, fn func(*workspace.Call, query, *rights.Thread) error) error {
 	values, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return files.Errorf(files.InvalidRequest, "", "reading the query: %.300v", err)
+		return fileerr.Errorf(files.InvalidRequest, "", "reading the query: %.300v", err)
 	}
 	for name, value := range values {
 		isFlag := slices.Contains([]string{"append", "follow", "gzip"}, name) && (value[0] == "true" || value[0] == "false")
 		if !isFlag && !slices.Contains([]string{"path", "user", "mode", "name"}, name) {
-			return files.Errorf(files.InvalidRequest, "", "%.40q is not a parameter, or is neither true nor false", name)
+			return fileerr.Errorf(files.InvalidRequest, "", "%.40q is not a parameter, or is neither true nor false", name)
 		}
 	}
 	return s.as(r.Context(), values.Get("user"), reach, func(c *workspace.Call, t *rights.Thread) error { return fn(c, query{values}, t) })
@@ -96,7 +97,7 @@ func (s *server) sendTar(reach reach, op func(*workspace.Call, query, workspace.
 		})
 		if err != nil && begun {
 			// Clients take a trailer of at most 4 KiB, and a byte may grow sixfold.
-			e := files.Classify("", err)
+			e := fileerr.Classify("", err)
 			e.Path, e.Message = files.Path(text.Clip(string(e.Path), 300)), text.Clip(e.Message, 300)
 			w.Header().Set(agentproto.ErrorTrailer, headerJSON(e))
 		} else if err != nil {

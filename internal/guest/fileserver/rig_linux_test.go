@@ -65,7 +65,7 @@ func newRig(t *testing.T) *rig {
 	Register(mux, func() (Sandbox, error) { return r.box, nil })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	r.url, r.Files = server.URL, agentclient.NewFiles(server.Client().Transport, server.URL)
+	r.url, r.Files = server.URL, agentclient.NewClient(server.Client().Transport, server.URL, "").Files()
 	return r
 }
 

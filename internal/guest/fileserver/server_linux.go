@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/tree"
 	"sallyport/internal/guest/workspace"
@@ -54,7 +55,7 @@ func Register(mux *http.ServeMux, sandbox func() (Sandbox, error)) {
 
 // buffered waits until there is memory for r, and runs fn with its body.
 func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(context.Context, []byte)) error {
-	tooLarge := files.Errorf(files.TooLarge, "", "a request has at most %d MiB; upload a larger file as a stream", maxBody>>20)
+	tooLarge := fileerr.Errorf(files.TooLarge, "", "a request has at most %d MiB; upload a larger file as a stream", maxBody>>20)
 	size := r.ContentLength
 	if size > maxBody {
 		return tooLarge
@@ -71,7 +72,7 @@ func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(contex
 	_ = control.SetReadDeadline(time.Now().Add(10 * patience))
 	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
 	if n, err := body.ReadFrom(io.LimitReader(r.Body, maxBody+1)); err != nil {
-		return files.Errorf(files.InvalidRequest, "", "reading the request: %v", err)
+		return fileerr.Errorf(files.InvalidRequest, "", "reading the request: %v", err)
 	} else if n > maxBody {
 		return tooLarge
 	}

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // Create returns the content of a new file. Every line of it has an ending.
@@ -51,7 +52,7 @@ func Update(ctx context.Context, content, diff string) (string, error) {
 		if ctx.Err() != nil {
 			return "", ctx.Err()
 		} else if at < 0 {
-			return "", files.Errorf(files.NoMatch, "", "hunk %d does not fit; read the file again. It looks for %.300q",
+			return "", fileerr.Errorf(files.NoMatch, "", "hunk %d does not fit; read the file again. It looks for %.300q",
 				i+1, strings.Join(append(h.anchors, h.old()...), "\n"))
 		}
 		out, lines = append(out, lines[:at]...), lines[at:]

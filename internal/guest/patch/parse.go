@@ -20,6 +20,7 @@ import (
 	"strings"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const maxLines = 1 << 20 // of a patch, and of a file that it updates
@@ -27,13 +28,13 @@ const maxLines = 1 << 20 // of a patch, and of a file that it updates
 var headings = map[string]string{"*** Add File": files.CreateFile, "*** Update File": files.UpdateFile, "*** Delete File": files.DeleteFile}
 
 func malformed(format string, args ...any) error {
-	return files.Errorf(files.InvalidPatch, "", format, args...)
+	return fileerr.Errorf(files.InvalidPatch, "", format, args...)
 }
 
 // split returns the lines of text with their endings.
 func split(text string) ([]string, error) {
 	if len(text) > files.MaxText || strings.Count(text, "\n") > maxLines {
-		return nil, files.Errorf(files.TooLarge, "", "a patch, and a file that it updates, has at most %d MiB and %d lines", files.MaxText>>20, maxLines)
+		return nil, fileerr.Errorf(files.TooLarge, "", "a patch, and a file that it updates, has at most %d MiB and %d lines", files.MaxText>>20, maxLines)
 	}
 	return slices.Collect(strings.Lines(text)), nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const (
@@ -27,7 +28,7 @@ func Anchored(pattern string) (Glob, error) {
 		choices = min(choices*(strings.Count(group, ",")+1), maxChoices+1)
 	}
 	if pattern == "" || len(pattern) > maxGlob || choices > maxChoices || !doublestar.ValidatePattern(pattern) {
-		return "", files.Errorf(files.InvalidRequest, "", "%.100q is not a valid glob of at most %d bytes and %d alternatives", pattern, maxGlob, maxChoices)
+		return "", fileerr.Errorf(files.InvalidRequest, "", "%.100q is not a valid glob of at most %d bytes and %d alternatives", pattern, maxGlob, maxChoices)
 	}
 	return Glob(strings.TrimPrefix(pattern, "./")), nil
 }
@@ -96,5 +97,5 @@ func OfType(name string) (Glob, error) {
 	if pattern, ok := types[name]; ok {
 		return Floating(pattern)
 	}
-	return "", files.Errorf(files.InvalidRequest, "", "unknown file type %.40q; give a glob instead", name)
+	return "", fileerr.Errorf(files.InvalidRequest, "", "unknown file type %.40q; give a glob instead", name)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const (
@@ -34,7 +35,7 @@ type Grep struct {
 // Compile checks q.
 func (q Query) Compile() (*Grep, error) {
 	if len(q.Pattern) > maxPattern {
-		return nil, files.Errorf(files.InvalidRequest, "", "a pattern has at most %d bytes", maxPattern)
+		return nil, fileerr.Errorf(files.InvalidRequest, "", "a pattern has at most %d bytes", maxPattern)
 	}
 	pattern := q.Pattern
 	if q.Literal {
@@ -48,7 +49,7 @@ func (q Query) Compile() (*Grep, error) {
 	}
 	re, err := regexp.Compile(pattern)
 	if err != nil {
-		return nil, files.Errorf(files.InvalidRequest, "", "%.300v; the syntax is RE2, without look-around or back-references", err)
+		return nil, fileerr.Errorf(files.InvalidRequest, "", "%.300v; the syntax is RE2, without look-around or back-references", err)
 	}
 	return &Grep{re, q.Multiline}, nil
 }

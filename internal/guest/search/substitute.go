@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // Substitution is a string to replace, which is not empty, and its replacement.
@@ -41,7 +42,7 @@ func (s Substitution) In(text string) Found {
 // All returns the text with every match replaced, if that has at most limit bytes.
 func (f Found) All(limit int) (string, error) {
 	if len(f.text)+f.Count*(len(f.New)-len(f.Old)) > limit {
-		return "", files.Errorf(files.TooLarge, "", "the result would have over %d MiB", limit>>20)
+		return "", fileerr.Errorf(files.TooLarge, "", "the result would have over %d MiB", limit>>20)
 	}
 	return strings.ReplaceAll(f.text, f.Old, f.New), nil
 }

@@ -20,7 +20,7 @@ func (t *withFileToken) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestFilesFollowTheDefaults(t *testing.T) {
 	r := unconfiguredRig(t, func(c *Config) { c.System.Root = "/" })
-	c, top := agentclient.NewFiles(new(withFileToken), r.url), t.TempDir()
+	c, top := agentclient.NewClient(new(withFileToken), r.url, "").Files(), t.TempDir()
 	create := func(name string) error {
 		_, err := c.Create(t.Context(), files.CreateRequest{Path: files.Path(name)})
 		return err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const (
@@ -94,7 +95,7 @@ func irregular(info fs.FileInfo) error {
 	if info.IsDir() {
 		return unix.EISDIR
 	}
-	return files.Errorf(files.NotFile, "", "it is not a regular file")
+	return fileerr.Errorf(files.NotFile, "", "it is not a regular file")
 }
 
 // ofKernel reports whether fd is in /proc, /sys or the like.
@@ -163,7 +164,7 @@ func rootAt(dir int, name, resolved string) (*os.Root, error) {
 		return nil, err
 	}
 	if got, err := root.Stat("."); err != nil || !os.SameFile(got, want) {
-		return nil, errors.Join(files.Errorf(files.Failed, "", "it was moved while in use; try again"), root.Close())
+		return nil, errors.Join(fileerr.Errorf(files.Failed, "", "it was moved while in use; try again"), root.Close())
 	}
 	return root, nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // ReadAll returns the content of a regular file of at most limit bytes.
@@ -25,7 +26,7 @@ func (p *Place) ReadAll(limit int64) ([]byte, error) {
 			return data.Bytes(), err
 		}
 	}
-	return nil, files.Errorf(files.TooLarge, "", "it is larger than the %d bytes that this operation takes; download it instead", limit)
+	return nil, fileerr.Errorf(files.TooLarge, "", "it is larger than the %d bytes that this operation takes; download it instead", limit)
 }
 
 // Lines returns the lines of r from start up to end, counted from 0, with their

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const maxLinks = 40 // as in the kernel
@@ -54,7 +55,7 @@ func (v View) Abs(name string) string {
 // Resolve returns the path without links that name leads to. It need not exist.
 func (v View) Resolve(name string, intent Intent) (string, error) {
 	if name == "" || len(name) >= unix.PathMax || strings.Contains(name, "\x00") {
-		return "", files.Errorf(files.InvalidPath, "", "a path has 1 to %d bytes, none of them NUL", unix.PathMax-1)
+		return "", fileerr.Errorf(files.InvalidPath, "", "a path has 1 to %d bytes, none of them NUL", unix.PathMax-1)
 	}
 	resolved, err := resolve(v.Abs(name), intent&NoFollow == 0)
 	// Checked first, so that an error tells nothing about what lies outside.
@@ -101,9 +102,9 @@ func (v View) Admit(resolved string, intent Intent) error {
 	}
 	switch {
 	case found.Path == "":
-		return files.Errorf(files.InvalidPath, "", "it leads outside the workspace (%s), the mounts and the extra paths", v.Base)
+		return fileerr.Errorf(files.InvalidPath, "", "it leads outside the workspace (%s), the mounts and the extra paths", v.Base)
 	case found.ReadOnly && intent&(Change|Parents) != 0:
-		return files.Errorf(files.ReadOnly, "", "%s is mounted read-only", found.Path)
+		return fileerr.Errorf(files.ReadOnly, "", "%s is mounted read-only", found.Path)
 	}
 	return nil
 }
@@ -151,7 +152,7 @@ func (v View) At(name files.Path, intent Intent, fn func(*Place) error) error {
 		err = fn(p)
 	}
 	if err != nil {
-		return files.Classify(name, err)
+		return fileerr.Classify(name, err)
 	}
 	return nil
 }

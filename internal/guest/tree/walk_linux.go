@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 const (
@@ -63,7 +64,7 @@ func (w *walker) walk(ctx context.Context, dir *os.File, parent Entry) error {
 	w.held += len(names)
 	defer func() { w.held -= len(names) }()
 	if w.held > maxNames || parent.Depth >= maxDepth {
-		return files.Errorf(files.TooLarge, files.Path(parent.Path), "it has over %d entries or lies %d levels deep", maxNames, maxDepth)
+		return fileerr.Errorf(files.TooLarge, files.Path(parent.Path), "it has over %d entries or lies %d levels deep", maxNames, maxDepth)
 	}
 	slices.Sort(names)
 	for _, name := range names {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/tree"
 )
 
@@ -74,7 +75,7 @@ func (c *Call) check(m files.Manifest) (marks []string, err error) {
 	entries := slices.Clone(m.Directories)
 	for _, f := range m.Files {
 		if _, err := f.Bytes(); err != nil {
-			return nil, files.Classify(f.Path, err)
+			return nil, fileerr.Classify(f.Path, err)
 		}
 		entries = append(entries, files.Directory{Path: f.Path, Mode: f.Mode})
 	}
@@ -83,16 +84,16 @@ func (c *Call) check(m files.Manifest) (marks []string, err error) {
 		resolved, err1 := c.Resolve(string(e.Path), tree.Change)
 		_, err2 := parseMode(e.Mode, 0)
 		if err := cmp.Or(err1, err2); err != nil {
-			return nil, files.Classify(e.Path, err)
+			return nil, fileerr.Classify(e.Path, err)
 		} else if slices.Contains(c.Mounts, resolved) {
-			return nil, files.Errorf(files.InvalidPath, e.Path, "it is a mount, which a manifest cannot change")
+			return nil, fileerr.Errorf(files.InvalidPath, e.Path, "it is a mount, which a manifest cannot change")
 		}
 		written[resolved] = true
 	}
 	for _, name := range m.Ephemeral {
 		link, err := c.Resolve(string(name), tree.NoFollow)
 		if err != nil {
-			return nil, files.Classify(name, err)
+			return nil, fileerr.Classify(name, err)
 		}
 		marks = append(marks, link)
 		// An entry that is written through a link lands at its target.

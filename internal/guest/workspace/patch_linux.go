@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/patch"
 	"sallyport/internal/guest/tree"
 )
@@ -52,14 +53,14 @@ func (c *Call) Patch(req files.PatchRequest) (result files.PatchResult, err erro
 	p := &plan{Call: c}
 	for _, op := range ops {
 		if err := p.add(op); err != nil {
-			return result, files.Classify(op.Path, err)
+			return result, fileerr.Classify(op.Path, err)
 		}
 		op.Diff = ""
 		result.Applied = append(result.Applied, op)
 	}
 	for i, s := range p.steps {
 		if err := p.put(s.path, s.before, s.after); err != nil {
-			return result, p.undo(p.steps[:i], files.Classify("", err))
+			return result, p.undo(p.steps[:i], fileerr.Classify("", err))
 		}
 	}
 	return result, nil
@@ -78,13 +79,13 @@ func (p *plan) add(op files.PatchOperation) error {
 	case op.Type == files.DeleteFile && op.MoveTo == "" && strings.TrimSpace(op.Diff) == "":
 		return p.remove(op.Path)
 	}
-	return files.Errorf(files.InvalidPatch, "", "an operation is create_file, update_file or delete_file; only an update moves, and a deletion has no diff")
+	return fileerr.Errorf(files.InvalidPatch, "", "an operation is create_file, update_file or delete_file; only an update moves, and a deletion has no diff")
 }
 
 func (p *plan) create(name files.Path, v version) error {
 	s, err := p.look(name, tree.NoFollow)
 	if err != nil || s.before.exists {
-		return files.Classify(name, cmp.Or(err, error(syscall.EEXIST)))
+		return fileerr.Classify(name, cmp.Or(err, error(syscall.EEXIST)))
 	}
 	return p.then(s, v)
 }
@@ -104,7 +105,7 @@ func (p *plan) update(op files.PatchOperation) error {
 	} else if s.before.unread != nil {
 		return s.before.unread
 	} else if op.MoveTo == "" && strings.TrimSpace(op.Diff) == "" {
-		return files.Errorf(files.InvalidPatch, "", "the update changes nothing")
+		return fileerr.Errorf(files.InvalidPatch, "", "the update changes nothing")
 	}
 	after := s.before
 	if after.content, err = patch.Update(p.Context, after.content, op.Diff); err != nil {
@@ -120,7 +121,7 @@ func (p *plan) then(s step, after version) error {
 	s.after = after
 	p.steps = append(p.steps, s)
 	if p.size += len(s.before.content) + len(after.content); p.size > maxPatched {
-		return files.Errorf(files.TooLarge, "", "the files of one patch have at most %d MiB, before and after together; split it", maxPatched>>20)
+		return fileerr.Errorf(files.TooLarge, "", "the files of one patch have at most %d MiB, before and after together; split it", maxPatched>>20)
 	}
 	return nil
 }
@@ -186,7 +187,7 @@ func (p *plan) put(path string, from, to version) error {
 	})
 }
 
-func (p *plan) undo(done []step, cause *files.Error) error {
+func (p *plan) undo(done []step, cause fileerr.Error) error {
 	for _, s := range slices.Backward(done) {
 		if p.put(s.path, s.after, s.before) != nil {
 			cause.Message += "; the change to " + s.path + " could not be undone"

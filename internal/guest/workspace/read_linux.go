@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/tree"
 )
 
@@ -85,12 +87,12 @@ func (c *Call) Image(req files.Request) (result files.Image, err error) {
 	err = c.At(req.Path, 0, func(p *tree.Place) (err error) {
 		result.Data, err = p.ReadAll(files.MaxImage)
 		if errors.Is(err, syscall.EISDIR) {
-			return files.Errorf(files.NotFile, "", "it is a directory")
+			return fileerr.Errorf(files.NotFile, "", "it is a directory")
 		} else if err != nil {
 			return err
 		}
-		if result.MIMEType = files.ImageType(result.Data); result.MIMEType == "" {
-			return files.Errorf(files.NotImage, "", "it is not a PNG, JPEG, GIF, WebP or BMP picture")
+		if result.MIMEType = agentproto.ImageType(result.Data); result.MIMEType == "" {
+			return fileerr.Errorf(files.NotImage, "", "it is not a PNG, JPEG, GIF, WebP or BMP picture")
 		}
 		return nil
 	})
@@ -109,7 +111,7 @@ func (c *Call) Download(req files.DownloadRequest) (files.DownloadResult, error)
 		got.Error = outcome(c.At(name, 0, func(p *tree.Place) error {
 			data, err := p.ReadAll(room)
 			if errors.Is(err, files.TooLarge) {
-				return files.Errorf(files.TooLarge, "", "a batch has at most %d MiB; download this file by itself, as a stream", files.MaxBatchBytes>>20)
+				return fileerr.Errorf(files.TooLarge, "", "a batch has at most %d MiB; download this file by itself, as a stream", files.MaxBatchBytes>>20)
 			} else if err == nil {
 				got.Data, room = files.DataOf(data), room-int64(len(data))
 			}
@@ -126,5 +128,5 @@ func outcome(err error) *files.Error {
 	if err == nil {
 		return nil
 	}
-	return files.Classify("", err)
+	return fileerr.Classify("", err).Public
 }

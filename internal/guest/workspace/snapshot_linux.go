@@ -13,13 +13,14 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/archive"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/tree"
 )
 
 // stagePrefix begins the name of the directory in the workspace where a restore works.
 const stagePrefix = ".sallyport-restore-"
 
-var errBusy = files.Errorf(files.Busy, "", "another snapshot or restore is under way; try again when it has ended")
+var errBusy = fileerr.Errorf(files.Busy, "", "another snapshot or restore is under way; try again when it has ended")
 
 // apart holds the paths, from the workspace, that a snapshot omits and a restore
 // leaves alone. They map to true, and the directories on the way to them to false.
@@ -62,9 +63,9 @@ func (a apart) filter(rel string) error {
 func (c *Call) ownWorkspace(intent tree.Intent, fn func(*os.Root) error) error {
 	return c.At(files.Path(c.Base), intent, func(p *tree.Place) error {
 		if p.Path == "/" || p.Path != c.Base {
-			return files.Errorf(files.InvalidPath, "", "a snapshot needs a workspace that is neither / nor a link")
+			return fileerr.Errorf(files.InvalidPath, "", "a snapshot needs a workspace that is neither / nor a link")
 		} else if slices.ContainsFunc(c.Mounts, func(m string) bool { return tree.Within(c.Base, m) }) {
-			return files.Errorf(files.InvalidPath, "", "the workspace is in a mount, which a snapshot leaves out; copy the files instead")
+			return fileerr.Errorf(files.InvalidPath, "", "the workspace is in a mount, which a snapshot leaves out; copy the files instead")
 		}
 		root, err := p.Root()
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 )
 
 // swap exchanges the workspace's files for those of a snapshot, by steps that can each be undone.
@@ -33,7 +34,7 @@ func (s *swap) run() error {
 	if err == nil {
 		return nil
 	}
-	e := files.Classify("", err)
+	e := fileerr.Classify("", err)
 	for _, undo := range slices.Backward(s.undo) {
 		s.stuck = undo() != nil || s.stuck
 	}
@@ -56,7 +57,7 @@ func (s *swap) each(dir, rel string, fn func(rel string) error) error {
 	slices.Sort(names)
 	for _, name := range names {
 		if err := fn(path.Join(rel, name)); err != nil {
-			return files.Classify(files.Path(path.Join(rel, name)), err)
+			return fileerr.Classify(files.Path(path.Join(rel, name)), err)
 		}
 	}
 	return nil
@@ -114,7 +115,7 @@ func (s *swap) fill(dir string) error {
 			return err
 		}
 		if info, err := s.root.Lstat(s.incoming(rel)); err != nil || !info.IsDir() || !stayed.IsDir() {
-			return files.Errorf(files.Exists, "", "the snapshot has a file here, but a mount or an ephemeral path needs a directory")
+			return fileerr.Errorf(files.Exists, "", "the snapshot has a file here, but a mount or an ephemeral path needs a directory")
 		}
 		if err := s.root.Chmod(s.incoming(rel), 0o700); err != nil {
 			return err

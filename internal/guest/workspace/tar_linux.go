@@ -11,6 +11,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/archive"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/tree"
 )
 
@@ -23,7 +24,7 @@ func (c *Call) Pack(req files.PackRequest, sink Sink) error {
 	follow := req.Follow || strings.HasSuffix(string(req.Path), "/")
 	return c.At(req.Path, following(follow), func(p *tree.Place) error {
 		if p.Path == "/" {
-			return files.Errorf(files.InvalidPath, "", "the whole file system cannot be copied; name a directory in it")
+			return fileerr.Errorf(files.InvalidPath, "", "the whole file system cannot be copied; name a directory in it")
 		}
 		parent, name, err := p.Parent()
 		if err != nil {
@@ -47,7 +48,7 @@ func below(dir string, err error) error {
 	if err == nil {
 		return nil
 	}
-	e := files.Classify("", err)
+	e := fileerr.Classify("", err)
 	if e.Code != files.InvalidArchive {
 		e.Path = files.Path(path.Join(dir, string(e.Path)))
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/tree"
 )
 
@@ -38,7 +39,7 @@ type Call struct {
 type Done struct{}
 
 func badRequest(format string, args ...any) error {
-	return files.Errorf(files.InvalidRequest, "", format, args...)
+	return fileerr.Errorf(files.InvalidRequest, "", format, args...)
 }
 
 // parseMode refuses the set-id and sticky bits.

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"sallyport/api/files"
+	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/search"
 	"sallyport/internal/guest/tree"
 )
@@ -82,9 +83,9 @@ func (c *Call) Edit(req files.EditRequest) (result files.EditResult, err error) 
 		}
 		found := search.Substitution{Old: req.OldString, New: req.NewString}.In(string(data))
 		if result.Replacements = found.Count; found.Count == 0 {
-			return files.Errorf(files.NoMatch, "", "old_string is not in the file; it must match exactly, spaces included")
+			return fileerr.Errorf(files.NoMatch, "", "old_string is not in the file; it must match exactly, spaces included")
 		} else if found.Count > 1 && !req.ReplaceAll {
-			return files.Errorf(files.ManyMatches, "", "old_string is in the file %d times; give more of its surroundings, or set replace_all", found.Count)
+			return fileerr.Errorf(files.ManyMatches, "", "old_string is in the file %d times; give more of its surroundings, or set replace_all", found.Count)
 		}
 		edited, err := found.All(2 * files.MaxText)
 		if err == nil {
@@ -138,7 +139,7 @@ func (c *Call) removable(resolved string) error {
 		fixed = append(fixed, root.Path)
 	}
 	if i := slices.IndexFunc(fixed, func(p string) bool { return tree.Within(p, resolved) }); i >= 0 {
-		return files.Errorf(files.InvalidPath, "", "%s is the workspace, a mount or an extra path, and must stay; delete what is in it", fixed[i])
+		return fileerr.Errorf(files.InvalidPath, "", "%s is the workspace, a mount or an extra path, and must stay; delete what is in it", fixed[i])
 	}
 	return nil
 }

@@ -5,10 +5,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	protocol "sallyport/internal/aio"
 )
 
 func matched(truncated bool, line string, files ...string) http.HandlerFunc {
-	result := FileGrepResult{Truncated: truncated}
+	result := protocol.FileGrepResult{Truncated: truncated}
 	for _, file := range files {
 		result.Matches = append(result.Matches, GrepMatch{File: file, LineNumber: 7, LineContent: line})
 	}
@@ -131,7 +133,7 @@ func TestTruncatedMeansThereAreMore(t *testing.T) {
 func TestPathsInRepliesStayUnderTheRoot(t *testing.T) {
 	f := newFake(t)
 	q := GlobQuery{Root: "/w", Pattern: "*"}
-	resolved := succeed(FileGlobResult{Path: "/real", Files: []FileInfo{{Path: "/real/a"}, {Path: "b"}}})
+	resolved := succeed(protocol.FileGlobResult{Path: "/real", Files: []FileInfo{{Path: "/real/a"}, {Path: "b"}}})
 	wantSame(t, f.glob(q, resolved).Items, []string{"/w/a", "/w/b"})
 	for _, p := range []string{"/etc/passwd", "/w/../etc", "../etc", "/w2/a", ""} {
 		f.on(routeGlob, listed(false, p))

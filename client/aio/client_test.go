@@ -15,7 +15,7 @@ import (
 
 func TestClientIgnoresProxyVariables(t *testing.T) {
 	// No request could show this: Go never sends loopback traffic to a proxy.
-	if NewClient(nil, "", nil).rt.(*http.Transport).Proxy != nil {
+	if NewClient(nil, "", nil).endpoint.Transport.(*http.Transport).Proxy != nil {
 		t.Error("the transport consults a proxy")
 	}
 }

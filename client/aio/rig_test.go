@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	protocol "sallyport/internal/aio"
 )
 
 const (
@@ -162,25 +164,25 @@ func verbatim(status int, body string) http.HandlerFunc {
 	}
 }
 
-func enveloped(status int, e Envelope[any]) http.HandlerFunc {
+func enveloped(status int, e protocol.Envelope[any]) http.HandlerFunc {
 	body, _ := json.Marshal(e)
 	return verbatim(status, string(body))
 }
 
 func succeed(data any) http.HandlerFunc {
-	return enveloped(200, Envelope[any]{Success: true, Data: data})
+	return enveloped(200, protocol.Envelope[any]{Success: true, Data: data})
 }
 
 func refuse(status int, message string) http.HandlerFunc {
-	return enveloped(status, Envelope[any]{Message: message})
+	return enveloped(status, protocol.Envelope[any]{Message: message})
 }
 
 func printed(output string) http.HandlerFunc {
-	return succeed(ShellExecResult{Status: ShellCompleted, Output: output, ExitCode: new(0)})
+	return succeed(protocol.ShellExecResult{Status: protocol.ShellCompleted, Output: output, ExitCode: new(0)})
 }
 
 func listed(truncated bool, paths ...string) http.HandlerFunc {
-	result := FileGlobResult{Truncated: truncated}
+	result := protocol.FileGlobResult{Truncated: truncated}
 	for _, p := range paths {
 		result.Files = append(result.Files, FileInfo{Path: p})
 	}

@@ -7,6 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	protocol "sallyport/internal/aio"
+
+	"sallyport/api/aiotypes"
 )
 
 func TestReadFileRanges(t *testing.T) {
@@ -41,14 +45,14 @@ func TestWriteAndAppend(t *testing.T) {
 func TestFailureWithStatus200(t *testing.T) {
 	f := newFake(t)
 	for _, route := range []string{routeRead, routeWrite, routeList, routeGlob, routeGrep} {
-		f.on(route, enveloped(200, Envelope[any]{Data: FileError{Path: "/f", ErrorType: FileNotFound}}))
+		f.on(route, enveloped(200, protocol.Envelope[any]{Data: FileError{Path: "/f", ErrorType: aiotypes.FileNotFound}}))
 	}
 	_, read := f.ReadFile(t.Context(), "/f", 0, 0)
 	_, list := f.List(t.Context(), "/f", 0)
 	_, glob := f.Glob(t.Context(), GlobQuery{Root: "/f", Pattern: "*"})
 	_, grep := f.Grep(t.Context(), GrepQuery{Root: "/f", Pattern: "x"})
 	for _, err := range []error{read, list, glob, grep, f.WriteFile(t.Context(), "/f", nil)} {
-		if e, ok := errors.AsType[*FileError](err); !ok || e.ErrorType != FileNotFound {
+		if e, ok := errors.AsType[*FileError](err); !ok || e.ErrorType != aiotypes.FileNotFound {
 			t.Errorf("got %v, want a FileError", err)
 		}
 	}

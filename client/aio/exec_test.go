@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	protocol "sallyport/internal/aio"
 )
 
 func TestExecRequestAndResult(t *testing.T) {
@@ -18,7 +20,9 @@ func TestExecRequestAndResult(t *testing.T) {
 func TestShellRecovery(t *testing.T) {
 	type replies = []http.HandlerFunc
 	lost, broken := refuse(404, "Shell SESSION Not Found: x"), printed("Command failed: "+brokenShellOutput)
-	ended := func(status ShellStatus) replies { return replies{succeed(ShellExecResult{Status: status})} }
+	ended := func(status protocol.ShellStatus) replies {
+		return replies{succeed(protocol.ShellExecResult{Status: status})}
+	}
 	const replaced, dropped = "exec 1, delete 1, create 2, exec 2", "exec 1, delete 1"
 	for name, c := range map[string]struct {
 		create, exec, info replies
@@ -37,9 +41,9 @@ func TestShellRecovery(t *testing.T) {
 		"printed under the agent": {
 			exec: replies{broken}, info: replies{verbatim(200, `{"home_dir":"/root","version":"sallyport-1"}`)}, history: "exec 1",
 		},
-		"killed in time": {exec: ended(ShellHardTimeout), history: "exec 1", timedOut: true},
-		"still busy":     {exec: ended(ShellNoChangeTimeout), history: dropped, timedOut: true},
-		"exited":         {exec: ended(ShellTerminated), history: dropped},
+		"killed in time": {exec: ended(protocol.ShellHardTimeout), history: "exec 1", timedOut: true},
+		"still busy":     {exec: ended(protocol.ShellNoChangeTimeout), history: dropped, timedOut: true},
+		"exited":         {exec: ended(protocol.ShellTerminated), history: dropped},
 		"unknown status": {exec: ended("dancing"), history: dropped, err: "dancing"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,7 +94,7 @@ func TestBadCommandsAreNotSent(t *testing.T) {
 
 func TestBashSessionsAreAlwaysClosed(t *testing.T) {
 	f := newFake(t)
-	f.on(routeBash, refuse(500, "oops"), refuse(404, "Session abc not found"), succeed(object{"status": BashTimedOut}))
+	f.on(routeBash, refuse(500, "oops"), refuse(404, "Session abc not found"), succeed(object{"status": protocol.BashTimedOut}))
 	wantMention(t, <-f.start(withToken), "oops")
 	wantSame(t, f.run(withToken).TimedOut, true)
 	arrived := f.stall(routeBash)

@@ -1,3 +1,5 @@
+// Package aio is a client of the AIO sandbox's HTTP API. It works with an AIO image, and with
+// any other image through a sandbox's relay address, which "launcher url" prints.
 package aio
 
 import (
@@ -8,6 +10,20 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	protocol "sallyport/internal/aio"
+
+	"sallyport/api/aiotypes"
+	"sallyport/internal/agentclient/bounded"
+)
+
+// The results and errors that come from the sandbox.
+type (
+	SandboxInfo = aiotypes.SandboxInfo
+	FileInfo    = aiotypes.FileInfo
+	GrepMatch   = aiotypes.GrepMatch
+	APIError    = aiotypes.APIError
+	FileError   = aiotypes.FileError
 )
 
 // ErrClosed is the error of a call that Close ended or preceded.
@@ -17,9 +33,7 @@ var ErrClosed = errors.New("the sandbox client is closed")
 // Whatever it returns was chosen by the sandbox: it is bounded, and quoted in
 // errors, but results still need escaping before they reach a terminal.
 type Client struct {
-	rt     http.RoundTripper
-	base   string
-	header http.Header
+	endpoint bounded.Endpoint
 
 	life   context.Context // ends at Close
 	end    context.CancelCauseFunc
@@ -41,7 +55,7 @@ func NewClient(rt http.RoundTripper, baseURL string, header http.Header) *Client
 		rt = &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
 	}
 	c := &Client{
-		rt: rt, base: strings.TrimRight(baseURL, "/"), header: header.Clone(),
+		endpoint: bounded.Endpoint{Transport: rt, BaseURL: strings.TrimRight(baseURL, "/"), Header: header.Clone(), MaxErrorBody: maxErrorReply},
 		infoTurn: newTurn(), scopes: map[string]*scope{},
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
@@ -56,9 +70,9 @@ func (c *Client) Sandbox(ctx context.Context) (SandboxInfo, error) {
 		return SandboxInfo{}, err
 	}
 	defer done()
-	var info SandboxInfo
-	err = c.exchange(ctx, request{method: http.MethodGet, route: "/v1/sandbox", limit: maxInfoReply}, &info)
-	return info, err
+	var reply protocol.SandboxReply
+	err = c.exchange(ctx, request{Method: http.MethodGet, Route: "/v1/sandbox", MaxReply: protocol.MaxSandboxReply}, &reply)
+	return reply.SandboxInfo, err
 }
 
 // HomeDir returns the home directory of the sandbox's user. It asks only once.
@@ -110,7 +124,7 @@ func (c *Client) close() error {
 	}
 	wg.Wait()
 	c.calls.Wait()
-	if rt, ok := c.rt.(interface{ CloseIdleConnections() }); ok {
+	if rt, ok := c.endpoint.Transport.(interface{ CloseIdleConnections() }); ok {
 		rt.CloseIdleConnections()
 	}
 	close(failure)

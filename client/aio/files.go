@@ -11,6 +11,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	protocol "sallyport/internal/aio"
 )
 
 const (
@@ -31,34 +33,34 @@ func (c *Client) ReadFile(ctx context.Context, file string, first, last int) (st
 	if first < 0 || last < 0 || (last > 0 && last < first) {
 		return "", fmt.Errorf("lines %d to %d: count from 1, and put the lower number first", first, last)
 	}
-	req := FileReadRequest{File: file}
+	req := protocol.FileReadRequest{File: file}
 	if first > 0 || last > 0 {
 		req.StartLine = new(max(first-1, 0))
 	}
 	if last > 0 {
 		req.EndLine = &last
 	}
-	var reply FileReadResult
+	var reply protocol.FileReadResult
 	err := c.call(ctx, post("/v1/file/read", req), &reply)
 	return reply.Content, err
 }
 
 // WriteFile creates or replaces a file. The data may be text or binary.
 func (c *Client) WriteFile(ctx context.Context, file string, data []byte) error {
-	return c.write(ctx, FileWriteRequest{File: file}, data)
+	return c.write(ctx, protocol.FileWriteRequest{File: file}, data)
 }
 
 // AppendFile adds data to the end of a file.
 func (c *Client) AppendFile(ctx context.Context, file string, data []byte) error {
-	return c.write(ctx, FileWriteRequest{File: file, Append: true}, data)
+	return c.write(ctx, protocol.FileWriteRequest{File: file, Append: true}, data)
 }
 
-func (c *Client) write(ctx context.Context, req FileWriteRequest, data []byte) error {
+func (c *Client) write(ctx context.Context, req protocol.FileWriteRequest, data []byte) error {
 	if err := checkPath(req.File); err != nil {
 		return err
 	}
 	if req.Content = string(data); !isText(req.Content) {
-		req.Content, req.Encoding = base64.StdEncoding.EncodeToString(data), EncodingBase64
+		req.Content, req.Encoding = base64.StdEncoding.EncodeToString(data), protocol.EncodingBase64
 	}
 	return c.call(ctx, post("/v1/file/write", req), nil)
 }
@@ -75,7 +77,7 @@ func (c *Client) List(ctx context.Context, dir string, depth int) (Found[FileInf
 	}
 	dir, depth = path.Clean(dir), cmp.Or(depth, defaultListDepth)
 	var reply fileList
-	if err := c.call(ctx, post("/v1/file/list", FileListRequest{Path: dir, Recursive: depth > 1, MaxDepth: &depth}), &reply); err != nil {
+	if err := c.call(ctx, post("/v1/file/list", protocol.FileListRequest{Path: dir, Recursive: depth > 1, MaxDepth: &depth}), &reply); err != nil {
 		return found, err
 	}
 	for _, entry := range reply.Files.items {
@@ -116,21 +118,30 @@ func (c *Client) Download(ctx context.Context, w io.Writer, file string, roots [
 		return 0, err
 	}
 	defer done()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	r := request{Method: http.MethodGet, Route: "/v1/file/download", Query: url.Values{"path": {file}}}
+	resp, err := c.endpoint.Open(ctx, r)
+	if err == nil {
+		defer resp.Body.Close()
+		written, err = copyDownload(w, resp)
+	}
+	return written, callError(ctx, r, err)
+}
+
+func copyDownload(w io.Writer, resp *http.Response) (int64, error) {
 	tooLarge := fmt.Errorf("the file is %w (over %d MiB); split or compress it", ErrTooLarge, MaxDownload>>20)
-	r := request{method: http.MethodGet, route: "/v1/file/download", query: url.Values{"path": {file}}}
-	err = c.send(ctx, r, func(resp *http.Response) (err error) {
-		if resp.ContentLength > MaxDownload {
-			return tooLarge
-		}
-		if written, err = io.Copy(w, io.LimitReader(resp.Body, MaxDownload)); err != nil {
-			return err
-		}
-		extra, err := io.Copy(io.Discard, io.LimitReader(resp.Body, 1))
-		if extra > 0 {
-			return tooLarge
-		}
-		return err
-	})
+	if resp.ContentLength > MaxDownload {
+		return 0, tooLarge
+	}
+	written, err := io.Copy(w, io.LimitReader(resp.Body, MaxDownload))
+	if err != nil {
+		return written, err
+	}
+	extra, err := io.Copy(io.Discard, io.LimitReader(resp.Body, 1))
+	if extra > 0 {
+		return written, tooLarge
+	}
 	return written, err
 }
 

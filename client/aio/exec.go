@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	protocol "sallyport/internal/aio"
 )
 
 const (
@@ -119,19 +121,19 @@ func (c *Client) execShell(ctx context.Context, s *scope, cmd Command) (Result, 
 	}()
 	if fresh {
 		s.shell = newSessionID()
-		if err := c.invoke(ctx, post("/v1/shell/sessions/create", ShellCreateRequest{ID: s.shell}), nil); err != nil {
+		if err := c.invoke(ctx, post("/v1/shell/sessions/create", protocol.ShellCreateRequest{ID: s.shell}), nil); err != nil {
 			return Result{}, err
 		}
 	}
 
-	r := post("/v1/shell/exec", ShellExecRequest{
+	r := post("/v1/shell/exec", protocol.ShellExecRequest{
 		ID: s.shell, Command: cmd.Line, NoChangeTimeout: &silence, HardTimeout: new(cmd.Timeout.Seconds()),
 	})
-	r.timeout = cmd.Timeout + replyGrace
+	r.Timeout = cmd.Timeout + replyGrace
 	var reply struct { // without the history, which nobody needs
-		Status   ShellStatus `json:"status"`
-		Output   string      `json:"output"`
-		ExitCode *int        `json:"exit_code"`
+		Status   protocol.ShellStatus `json:"status"`
+		Output   string               `json:"output"`
+		ExitCode *int                 `json:"exit_code"`
 	}
 	if err := c.invoke(ctx, r, &reply); err != nil {
 		// A refused request never reached the shell.
@@ -144,13 +146,13 @@ func (c *Client) execShell(ctx context.Context, s *scope, cmd Command) (Result, 
 
 	result := Result{Output: reply.Output, ExitCode: reply.ExitCode}
 	switch reply.Status {
-	case ShellCompleted:
+	case protocol.ShellCompleted:
 		usable = true
-	case ShellHardTimeout:
+	case protocol.ShellHardTimeout:
 		usable, result.TimedOut = true, true
-	case ShellNoChangeTimeout, ShellRunning: // deleting the shell ends the command
+	case protocol.ShellNoChangeTimeout, protocol.ShellRunning: // deleting the shell ends the command
 		result.TimedOut = true
-	case ShellTerminated:
+	case protocol.ShellTerminated:
 	default:
 		return Result{}, fmt.Errorf("%s: unknown status %.50q", r, reply.Status)
 	}

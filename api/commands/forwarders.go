@@ -1,7 +1,10 @@
 package commands
 
+// These are copies, since their new packages import this one: see modeltext and agentproto.
+
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 )
@@ -82,3 +85,21 @@ func first(s string, n int) string {
 	}
 	return s
 }
+
+// Errorf returns an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// UnknownProcess is the error for an id that names no process.
+func UnknownProcess(id string) *Error {
+	return Errorf(CodeUnknownProcess, "no process has the id %.64q: it never existed, or its exit code has been collected", id)
+}
+
+var processID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// IsProcessID reports whether id has the form of one.
+func IsProcessID(id string) bool { return processID.MatchString(id) }
+
+// HTTPStatus is e.Code.HTTPStatus.
+func (e *Error) HTTPStatus() int { return e.Code.HTTPStatus() }

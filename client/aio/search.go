@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	protocol "sallyport/internal/aio"
 )
 
 const (
@@ -73,7 +75,7 @@ func (c *Client) Glob(ctx context.Context, q GlobQuery) (Found[string], error) {
 	root := path.Clean(q.Root)
 	return search(cmp.Or(q.MaxResults, defaultGlobResults), maxItems, func(n int) (paths []string, more bool, err error) {
 		var reply fileList
-		err = c.call(ctx, post("/v1/file/glob", FileGlobRequest{
+		err = c.call(ctx, post("/v1/file/glob", protocol.FileGlobRequest{
 			Path: root, Pattern: pattern, Exclude: excludes(root), MaxResults: &n,
 			IncludeHidden: true, FilesOnly: new(!q.IncludeDirs), IncludeMetadata: new(false),
 		}), &reply)
@@ -110,7 +112,7 @@ func (c *Client) Grep(ctx context.Context, q GrepQuery) (Found[GrepMatch], error
 			}] `json:"matches"`
 			Truncated bool `json:"truncated"`
 		}
-		err = c.call(ctx, post("/v1/file/grep", FileGrepRequest{
+		err = c.call(ctx, post("/v1/file/grep", protocol.FileGrepRequest{
 			Path: root, Pattern: q.Pattern, FixedStrings: q.Literal, CaseInsensitive: !q.CaseSensitive,
 			Include: includes(filter), Exclude: excludes(root), MaxResults: &n, MaxFileSize: "1M",
 		}), &reply)
@@ -135,7 +137,7 @@ func (q GrepQuery) checkPattern() error {
 		return errors.New("the pattern must be UTF-8 without NUL, and not empty")
 	}
 	if _, err := regexp.Compile(q.Pattern); err != nil && !q.Literal {
-		return fmt.Errorf("%w; correct it, or search for it as a literal", tamed{err})
+		return fmt.Errorf("%w; correct it, or search for it as a literal", printable(err))
 	}
 	return nil
 }

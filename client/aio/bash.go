@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	protocol "sallyport/internal/aio"
 )
 
 // ErrImageTooOld means that the sandbox lacks the routes that Command.Env needs.
@@ -19,16 +21,16 @@ func (c *Client) execBash(ctx context.Context, cmd Command) (Result, error) {
 	id := newSessionID()
 	defer func() { _ = c.cleanUp(http.MethodPost, "/v1/bash/sessions/"+id+"/close") }()
 
-	r := post("/v1/bash/exec", BashExecRequest{
+	r := post("/v1/bash/exec", protocol.BashExecRequest{
 		SessionID: id,
 		// AIO leaves stdin open, and has no route that closes it.
 		Command:     "exec </dev/null; " + cmd.Line,
 		Env:         cmd.Env,
 		HardTimeout: new(cmd.Timeout.Seconds()),
 	})
-	r.timeout = cmd.Timeout + replyGrace
-	var reply BashExecResult
-	err := c.invoke(ctx, post("/v1/bash/sessions/create", BashCreateRequest{SessionID: id}), nil)
+	r.Timeout = cmd.Timeout + replyGrace
+	var reply protocol.BashExecResult
+	err := c.invoke(ctx, post("/v1/bash/sessions/create", protocol.BashCreateRequest{SessionID: id}), nil)
 	if err == nil {
 		err = c.invoke(ctx, r, &reply)
 	}
@@ -42,8 +44,8 @@ func (c *Client) execBash(ctx context.Context, cmd Command) (Result, error) {
 
 	result := Result{Output: reply.Stdout, Stderr: reply.Stderr, ExitCode: reply.ExitCode}
 	switch reply.Status {
-	case BashCompleted, BashKilled:
-	case BashTimedOut, BashRunning, BashPending: // closing the session ends the command
+	case protocol.BashCompleted, protocol.BashKilled:
+	case protocol.BashTimedOut, protocol.BashRunning, protocol.BashPending: // closing the session ends the command
 		result.TimedOut = true
 	default:
 		return Result{}, fmt.Errorf("%s: unknown status %.50q", r, reply.Status)
