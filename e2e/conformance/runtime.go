@@ -25,6 +25,7 @@ import (
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/errkind"
 	"sallyport/internal/link"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/runtime"
 )
 
@@ -38,7 +39,7 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 	t.Run("a refused mount", func(t *testing.T) {
 		t.Parallel()
 		s := newSubject(t, h, open())
-		s.plan.Config.Mounts = []config.Mount{{HostPath: h.Dir, ContainerPath: "/state", ReadOnly: true}}
+		s.plan.Mounts = []config.Mount{{HostPath: h.Dir, ContainerPath: "/state", ReadOnly: true}}
 		if _, err := s.Create(s.ctx, s.plan, func(runtime.Progress) {}); err == nil || !strings.Contains(err.Error(), "the Sallyport home") {
 			t.Errorf("mounting the home gave %v", err)
 		}
@@ -48,10 +49,11 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 	t.Run("a whole life", func(t *testing.T) {
 		t.Parallel()
 		s, host := newSubject(t, h, open()), lab.NewHost(t, "origin")
+		s.plan.Instance = "process-" + s.plan.Instance // a stored instance may have this prefix; no runtime reads it
 		rule, err := allowlist.ParseRule(host.Name)
 		lab.Check(t, err)
-		s.plan.Config.Network.Allow = []allowlist.Rule{rule}
-		s.plan.Config.Environment["LISTED"] = "a b\nc"
+		s.policy.Allow = []allowlist.Rule{rule}
+		s.plan.Environment["LISTED"] = "a b\nc"
 		_, err = s.Create(s.ctx, s.plan, func(runtime.Progress) {})
 		lab.Check(t, err)
 		s.connect()
@@ -71,7 +73,7 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 
 // checkRelink has a process in the sandbox try to get out while there is no sidecar.
 func (s *subject) checkRelink(host lab.Host) {
-	signals := s.plan.Config.Mounts[len(s.plan.Config.Mounts)-1].HostPath
+	signals := s.plan.Mounts[len(s.plan.Mounts)-1].HostPath
 	s.start(agentproto.Command{Detached: true}, fmt.Sprintf(`address=$(getent hosts %[1]s | cut -d' ' -f1); touch /signals/waiting
 		until [ -e /signals/go ]; do sleep 0.05; done
 		for to in $address %[2]s; do curl -s --max-time 1 -H 'Host: %[1]s' http://$to/unlinked & done; wait; touch /signals/tried`, host, host.Addr))
@@ -150,6 +152,7 @@ type subject struct {
 	t       *testing.T
 	ctx     context.Context
 	plan    runtime.Plan
+	policy  proxyconf.Settings
 	token   string
 	sidecar *control.Sidecar
 	agent   *agentclient.Client
@@ -162,10 +165,12 @@ func newSubject(t *testing.T, h *lab.Home, r runtime.Runtime) *subject {
 	c.Sandbox.Mounts = append(c.Sandbox.Mounts, config.Mount{HostPath: signals, ContainerPath: "/signals"})
 
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	s := &subject{Runtime: r, t: t, ctx: ctx, token: rand.Text()}
+	s := &subject{Runtime: r, t: t, ctx: ctx, policy: c.Sandbox.Network.Settings, token: rand.Text()}
 	s.plan = runtime.Plan{
-		ID: lab.Unique("box"), Instance: strings.ToLower(rand.Text()), Config: c.Sandbox, ConfigPath: c.Path,
-		AgentArgs: agentproto.Args(s.token), SidecarArgs: control.WiringFor(c.Sandbox.Network.Settings).Args(),
+		ID: lab.Unique("box"), Instance: strings.ToLower(rand.Text()), NamePrefix: c.Sandbox.ContainerPrefix,
+		Image: c.Sandbox.Image, Mounts: c.Sandbox.Mounts, Environment: c.Sandbox.Environment, Resources: c.Sandbox.Resources, Seccomp: c.Sandbox.Seccomp,
+		AgentArgs: agentproto.Args(s.token), ConfigPath: c.Path,
+		Uplink: c.Sandbox.Network.Uplink, ProxyImage: c.Sandbox.Network.ProxyImage, SidecarArgs: control.WiringFor(s.policy).Args(),
 	}
 	t.Cleanup(func() {
 		defer cancel()
@@ -181,7 +186,7 @@ func (s *subject) connect() {
 	sidecar, err := control.Connect(s.ctx, stream, func(*control.Sidecar, control.Report) {}, noHost)
 	lab.Check(s.t, err)
 	s.t.Cleanup(sidecar.Close)
-	lab.Check(s.t, sidecar.Do(s.ctx, control.Order{Policy: &control.PolicyUpdate{Network: s.plan.Config.Network.Settings, Now: time.Now()}}))
+	lab.Check(s.t, sidecar.Do(s.ctx, control.Order{Policy: &control.PolicyUpdate{Network: s.policy, Now: time.Now()}}))
 	s.sidecar, s.agent = sidecar, agentclient.NewClient(&http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return sidecar.Dial(ctx, link.AgentPort) },
 	}, "http://sandbox", s.token)

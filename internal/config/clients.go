@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 const (
@@ -16,6 +14,8 @@ const (
 	AdminClient = "admin"
 
 	minKey = 16
+
+	errIncompleteClient = hint("a client needs a name and a key, like {name: ci, key: $CI_KEY}")
 )
 
 var clientName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
@@ -31,16 +31,9 @@ type Client struct {
 	MountRoots []string
 }
 
-func (d *decoder) clientKeys(c *Client) keys {
-	return keys{
-		"name":        scalar(d, &c.Name, parseClientName),
-		"key":         d.clientKey(c),
-		"mount_roots": list(d, &c.MountRoots, d.paths.abs),
-	}
-}
-
 func parseClientName(s string) (string, error) {
-	switch s = strings.ToLower(s); {
+	s = strings.ToLower(s)
+	switch {
 	case !clientName.MatchString(s):
 		return "", hint(`use up to 32 letters, digits, "-" and "_"`)
 	case s == AdminClient:
@@ -49,9 +42,11 @@ func parseClientName(s string) (string, error) {
 	return s, nil
 }
 
-func (d *decoder) clientKey(c *Client) reader {
-	return func(f field) error {
-		err := scalar(d, &c.Key, checked(checkKey))(f)
+// keyNamed declares the client's secret key, which may be a variable that is not set.
+func (c *Client) keyNamed(name string) key {
+	masked := text(checkKey).shownAs(func(string) any { return "key-of-" + c.Name + "-" + mask + mask })
+	return scalar(name, &c.Key, "", masked).readBy(func(d *decoder, f field, read reader) error {
+		err := read(d, f)
 		if unset, ok := errors.AsType[unsetError](err); ok {
 			c.Unset = string(unset)
 			return nil
@@ -60,50 +55,28 @@ func (d *decoder) clientKey(c *Client) reader {
 			d.note(f.line, fmt.Sprintf("%s is short enough to guess; use %d random characters or more", f.path(), minKey))
 		}
 		return err
-	}
+	})
 }
 
 func checkKey(s string) error {
 	return require(!strings.ContainsFunc(s, func(c rune) bool { return c <= ' ' || c > '~' }), "a key is ASCII with no spaces, since it travels in a header")
 }
 
-func (d *decoder) clients(l *Launcher) reader {
-	return func(f field) error {
-		for _, item := range entries(f) {
-			if isNull(item.node) {
-				continue
-			}
-			var c Client
-			if item.node.Kind == yaml.MappingNode {
-				if err := d.block(d.clientKeys(&c))(item); err != nil {
-					return err
-				}
-			}
-			if c.Name == "" || c.Key+c.Unset == "" {
-				return d.fail(item, hint("a client needs a name and a key, like {name: ci, key: $CI_KEY}"))
-			}
-			if err := l.addClient(c); err != nil {
-				return d.fail(item, err)
-			}
-		}
-		return nil
+func (l *Launcher) readProvisionerKey(d *decoder, f field) error {
+	c := Client{Name: ProvisionerClient}
+	if err := c.keyNamed(f.key).read(d, f); err != nil || c.Key+c.Unset == "" {
+		return err
 	}
+	if err := l.addClient(d, f, c); err != nil {
+		return d.fail(f, err)
+	}
+	return nil
 }
 
-func (d *decoder) provisionerKey(l *Launcher) reader {
-	return func(f field) error {
-		c := Client{Name: ProvisionerClient}
-		if err := d.clientKey(&c)(f); err != nil || c.Key+c.Unset == "" {
-			return err
-		}
-		if err := l.addClient(c); err != nil {
-			return d.fail(f, err)
-		}
-		return nil
+func (l *Launcher) addClient(_ *decoder, _ field, c Client) error {
+	if c.Name == "" || c.Key+c.Unset == "" {
+		return errIncompleteClient
 	}
-}
-
-func (l *Launcher) addClient(c Client) error {
 	for _, other := range l.Clients {
 		if other.Name == c.Name {
 			return hintf("two clients are named %s; rename one", c.Name)

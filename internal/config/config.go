@@ -1,5 +1,6 @@
-// Package config reads Sallyport's YAML file and the flags that add to it.
-// Its types are also what the launcher stores and sends, as JSON.
+// Package config turns Sallyport's YAML file, and the flags that add to it, into typed
+// values. keys.go declares every key. The JSON of Sandbox and Flags is stored, and must
+// not change.
 package config
 
 import (
@@ -7,6 +8,7 @@ import (
 
 	"sallyport/internal/config/preset"
 	"sallyport/internal/proxyconf"
+	"sallyport/internal/runtime"
 	"sallyport/internal/secret"
 )
 
@@ -24,7 +26,7 @@ type Config struct {
 
 // Sandbox describes a sandbox.
 type Sandbox struct {
-	Runtime         string            `json:"runtime,omitempty"` // empty for RuntimeDocker
+	Runtime         string            `json:"runtime,omitempty"` // empty for the default; see RuntimeName
 	Image           string            `json:"image"`
 	Profile         string            `json:"profile"`    // how the image is started
 	RelayPort       uint16            `json:"relay_port"` // the first to try
@@ -46,25 +48,24 @@ const (
 	ProfilePlain = "plain"
 )
 
-// Mount puts a host path or a named volume into the sandbox.
-type Mount struct {
-	HostPath      string `json:"host_path,omitempty"` // absolute; empty for a volume
-	Volume        string `json:"volume,omitempty"`
-	ContainerPath string `json:"container_path"`
-	ReadOnly      bool   `json:"read_only,omitempty"`
-	// WritableGit leaves the hooks and configuration of mounted repositories writable.
-	WritableGit bool `json:"writable_git,omitempty"`
-	// Within, if set, is a directory that HostPath must lie in once its links are
-	// resolved. No file sets it: it confines a mount that a client asked for.
-	Within string `json:"within,omitempty"`
-}
+// Mount and Resources reach a runtime as they are.
+type (
+	Mount     = runtime.Mount     // a host path or a named volume in the sandbox
+	Resources = runtime.Resources // limits on what the sandbox may use
+)
 
-// Resources limits what a sandbox may use of the machine.
-type Resources struct {
-	Memory int64   `json:"memory"` // bytes
-	CPUs   float64 `json:"cpus"`
-	Pids   int64   `json:"pids"`
-	Shm    int64   `json:"shm"` // bytes
+// Tools bounds the commands and file operations of the API and of MCP.
+type Tools struct {
+	// CommandTimeout ends a command that names no timeout. Zero is the agent's default.
+	CommandTimeout time.Duration `json:"command_timeout,omitempty"`
+	// These cut text for a model, in characters. Zero is off.
+	OutputChars  int `json:"output_chars"`
+	ReadChars    int `json:"read_chars"`
+	ListingChars int `json:"listing_chars"`
+	// ExtraPaths are open to the file operations, besides the workspace and the mounts.
+	ExtraPaths []string `json:"extra_paths,omitempty"`
+	// ExposedPorts, unless empty, are the only ones that can be given a host endpoint.
+	ExposedPorts []uint16 `json:"exposed_ports,omitempty"`
 }
 
 // Network is a sandbox's policy and how its sidecar reaches the outside.
@@ -98,3 +99,37 @@ type Launcher struct {
 	Capacity         Capacity
 	Ownership        Ownership
 }
+
+// Capacity limits the sandboxes of clients. It never touches one that the user started.
+type Capacity struct {
+	Replicas       int // zero is unlimited
+	Overflow       string
+	AcquireTimeout time.Duration
+	BurstLimit     int
+	IdleTimeout    time.Duration // zero is off
+	// HealthCheckSkip is how long after its release a sandbox is reclaimed unchecked.
+	HealthCheckSkip time.Duration
+	WarmPool        int
+}
+
+// What happens to a client's request past Replicas.
+const (
+	OverflowWait   = "wait"
+	OverflowReject = "reject"
+	OverflowBurst  = "burst"
+)
+
+// Ownership says who may remove a sandbox.
+type Ownership struct {
+	Type          string // OwnershipMemory or OwnershipRedis
+	RedisURL      string
+	KeyPrefix     string
+	Renewal       time.Duration
+	TTLMultiplier float64
+}
+
+// The types of Ownership.
+const (
+	OwnershipMemory = "memory"
+	OwnershipRedis  = "redis"
+)

@@ -16,13 +16,16 @@ const (
 
 // decoder walks one file's YAML nodes and stops at the first mistake.
 type decoder struct {
-	file      string // as the user named it
-	paths     paths
-	lookup    func(string) (string, bool)
-	view      view
-	notes     []string
-	ignored   []field // keys that are accepted and have no effect
-	secretsAt field   // the last secret
+	file   string // as the user named it
+	paths  paths
+	lookup func(string) (string, bool)
+	view   view
+
+	notes         []string
+	ignored       []field // keys that are accepted and have no effect
+	ignoredAdvice string  // ends the note about them
+	lastSecret    field
+	mountLines    map[string]int // by container path
 }
 
 // field is a value with the place where it stands.
@@ -31,18 +34,11 @@ type field struct {
 	key    string
 	line   int
 	node   *yaml.Node // never an alias
+	policy bool       // it is, or lies in, a key with that trait
 }
 
 // path returns the field's dotted name, such as sandbox.network.mode.
-func (f field) path() string {
-	return strings.TrimPrefix(f.parent+"."+printableKey(f.key), ".")
-}
-
-// A reader stores the value of one key.
-type reader func(field) error
-
-// keys lists all that a block may hold.
-type keys map[string]reader
+func (f field) path() string { return join(f.parent, printableKey(f.key)) }
 
 func (d *decoder) errorf(line int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", d.file, line, fmt.Errorf(format, args...))
@@ -56,8 +52,11 @@ func (d *decoder) fail(f field, err error) error {
 	return d.errorf(f.line, "%s: %w", f.path(), err)
 }
 
+// note adds a warning, unless text is empty.
 func (d *decoder) note(line int, text string) {
-	d.notes = append(d.notes, fmt.Sprintf("%s:%d: %s", d.file, line, text))
+	if text != "" {
+		d.notes = append(d.notes, fmt.Sprintf("%s:%d: %s", d.file, line, text))
+	}
 }
 
 func resolve(n *yaml.Node) *yaml.Node {
@@ -73,35 +72,29 @@ func isNull(n *yaml.Node) bool {
 
 func isTagged(n *yaml.Node) bool { return n.Style&yaml.TaggedStyle != 0 }
 
-// block returns a reader for a mapping that holds only the given keys.
-func (d *decoder) block(known keys) reader {
-	return func(f field) error {
-		fields, err := d.mapping(f)
+// readBlock reads a mapping that holds only the known keys.
+func (d *decoder) readBlock(f field, known []key) error {
+	return d.readKeys(f, known, func(child field) error { return d.unknownKey(child, known) })
+}
+
+// readKeys reads the known keys of a mapping, and hands the rest to other.
+func (d *decoder) readKeys(f field, known []key, other func(field) error) error {
+	fields, err := d.mapping(f)
+	if err != nil {
+		return err
+	}
+	for _, child := range fields {
+		if k, ok := find(known, child.key); ok {
+			child.policy = child.policy || k.is(policy)
+			err = k.read(d, child)
+		} else {
+			err = other(child)
+		}
 		if err != nil {
 			return err
 		}
-		for _, child := range fields {
-			read, ok := known[child.key]
-			if !ok {
-				return d.unknownKey(child, known)
-			}
-			if err := read(child); err != nil {
-				return err
-			}
-		}
-		return nil
 	}
-}
-
-// pick reads the wanted keys of a mapping, and passes over the others.
-func (d *decoder) pick(wanted keys, f field) error {
-	fields, err := d.mapping(f)
-	for _, child := range fields {
-		if read, ok := wanted[child.key]; ok && err == nil {
-			err = read(child)
-		}
-	}
-	return err
+	return nil
 }
 
 // mapping returns f's entries in order, then those that a << key merges in.
@@ -116,7 +109,7 @@ func (d *decoder) mapping(f field) ([]field, error) {
 	seen := map[string]int{}
 	for i := 0; i+1 < len(f.node.Content); i += 2 {
 		key := resolve(f.node.Content[i])
-		child := field{f.path(), key.Value, f.node.Content[i].Line, resolve(f.node.Content[i+1])}
+		child := field{f.path(), key.Value, f.node.Content[i].Line, resolve(f.node.Content[i+1]), f.policy}
 		if key.Kind != yaml.ScalarNode {
 			return nil, d.errorf(child.line, "a key must be a plain word")
 		}
@@ -128,7 +121,7 @@ func (d *decoder) mapping(f field) ([]field, error) {
 			fields = append(fields, child)
 			continue
 		}
-		for _, source := range entries(field{f.parent, f.key, child.line, child.node}) {
+		for _, source := range entries(field{f.parent, f.key, child.line, child.node, f.policy}) {
 			more, err := d.mapping(source)
 			if err != nil {
 				return nil, err
@@ -152,7 +145,7 @@ func entries(f field) []field {
 	}
 	items := make([]field, len(f.node.Content))
 	for i, n := range f.node.Content {
-		items[i] = field{f.parent, f.key, n.Line, resolve(n)}
+		items[i] = field{f.parent, f.key, n.Line, resolve(n), f.policy}
 	}
 	return items
 }
@@ -196,7 +189,11 @@ func (e unsetError) Error() string {
 }
 
 // badValue reports a parser's error, unless that could repeat a variable's value.
+// It passes nil through.
 func (d *decoder) badValue(f field, variable string, err error) error {
+	if err == nil {
+		return nil
+	}
 	if variable == "" {
 		return d.fail(f, err)
 	}
@@ -207,61 +204,8 @@ func (d *decoder) badValue(f field, variable string, err error) error {
 }
 
 // wants reports whether the caller asked for the value of f.
-func (d *decoder) wants(f field) bool {
-	return !d.view.partial() || strings.HasPrefix(f.parent, "sandbox.network") || f.parent == "sandbox.secrets"
-}
+func (d *decoder) wants(f field) bool { return f.policy || !d.view.partial() }
 
 // skips reports whether f may be left unread. A block where a value belongs never
 // is: it may be the network, indented too far.
 func (d *decoder) skips(f field) bool { return f.node.Kind == yaml.ScalarNode && !d.wants(f) }
-
-// scalar returns a reader that parses one value into dst. A key with no value
-// keeps its default.
-func scalar[T any](d *decoder, dst *T, parse func(string) (T, error)) reader {
-	return func(f field) error {
-		if isNull(f.node) || d.skips(f) {
-			return nil
-		}
-		text, variable, err := d.value(f)
-		if err != nil {
-			return err
-		}
-		if *dst, err = parse(strings.TrimSpace(text)); err != nil {
-			return d.badValue(f, variable, err)
-		}
-		return nil
-	}
-}
-
-// list returns a reader that parses entries into dst, leaving out empty and
-// repeated ones. Each of warn returns a note about an entry, or "".
-func list[T comparable](d *decoder, dst *[]T, parse func(string) (T, error), warn ...func(T) string) reader {
-	return func(f field) error {
-		items := entries(f)
-		seen := make(map[T]bool, len(items))
-		for _, item := range items {
-			text, variable, err := d.value(item)
-			if err != nil {
-				return err
-			}
-			if text = strings.TrimSpace(text); text == "" {
-				continue
-			}
-			v, err := parse(text)
-			if err != nil {
-				return d.badValue(item, variable, err)
-			}
-			if seen[v] {
-				continue
-			}
-			seen[v] = true
-			*dst = append(*dst, v)
-			for _, check := range warn {
-				if note := check(v); note != "" {
-					d.note(item.line, note)
-				}
-			}
-		}
-		return nil
-	}
-}

@@ -18,11 +18,6 @@ import (
 // out, and relative paths are made absolute, so that it can be saved anywhere.
 type Draft struct{ root *yaml.Node }
 
-// pathKeys hold host paths.
-var pathKeys = []string{
-	"sandbox.mounts.host_path", "sandbox.seccomp", "sandbox.network.upstream_ca", "launcher.deerflow_dir", "launcher.clients.mount_roots",
-}
-
 // NewDraft copies the file at path, which must be absolute. If optional is true, a
 // missing file gives an empty draft.
 func NewDraft(path string, optional bool) (*Draft, error) {
@@ -42,11 +37,12 @@ func NewDraft(path string, optional bool) (*Draft, error) {
 	if err != nil || isNull(root) {
 		return draft, err
 	}
-	draft.root, err = d.copyOf(field{node: root, line: root.Line})
+	draft.root, err = d.copyOf(field{node: root, line: root.Line}, block("", fileKeys(new(Config))...))
 	return draft, err
 }
 
-func (d *decoder) copyOf(f field) (*yaml.Node, error) {
+// copyOf copies f, which is a value of k. k is zero for a key that the table lacks.
+func (d *decoder) copyOf(f field, k key) (*yaml.Node, error) {
 	n := *f.node
 	n.Anchor, n.Content = "", nil
 	var children []field
@@ -60,16 +56,20 @@ func (d *decoder) copyOf(f field) (*yaml.Node, error) {
 		}
 	default:
 		value := strings.TrimSpace(n.Value)
-		keyword := f.key == "seccomp" && isSeccompKeyword(strings.ToLower(value))
-		if slices.Contains(pathKeys, f.path()) && !isNull(&n) && !keyword && value != "" && !strings.ContainsAny(value[:1], "/~$") {
+		keyword := slices.Contains(k.words, strings.ToLower(value))
+		if k.is(isHostPath) && !isNull(&n) && !keyword && value != "" && !strings.ContainsAny(value[:1], "/~$") {
 			n.Value, n.Tag = filepath.Join(d.paths.base, value), "!!str"
 		}
 	}
 	for _, child := range children {
-		if f.path() == "" && child.key != "sandbox" && child.key != "launcher" {
+		childKey, known := k, false // an entry of a list
+		if n.Kind == yaml.MappingNode {
+			childKey, known = find(k.children, child.key)
+		}
+		if f.path() == "" && !known {
 			continue
 		}
-		value, err := d.copyOf(child)
+		value, err := d.copyOf(child, childKey)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/config/preset"
+	"sallyport/internal/runtime/catalog"
 )
 
 // Flags are command-line settings as they were typed. They add to a file's lists
@@ -85,7 +87,8 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	if len(f.Allow) > 0 && spec.Mode == allowlist.Isolated {
 		notes = append(notes, "--allow: rules have no effect in isolated mode; add --mode allowlist")
 	}
-	if spec.Learn = f.Learn; f.Learn && spec.Mode == allowlist.Open {
+	spec.Learn = f.Learn
+	if f.Learn && spec.Mode == allowlist.Open {
 		spec.Mode, notes = allowlist.Allowlist, append(notes, "--learn: using allowlist mode, since open mode hides names")
 	}
 	merged := *n
@@ -98,6 +101,34 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	}
 	*n = merged
 	return notes, nil
+}
+
+func (f Flags) applyPresets(n *Network) error {
+	n.Presets = slices.Clip(n.Presets)
+	for _, text := range f.Presets {
+		name, err := preset.Parse(text)
+		if err != nil {
+			return fmt.Errorf("--preset: %w", err)
+		}
+		if !slices.Contains(n.Presets, name) {
+			n.Presets = append(n.Presets, name)
+		}
+	}
+	n.allowPresets()
+	return nil
+}
+
+// applyRuntime comes after the other flags, whose results it checks.
+func (f Flags) applyRuntime(s *Sandbox) (err error) {
+	if f.Runtime != "" {
+		if s.Runtime, err = parseRuntime(f.Runtime); err != nil {
+			return fmt.Errorf("--runtime: %w", err)
+		}
+	}
+	if f.Image != "" && !catalog.Capabilities(s.RuntimeName()).Images {
+		return fmt.Errorf("--image: the %s runtime runs this machine's programs and no image; leave it out, or use --runtime %s", s.RuntimeName(), catalog.Default)
+	}
+	return s.checkFeatures()
 }
 
 func (f Flags) mounts(fromFile []Mount, p paths) ([]Mount, error) {
@@ -148,7 +179,7 @@ func parseVolume(text string, p paths) (m Mount, err error) {
 			return Mount{}, hint("ro and rw contradict each other; choose one")
 		}
 	}
-	return m, m.check()
+	return m, checkMount(m)
 }
 
 func (f Flags) environment(fromFile map[string]string, lookup func(string) (string, bool)) (map[string]string, error) {
@@ -159,9 +190,10 @@ func (f Flags) environment(fromFile map[string]string, lookup func(string) (stri
 			return nil, fmt.Errorf("-e: write KEY or KEY=VALUE: %w", err)
 		}
 		if !set {
-			if value, set = lookup(name); !set {
-				continue
-			}
+			value, set = lookup(name)
+		}
+		if !set {
+			continue
 		}
 		if env == nil {
 			env = map[string]string{}

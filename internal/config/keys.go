@@ -1,152 +1,188 @@
 package config
 
 import (
-	"maps"
 	"slices"
 	"strings"
-	"unicode"
+	"time"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/docker/go-units"
 
+	"sallyport/internal/allowlist"
+	"sallyport/internal/config/preset"
 	"sallyport/internal/proxyconf"
+	"sallyport/internal/runtime"
+	"sallyport/internal/secret"
 )
+
+// This file is the table of keys. Each key is declared here and nowhere else, with its
+// field, its default and its format. Loading, Default, Validate, Redacted, the refusals
+// for a runtime, the hints for unknown keys and the schema all follow from it.
+
+// fileKeys returns the whole table, bound to c.
+func fileKeys(c *Config) []key {
+	return []key{
+		block("sandbox", slices.Concat(sandboxKeys(&c.Sandbox), daemonKeys(&c.Launcher), ignoredKeys())...),
+		block("launcher", launcherKeys(&c.Launcher)...),
+	}
+}
+
+func sandboxKeys(s *Sandbox) []key {
+	r, t := &s.Resources, &s.Tools
+	chars := integer(0, 1<<30, "write a whole number of characters, like 20000; 0 is off")
+	return []key{
+		scalar("image", &s.Image, runtime.DefaultImage, text(checkImage)),
+		scalar("profile", &s.Profile, ProfileAuto, oneOf(ProfileAuto, ProfileAIO, ProfilePlain)).
+			needsIf(runtime.AIOProfile, func() bool { return s.Profile == ProfileAIO }),
+		scalar("port", &s.RelayPort, 8080, port),
+		scalar("container_prefix", &s.ContainerPrefix, "sallyport", text(checkName)),
+		blocks("mounts", &s.Mounts, mountKeys, s.addMount, "write a mount like {host_path: ./src, container_path: /workspace}").
+			checkedBy(func() error { return checkMounts(s.Mounts) }).
+			needsIf(runtime.NamedVolumes, func() bool { return slices.ContainsFunc(s.Mounts, isVolume) }),
+		variables("environment", &s.Environment),
+		blocks("secrets", &s.Secrets, secretKeys, s.addSecret, "write a secret like {env: API_TOKEN, value: $API_TOKEN, hosts: [api.example.com]}").
+			checkedBy(func() error { return checkSecrets(s.Secrets, s.Environment) }).
+			readBy(needsInspection).with(policy | commonWords),
+		block("resources",
+			scalar("memory", &r.Memory, 4*units.GiB, size(6*units.MiB, "write a size of at least 6m, with its unit, like 512m or 4g")).needs(runtime.MemoryLimit),
+			scalar("cpus", &r.CPUs, 2, number(parseFloat, 0.01, 4096, "write a number from 0.01 to 4096, like 2 or 0.5")).needs(runtime.CPULimit),
+			scalar("pids", &r.Pids, 1024, number(parseInt64, 1, 1<<22, "write a whole number from 1 to 4194304")),
+			scalar("shm", &r.Shm, units.GiB, size(64*units.KiB, "write a size of at least 64k, with its unit, like 64m or 1g")),
+		),
+		scalar("seccomp", &s.Seccomp, "default", seccompProfile).needs(runtime.SeccompProfiles),
+
+		scalar("bash_command_timeout", &t.CommandTimeout, 10*time.Minute,
+			seconds(time.Millisecond, 30*day, "write seconds, above 0 and up to 30 days, like 600 or 10m").orStoredZero()),
+		scalar("bash_output_max_chars", &t.OutputChars, 20_000, chars),
+		scalar("read_file_output_max_chars", &t.ReadChars, 50_000, chars),
+		scalar("ls_output_max_chars", &t.ListingChars, 20_000, chars),
+		list("extra_paths", &t.ExtraPaths, containerPath),
+		list("exposed_ports", &t.ExposedPorts, port),
+
+		block("network", networkKeys(&s.Network)...).with(policy | vital),
+		scalar("runtime", &s.Runtime, "", runtimeChoice),
+	}
+}
+
+func mountKeys(m *Mount) []key {
+	return []key{
+		optional("host_path", &m.HostPath, hostPath),
+		optional("volume", &m.Volume, text(checkName)),
+		optional("container_path", &m.ContainerPath, containerPath),
+		scalar("read_only", &m.ReadOnly, false, boolean),
+		scalar("writable_git", &m.WritableGit, false, boolean),
+	}
+}
+
+func secretKeys(s *secret.Secret) []key {
+	return []key{
+		optional("env", &s.Env, text(checkSecretName)).readBy(refuseReference),
+		scalar("value", &s.Value, secret.Value{}, parsed(parseSecretValue).shownAs(func(secret.Value) any { return mask })).readBy(allowUnsetInPolicy),
+		list("hosts", &s.Hosts, rule.notedBy(secretHostNote)),
+		scalar("exclusive", &s.Exclusive, false, boolean),
+	}
+}
+
+func networkKeys(n *Network) []key {
+	return []key{
+		scalar("mode", &n.Mode, allowlist.Allowlist, mode),
+		list("allow_domains", &n.Allow, rule.notedBy(allowRuleNote)).with(vital),
+		list("deny_domains", &n.Deny, rule).with(vital),
+		blocks("requests", &n.Requests, requestKeys, n.addRequestRule, `write a rule like {host: api.example.com, methods: [GET], paths: ["/v1/**"]}`).
+			checkedBy(func() error { return checkEntries(n.Requests, checkRequestRule) }).
+			readBy(needsInspection).with(commonWords),
+		list("presets", &n.Presets, validated(preset.Parse, preset.Name.Valid)),
+		list("allow_private", &n.AllowPrivate, addressRange),
+		list("allow_addresses", &n.AllowAddresses, addressRule),
+		list("host_ports", &n.HostPorts, port),
+		scalar("approval", &n.Prompt, true, approval),
+		scalar("approval_timeout", &n.ApprovalTimeout, time.Minute, seconds(time.Second, time.Hour, "write seconds from 1 to 3600, like 60 or 5m")),
+		scalar("temporary_grant_ttl", &n.TemporaryGrantTTL, 5*time.Minute, seconds(30*time.Second, time.Hour, "write seconds from 30 to 3600, like 300 or 5m")),
+		optional("uplink", &n.Uplink, text(checkUplink)).needs(runtime.Uplinks),
+		list("dns_servers", &n.DNSServers, dnsServer),
+		optional("upstream_proxy", &n.UpstreamProxy, text(checkUpstreamProxy).shownAs(maskURL)),
+		list("upstream_proxy_except", &n.UpstreamProxyExcept, rule),
+		optional("upstream_ca", &n.UpstreamCA, certificateFile(&n.UpstreamCAPath)),
+		optional("proxy_image", &n.ProxyImage, text(checkProxyImage)).readBy(n.ignoreDeerFlowProxy).needs(runtime.ProxyImages),
+		block("limits", limitKeys(&n.Limits)...),
+	}
+}
+
+func requestKeys(r *allowlist.RequestRule) []key {
+	return []key{
+		optional("host", &r.Host, rule),
+		narrowingList("methods", &r.Methods, parsed(allowlist.ParseMethod)),
+		narrowingList("paths", &r.Paths, parsed(allowlist.ParseGlob)),
+	}
+}
+
+func limitKeys(l *proxyconf.Limits) []key {
+	limit := integer(1, 1_000_000, "write a whole number from 1 to 1000000, or leave the key out for the default")
+	return []key{
+		optional("connections", &l.Connections, limit),
+		optional("connection_rate", &l.ConnectionRate, limit),
+		optional("dns_rate", &l.DNSRate, limit),
+	}
+}
+
+// daemonKeys stand under sandbox, where DeerFlow has them, but configure the daemon.
+func daemonKeys(l *Launcher) []key {
+	c, o := &l.Capacity, &l.Ownership
+	count := integer(0, 1000, "write a whole number from 0 to 1000")
+	idle := seconds(0, 3650*day, "write seconds, like 600 or 10m; 0 is off")
+	return []key{
+		optional("replicas", &c.Replicas, integer(1, 100_000, "write a whole number from 1 to 100000, or leave the key out for no limit")),
+		scalar("overflow_policy", &c.Overflow, OverflowWait, oneOf(OverflowWait, OverflowReject, OverflowBurst)),
+		scalar("acquire_timeout", &c.AcquireTimeout, 30*time.Second, seconds(time.Millisecond, day, "write seconds, above 0 and up to a day, like 30 or 5m")),
+		optional("burst_limit", &c.BurstLimit, count),
+		scalar("idle_timeout", &c.IdleTimeout, 10*time.Minute, idle),
+		scalar("health_check_skip_seconds", &c.HealthCheckSkip, 0, idle),
+		optional("warm_pool", &c.WarmPool, count),
+		{name: "provisioner_api_key", read: l.readProvisionerKey}, // shown among launcher.clients
+		optional("thread_data_mounts", &l.ThreadDataMounts, optionalBoolean),
+		block("ownership",
+			scalar("type", &o.Type, OwnershipMemory, oneOf(OwnershipMemory, OwnershipRedis)),
+			optional("redis_url", &o.RedisURL, text(checkRedisURL).shownAs(func(string) any { return "redis://" + mask })),
+			scalar("key_prefix", &o.KeyPrefix, "sallyport", text(checkKeyPrefix)),
+			scalar("renewal_interval_seconds", &o.Renewal, 30*time.Second, seconds(10*time.Millisecond, day, "write seconds from 0.01 to 86400, like 30")),
+			scalar("ttl_multiplier", &o.TTLMultiplier, 4, number(parseFloat, 2, 1000, "write a number from 2 to 1000, like 4")),
+		).with(commonWords),
+	}
+}
 
 // ignoredKeys may stand under sandbox in a DeerFlow file. None of them narrows
 // what a sandbox can reach here, so a note is enough.
-var ignoredKeys = strings.Fields(`
-	use allow_host_bash provisioner_url
-	api_key base_url domain template project_id workspace_id home_dir sticky max_duration
-	cpus cpu_cores memory_mb memory_mib
-	reconciliation_grace_seconds reconciliation_interval_seconds reconciliation_max_items
-	reconciliation_max_pages reconciliation_max_seconds reconciliation_orphan_ttl_seconds`)
-
-func (d *decoder) ignore(f field) error {
-	d.ignored = append(d.ignored, f)
-	return nil
+func ignoredKeys() []key {
+	keys := []key{ignored("allow_host_bash", `; to run this machine's own programs, inside walls, set "runtime: process"`)}
+	for name := range strings.FieldsSeq(`
+		use provisioner_url
+		api_key base_url domain template project_id workspace_id home_dir sticky max_duration
+		cpus cpu_cores memory_mb memory_mib
+		reconciliation_grace_seconds reconciliation_interval_seconds reconciliation_max_items
+		reconciliation_max_pages reconciliation_max_seconds reconciliation_orphan_ttl_seconds`) {
+		keys = append(keys, ignored(name, ""))
+	}
+	return keys
 }
 
-func (d *decoder) noteIgnored() {
-	if len(d.ignored) == 0 {
-		return
+func launcherKeys(l *Launcher) []key {
+	return []key{
+		scalar("listen", &l.Listen, "127.0.0.1:7600", parsed(parseListen)),
+		optional("public_url", &l.PublicURL, parsed(parsePublicURL)),
+		optional("notify_url", &l.NotifyURL, text(checkNotifyURL).shownAs(maskURL)),
+		scalar("log_retention", &l.LogRetention, 30*day,
+			number(parseRetention, time.Hour, 3650*day, "write a time from 1h to 3650d, with its unit, like 30d").shownAs(formatRetention)),
+		scalar("log_max_size", &l.LogMaxSize, 512*units.MiB, size(units.MiB, "write a size of at least 1m, with its unit, like 512m")),
+		blocks("clients", &l.Clients, clientKeys, l.addClient, errIncompleteClient).with(commonWords),
+		optional("clients_listen", &l.ClientsListen, parsed(parseListen)),
+		optional("advertise_url", &l.AdvertiseURL, parsed(parsePublicURL)),
+		optional("deerflow_dir", &l.DeerFlowDir, hostPath),
 	}
-	names := make([]string, len(d.ignored))
-	for i, f := range d.ignored {
-		names[i] = f.key
-	}
-	d.note(d.ignored[0].line, "these DeerFlow settings have no effect here: "+strings.Join(names, ", ")+hostBashAdvice(names))
 }
 
-func (d *decoder) unknownKey(f field, known keys) error {
-	name := printableKey(f.key)
-	if strings.Contains(f.key, ":") {
-		return d.errorf(f.line, "unknown key %q under %s; put a space after the colon", name, f.parent)
+func clientKeys(c *Client) []key {
+	return []key{
+		optional("name", &c.Name, parsed(parseClientName)),
+		c.keyNamed("key"),
+		list("mount_roots", &c.MountRoots, hostPath),
 	}
-	if home := d.homeOf(f.key); home != "" {
-		return d.errorf(f.line, "unknown key %q under %s; it belongs under %s", name, f.parent, home)
-	}
-	return d.errorf(f.line, "unknown key %q under %s; the nearest known key is %q",
-		name, f.parent, nearest(name, slices.Sorted(maps.Keys(known))))
-}
-
-// homeOf returns the block where key belongs, or "" if it is not one of ours.
-func (d *decoder) homeOf(key string) string {
-	if key == "sandbox" || key == "launcher" {
-		return "no other key, at the start of its line"
-	}
-	for _, block := range []struct {
-		path string
-		keys keys
-	}{
-		{"sandbox.network", d.networkKeys(new(Network))},
-		{"sandbox.network.limits", d.limitKeys(new(proxyconf.Limits))},
-		{"sandbox.resources", d.resourceKeys(new(Resources))},
-		{"sandbox.mounts", d.mountKeys(new(Mount))},
-		{"launcher", d.launcherKeys(new(Launcher))},
-	} {
-		if block.keys[key] != nil {
-			return block.path
-		}
-	}
-	if d.sandboxKeys(new(Sandbox), new(Launcher))[key] != nil && !slices.Contains(ignoredKeys, key) {
-		return "sandbox"
-	}
-	return ""
-}
-
-// checkForeign judges a top-level key that is not ours. Such keys are skipped so
-// that a whole DeerFlow file loads, but one that was meant for us must not be.
-func (d *decoder) checkForeign(f field) error {
-	name := printableKey(f.key)
-	// The first word, so that sandbox.network is caught too.
-	word, _, _ := strings.Cut(strings.ToLower(name), ".")
-	home := d.homeOf(word)
-	switch {
-	case distance(word, "launcher") <= 2:
-		return d.errorf(f.line, `unknown key %q; the nearest known key is "launcher"`, name)
-	case d.view == launcherOnly && home != "launcher":
-		return nil
-	case strings.IndexFunc(f.key, unicode.IsSpace) == 0 || strings.IndexFunc(f.key, isInvisible) == 0:
-		return d.errorf(f.line, "this line starts with the character %U, which YAML does not count as indentation; use spaces", []rune(f.key)[0])
-	case distance(word, "sandbox") <= 2:
-		return d.errorf(f.line, `unknown key %q; the nearest known key is "sandbox"`, name)
-	case word == "memory" && f.node.Kind != yaml.ScalarNode: // DeerFlow's own block of that name
-		return nil
-	case home != "":
-		return d.errorf(f.line, "%q is at the top level, but belongs under %s; indent it there", name, home)
-	}
-	for _, key := range []string{"network", "allow_domains", "deny_domains"} {
-		if distance(word, key) <= 2 {
-			return d.errorf(f.line, "unknown key %q; the nearest known key is %q, under %s", name, key, d.homeOf(key))
-		}
-	}
-	return nil
-}
-
-func isInvisible(c rune) bool { return unicode.Is(unicode.Cf, c) }
-
-// printableKey cuts a key where a value may have run into it, as in
-// {TOKEN=secret} or {upstream_proxy:http://user:password@host}.
-func printableKey(key string) string {
-	const limit = 64
-	end := min(len(key), limit)
-	if i := strings.IndexAny(key[:end], ":=@ \n"); i >= 0 {
-		end = i
-	}
-	if end < len(key) {
-		return key[:end] + "..."
-	}
-	return key
-}
-
-// nearest returns the name that word is closest to. A name that word abbreviates
-// or extends counts as one edit away.
-func nearest(word string, names []string) string {
-	word = strings.ToLower(word)
-	cost := func(name string) int {
-		edits := distance(word, name)
-		if len(word) > 2 && (strings.HasPrefix(name, word) || strings.HasPrefix(word, name)) {
-			return min(edits, 1)
-		}
-		return edits
-	}
-	return slices.MinFunc(names, func(a, b string) int { return cost(a) - cost(b) })
-}
-
-// distance is the Levenshtein distance in bytes.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -4,38 +4,18 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
-
 	"sallyport/internal/allowlist"
 )
-
-var (
-	logRetentionBounds = bounds[time.Duration]{time.Hour, 3650 * day, "write a time from 1h to 3650d, with its unit, like 30d"}
-	logSizeBounds      = bounds[int64]{units.MiB, units.PiB, "write a size of at least 1m, with its unit, like 512m"}
-)
-
-func (d *decoder) launcherKeys(l *Launcher) keys {
-	return keys{
-		"listen":         scalar(d, &l.Listen, parseListen),
-		"public_url":     scalar(d, &l.PublicURL, parsePublicURL),
-		"notify_url":     scalar(d, &l.NotifyURL, checked(checkNotifyURL)),
-		"log_retention":  scalar(d, &l.LogRetention, within(logRetentionBounds, parseRetention)),
-		"log_max_size":   scalar(d, &l.LogMaxSize, within(logSizeBounds, parseSize)),
-		"clients":        d.clients(l),
-		"clients_listen": scalar(d, &l.ClientsListen, parseListen),
-		"advertise_url":  scalar(d, &l.AdvertiseURL, parsePublicURL),
-		"deerflow_dir":   scalar(d, &l.DeerFlowDir, d.paths.abs),
-	}
-}
 
 // parseRetention refuses a bare number, which could be seconds or days.
 func parseRetention(s string) (time.Duration, error) {
 	if _, err := parseFloat(s); err == nil {
-		return 0, logRetentionBounds.advice
+		return 0, strconv.ErrSyntax
 	}
 	return parseDuration(s)
 }
@@ -83,4 +63,13 @@ func checkNotifyURL(s string) error {
 // isOrigin reports whether u has nothing after its host and port.
 func isOrigin(u *url.URL) bool {
 	return (u.Path == "" || u.Path == "/") && u.RawQuery == "" && u.Fragment == ""
+}
+
+func checkRedisURL(s string) error {
+	scheme, _, _ := strings.Cut(s, "://")
+	return require(s == "" || slices.Contains([]string{"redis", "rediss", "unix"}, scheme), "write a URL like redis://localhost:6379/0")
+}
+
+func checkKeyPrefix(s string) error {
+	return require(s != "" && len(s) <= 200 && checkKey(s) == nil, "write up to 200 characters with no spaces, like sallyport")
 }

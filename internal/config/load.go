@@ -7,37 +7,20 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
+	"strings"
 
-	"github.com/docker/go-units"
-
-	"sallyport/internal/allowlist"
-	"sallyport/internal/proxyconf"
 	"sallyport/internal/secret"
 )
 
 // Default returns the configuration that an empty file gives.
 func Default() *Config {
-	return &Config{
-		Sandbox: Sandbox{
-			Image:           "ghcr.io/agent-infra/sandbox:1.11.0",
-			Profile:         ProfileAuto,
-			RelayPort:       8080,
-			ContainerPrefix: "sallyport",
-			Resources:       Resources{Memory: 4 * units.GiB, CPUs: 2, Pids: 1024, Shm: units.GiB},
-			Seccomp:         "default",
-			Tools:           defaultTools,
-			Network: Network{
-				Settings:          proxyconf.Settings{Spec: allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true}, ApprovalTimeout: time.Minute},
-				TemporaryGrantTTL: 5 * time.Minute,
-			},
-		},
-		Launcher: Launcher{
-			Listen: "127.0.0.1:7600", LogRetention: 30 * day, LogMaxSize: 512 * units.MiB,
-			Capacity:  Capacity{Overflow: OverflowWait, AcquireTimeout: 30 * time.Second, IdleTimeout: 10 * time.Minute},
-			Ownership: Ownership{Type: OwnershipMemory, KeyPrefix: "sallyport", Renewal: 30 * time.Second, TTLMultiplier: 4},
-		},
+	c := new(Config)
+	for _, k := range walk("", fileKeys(c), isList) {
+		if k.reset != nil {
+			k.reset()
+		}
 	}
+	return c
 }
 
 // Load reads a file that the user named, which must exist. lookup resolves
@@ -143,32 +126,27 @@ func (d *decoder) decode(data []byte, c *Config) error {
 	if err != nil {
 		return err
 	}
-	ours := false
+	d.mountLines = map[string]int{}
+	table, ours := fileKeys(c), false
 	for _, f := range fields {
-		switch f.key {
-		case "sandbox":
-			ours = true
-			if d.view == launcherOnly {
-				err = d.pick(d.daemonKeys(&c.Launcher), f)
-			} else {
-				err = d.block(d.sandboxKeys(&c.Sandbox, &c.Launcher))(f)
-			}
-		case "launcher":
-			ours = true
-			if !d.view.partial() {
-				err = d.block(d.launcherKeys(&c.Launcher))(f)
-			}
-		default:
+		k, known := find(table, f.key)
+		ours = ours || known
+		switch {
+		case !known:
 			err = d.checkForeign(f)
+		case k.name == "sandbox" && d.view == launcherOnly:
+			err = d.readKeys(f, daemonKeys(&c.Launcher), func(field) error { return nil })
+		case k.name == "sandbox" || !d.view.partial():
+			err = k.read(d, f)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	if err := checkSecrets(c.Sandbox.Secrets, c.Sandbox.Environment); err != nil {
-		return d.fail(d.secretsAt, err)
+		return d.fail(d.lastSecret, err)
 	}
-	if err := c.Sandbox.checkRuntime(); err != nil {
+	if err := c.Sandbox.checkFeatures(); err != nil {
 		return fmt.Errorf("%s: %w", d.file, err)
 	}
 	if !ours && len(fields) > 0 {
@@ -178,4 +156,15 @@ func (d *decoder) decode(data []byte, c *Config) error {
 	d.noteIgnored()
 	c.Notes = d.notes
 	return nil
+}
+
+func (d *decoder) noteIgnored() {
+	if len(d.ignored) == 0 {
+		return
+	}
+	names := make([]string, len(d.ignored))
+	for i, f := range d.ignored {
+		names[i] = f.key
+	}
+	d.note(d.ignored[0].line, "these DeerFlow settings have no effect here: "+strings.Join(names, ", ")+d.ignoredAdvice)
 }

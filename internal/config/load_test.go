@@ -102,7 +102,7 @@ func TestEveryKey(t *testing.T) {
 				"TOKEN": password, "BRACED": password, "PRICE": "$5", "PATH": "/bin:$PATH", "VERSION": "1.10", "EMPTY": "",
 			},
 			Resources: Resources{Memory: 1536 << 20, CPUs: 0.5, Pids: 64, Shm: 64 << 20},
-			Tools:     defaultTools,
+			Tools:     Tools{CommandTimeout: 10 * time.Minute, OutputChars: 20_000, ReadChars: 50_000, ListingChars: 20_000},
 			Seccomp:   "/etc/box/profile.json",
 			Network: Network{
 				TemporaryGrantTTL: 10 * time.Minute,
@@ -231,10 +231,11 @@ func TestUpstreamCAKeepsOnlyCertificates(t *testing.T) {
 	wantError(t, err, "no valid certificate")
 
 	ca := writeFile(t, dir, "ca.pem", keyPEM+certPEM)
-	n := must(Load(path, testEnv)).Sandbox.Network
+	s := must(Load(path, testEnv)).Sandbox
+	n := s.Network
 	wantEqual(t, n.UpstreamCA, certPEM)
 	wantEqual(t, n.UpstreamCAPath, ca)
-	wantEqual(t, n.Validate(), nil)
+	wantEqual(t, s.Validate(), nil)
 }
 
 func TestDeerFlowFileLoadsWithOneNote(t *testing.T) {

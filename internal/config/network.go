@@ -5,57 +5,29 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/netip"
-	"strconv"
+	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/net/publicsuffix"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config/preset"
-	"sallyport/internal/proxyconf"
 )
 
+// Rules are parsed as they are unmarshalled from JSON, except that null leaves a zero one.
 var (
-	approvalTimeoutBounds = bounds[time.Duration]{time.Second, time.Hour, "write seconds from 1 to 3600, like 60 or 5m"}
-	grantTTLBounds        = bounds[time.Duration]{30 * time.Second, time.Hour, "write seconds from 30 to 3600, like 300 or 5m"}
-	limitBounds           = bounds[int]{1, 1_000_000, "write a whole number from 1 to 1000000, or leave the key out for the default"}
+	rule         = validated(allowlist.ParseRule, func(r allowlist.Rule) bool { return !r.Host.IsZero() })
+	addressRange = validated(allowlist.ParseRange, func(p netip.Prefix) bool { return p.IsValid() && p == p.Masked() })
+	addressRule  = validated(allowlist.ParseAddressRule, func(r allowlist.AddressRule) bool { return r.Range.IsValid() && r.Port != 0 })
+	dnsServer    = validated(parseDNSServer, func(a netip.AddrPort) bool { return a.IsValid() && a.Port() != 0 })
+
+	mode = parsed(allowlist.ParseMode).withWords("allowlist", "isolated", "open").
+		checkedBy(func(m allowlist.Mode) error { return require(m <= allowlist.Open, "use open, isolated or allowlist") })
+	approval = parsed(parseApproval).withWords("prompt", "deny").shownAs(formatApproval)
 )
 
 // deerFlowProxyImage is DeerFlow's own sidecar, which cannot stand in for ours.
 const deerFlowProxyImage = "deer-flow-sandbox-network-proxy"
-
-func (d *decoder) networkKeys(n *Network) keys {
-	return keys{
-		"mode":                  scalar(d, &n.Mode, allowlist.ParseMode),
-		"allow_domains":         list(d, &n.Allow, allowlist.ParseRule, allowRuleNote),
-		"deny_domains":          list(d, &n.Deny, allowlist.ParseRule),
-		"allow_private":         list(d, &n.AllowPrivate, allowlist.ParseRange),
-		"allow_addresses":       list(d, &n.AllowAddresses, allowlist.ParseAddressRule),
-		"host_ports":            list(d, &n.HostPorts, parsePort),
-		"approval":              scalar(d, &n.Prompt, parseApproval),
-		"approval_timeout":      scalar(d, &n.ApprovalTimeout, within(approvalTimeoutBounds, parseDuration)),
-		"temporary_grant_ttl":   scalar(d, &n.TemporaryGrantTTL, within(grantTTLBounds, parseDuration)),
-		"uplink":                scalar(d, &n.Uplink, checked(checkUplink)),
-		"dns_servers":           list(d, &n.DNSServers, parseDNSServer),
-		"upstream_proxy":        scalar(d, &n.UpstreamProxy, checked(checkUpstreamProxy)),
-		"upstream_proxy_except": list(d, &n.UpstreamProxyExcept, allowlist.ParseRule),
-		"upstream_ca":           d.upstreamCA(n),
-		"proxy_image":           d.proxyImage(&n.ProxyImage),
-		"limits":                d.block(d.limitKeys(&n.Limits)),
-		"presets":               list(d, &n.Presets, preset.Parse),
-		"requests":              d.requests(&n.Requests),
-	}
-}
-
-func (d *decoder) limitKeys(l *proxyconf.Limits) keys {
-	parse := within(limitBounds, strconv.Atoi)
-	return keys{
-		"connections":     scalar(d, &l.Connections, parse),
-		"connection_rate": scalar(d, &l.ConnectionRate, parse),
-		"dns_rate":        scalar(d, &l.DNSRate, parse),
-	}
-}
 
 // allowRuleNote warns of a valid rule that is unlikely to do what was meant.
 func allowRuleNote(r allowlist.Rule) string {
@@ -81,6 +53,13 @@ func parseApproval(s string) (prompt bool, err error) {
 		return false, nil
 	}
 	return false, hint("use prompt or deny")
+}
+
+func formatApproval(prompt bool) any {
+	if prompt {
+		return "prompt"
+	}
+	return "deny"
 }
 
 // checkUplink refuses the network modes that would put the sidecar, with its
@@ -116,34 +95,41 @@ func checkUpstreamProxy(s string) error {
 	return nil
 }
 
-func (d *decoder) proxyImage(dst *string) reader {
-	return func(f field) error {
-		return scalar(d, dst, func(s string) (string, error) {
-			switch {
-			case s == "":
-				return "", nil
-			case strings.Contains(s, deerFlowProxyImage):
-				return "", d.ignore(f)
-			}
-			return s, checkImage(s)
-		})(f)
+func checkProxyImage(s string) error {
+	if s == "" {
+		return nil
 	}
+	return checkImage(s)
 }
 
-func (d *decoder) upstreamCA(n *Network) reader {
-	return scalar(d, &n.UpstreamCA, func(s string) (_ string, err error) {
-		if s == "" {
+func (n *Network) ignoreDeerFlowProxy(d *decoder, f field, read reader) error {
+	err := read(d, f)
+	if strings.Contains(n.ProxyImage, deerFlowProxyImage) {
+		n.ProxyImage, d.ignored = "", append(d.ignored, f)
+		return nil
+	}
+	return err
+}
+
+// certificateFile is the format of a PEM file that is named by its path and stored by
+// its content. It keeps the path in *path, to show it. An empty value names no file.
+func certificateFile(path *string) format[string] {
+	read := func(name string) (string, error) {
+		if name == "" {
 			return "", nil
 		}
-		if n.UpstreamCAPath, err = d.paths.abs(s); err != nil {
-			return "", err
-		}
-		data, err := readBounded(n.UpstreamCAPath)
+		*path = name
+		data, err := readBounded(name)
 		if err != nil {
 			return "", hintf("%v; name a PEM file, by its full path or relative to this one", err)
 		}
 		return certificates(data)
-	})
+	}
+	check := func(content string) error {
+		_, err := certificates([]byte(content))
+		return err
+	}
+	return parsed(read).asHostPath().withWords("").checkedBy(check).shownAs(func(string) any { return *path })
 }
 
 // certificates returns only the certificates of a PEM file, so that a private
@@ -160,4 +146,45 @@ func certificates(data []byte) (string, error) {
 		return "", hint(`the file holds no valid certificate; it should have a "-----BEGIN CERTIFICATE-----" block`)
 	}
 	return string(out), nil
+}
+
+func (n *Network) addRequestRule(_ *decoder, _ field, r allowlist.RequestRule) error {
+	n.Requests = append(n.Requests, r)
+	return checkRequestRule(r)
+}
+
+// checkRequestRule also finds what a null in JSON leaves unparsed.
+func checkRequestRule(r allowlist.RequestRule) error {
+	if slices.Contains(r.Methods, "") || slices.Contains(r.Paths, "") {
+		return errBadEntry
+	}
+	return require(!r.Host.Host.IsZero(), "a rule needs a host, like api.example.com")
+}
+
+// needsInspection reads a list whose entries each make a host inspected.
+func needsInspection(d *decoder, f field, read reader) error {
+	for _, item := range entries(f) {
+		if d.view == networkOnly && !isNull(item.node) {
+			return d.fail(item, hint("the proxy alone has no sandbox to trust its certificates, so it cannot enforce this; remove it, or use launcher run"))
+		}
+	}
+	return read(d, f)
+}
+
+// allowPresets adds the rules of n's static presets to its own. Those of tool presets
+// are added by whoever has the image.
+func (n *Network) allowPresets() {
+	n.Allow = slices.Clip(n.Allow) // copies of n may share the array
+	for _, name := range n.Presets {
+		for _, rule := range name.Rules() {
+			if !slices.Contains(n.Allow, rule) {
+				n.Allow = append(n.Allow, rule)
+			}
+		}
+	}
+}
+
+// ToolPresets returns the presets whose rules depend on the image, and are not in n.Allow.
+func (n Network) ToolPresets() []preset.Name {
+	return slices.DeleteFunc(slices.Clone(n.Presets), func(name preset.Name) bool { return !name.IsTool() })
 }

@@ -1,6 +1,10 @@
 package config
 
-import "testing"
+import (
+	"testing"
+
+	"sallyport/internal/runtime/catalog"
+)
 
 func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
 	for setting, want := range map[string]string{
@@ -17,7 +21,7 @@ func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
 
 		c := mustDecode(t, "sandbox: {"+setting+"}")
 		wantError(t, Flags{Runtime: "process"}.Apply(c, "/", testEnv), want)
-		c.Sandbox.Runtime = RuntimeProcess
+		c.Sandbox.Runtime = catalog.Process
 		wantError(t, c.Sandbox.Validate(), want)
 	}
 }
@@ -27,10 +31,10 @@ func TestRuntimeFlag(t *testing.T) {
 	wantError(t, Flags{Image: "debian"}.Apply(c, "/", testEnv), "^--image: .*no image")
 	wantError(t, Flags{Volumes: []string{"cache:/c"}}.Apply(c, "/", testEnv), "named volumes")
 	wantError(t, Flags{Runtime: "podman"}.Apply(c, "/", testEnv), "^--runtime: ")
-	wantEqual(t, c.Sandbox.RuntimeName(), RuntimeProcess)
+	wantEqual(t, c.Sandbox.RuntimeName(), catalog.Process)
 
 	wantEqual(t, Flags{Runtime: "docker", Image: "debian"}.Apply(c, "/", testEnv), nil)
-	wantEqual(t, c.Sandbox.RuntimeName(), RuntimeDocker)
+	wantEqual(t, c.Sandbox.RuntimeName(), catalog.Docker)
 }
 
 func TestAllowHostBashOnlyPointsAtTheProcessRuntime(t *testing.T) {

@@ -1,101 +1,59 @@
 package config
 
 import (
-	"maps"
+	"cmp"
+	"fmt"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-
-	"github.com/docker/go-units"
-	"go.yaml.in/yaml/v3"
 )
 
 var (
-	memoryBounds = bounds[int64]{6 * units.MiB, units.PiB, "write a size of at least 6m, with its unit, like 512m or 4g"}
-	shmBounds    = bounds[int64]{64 * units.KiB, units.PiB, "write a size of at least 64k, with its unit, like 64m or 1g"}
-	cpuBounds    = bounds[float64]{0.01, 4096, "write a number from 0.01 to 4096, like 2 or 0.5"}
-	pidsBounds   = bounds[int64]{1, 1 << 22, "write a whole number from 1 to 4194304"}
+	containerPath = validated(parseContainerPath, isContainerPath)
 
-	parseProfile = oneOf(ProfileAuto, ProfileAIO, ProfilePlain)
+	seccompKeywords = []string{"default", "unconfined"}
+	seccompProfile  = text(checkSeccomp).asHostPath().withWords(seccompKeywords...)
 
-	dockerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`) // a count here would slow every program's start
+	// objectName matches the name of a container, a volume or a network.
+	objectName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`) // a count here would slow every program's start
 	// The engine judges a reference in full; this only catches what is plainly not one.
 	imageName = regexp.MustCompile(`^[a-zA-Z0-9\[][a-zA-Z0-9_.:/\[\]-]*(@[a-z0-9]+:[0-9a-fA-F]+)?$`)
 )
 
-func (d *decoder) sandboxKeys(s *Sandbox, l *Launcher) keys {
-	known := keys{
-		"image":            scalar(d, &s.Image, checked(checkImage)),
-		"profile":          scalar(d, &s.Profile, parseProfile),
-		"port":             scalar(d, &s.RelayPort, parsePort),
-		"container_prefix": scalar(d, &s.ContainerPrefix, checked(checkName)),
-		"mounts":           d.mounts(&s.Mounts),
-		"environment":      d.environment(&s.Environment),
-		"resources":        d.block(d.resourceKeys(&s.Resources)),
-		"seccomp":          scalar(d, &s.Seccomp, d.parseSeccomp),
-		"network":          d.block(d.networkKeys(&s.Network)),
-		"secrets":          d.secrets(&s.Secrets),
-		"runtime":          scalar(d, &s.Runtime, parseRuntime),
-	}
-	maps.Copy(known, d.daemonKeys(l))
-	maps.Copy(known, d.toolKeys(&s.Tools))
-	for _, key := range ignoredKeys {
-		known[key] = d.ignore
-	}
-	return known
-}
+func isVolume(m Mount) bool { return m.Volume != "" }
 
-func (d *decoder) resourceKeys(r *Resources) keys {
-	return keys{
-		"memory": scalar(d, &r.Memory, within(memoryBounds, parseSize)),
-		"cpus":   scalar(d, &r.CPUs, within(cpuBounds, parseFloat)),
-		"pids":   scalar(d, &r.Pids, within(pidsBounds, parseInt64)),
-		"shm":    scalar(d, &r.Shm, within(shmBounds, parseSize)),
-	}
-}
-
-func (d *decoder) mountKeys(m *Mount) keys {
-	return keys{
-		"host_path":      scalar(d, &m.HostPath, d.paths.abs),
-		"volume":         scalar(d, &m.Volume, checked(checkName)),
-		"container_path": scalar(d, &m.ContainerPath, parseContainerPath),
-		"read_only":      scalar(d, &m.ReadOnly, parseBool),
-		"writable_git":   scalar(d, &m.WritableGit, parseBool),
-	}
-}
-
-func (d *decoder) mounts(dst *[]Mount) reader {
-	return func(f field) error {
-		lines := map[string]int{}
-		for _, item := range entries(f) {
-			if isNull(item.node) {
-				continue
-			}
-			if item.node.Kind != yaml.MappingNode {
-				return d.fail(item, hint("write a mount like {host_path: ./src, container_path: /workspace}"))
-			}
-			var m Mount
-			if err := d.block(d.mountKeys(&m))(item); err != nil {
-				return err
-			}
-			if !d.wants(item) {
-				continue
-			}
-			if err := m.check(); err != nil {
-				return d.fail(item, err)
-			}
-			if first, ok := lines[m.ContainerPath]; ok {
-				return d.fail(item, hintf("the mount on line %d has the same container_path; remove one", first))
-			}
-			lines[m.ContainerPath] = item.line
-			*dst = append(*dst, m)
-		}
+func (s *Sandbox) addMount(d *decoder, item field, m Mount) error {
+	if !d.wants(item) {
 		return nil
 	}
+	if err := checkMount(m); err != nil {
+		return err
+	}
+	if first, ok := d.mountLines[m.ContainerPath]; ok {
+		return hintf("the mount on line %d has the same container_path; remove one", first)
+	}
+	d.mountLines[m.ContainerPath] = item.line
+	s.Mounts = append(s.Mounts, m)
+	return nil
 }
 
-func (m Mount) check() error {
+func checkMounts(mounts []Mount) error {
+	targets := make(map[string]bool, len(mounts))
+	for _, m := range mounts {
+		if err := checkMount(m); err != nil {
+			return err
+		}
+		if targets[m.ContainerPath] {
+			return fmt.Errorf("two mounts have the container_path %q; remove one", m.ContainerPath)
+		}
+		targets[m.ContainerPath] = true
+	}
+	return nil
+}
+
+func checkMount(m Mount) error {
 	switch {
 	case (m.HostPath == "") == (m.Volume == ""):
 		return hint("a mount needs either host_path or volume, and not both")
@@ -108,15 +66,14 @@ func (m Mount) check() error {
 	case m.ReadOnly && m.WritableGit:
 		return hint("a read-only mount cannot have a writable .git; choose one")
 	}
-	if clean, err := parseContainerPath(m.ContainerPath); err != nil || clean != m.ContainerPath {
-		return hint("a mount needs a container_path, like /workspace")
-	}
-	return nil
+	return require(isContainerPath(m.ContainerPath), "a mount needs a container_path, like /workspace")
 }
 
-// environment keeps each value as it is spelled, so 1.10 and 0755 are not read as numbers.
-func (d *decoder) environment(dst *map[string]string) reader {
-	return func(f field) error {
+// variables declares an environment. It keeps each value as it is spelled, so 1.10 and
+// 0755 are not read as numbers, and it shows none.
+func variables(name string, dst *map[string]string) key {
+	k := key{name: name, traits: isVariables}
+	k.read = func(d *decoder, f field) error {
 		fields, err := d.mapping(f)
 		if err != nil || len(fields) == 0 {
 			return err
@@ -137,6 +94,20 @@ func (d *decoder) environment(dst *map[string]string) reader {
 		}
 		return nil
 	}
+	k.check = func() (err error) {
+		for name, value := range *dst {
+			err = cmp.Or(err, checkVariable(name, value))
+		}
+		return err
+	}
+	k.show = func() any {
+		shown := map[string]any{}
+		for name := range *dst {
+			shown[name] = mask
+		}
+		return shown
+	}
+	return k
 }
 
 func checkVariable(name, value string) error {
@@ -150,31 +121,22 @@ func checkVariable(name, value string) error {
 }
 
 func checkImage(s string) error {
-	if !imageName.MatchString(s) || strings.Contains(s, "://") {
-		return hint("write an image reference, like debian:12 or registry.example.com/team/image:1.0")
-	}
-	return nil
+	return require(imageName.MatchString(s) && !strings.Contains(s, "://"), "write an image reference, like debian:12 or registry.example.com/team/image:1.0")
 }
 
 func checkName(s string) error {
-	if len(s) > 255 || !dockerName.MatchString(s) {
-		return hint(`use letters, digits, "_", "." and "-", starting with a letter or digit`)
-	}
-	return nil
+	return require(len(s) <= 255 && objectName.MatchString(s), `use letters, digits, "_", "." and "-", starting with a letter or digit`)
 }
 
 func parseContainerPath(s string) (string, error) {
-	if s = path.Clean(s); !path.IsAbs(s) || s == "/" || strings.ContainsRune(s, 0) {
-		return "", hint("the path inside the sandbox must be absolute and not /, like /workspace")
-	}
-	return s, nil
+	s = path.Clean(s)
+	return s, require(isContainerPath(s), "the path inside the sandbox must be absolute and not /, like /workspace")
 }
 
-func isSeccompKeyword(s string) bool { return s == "default" || s == "unconfined" }
+func isContainerPath(s string) bool {
+	return path.IsAbs(s) && s == path.Clean(s) && s != "/" && !strings.ContainsRune(s, 0)
+}
 
-func (d *decoder) parseSeccomp(s string) (string, error) {
-	if word := strings.ToLower(s); isSeccompKeyword(word) {
-		return word, nil
-	}
-	return d.paths.abs(s)
+func checkSeccomp(s string) error {
+	return require(slices.Contains(seccompKeywords, s) || filepath.IsAbs(s), "use default, unconfined or a profile's absolute path")
 }

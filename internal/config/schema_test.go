@@ -5,41 +5,18 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
-
-	"sallyport/internal/allowlist"
-	"sallyport/internal/proxyconf"
-	"sallyport/internal/secret"
 )
 
-// The schema is made from the loader's keys, the manual's words for them, and the
-// shapes here. It is as lenient as the loader: a value may be quoted, or be a $NAME.
+// The schema is made from the table of keys and the manual's words for them.
+// It is as lenient as the loader: a value may be quoted, or be a $NAME.
 // To write it again: UPDATE_GOLDEN=1 go test ./internal/config -run Schema
 
-func schemaBlocks() map[string]keys {
-	d := new(decoder)
-	return map[string]keys{
-		"sandbox": d.sandboxKeys(new(Sandbox), new(Launcher)), "launcher": d.launcherKeys(new(Launcher)),
-		"sandbox.ownership": d.ownershipKeys(new(Ownership)), "sandbox.mounts": d.mountKeys(new(Mount)),
-		"sandbox.secrets": d.secretKeys(new(secret.Secret)), "sandbox.resources": d.resourceKeys(new(Resources)),
-		"sandbox.network": d.networkKeys(new(Network)), "sandbox.network.requests": d.requestKeys(new(allowlist.RequestRule)),
-		"sandbox.network.limits": d.limitKeys(new(proxyconf.Limits)), "launcher.clients": d.clientKeys(new(Client)),
-	}
-}
-
-var (
-	listKeys = strings.Fields(`mounts secrets requests clients hosts methods paths mount_roots extra_paths exposed_ports presets
-		allow_domains deny_domains allow_private allow_addresses host_ports dns_servers upstream_proxy_except`)
-	choices = map[string]string{
-		"runtime": "docker process", "profile": "auto aio plain", "overflow_policy": "wait reject burst", "type": "memory redis",
-		"mode": "allowlist isolated open", "approval": "prompt deny",
-	}
-)
+type object = map[string]any
 
 // meaning returns the last cell of the manual's row for a key.
 func meaning(t *testing.T, parent, key string) string {
@@ -53,38 +30,43 @@ func meaning(t *testing.T, parent, key string) string {
 	return regexp.MustCompile(`\[([^]]*)\]\([^)]*\)`).ReplaceAllString(row[1], "$1")
 }
 
-func schemaOf(t *testing.T, path string) block {
-	key := path[strings.LastIndex(path, ".")+1:]
-	scalar := block{"$ref": "#/$defs/value"}
-	s := block{"$ref": "#/$defs/value"}
-	if known, ok := schemaBlocks()[path]; ok {
-		properties := block{}
-		for name := range known {
-			child := block{"description": "DeerFlow's; it has no effect here"}
-			if path != "sandbox" || !slices.Contains(ignoredKeys, name) && name != "allow_host_bash" {
-				child = schemaOf(t, path+"."+name)
-				child["description"] = meaning(t, path, name)
-			}
-			properties[name] = child
+func propertiesOf(t *testing.T, parent string, keys []key) object {
+	properties := object{}
+	for _, k := range keys {
+		s := object{"description": "DeerFlow's; it has no effect here"}
+		if !k.is(isIgnored) {
+			s = schemaOf(t, join(parent, k.name), k)
 		}
-		s = block{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
-	} else if words := strings.Fields(choices[key]); len(words) > 0 {
-		anyCase := regexp.MustCompile(`[a-z]`).ReplaceAllStringFunc(strings.Join(words, "|"), func(c string) string { return "[" + c + strings.ToUpper(c) + "]" })
-		s = block{"type": []string{"string", "null"}, "examples": words, "pattern": `^(\$.*|` + anyCase + `)$`}
-	} else if key == "environment" {
-		s = block{"type": []string{"object", "null"}, "additionalProperties": scalar}
+		if !k.is(isIgnored) && parent != "" {
+			s["description"] = meaning(t, parent, k.name)
+		}
+		properties[k.name] = s
 	}
-	if !slices.Contains(listKeys, key) {
+	return properties
+}
+
+func schemaOf(t *testing.T, path string, k key) object {
+	s := object{"$ref": "#/$defs/value"}
+	switch {
+	case k.children != nil:
+		s = object{"type": []string{"object", "null"}, "properties": propertiesOf(t, path, k.children), "additionalProperties": false}
+	case k.words != nil && !k.is(isHostPath):
+		anyCase := regexp.MustCompile(`[a-z]`).ReplaceAllStringFunc(strings.Join(k.words, "|"), func(c string) string { return "[" + c + strings.ToUpper(c) + "]" })
+		s = object{"type": []string{"string", "null"}, "examples": k.words, "pattern": `^(\$.*|` + anyCase + `)$`}
+	case k.is(isVariables):
+		s = object{"type": []string{"object", "null"}, "additionalProperties": s}
+	}
+	if !k.is(isList) {
 		return s
 	}
-	return block{"anyOf": []block{{"type": "array", "items": s}, s}}
+	return object{"anyOf": []object{{"type": "array", "items": s}, s}}
 }
 
 func TestSchemaIsCurrent(t *testing.T) {
-	want := append(must(json.MarshalIndent(block{
+	want := append(must(json.MarshalIndent(object{
 		"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Sallyport's config file", "type": []string{"object", "null"},
-		"properties": block{"sandbox": schemaOf(t, "sandbox"), "launcher": schemaOf(t, "launcher")},
-		"$defs":      block{"value": block{"type": []string{"string", "number", "boolean", "null"}}},
+		"properties": propertiesOf(t, "", fileKeys(new(Config))),
+		"$defs":      object{"value": object{"type": []string{"string", "number", "boolean", "null"}}},
 	}, "", " ")), '\n')
 	if os.Getenv("UPDATE_GOLDEN") != "" {
 		wantEqual(t, os.WriteFile(SchemaName, want, 0o644), nil)

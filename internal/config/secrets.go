@@ -22,24 +22,21 @@ func checkSecretName(s string) error {
 	return require(variableName.MatchString(s), "write the name of a variable, like API_TOKEN, with no $ and no value")
 }
 
-func (d *decoder) secretKeys(s *secret.Secret) keys {
-	return keys{
-		"env": func(f field) error {
-			if strings.HasPrefix(f.node.Value, "$") { // it would make the value the name, which is shown
-				return d.fail(f, checkSecretName("$"))
-			}
-			return scalar(d, &s.Env, checked(checkSecretName))(f)
-		},
-		"value": func(f field) error {
-			err := scalar(d, &s.Value, parseSecretValue)(f)
-			if _, unset := errors.AsType[unsetError](err); unset && d.view == policyOnly {
-				return nil
-			}
-			return err
-		},
-		"hosts":     list(d, &s.Hosts, allowlist.ParseRule, secretHostNote),
-		"exclusive": scalar(d, &s.Exclusive, parseBool),
+// refuseReference reads a secret's name. A $NAME would make the value the name, which is shown.
+func refuseReference(d *decoder, f field, read reader) error {
+	if strings.HasPrefix(f.node.Value, "$") {
+		return d.fail(f, checkSecretName("$"))
 	}
+	return read(d, f)
+}
+
+// allowUnsetInPolicy reads a secret's value, which LoadPolicy can do without.
+func allowUnsetInPolicy(d *decoder, f field, read reader) error {
+	err := read(d, f)
+	if _, unset := errors.AsType[unsetError](err); unset && d.view == policyOnly {
+		return nil
+	}
+	return err
 }
 
 func parseSecretValue(s string) (secret.Value, error) {
@@ -60,22 +57,15 @@ func secretHostNote(r allowlist.Rule) string {
 	return ""
 }
 
-func (d *decoder) secrets(dst *[]secret.Secret) reader {
-	return d.inspecting("write a secret like {env: API_TOKEN, value: $API_TOKEN, hosts: [api.example.com]}", func(item field) error {
-		var s secret.Secret
-		if err := d.block(d.secretKeys(&s))(item); err != nil {
-			return err
-		}
-		*dst = append(*dst, s)
-		if err := checkSecrets(*dst, nil); err != nil {
-			return d.fail(item, err)
-		}
-		if s.Value.IsZero() && d.view != policyOnly {
-			return d.fail(item, hintf("a secret needs a value, like $%s", s.Env))
-		}
-		d.secretsAt = item
-		return nil
-	})
+func (s *Sandbox) addSecret(d *decoder, item field, added secret.Secret) error {
+	s.Secrets, d.lastSecret = append(s.Secrets, added), item
+	if err := checkSecrets(s.Secrets, nil); err != nil {
+		return err
+	}
+	if added.Value.IsZero() && d.view != policyOnly {
+		return hintf("a secret needs a value, like $%s", added.Env)
+	}
+	return nil
 }
 
 // checkSecrets also refuses an environment that would show a value after all.
@@ -88,7 +78,7 @@ func checkSecrets(secrets []secret.Secret, env map[string]string) error {
 		switch {
 		case checkSecretName(s.Env) != nil:
 			return hint("a secret needs env, the name of a variable, like API_TOKEN")
-		case len(s.Hosts) == 0 || slices.ContainsFunc(s.Hosts, func(r allowlist.Rule) bool { return r.Host.IsZero() }):
+		case len(s.Hosts) == 0 || checkEntries(s.Hosts, rule.check) != nil:
 			return hintf("the secret %s needs hosts, like [api.example.com]", s.Env)
 		case slices.ContainsFunc(secrets[:i], func(other secret.Secret) bool { return other.Env == s.Env }):
 			return hintf("two secrets are called %s; join their hosts", s.Env)
@@ -96,9 +86,9 @@ func checkSecrets(secrets []secret.Secret, env map[string]string) error {
 			return hintf("%s is both a secret and a plain variable; remove it from environment and -e", s.Env)
 		}
 		// A shorter value could be there by chance.
-		const telling = 8
+		const minLength = 8
 		for _, name := range slices.Sorted(maps.Keys(env)) {
-			if value := s.Value.Reveal(); len(value) >= telling && strings.Contains(env[name], value) {
+			if value := s.Value.Reveal(); len(value) >= minLength && strings.Contains(env[name], value) {
 				return hintf("the variable %s would show the sandbox the value of %s; remove it, or make it a secret too", printableKey(name), s.Env)
 			}
 		}
@@ -143,7 +133,8 @@ func (f Flags) secrets(s Sandbox, lookup func(string) (string, bool)) ([]secret.
 		return nil, err
 	}
 	for _, added := range secrets[len(s.Secrets):] {
-		if name := "the variable"; added.Value.IsZero() {
+		if added.Value.IsZero() {
+			name := "the variable"
 			if usualName.MatchString(added.Env) {
 				name = added.Env
 			}
@@ -151,12 +142,4 @@ func (f Flags) secrets(s Sandbox, lookup func(string) (string, bool)) ([]secret.
 		}
 	}
 	return secrets, checkSecrets(secrets, s.Environment)
-}
-
-func redactedSecrets(secrets []secret.Secret) []block {
-	out := make([]block, len(secrets))
-	for i, s := range secrets {
-		out[i] = block{"env": s.Env, "value": mask, "hosts": texts(s.Hosts), "exclusive": s.Exclusive}
-	}
-	return out
 }

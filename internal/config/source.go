@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"github.com/docker/go-units"
 	"go.yaml.in/yaml/v3"
 	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -78,15 +78,14 @@ func (d *decoder) parse(data []byte) (*yaml.Node, error) {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// text converts a file to UTF-8 with no byte order mark and \n line ends.
+// text converts a file to UTF-8 with no byte order mark and \n line ends. A file with
+// no mark must be UTF-8 already.
 func (d *decoder) text(data []byte) (string, error) {
-	if order, ok := utf16Order(data); ok {
-		var err error
-		if data, err = textunicode.UTF16(order, textunicode.UseBOM).NewDecoder().Bytes(data); err != nil {
-			return "", d.errorf(1, "the file is not valid UTF-16; save it as UTF-8")
-		}
+	data, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", d.errorf(1, "the file is not valid UTF-16; save it as UTF-8")
 	}
-	text := lineEnds.Replace(string(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	text := lineEnds.Replace(string(data))
 	line := 1
 	for i, c := range text {
 		switch {
@@ -94,6 +93,8 @@ func (d *decoder) text(data []byte) (string, error) {
 			line++
 		case c == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)):
 			return "", d.errorf(line, "this line is not valid UTF-8; save the file as UTF-8")
+		case c == 0:
+			return "", d.errorf(line, "this line holds the invisible character U+0000, as UTF-16 with no byte order mark does; save the file as UTF-8")
 		// YAML ends a line at U+2028 and U+2029 where most editors do not, so a
 		// rule could hide in what looks like a comment.
 		case unicode.IsControl(c) && c != '\t', c == '\u2028', c == '\u2029':
@@ -101,17 +102,6 @@ func (d *decoder) text(data []byte) (string, error) {
 		}
 	}
 	return text, nil
-}
-
-// utf16Order recognises UTF-16 by its byte order mark or by an ASCII first character.
-func utf16Order(data []byte) (textunicode.Endianness, bool) {
-	if len(data) < 2 {
-		return textunicode.BigEndian, false
-	}
-	if data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0 {
-		return textunicode.LittleEndian, true
-	}
-	return textunicode.BigEndian, data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
 }
 
 // expandedSize measures n without expanding it, and stops once past maxExpanded.
@@ -125,7 +115,8 @@ func expandedSize(n *yaml.Node, anchors map[*yaml.Node]int) int {
 	}
 	size := 1 + len(n.Value)
 	for _, child := range n.Content {
-		if size += expandedSize(child, anchors); size > maxExpanded {
+		size += expandedSize(child, anchors)
+		if size > maxExpanded {
 			break
 		}
 	}
@@ -183,7 +174,8 @@ func (d *decoder) syntaxError(text string, err error) error {
 		}
 		n := 0
 		for content := range strings.Lines(text) {
-			if n++; n >= line && strings.Contains(content, alias) && c.line.MatchString(content) {
+			n++
+			if n >= line && strings.Contains(content, alias) && c.line.MatchString(content) {
 				return d.errorf(n, "%s", c.cause)
 			}
 		}

@@ -26,7 +26,6 @@ func savedVariants() map[string]string {
 		"CR":               edit("\n", "\r"),
 		"UTF-16LE":         inUTF16("\ufeff"+edit("\n", "\r\n"), binary.LittleEndian),
 		"UTF-16BE":         inUTF16("\ufeff"+text, binary.BigEndian),
-		"UTF-16, no BOM":   inUTF16(text, binary.LittleEndian),
 		"document markers": "---\n" + text + "---\n",
 		"letter case":      edit("open", "Open", "deny\n", "DENY\n", "allowed.test", "Allowed.TEST", "64m", "64MiB", "true", "Yes", "36h", "36H"),
 		"empty entries":    edit("      - allowed.test\n", "      -\n      - allowed.test\n      - ''\n      - $BLANK\n", "    - {volume", "    -\n    - {volume"),
@@ -57,6 +56,11 @@ func inNetwork(lines ...string) string {
 
 // mistakes gives the line and the cause that each file must be refused with.
 var mistakes = map[string]string{
+	// Encodings.
+	inUTF16("sandbox: {}", binary.LittleEndian): "1: .*UTF-16 with no byte order mark.*save the file as UTF-8",
+	inUTF16("sandbox: {}", binary.BigEndian):    "1: .*UTF-16 with no byte order mark.*save the file as UTF-8",
+	"\ufeffsandbox:\n  image: a # caf\xe9":      "2: .*not valid UTF-8",
+
 	// Syntax.
 	"```yaml\nsandbox: {}\n```":                               "1: .*code fence",
 	"sandbox:\n  image:\u00a0a\n  seccomp: default":           "2: .*no-break space",

@@ -23,36 +23,6 @@ func (h hint) Error() string { return string(h) }
 
 func hintf(format string, args ...any) error { return hint(fmt.Sprintf(format, args...)) }
 
-// bounds is an inclusive range of values and the advice for one outside it.
-type bounds[T ~int | ~int64 | ~float64] struct {
-	min, max T
-	advice   hint
-}
-
-// check is written so that NaN fails it.
-func (b bounds[T]) check(v T) error {
-	if v >= b.min && v <= b.max {
-		return nil
-	}
-	return b.advice
-}
-
-// within returns a parser that reads a value with parse and holds it to b.
-func within[T ~int | ~int64 | ~float64](b bounds[T], parse func(string) (T, error)) func(string) (T, error) {
-	return func(s string) (T, error) {
-		v, err := parse(s)
-		if err != nil {
-			return 0, b.advice
-		}
-		return v, b.check(v)
-	}
-}
-
-// checked returns a parser for text that check accepts as it is.
-func checked(check func(string) error) func(string) (string, error) {
-	return func(s string) (string, error) { return s, check(s) }
-}
-
 func parseInt64(s string) (int64, error) { return strconv.ParseInt(s, 10, 64) }
 
 func parseFloat(s string) (float64, error) { return strconv.ParseFloat(s, 64) }
@@ -69,7 +39,8 @@ func parseBool(s string) (bool, error) {
 
 // parseSize reads bytes, or a number with a binary unit: 512m, 4GB, 4GiB, 4Gi.
 func parseSize(s string) (int64, error) {
-	if s = strings.ToLower(s); strings.HasSuffix(s, "i") {
+	s = strings.ToLower(s)
+	if strings.HasSuffix(s, "i") {
 		s += "b"
 	}
 	return units.RAMInBytes(s)
@@ -105,10 +76,12 @@ func parseHTTPURL(s string) (*url.URL, bool) {
 	return u, true
 }
 
+const errPort = hint("write a port number from 1 to 65535")
+
 func parsePort(s string) (uint16, error) {
 	n, err := strconv.ParseUint(s, 10, 16)
 	if err != nil || n == 0 {
-		return 0, hint("write a port number from 1 to 65535")
+		return 0, errPort
 	}
 	return uint16(n), nil
 }

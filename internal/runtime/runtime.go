@@ -1,11 +1,10 @@
 // Package runtime is the interface between the launcher and whatever runs its sandboxes.
+// The implementations are in the packages below it, and package catalog lists them.
 package runtime
 
 import (
 	"context"
 	"io"
-
-	"sallyport/internal/config"
 )
 
 // Runtime starts sandboxes and their sidecars. It knows nothing of policy. Calls
@@ -20,7 +19,7 @@ type Runtime interface {
 	// is not forgotten.
 	Endpoint() string
 
-	// Create starts the sandbox, whose agent waits for orders, and its sidecar,
+	// Create starts the sandbox, whose agent waits for a command, and its sidecar,
 	// and links the two. On an error the caller calls Remove, which must find
 	// whatever was made, even by a call that ctx cut short.
 	Create(ctx context.Context, p Plan, progress func(Progress)) (Image, error)
@@ -56,25 +55,6 @@ type Runtime interface {
 	// ImageID names the content of the instance's image, in a way that Create accepts.
 	// It is empty without the capability Images.
 	ImageID(ctx context.Context, instance string) (string, error)
-}
-
-// Capabilities are what runtimes differ in.
-type Capabilities struct {
-	Images bool // a sandbox runs an image, and not this machine's own programs
-	Users  bool // a sandbox has more than one user
-}
-
-// Plan is what a Runtime needs to know about one sandbox.
-type Plan struct {
-	ID       string // the user's name for it, valid as a host name label; may be reused later
-	Instance string // random, and never reused
-	Config   config.Sandbox
-	// ConfigPath is the file that Config came from, which no mount may make writable.
-	ConfigPath  string
-	AgentArgs   []string // arguments of sandbox-agent
-	SidecarArgs []string // arguments of egress-proxy
-	// Forward lets the sidecar route packets, which only open mode needs.
-	Forward bool
 }
 
 // Image is what the runtime learned about the sandbox's image and its own engine.

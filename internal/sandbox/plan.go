@@ -9,8 +9,11 @@ import (
 
 // planFor returns what a runtime is told about a sandbox.
 func planFor(id, instance, agentToken string, s spec.Spec, wiring control.Wiring) runtime.Plan {
+	c := s.Config
 	return runtime.Plan{
-		ID: id, Instance: instance, Config: s.Config, ConfigPath: s.ConfigPath,
-		AgentArgs: agentproto.Args(agentToken), SidecarArgs: wiring.Args(), Forward: wiring.Forward,
+		ID: id, Instance: instance, NamePrefix: c.ContainerPrefix,
+		Image: c.Image, Mounts: c.Mounts, Environment: c.Environment, Resources: c.Resources, Seccomp: c.Seccomp,
+		AgentArgs: agentproto.Args(agentToken), ConfigPath: s.ConfigPath,
+		Uplink: c.Network.Uplink, ProxyImage: c.Network.ProxyImage, SidecarArgs: wiring.Args(), Forward: wiring.Forward,
 	}
 }

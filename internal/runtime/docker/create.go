@@ -151,7 +151,7 @@ func (l *launch) findAgent(ctx context.Context) (err error) {
 }
 
 func (l *launch) findUplink(ctx context.Context) (err error) {
-	l.uplink, err = l.ensureUplink(ctx, l.plan.Config.Network.Uplink)
+	l.uplink, err = l.ensureUplink(ctx, l.plan.Uplink)
 	return err
 }
 
@@ -163,7 +163,7 @@ func (l *launch) checkMounts(ctx context.Context) (err error) {
 }
 
 func (l *launch) findSidecarImage(ctx context.Context) (err error) {
-	l.sidecarImage, err = l.ensureProxyImage(ctx, l.info, l.plan.Config.Network.ProxyImage, l.report)
+	l.sidecarImage, err = l.ensureProxyImage(ctx, l.info, l.plan.ProxyImage, l.report)
 	return err
 }
 
@@ -175,7 +175,7 @@ func (l *launch) supplyPrograms(ctx context.Context) error {
 }
 
 func (l *launch) findImage(ctx context.Context) error {
-	name := l.plan.Config.Image
+	name := l.plan.Image
 	found, err := l.ensureImage(ctx, name, l.report)
 	if err != nil {
 		return err
@@ -202,7 +202,7 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	if err := l.mounts.Prepare(); err != nil {
 		return err
 	}
-	if l.plan.Config.Resources.CPUs > 0 && !l.info.limitCPU {
+	if l.plan.Resources.CPUs > 0 && !l.info.limitCPU {
 		l.note("this engine cannot limit CPU use, so resources.cpus has no effect")
 	}
 	var warnings []string // such as a limit that the kernel cannot enforce
@@ -225,7 +225,7 @@ func (l *launch) createLinker(ctx context.Context) (err error) {
 // image up to the moment that a container of it is complete.
 func (l *launch) createFromProxyImage(ctx context.Context, s *spec) (id string, err error) {
 	if id, _, err = l.create(ctx, s); cerrdefs.IsNotFound(err) {
-		if _, err = l.ensureProxyImage(ctx, l.info, l.plan.Config.Network.ProxyImage, l.report); err == nil {
+		if _, err = l.ensureProxyImage(ctx, l.info, l.plan.ProxyImage, l.report); err == nil {
 			id, _, err = l.create(ctx, s)
 		}
 	}

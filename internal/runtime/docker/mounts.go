@@ -18,7 +18,7 @@ import (
 // planMounts applies package mount's guards, with what only the engine knows.
 func (r *Runtime) planMounts(ctx context.Context, e *engine, p runtime.Plan) (*mount.Plan, error) {
 	req := mount.Request{
-		Mounts:      slices.Clone(p.Config.Mounts),
+		Mounts:      slices.Clone(p.Mounts),
 		VolumePaths: map[string]string{},
 		Hidden: append(r.opts.Endpoint.Protected(),
 			mount.Protected{Path: e.dataRoot, What: "Docker's data"},
@@ -29,11 +29,11 @@ func (r *Runtime) planMounts(ctx context.Context, e *engine, p runtime.Plan) (*m
 			{Path: locate(r.opts.BinDir, agentName, e.arch), What: "the agent of future sandboxes"},
 		},
 	}
-	if p.Config.Network.ProxyImage == "" {
+	if p.ProxyImage == "" {
 		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: locate(r.opts.BinDir, proxyName, e.arch), What: "the proxy of future sandboxes"})
 	}
-	if filepath.IsAbs(p.Config.Seccomp) {
-		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: p.Config.Seccomp, What: "the seccomp profile"})
+	if filepath.IsAbs(p.Seccomp) {
+		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: p.Seccomp, What: "the seccomp profile"})
 	}
 	for i, m := range req.Mounts {
 		source := m.HostPath

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"sallyport/internal/config"
+	"sallyport/internal/runtime"
 )
 
 func bindVolume(path, options string) *fakeVolume {
@@ -17,11 +17,11 @@ func bindVolume(path, options string) *fakeVolume {
 func TestMountsReachTheEngineWithTheirGuards(t *testing.T) {
 	r := newRig(t)
 	dir := t.TempDir()
-	r.plan.ConfigPath, r.plan.Config.Seccomp = filepath.Join(dir, "c.yaml"), filepath.Join(dir, "p.json")
+	r.plan.ConfigPath, r.plan.Seccomp = filepath.Join(dir, "c.yaml"), filepath.Join(dir, "p.json")
 	write(t, r.plan.ConfigPath, "")
-	write(t, r.plan.Config.Seccomp, `{"defaultAction":"SCMP_ACT_ERRNO"}`)
+	write(t, r.plan.Seccomp, `{"defaultAction":"SCMP_ACT_ERRNO"}`)
 	r.volumes["bound"] = bindVolume(dir, "ro,bind")
-	r.plan.Config.Mounts = []config.Mount{
+	r.plan.Mounts = []runtime.Mount{
 		{HostPath: dir, ContainerPath: "/a"},
 		{Volume: "bound", ContainerPath: "/b"},
 		{Volume: "new", ContainerPath: "/c"},
@@ -56,7 +56,7 @@ func TestBadMountsAreRefusedBeforeAnythingIsMade(t *testing.T) {
 	r.info.DockerRootDir = t.TempDir()
 	r.volumes["bound"] = bindVolume(r.rt.opts.Home, "rbind")
 	r.volumes["proc"] = &fakeVolume{options: map[string]string{"type": "proc", "device": "proc"}}
-	for want, m := range map[string]config.Mount{
+	for want, m := range map[string]runtime.Mount{
 		"contains the Docker socket":      {HostPath: filepath.Dir(r.endpoint.socket()), ReadOnly: true},
 		"is Docker's data":                {HostPath: r.info.DockerRootDir},
 		"is the Sallyport home":           {HostPath: r.rt.opts.Home},
@@ -64,7 +64,7 @@ func TestBadMountsAreRefusedBeforeAnythingIsMade(t *testing.T) {
 		"can expose the host":             {Volume: "proc"},
 	} {
 		m.ContainerPath = "/w"
-		r.plan.Config.Mounts = []config.Mount{m}
+		r.plan.Mounts = []runtime.Mount{m}
 		r.wantCreateError(want)
 	}
 	equal(t, "creates", r.count("POST /containers/create"), 0)
@@ -73,9 +73,9 @@ func TestBadMountsAreRefusedBeforeAnythingIsMade(t *testing.T) {
 func TestHostPathsAreRefusedOnARemoteEngine(t *testing.T) {
 	r := newRig(t)
 	r.rt.opts.Endpoint.Host = "ssh://engine.test" // the client still leads to the fake
-	r.plan.Config.Mounts = []config.Mount{{HostPath: t.TempDir(), ContainerPath: "/w"}}
+	r.plan.Mounts = []runtime.Mount{{HostPath: t.TempDir(), ContainerPath: "/w"}}
 	r.wantCreateError("use a named volume")
-	r.plan.Config.Mounts = []config.Mount{{Volume: "data", ContainerPath: "/w"}}
+	r.plan.Mounts = []runtime.Mount{{Volume: "data", ContainerPath: "/w"}}
 	r.mustCreate()
 }
 
@@ -83,7 +83,7 @@ func TestAGuardSwappedDuringTheStartFailsIt(t *testing.T) {
 	r := newRig(t)
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, ".git/config"), "")
-	r.plan.Config.Mounts = []config.Mount{{HostPath: dir, ContainerPath: "/w"}}
+	r.plan.Mounts = []runtime.Mount{{HostPath: dir, ContainerPath: "/w"}}
 	r.on("POST /containers/"+sandboxName+"/start", func(http.ResponseWriter, *http.Request) {
 		r.check(os.Rename(filepath.Join(dir, ".git"), filepath.Join(dir, "away")))
 		r.check(os.Symlink("away", filepath.Join(dir, ".git")))

@@ -13,7 +13,7 @@ import (
 func TestMissingImageIsPulled(t *testing.T) {
 	const name, task = "registry.test/team/app:1", "pulling registry.test/team/app:1"
 	r := newRig(t)
-	r.plan.Config.Image = name
+	r.plan.Image = name
 	write(t, filepath.Join(r.endpoint.ConfigDir, "config.json"), `{"auths":{"registry.test":{"auth":"bWU6cHc="}}}`)
 	r.on("POST /images/create", func(w http.ResponseWriter, req *http.Request) {
 		auth, err := registry.DecodeAuthConfig(req.Header.Get(registry.AuthHeader))
@@ -35,16 +35,16 @@ func TestMissingImageIsPulled(t *testing.T) {
 
 func TestFailedPullIsOneMessage(t *testing.T) {
 	r := newRig(t)
-	r.plan.Config.Image = "absent"
+	r.plan.Image = "absent"
 	r.failOn("POST /images/create", http.StatusNotFound, "pull access denied")
 	r.wantCreateError("the image absent is not on the engine and cannot be pulled: pull access denied; check its name")
 	r.on("POST /images/create", reply(`{"status":"Pulling"} {"errorDetail":{"message":"no space"}}`))
 	r.wantCreateError("cannot be pulled: no space")
 	r.on("POST /images/create", reply(`{"status":"Pul`))
 	r.wantCreateError("cannot be pulled: unexpected EOF")
-	r.plan.Config.Image = proxyRepository + ":0123456789ab"
+	r.plan.Image = proxyRepository + ":0123456789ab"
 	r.wantCreateError("is never pulled")
-	r.plan.Config.Image = "../containers/x"
+	r.plan.Image = "../containers/x"
 	r.wantCreateError("is not an image's name")
 	r.wantContainers()
 }

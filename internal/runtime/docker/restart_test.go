@@ -12,14 +12,13 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
-	"sallyport/internal/config"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
 )
 
 // createStopped makes the rig's sandbox, with dir mounted, and stops it.
 func (r *rig) createStopped(dir string) {
-	r.plan.Config.Mounts = []config.Mount{{HostPath: dir, ContainerPath: "/w"}}
+	r.plan.Mounts = []runtime.Mount{{HostPath: dir, ContainerPath: "/w"}}
 	r.route("GET /containers/{id}/json", func(req *http.Request, _ []byte) any {
 		return container.ContainerJSONBase{HostConfig: r.containers[req.PathValue("id")].HostConfig}
 	})

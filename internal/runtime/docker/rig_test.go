@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"sallyport/internal/config"
 	"sallyport/internal/runtime"
 )
 
@@ -33,7 +32,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{fakeEngine: newFakeEngine(t), plan: runtime.Plan{
 		ID: "box", Instance: "abcdef012345", AgentArgs: []string{"serve"}, SidecarArgs: []string{"sidecar"},
-		Config: config.Sandbox{Image: "app", ContainerPrefix: "sp", Seccomp: "default"},
+		Image: "app", NamePrefix: "sp", Seccomp: "default",
 	}}
 	r.endpoint.ConfigDir = t.TempDir()
 	r.rt = newRuntime(t, r.endpoint)

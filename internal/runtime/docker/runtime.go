@@ -17,6 +17,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 )
 
 // Options configures a Runtime.
@@ -156,9 +157,7 @@ func (s semaphore) acquire(ctx context.Context) error {
 func (s semaphore) release() { <-s }
 
 // Capabilities implements runtime.Runtime.
-func (r *Runtime) Capabilities() runtime.Capabilities {
-	return runtime.Capabilities{Images: true, Users: true}
-}
+func (r *Runtime) Capabilities() runtime.Capabilities { return catalog.Capabilities(catalog.Docker) }
 
 // Endpoint implements runtime.Runtime.
 func (r *Runtime) Endpoint() string { return r.opts.Endpoint.Host }

@@ -55,7 +55,7 @@ func TestProxyImageHoldsTheProgramAndTheRoots(t *testing.T) {
 
 func TestProxyImageCanBeOverridden(t *testing.T) {
 	r := newRig(t)
-	r.images["own-proxy"], r.plan.Config.Network.ProxyImage = nil, "own-proxy"
+	r.images["own-proxy"], r.plan.ProxyImage = nil, "own-proxy"
 	r.mustCreate()
 	equal(t, "images", []string{r.created[sidecarName].Image, r.created[linkerName].Image}, []string{"own-proxy", "own-proxy"})
 	equal(t, "loads", r.count("POST /images/load"), 0)
@@ -92,10 +92,10 @@ func TestNamedUplink(t *testing.T) {
 	r := newRig(t)
 	r.networks = []network.Summary{{Name: "host", Driver: "host"}, {Name: "none", Driver: "null"}, {Name: "lab", ID: "lab-id", Driver: "bridge"}}
 	for name, want := range map[string]string{"host": "host's own network", "none": "leads nowhere", "container:x": "not a Docker network"} {
-		r.plan.Config.Network.Uplink = name
+		r.plan.Uplink = name
 		r.wantCreateError(want)
 	}
-	r.plan.Config.Network.Uplink = "lab"
+	r.plan.Uplink = "lab"
 	r.mustCreate()
 	equal(t, "network", r.created[sidecarName].HostConfig.NetworkMode, "lab-id")
 	equal(t, "networks made", r.count("POST /networks/create"), 0)

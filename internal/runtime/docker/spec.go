@@ -11,7 +11,6 @@ import (
 	"github.com/docker/docker/api/types/container"
 	dockermount "github.com/docker/docker/api/types/mount"
 
-	"sallyport/internal/config"
 	"sallyport/internal/link"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
@@ -61,7 +60,7 @@ func (r *Runtime) baseSpec(p runtime.Plan, role role, image, program string, arg
 	}
 	return &spec{
 		role: role,
-		name: fmt.Sprintf("%s-%s-%.6s%s", p.Config.ContainerPrefix, p.ID, p.Instance, nameSuffix[role]),
+		name: fmt.Sprintf("%s-%s-%.6s%s", p.NamePrefix, p.ID, p.Instance, nameSuffix[role]),
 		config: container.Config{
 			Image:       image,
 			User:        "0:0",
@@ -85,16 +84,16 @@ func (r *Runtime) baseSpec(p runtime.Plan, role role, image, program string, arg
 }
 
 func (r *Runtime) sandboxSpec(p runtime.Plan, e *engine, volume string, mounts *mount.Plan) (*spec, error) {
-	s := r.baseSpec(p, roleSandbox, p.Config.Image, agentPath, p.AgentArgs...)
+	s := r.baseSpec(p, roleSandbox, p.Image, agentPath, p.AgentArgs...)
 	s.config.Hostname = p.ID
-	for _, key := range slices.Sorted(maps.Keys(p.Config.Environment)) {
-		s.config.Env = append(s.config.Env, key+"="+p.Config.Environment[key])
+	for _, key := range slices.Sorted(maps.Keys(p.Environment)) {
+		s.config.Env = append(s.config.Env, key+"="+p.Environment[key])
 	}
 	s.host.ReadonlyRootfs = false
 	s.host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"}
 	s.host.Sysctls = map[string]string{"net.ipv4.tcp_tw_reuse": "1"}
-	s.host.Resources = e.limits(p.Config.Resources)
-	s.host.ShmSize = p.Config.Resources.Shm
+	s.host.Resources = e.limits(p.Resources)
+	s.host.ShmSize = p.Resources.Shm
 
 	// An empty list would inherit the host's: "." means no search domain, and
 	// ndots:1 is the default. The sandbox's own name must work while the link is down.
@@ -106,7 +105,7 @@ func (r *Runtime) sandboxSpec(p runtime.Plan, e *engine, volume string, mounts *
 	// Without nocopy, a hostile image could seed an empty volume with its own agent.
 	s.host.Mounts = append(engineMounts(mounts, r.api.ClientVersion()), volumeMount(volume, mount.AgentDir, true, true))
 
-	seccomp, err := seccompOptions(p.Config.Seccomp)
+	seccomp, err := seccompOptions(p.Seccomp)
 	s.host.SecurityOpt = append(s.host.SecurityOpt, seccomp...)
 	return s, err
 }
@@ -116,7 +115,7 @@ func (r *Runtime) sidecarSpec(p runtime.Plan, e *engine, image, uplink string) *
 	s.host.NetworkMode = container.NetworkMode(uplink)
 	// The first is for its firewall. The others let it give up root, and all four.
 	s.host.CapAdd = []string{"NET_ADMIN", "SETGID", "SETPCAP", "SETUID"}
-	s.host.Resources = e.limits(config.Resources{Memory: sidecarMemory, Pids: sidecarPids})
+	s.host.Resources = e.limits(runtime.Resources{Memory: sidecarMemory, Pids: sidecarPids})
 	s.host.Sysctls = map[string]string{
 		"net.ipv4.ip_forward":    "0", // a new namespace inherits the host's 1
 		"net.ipv4.icmp_ratemask": "0", // or most rejected UDP would time out instead
@@ -146,7 +145,7 @@ func (r *Runtime) fillerSpec(p runtime.Plan, image, volume string) *spec {
 }
 
 // limits translates the limits that are set.
-func (e *engine) limits(want config.Resources) container.Resources {
+func (e *engine) limits(want runtime.Resources) container.Resources {
 	res := container.Resources{Memory: want.Memory}
 	if e.limitSwap {
 		res.MemorySwap = want.Memory // the two together

@@ -7,15 +7,14 @@ import (
 	"github.com/docker/docker/api/types/container"
 	dockermount "github.com/docker/docker/api/types/mount"
 
-	"sallyport/internal/config"
 	"sallyport/internal/runtime"
 )
 
 // The expected settings are spelled out in full, so that any addition is noticed.
 func TestContainerSettings(t *testing.T) {
 	r := newRig(t)
-	r.plan.Config.Environment = map[string]string{"B": "2", "A": "1"}
-	r.plan.Config.Resources = config.Resources{Memory: 1 << 30, CPUs: 8, Pids: 100, Shm: 1 << 20}
+	r.plan.Environment = map[string]string{"B": "2", "A": "1"}
+	r.plan.Resources = runtime.Resources{Memory: 1 << 30, CPUs: 8, Pids: 100, Shm: 1 << 20}
 	equal(t, "image", r.mustCreate(), runtime.Image{Entrypoint: []string{"init"}, Cmd: []string{"serve"}, User: "gem", WorkingDir: "/srv"})
 	r.wantContainers(sandboxName, sidecarName)
 
@@ -60,7 +59,7 @@ func TestContainerSettings(t *testing.T) {
 func TestRootlessEngineWithoutLimits(t *testing.T) {
 	r := newRig(t)
 	r.info.SecurityOptions, r.info.CPUCfsQuota = []string{"name=seccomp,profile=default", "name=rootless"}, false
-	r.plan.Config.Resources.CPUs = 1
+	r.plan.Resources.CPUs = 1
 	equal(t, "rootless", r.mustCreate().Rootless, true)
 	equal(t, "cpus", r.created[sandboxName].HostConfig.NanoCPUs, 0)
 	equal(t, "notes", r.progress, []runtime.Progress{{Note: "this engine cannot limit CPU use, so resources.cpus has no effect"}})
@@ -71,7 +70,7 @@ func TestSeccomp(t *testing.T) {
 	write(t, profile, "{\n \"defaultAction\": \"SCMP_ACT_ERRNO\"\n}")
 	for setting, want := range map[string]string{"unconfined": "unconfined", profile: `{"defaultAction":"SCMP_ACT_ERRNO"}`} {
 		r := newRig(t)
-		r.plan.Config.Seccomp = setting
+		r.plan.Seccomp = setting
 		r.mustCreate()
 		equal(t, "options", r.created[sandboxName].HostConfig.SecurityOpt, []string{"no-new-privileges", "seccomp=" + want})
 		equal(t, "the sidecar's", r.created[sidecarName].HostConfig.SecurityOpt, []string{"no-new-privileges"})

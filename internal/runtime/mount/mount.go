@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"sallyport/internal/config"
+	"sallyport/internal/runtime"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 
 // Request is what the user asked for and what must be kept safe from it.
 type Request struct {
-	Mounts []config.Mount
+	Mounts []runtime.Mount
 	// VolumePaths maps each named volume that is really a host directory to its path.
 	VolumePaths map[string]string
 	// Hidden paths may not be mounted, nor may anything above or below them.
@@ -139,7 +139,7 @@ func resolveAll(req Request) ([]*userMount, error) {
 	return mounts, nil
 }
 
-func checkNames(m config.Mount, earlier []*userMount) error {
+func checkNames(m runtime.Mount, earlier []*userMount) error {
 	target := path.Clean(m.ContainerPath)
 	switch {
 	case (m.HostPath == "") == (m.Volume == ""):

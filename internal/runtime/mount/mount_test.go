@@ -5,13 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"sallyport/internal/config"
+	"sallyport/internal/runtime"
 )
 
 func TestMountsAreResolvedAndOrdered(t *testing.T) {
 	tr := newTree(t, "a/", "b/", "link -> b")
 	req := tr.request("link:/w/deep/er:ro", "a:/w/")
-	req.Mounts = append(req.Mounts, config.Mount{Volume: "cache", ContainerPath: "/w/cache"})
+	req.Mounts = append(req.Mounts, runtime.Mount{Volume: "cache", ContainerPath: "/w/cache"})
 	tr.wantMounts(req, "a:/w", "cache:/w/cache", "b:/w/deep/er:ro")
 }
 
@@ -32,8 +32,8 @@ func TestBadMountsAreRefused(t *testing.T) {
 	if exists(tr.path("missing")) {
 		t.Error("a missing host path was created")
 	}
-	tr.wantRefusal(Request{Mounts: []config.Mount{{Volume: AgentVolumePrefix + "1", ContainerPath: "/w"}}}, "choose another name")
-	tr.wantRefusal(Request{Mounts: []config.Mount{{ContainerPath: "/w"}}}, "either a host path or a volume")
+	tr.wantRefusal(Request{Mounts: []runtime.Mount{{Volume: AgentVolumePrefix + "1", ContainerPath: "/w"}}}, "choose another name")
+	tr.wantRefusal(Request{Mounts: []runtime.Mount{{ContainerPath: "/w"}}}, "either a host path or a volume")
 	tr.wantMounts(tr.request("a:/.sallyport2"), "a:/.sallyport2")
 }
 
@@ -64,7 +64,7 @@ func TestHiddenPathsAreRefused(t *testing.T) {
 	tr.wantMounts(request("state/homework:/a", "app:/b:ro"), "state/homework:/a", "app:/b:ro")
 
 	volume := request()
-	volume.Mounts = []config.Mount{{Volume: "v", ContainerPath: "/w"}}
+	volume.Mounts = []runtime.Mount{{Volume: "v", ContainerPath: "/w"}}
 	volume.VolumePaths = map[string]string{"v": tr.path("run")}
 	tr.wantRefusal(volume, "the volume v: it contains the socket")
 }
@@ -85,7 +85,7 @@ func TestSystemPathsAreImplied(t *testing.T) {
 	tr.wantRefusal(tr.request("xdg:/w:ro"), "a container engine's socket")
 	for _, path := range []string{"/", "/proc", "/proc/sys", "/sys", "/run", "/var/run", "/var/lib"} {
 		if exists(path) {
-			tr.wantRefusal(Request{Mounts: []config.Mount{{HostPath: path, ContainerPath: "/w", ReadOnly: true}}}, "even read-only")
+			tr.wantRefusal(Request{Mounts: []runtime.Mount{{HostPath: path, ContainerPath: "/w", ReadOnly: true}}}, "even read-only")
 		}
 	}
 	t.Setenv("HOME", tr.path("plain"))
@@ -140,7 +140,7 @@ func TestReplaceableConfigFileIsRefused(t *testing.T) {
 func TestAVolumeThatBindsGetsGuards(t *testing.T) {
 	tr := newTree(t, "app/c.yaml")
 	req := withConfig(tr, "app/c.yaml")
-	req.Mounts = []config.Mount{{Volume: "v@", ContainerPath: "/w"}}
+	req.Mounts = []runtime.Mount{{Volume: "v@", ContainerPath: "/w"}}
 	req.VolumePaths = map[string]string{"v@": tr.path("app")}
 	tr.wantMounts(req, "v@app:/w", "app/c.yaml:/w/c.yaml:ro")
 }

@@ -1,10 +1,10 @@
 package mount
 
-import "sallyport/internal/config"
+import "sallyport/internal/runtime"
 
 // Showing returns the host path of a mount that is path, contains it or lies in
 // it, or "" if there is none. path must be absolute.
-func Showing(mounts []config.Mount, path string) string {
+func Showing(mounts []runtime.Mount, path string) string {
 	end := trace(path).end
 	for _, m := range mounts {
 		if m.HostPath == "" {
@@ -21,7 +21,7 @@ func Showing(mounts []config.Mount, path string) string {
 
 // PlantedLink returns a symbolic link on the way to path that lies in a writable
 // mount, where a sandbox may have put it, or "" if there is none. path must be absolute.
-func PlantedLink(mounts []config.Mount, path string) string {
+func PlantedLink(mounts []runtime.Mount, path string) string {
 	for _, step := range trace(path).steps {
 		if step.info == nil || !isLink(step.info) {
 			continue

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"sallyport/internal/config"
+	"sallyport/internal/runtime"
 )
 
 func TestWhatMountsReach(t *testing.T) {
@@ -16,7 +16,7 @@ func TestWhatMountsReach(t *testing.T) {
 		os.Symlink("../other", at("work/out")), os.Symlink("work/out", at("mine")), os.Symlink("work", at("alias"))); err != nil {
 		t.Fatal(err)
 	}
-	mounts := []config.Mount{{Volume: "cache"}, {HostPath: at("alias")}}
+	mounts := []runtime.Mount{{Volume: "cache"}, {HostPath: at("alias")}}
 	for name, want := range map[string]bool{"work": true, "work/sub/new": true, ".": true, "other": false, "work/out": false, "workshop": false} {
 		if got := Showing(mounts, at(name)); (got != "") != want {
 			t.Errorf("%s is shown by %q", name, got)
@@ -27,7 +27,7 @@ func TestWhatMountsReach(t *testing.T) {
 			t.Errorf("the way to %s has the link %q, want %q", name, got, want)
 		}
 	}
-	if got := PlantedLink([]config.Mount{{HostPath: at("work"), ReadOnly: true}}, at("work/out/new")); got != "" {
+	if got := PlantedLink([]runtime.Mount{{HostPath: at("work"), ReadOnly: true}}, at("work/out/new")); got != "" {
 		t.Errorf("no sandbox could have planted %s", got)
 	}
 }

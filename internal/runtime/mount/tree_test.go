@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"sallyport/internal/config"
+	"sallyport/internal/runtime"
 )
 
 // tree is a temporary directory, named without links.
@@ -59,7 +59,7 @@ func (t tree) request(mounts ...string) Request {
 	var req Request
 	for _, text := range mounts {
 		parts := append(strings.Split(text, ":"), "")
-		req.Mounts = append(req.Mounts, config.Mount{
+		req.Mounts = append(req.Mounts, runtime.Mount{
 			HostPath: t.path(parts[0]), ContainerPath: parts[1], ReadOnly: parts[2] == "ro", WritableGit: parts[2] == "git",
 		})
 	}

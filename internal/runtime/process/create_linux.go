@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	"sallyport/internal/agentproto"
-	"sallyport/internal/config"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/process/helper"
@@ -37,7 +36,7 @@ func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runti
 // Relink implements runtime.Runtime.
 func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	d := r.dir(p.Instance)
-	if err := cmp.Or(d.kill(ctx, sidecar), p.Config.CheckProcess()); err != nil {
+	if err := d.kill(ctx, sidecar); err != nil {
 		return err
 	}
 	await, err := r.startSidecar(ctx, d, p)
@@ -54,9 +53,6 @@ func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 
 // launch checks what the user may have got wrong before it makes anything.
 func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
-	if err := p.Config.CheckProcess(); err != nil {
-		return err
-	}
 	bwrap, err := r.checkMachine()
 	if err != nil {
 		return err
@@ -87,7 +83,7 @@ func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runt
 	awaitKeeper, err := r.startKeeper(d, helper.KeeperOrders{
 		Bwrap: bwrap, Options: r.walls(p, d, mounts.Mounts),
 		Command: slices.Concat([]string{agentPath}, p.AgentArgs, []string{
-			"--" + agentproto.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agentproto.ProcessesFlag, strconv.FormatInt(p.Config.Resources.Pids, 10),
+			"--" + agentproto.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agentproto.ProcessesFlag, strconv.FormatInt(p.Resources.Pids, 10),
 		}),
 	})
 	if err != nil {
@@ -140,13 +136,13 @@ func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (awai
 // differences announces what a sandbox with this plan would have on Docker, and lacks here.
 func differences(p runtime.Plan) []string {
 	notes := []string{"the process runtime uses this machine's programs, and limits neither memory nor CPU"}
-	if p.Config.Image != config.Default().Sandbox.Image {
-		notes[0] = fmt.Sprintf("the process runtime uses this machine's programs in place of the image %s, and limits neither memory nor CPU", p.Config.Image)
+	if p.Image != runtime.DefaultImage {
+		notes[0] = fmt.Sprintf("the process runtime uses this machine's programs in place of the image %s, and limits neither memory nor CPU", p.Image)
 	}
 	if p.Forward {
 		notes = append(notes, "in open mode it carries TCP and DNS, but no other UDP and no ICMP")
 	}
-	if os.Geteuid() == 0 && slices.ContainsFunc(p.Config.Mounts, func(m config.Mount) bool { return !m.ReadOnly }) {
+	if os.Geteuid() == 0 && slices.ContainsFunc(p.Mounts, func(m runtime.Mount) bool { return !m.ReadOnly }) {
 		notes = append(notes, fmt.Sprintf("since root started it, it runs as user %d, and can write only what that user can", helper.Nobody))
 	}
 	return notes

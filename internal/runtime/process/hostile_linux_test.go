@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"sallyport/internal/config"
 	"sallyport/internal/runtime"
 )
 
@@ -48,7 +47,7 @@ func TestNoMountPointInProcOrDev(t *testing.T) {
 		"/dev/shm/x": false, "/process": false, "/workspace/proc": false,
 	} {
 		var p runtime.Plan
-		p.Config.Mounts = []config.Mount{{HostPath: source, ContainerPath: target}}
+		p.Mounts = []runtime.Mount{{HostPath: source, ContainerPath: target}}
 		if _, err := r.planMounts(p, ""); (err != nil) != refused {
 			t.Errorf("at %s: %v", target, err)
 		}

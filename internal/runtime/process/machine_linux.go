@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/agentproto"
-	"sallyport/internal/config"
 	"sallyport/internal/control"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/runtime"
 )
 
@@ -72,8 +72,10 @@ func Check(ctx context.Context, o Options) error {
 	}
 	defer os.Remove(root)
 	r := &Runtime{opts: o, root: root, starts: make(chan struct{}, 1)}
-	p := runtime.Plan{ID: "trial", Instance: "trial", Config: config.Default().Sandbox, AgentArgs: agentproto.Args(rand.Text())}
-	p.SidecarArgs = control.WiringFor(p.Config.Network.Settings).Args()
+	p := runtime.Plan{
+		ID: "trial", Instance: "trial", Resources: runtime.Resources{Pids: 1024, Shm: runSize},
+		AgentArgs: agentproto.Args(rand.Text()), SidecarArgs: control.WiringFor(proxyconf.Settings{}).Args(),
+	}
 	_, err = r.Create(ctx, p, nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()

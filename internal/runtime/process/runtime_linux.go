@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 )
 
 // killedCode is the exit code of a sandbox whose keeper left none.
@@ -124,7 +125,7 @@ func (r *Runtime) sidecarEdition() (string, error) {
 }
 
 // Capabilities implements runtime.Runtime.
-func (r *Runtime) Capabilities() runtime.Capabilities { return runtime.Capabilities{} }
+func (r *Runtime) Capabilities() runtime.Capabilities { return catalog.Capabilities(catalog.Process) }
 
 // Endpoint implements runtime.Runtime.
 func (r *Runtime) Endpoint() string { return "" }

@@ -59,7 +59,7 @@ func account() (uid, gid int) {
 
 // planMounts applies package mount's guards.
 func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) {
-	for _, m := range p.Config.Mounts {
+	for _, m := range p.Mounts {
 		// Both hold links, such as /proc/self/root, by which bubblewrap could leave the
 		// new root for the host's while it makes a mount point.
 		target := filepath.Clean(m.ContainerPath)
@@ -68,7 +68,7 @@ func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) 
 		}
 	}
 	return mount.Resolve(mount.Request{
-		Mounts: p.Config.Mounts,
+		Mounts: p.Mounts,
 		Hidden: append([]mount.Protected{{Path: r.opts.Home, What: "the Sallyport home"}}, r.opts.Hidden...),
 		ReadOnly: []mount.Protected{
 			{Path: p.ConfigPath, What: "the config file"},
@@ -134,8 +134,8 @@ func (r *Runtime) walls(p runtime.Plan, d dir, mounts []mount.Mount) options {
 	o.add("--cap-drop", "ALL")
 	o.add("--hostname", p.ID)
 	o.add("--setenv", "HOSTNAME", p.ID)
-	for _, key := range slices.Sorted(maps.Keys(p.Config.Environment)) {
-		o.add("--setenv", key, p.Config.Environment[key])
+	for _, key := range slices.Sorted(maps.Keys(p.Environment)) {
+		o.add("--setenv", key, p.Environment[key])
 	}
 
 	o.showSystem(system, r.secretPaths(p))
@@ -148,7 +148,7 @@ func (r *Runtime) walls(p runtime.Plan, d dir, mounts []mount.Mount) options {
 		o.bind(os.DevNull, keyList, true)
 	}
 	o.add("--dev", "/dev")
-	o.add("--size", strconv.FormatInt(p.Config.Resources.Shm, 10))
+	o.add("--size", strconv.FormatInt(p.Resources.Shm, 10))
 	o.add("--tmpfs", "/dev/shm")
 	o.add("--remount-ro", "/dev")
 	o.add("--size", strconv.Itoa(runSize))

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,12 +36,17 @@ type Sidecar struct {
 }
 
 func newSidecar(i *Instance, p runtime.Plan) (*Sidecar, error) {
+	var wiring control.Wiring
+	_, err := fmt.Sscanf(strings.Join(p.SidecarArgs, " "), "sidecar --forward=%t --connection-rate=%d --dns-rate=%d",
+		&wiring.Forward, &wiring.ConnectionRate, &wiring.DNSRate)
+	if err != nil {
+		return nil, fmt.Errorf("the sidecar's arguments %q: %w", p.SidecarArgs, err)
+	}
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
 	}
-	wiring, lost := control.WiringFor(p.Config.Network.Settings), make(chan struct{})
-	wiring.Forward = p.Forward
+	lost := make(chan struct{})
 	s := &Sidecar{listener: l, BreakLink: sync.OnceFunc(func() { close(lost) })}
 	s.Sidecar = sidecar.New(sidecar.Surroundings{
 		Wiring: wiring, Dial: i.runtime.dial, DialSandbox: i.dial, LinkLost: lost,

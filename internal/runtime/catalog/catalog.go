@@ -1,0 +1,38 @@
+// Package catalog declares each runtime's name and capabilities. It imports no runtime's
+// code, so any program can check settings against a runtime without linking or opening it.
+package catalog
+
+import (
+	"maps"
+	"slices"
+
+	"sallyport/internal/runtime"
+)
+
+// The names of the runtimes, as users write them and as they are stored.
+const (
+	Docker  = "docker"
+	Process = "process"
+
+	// Default runs the sandboxes that name no runtime.
+	Default = Docker
+)
+
+var declared = map[string]runtime.Capabilities{
+	Docker: {Images: true, Users: true},
+	Process: {Lacks: map[runtime.Feature]string{
+		runtime.AIOProfile:      "cannot run the AIO image",
+		runtime.NamedVolumes:    "has no named volumes, only host paths",
+		runtime.MemoryLimit:     "cannot limit memory",
+		runtime.CPULimit:        "cannot limit CPU use",
+		runtime.SeccompProfiles: "has one fixed filter",
+		runtime.Uplinks:         "connects from this machine's own network",
+		runtime.ProxyImages:     "runs the egress-proxy beside the launcher",
+	}},
+}
+
+// Names returns the names of all runtimes, sorted.
+func Names() []string { return slices.Sorted(maps.Keys(declared)) }
+
+// Capabilities returns what a runtime declares. name must be one of Names.
+func Capabilities(name string) runtime.Capabilities { return declared[name] }

@@ -1,0 +1,48 @@
+package runtime
+
+// DefaultImage is the image of a sandbox whose settings name none.
+const DefaultImage = "ghcr.io/agent-infra/sandbox:1.11.0"
+
+// Plan is all that a Runtime is told about one sandbox. It holds no policy, no
+// secret's value and no proxy credentials: those go to the sidecar's control stream.
+type Plan struct {
+	ID         string // the user's name for it, valid as a host name label; may be reused later
+	Instance   string // random, and never reused
+	NamePrefix string // starts the name of whatever the runtime makes for it
+
+	Image       string
+	Mounts      []Mount
+	Environment map[string]string
+	Resources   Resources
+	Seccomp     string   // "default", "unconfined" or a profile's absolute path
+	AgentArgs   []string // arguments of sandbox-agent
+	// ConfigPath is the sandbox's config file, which no mount may make writable.
+	ConfigPath string
+
+	Uplink      string   // the sidecar's network; empty for the runtime's own
+	ProxyImage  string   // the sidecar's image; empty for the runtime's own
+	SidecarArgs []string // arguments of egress-proxy
+	// Forward lets the sidecar route packets, which only open mode needs.
+	Forward bool
+}
+
+// Mount puts a host path or a named volume into the sandbox. Its JSON is stored.
+type Mount struct {
+	HostPath      string `json:"host_path,omitempty"` // absolute; empty for a volume
+	Volume        string `json:"volume,omitempty"`
+	ContainerPath string `json:"container_path"`
+	ReadOnly      bool   `json:"read_only,omitempty"`
+	// WritableGit leaves the hooks and configuration of mounted repositories writable.
+	WritableGit bool `json:"writable_git,omitempty"`
+	// Within, if set, is a directory that HostPath must lie in once its links are
+	// resolved. No file sets it: it confines a mount that a client asked for.
+	Within string `json:"within,omitempty"`
+}
+
+// Resources limits what a sandbox may use of the machine. Its JSON is stored.
+type Resources struct {
+	Memory int64   `json:"memory"` // bytes
+	CPUs   float64 `json:"cpus"`
+	Pids   int64   `json:"pids"`
+	Shm    int64   `json:"shm"` // bytes
+}
