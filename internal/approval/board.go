@@ -79,10 +79,10 @@ func (b *Board) SetHold(d time.Duration) {
 	b.hold = d
 }
 
-// Await raises or joins the prompt for q, and blocks until there is an outcome.
+// Await raises or joins the prompt for subject, and blocks until there is an outcome.
 // gone reports, without blocking, whether the client has given up.
-func (b *Board) Await(ctx context.Context, q Subject, protocol string, gone func() bool) Outcome {
-	p, w, outcome := b.join(q, protocol, gone)
+func (b *Board) Await(ctx context.Context, subject Subject, protocol string, gone func() bool) Outcome {
+	p, w, outcome := b.join(subject, protocol, gone)
 	if w == nil {
 		return outcome
 	}
@@ -106,20 +106,20 @@ func (b *Board) Await(ctx context.Context, q Subject, protocol string, gone func
 }
 
 // join returns a waiter, or else the outcome.
-func (b *Board) join(q Subject, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
+func (b *Board) join(subject Subject, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Asked again under the lock, or a Review since the caller asked would be missed.
-	if b.decide(q) != allowlist.Ask {
+	if b.decide(subject) != allowlist.Ask {
 		return nil, nil, Decided
 	}
-	if answer, ok := b.once[q]; ok {
-		delete(b.once, q)
+	if answer, ok := b.once[subject]; ok {
+		delete(b.once, subject)
 		if time.Now().Before(answer.expires) {
 			return nil, nil, answer.outcome
 		}
 	}
-	p := b.promptLocked(q, protocol)
+	p := b.promptLocked(subject, protocol)
 	p.Attempts++
 	p.expiry.Reset(b.hold + keep)
 	b.notify()
@@ -135,13 +135,13 @@ func (b *Board) join(q Subject, protocol string, gone func() bool) (*pending, *w
 	return p, w, 0
 }
 
-func (b *Board) promptLocked(q Subject, protocol string) *pending {
-	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == q }); i >= 0 {
+func (b *Board) promptLocked(subject Subject, protocol string) *pending {
+	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == subject }); i >= 0 {
 		return b.prompts[i]
 	}
 	p := &pending{
-		Prompt: Prompt{ID: NewID(), Subject: q, Protocol: protocol, Created: time.Now()},
-		domain: Domain(q.Host),
+		Prompt: Prompt{ID: NewID(), Subject: subject, Protocol: protocol, Created: time.Now()},
+		domain: Domain(subject.Host),
 	}
 	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(other *pending) bool { return other.domain != p.domain })
 	if len(siblings) >= maxPerDomain {
@@ -164,7 +164,7 @@ func (b *Board) promptLocked(q Subject, protocol string) *pending {
 // asked for again or hold a connection go last.
 func expendable(prompts []*pending) *pending {
 	worth := func(p *pending) int { return 2*min(p.Attempts-1, 1) + min(len(p.waiters), 1) }
-	return slices.MinFunc(prompts[len(prompts)/2:], func(p, q *pending) int { return worth(p) - worth(q) })
+	return slices.MinFunc(prompts[len(prompts)/2:], func(a, b *pending) int { return worth(a) - worth(b) })
 }
 
 // leave ends w's wait with outcome, unless an answer got there first.
@@ -194,23 +194,23 @@ func (b *Board) closeLocked(p *pending, outcome Outcome) (present int) {
 	b.held -= len(p.waiters)
 	p.waiters = nil
 	p.expiry.Stop()
-	b.prompts = slices.DeleteFunc(b.prompts, func(q *pending) bool { return q == p })
+	b.prompts = slices.DeleteFunc(b.prompts, func(other *pending) bool { return other == p })
 	b.notify()
 	return present
 }
 
-// AnswerOnce closes the prompt for q with an answer for the connections that it
+// AnswerOnce closes the prompt for subject with an answer for the connections that it
 // holds or, if there are none, for the next one.
-func (b *Board) AnswerOnce(q Subject, allow bool) {
+func (b *Board) AnswerOnce(subject Subject, allow bool) {
 	outcome := DeniedOnce
 	if allow {
 		outcome = AllowedOnce
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == q })
+	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == subject })
 	if i < 0 || b.closeLocked(b.prompts[i], outcome) == 0 {
-		b.once[q] = onceAnswer{outcome, time.Now().Add(keep)}
+		b.once[subject] = onceAnswer{outcome, time.Now().Add(keep)}
 	}
 }
 
@@ -224,9 +224,9 @@ func (b *Board) Review() {
 			b.closeLocked(p, Decided)
 		}
 	}
-	for q, answer := range b.once {
-		if b.decide(q) != allowlist.Ask || time.Now().After(answer.expires) {
-			delete(b.once, q)
+	for subject, answer := range b.once {
+		if b.decide(subject) != allowlist.Ask || time.Now().After(answer.expires) {
+			delete(b.once, subject)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"net/netip"
 	"time"
 
 	"golang.org/x/net/publicsuffix"
@@ -14,22 +15,27 @@ type Subject struct {
 	Host allowlist.Host `json:"host"`
 	Port uint16         `json:"port"`
 	allowlist.Action
+
+	// literal stands in for Host in the refusal of an address, which is never asked about.
+	literal netip.Addr
 }
 
 // About returns the subject that is t itself.
-func About(t allowlist.Target) Subject { return Subject{Host: t.Host, Port: t.Port} }
+func About(t allowlist.Target) Subject { return Subject{Host: t.Host, Port: t.Port, literal: t.Addr} }
 
 // Target returns the host and port.
-func (q Subject) Target() allowlist.Target { return allowlist.Target{Host: q.Host, Port: q.Port} }
+func (s Subject) Target() allowlist.Target {
+	return allowlist.Target{Host: s.Host, Addr: s.literal, Port: s.Port}
+}
 
-func (q Subject) String() string { return q.Action.On(q.Target().String()) }
+func (s Subject) String() string { return s.Action.On(s.Target().String()) }
 
-// Verdict returns what policy says about q without a person.
-func (q Subject) Verdict(policy *allowlist.Policy) allowlist.Verdict {
-	if v := policy.Decide(q.Target()).Verdict; v == allowlist.Deny || q.Action.AboutHost() {
+// Verdict returns what policy says about s without a person.
+func (s Subject) Verdict(policy *allowlist.Policy) allowlist.Verdict {
+	if v := policy.Decide(s.Target()).Verdict; v == allowlist.Deny || s.Action.AboutHost() {
 		return v
 	}
-	return policy.DecideRequest(q.Target(), q.Action.Request()).Verdict
+	return policy.DecideRequest(s.Target(), s.Action.Request()).Verdict
 }
 
 // Prompt asks whether a sandbox may connect to a host and port, or send them a request.

@@ -17,7 +17,6 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/hashicorp/yamux"
 
-	"sallyport/internal/egress/dial"
 	"sallyport/internal/splice"
 )
 
@@ -49,7 +48,7 @@ const (
 var ErrVersion = errors.New("the launcher and its sidecar are of different versions; if proxy_image is set, rebuild that image")
 
 // DialFunc opens a connection that the other side asked for.
-type DialFunc func(ctx context.Context, port uint16) (dial.Conn, error)
+type DialFunc func(ctx context.Context, port uint16) (splice.NetConn, error)
 
 // session is what both ends have in common.
 type session struct {
@@ -176,7 +175,7 @@ func (s *session) Close() { _ = s.mux.Close() }
 
 // Dial opens a connection through the other side: from the launcher to a port of
 // the sandbox, and from the sidecar to a port on the launcher's loopback.
-func (s *session) Dial(ctx context.Context, port uint16) (dial.Conn, error) {
+func (s *session) Dial(ctx context.Context, port uint16) (splice.NetConn, error) {
 	stream, err := s.mux.OpenStream()
 	if err != nil {
 		return nil, err

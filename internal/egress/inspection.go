@@ -6,6 +6,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/ca"
+	"sallyport/internal/egress/gate"
 	"sallyport/internal/secret"
 )
 
@@ -19,7 +20,7 @@ type Inspection struct {
 }
 
 // Values returns the secrets' values, for a launcher that has lost them.
-func (p *Proxy) Values() secret.Parcel { return p.web.Vault().Values() }
+func (p *Proxy) Values() secret.Parcel { return p.vault.Load().Values() }
 
 // issuerForLocked keeps the issuer, and so its cache, while the authorities stay the same.
 func (p *Proxy) issuerForLocked(authorities []ca.Authority) (*ca.Issuer, error) {
@@ -29,4 +30,11 @@ func (p *Proxy) issuerForLocked(authorities []ca.Authority) (*ca.Issuer, error) 
 	return ca.NewIssuer(authorities)
 }
 
-func (p *Proxy) leaf(h allowlist.Host) (*tls.Certificate, error) { return p.issuer.Load().Leaf(h) }
+// leaf returns the certificate with which to answer for t. Its error is a *gate.Refusal.
+func (p *Proxy) leaf(t allowlist.Target) (*tls.Certificate, error) {
+	leaf, err := p.issuer.Load().Leaf(t.Host)
+	if err != nil {
+		return nil, gate.Forbid(t, allowlist.ReasonUninspectable, err.Error(), "create the sandbox again")
+	}
+	return leaf, nil
+}

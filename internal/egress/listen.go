@@ -12,8 +12,6 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/dnsd"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/names"
-	"sallyport/internal/record"
 )
 
 const maxDNSConnections = 256
@@ -38,22 +36,6 @@ func (p *Proxy) ServeTransparent(l *net.TCPListener, original func(*net.TCPConn)
 	})
 }
 
-func (p *Proxy) serveRedirected(c *gate.Client, dst netip.AddrPort) {
-	t := allowlist.Target{Addr: dst.Addr(), Port: dst.Port()}
-	// A real answer comes first: in open mode a VPN may use the synthetic range too.
-	label, answered := p.seen.Name(t.Addr)
-	if !answered && names.Range.Contains(t.Addr) {
-		host, known := p.Names.Name(t.Addr)
-		if !known {
-			p.Gate.Begin(record.Connection, t).End(gate.Forbid(t, gate.ReasonUnknownAddr, "no name was looked up for this address", ""))
-			_ = c.Close()
-			return
-		}
-		t = allowlist.Target{Host: host, Port: t.Port}
-	}
-	p.streams.Serve(c, t, label)
-}
-
 func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
 	for {
 		conn, err := l.AcceptTCP()
@@ -65,8 +47,7 @@ func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
 		}
 		c, ok := p.Gate.Accept(conn)
 		if !ok {
-			p.Gate.Begin(record.Connection, allowlist.Target{}).End(c.Over)
-			_ = c.Close()
+			drop(c, allowlist.Target{}, c.Over)
 			continue
 		}
 		serve(c)

@@ -1,5 +1,8 @@
-// Package egress is the proxy: it joins the gate, which every connection passes,
-// to a listener for each way in. It knows nothing of containers.
+// Package egress is the proxy. It knows nothing of containers.
+//
+// Read conn.go for the life of a connection, and stages.go for that of an HTTP request.
+// They call on the gate for every verdict, dial and record, and on four packages that
+// each know one protocol and never call one another: sniff, web, vault and dnsd.
 package egress
 
 import (
@@ -22,7 +25,6 @@ import (
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/names"
 	"sallyport/internal/egress/resolve"
-	"sallyport/internal/egress/stream"
 	"sallyport/internal/egress/vault"
 	"sallyport/internal/egress/web"
 	"sallyport/internal/proxyconf"
@@ -38,7 +40,7 @@ type Options struct {
 	Dial     dial.Func
 	DialHost func(ctx context.Context, port uint16) (dial.Conn, error)
 	Own      func(netip.AddrPort) bool // addresses that would lead back to the proxy
-	// Handshake is how long a client may take to name a host; zero for stream.HandshakeTimeout.
+	// Handshake is how long a client may take to name a host; zero for web.HandshakeTimeout.
 	Handshake time.Duration
 }
 
@@ -49,13 +51,13 @@ type Proxy struct {
 
 	options  Options
 	seen     names.Seen
-	streams  *stream.Server
 	web      *web.Server
 	resolver atomic.Pointer[resolve.Client]
 	issuer   atomic.Pointer[ca.Issuer]
+	vault    atomic.Pointer[vault.Vault]
 
 	mu          sync.Mutex
-	way         *way // nil before the first Apply
+	upstream    *upstreamSettings // nil before the first Apply
 	base        *allowlist.Policy
 	grants      []approval.Grant
 	authorities []ca.Authority
@@ -63,8 +65,8 @@ type Proxy struct {
 	stopped     bool
 }
 
-// way is the part of the settings that says how to get out.
-type way struct {
+// upstreamSettings are the settings that say how to get out.
+type upstreamSettings struct {
 	servers []netip.AddrPort
 	parent  string
 	except  []allowlist.Rule
@@ -73,10 +75,11 @@ type way struct {
 
 // New returns a proxy with no listeners.
 func New(o Options) *Proxy {
+	o.Handshake = cmp.Or(o.Handshake, web.HandshakeTimeout)
 	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewBook(o.Bound), options: o}
-	p.streams = &stream.Server{Gate: p.Gate, Leaf: p.leaf, Handshake: cmp.Or(o.Handshake, stream.HandshakeTimeout)}
-	p.web = web.NewServer(p.Gate, p.streams)
-	p.streams.HTTP = p.web.ServePinned
+	p.web = web.NewServer(web.Config{
+		Gate: p.Gate, Stages: p.stages(), Connect: p.serveConnect, CheckPort: checkRequestPort, HandshakeTimeout: o.Handshake,
+	})
 	return p
 }
 
@@ -92,7 +95,7 @@ func (p *Proxy) ApplyInspected(n proxyconf.Settings, grants []approval.Grant, in
 	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	secrets, err := vault.New(in.Secrets, p.web.Vault())
+	secrets, err := vault.New(in.Secrets, p.vault.Load())
 	if err != nil {
 		return err
 	}
@@ -100,14 +103,12 @@ func (p *Proxy) ApplyInspected(n proxyconf.Settings, grants []approval.Grant, in
 	if err != nil {
 		return err
 	}
-	if w := (&way{n.DNSServers, n.UpstreamProxy, n.UpstreamProxyExcept, n.UpstreamCA}); !reflect.DeepEqual(w, p.way) {
-		if err := p.setWayLocked(w); err != nil {
-			return err
-		}
+	if err := p.setUpstreamLocked(&upstreamSettings{n.DNSServers, n.UpstreamProxy, n.UpstreamProxyExcept, n.UpstreamCA}); err != nil {
+		return err
 	}
 	p.Gate.SetLimits(n.Limits)
 	p.issuer.Store(issuer)
-	p.web.SetVault(secrets) // before the policy, whose review asks it
+	p.vault.Store(secrets) // before the policy, whose review asks it
 	p.base, p.grants, p.authorities = base, grants, in.Authorities
 	p.enforceLocked()
 	return nil
@@ -146,9 +147,13 @@ func (p *Proxy) expireAt(when time.Time) {
 	p.expiry = timer
 }
 
-func (p *Proxy) setWayLocked(w *way) (err error) {
-	resolver := &resolve.Client{Servers: w.servers}
-	if len(w.servers) == 0 {
+// setUpstreamLocked keeps the resolver, and so its cache, while the settings stay the same.
+func (p *Proxy) setUpstreamLocked(s *upstreamSettings) (err error) {
+	if reflect.DeepEqual(s, p.upstream) {
+		return nil
+	}
+	resolver := &resolve.Client{Servers: s.servers}
+	if len(s.servers) == 0 {
 		if resolver.Servers, err = resolve.SystemServers(); err != nil {
 			return err
 		}
@@ -157,20 +162,20 @@ func (p *Proxy) setWayLocked(w *way) (err error) {
 		Lookup: resolve.NewCache(resolver.Ask).Lookup,
 		Dial:   p.options.Dial, DialHost: p.options.DialHost, Own: p.options.Own,
 	}
-	if w.roots != "" {
+	if s.roots != "" {
 		if u.Roots, err = x509.SystemCertPool(); err != nil {
 			u.Roots = x509.NewCertPool()
 		}
-		if !u.Roots.AppendCertsFromPEM([]byte(w.roots)) {
+		if !u.Roots.AppendCertsFromPEM([]byte(s.roots)) {
 			return errors.New("upstream_ca holds no certificate")
 		}
 	}
-	if w.parent != "" {
-		if u.Parent, err = dial.NewParent(w.parent, w.except, u.Roots); err != nil {
+	if s.parent != "" {
+		if u.Parent, err = dial.NewParent(s.parent, s.except, u.Roots); err != nil {
 			return err
 		}
 	}
-	p.way = w
+	p.upstream = s
 	p.resolver.Store(resolver)
 	p.Gate.SetUpstream(u)
 	return nil

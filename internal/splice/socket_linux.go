@@ -1,7 +1,6 @@
 package splice
 
 import (
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -52,11 +51,11 @@ func unsent(c Conn) (n int) {
 // copyConn copies src to dst until EOF. It takes a buffer or a pipe only once
 // src is readable: a buffer for short exchanges, where that costs fewer system
 // calls, and a pipe for splice while reads come back large.
-func copyConn(dst, src Conn, count *atomic.Int64) error {
+func copyConn(dst, src Conn, meter Meter, d Direction) error {
 	from, okFrom := socket(src)
 	to, okTo := socket(dst)
 	if !okFrom || !okTo {
-		return copyBuffered(dst, src, count)
+		return copyBuffered(dst, src, meter, d)
 	}
 	var c chunk
 	fill, empty := c.fill, c.empty
@@ -68,8 +67,11 @@ func copyConn(dst, src Conn, count *atomic.Int64) error {
 		if c.err != nil || c.size == 0 {
 			return c.err
 		}
+		if err := meter.Allow(d, c.size); err != nil {
+			return err
+		}
 		err := to.Write(empty)
-		count.Add(int64(c.sent))
+		meter.Count(d, c.sent)
 		if err == nil {
 			err = c.err
 		}

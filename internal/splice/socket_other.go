@@ -2,9 +2,9 @@
 
 package splice
 
-import "sync/atomic"
-
-func copyConn(dst, src Conn, count *atomic.Int64) error { return copyBuffered(dst, src, count) }
+func copyConn(dst, src Conn, meter Meter, d Direction) error {
+	return copyBuffered(dst, src, meter, d)
+}
 
 // Probe reports the state of c's peer. Outside Linux it cannot tell.
 func Probe(any) State { return Alive }

@@ -6,9 +6,9 @@ package splice
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -19,21 +19,24 @@ const (
 	deadInterval = 2 * time.Second
 )
 
-// Conn is one end of a relay. Ends that expose their socket through
+// Conn is one end of a pair. Ends that expose their socket through
 // syscall.Conn are copied in the kernel.
 type Conn interface {
 	io.ReadWriteCloser
 	CloseWrite() error
 }
 
-// Counters are the bytes relayed so far.
-type Counters struct{ Up, Down atomic.Int64 }
+// NetConn is a network connection that can be half-closed.
+type NetConn interface {
+	net.Conn
+	CloseWrite() error
+}
 
-// Pair relays between a client and an upstream. The two directions start
+// Pair copies between a client and an upstream. The two directions start
 // separately, so that a server can speak while the client's first bytes are checked.
 type Pair struct {
 	client, upstream Conn
-	count            *Counters
+	meter            Meter
 	downStopped      chan struct{} // closed when the down direction copies no more
 	finished         chan struct{}
 
@@ -47,15 +50,18 @@ type Pair struct {
 
 // Start begins copying from upstream to client. The caller must follow with
 // Release or Detach.
-func Start(client, upstream Conn, count *Counters) *Pair {
+func Start(client, upstream Conn, meter Meter) *Pair {
 	p := &Pair{
-		client: client, upstream: upstream, count: count, running: 2,
+		client: client, upstream: upstream, meter: meter, running: 2,
 		downStopped: make(chan struct{}), finished: make(chan struct{}),
 	}
 	ResetOnExit(upstream)
 	go p.down()
 	return p
 }
+
+// Send writes b to the upstream ahead of Release.
+func (p *Pair) Send(b []byte) error { return write(p.upstream, b, p.meter, Up) }
 
 // Release begins copying from client to upstream: first, and then the rest,
 // which is read through filter if that is not nil. Once both connections are
@@ -68,8 +74,8 @@ func (p *Pair) Release(first []byte, filter io.Reader, done func(error)) {
 }
 
 // Detach stops the pair, leaves both connections open, and reports whether the
-// upstream is as new: it has sent nothing, not even its end.
-func (p *Pair) Detach() (untouched bool) {
+// upstream had ended or failed.
+func (p *Pair) Detach() (upstreamEnded bool) {
 	p.mu.Lock()
 	p.detaching = true
 	p.mu.Unlock()
@@ -79,32 +85,32 @@ func (p *Pair) Detach() (untouched bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	setDeadline(time.Time{}, p.client, p.upstream)
-	return !p.downEnded && p.count.Down.Load() == 0
+	return p.downEnded
 }
 
-// Run relays both ways until both have ended, and closes both connections.
+// Run copies both ways until both have ended, and closes both connections.
 func Run(client, upstream Conn) error {
 	result := make(chan error, 1)
 	ResetOnExit(client)
-	Start(client, upstream, new(Counters)).Release(nil, nil, func(err error) { result <- err })
+	Start(client, upstream, Unmetered{}).Release(nil, nil, func(err error) { result <- err })
 	return <-result
 }
 
 func (p *Pair) up(first []byte, filter io.Reader) {
 	var err error
 	if len(first) > 0 {
-		err = write(p.upstream, first, &p.count.Up)
+		err = p.Send(first)
 	}
 	if err == nil && filter != nil {
-		err = copyBuffered(p.upstream, filter, &p.count.Up)
+		err = copyBuffered(p.upstream, filter, p.meter, Up)
 	} else if err == nil {
-		err = copyConn(p.upstream, p.client, &p.count.Up)
+		err = copyConn(p.upstream, p.client, p.meter, Up)
 	}
 	p.end(p.upstream, p.client, err, nil)
 }
 
 func (p *Pair) down() {
-	err := copyConn(p.client, p.upstream, &p.count.Down)
+	err := copyConn(p.client, p.upstream, p.meter, Down)
 	_, writing := errors.AsType[writeError](err)
 	p.mu.Lock()
 	detached := p.detaching && !writing && errors.Is(err, os.ErrDeadlineExceeded)

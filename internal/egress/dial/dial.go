@@ -9,16 +9,15 @@ import (
 	"net/netip"
 	"syscall"
 	"time"
+
+	"sallyport/internal/splice"
 )
 
 // stagger is the head start that each address has over the next (RFC 8305).
 const stagger = 250 * time.Millisecond
 
 // Conn is an upstream connection.
-type Conn interface {
-	net.Conn
-	CloseWrite() error
-}
+type Conn = splice.NetConn
 
 // Func opens a connection to one address.
 type Func func(ctx context.Context, dst netip.AddrPort) (Conn, error)

@@ -1,13 +1,11 @@
-// Package gate is the one path that every connection takes, whichever way it came in:
-//
-//	name → verdict → (hold for a person) → resolve → check the address → dial that address → one record
-//
-// The protocol packages find the name and move the bytes. Only this package opens
-// an upstream connection.
+// Package gate judges, holds, dials, meters and records flows. A flow is a connection or
+// one HTTP request. Only this package opens an upstream connection for one.
 package gate
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +25,7 @@ type Gate struct {
 	upstream atomic.Pointer[Upstream]
 	limits   limits
 	log      *recorder
-	meter    meter
+	usage    usage
 
 	mu    sync.Mutex
 	flows map[*Flow]struct{}
@@ -35,10 +33,10 @@ type Gate struct {
 
 // New returns a gate that hands its records to emit, which must not block.
 func New(emit func(record.Record), canAsk bool) *Gate {
-	g := &Gate{log: newRecorder(emit), flows: map[*Flow]struct{}{}}
+	g := &Gate{log: newRecorder(emit), usage: usage{hosts: map[string]record.Usage{}}, flows: map[*Flow]struct{}{}}
 	g.policy.Store(new(allowlist.Policy))
 	if canAsk {
-		g.Board = approval.NewBoard(func(q approval.Subject) allowlist.Verdict { return q.Verdict(g.Policy()) })
+		g.Board = approval.NewBoard(func(s approval.Subject) allowlist.Verdict { return s.Verdict(g.Policy()) })
 	}
 	return g
 }
@@ -62,7 +60,8 @@ func (g *Gate) SetPolicy(p *allowlist.Policy) {
 func (g *Gate) Open(age time.Duration, limit int) []record.Record {
 	var out []record.Record
 	for _, f := range g.open() {
-		if r := f.describe(); r.Verdict == record.Allow && time.Since(r.Time) >= age && len(out) < limit {
+		r := f.describe()
+		if r.Verdict == record.Allow && time.Since(r.Time) >= age && len(out) < limit {
 			r.Open = true
 			out = append(out, r.Bounded())
 		}
@@ -82,7 +81,7 @@ func (g *Gate) Shut(ctx context.Context) {
 		}
 		for _, f := range flows {
 			if time.Since(start) > grace {
-				f.cancel(errShut)
+				f.Meter.Refuse(errShut)
 			}
 		}
 	}
@@ -92,12 +91,21 @@ func (g *Gate) Shut(ctx context.Context) {
 // Record logs something that was refused before it became a flow.
 func (g *Gate) Record(r record.Record) { g.log.add(r) }
 
+func (g *Gate) remember(f *Flow) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.flows[f] = struct{}{}
+}
+
+func (g *Gate) forget(f *Flow) {
+	f.Meter.cancel(nil)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.flows, f)
+}
+
 func (g *Gate) open() []*Flow {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	flows := make([]*Flow, 0, len(g.flows))
-	for f := range g.flows {
-		flows = append(flows, f)
-	}
-	return flows
+	return slices.Collect(maps.Keys(g.flows))
 }

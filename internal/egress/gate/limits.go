@@ -47,22 +47,11 @@ func allow(limiter *atomic.Pointer[rate.Limiter]) bool {
 // AllowLookup counts a DNS question against the limit.
 func (g *Gate) AllowLookup() bool { return allow(&g.limits.dnsRate) }
 
-// Client is an accepted connection. It counts against the limit until it is
-// closed, and ends in a reset unless it is closed with splice.Close.
-type Client struct {
-	*net.TCPConn
-	// Over is set if the connection is past a limit, and is to be told so.
-	Over *Refusal
-
-	counter *atomic.Int64
-	closed  atomic.Bool
-}
-
 // Accept counts conn against the limits. If ok is false, even the room for
 // explaining is used up: the caller records c.Over and closes c at once.
 func (g *Gate) Accept(conn *net.TCPConn) (c *Client, ok bool) {
 	l := &g.limits
-	c = &Client{TCPConn: conn, counter: &l.open}
+	c = &Client{TCPConn: conn, gate: g, counter: &l.open}
 	splice.ResetOnExit(conn)
 	if open, limit := l.open.Add(1), l.connections.Load(); limit > 0 && open > limit {
 		c.Over = OverLimit(allowlist.Target{}, fmt.Sprintf("%d connections are open already", limit),
@@ -75,12 +64,4 @@ func (g *Gate) Accept(conn *net.TCPConn) (c *Client, ok bool) {
 	l.open.Add(-1)
 	c.counter = &l.explained
 	return c, l.explained.Add(1) <= maxExplained
-}
-
-// Close releases the connection and its place.
-func (c *Client) Close() error {
-	if !c.closed.Swap(true) {
-		c.counter.Add(-1)
-	}
-	return c.TCPConn.Close()
 }

@@ -27,52 +27,59 @@ const (
 	ReasonLimit        allowlist.Reason = "limit"
 	ReasonBadRequest   allowlist.Reason = "bad_request"
 	ReasonNotForwarded allowlist.Reason = "not_tcp"
+	reasonRevoked      allowlist.Reason = "revoked"
 )
 
 // Refusal says why a flow did not get through, for the program and for the log.
 type Refusal struct {
-	Target allowlist.Target
-	Status int // of the HTTP reply
-	Reason allowlist.Reason
-	Rule   string
-	Addr   netip.Addr // the address at fault, if one is
-	Why    string
-	Remedy string
+	Subject approval.Subject // zero if the client named none
+	Status  int              // of the HTTP reply
+	Reason  allowlist.Reason
+	Rule    string
+	Addr    netip.Addr // the address at fault, if one is
+	Why     string
+	Remedy  string
 	// kind is the error type of RFC 9209, section 2.3.
 	kind string
 }
 
 // Ways in which an allowed flow ends badly.
 var (
-	ErrClientGone   = trouble("client_closed", "connection_terminated", "the program closed the connection")
-	ErrClientSilent = trouble("client_silent", "connection_terminated", "the program connected and sent nothing")
-	errBroken       = trouble("connection_reset", "connection_terminated", "the connection broke")
-	errShut         = trouble("proxy_stopped", "connection_terminated", "the proxy stopped")
-	errRevoked      = &Refusal{
-		Status: http.StatusForbidden, Reason: "revoked", kind: "http_request_denied",
-		Why: "the policy changed and no longer allows it",
-	}
+	ErrClientGone   = outage("client_closed", "connection_terminated", "the program closed the connection")
+	ErrClientSilent = outage("client_silent", "connection_terminated", "the program connected and sent nothing")
+	errBroken       = outage("connection_reset", "connection_terminated", "the connection broke")
+	errShut         = outage("proxy_stopped", "connection_terminated", "the proxy stopped")
+	errRevoked      = Forbid(allowlist.Target{}, reasonRevoked, "the policy changed and no longer allows it", "")
 )
 
-func trouble(reason allowlist.Reason, kind, why string) *Refusal {
+// outage describes a failure of something that was allowed. Flow.Explain gives it its subject.
+func outage(reason allowlist.Reason, kind, why string) *Refusal {
 	return &Refusal{Status: http.StatusBadGateway, Reason: reason, kind: kind, Why: why}
 }
 
 func (r *Refusal) Error() string { return r.Why }
 
-// Denied tells a refusal by the proxy from trouble with a flow that it allowed.
-func (r *Refusal) Denied() bool {
-	return r.Status != http.StatusBadGateway && r.Status != http.StatusGatewayTimeout && r.Reason != errRevoked.Reason
+// About returns a copy of r whose subject is t.
+func (r Refusal) About(t allowlist.Target) *Refusal {
+	r.Subject = approval.About(t)
+	return &r
+}
+
+// Denied tells a denial by the proxy from an outage or a cut of a flow that it allowed.
+func (r *Refusal) Denied() bool { return !r.isOutage() && r.Reason != reasonRevoked }
+
+func (r *Refusal) isOutage() bool {
+	return r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout
 }
 
 // Reply returns the headers and body of an HTTP reply that explains r.
 func (r *Refusal) Reply() (http.Header, string) {
 	verb, target := "refused", "this request"
-	if r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout {
+	if r.isOutage() {
 		verb = "could not reach"
 	}
-	if r.Target.Name() != "" {
-		target = r.Target.String()
+	if t := r.Subject.Target(); t.Name() != "" {
+		target = t.String()
 	}
 	body := fmt.Sprintf("Sallyport %s %s: %s.\nReason: %s\n", verb, target, text.Plain(r.Why), r.Reason)
 	if r.Remedy != "" {
@@ -89,7 +96,7 @@ func (r *Refusal) Reply() (http.Header, string) {
 
 // Forbid returns a denial that does not come from the policy.
 func Forbid(t allowlist.Target, reason allowlist.Reason, why, remedy string) *Refusal {
-	return &Refusal{Target: t, Status: http.StatusForbidden, Reason: reason, Why: why, Remedy: remedy, kind: "http_request_denied"}
+	return &Refusal{Subject: approval.About(t), Status: http.StatusForbidden, Reason: reason, Why: why, Remedy: remedy, kind: "http_request_denied"}
 }
 
 // BadName refuses a request whose host could not be parsed.
@@ -125,15 +132,21 @@ func IsASCII(name string) bool {
 func denied(t allowlist.Target, d allowlist.Decision) *Refusal {
 	why, remedy := d.Explain(t)
 	r := Forbid(t, d.Reason, why, remedy)
-	if r.Rule = d.Rule; d.Reason == allowlist.ReasonNotPublic {
+	r.Rule = d.Rule
+	if d.Reason == allowlist.ReasonNotPublic {
 		r.kind = "destination_ip_prohibited"
 	}
 	return r
 }
 
+// Uninspectable refuses what is neither TLS nor HTTP/1 on an inspected host.
+func Uninspectable(t allowlist.Target) *Refusal {
+	return denied(t, allowlist.Decision{Reason: allowlist.ReasonUninspectable})
+}
+
 func deniedAddress(t allowlist.Target, addr netip.Addr) *Refusal {
 	r := denied(allowlist.Target{Addr: addr, Port: t.Port}, allowlist.Decision{Reason: allowlist.ReasonNotPublic})
-	r.Target, r.Addr = t, addr
+	r.Subject, r.Addr = approval.About(t), addr
 	return r
 }
 
@@ -144,27 +157,30 @@ func ownAddress(t allowlist.Target, addr netip.Addr) *Refusal {
 	return r
 }
 
-func unanswered(q approval.Subject, outcome approval.Outcome) *Refusal {
+// unanswered refuses a flow whose hold ended without a yes.
+func unanswered(subject approval.Subject, outcome approval.Outcome) *Refusal {
 	const retry = "ask the user to approve it (launcher prompts), then try again"
-	t := q.Target()
+	t := subject.Target()
 	why, remedy := "it is not on the allowlist", fmt.Sprintf("add %q to allow_domains", allowlist.RuleFor(t))
-	if !q.Action.AboutHost() {
-		why, remedy = q.Action.Request().Explain()
+	if !subject.AboutHost() {
+		why, remedy = subject.Request().Explain()
 	}
+	r := Forbid(t, ReasonPending, why+", and waits for approval", retry+"; or "+remedy)
 	switch outcome {
 	case approval.DeniedOnce:
-		return Forbid(t, allowlist.ReasonDeniedByUser, "the user denied it", "ask the user before trying again")
+		r = Forbid(t, allowlist.ReasonDeniedByUser, "the user denied it", "ask the user before trying again")
 	case approval.TimedOut:
-		return Forbid(t, ReasonTimedOut, why+", and nobody answered in time", retry)
+		r = Forbid(t, ReasonTimedOut, why+", and nobody answered in time", retry)
 	case approval.Crowded:
-		return OverLimit(t, "too many connections are waiting for approval", retry)
+		r = OverLimit(t, "too many connections are waiting for approval", retry)
 	}
-	return Forbid(t, ReasonPending, why+", and waits for approval", retry+"; or "+remedy)
+	r.Subject = subject
+	return r
 }
 
 // OverLimit refuses something for being one too many.
 func OverLimit(t allowlist.Target, why, remedy string) *Refusal {
-	return &Refusal{Target: t, Status: http.StatusTooManyRequests, Reason: ReasonLimit, Why: why, Remedy: remedy, kind: "connection_limit_reached"}
+	return &Refusal{Subject: approval.About(t), Status: http.StatusTooManyRequests, Reason: ReasonLimit, Why: why, Remedy: remedy, kind: "connection_limit_reached"}
 }
 
 func timedOut(err error) bool {
@@ -172,33 +188,32 @@ func timedOut(err error) bool {
 	return ok && netErr.Timeout() || errors.Is(err, context.DeadlineExceeded)
 }
 
-func unresolved(t allowlist.Target, err error) *Refusal {
-	r := trouble("dns_error", "dns_error", "looking up its address failed: "+err.Error())
+func unresolved(err error) *Refusal {
+	r := outage("dns_error", "dns_error", "looking up its address failed: "+err.Error())
 	if timedOut(err) {
-		r = trouble("dns_timeout", "dns_timeout", "the DNS servers did not answer")
+		r = outage("dns_timeout", "dns_timeout", "the DNS servers did not answer")
 		r.Status = http.StatusGatewayTimeout
 	}
-	r.Target = t
 	return r
 }
 
-func unreachable(t allowlist.Target, addr netip.Addr, err error) *Refusal {
-	r := trouble("unreachable", "destination_unavailable", "it is unreachable")
+func unreachable(addr netip.Addr, err error) *Refusal {
+	r := outage("unreachable", "destination_unavailable", "it is unreachable")
 	switch {
 	case timedOut(err):
-		r = trouble("connection_timeout", "connection_timeout", "it did not answer")
+		r = outage("connection_timeout", "connection_timeout", "it did not answer")
 		r.Status = http.StatusGatewayTimeout
 	case errors.Is(err, syscall.ECONNREFUSED):
-		r = trouble("connection_refused", "connection_refused", "it refused the connection")
+		r = outage("connection_refused", "connection_refused", "it refused the connection")
 	}
-	r.Target, r.Addr = t, addr
+	r.Addr = addr
 	return r
 }
 
-// ParentFailed describes trouble with the upstream proxy.
-func ParentFailed(t allowlist.Target, err error) *Refusal {
-	r := trouble("upstream_proxy", "destination_unavailable", "the upstream proxy failed: "+err.Error())
-	if r.Target = t; timedOut(err) {
+// ParentFailed describes a failure of the upstream proxy.
+func ParentFailed(err error) *Refusal {
+	r := outage("upstream_proxy", "destination_unavailable", "the upstream proxy failed: "+err.Error())
+	if timedOut(err) {
 		r.Status = http.StatusGatewayTimeout
 	}
 	return r
@@ -206,5 +221,14 @@ func ParentFailed(t allowlist.Target, err error) *Refusal {
 
 // BadCertificate describes an origin that failed verification.
 func BadCertificate(err error) *Refusal {
-	return trouble("tls_certificate_error", "tls_certificate_error", err.Error())
+	return outage("tls_certificate_error", "tls_certificate_error", err.Error())
+}
+
+// Unreadable describes a reply that may not be passed on as it is.
+func Unreadable(why string) *Refusal { return outage("unreadable_reply", "http_protocol_error", why) }
+
+// Distrusted describes a client that broke off the proxy's own TLS handshake.
+func Distrusted(err error) *Refusal {
+	return outage("client_tls_error", "tls_protocol_error",
+		"the program's TLS handshake failed, as it does if the program does not trust the sandbox's certificate authority: "+err.Error())
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -40,54 +41,56 @@ type Link struct {
 }
 
 // Dial connects an admitted flow to its target. Its error is a *Refusal.
-func (f *Flow) Dial() (Link, error) { return f.dial(f.gate.Upstream(), true) }
-
-// DialParent connects an admitted flow to u's parent proxy itself, for a plain
-// HTTP request that names its target. u is what the request was addressed by, so
-// that a change of settings cannot bring the parent's credentials to another.
-func (f *Flow) DialParent(u *Upstream) (Link, error) { return f.dial(u, false) }
-
-func (f *Flow) dial(u *Upstream, tunnel bool) (Link, error) {
+//
+// via is nil, except for a plain HTTP request that is addressed to the parent proxy. That
+// is connected to via's parent itself, so that a change of settings cannot bring one
+// parent's credentials to another.
+func (f *Flow) Dial(via *Upstream) (Link, error) {
 	f.mu.Lock()
-	admitted, t := f.admitted, f.Target
-	if t.Host.IsZero() && f.label != allowlist.HostGateway &&
-		f.gate.Policy().Mode() == allowlist.Open && allowlist.Classify(t.Addr) == allowlist.Public {
-		t.Host = f.label // for a parent, which may want names
-	}
+	admitted, facts := f.admitted, f.facts
 	f.mu.Unlock()
-	if !admitted || f.ctx.Err() != nil {
+	if !admitted || f.Context().Err() != nil {
 		return Link{}, f.Explain(errRevoked)
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(f.Context(), connectTimeout)
 	defer cancel()
 
+	g := f.client.gate
+	u, t := cmp.Or(via, g.Upstream()), facts.Target
 	var link Link
 	var err error
-	switch {
-	case f.Target.Host == allowlist.HostGateway:
+	switch named := facts.forParent(g.Policy()); {
+	case t.Host == allowlist.HostGateway:
 		if link.Conn, err = u.DialHost(ctx, t.Port); err != nil {
-			err = unreachable(f.Target, netip.Addr{}, err)
+			err = unreachable(netip.Addr{}, err)
 		}
-	case u.Parent.Carries(t):
-		link.Conn, err = f.dialParent(ctx, u, t, tunnel)
+	case u.Parent.Carries(named):
+		link.Conn, err = u.dialParent(ctx, named, via == nil)
 	default:
-		link, err = f.dialDirect(ctx, u)
+		link, err = u.dialDirect(ctx, t, g.Policy)
 	}
 	if err != nil {
 		return Link{}, f.Explain(err)
 	}
 	// The policy may have changed during the dial.
-	if err := f.Use(link.Addr); err != nil {
+	if err := f.Learn(func(facts *Facts) { facts.Addr = link.Addr }); err != nil {
 		_ = link.Close()
 		return Link{}, err
 	}
 	return link, nil
 }
 
-func (f *Flow) dialParent(ctx context.Context, u *Upstream, t allowlist.Target, tunnel bool) (dial.Conn, error) {
-	if !t.Host.IsZero() {
-		t.Addr = netip.Addr{}
+// forParent returns the target as a parent proxy is asked for it. A parent may want
+// names, so in open mode a public address goes by its label.
+func (facts *Facts) forParent(policy *allowlist.Policy) allowlist.Target {
+	if facts.Target.Host.IsZero() && !facts.Label.IsZero() && facts.Label != allowlist.HostGateway &&
+		policy.Mode() == allowlist.Open && allowlist.Classify(facts.Target.Addr) == allowlist.Public {
+		return facts.labelled()
 	}
+	return facts.Target
+}
+
+func (u *Upstream) dialParent(ctx context.Context, t allowlist.Target, tunnel bool) (dial.Conn, error) {
 	conn, err := u.Parent.Open(ctx, u.Lookup, func(ctx context.Context, dst netip.AddrPort) (dial.Conn, error) {
 		if u.Own(dst) {
 			return nil, errors.New("upstream_proxy names this proxy itself")
@@ -98,30 +101,29 @@ func (f *Flow) dialParent(ctx context.Context, u *Upstream, t allowlist.Target, 
 		err = u.Parent.Tunnel(ctx, conn, t)
 	}
 	if err != nil {
-		return nil, ParentFailed(f.Target, err)
+		return nil, ParentFailed(err)
 	}
 	return conn, nil
 }
 
 // dialDirect resolves once and dials only addresses that passed the check, so
 // a name that changes its answer gains nothing.
-func (f *Flow) dialDirect(ctx context.Context, u *Upstream) (Link, error) {
-	t := f.Target
+func (u *Upstream) dialDirect(ctx context.Context, t allowlist.Target, policy func() *allowlist.Policy) (Link, error) {
 	addrs := []netip.Addr{t.Addr}
 	if !t.Host.IsZero() {
 		var err error
-		if addrs, err = u.Lookup(ctx, t.Host.String()); err == nil && len(addrs) == 0 {
+		addrs, err = u.Lookup(ctx, t.Host.String())
+		if err == nil && len(addrs) == 0 {
 			err = errors.New("the name has no address")
 		}
 		if err != nil {
-			return Link{}, unresolved(t, err)
+			return Link{}, unresolved(err)
 		}
 	}
-	policy := f.gate.Policy()
 	var checked []netip.Addr
 	for _, addr := range addrs {
 		dst := netip.AddrPortFrom(addr, t.Port)
-		if policy.DecideAddr(dst).Verdict == allowlist.Allow && !u.Own(dst) {
+		if policy().DecideAddr(dst).Verdict == allowlist.Allow && !u.Own(dst) {
 			checked = append(checked, addr)
 		}
 	}
@@ -133,7 +135,7 @@ func (f *Flow) dialDirect(ctx context.Context, u *Upstream) (Link, error) {
 	}
 	conn, dst, err := u.Dial.First(ctx, checked, t.Port)
 	if err != nil {
-		return Link{}, unreachable(t, dst.Addr(), err)
+		return Link{}, unreachable(dst.Addr(), err)
 	}
 	return Link{conn, dst}, nil
 }

@@ -26,16 +26,16 @@ func TestDialNeedsAdmissionAndHasATimeLimit(t *testing.T) {
 			},
 		})
 		g.SetPolicy(allowlist.Compile(allowlist.Spec{Mode: allowlist.Open}))
-		f := g.Begin(record.Connection, allowlist.Target{Addr: netip.MustParseAddr("192.0.2.1"), Port: 80})
-		defer f.Drop()
-		if _, err := f.Dial(); err == nil || dials > 0 {
+		f := (&Client{gate: g}).Begin(allowlist.Target{Addr: netip.MustParseAddr("192.0.2.1"), Port: 80})
+		defer f.End(nil)
+		if _, err := f.Dial(nil); err == nil || dials > 0 {
 			t.Fatal("it dialled before Admit")
 		}
 		if err := f.Admit(nil); err != nil {
 			t.Fatal(err)
 		}
 		start := time.Now()
-		if _, err := f.Dial(); f.Explain(err).Status != http.StatusGatewayTimeout || time.Since(start) != connectTimeout {
+		if _, err := f.Dial(nil); f.Explain(err).Status != http.StatusGatewayTimeout || time.Since(start) != connectTimeout {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})

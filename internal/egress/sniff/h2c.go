@@ -2,12 +2,14 @@ package sniff
 
 import (
 	"bufio"
-	"errors"
 	"io"
 	"strings"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/egress/gate"
 )
 
 const (
@@ -16,14 +18,11 @@ const (
 	maxHeaderTable = 256 << 10
 )
 
-// ErrBadH2C means that an HTTP/2 client sent a request whose host cannot be told.
-var ErrBadH2C = errors.New("malformed HTTP/2 request")
-
 // h2Filter passes an HTTP/2 client's bytes through unchanged, but holds back
 // each header block until it has been decoded and its authority checked.
 type h2Filter struct {
 	in      *bufio.Reader
-	check   func(authority string) error
+	target  allowlist.Target
 	decoder *hpack.Decoder
 	started bool
 	ready   []byte // checked, and not yet read
@@ -37,10 +36,10 @@ type h2Filter struct {
 	refusal          error
 }
 
-// FilterH2C returns a reader of what the HTTP/2 client r sends. It fails,
-// before yielding any byte of that request, when check refuses an authority.
-func FilterH2C(r io.Reader, check func(authority string) error) io.Reader {
-	f := &h2Filter{in: bufio.NewReader(r), check: check}
+// filterH2C returns a reader of what the HTTP/2 client r sends. It fails with a
+// *gate.Refusal, before yielding any byte of it, at a request that is not for target.
+func filterH2C(target allowlist.Target, r io.Reader) io.Reader {
+	f := &h2Filter{in: bufio.NewReader(r), target: target}
 	f.decoder = hpack.NewDecoder(4096, f.field)
 	f.decoder.SetAllowedMaxDynamicTableSize(maxHeaderTable)
 	f.decoder.SetMaxStringLength(maxHeaderBlock)
@@ -70,7 +69,7 @@ func (f *h2Filter) next() error {
 		f.started = true
 		preface, err := f.take(len(http2.ClientPreface))
 		if err == nil && string(preface) != http2.ClientPreface {
-			return ErrBadH2C
+			return f.malformed()
 		}
 		return err
 	}
@@ -81,7 +80,7 @@ func (f *h2Filter) next() error {
 	case kind == http2.FrameHeaders:
 		return f.headerBlock(flags, size)
 	case kind == http2.FrameContinuation || kind == http2.FramePushPromise:
-		return ErrBadH2C
+		return f.malformed()
 	}
 	f.payload = size
 	return nil
@@ -91,19 +90,19 @@ func (f *h2Filter) headerBlock(flags http2.Flags, size int) error {
 	f.method, f.protocol, f.connect, f.named = false, false, false, false
 	for first := true; ; first = false {
 		if len(f.ready)+size > maxHeaderBlock {
-			return ErrBadH2C
+			return f.malformed()
 		}
 		fragment, err := f.take(size)
 		if err != nil {
 			return err
 		}
 		if first {
-			if fragment, err = unpad(fragment, flags); err != nil {
+			if fragment, err = f.unpad(fragment, flags); err != nil {
 				return err
 			}
 		}
 		if _, err := f.decoder.Write(fragment); err != nil {
-			return ErrBadH2C
+			return f.malformed()
 		}
 		if flags.Has(http2.FlagHeadersEndHeaders) {
 			break
@@ -112,13 +111,13 @@ func (f *h2Filter) headerBlock(flags http2.Flags, size int) error {
 		if kind, flags, size, err = f.frame(); err != nil {
 			return err
 		} else if kind != http2.FrameContinuation {
-			return ErrBadH2C
+			return f.malformed()
 		}
 	}
 	// A block without a method is trailers. CONNECT without a protocol would make
 	// the server a proxy.
 	if f.decoder.Close() != nil || f.method && !f.named || f.connect && !f.protocol {
-		return ErrBadH2C
+		return f.malformed()
 	}
 	return f.refusal
 }
@@ -132,7 +131,7 @@ func (f *h2Filter) field(h hpack.HeaderField) {
 	case ":authority", "host":
 		f.named = true
 		if f.refusal == nil {
-			f.refusal = f.check(h.Value)
+			f.refusal = gate.CheckName(f.target, "Host", h.Value)
 		}
 	}
 }
@@ -145,6 +144,10 @@ func (f *h2Filter) frame() (kind http2.FrameType, flags http2.Flags, size int, e
 	return http2.FrameType(h[3]), http2.Flags(h[4]), int(h[0])<<16 | int(h[1])<<8 | int(h[2]), nil
 }
 
+func (f *h2Filter) malformed() error {
+	return gate.Forbid(f.target, gate.ReasonProtocol, "its HTTP/2 request is malformed or names no host", "")
+}
+
 // take reads n bytes, and queues them to be passed on.
 func (f *h2Filter) take(n int) ([]byte, error) {
 	start := len(f.ready)
@@ -154,11 +157,11 @@ func (f *h2Filter) take(n int) ([]byte, error) {
 }
 
 // unpad returns the header fragment in the payload of a HEADERS frame.
-func unpad(payload []byte, flags http2.Flags) ([]byte, error) {
+func (f *h2Filter) unpad(payload []byte, flags http2.Flags) ([]byte, error) {
 	start, end := 0, len(payload)
 	if flags.Has(http2.FlagHeadersPadded) {
 		if end == 0 {
-			return nil, ErrBadH2C
+			return nil, f.malformed()
 		}
 		start, end = 1, end-int(payload[0])
 	}
@@ -166,7 +169,7 @@ func unpad(payload []byte, flags http2.Flags) ([]byte, error) {
 		start += 5
 	}
 	if start > end {
-		return nil, ErrBadH2C
+		return nil, f.malformed()
 	}
 	return payload[start:end], nil
 }

@@ -1,4 +1,4 @@
-package sniff_test
+package sniff
 
 import (
 	"bytes"
@@ -11,18 +11,20 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
-	"sallyport/internal/egress/sniff"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/egress/gate"
 )
 
-var errOther = errors.New("another name")
-
-func filter(r io.Reader) ([]byte, error) {
-	return io.ReadAll(sniff.FilterH2C(r, func(authority string) error {
-		if authority != "a.test" {
-			return errOther
-		}
-		return nil
-	}))
+// filter returns what passes for a.test, and the reason why no more does.
+func filter(r io.Reader) ([]byte, allowlist.Reason) {
+	target, _ := allowlist.ParseTarget("a.test", 80)
+	passed, err := io.ReadAll(filterH2C(target, r))
+	if refusal, ok := errors.AsType[*gate.Refusal](err); ok {
+		return passed, refusal.Reason
+	} else if err != nil {
+		return passed, allowlist.Reason(err.Error())
+	}
+	return passed, ""
 }
 
 // request returns a padded and continued header block of name=value fields, and some data.
@@ -42,23 +44,23 @@ func request(fields ...string) []byte {
 }
 
 func TestFilterH2C(t *testing.T) {
-	for fields, want := range map[string]error{
-		":method=GET :authority=a.test":                         nil,
-		":method=CONNECT :protocol=websocket :authority=a.test": nil,
-		"grpc-status=0":                                                     nil,
-		":method=GET :authority=b.test":                                     errOther,
-		":method=GET :authority=a.test host=b.test":                         errOther,
-		":method=GET :authority=a.test Host=b.test":                         errOther,
-		":method=GET :path=/":                                               sniff.ErrBadH2C,
-		":method=CONNECT :authority=a.test":                                 sniff.ErrBadH2C,
-		":method=GET :authority=a.test pad=" + strings.Repeat("~", 200<<10): sniff.ErrBadH2C,
+	for fields, want := range map[string]allowlist.Reason{
+		":method=GET :authority=a.test":                         "",
+		":method=CONNECT :protocol=websocket :authority=a.test": "",
+		"grpc-status=0":                                                     "",
+		":method=GET :authority=b.test":                                     gate.ReasonMismatch,
+		":method=GET :authority=a.test host=b.test":                         gate.ReasonMismatch,
+		":method=GET :authority=a.test Host=b.test":                         gate.ReasonMismatch,
+		":method=GET :path=/":                                               gate.ReasonProtocol,
+		":method=CONNECT :authority=a.test":                                 gate.ReasonProtocol,
+		":method=GET :authority=a.test pad=" + strings.Repeat("~", 200<<10): gate.ReasonProtocol,
 	} {
 		sent := http2.ClientPreface + string(request(strings.Fields(fields)...))
 		passed := sent
-		if want != nil {
+		if want != "" {
 			passed = http2.ClientPreface
 		}
-		if got, err := filter(strings.NewReader(sent)); !errors.Is(err, want) || string(got) != passed {
+		if got, err := filter(strings.NewReader(sent)); err != want || string(got) != passed {
 			t.Errorf("%.60s: %d of %d bytes passed with %v, want %v", fields, len(got), len(sent), err, want)
 		}
 	}
@@ -87,11 +89,17 @@ func FuzzFilterH2C(f *testing.F) {
 			}
 			if headers, ok := frame.(*http2.MetaHeadersFrame); ok && headers != nil {
 				for _, h := range headers.Fields {
-					if (h.Name == ":authority" || h.Name == "host") && h.Value != "a.test" {
+					if (h.Name == ":authority" || h.Name == "host") && !namesHost(h.Value) {
 						t.Fatalf("the server reads %v", h)
 					}
 				}
 			}
 		}
 	})
+}
+
+// namesHost reports whether a server would take authority for a.test.
+func namesHost(authority string) bool {
+	name, _, _ := strings.Cut(authority, ":")
+	return strings.TrimSuffix(strings.ToLower(name), ".") == "a.test"
 }

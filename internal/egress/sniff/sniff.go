@@ -1,5 +1,6 @@
-// Package sniff tells from a client's first bytes which protocol it speaks and
-// which name it asks for. Its parsers do no I/O of their own and never trust a length.
+// Package sniff screens a client's first bytes. Classify tells from them which protocol
+// the client speaks and which name it asks for; it does no I/O and never trusts a length.
+// An Opening reads those bytes, and checks the name before any of them is forwarded.
 package sniff
 
 // MaxOpening is the most that a client may send before its protocol and name are clear.

@@ -86,7 +86,3 @@ func firstHost(headers []byte) string {
 	}
 	return ""
 }
-
-// StartsBlank reports whether b begins with a long run of the blank lines that
-// servers skip before a request.
-func StartsBlank(b []byte) bool { return span(b, isBlank) > 1024 }

@@ -39,9 +39,6 @@ func limitEncodings(h http.Header) {
 
 // Header takes the values out of a reply's headers or trailers, in place.
 func (p *Plan) Header(h http.Header) {
-	if p == nil {
-		return
-	}
 	for name, values := range h {
 		for i, value := range values {
 			scrubbed, _ := scrub(nil, []byte(value), p.needles, false)
@@ -57,10 +54,15 @@ func (p *Plan) Header(h http.Header) {
 }
 
 // Reply takes the values out of resp's headers and trailers, and out of its body if
-// that is text, which then loses its compression and its length. Its error is a
-// *gate.Refusal.
+// that is a websocket or text. Text loses its compression and its length. Its error is
+// a *gate.Refusal.
 func (p *Plan) Reply(resp *http.Response) error {
-	if p == nil || len(p.needles) == 0 {
+	if len(p.needles) == 0 {
+		return nil
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		p.Header(resp.Header)
+		resp.Body = &scrubbedBody{Reader: p.messages(resp.Body), Closer: resp.Body, ended: func() {}}
 		return nil
 	}
 	body := &scrubbedBody{Reader: resp.Body, Closer: resp.Body, ended: func() { p.Header(resp.Trailer) }}

@@ -71,17 +71,14 @@ func (v *Vault) Values() secret.Parcel {
 	return p
 }
 
-// Request is what a vault needs to know of one. It is never changed.
+// Request is an HTTP request as the client sent it. The vault never changes it.
 type Request struct {
+	allowlist.Request
 	Target allowlist.Target
 	// Secure is set if it will leave over TLS that is verified for the target's name.
 	Secure bool
-	Method string
-	Path   string
 	Query  string
 	Header http.Header
-	// Override is as in allowlist.Request.
-	Override string
 }
 
 // Stray returns the names of the secrets whose placeholders r has where they will
@@ -98,14 +95,14 @@ func (v *Vault) Stray(r Request) (names []string) {
 
 func (e entry) sentWith(r Request) bool { return r.Secure && e.GoesTo(r.Target) }
 
-// Plan is what is to be done to one request and its reply. A nil Plan changes nothing.
+// Plan is what is to be done to one request and its reply.
 type Plan struct {
 	swapped     []entry
 	dropCookies bool
 	needles     []needle
 }
 
-// Plan judges r. Its error is a *gate.Refusal.
+// Plan judges r. The plan is nil if the host has no secrets. Its error is a *gate.Refusal.
 func (v *Vault) Plan(r Request) (*Plan, error) {
 	if v == nil {
 		return nil, nil
@@ -136,7 +133,7 @@ func (v *Vault) Plan(r Request) (*Plan, error) {
 	case swaps > 0 && r.Override != "":
 		why, remedy := allowlist.Request{Override: r.Override}.Explain()
 		return nil, gate.Forbid(r.Target, allowlist.ReasonAmbiguous, why, remedy)
-	case swaps > 0 && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK")):
+	case swaps > 0 && (strings.EqualFold(string(r.Method), http.MethodTrace) || strings.EqualFold(string(r.Method), "TRACK")):
 		return nil, gate.Forbid(r.Target, gate.ReasonProtocol, "TRACE would ask the host to repeat a secret", "use another method")
 	}
 	if exclusive {
@@ -164,9 +161,6 @@ func (v *Vault) Permits(r Request, p *Plan) bool {
 // Outbound puts the values into h, the headers that the origin will be sent, and
 // asks for a reply that can be scrubbed.
 func (p *Plan) Outbound(h http.Header) {
-	if p == nil {
-		return
-	}
 	if p.dropCookies { // not refused, since hosts set cookies that clients return unasked
 		delete(h, "Cookie")
 	}

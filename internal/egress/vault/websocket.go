@@ -24,11 +24,8 @@ const (
 	maxFrame = 256 << 10
 )
 
-// Messages returns what the server sends on a websocket, with the values taken out.
-func (p *Plan) Messages(server io.Reader) io.Reader {
-	if p == nil || len(p.needles) == 0 {
-		return server
-	}
+// messages returns what the server sends on a websocket, with the values taken out.
+func (p *Plan) messages(server io.Reader) io.Reader {
 	return &messages{src: bufio.NewReader(server), needles: p.needles}
 }
 
@@ -64,7 +61,8 @@ func (m *messages) next() ([]byte, error) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	first := m.first
-	if m.left -= uint64(len(payload)); m.left > 0 {
+	m.left -= uint64(len(payload))
+	if m.left > 0 {
 		first, m.first = first&^frameFinal, first&frameFinal // the rest is a continuation
 	}
 	if first&frameControl != 0 { // it may come between fragments
@@ -95,7 +93,8 @@ func (m *messages) readHeader() error {
 	default:
 		return nil
 	}
-	if m.left = binary.BigEndian.Uint64(size[:]); errors.Is(err, io.EOF) {
+	m.left = binary.BigEndian.Uint64(size[:])
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err

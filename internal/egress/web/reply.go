@@ -2,12 +2,17 @@ package web
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"sallyport/internal/egress/gate"
+	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 // headDelay is how long a reply's head waits for the start of its body, so that
@@ -16,32 +21,75 @@ const headDelay = time.Millisecond
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// replyWriter keeps goproxy from writing a 101, after which it would lose the
-// end of the connection.
-type replyWriter struct {
-	http.ResponseWriter
-	x *exchange
-}
-
-func (w replyWriter) WriteHeader(status int) {
-	if w.x.switched == nil {
-		w.ResponseWriter.WriteHeader(status)
+// deliver is the last response stage. It makes the origin's reply the client's.
+func deliver(x *Exchange, resp *http.Response) error {
+	if x.switched != nil {
+		x.switched.in, resp.Body = resp.Body, http.NoBody
+	} else {
+		stripReplyHeader(resp.Header)
+		resp.Body = &replyBody{ReadCloser: resp.Body, x: x, sized: resp.ContentLength >= 0}
 	}
-	w.x.interim.release()
+	addNoHeaders(resp.Header)
+	if x.conn != nil {
+		respell(resp.Header, x.conn.head.stop())
+	}
+	x.setHead(resp)
+	return nil
 }
 
-func (w replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+// fail returns the reply that explains err.
+func (x *Exchange) fail(err error) *http.Response {
+	if x.switched != nil {
+		splice.Reset(x.switched)
+		x.switched = nil
+	}
+	refusal := x.Flow.Explain(err)
+	x.err = refusal
+	header, body := refusal.Reply()
+	resp := &http.Response{StatusCode: refusal.Status, Header: header, Body: io.NopCloser(strings.NewReader(body))}
+	if x.Flow.Context().Err() != nil && !x.session.multiplexed {
+		resp.Header.Set("Connection", "close")
+	}
+	x.setHead(resp)
+	return resp
+}
+
+// setHead records resp's status, and moves its headers to the ResponseWriter. Given them,
+// goproxy would drop the length of a wrapped body, and copy a websocket without its half-close.
+func (x *Exchange) setHead(resp *http.Response) {
+	// A reply that overtakes its request's body is the last on the connection, so that
+	// the rest of that body is never read as a request.
+	x.unread = !x.session.multiplexed && x.switched == nil && x.upload != nil && !x.upload.complete.Load()
+	if x.unread {
+		resp.Header.Set("Connection", "close")
+	}
+	x.Flow.Note(func(r *record.Record) { r.Status = resp.StatusCode })
+	maps.Copy(x.w.Header(), resp.Header)
+	resp.Header = nil
+}
+
+// Refusal returns the reply that explains a refusal, for a connection that net/http is not serving.
+func Refusal(refusal *gate.Refusal) string { return rawRefusal("HTTP/1.1", "", refusal) }
+
+func rawRefusal(version, extraHeaders string, refusal *gate.Refusal) string {
+	header, body := refusal.Reply()
+	var head strings.Builder
+	fmt.Fprintf(&head, "%s %d %s\r\nConnection: close\r\n", version, refusal.Status, http.StatusText(refusal.Status))
+	_ = header.Write(&head)
+	return head.String() + extraHeaders + "\r\n" + body
+}
 
 // replyBody is an origin's body. goproxy copies it with io.Copy, and so through
 // WriteTo, which adds what goproxy lacks: each piece is sent as it arrives, and
 // a body that is cut short is noticed.
 type replyBody struct {
 	io.ReadCloser
-	x     *exchange
+	x     *Exchange
 	sized bool
 }
 
 func (b *replyBody) WriteTo(io.Writer) (written int64, err error) {
+	b.x.interim.release() // the head is written
 	w := b.x.w
 	control := http.NewResponseController(w)
 	buf := buffers.Get().(*[64 << 10]byte)
@@ -58,8 +106,8 @@ func (b *replyBody) WriteTo(io.Writer) (written int64, err error) {
 			<-flushed
 		}
 		head = nil
-		if readErr != nil && b.x.flow.Context().Err() != nil {
-			readErr = b.x.flow.Context().Err() // an origin may answer the cut by ending its body
+		if readErr != nil && b.x.Flow.Context().Err() != nil {
+			readErr = b.x.Flow.Context().Err() // an origin may answer the cut by ending its body
 		}
 		complete := errors.Is(readErr, io.EOF)
 		if n > 0 {

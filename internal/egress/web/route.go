@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"net/url"
@@ -12,8 +11,6 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/sniff"
-	"sallyport/internal/egress/stream"
 	"sallyport/internal/record"
 	"sallyport/internal/splice"
 )
@@ -28,42 +25,51 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 
 	target, err := ss.targetOf(r)
 	if r.Method == http.MethodConnect && err == nil {
-		s.connect(w, ss, target)
+		s.giveBack(w, r, ss, target)
 		return
 	}
-	f := s.gate.Begin(record.Request, target)
-	f.Note(func(rec *record.Record) {
-		rec.Protocol, rec.Method, rec.Path = string(sniff.HTTP), r.Method, rawPath(r)
-		if ss.tls != nil {
-			rec.Protocol = "https"
-		}
-	})
-	if err == nil && f.NameMustHold() {
-		err = stream.CheckPort(target, ss.protocolOf(r))
+	// A few clients ask a proxy for an https URL instead of a tunnel.
+	secure, upgrade := ss.tls != nil || r.URL.Scheme == "https", upgradeTo(r.Header)
+	x := &Exchange{
+		Flow: ss.client.BeginRequest(target), Target: target, Secure: secure, In: r, Summary: summarize(r, upgrade),
+		session: ss, w: w, head: head, upgrade: upgrade,
 	}
-	if err != nil {
-		refuse(w, f, err)
-		return
+	x.Flow.Note(func(rec *record.Record) { rec.Protocol, rec.Method, rec.Path = ss.scheme(), r.Method, x.Summary.Path })
+	if err == nil && x.Flow.NameMustHold {
+		err = s.CheckPort(target, secure)
 	}
-	if ss.once.Load() {
-		f.InheritOnce()
+	switch {
+	case err != nil:
+		x.refuse(err)
+	case ss.multiplexed:
+		x.serveStream()
+	default:
+		x.serve()
 	}
-	x := &exchange{session: ss, flow: f, w: w, client: r.Context(), head: head, path: rawPath(r)}
-	if r = r.WithContext(context.WithValue(f.Context(), exchangeKey{}, x)); ss.multiplexed {
-		x.serveStream(r)
-	} else {
-		x.serve(r)
+}
+
+// refuse ends the flow before any stage, and the connection with it: what follows a
+// refused request may be the start of a tunnel, and must not be read as another request.
+func (x *Exchange) refuse(err error) {
+	x.w.Header().Set("Connection", "close")
+	_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(lingerTime))
+	resp := x.fail(err)
+	x.Flow.End(x.err)
+	x.w.WriteHeader(resp.StatusCode)
+	_, _ = io.Copy(x.w, resp.Body)
+}
+
+func (ss *session) scheme() string {
+	if ss.tls != nil {
+		return "https"
 	}
+	return "http"
 }
 
 // targetOf returns where r wants to go, as far as that can be told even if it is refused.
 func (ss *session) targetOf(r *http.Request) (allowlist.Target, error) {
 	if ss.pinned {
-		scheme := "http"
-		if ss.tls != nil {
-			scheme = "https"
-		}
-		switch {
+		switch scheme := ss.scheme(); {
 		case r.Method == http.MethodConnect:
 			return ss.target, gate.Forbid(ss.target, gate.ReasonProtocol, "CONNECT would use the host as a proxy", "connect to the other host directly")
 		case r.URL.Opaque != "" || r.URL.IsAbs() && (r.URL.Scheme != scheme || r.URL.Host == ""):
@@ -93,20 +99,9 @@ func (ss *session) targetOf(r *http.Request) (allowlist.Target, error) {
 		return t, gate.BadName(err)
 	}
 	if over := ss.client.Over; over != nil {
-		named := *over
-		named.Target = t
-		return t, &named
+		return t, over.About(t)
 	}
 	return t, nil
-}
-
-// protocolOf returns what the origin will be spoken to in. A few clients ask a
-// proxy for an https URL instead of a tunnel.
-func (ss *session) protocolOf(r *http.Request) sniff.Protocol {
-	if ss.tls != nil || r.URL.Scheme == "https" {
-		return sniff.TLS
-	}
-	return sniff.HTTP
 }
 
 // rawPath returns the path as the client spelled it, without the query.
@@ -127,9 +122,9 @@ func rawPath(r *http.Request) string {
 
 // outboundURL returns a URL that net/http writes as the client did. Its host only
 // tells connections apart in the session's pool.
-func outboundURL(r *http.Request, t allowlist.Target) *url.URL {
+func outboundURL(r *http.Request, t allowlist.Target, secure bool) *url.URL {
 	u := &url.URL{Scheme: "http", Host: t.String(), RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
-	if r.URL.Scheme == "https" {
+	if secure {
 		u.Scheme = "https"
 	}
 	if path := rawPath(r); strings.HasPrefix(path, "//") { // as Opaque it would be taken for an authority
@@ -150,46 +145,37 @@ func parentURL(direct *url.URL, path string) *url.URL {
 	}
 }
 
-// connect answers a CONNECT only after the dial, so that the reply can say what went wrong.
-// An inspected host is dialled by each request, which can say so itself.
-func (s *Server) connect(w http.ResponseWriter, ss *session, t allowlist.Target) {
-	f := s.gate.Begin(record.Connection, t)
-	var link gate.Link
-	err := f.Admit(func() bool { return splice.Probe(ss.client) != splice.Alive })
-	if _, inspected := f.Inspected(); err == nil && !inspected {
-		link, err = f.Dial()
-	}
-	if err != nil {
-		refuse(w, f, err)
-		return
-	}
-	early, err := ss.hijack(w)
-	if err == nil {
-		_, err = io.WriteString(ss.client, "HTTP/1.1 200 Connection established\r\n\r\n")
-	}
-	if err != nil {
-		splice.Reset(ss.client)
-		if link.Conn != nil {
-			splice.Reset(link.Conn)
-		}
-		f.End(gate.ErrClientGone)
-		return
-	}
-	go s.streams.Tunnel(ss.client, early, f, link) // lets go of net/http's buffers
+// Connect is a client's request for a tunnel.
+type Connect struct {
+	Target  allowlist.Target
+	Early   []byte // what the client sent after it
+	version string // of the reply
 }
 
-// refuse ends f, and the connection: what follows a refused request may be the
-// start of a tunnel, and must not be read as another.
-func refuse(w http.ResponseWriter, f *gate.Flow, err error) {
-	refusal := f.Explain(err)
-	header, body := refusal.Reply()
-	for key, values := range header {
-		w.Header()[key] = values
+// giveBack takes a connection that has sent a CONNECT from net/http, and so frees its buffers.
+func (s *Server) giveBack(w http.ResponseWriter, r *http.Request, ss *session, target allowlist.Target) {
+	early, err := ss.hijack(w)
+	if err != nil {
+		splice.Reset(ss.client)
+		ss.client.Begin(target).End(gate.ErrClientGone)
+		return
 	}
-	w.Header().Set("Connection", "close")
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lingerTime))
-	f.Note(func(r *record.Record) { r.Status = refusal.Status })
-	f.End(refusal)
-	w.WriteHeader(refusal.Status)
-	_, _ = io.WriteString(w, body)
+	request := &Connect{Target: target, Early: early, version: "HTTP/1.0"}
+	if r.ProtoAtLeast(1, 1) {
+		request.version = "HTTP/1.1"
+	}
+	go s.Connect(ss.client, request)
+}
+
+// Refusal returns the reply that refuses the tunnel.
+func (c *Connect) Refusal(refusal *gate.Refusal) string {
+	return rawRefusal(c.version, "Date: "+time.Now().UTC().Format(http.TimeFormat)+"\r\n", refusal)
+}
+
+// AcceptConnect tells a client that its tunnel is open.
+func AcceptConnect(client io.Writer) error {
+	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+		return gate.ErrClientGone
+	}
+	return nil
 }

@@ -33,7 +33,7 @@ func FuzzOutboundURL(f *testing.F) {
 		if _, err := (&session{pinned: true, target: judged}).targetOf(in); err != nil {
 			return
 		}
-		path, direct := rawPath(in), outboundURL(in, judged)
+		path, direct := rawPath(in), outboundURL(in, judged, false)
 		if strings.Contains(path, "?") {
 			t.Errorf("the path %q holds a query", path)
 		}

@@ -1,13 +1,12 @@
-// Package web serves HTTP/1: the explicit proxy's requests, and connections to a
-// name that turn out to speak HTTP. For an inspected host it also ends the client's
-// TLS, and serves HTTP/1 or HTTP/2 inside. Every request is a flow of its own.
+// Package web serves HTTP: the explicit proxy's requests, and those on a connection to
+// one host, in HTTP/1 or, inside inspected TLS, HTTP/2. Every request is a flow of its
+// own, and goproxy takes it through the stages that the server was given.
 package web
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"sync"
@@ -16,30 +15,38 @@ import (
 
 	"github.com/elazarl/goproxy"
 
+	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
-	"sallyport/internal/egress/stream"
-	"sallyport/internal/egress/vault"
 )
 
 const (
 	// MaxHeader bounds the head of a request, and of a response.
 	MaxHeader = 128 << 10
+	// HandshakeTimeout is the usual time for a TLS handshake or the head of a request.
+	// Nothing that follows has a time limit.
+	HandshakeTimeout = 30 * time.Second
 	// idleTimeout closes a connection between requests, never during one.
 	idleTimeout = 15 * time.Minute
 )
 
+// Config is what a Server needs of the rest of the proxy.
+type Config struct {
+	Gate   *gate.Gate
+	Stages Stages
+	// Connect takes back a connection that has sent a CONNECT. It gets a goroutine of its own.
+	Connect func(*gate.Client, *Connect)
+	// CheckPort refuses a request in a protocol that the target's port does not carry.
+	CheckPort        func(t allowlist.Target, secure bool) error
+	HandshakeTimeout time.Duration // for clients
+}
+
 // Server serves the connections that it is handed.
 type Server struct {
-	gate    *gate.Gate
-	streams *stream.Server
-	chain   *goproxy.ProxyHttpServer
-	http    *http.Server
-	queue   *queue
-	vault   atomic.Pointer[vault.Vault]
-
-	http2       *http.Server
-	queue2      *queue
-	streamCount atomic.Int64
+	Config
+	chain          *goproxy.ProxyHttpServer
+	http1, http2   *http.Server
+	queue1, queue2 *queue
+	streamCount    atomic.Int64
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
@@ -47,12 +54,12 @@ type Server struct {
 
 type sessionKey struct{}
 
-// NewServer returns a running server. It gives tunnels to streams.
-func NewServer(g *gate.Gate, streams *stream.Server) *Server {
-	s := &Server{gate: g, streams: streams, chain: newChain(), queue: newQueue(), queue2: newQueue(), sessions: map[*session]struct{}{}}
-	s.http = s.newHTTPServer(func(c net.Conn, state http.ConnState) { c.(*session).changed(state) })
+// NewServer returns a running server.
+func NewServer(config Config) *Server {
+	s := &Server{Config: config, chain: newChain(config.Stages), queue1: newQueue(), queue2: newQueue(), sessions: map[*session]struct{}{}}
+	s.http1 = s.newHTTPServer(func(c net.Conn, state http.ConnState) { c.(*session).changed(state) })
 	s.http2 = s.newHTTP2Server()
-	go s.http.Serve(s.queue)   //nolint:errcheck // it fails only when closed
+	go s.http1.Serve(s.queue1) //nolint:errcheck // it fails only when closed
 	go s.http2.Serve(s.queue2) //nolint:errcheck // likewise
 	return s
 }
@@ -60,7 +67,7 @@ func NewServer(g *gate.Gate, streams *stream.Server) *Server {
 func (s *Server) newHTTPServer(changed func(net.Conn, http.ConnState)) *http.Server {
 	return &http.Server{
 		Handler:                      http.HandlerFunc(s.serveHTTP),
-		ReadHeaderTimeout:            s.streams.Handshake,
+		ReadHeaderTimeout:            s.HandshakeTimeout,
 		IdleTimeout:                  idleTimeout,
 		MaxHeaderBytes:               MaxHeader,
 		DisableGeneralOptionsHandler: true,
@@ -71,51 +78,32 @@ func (s *Server) newHTTPServer(changed func(net.Conn, http.ConnState)) *http.Ser
 	}
 }
 
-// SetVault changes the secrets. The next change of policy cuts the requests that v
-// would not have let through.
-func (s *Server) SetVault(v *vault.Vault) { s.vault.Store(v) }
+// ServeExplicit takes over a connection to the explicit proxy.
+func (s *Server) ServeExplicit(c *gate.Client) { s.serve(&session{Conn: c, client: c}) }
 
-// Vault returns the secrets in force.
-func (s *Server) Vault() *vault.Vault { return s.vault.Load() }
-
-// newChain builds goproxy without its constructor, whose defaults allow every
-// request and follow proxy variables. It has no transport and never sees a
-// CONNECT, so it cannot dial by itself.
-func newChain() *goproxy.ProxyHttpServer {
-	chain := &goproxy.ProxyHttpServer{Logger: log.New(io.Discard, "", 0), KeepHeader: true, KeepDestinationHeaders: true}
-	chain.OnRequest().DoFunc(func(r *http.Request, ctx *goproxy.ProxyCtx) (*http.Request, *http.Response) {
-		x := r.Context().Value(exchangeKey{}).(*exchange)
-		ctx.RoundTripper = goproxy.RoundTripperFunc(func(r *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
-			return x.roundTrip(r), nil
-		})
-		return r, x.admit()
-	})
-	return chain
+// Pinned describes a connection whose requests must all be for one target.
+type Pinned struct {
+	Target    allowlist.Target
+	TLS       *tls.Conn // from Handshake, or nil
+	Early     []byte    // what has been read already, if TLS is nil
+	Predialed gate.Link // an unused connection to Target, if there is one
 }
 
-// ServeExplicit takes over a connection to the explicit proxy.
-func (s *Server) ServeExplicit(c *gate.Client) { s.serve(&session{client: c}) }
-
-// ServePinned takes over a connection whose requests must all be for one target.
-func (s *Server) ServePinned(h stream.Handoff) {
-	ss := &session{client: h.Client, early: h.Early, pinned: true, target: h.Target, spare: h.Spare}
-	ss.once.Store(h.Once)
-	if h.Certificate != nil {
-		s.secure(ss, h.Certificate)
-	} else {
-		s.serve(ss)
+// ServePinned takes over such a connection.
+func (s *Server) ServePinned(c *gate.Client, p Pinned) {
+	ss := &session{Conn: &replayed{Client: c, early: p.Early}, client: c, pinned: true, target: p.Target, predialed: p.Predialed}
+	if p.TLS != nil {
+		ss.Conn, ss.tls, ss.multiplexed = p.TLS, p.TLS, p.TLS.ConnectionState().NegotiatedProtocol == "h2"
 	}
+	s.serve(ss)
 }
 
 func (s *Server) serve(ss *session) {
-	ss.server, ss.Conn = s, ss.client
-	queue := s.queue
-	if ss.tls != nil {
-		ss.Conn = ss.tls
-	}
+	ss.server = s
+	queue := s.queue1
 	if ss.multiplexed {
 		queue = s.queue2
-		ss.life, ss.die = context.WithCancel(context.Background())
+		ss.life, ss.endLife = context.WithCancel(context.Background())
 	}
 	s.mu.Lock()
 	s.sessions[ss] = struct{}{}
@@ -141,7 +129,7 @@ func (s *Server) CloseIdle() {
 
 // Close closes every connection that has not become a tunnel.
 func (s *Server) Close() error {
-	return errors.Join(s.queue.Close(), s.queue2.Close(), s.http.Close(), s.http2.Close())
+	return errors.Join(s.queue1.Close(), s.queue2.Close(), s.http1.Close(), s.http2.Close())
 }
 
 // queue is a listener for connections that were accepted elsewhere.

@@ -37,11 +37,11 @@ func newInterim(w http.ResponseWriter, r *http.Request) *interim {
 	return i
 }
 
-func (i *interim) pass(status int, header textproto.MIMEHeader) error {
+func (i *interim) pass(status int, header textproto.MIMEHeader) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.ended {
-		return nil
+		return
 	}
 	h := i.w.Header()
 	maps.Copy(h, header)
@@ -51,7 +51,6 @@ func (i *interim) pass(status int, header textproto.MIMEHeader) error {
 	if status == http.StatusContinue {
 		i.release()
 	}
-	return nil
 }
 
 // end leaves the ResponseWriter to the final reply.
@@ -63,17 +62,17 @@ func (i *interim) end() {
 
 // upload is a request's body on its way to the origin.
 type upload struct {
-	body     io.Reader
-	interim  *interim
-	started  bool
-	complete atomic.Bool
-	stream   io.Closer // the body again, if it is HTTP/2's
+	body        io.ReadCloser
+	interim     *interim
+	started     bool
+	complete    atomic.Bool
+	multiplexed bool
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	if !u.started {
 		u.started = true
-		unanswered := time.AfterFunc(continueTime, func() { _ = u.interim.pass(http.StatusContinue, nil) })
+		unanswered := time.AfterFunc(continueTime, func() { u.interim.pass(http.StatusContinue, nil) })
 		<-u.interim.released
 		unanswered.Stop()
 	}
@@ -88,8 +87,8 @@ func (u *upload) Read(p []byte) (int, error) {
 // would hold up an error reply for as long as the client sends nothing. Closing a
 // stream's body instead ends a Read, which the reply would otherwise wait for.
 func (u *upload) Close() error {
-	if u.stream == nil {
+	if !u.multiplexed {
 		return nil
 	}
-	return u.stream.Close()
+	return u.body.Close()
 }

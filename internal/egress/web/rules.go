@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/egress/vault"
+	"sallyport/internal/egress/gate"
 )
 
 // overrides are the headers with which servers and frameworks let a client replace
@@ -54,40 +54,36 @@ func overrideIn(r *http.Request) string {
 	return ""
 }
 
-// declare tells the flow what r is, before it is judged. Every request is declared,
-// since its host may come to be inspected while it runs.
-func (x *exchange) declare(r *http.Request) {
-	request := &x.request
-	*request = allowlist.Request{Method: allowlist.Method(r.Method), Path: x.path, Override: overrideIn(r)}
-	switch upgrade := upgradeTo(r.Header); {
-	case r.Method == http.MethodGet && strings.EqualFold(upgrade, "websocket") && r.ContentLength == 0:
-		request.Method = allowlist.WebSocket
-	case upgrade != "" || request.Method == allowlist.WebSocket:
-		_ = x.flow.Opaque() // judged by Admit
+// summarize returns what request rules judge of r, which asks to upgrade to upgrade.
+func summarize(r *http.Request, upgrade string) allowlist.Request {
+	summary := allowlist.Request{Method: allowlist.Method(r.Method), Path: rawPath(r), Override: overrideIn(r)}
+	if opensWebsocket(r, upgrade) {
+		summary.Method = allowlist.WebSocket
 	}
-	x.flow.Carries(request)
-	x.sent = vault.Request{
-		Target: x.flow.Target, Secure: r.URL.Scheme == "https",
-		Method: r.Method, Path: x.path, Query: r.URL.RawQuery, Header: r.Header, Override: request.Override,
-	}
-	if stray := x.session.server.vault.Load().Stray(x.sent); stray != nil {
-		x.flow.Flag("it carried the placeholder of " + strings.Join(stray, ", ") + " where the value may not go")
-	}
+	return summary
 }
 
-// inspect applies the secrets to out, which is about to be sent. It runs after
-// Admit, since they may have changed while the request was held.
-func (x *exchange) inspect(out *http.Request) (err error) {
-	x.secrets = x.session.server.vault.Load()
-	if x.plan, err = x.secrets.Plan(x.sent); err != nil {
-		return err
-	}
-	x.flow.While(x)
-	if _, x.inspected = x.flow.Inspected(); !x.inspected && x.plan == nil {
+func opensWebsocket(r *http.Request, upgrade string) bool {
+	return r.Method == http.MethodGet && strings.EqualFold(upgrade, "websocket") && r.ContentLength == 0
+}
+
+// BindRequestRules tells the flow what the request is, so that Judge and every later change
+// of policy apply the request rules. It runs for every host, since a host may come to have
+// rules while a request runs. What follows any upgrade but a websocket's is opaque.
+func BindRequestRules(x *Exchange, _ *http.Request) error {
+	opaque := (x.upgrade != "" || x.Summary.Method == allowlist.WebSocket) && !opensWebsocket(x.In, x.upgrade)
+	return x.Flow.Learn(func(f *gate.Facts) { f.Request, f.Opaque = &x.Summary, opaque })
+}
+
+// Disambiguate removes what could make an inspected host read another request than was judged.
+func Disambiguate(x *Exchange, out *http.Request) error {
+	_, ruled := x.Flow.Inspected()
+	x.inspected = ruled || x.Scrubber != nil // new secrets are in force a moment before their policy
+	if !x.inspected {
 		return nil
 	}
 	// The origin routes by this, so neither another port nor an odd spelling is passed on.
-	if t := x.flow.Target; out.Host != t.String() {
+	if out.Host != x.Target.String() {
 		out.Host = x.authority()
 	}
 	out.Trailer = nil // they would arrive after the verdict
@@ -95,20 +91,13 @@ func (x *exchange) inspect(out *http.Request) (err error) {
 	if x.upload != nil && !slices.Contains(bodyMethods, out.Method) {
 		out.Close = true
 	}
-	x.plan.Outbound(out.Header)
 	return nil
 }
 
-// Holds reports whether the secrets in force would have let the request through.
-func (x *exchange) Holds() bool {
-	now := x.session.server.vault.Load()
-	return now == x.secrets || now.Permits(x.sent, x.plan)
-}
-
-// authority returns the target as a Host header.
-func (x *exchange) authority() string {
-	if x.sent.Secure {
-		return strings.TrimSuffix(x.flow.Target.String(), ":443")
+// DropAltSvc removes an inspected host's offer of QUIC, or of another name.
+func DropAltSvc(x *Exchange, resp *http.Response) error {
+	if x.inspected {
+		delete(resp.Header, "Alt-Svc")
 	}
-	return strings.TrimSuffix(x.flow.Target.String(), ":80")
+	return nil
 }

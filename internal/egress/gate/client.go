@@ -1,0 +1,85 @@
+package gate
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/record"
+)
+
+// Client is an accepted connection. It owns the socket, what a person has allowed it once,
+// and the flow that meters its bytes. It counts against the limits until it is closed, and
+// ends in a reset unless it is closed with splice.Close.
+type Client struct {
+	*net.TCPConn
+	// Flow is the connection's own flow. It is nil until Begin, so it stays nil on a
+	// connection to the explicit proxy that sends no CONNECT.
+	Flow *Flow
+	// Over is set if the connection is past a limit, and is to be told so.
+	Over *Refusal
+
+	gate    *Gate
+	once    sync.Map // the set of its onceAnswers
+	flows   atomic.Uint64
+	counter *atomic.Int64 // the count of connections that it is in
+	closed  atomic.Bool
+}
+
+// Begin makes the connection one to t, and starts its flow, which must get one End or HandOver.
+func (c *Client) Begin(t allowlist.Target) *Flow {
+	c.Flow = c.begin(record.Connection, t)
+	return c.Flow
+}
+
+// BeginRequest starts the flow of one HTTP request on the connection, which must get one End.
+func (c *Client) BeginRequest(t allowlist.Target) *Flow { return c.begin(record.Request, t) }
+
+// HandOver ends the connection's flow without a record, because its requests will have their own.
+func (c *Client) HandOver() { c.gate.forget(c.Flow) }
+
+func (c *Client) begin(kind record.Kind, t allowlist.Target) *Flow {
+	policy := c.gate.Policy()
+	named := !t.Host.IsZero()
+	excused := named && policy.Mode() == allowlist.Open && !policy.Inspects(t)
+	f := &Flow{
+		NameMustHold: named && !excused, excused: excused,
+		client: c, serial: c.flows.Add(1), pinned: kind == record.Connection || c.Flow != nil,
+		facts: Facts{Target: t}, rec: record.Record{Time: time.Now(), Kind: kind},
+	}
+	f.Meter.ctx, f.Meter.cancel = context.WithCancelCause(context.Background())
+	c.gate.remember(f)
+	return f
+}
+
+// Close releases the connection and its place under the limits.
+func (c *Client) Close() error {
+	if !c.closed.Swap(true) {
+		c.counter.Add(-1)
+	}
+	return c.TCPConn.Close()
+}
+
+// onceAnswer is a person's yes with the scope "once".
+type onceAnswer struct {
+	subject approval.Subject
+	flow    uint64 // the serial of the one flow that it covers, or 0 for the whole connection
+}
+
+// onceAnswer returns the answer that would cover subject for f. An answer about a host covers
+// a whole connection to that host. Any other answer covers only the request that was held.
+func (f *Flow) onceAnswer(subject approval.Subject) onceAnswer {
+	if f.pinned && subject.AboutHost() {
+		return onceAnswer{subject: subject}
+	}
+	return onceAnswer{subject, f.serial}
+}
+
+func (f *Flow) isAllowedOnce(subject approval.Subject) bool {
+	_, ok := f.client.once.Load(f.onceAnswer(subject))
+	return ok
+}

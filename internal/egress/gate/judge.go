@@ -1,0 +1,174 @@
+package gate
+
+import (
+	"net/netip"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+)
+
+// Facts are all that is known of a flow. Every verdict is reached from the facts and the
+// policy of that moment, so a change of policy cuts exactly the flows that it would not admit.
+type Facts struct {
+	Target allowlist.Target
+	// Label is the name that the client gives a target whose name need not hold.
+	// Deny rules apply to it, and it may be inspected, but it allows nothing.
+	Label allowlist.Host
+	// Addr is the address of the upstream connection, unless another proxy dialled it.
+	Addr netip.AddrPort
+	// Opaque is set if the bytes pass unread, which an inspected host never allows.
+	Opaque bool
+	// Request is set if the flow is one HTTP request. What it points to must not change.
+	Request *allowlist.Request
+	// Condition, if set, must hold as well as the policy. It must not block or call the flow.
+	Condition func() bool
+	// Warning flags the record, whatever the verdict.
+	Warning string
+}
+
+// Learn edits the facts. If the flow has been admitted it is judged again, and the error
+// is a *Refusal. A new target has not been admitted.
+func (f *Flow) Learn(edit func(*Facts)) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	admittedTarget := f.facts.Target
+	edit(&f.facts)
+	if f.facts.Target != admittedTarget {
+		f.setAdmittedLocked(false)
+	}
+	return f.recheckLocked()
+}
+
+// Verdict returns the verdict that Admit would start from.
+func (f *Flow) Verdict() allowlist.Verdict {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.judgeLocked().Verdict
+}
+
+// Inspected reports whether the policy inspects the flow's target or its label, and which.
+func (f *Flow) Inspected() (allowlist.Target, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.facts.inspected(f.client.gate.Policy())
+}
+
+func (f *Flow) known() Facts {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.facts
+}
+
+// review cuts the flow if it was admitted and would not be now.
+func (f *Flow) review() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.recheckLocked() != nil {
+		f.Meter.Refuse(errRevoked)
+	}
+}
+
+func (f *Flow) recheckLocked() error {
+	if !f.admitted {
+		return nil
+	}
+	switch d := f.judgeLocked(); {
+	case d.Verdict == allowlist.Allow:
+		return nil
+	case d.Reason == allowlist.ReasonNotPublic && f.facts.Addr.IsValid():
+		return deniedAddress(f.facts.Target, f.facts.Addr.Addr())
+	default:
+		return f.facts.denied(d)
+	}
+}
+
+var (
+	allowedOnce = allowlist.Decision{Verdict: allowlist.Allow, Reason: ReasonOnce}
+	revoked     = allowlist.Decision{Verdict: allowlist.Deny, Reason: reasonRevoked}
+)
+
+// judgeLocked is the only place where a flow gets a verdict. It loads the policy under the
+// flow's lock, and SetPolicy stores before it takes that lock, so a flow meets either the
+// new policy or its review.
+func (f *Flow) judgeLocked() allowlist.Decision {
+	policy, facts := f.client.gate.Policy(), &f.facts
+	host := policy.Decide(facts.Target)
+	if host.Verdict == allowlist.Ask && f.isAllowedOnce(approval.About(facts.Target)) {
+		host = allowedOnce
+	}
+	if host.Verdict == allowlist.Deny {
+		return host
+	}
+	// This comes before any prompt for the host, whose answer could not change it.
+	content := f.judgeContentLocked(policy)
+	switch {
+	case content.Verdict == allowlist.Deny:
+		return content
+	case host.Verdict != allowlist.Allow:
+		return host
+	case f.excused && policy.Mode() != allowlist.Open:
+		return revoked
+	}
+	if !facts.Label.IsZero() {
+		label := policy.Decide(facts.labelled())
+		if label.Reason == allowlist.ReasonDenyRule || label.Reason == allowlist.ReasonDeniedByUser {
+			return label
+		}
+	}
+	if facts.Addr.IsValid() {
+		if addr := policy.DecideAddr(facts.Addr); addr.Verdict != allowlist.Allow {
+			return addr
+		}
+	}
+	if content.Reason != "" { // the request needs a person's answer, or has one
+		return content
+	}
+	return host
+}
+
+func (f *Flow) judgeContentLocked(policy *allowlist.Policy) allowlist.Decision {
+	facts := &f.facts
+	if facts.Opaque {
+		if _, inspected := facts.inspected(policy); inspected {
+			return allowlist.Decision{Verdict: allowlist.Deny, Reason: allowlist.ReasonUninspectable}
+		}
+	}
+	if facts.Condition != nil && !facts.Condition() {
+		return revoked
+	}
+	if facts.Request == nil {
+		return allowlist.Decision{Verdict: allowlist.Allow}
+	}
+	d := policy.DecideRequest(facts.Target, *facts.Request)
+	if d.Verdict == allowlist.Ask && f.isAllowedOnce(facts.requestSubject()) {
+		return allowedOnce
+	}
+	return d
+}
+
+func (facts *Facts) labelled() allowlist.Target {
+	return allowlist.Target{Host: facts.Label, Port: facts.Target.Port}
+}
+
+func (facts *Facts) inspected(policy *allowlist.Policy) (allowlist.Target, bool) {
+	if inspected := policy.Inspects(facts.Target); inspected || facts.Label.IsZero() {
+		return facts.Target, inspected
+	}
+	return facts.labelled(), policy.Inspects(facts.labelled())
+}
+
+// requestSubject is for a request that the policy asks about, which always has an action.
+func (facts *Facts) requestSubject() approval.Subject {
+	subject := approval.About(facts.Target)
+	subject.Action, _ = facts.Request.Action()
+	return subject
+}
+
+// denied explains a decision about these facts.
+func (facts *Facts) denied(d allowlist.Decision) *Refusal {
+	r := denied(facts.Target, d)
+	if d.Reason == allowlist.ReasonNoRequestRule || d.Reason == allowlist.ReasonAmbiguous {
+		r.Why, r.Remedy = facts.Request.Explain()
+	}
+	return r
+}

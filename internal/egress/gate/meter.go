@@ -1,0 +1,126 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"sallyport/internal/record"
+	"sallyport/internal/splice"
+)
+
+// Meter is the one place where a flow's bytes are counted, and every piece asks it before
+// it passes. It is paused while the flow is not admitted, and refuses once the flow is cut.
+// It sees only sizes, so the kernel can still splice the bytes.
+type Meter struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	bytes  [2]atomic.Int64 // by splice.Direction
+
+	mu      sync.Mutex
+	running bool
+	resumed chan struct{} // made by the first piece that has to wait
+}
+
+// Allow waits while the meter is paused, and fails if the piece may not pass.
+func (m *Meter) Allow(splice.Direction, int) error {
+	for resumed := m.pause(); resumed != nil; resumed = m.pause() {
+		select {
+		case <-resumed:
+		case <-m.ctx.Done():
+			return context.Cause(m.ctx)
+		}
+	}
+	if refusal := m.refusal(); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+// Count adds n bytes that have passed.
+func (m *Meter) Count(d splice.Direction, n int) { m.bytes[d].Add(int64(n)) }
+
+// Pass is Allow and then Count.
+func (m *Meter) Pass(d splice.Direction, n int) error {
+	err := m.Allow(d, n)
+	if err == nil {
+		m.Count(d, n)
+	}
+	return err
+}
+
+// Bytes returns how many bytes have passed.
+func (m *Meter) Bytes() (up, down int64) {
+	return m.bytes[splice.Up].Load(), m.bytes[splice.Down].Load()
+}
+
+// Refuse cuts the flow: no further piece passes, and the flow's context ends. The first reason stays.
+func (m *Meter) Refuse(why *Refusal) { m.cancel(why) }
+
+// refusal returns why the flow was cut. A flow that has ended well has no refusal, since
+// its upstream connection may outlive it.
+func (m *Meter) refusal() *Refusal {
+	refusal, _ := errors.AsType[*Refusal](context.Cause(m.ctx))
+	return refusal
+}
+
+// pause returns a channel that closes when the pause ends, or nil if there is no pause.
+func (m *Meter) pause() <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.running && m.resumed == nil {
+		m.resumed = make(chan struct{})
+	}
+	return m.resumed
+}
+
+func (m *Meter) setPaused(paused bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.running = !paused
+	if m.running && m.resumed != nil {
+		close(m.resumed)
+		m.resumed = nil
+	}
+}
+
+// MaxUsageHosts is how many hosts one call of TakeUsage tells apart.
+const MaxUsageHosts = 256
+
+// usage sums the meters' counts by host.
+type usage struct {
+	mu    sync.Mutex
+	hosts map[string]record.Usage
+}
+
+// add adds what f has moved, as r describes it, since f was last added.
+func (u *usage) add(f *Flow, r record.Record) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	up, down := max(r.BytesUp-f.reported.Up, 0), max(r.BytesDown-f.reported.Down, 0)
+	if up+down == 0 {
+		return
+	}
+	f.reported.Up += up
+	f.reported.Down += down
+	host := r.Host
+	if _, known := u.hosts[host]; !known && len(u.hosts) >= MaxUsageHosts-1 {
+		host = ""
+	}
+	sum := u.hosts[host]
+	u.hosts[host] = record.Usage{Host: host, Up: sum.Up + up, Down: sum.Down + down}
+}
+
+// TakeUsage returns the bytes moved since the last call, by host.
+func (g *Gate) TakeUsage() []record.Usage {
+	for _, f := range g.open() {
+		g.usage.add(f, f.describe())
+	}
+	g.usage.mu.Lock()
+	defer g.usage.mu.Unlock()
+	defer clear(g.usage.hosts)
+	return slices.Collect(maps.Values(g.usage.hosts))
+}

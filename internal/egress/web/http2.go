@@ -1,0 +1,109 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"sallyport/internal/egress/gate"
+	"sallyport/internal/splice"
+)
+
+const (
+	// maxStreams bounds the requests on one HTTP/2 connection, and maxAllStreams
+	// those on all of them. Each may cost a connection upstream.
+	maxStreams    = 100
+	maxAllStreams = 4096
+	// streamWindow is how much of an HTTP/2 reply may wait here for a slow client.
+	// With net/http's 4 MiB, one connection's streams could fill a sidecar's memory.
+	streamWindow = 1 << 20
+)
+
+// newHTTP2Server serves sessions that have chosen HTTP/2. They come decrypted, so
+// to net/http they are HTTP/2 without TLS.
+func (s *Server) newHTTP2Server() *http.Server {
+	h2 := s.newHTTPServer(func(c net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			c.(*session).release()
+		}
+	})
+	h2.Protocols = new(http.Protocols)
+	h2.Protocols.SetUnencryptedHTTP2(true)
+	h2.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 64 << 10}
+	h2.ErrorLog = log.New(io.Discard, "", 0) // it would quote the client's frames
+	return h2
+}
+
+// serveStream is serve for a request that shares its connection with others, so
+// that whatever ends it must end its stream alone.
+func (x *Exchange) serveStream() {
+	server := x.session.server
+	defer server.streamCount.Add(-1)
+	if server.streamCount.Add(1) > maxAllStreams {
+		x.refuse(gate.OverLimit(x.Target, fmt.Sprintf("%d HTTP/2 requests are open already", maxAllStreams), "finish some"))
+		return
+	}
+	var mu sync.Mutex
+	over := false // the ResponseWriter may no longer be touched
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		over = true
+	}()
+	stopCut := context.AfterFunc(x.Flow.Context(), func() {
+		time.AfterFunc(explainTime, func() {
+			mu.Lock()
+			defer mu.Unlock()
+			if !over {
+				_ = http.NewResponseController(x.w).SetWriteDeadline(time.Unix(1, 0)) // resets the stream
+			}
+		})
+	})
+	stopWatch := context.AfterFunc(x.In.Context(), x.abandon)
+	x.runStages()
+	stopWatch()
+	stopCut()
+	// If the policy now forbids this host, CloseIdle skipped its busy connection, so close it here.
+	forgetRequest := func(f *gate.Facts) { f.Request, f.Condition, f.Opaque = nil, nil, false }
+	if x.conn != nil && x.Flow.Learn(forgetRequest) != nil {
+		_ = x.conn.Close()
+	}
+	x.Flow.End(x.err)
+	if x.truncated {
+		panic(http.ErrAbortHandler) // resets the stream
+	}
+}
+
+// meterStream counts a stream's head, and returns its body with the meter on it, since the
+// connection's bytes cannot be told apart. size is what the head holds beside h.
+func (x *Exchange) meterStream(d splice.Direction, size int, h http.Header, body io.ReadCloser) io.ReadCloser {
+	for name, values := range h {
+		for _, value := range values {
+			size += len(name) + len(value)
+		}
+	}
+	x.Flow.Meter.Count(d, size)
+	if body == nil || body == http.NoBody {
+		return body
+	}
+	return meteredBody{body, &x.Flow.Meter, d}
+}
+
+type meteredBody struct {
+	io.ReadCloser
+	meter     *gate.Meter
+	direction splice.Direction
+}
+
+func (b meteredBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err := b.meter.Pass(b.direction, n); err != nil {
+		return 0, err
+	}
+	return n, err
+}
