@@ -10,11 +10,11 @@ import (
 	"net/netip"
 	"slices"
 
+	"sallyport/api"
 	"sallyport/internal/aio"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 	"sallyport/internal/config/preset"
-	"sallyport/internal/record"
 )
 
 const (
@@ -54,18 +54,18 @@ func New(base config.Network) *Traffic {
 }
 
 // Add counts a record. Records must come oldest first.
-func (t *Traffic) Add(r record.Record) {
+func (t *Traffic) Add(r api.Record) {
 	if t.sandboxes[0] = cmp.Or(t.sandboxes[0], r.SandboxID); r.SandboxID != t.sandboxes[0] {
 		t.sandboxes[1] = cmp.Or(t.sandboxes[1], r.SandboxID)
 	}
 	host, err := allowlist.ParseHost(r.Host)
 	target := allowlist.Target{Host: host, Port: r.Port}
 	switch reason := allowlist.Reason(r.Reason); {
-	case r.Kind == record.Gap, r.Host == "" && r.Count > 0 && reason == allowlist.ReasonNotListed:
+	case r.Kind == api.RecordGap, r.Host == "" && r.Count > 0 && reason == allowlist.ReasonNotListed:
 		t.incomplete = true
-	case r.Kind == record.Policy && r.Reason == preset.Reason && err == nil:
+	case r.Kind == api.RecordPolicy && r.Reason == preset.Reason && err == nil:
 		t.addRegistry(preset.Name(r.Rule), allowlist.Rule{Host: host, Port: r.Port})
-	case !r.Kind.IsTraffic() || r.Kind == record.Packets || reason == allowlist.ReasonIsolated || reason == allowlist.ReasonDenyRule:
+	case !r.Kind.IsTraffic() || r.Kind == api.RecordPackets || reason == allowlist.ReasonIsolated || reason == allowlist.ReasonDenyRule:
 	case err != nil:
 		if target.Addr, err = netip.ParseAddr(r.Host); err == nil && target.Addr.Zone() == "" {
 			t.addUnusable(target, "allow_addresses")
@@ -96,7 +96,7 @@ func (t *Traffic) addUnusable(target allowlist.Target, key string) {
 	}
 }
 
-func (t *Traffic) addUse(target allowlist.Target, r record.Record) {
+func (t *Traffic) addUse(target allowlist.Target, r api.Record) {
 	u := t.uses[target]
 	if u == nil {
 		if len(t.uses) == MaxTargets {

@@ -1,0 +1,88 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"sallyport/api"
+)
+
+// LogQuery selects records. A zero field selects all.
+type LogQuery struct {
+	SandboxID     string
+	Host          string // any part of the host
+	Verdict       string
+	Kinds         []api.RecordKind
+	Since         time.Time
+	After, Before int64 // record ids
+	// OldestFirst reverses the usual order, as setting After does too.
+	OldestFirst bool
+	Limit       int           // default 100, and at most api.MaxRecords
+	Wait        time.Duration // for a record if there is none yet; whole seconds, up to a minute
+}
+
+func (q LogQuery) path() string {
+	var after, since string
+	if q.OldestFirst || q.After != 0 {
+		after = strconv.FormatInt(q.After, 10)
+	}
+	if !q.Since.IsZero() {
+		since = q.Since.Format(time.RFC3339Nano)
+	}
+	kinds := make([]string, len(q.Kinds))
+	for i, kind := range q.Kinds {
+		kinds[i] = string(kind)
+	}
+	return withQuery("/v1/log", "sandbox", q.SandboxID, "host", q.Host, "verdict", q.Verdict, "kind", strings.Join(kinds, ","),
+		"since", since, "after", after, "before", unlessZero(q.Before), "limit", unlessZero(int64(q.Limit)), "wait", unlessZero(int64(q.Wait.Seconds())))
+}
+
+func unlessZero(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+// Records returns one page of the log. The log and the traffic are for the admin only.
+func (c *Client) Records(ctx context.Context, q LogQuery) ([]api.Record, error) {
+	list, err := call[api.RecordList](ctx, c, http.MethodGet, q.path(), nil)
+	return list.Records, err
+}
+
+// EachRecord visits all the records that q selects, oldest first and whatever its Limit. Even
+// with an error it returns the id to go on after: that of the last record visited, or q.After.
+func (c *Client) EachRecord(ctx context.Context, q LogQuery, visit func(api.Record) error) (int64, error) {
+	q.OldestFirst, q.Limit = true, api.MaxRecords
+	for {
+		page, err := c.Records(ctx, q)
+		if err != nil {
+			return q.After, err
+		}
+		for _, r := range page {
+			if err := visit(r); err != nil {
+				return q.After, err
+			}
+			q.After = r.ID
+		}
+		if len(page) < q.Limit {
+			return q.After, nil
+		}
+	}
+}
+
+// Connections returns the sandbox's long-running connections, which are not in the log yet.
+func (s *Sandbox) Connections(ctx context.Context) ([]api.Record, error) {
+	list, err := get[api.ConnectionList](ctx, s, "/connections")
+	return list.Connections, err
+}
+
+// Traffic returns the bytes by host over the last period, which is from a minute to a day,
+// or 0 for 15 minutes. An empty sandboxID sums all sandboxes.
+func (c *Client) Traffic(ctx context.Context, sandboxID string, period time.Duration) (api.Traffic, error) {
+	path := withQuery("/v1/traffic", "sandbox", sandboxID, "seconds", unlessZero(int64(period.Seconds())))
+	return call[api.Traffic](ctx, c, http.MethodGet, path, nil)
+}
