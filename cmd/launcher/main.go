@@ -2,9 +2,33 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"os"
 
+	"sallyport/internal/adminsock"
 	"sallyport/internal/cli"
+	"sallyport/internal/daemon"
+	"sallyport/internal/doctor"
+	"sallyport/internal/home"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() { os.Exit(cli.Main(os.Args[1:], cli.Backend{Serve: serve, Doctor: runDoctor})) }
+
+func serve(ctx context.Context, o cli.ServeOptions) error {
+	err := daemon.Serve(ctx, daemon.Options{Home: o.Home, Config: o.Config, ConfigPath: o.ConfigPath, OnDemand: o.OnDemand})
+	if o.OnDemand && errors.Is(err, daemon.ErrRunning) {
+		return adminsock.ErrRunning
+	}
+	return err
+}
+
+func runDoctor(ctx context.Context, dir home.Dir, configPath string, report func(cli.Finding)) (passed bool, err error) {
+	binDir, err := daemon.BinDir()
+	if err != nil {
+		return false, err
+	}
+	return doctor.Run(ctx, doctor.Options{Home: dir, ConfigPath: configPath, BinDir: binDir}, func(f doctor.Finding) {
+		report(cli.Finding{Check: f.Check, Status: string(f.Status), Detail: f.Detail})
+	}), nil
+}

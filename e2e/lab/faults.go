@@ -12,14 +12,14 @@ import (
 	"syscall"
 	"testing"
 
-	"sallyport/internal/daemon"
 	"sallyport/internal/home"
+	"sallyport/internal/localclient"
 )
 
 // DaemonPID returns the process id of the Home's daemon, which it starts if need be.
 func (h *Home) DaemonPID(t testing.TB) int {
 	t.Helper()
-	c := daemon.NewClient(home.Dir(h.Dir))
+	c := localclient.New(home.Dir(h.Dir))
 	about, err := c.Describe(t.Context())
 	if err != nil {
 		h.Run(t, "ls").OK()

@@ -47,10 +47,7 @@ func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool
 		signal.Notify(caught, unix.SIGHUP)
 	}
 	defer signal.Stop(caught)
-	// While SIGPIPE is caught, a write to a closed stdout fails instead of killing us.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, unix.SIGPIPE)
-	defer signal.Stop(brokenPipe)
+	defer catchSIGPIPE()()
 
 	a := &attachment{
 		terminal:   terminal,
@@ -59,8 +56,8 @@ func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool
 		interrupts: make(chan syscall.Signal, 1),
 	}
 	a.keyboard = newKeyboard(terminal, a.sendSize, func() { a.interrupt(unix.SIGINT) })
-	defer a.keyboard.release()
-	if err := a.keyboard.claim(); err != nil {
+	defer a.keyboard.restore()
+	if err := a.keyboard.enterRaw(); err != nil {
 		return agentproto.CodeFailed, err
 	}
 	go a.forward(ctx, caught)
@@ -70,7 +67,7 @@ func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool
 		Stdin: a.keyboard, Stdout: os.Stdout, Stderr: os.Stderr,
 		Signals: a.signals, Resize: a.resize, Reconnect: reconnect,
 	})
-	if sig, ok := errors.AsType[unheardInterrupt](err); ok {
+	if sig, ok := errors.AsType[unhandledInterrupt](err); ok {
 		return 128 + int(sig), nil
 	}
 	return code, err
@@ -100,7 +97,7 @@ func (a *attachment) forward(ctx context.Context, caught <-chan os.Signal) {
 			a.sendSize()
 			continue
 		case unix.SIGCONT:
-			a.keyboard.reclaim()
+			a.keyboard.reenterRaw()
 			continue
 		case unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
 			a.interrupt(sig)
@@ -136,12 +133,12 @@ func (a *attachment) interrupt(sig syscall.Signal) {
 	}
 }
 
-// unheardInterrupt is a terminating signal with no command to handle it.
-type unheardInterrupt syscall.Signal
+// unhandledInterrupt is a terminating signal with no command to handle it.
+type unhandledInterrupt syscall.Signal
 
-func (u unheardInterrupt) Error() string { return syscall.Signal(u).String() }
+func (u unhandledInterrupt) Error() string { return syscall.Signal(u).String() }
 
-// watchInterrupts gives up if an interrupt is not followed by a good check. A running
+// watchInterrupts gives up unless check succeeds soon after an interrupt. A running
 // command decides for itself what an interrupt means; but a sandbox out of reach,
 // or output that nobody reads, must not trap the user.
 func (a *attachment) watchInterrupts(ctx context.Context, check func(context.Context) error, giveUp context.CancelCauseFunc) {
@@ -151,7 +148,7 @@ func (a *attachment) watchInterrupts(ctx context.Context, check func(context.Con
 			return
 		case sig := <-a.interrupts:
 			if !passesWithinGrace(ctx, check) {
-				giveUp(unheardInterrupt(sig))
+				giveUp(unhandledInterrupt(sig))
 				return
 			}
 		}

@@ -30,8 +30,8 @@ type keyboard struct {
 
 	mu       sync.Mutex
 	original *term.State // set once the mode has been changed
-	claimed  bool        // raw mode is known to be in force
-	released bool
+	inRaw    bool        // raw mode is known to be in force
+	restored bool
 }
 
 func newKeyboard(raw bool, onRaw, onCtrlC func()) *keyboard {
@@ -50,15 +50,15 @@ func stdinInBackground() bool {
 // Read waits while the process is in the background.
 func (k *keyboard) Read(p []byte) (int, error) {
 	for {
-		if k.isReleased() {
+		if k.isRestored() {
 			return 0, io.EOF
 		}
 		if stdinInBackground() {
-			k.forget()
+			k.forgetMode()
 			time.Sleep(foregroundPoll)
 			continue
 		}
-		if err := k.claim(); err != nil {
+		if err := k.enterRaw(); err != nil {
 			return 0, err
 		}
 		n, err := os.Stdin.Read(p)
@@ -72,11 +72,11 @@ func (k *keyboard) Read(p []byte) (int, error) {
 	}
 }
 
-// claim enters raw mode, if that is wanted and the terminal is ours.
-func (k *keyboard) claim() error {
+// enterRaw enters raw mode, if that is wanted and the terminal is ours.
+func (k *keyboard) enterRaw() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.raw || k.claimed || k.released || stdinInBackground() {
+	if !k.raw || k.inRaw || k.restored || stdinInBackground() {
 		return nil
 	}
 	before, err := term.MakeRaw(syscall.Stdin)
@@ -86,34 +86,35 @@ func (k *keyboard) claim() error {
 	if k.original == nil {
 		k.original = before
 	}
-	k.claimed = true
+	k.inRaw = true
 	k.onRaw()
 	return nil
 }
 
-// reclaim is claim after a stop, during which the shell will have reset the mode.
-func (k *keyboard) reclaim() {
-	k.forget()
-	_ = k.claim() // the next Read tries again, and reports
+// reenterRaw is enterRaw after a stop, during which the shell will have reset the mode.
+func (k *keyboard) reenterRaw() {
+	k.forgetMode()
+	_ = k.enterRaw() // the next Read tries again, and reports
 }
 
-func (k *keyboard) forget() {
+// forgetMode notes that the shell may have reset the terminal's mode.
+func (k *keyboard) forgetMode() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.claimed = false
+	k.inRaw = false
 }
 
-func (k *keyboard) isReleased() bool {
+func (k *keyboard) isRestored() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.released
+	return k.restored
 }
 
-// release restores the terminal's mode for good.
-func (k *keyboard) release() {
+// restore puts the terminal's original mode back, and ends all reading.
+func (k *keyboard) restore() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.released = true
+	k.restored = true
 	if k.original != nil && !stdinInBackground() {
 		_ = term.Restore(syscall.Stdin, k.original) // fails only if the terminal is gone
 	}

@@ -2,25 +2,24 @@ package cli
 
 import (
 	"errors"
-	"net/url"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"sallyport/api"
+	"sallyport/client"
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
 	"sallyport/internal/home"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
+	"sallyport/internal/localclient"
 )
 
-func newClient() (*daemon.Client, error) {
+func newClient() (*localclient.Client, error) {
 	dir, err := home.Find()
-	return daemon.NewClient(dir), err
+	return localclient.New(dir), err
 }
 
-// withDaemon makes a command of run, which gets a daemon that is up.
-func withDaemon(run func(*cobra.Command, *daemon.Client, []string) error) func(*cobra.Command, []string) error {
+// withDaemon returns a command's RunE, which starts a daemon if none is up and then calls run.
+func withDaemon(run func(*cobra.Command, *localclient.Client, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := newClient()
 		if err == nil {
@@ -33,56 +32,29 @@ func withDaemon(run func(*cobra.Command, *daemon.Client, []string) error) func(*
 	}
 }
 
-func sandboxPath(id string, rest ...string) string {
-	return daemon.Path(daemon.Path("/v1/sandboxes", id), rest...)
-}
-
-func getSandbox(cmd *cobra.Command, c *daemon.Client, id string) (info sandbox.Info, err error) {
+func getSandbox(cmd *cobra.Command, c *localclient.Client, id string) (api.Sandbox, error) {
 	if id == "" {
-		return info, errors.New("the sandbox's id is empty; see 'launcher ls'")
+		return api.Sandbox{}, errors.New("the sandbox's id is empty; see 'launcher ls'")
 	}
-	err = c.Get(cmd.Context(), sandboxPath(id), &info)
-	return info, err
-}
-
-func listSandboxes(cmd *cobra.Command, c *daemon.Client) ([]sandbox.Info, error) {
-	return selectSandboxes(cmd, c, url.Values{})
+	return c.Sandbox(id).Describe(cmd.Context())
 }
 
 // namedOrAll returns ids, or if there are none the id of every sandbox.
-func namedOrAll(cmd *cobra.Command, c *daemon.Client, ids []string) ([]string, error) {
+func namedOrAll(cmd *cobra.Command, c *localclient.Client, ids []string) ([]string, error) {
 	if len(ids) > 0 {
 		return ids, nil
 	}
-	sandboxes, err := listSandboxes(cmd, c)
-	if err != nil {
-		return nil, err
-	}
+	sandboxes, err := c.Sandboxes(cmd.Context(), client.SandboxFilter{})
 	for _, s := range sandboxes {
 		ids = append(ids, s.ID)
 	}
-	return ids, nil
-}
-
-// selectSandboxes returns every page of the list.
-func selectSandboxes(cmd *cobra.Command, c *daemon.Client, query url.Values) ([]sandbox.Info, error) {
-	for all := []sandbox.Info{}; ; {
-		var list server.SandboxList
-		err := c.Get(cmd.Context(), "/v1/sandboxes?"+query.Encode(), &list)
-		if all = append(all, list.Sandboxes...); err != nil || list.NextCursor == nil {
-			return all, err
-		}
-		query.Set("cursor", *list.NextCursor)
-	}
+	return ids, err
 }
 
 // completeSandbox completes a first argument from a daemon that is up already.
 func completeSandbox(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
 	if c, err := newClient(); err == nil && len(args) == 0 {
-		sandboxes, _ := listSandboxes(cmd, c)
-		for _, s := range sandboxes {
-			ids = append(ids, s.ID)
-		}
+		ids, _ = namedOrAll(cmd, c, nil)
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
@@ -122,4 +94,12 @@ func loadConfig(cmd *cobra.Command, file string, flags config.Flags) (*config.Co
 	}
 	printNotes(cmd, cfg.Notes)
 	return cfg, nil
+}
+
+// convertAll gives a flag's words one of api's string types. The daemon checks them.
+func convertAll[T ~string](words []string) (converted []T) {
+	for _, word := range words {
+		converted = append(converted, T(word))
+	}
+	return converted
 }

@@ -17,19 +17,20 @@ import (
 	"sallyport/api/files"
 	"sallyport/internal/agentclient"
 	"sallyport/internal/archive"
-	"sallyport/internal/daemon"
-	"sallyport/internal/runtime"
+	"sallyport/internal/localapi"
+	"sallyport/internal/localclient"
 )
 
-// place is one side of a copy. Its id is empty on this machine.
-type place struct{ id, path string }
+// location is one side of a copy. Its id is empty on this machine.
+type location struct{ id, path string }
 
-// parsePlace takes a colon as a local name's own if a slash comes before it.
-func parsePlace(s string) place {
+// parseLocation reads ID:PATH or a local path. A name that starts with a dot, or has a slash
+// before its colon, is local.
+func parseLocation(s string) location {
 	if id, path, ok := strings.Cut(s, ":"); ok && id != "" && !strings.Contains(id, "/") && id[0] != '.' {
-		return place{id, cmp.Or(path, ".")}
+		return location{id, cmp.Or(path, ".")}
 	}
-	return place{path: s}
+	return location{path: s}
 }
 
 // copier makes one copy.
@@ -46,7 +47,7 @@ type copier struct {
 func newCopyCommand() *cobra.Command {
 	var (
 		c        copier
-		from, to place
+		from, to location
 	)
 	cmd := &cobra.Command{
 		Use:   "cp [flags] SOURCE DEST",
@@ -57,17 +58,18 @@ func newCopyCommand() *cobra.Command {
 			"PATH starts at the sandbox's working directory. Owners, set-id bits and devices are not copied.",
 		Example: "  launcher cp ./src box:/workspace\n  launcher cp box:/workspace/report.pdf .",
 		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) error {
-			if from, to = parsePlace(args[0]), parsePlace(args[1]); (from.id == "") == (to.id == "") || from.path == "" || to.path == "" {
+			from, to = parseLocation(args[0]), parseLocation(args[1])
+			if (from.id == "") == (to.id == "") || from.path == "" || to.path == "" {
 				return errors.New("one side must be ID:PATH and the other a local path; write a local name that has a colon as ./NAME")
 			}
 			return nil
 		}),
-		RunE: withDaemon(func(cmd *cobra.Command, client *daemon.Client, _ []string) error {
-			info, err := getSandbox(cmd, client, from.id+to.id)
+		RunE: withDaemon(func(cmd *cobra.Command, conn *localclient.Client, _ []string) error {
+			info, err := getSandbox(cmd, conn, from.id+to.id)
 			if err != nil {
 				return err
 			}
-			c.cmd, c.files, c.bar = cmd, client.Files(info), progressBar{cmd: cmd}
+			c.cmd, c.files, c.bar = cmd, conn.Agent(info).Files(), progressBar{cmd: cmd}
 			return c.run(from, to)
 		}),
 	}
@@ -78,14 +80,14 @@ func newCopyCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *copier) run(from, to place) error {
-	// An interrupt ends the copy in good order, so that no half-written file stays.
+func (c *copier) run(from, to location) error {
+	// The first interrupt cancels the copy, which removes any half-written file. A second one kills us.
 	ctx, stop := signal.NotifyContext(c.cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	transfer := c.out
+	transfer := c.copyOut
 	if to.id != "" {
-		transfer = c.in
+		transfer = c.copyIn
 	}
 	totals, err := transfer(ctx, from.path, to.path)
 	c.bar.clear()
@@ -108,14 +110,15 @@ func (c *copier) showsProgress() bool { return !c.quiet && isTerminal(os.Stderr)
 func (c *copier) progress(name string, total int64) func(files.Totals) {
 	return func(done files.Totals) {
 		if time.Since(c.shown) > 100*time.Millisecond {
-			if c.shown = time.Now(); c.showsProgress() {
-				c.bar.show(runtime.Progress{Task: name, Done: done.Bytes, Total: total})
+			c.shown = time.Now()
+			if c.showsProgress() {
+				c.bar.show(localapi.Progress{Task: name, Done: done.Bytes, Total: total})
 			}
 		}
 	}
 }
 
-func (c *copier) out(ctx context.Context, source, dest string) (files.Totals, error) {
+func (c *copier) copyOut(ctx context.Context, source, dest string) (files.Totals, error) {
 	if dest == "-" && isTerminal(os.Stdout) {
 		return files.Totals{}, errors.New("a tar is not for a terminal; redirect or pipe it")
 	}
@@ -135,7 +138,7 @@ func (c *copier) out(ctx context.Context, source, dest string) (files.Totals, er
 	return totals, err
 }
 
-func (c *copier) in(ctx context.Context, source, dest string) (files.Totals, error) {
+func (c *copier) copyIn(ctx context.Context, source, dest string) (files.Totals, error) {
 	request := files.UnpackRequest{Path: files.Path(dest), User: c.user}
 	if source == "-" {
 		return c.files.CopyIn(ctx, request, os.Stdin)

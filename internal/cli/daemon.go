@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -14,22 +13,32 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sallyport/internal/adminsock"
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
-	"sallyport/internal/server"
+	"sallyport/internal/home"
+	"sallyport/internal/localapi"
+	"sallyport/internal/localclient"
 	"sallyport/internal/version"
 )
 
-func newServeCommand() *cobra.Command {
+// ServeOptions configure a daemon.
+type ServeOptions struct {
+	Home       home.Dir
+	Config     config.Launcher
+	ConfigPath string
+	OnDemand   bool // another command started it
+}
+
+func newServeCommand(backend Backend) *cobra.Command {
 	var file string
-	var o daemon.Options
+	var o ServeOptions
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon in the foreground",
 		Long: "Run the daemon in the foreground, with the launcher block of a config file.\n\n" +
 			"Other commands start one when they need it; this takes over from such a one.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd, file, o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd, backend, file, o) },
 	}
 	cmd.Flags().StringVarP(&file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
 	cmd.Flags().BoolVar(&o.OnDemand, "on-demand", false, "take a free port if the default is busy, and exit when idle")
@@ -37,7 +46,7 @@ func newServeCommand() *cobra.Command {
 	return cmd
 }
 
-func serve(cmd *cobra.Command, file string, o daemon.Options) error {
+func serve(cmd *cobra.Command, backend Backend, file string, o ServeOptions) error {
 	c, err := newClient()
 	if err != nil {
 		return err
@@ -68,8 +77,9 @@ func serve(cmd *cobra.Command, file string, o daemon.Options) error {
 			return err
 		}
 	}
-	if err = daemon.Serve(ctx, o); o.OnDemand && errors.Is(err, daemon.ErrRunning) {
-		return exitWith(daemon.ExitRunning, nil)
+	err = backend.Serve(ctx, o)
+	if o.OnDemand && errors.Is(err, adminsock.ErrRunning) {
+		return exitWith(localclient.ExitRunning, nil)
 	}
 	return err
 }
@@ -111,19 +121,19 @@ func newUICommand() *cobra.Command {
 		Use:   "ui",
 		Short: "Open the web page through a one-time link",
 		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
 			if rotate {
-				if err := c.Call(cmd.Context(), http.MethodPost, "/local/rotate", nil, nil); err != nil {
+				if err := c.RotateToken(cmd.Context()); err != nil {
 					return err
 				}
 				say(cmd, "the token has been replaced, and every browser and program that had it is signed out")
 			}
-			var link server.Link
-			if err := c.Call(cmd.Context(), http.MethodPost, "/local/link", nil, &link); err != nil {
+			link, err := c.NewLink(cmd.Context())
+			if err != nil {
 				return err
 			}
 			if onlyPrint || openBrowser(link.URL) != nil {
-				say(cmd, "this link works once, within %s", brief(server.CodeLifetime))
+				say(cmd, "this link works once, within %s", shortDuration(localapi.LinkLifetime))
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), link.URL)
 				return err
 			}
@@ -139,7 +149,8 @@ func newUICommand() *cobra.Command {
 func openBrowser(url string) error {
 	opener := "open"
 	if runtime.GOOS != "darwin" {
-		if opener = "xdg-open"; os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
+		opener = "xdg-open"
+		if os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
 			return errors.New("there is no desktop")
 		}
 	}

@@ -9,13 +9,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/daemon"
-	"sallyport/internal/doctor"
 	"sallyport/internal/home"
 	"sallyport/internal/text"
 )
 
-func newDoctorCommand() *cobra.Command {
+// Finding is the result of one of the doctor's checks, as --json prints it.
+type Finding struct {
+	Check  string `json:"check"`
+	Status string `json:"status"`
+	Detail string `json:"detail,omitempty"`
+}
+
+func newDoctorCommand(backend Backend) *cobra.Command {
 	var file string
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -25,20 +30,18 @@ func newDoctorCommand() *cobra.Command {
 			"network with a mock server, and try every way out. It pulls no image and contacts no real host.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var o doctor.Options
-			var errs [3]error
-			o.Home, errs[0] = home.Find()
-			o.ConfigPath, _, errs[1] = configPath(cmd, file)
-			o.BinDir, errs[2] = daemon.BinDir()
-			if err := errors.Join(errs[:]...); err != nil {
+			dir, homeErr := home.Find()
+			path, _, pathErr := configPath(cmd, file)
+			if err := errors.Join(homeErr, pathErr); err != nil {
 				return err
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			if !doctor.Run(ctx, o, func(f doctor.Finding) { printFinding(cmd, f, asJSON) }) {
+			passed, err := backend.Doctor(ctx, dir, path, func(f Finding) { printFinding(cmd, f, asJSON) })
+			if err == nil && !passed {
 				return errors.New("a check failed")
 			}
-			return nil
+			return err
 		},
 	}
 	cmd.Flags().StringVarP(&file, "config", "c", "", "check this `FILE` instead of config.yaml in the home")
@@ -46,7 +49,7 @@ func newDoctorCommand() *cobra.Command {
 	return cmd
 }
 
-func printFinding(cmd *cobra.Command, f doctor.Finding, asJSON bool) {
+func printFinding(cmd *cobra.Command, f Finding, asJSON bool) {
 	if asJSON {
 		_ = printJSON(cmd.OutOrStdout(), f)
 		return

@@ -3,12 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -18,61 +16,8 @@ import (
 	"sallyport/api/commands"
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
-	"sallyport/internal/daemon"
+	"sallyport/internal/localclient"
 )
-
-const (
-	exitTimedOut = 124 // as timeout(1) has it
-	stopPatience = 10 * time.Second
-)
-
-// timeoutFlag is a time in seconds, or with a unit. Zero is none.
-type timeoutFlag time.Duration
-
-func (t *timeoutFlag) Set(s string) error {
-	if _, err := strconv.ParseFloat(s, 64); err == nil {
-		s += "s"
-	}
-	d, err := time.ParseDuration(s)
-	if err != nil || d != 0 && d < time.Millisecond || d > commands.MaxTimeout {
-		return errors.New("write seconds, up to 30 days' worth, like 30 or 5m")
-	}
-	*t = timeoutFlag(d)
-	return nil
-}
-
-func (t *timeoutFlag) String() string {
-	return strconv.FormatFloat(time.Duration(*t).Seconds(), 'f', -1, 64)
-}
-
-func (*timeoutFlag) Type() string { return "time" }
-
-func timedOut(after time.Duration) error {
-	return exitWith(exitTimedOut, fmt.Errorf("the command was killed after %v (--timeout)", after))
-}
-
-// attachWithin is attach, but ends the command's process group at a timeout.
-func attachWithin(ctx context.Context, c *daemon.Client, inside *agentclient.Client, command agentproto.Command, timeout time.Duration) (int, error) {
-	limited := ctx
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	code, err := attach(limited, inside, command.ID, command.Terminal != nil, reviver(c))
-	if err == nil || limited.Err() == nil {
-		return code, err
-	}
-	// No SIGTERM comes first: once the command had ended, the rest of its group could not be signalled.
-	signals := make(chan agentproto.Signal, 1)
-	signals <- agentproto.Signal{Name: "SIGKILL", Group: true}
-	ctx, cancel := context.WithTimeout(ctx, stopPatience)
-	defer cancel()
-	if _, err := inside.Attach(ctx, command.ID, agentclient.Streams{Signals: signals}); err != nil && !errors.Is(err, agentproto.ErrGone) {
-		return 0, fmt.Errorf("the command timed out, and may still be running: %w", err)
-	}
-	return 0, timedOut(timeout)
-}
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
 
@@ -83,16 +28,16 @@ func shellLine(args []string) string {
 	}
 	words := make([]string, len(args))
 	for i, arg := range args {
-		if words[i] = arg; !plainWord.MatchString(arg) {
+		words[i] = arg
+		if !plainWord.MatchString(arg) {
 			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(words, " ")
 }
 
-// executeInScope runs a command in a named shell, with an empty stdin. An interrupt
-// stops the command and keeps the shell.
-func executeInScope(cmd *cobra.Command, c *daemon.Client, id, scope string, command agentproto.Command, timeout time.Duration) error {
+// executeInScope runs a command in a named shell, with an empty stdin.
+func executeInScope(cmd *cobra.Command, c *localclient.Client, id, scope string, command agentproto.Command, timeout time.Duration) error {
 	if scope == "" {
 		return errors.New("--scope is empty; name one, or leave the flag out")
 	} else if len(command.Env) > 0 {
@@ -102,20 +47,27 @@ func executeInScope(cmd *cobra.Command, c *daemon.Client, id, scope string, comm
 	if err != nil {
 		return err
 	}
+	return streamScope(cmd, c.Agent(info).Commands(), scope, command, timeout)
+}
+
+// streamScope copies the command's output to stdout. An interrupt, or the end of stdout's
+// reader, stops the command and keeps the shell.
+func streamScope(cmd *cobra.Command, agent *agentclient.Commands, scope string, command agentproto.Command, timeout time.Duration) error {
 	if timeout == 0 {
 		timeout = commands.MaxTimeout
 	}
 	request := commands.ExecRequest{
 		Command: shellLine(command.Args), Scope: scope, Dir: command.Dir, User: command.User, CloseStdin: true, TimeoutMS: timeout.Milliseconds(),
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	context.AfterFunc(ctx, stop)
+	defer catchSIGPIPE()()
 
 	var process string
 	var exit commands.Event
-	inside := c.Commands(info)
-	err = inside.ExecStream(ctx, request, func(e commands.Event) (err error) {
+	var stdoutClosed bool
+	err := agent.ExecStream(ctx, request, func(e commands.Event) (err error) {
 		switch e.Type {
 		case commands.EventStart:
 			process = e.ProcessID
@@ -126,16 +78,17 @@ func executeInScope(cmd *cobra.Command, c *daemon.Client, id, scope string, comm
 				say(cmd, "%s of output was lost here, since a scope does not wait for its reader", byteSize(e.DroppedBytes))
 			}
 			_, err = io.WriteString(os.Stdout, e.Data)
+			stdoutClosed = errors.Is(err, syscall.EPIPE)
 		}
 		return err
 	})
 	if err != nil && process != "" {
-		stopping, cancel := context.WithTimeout(cmd.Context(), stopPatience)
+		stopping, cancel := context.WithTimeout(cmd.Context(), stopTimeout)
 		defer cancel()
-		_, _ = inside.Stop(stopping, process) // err says more
+		_, _ = agent.Stop(stopping, process) // the first error is the one to report
 	}
 	switch {
-	case err != nil && ctx.Err() != nil:
+	case stdoutClosed, err != nil && ctx.Err() != nil:
 		return exitCode(128 + int(syscall.SIGINT))
 	case err != nil:
 		return err

@@ -4,53 +4,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"os"
-	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"sallyport/api"
+	"sallyport/client"
 	"sallyport/internal/agentproto"
-	"sallyport/internal/daemon"
-	"sallyport/internal/record"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
+	"sallyport/internal/localclient"
 )
 
-// foreground is a run that owns its sandbox.
+// foreground is a run whose sandbox is removed when its command ends.
 type foreground struct {
 	cmd        *cobra.Command
-	client     *daemon.Client
-	sandbox    sandbox.Info
+	client     *localclient.Client
+	sandbox    api.Sandbox
 	page       string
-	log        *os.File // nil unless records are to be written
+	log        *os.File // nil without --log
 	failOnDeny bool
-	lesson     *lesson // nil unless it is learning
+	learned    *learnFile // nil without --learn
 }
 
 // attach stays with the main command until it ends, removes the sandbox and reports.
-func (f *foreground) attach(events *eventStream, terminal bool) error {
+func (f *foreground) attach(stream *localclient.Stream, terminal bool) error {
 	ctx, release := context.WithCancel(f.cmd.Context())
 	defer release()
 	notices := &notices{cmd: f.cmd, page: f.page}
-	go f.own(ctx, events, notices)
+	go f.client.KeepAlive(ctx, f.sandbox, stream, notices.show)
 
-	code, err := attach(ctx, f.client.Agent(f.sandbox), agentproto.MainCommand, terminal, reviver(f.client))
+	code, err := attach(ctx, f.client.Agent(f.sandbox), agentproto.MainCommand, terminal, reconnector(f.client))
 	notices.stop()
 	if errors.Is(err, agentproto.ErrGone) {
 		code, err = f.explainEnd()
 	}
-	if err = errors.Join(err, f.remove()); err != nil {
+	if err = errors.Join(err, f.client.Discard(ctx, f.sandbox)); err != nil {
 		return err
 	}
 	refused, err := f.report()
 	switch {
-	case err != nil && (f.log != nil || f.failOnDeny || f.lesson != nil):
+	case err != nil && (f.log != nil || f.failOnDeny || f.learned != nil):
 		return fmt.Errorf("cannot get the sandbox's records: %w", err)
-	case f.lesson != nil:
-		if err := f.lesson.write(f.cmd, f.client.Home, f.sandbox.Instance); err != nil {
+	case f.learned != nil:
+		if err := f.learned.write(f.cmd, f.client.Home, f.sandbox.Instance); err != nil {
 			return err
 		} else if code != 0 {
 			say(f.cmd, "the command failed, so it may need more hosts than it got to")
@@ -62,38 +57,9 @@ func (f *foreground) attach(events *eventStream, terminal bool) error {
 	return exitCode(code)
 }
 
-func exitCode(code int) error {
-	if code == 0 {
-		return nil
-	}
-	return exitWith(code, nil)
-}
-
-// reviver brings the daemon back for a command that has lost it.
-func reviver(c *daemon.Client) func(context.Context, int, error) error {
-	return func(ctx context.Context, _ int, _ error) error { return c.Revive(ctx) }
-}
-
-// own keeps a stream to the daemon open, across its restarts: the sandbox is
-// removed when there is none, even if this process is killed.
-func (f *foreground) own(ctx context.Context, events *eventStream, n *notices) {
-	for {
-		for e, err := events.next(); err == nil; e, err = events.next() {
-			n.show(e)
-		}
-		_ = events.Close()
-		for events = nil; events == nil; time.Sleep(100 * time.Millisecond) {
-			if ctx.Err() != nil || f.client.Revive(ctx) != nil {
-				return
-			}
-			body, err := f.client.Stream(ctx, http.MethodPost, daemon.Path("/local/sandboxes", f.sandbox.ID, f.sandbox.Instance, "own"), nil)
-			if err == nil {
-				events = newEventStream(body)
-			} else if daemon.IsStatus(err, http.StatusNotFound) {
-				return
-			}
-		}
-	}
+// reconnector returns the function by which attach gets back a daemon that it has lost.
+func reconnector(c *localclient.Client) func(context.Context, int, error) error {
+	return func(ctx context.Context, _ int, _ error) error { return c.Reconnect(ctx) }
 }
 
 // explainEnd is for a sandbox that ended before its agent could give an exit code.
@@ -108,58 +74,23 @@ func (f *foreground) explainEnd() (int, error) {
 	return *info.ExitCode, nil
 }
 
-func (f *foreground) remove() error {
-	path := sandboxPath(f.sandbox.ID) + "?instance=" + f.sandbox.Instance
-	err := f.client.Call(f.cmd.Context(), http.MethodDelete, path, nil, nil)
-	if errors.Is(err, daemon.ErrAway) || daemon.IsStatus(err, http.StatusServiceUnavailable) {
-		if err = f.client.Revive(f.cmd.Context()); err == nil {
-			err = f.client.Call(f.cmd.Context(), http.MethodDelete, path, nil, nil)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("cannot remove the sandbox %s: %w", f.sandbox.ID, err)
-	}
-	return nil
-}
-
-// report writes the records to the log file and the lesson, if there are any, and sums up the refusals.
+// report writes the records to the files of --log and --learn, if there are any, and sums up the refusals.
 func (f *foreground) report() (refused bool, err error) {
-	query := url.Values{"sandbox": {f.sandbox.ID}}
-	if f.log == nil && f.lesson == nil {
-		query.Set("verdict", record.Deny)
+	query := client.LogQuery{SandboxID: f.sandbox.ID, After: f.sandbox.LogStart}
+	if f.log == nil && f.learned == nil {
+		query.Verdict = api.VerdictDeny
 	}
 	var summary refusals
-	_, err = eachRecord(f.cmd.Context(), f.client, query, f.sandbox.LogStart, func(r record.Record) error {
-		if f.lesson != nil {
-			f.lesson.Add(r)
+	_, err = f.client.EachRecord(f.cmd.Context(), query, func(r api.Record) error {
+		if f.learned != nil {
+			f.learned.Add(r)
 		}
-		if summary.add(r); f.log == nil {
+		summary.add(r)
+		if f.log == nil {
 			return nil
 		}
 		return printJSON(f.log, r)
 	})
 	summary.print(f.cmd)
 	return summary.total > 0, err
-}
-
-// eachRecord visits the records that query selects, from the one after an id, and
-// returns the id of the last.
-func eachRecord(ctx context.Context, c *daemon.Client, query url.Values, after int64, visit func(record.Record) error) (int64, error) {
-	query.Set("limit", strconv.Itoa(server.MaxRecords))
-	for {
-		query.Set("after", strconv.FormatInt(after, 10))
-		var page server.RecordList
-		if err := c.Get(ctx, "/v1/log?"+query.Encode(), &page); err != nil {
-			return after, err
-		}
-		for _, r := range page.Records {
-			if err := visit(r); err != nil {
-				return after, err
-			}
-			after = r.ID
-		}
-		if len(page.Records) < server.MaxRecords {
-			return after, nil
-		}
-	}
 }

@@ -16,7 +16,7 @@ import (
 
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
-	"sallyport/internal/daemon"
+	"sallyport/internal/localclient"
 	"sallyport/internal/ports"
 	"sallyport/internal/spec"
 )
@@ -48,7 +48,7 @@ func newForwardCommand() *cobra.Command {
 	}
 }
 
-func forward(cmd *cobra.Command, c *daemon.Client, args []string) error {
+func forward(cmd *cobra.Command, c *localclient.Client, args []string) error {
 	port, err := parsePort(args[1])
 	if err != nil {
 		return exitWith(exitUsage, err)
@@ -71,19 +71,19 @@ func forward(cmd *cobra.Command, c *daemon.Client, args []string) error {
 	_, _ = fmt.Fprintln(cmd.OutOrStdout(), l.Addr())
 	say(cmd, "forwarding to port %d of %s until interrupted", port.Sandbox, info.ID)
 
-	inside, complain := c.Agent(info), rate.Sometimes{Interval: time.Second}
-	go ports.Forward(ctx, l, inside, port.Sandbox, func(err error) { complain.Do(func() { say(cmd, "%v", err) }) })
-	return awaitEnd(ctx, c, inside)
+	agent, warning := c.Agent(info), rate.Sometimes{Interval: time.Second}
+	go ports.Forward(ctx, l, agent, port.Sandbox, func(err error) { warning.Do(func() { say(cmd, "%v", err) }) })
+	return awaitEnd(ctx, c, agent)
 }
 
 // awaitEnd returns nil when ctx ends, or an error when the sandbox does.
-func awaitEnd(ctx context.Context, c *daemon.Client, inside *agentclient.Client) error {
+func awaitEnd(ctx context.Context, c *localclient.Client, agent *agentclient.Client) error {
 	for {
-		switch err := inside.Check(ctx, agentproto.MainCommand); {
+		switch err := agent.Check(ctx, agentproto.MainCommand); {
 		case errors.Is(err, agentproto.ErrGone):
 			return errors.New("the sandbox has ended")
 		case errors.Is(err, agentproto.ErrUnreachable):
-			_ = c.Revive(ctx) // tried again in a moment
+			_ = c.Reconnect(ctx) // tried again in a moment
 		}
 		select {
 		case <-ctx.Done():

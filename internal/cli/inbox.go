@@ -3,62 +3,59 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"time"
 
 	"golang.org/x/term"
 
-	"sallyport/internal/approval"
-	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
+	"sallyport/api"
+	"sallyport/internal/localclient"
 )
 
-// settle is how long answers are ignored after the selection has moved by itself,
+// settleTime is how long answers are ignored after the selection has moved by itself,
 // so that a key meant for one prompt never lands on another.
-const settle = 400 * time.Millisecond
+const settleTime = 400 * time.Millisecond
 
 const (
 	enterScreen = "\x1b[?1049h\x1b[?25l"
 	leaveScreen = "\x1b[?25h\x1b[?1049l"
 )
 
-var scopeKeys = map[string]approval.Scope{"o": approval.Once, "t": approval.Temporary, "s": approval.Sandbox, "a": approval.Always}
+var scopeKeys = map[string]api.Scope{"o": api.ScopeOnce, "t": api.ScopeTemporary, "s": api.ScopeSandbox, "a": api.ScopeAlways}
 
 // inbox is the state of the interactive approver. It does no I/O.
 type inbox struct {
-	prompts  []server.Prompt // in order of arrival
-	selected string          // a prompt's id
-	moved    time.Time       // when the selection last changed without a key
-	denying  bool            // the next scope key denies
-	wide     bool            // answer for the suggested wildcard
+	prompts  []api.Prompt // in order of arrival
+	selected string       // a prompt's id
+	moved    time.Time    // when the selection last changed without a key
+	denying  bool         // the next scope key denies
+	wildcard bool         // answer for the suggested wildcard
 	online   bool
 	status   string
 }
 
 func (in *inbox) index() int {
-	return slices.IndexFunc(in.prompts, func(p server.Prompt) bool { return p.ID == in.selected })
+	return slices.IndexFunc(in.prompts, func(p api.Prompt) bool { return p.ID == in.selected })
 }
 
-func (in *inbox) apply(e rawEvent, now time.Time) {
+func (in *inbox) apply(e api.Event, now time.Time) {
 	at := in.index()
 	switch e.Type {
-	case server.EventReady:
+	case api.EventReady:
 		in.online = true
 	case eventOffline:
 		in.online, in.prompts = false, nil
-	case server.EventPrompt:
-		p := as[server.Prompt](e)
-		if i := slices.IndexFunc(in.prompts, func(q server.Prompt) bool { return q.ID == p.ID }); i >= 0 {
+	case api.EventPrompt:
+		p := e.Body.(api.Prompt)
+		if i := slices.IndexFunc(in.prompts, func(q api.Prompt) bool { return q.ID == p.ID }); i >= 0 {
 			in.prompts[i] = p
 		} else {
 			in.prompts = append(in.prompts, p)
 		}
-	case server.EventPromptClosed:
-		closed := as[sandbox.ClosedPrompt](e)
-		in.prompts = slices.DeleteFunc(in.prompts, func(p server.Prompt) bool { return p.ID == closed.ID })
+	case api.EventPromptClosed:
+		closed := e.Body.(api.ClosedPrompt)
+		in.prompts = slices.DeleteFunc(in.prompts, func(p api.Prompt) bool { return p.ID == closed.ID })
 		in.status = describeClosed(closed)
 	}
 	if in.index() < 0 && len(in.prompts) > 0 {
@@ -68,11 +65,11 @@ func (in *inbox) apply(e rawEvent, now time.Time) {
 }
 
 func (in *inbox) choose(i int) {
-	in.selected, in.denying, in.wide = in.prompts[min(max(i, 0), len(in.prompts)-1)].ID, false, false
+	in.selected, in.denying, in.wildcard = in.prompts[min(max(i, 0), len(in.prompts)-1)].ID, false, false
 }
 
 // press handles a key, and returns the answer to the selected prompt that it completes.
-func (in *inbox) press(key string, now time.Time) *server.Answer {
+func (in *inbox) press(key string, now time.Time) *api.Answer {
 	at := in.index()
 	if at < 0 {
 		return nil
@@ -86,29 +83,29 @@ func (in *inbox) press(key string, now time.Time) *server.Answer {
 	case "\x1b":
 		in.choose(at)
 	}
-	if now.Sub(in.moved) < settle {
+	if now.Sub(in.moved) < settleTime {
 		return nil
 	}
-	answer := server.Answer{Allow: new(!in.denying), Scope: string(scopeKeys[key])}
+	answer := api.Answer{Allow: new(!in.denying), Scope: scopeKeys[key]}
 	switch key {
 	case "w":
-		in.wide = !in.wide && p.Advice.Wildcard != ""
+		in.wildcard = !in.wildcard && p.Advice.Wildcard != ""
 	case "d":
 		in.denying = !in.denying
 	case "y", "n":
-		answer.Allow, answer.Scope = new(key == "y"), string(approval.Sandbox)
+		answer.Allow, answer.Scope = new(key == "y"), api.ScopeSandbox
 	}
 	if answer.Scope == "" {
 		return nil
 	}
-	if in.wide {
+	if in.wildcard {
 		answer.Rule = p.Advice.Wildcard
 	}
 	return &answer
 }
 
 // runInbox shows the inbox until the user quits or events ends.
-func runInbox(ctx context.Context, c *daemon.Client, events <-chan rawEvent) error {
+func runInbox(ctx context.Context, c *localclient.Client, events <-chan api.Event) error {
 	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
 	if err != nil {
 		return err
@@ -127,7 +124,8 @@ func runInbox(ctx context.Context, c *daemon.Client, events <-chan rawEvent) err
 			if !ok {
 				return nil
 			}
-			if in.apply(e, time.Now()); e.Type == server.EventRecord {
+			in.apply(e, time.Now())
+			if e.Type == api.EventRecord {
 				continue
 			}
 		case key, ok := <-keys:
@@ -135,7 +133,7 @@ func runInbox(ctx context.Context, c *daemon.Client, events <-chan rawEvent) err
 				return nil
 			}
 			if answer := in.press(key, time.Now()); answer != nil {
-				if err := c.Call(ctx, http.MethodPost, daemon.Path("/v1/prompts", in.selected, "answer"), answer, nil); err != nil {
+				if err := c.Answer(ctx, in.selected, *answer); err != nil {
 					in.status = err.Error()
 				}
 			}

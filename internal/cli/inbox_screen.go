@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"sallyport/internal/server"
+	"sallyport/api"
 	"sallyport/internal/text"
 )
 
@@ -47,28 +47,28 @@ func (s *screen) add(style, sep string, parts ...string) {
 	emit(len(line))
 }
 
-func (s *screen) say(style, sentence string) { s.add(style, " ", strings.Fields(sentence)...) }
+func (s *screen) addSentence(style, sentence string) { s.add(style, " ", strings.Fields(sentence)...) }
 
-// render draws a whole screen. In a small one the list gives way first and then
-// the last lines, so that what a key would answer stays in view.
+// render draws a whole screen. On a small one it drops the list first and then the last
+// lines, so that the prompt which a key would answer stays in view.
 func (in *inbox) render(width, height int) string {
 	head, detail := screen{width: width}, screen{width: width}
 	title := fmt.Sprintf("Sallyport: %d waiting", len(in.prompts))
 	if !in.online {
 		title = "Sallyport: waiting for the daemon"
 	}
-	head.say(bold, title)
-	head.say("", "")
+	head.addSentence(bold, title)
+	head.addSentence("", "")
 
 	if at := in.index(); at >= 0 {
 		in.renderDetail(&detail, in.prompts[at])
 	} else {
-		detail.say("", "Nothing to answer. While this runs, connections to new places are held.")
-		detail.say(dim, "q quit")
+		detail.addSentence("", "Nothing to answer. While this runs, connections to new places are held.")
+		detail.addSentence(dim, "q quit")
 	}
 	if in.status != "" {
-		detail.say("", "")
-		detail.say(dim, in.status)
+		detail.addSentence("", "")
+		detail.addSentence(dim, in.status)
 	}
 
 	room := height - len(head.lines) - len(detail.lines) - 1
@@ -76,7 +76,7 @@ func (in *inbox) render(width, height int) string {
 		head.lines = nil
 	} else if len(in.prompts) > 0 {
 		in.renderList(&head, room)
-		head.say("", "")
+		head.addSentence("", "")
 	}
 	lines := slices.Concat(head.lines, detail.lines)
 	return "\x1b[H" + strings.Join(lines[:min(len(lines), height)], "\r\n") + "\x1b[J"
@@ -84,7 +84,7 @@ func (in *inbox) render(width, height int) string {
 
 // renderList adds a line for each prompt around the selected one, up to room.
 func (in *inbox) renderList(s *screen, room int) {
-	const roomy = 64 // the width from which there is space for more than the name
+	const wideScreen = 64 // the width from which there is space for more than the name
 	at, idWidth := in.index(), 0
 	for _, p := range in.prompts {
 		idWidth = min(max(idWidth, len(p.SandboxID)), s.width/5)
@@ -99,11 +99,11 @@ func (in *inbox) renderList(s *screen, room int) {
 			marks[1] = '!'
 		}
 		row := string(marks)
-		if s.width >= roomy {
+		if s.width >= wideScreen {
 			row += fmt.Sprintf("%-*s  %-18s  ", idWidth, text.Clip(p.SandboxID, idWidth), waiting(p))
 		}
-		// Without a path, which could push the host out of sight.
-		target, space := strings.TrimSpace(p.Method+" "+p.Target().String()), max(s.width-len(row), 8)
+		// The path is left out, since it could push the host out of sight.
+		target, space := strings.TrimSpace(p.Method+" "+p.Address()), max(s.width-len(row), 8)
 		if len(target) > space {
 			target = "..." + target[len(target)-space+3:]
 		}
@@ -111,26 +111,26 @@ func (in *inbox) renderList(s *screen, room int) {
 	}
 }
 
-func (in *inbox) renderDetail(s *screen, p server.Prompt) {
+func (in *inbox) renderDetail(s *screen, p api.Prompt) {
 	question := fmt.Sprintf("%s wants %s", p.SandboxID, p.Subject)
 	if p.Protocol != "" {
 		question += " (" + p.Protocol + ")"
 	}
-	s.say(bold, question)
+	s.addSentence(bold, question)
 	for _, warning := range warnings(p) {
-		s.say(yellow, "! "+warning)
+		s.addSentence(yellow, "! "+warning)
 	}
 	verb, otherVerb := "Allow", "deny"
 	if in.denying {
 		verb, otherVerb = "Deny", "allow"
 	}
 	what, otherWhat := p.Subject.String(), p.Advice.Wildcard
-	if in.wide {
+	if in.wildcard {
 		what, otherWhat = p.Advice.Wildcard, "this name only"
 	}
-	s.say("", "")
-	s.say("", verb+" "+what+"?")
-	s.add(bold, gap, "o once", "t for "+brief(time.Duration(p.TemporarySeconds)*time.Second), "s this sandbox", "a always")
+	s.addSentence("", "")
+	s.addSentence("", verb+" "+what+"?")
+	s.add(bold, gap, "o once", "t for "+shortDuration(time.Duration(p.TemporarySeconds)*time.Second), "s this sandbox", "a always")
 	keys := []string{"d " + otherVerb + " instead"}
 	if otherWhat != "" {
 		keys = append(keys, "w "+otherWhat)

@@ -8,12 +8,16 @@ import (
 	"testing"
 	"time"
 
-	"sallyport/internal/record"
+	"sallyport/api"
 )
 
-func promptEvent(kind, id, host string) rawEvent {
-	return parseEvent(fmt.Appendf(nil, `{"type":%q,"id":%q,"sandbox_id":"box","host":%q,"port":443,"protocol":"\u001b[2J",
+func promptEvent(kind, id, host string) (e api.Event) {
+	err := e.UnmarshalJSON(fmt.Appendf(nil, `{"type":%q,"id":%q,"sandbox_id":"box","host":%q,"port":443,"protocol":"\u001b[2J",
 		"advice":{"wildcard":"*.example.org"}}`, kind, id, host))
+	if err != nil {
+		panic(err)
+	}
+	return e
 }
 
 func TestKeyNeverLandsOnAPromptThatJustTookTheSelection(t *testing.T) {
@@ -27,10 +31,10 @@ func TestKeyNeverLandsOnAPromptThatJustTookTheSelection(t *testing.T) {
 	in.press("w", start.Add(time.Second))
 	closed := start.Add(2 * time.Second)
 	in.apply(promptEvent("prompt_closed", "a", "a.example.org"), closed)
-	if answer := in.press("y", closed.Add(settle/2)); answer != nil {
+	if answer := in.press("y", closed.Add(settleTime/2)); answer != nil {
 		t.Errorf("a key meant for a answered b: %+v", answer)
 	}
-	if answer := in.press("y", closed.Add(settle)); in.selected != "b" || answer == nil || !*answer.Allow || answer.Rule != "" {
+	if answer := in.press("y", closed.Add(settleTime)); in.selected != "b" || answer == nil || !*answer.Allow || answer.Rule != "" {
 		t.Errorf("want b allowed by itself, got %q and %+v", in.selected, answer)
 	}
 }
@@ -85,9 +89,9 @@ func TestInboxFitsTheTerminalAndKeepsTheQuestion(t *testing.T) {
 func TestRefusalSummaryIsBounded(t *testing.T) {
 	var s refusals
 	for i := range 1000 {
-		s.add(record.Record{Kind: record.Lookup, Verdict: record.Deny, Host: fmt.Sprintf("h%d.test", i%500)})
+		s.add(api.Record{Kind: api.RecordLookup, Verdict: api.VerdictDeny, Host: fmt.Sprintf("h%d.test", i%500)})
 	}
-	s.add(record.Record{Kind: record.Prompt, Verdict: record.Deny, Host: "h0.test"})
+	s.add(api.Record{Kind: api.RecordPrompt, Verdict: api.VerdictDeny, Host: "h0.test"})
 	if s.total != 1000 || len(s.lines) != maxSummaryLines || s.lines[0].count != 2 {
 		t.Errorf("got %d refusals in %d lines, the first of %d", s.total, len(s.lines), s.lines[0].count)
 	}

@@ -6,21 +6,20 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"sallyport/api"
+	"sallyport/client"
 	"sallyport/internal/advice/suggest"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
 	"sallyport/internal/home"
-	"sallyport/internal/record"
+	"sallyport/internal/localclient"
 	"sallyport/internal/runtime/mount"
-	"sallyport/internal/server"
 )
 
 // suggestion is a config file, and the traffic that is to be added to it.
@@ -41,18 +40,18 @@ func newSuggestion(path string, optional bool) (s suggestion, err error) {
 	return s, err
 }
 
-// lesson is what --learn is going to write. Its file is opened before the sandbox
+// learnFile is what --learn is going to write. Its file is opened before the sandbox
 // exists, so nothing that the sandbox does to a mount can redirect the writing.
-type lesson struct {
+type learnFile struct {
 	suggestion
 	path    string
 	file    *os.File
 	mounts  []config.Mount
-	created bool // and not yet written
+	created bool // the file did not exist before
 }
 
-// newLesson prepares for a run with cfg. The caller must close it.
-func (o *runOptions) newLesson(cmd *cobra.Command, cfg *config.Config) (l *lesson, err error) {
+// newLearnFile opens the file for a run with cfg. The caller must close it.
+func (o *runOptions) newLearnFile(cmd *cobra.Command, cfg *config.Config) (l *learnFile, err error) {
 	switch mode, _ := allowlist.ParseMode(o.flags.Mode); {
 	case o.learn == "":
 		return nil, errors.New("name the file to write")
@@ -63,7 +62,7 @@ func (o *runOptions) newLesson(cmd *cobra.Command, cfg *config.Config) (l *lesso
 	case mode == allowlist.Open:
 		return nil, errors.New("it needs the name behind every connection, which open mode does not give; leave --mode out")
 	}
-	l = &lesson{mounts: cfg.Sandbox.Mounts}
+	l = &learnFile{mounts: cfg.Sandbox.Mounts}
 	if l.suggestion, err = newSuggestion(cfg.Path, !cmd.Flags().Changed("config")); err != nil {
 		return nil, err
 	}
@@ -76,13 +75,14 @@ func (o *runOptions) newLesson(cmd *cobra.Command, cfg *config.Config) (l *lesso
 	return l, l.open()
 }
 
-// open takes a new file or an empty one.
-func (l *lesson) open() (err error) {
+// open creates the file, or opens it if it exists and is empty.
+func (l *learnFile) open() (err error) {
 	if link := mount.PlantedLink(l.mounts, l.path); link != "" {
 		return fmt.Errorf("%s is a link in a writable mount, and a sandbox may have put it there; name another file", link)
 	}
 	l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if l.created = err == nil; !errors.Is(err, fs.ErrExist) {
+	l.created = err == nil
+	if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	if l.file, err = os.OpenFile(l.path, os.O_WRONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0); err == nil {
@@ -96,7 +96,7 @@ func (l *lesson) open() (err error) {
 
 // untouched reports whether the path still leads to the open file, and that is empty
 // and has no other name, by which a later sandbox could change it.
-func (l *lesson) untouched() bool {
+func (l *learnFile) untouched() bool {
 	opened, err := l.file.Stat()
 	named, nameErr := os.Lstat(l.path)
 	return err == nil && nameErr == nil && os.SameFile(opened, named) && opened.Mode().IsRegular() && opened.Size() == 0 &&
@@ -104,7 +104,7 @@ func (l *lesson) untouched() bool {
 }
 
 // close leaves no empty file behind, which would load as the default settings.
-func (l *lesson) close() {
+func (l *learnFile) close() {
 	if l.created && l.untouched() {
 		_ = os.Remove(l.path)
 	}
@@ -113,7 +113,7 @@ func (l *lesson) close() {
 
 // write is called once the sandbox is gone. If the file has been tampered with, the
 // result goes to the home, which no sandbox can reach.
-func (l *lesson) write(cmd *cobra.Command, dir home.Dir, instance string) error {
+func (l *learnFile) write(cmd *cobra.Command, dir home.Dir, instance string) error {
 	content, summary, err := l.Write(l.draft)
 	if err != nil {
 		return fmt.Errorf("--learn: %w", err)
@@ -126,22 +126,22 @@ func (l *lesson) write(cmd *cobra.Command, dir home.Dir, instance string) error 
 	} else {
 		_ = l.file.Truncate(0) // half a policy must not pass for the whole
 	}
-	spare := filepath.Join(string(dir), "learned-"+instance+".yaml")
-	if spareErr := home.WriteFile(spare, content); spareErr != nil {
+	fallback := filepath.Join(string(dir), "learned-"+instance+".yaml")
+	if fallbackErr := home.WriteFile(fallback, content); fallbackErr != nil {
 		return fmt.Errorf("--learn: %w; 'launcher log --suggest' can still print what was learned", err)
 	}
-	return fmt.Errorf("--learn: %w; what was learned is in %s", err, spare)
+	return fmt.Errorf("--learn: %w; what was learned is in %s", err, fallback)
 }
 
 // suggest prints a config file with what the selected records would need added.
-func (o *logOptions) suggest(cmd *cobra.Command, c *daemon.Client, query url.Values, after int64) error {
+func (o *logOptions) suggest(cmd *cobra.Command, c *localclient.Client, query client.LogQuery) error {
 	path, optional, err := configPath(cmd, o.file)
 	if err != nil {
 		return err
 	}
-	if id := query.Get("sandbox"); id != "" && optional {
-		var origin server.Origin
-		if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil && !daemon.IsStatus(err, http.StatusNotFound) {
+	if query.SandboxID != "" && optional {
+		origin, err := c.Origin(cmd.Context(), query.SandboxID)
+		if err != nil && client.StatusOf(err) != http.StatusNotFound {
 			return err
 		}
 		path = cmp.Or(origin.ConfigPath, path)
@@ -151,13 +151,13 @@ func (o *logOptions) suggest(cmd *cobra.Command, c *daemon.Client, query url.Val
 	if err != nil {
 		return err
 	}
-	last, err := eachRecord(cmd.Context(), c, query, after, func(r record.Record) error {
+	last, err := c.EachRecord(cmd.Context(), query, func(r api.Record) error {
 		s.Add(r)
 		return nil
 	})
 	if err != nil {
 		return err
-	} else if last == after {
+	} else if last == query.After {
 		return errors.New("the log has no such records, so there is nothing to suggest; connections that are still open have none yet")
 	}
 	content, summary, err := s.Write(s.draft)

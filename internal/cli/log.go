@@ -4,18 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/daemon"
-	"sallyport/internal/record"
-	"sallyport/internal/server"
+	"sallyport/api"
+	"sallyport/client"
+	"sallyport/internal/localclient"
 	"sallyport/internal/text"
 )
 
@@ -55,69 +52,69 @@ func newLogCommand() *cobra.Command {
 	return cmd
 }
 
-func (o *logOptions) run(cmd *cobra.Command, c *daemon.Client, args []string) error {
+func (o *logOptions) run(cmd *cobra.Command, c *localclient.Client, args []string) error {
 	if cmd.Flags().Changed("config") && !o.suggesting {
 		return exitWith(exitUsage, errors.New("-c goes only with --suggest"))
 	}
-	query := url.Values{"sandbox": args, "host": {o.host}, "verdict": {o.verdict}, "kind": {o.kind}}
-	if o.verdict != "" && o.kind == "" {
-		query.Set("kind", "connection,request,lookup,packets")
-	}
-	if o.since > 0 {
-		query.Set("since", time.Now().Add(-o.since).Format(time.RFC3339Nano))
-	}
-	show := func(r record.Record) error { return o.print(cmd.OutOrStdout(), r) }
 	if o.open {
 		return o.printOpen(cmd, c, args)
 	}
-	after, err := o.start(cmd, c, maps.Clone(query))
-	if err != nil {
+	query := client.LogQuery{Host: o.host, Verdict: o.verdict}
+	if len(args) > 0 {
+		query.SandboxID = args[0]
+	}
+	if o.kind != "" {
+		query.Kinds = convertAll[api.RecordKind](strings.Split(o.kind, ","))
+	} else if o.verdict != "" {
+		query.Kinds = []api.RecordKind{api.RecordConnection, api.RecordRequest, api.RecordLookup, api.RecordPackets}
+	}
+	if o.since > 0 {
+		query.Since = time.Now().Add(-o.since)
+	}
+	var err error
+	if query.After, err = o.tailStart(cmd, c, query); err != nil {
 		return err
-	} else if o.suggesting {
-		return o.suggest(cmd, c, query, after)
+	}
+	if o.suggesting {
+		return o.suggest(cmd, c, query)
 	}
 	for {
-		after, err = eachRecord(cmd.Context(), c, query, after, show)
-		if o.follow && errors.Is(err, daemon.ErrAway) {
-			err = c.Revive(cmd.Context())
+		query.After, err = c.EachRecord(cmd.Context(), query, func(r api.Record) error { return o.print(cmd.OutOrStdout(), r) })
+		if o.follow && errors.Is(err, client.ErrUnreachable) {
+			err = c.Reconnect(cmd.Context())
 		}
 		if err != nil || !o.follow {
 			return err
 		}
-		query.Set("wait", "30")
+		query.Wait = 30 * time.Second
 	}
 }
 
-// start returns the id after which the last --tail records begin.
-func (o *logOptions) start(cmd *cobra.Command, c *daemon.Client, query url.Values) (int64, error) {
-	for left := o.tail + 1; left > 0; {
-		limit := min(left, server.MaxRecords)
-		query.Set("limit", strconv.Itoa(limit))
-		var page server.RecordList
-		if err := c.Get(cmd.Context(), "/v1/log?"+query.Encode(), &page); err != nil || len(page.Records) < limit {
+// tailStart returns the id after which the last --tail records begin.
+func (o *logOptions) tailStart(cmd *cobra.Command, c *localclient.Client, query client.LogQuery) (int64, error) {
+	for left := o.tail + 1; left > 0; left -= query.Limit {
+		query.Limit = min(left, api.MaxRecords)
+		page, err := c.Records(cmd.Context(), query)
+		if err != nil || len(page) < query.Limit {
 			return 0, err
 		}
-		oldest := page.Records[limit-1].ID
-		if left -= limit; left == 0 {
-			return oldest, nil
-		}
-		query.Set("before", strconv.FormatInt(oldest, 10))
+		query.Before = page[query.Limit-1].ID
 	}
-	return 0, nil
+	return query.Before, nil
 }
 
-func (o *logOptions) printOpen(cmd *cobra.Command, c *daemon.Client, ids []string) error {
+func (o *logOptions) printOpen(cmd *cobra.Command, c *localclient.Client, ids []string) error {
 	ids, err := namedOrAll(cmd, c, ids)
 	if err != nil {
 		return err
 	}
 	for _, id := range ids {
-		var open server.Connections
-		if err := c.Get(cmd.Context(), sandboxPath(id, "connections"), &open); err != nil {
+		open, err := c.Sandbox(id).Connections(cmd.Context())
+		if err != nil {
 			return err
 		}
-		slices.SortFunc(open.Connections, func(a, b record.Record) int { return a.Time.Compare(b.Time) })
-		for _, r := range open.Connections {
+		slices.SortFunc(open, func(a, b api.Record) int { return a.Time.Compare(b.Time) })
+		for _, r := range open {
 			if !strings.Contains(r.Host, strings.ToLower(o.host)) {
 				continue
 			}
@@ -129,7 +126,7 @@ func (o *logOptions) printOpen(cmd *cobra.Command, c *daemon.Client, ids []strin
 	return nil
 }
 
-func (o *logOptions) print(w io.Writer, r record.Record) error {
+func (o *logOptions) print(w io.Writer, r api.Record) error {
 	if o.asJSON {
 		return printJSON(w, r)
 	}
@@ -137,7 +134,7 @@ func (o *logOptions) print(w io.Writer, r record.Record) error {
 	return err
 }
 
-func describeRecord(r record.Record) string {
+func describeRecord(r api.Record) string {
 	verdict := r.Verdict
 	if !r.Kind.IsTraffic() {
 		verdict = string(r.Kind)
@@ -149,16 +146,16 @@ func describeRecord(r record.Record) string {
 		}
 	}
 	add(destination(r) != "", "%s", destination(r))
-	add(r.Kind == record.Lookup, "DNS %s", r.Protocol)
-	add(r.Kind == record.Connection && r.Protocol != "", "%s", r.Protocol)
+	add(r.Kind == api.RecordLookup, "DNS %s", r.Protocol)
+	add(r.Kind == api.RecordConnection && r.Protocol != "", "%s", r.Protocol)
 	add(r.Method != "", "%s %s", r.Method, r.Path)
 	add(r.Status != 0, "%d", r.Status)
-	add(r.Kind == record.Answer, "%s", r.Verdict)
+	add(r.Kind == api.RecordAnswer, "%s", r.Verdict)
 	add(r.Rule == "", "[%s]", r.Reason)
 	add(r.Rule != "", "[%s %s]", r.Reason, r.Rule)
 	add(r.Count > 0, "x%d", r.Count)
 	add(r.BytesUp+r.BytesDown > 0, "%s up, %s down", byteSize(r.BytesUp), byteSize(r.BytesDown))
-	add(r.DurationMS >= 1000, "%s", brief(time.Duration(r.DurationMS)*time.Millisecond))
+	add(r.DurationMS >= 1000, "%s", shortDuration(time.Duration(r.DurationMS)*time.Millisecond))
 	add(r.Open, "open")
 	add(r.By != "", "by %s", r.By)
 	add(r.Detail != "", "(%s)", r.Detail)

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sallyport/api"
 	"sallyport/api/commands"
-	"sallyport/internal/agentclient"
+	"sallyport/client"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server/mcp"
-	"sallyport/internal/spec"
+	"sallyport/internal/localclient"
+	"sallyport/internal/mcptools"
 )
 
 func newMCPCommand() *cobra.Command {
@@ -36,7 +36,7 @@ func newMCPCommand() *cobra.Command {
 }
 
 func serveMCP(cmd *cobra.Command, o runOptions) error {
-	// The file is read again for each sandbox. A mistake is better shown now.
+	// The file is read again for each sandbox. This shows a mistake in it at once.
 	if _, err := loadConfig(cmd, o.file, o.flags); err != nil {
 		return err
 	}
@@ -49,11 +49,9 @@ func serveMCP(cmd *cobra.Command, o runOptions) error {
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// Caught, so that a closed stdout leaves time to remove the sandbox. The signal itself
-	// ends nothing, since a connection to a daemon that has stopped raises it too.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	catchSIGPIPE() // for good: a closed stdout must leave time to remove the sandbox
 	context.AfterFunc(ctx, stop)
-	err = mcp.Serve(ctx, func(ctx context.Context) (mcp.Sandbox, error) { return openForMCP(ctx, cmd, c, o) }, os.Stdin, hostOutput{os.Stdout, stop})
+	err = mcptools.Serve(ctx, func(ctx context.Context) (mcptools.Sandbox, error) { return openForMCP(ctx, cmd, c, o) }, os.Stdin, hostOutput{os.Stdout, stop})
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -74,89 +72,97 @@ func (o hostOutput) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// mcpSandbox is a foreground sandbox, used through the routes that a client has.
+// mcpSandbox is a session's foreground sandbox. Each of its calls first makes sure that a
+// daemon is up, so that the session outlasts a restart of the daemon.
 type mcpSandbox struct {
-	foreground
-	tools   config.Tools
-	release context.CancelFunc
+	cmd           *cobra.Command
+	client        *localclient.Client
+	info          api.Sandbox
+	routes        *client.Sandbox
+	tools         config.Tools
+	stopKeepAlive context.CancelFunc
 }
 
-func openForMCP(ctx context.Context, cmd *cobra.Command, c *daemon.Client, o runOptions) (mcp.Sandbox, error) {
-	m := &mcpSandbox{foreground: foreground{cmd: cmd, client: c}}
-	ctx, m.release = context.WithCancel(ctx)
-	info, events, err := o.createIdle(withContext(cmd, ctx), c, func(wanted *spec.Spec) {
-		wanted.Foreground, wanted.Labels, m.tools = true, mcp.Labels(), wanted.Config.Tools
-	})
+func openForMCP(ctx context.Context, cmd *cobra.Command, c *localclient.Client, o runOptions) (mcptools.Sandbox, error) {
+	wanted, err := o.prepareIdle(ctx, cmd, c)
 	if err != nil {
-		m.release()
 		return nil, err
 	}
-	m.sandbox = info
+	wanted.Foreground, wanted.Labels = true, mcptools.Labels()
+	ctx, cancel := context.WithCancel(ctx)
+	info, stream, err := create(ctx, cmd, c, "", wanted)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
 	about, _ := c.Describe(ctx) // only for messages
-	say(cmd, "sandbox %s, in %s mode; approvals and traffic at %s (sign in with 'launcher ui')", info.ID, info.Mode, about.URL)
-	go m.own(ctx, events, &notices{cmd: cmd, page: about.URL})
-	return m, nil
+	announceSandbox(cmd, info, about.URL)
+	notices := &notices{cmd: cmd, page: about.URL}
+	go c.KeepAlive(ctx, info, stream, notices.show)
+	return &mcpSandbox{cmd: cmd, client: c, info: info, routes: c.Instance(info), tools: wanted.Config.Tools, stopKeepAlive: cancel}, nil
 }
 
-func (m *mcpSandbox) run(ctx context.Context, request any, route ...string) (result sandbox.CommandResult, err error) {
-	if err = m.client.Revive(ctx); err == nil {
-		err = m.client.Call(ctx, http.MethodPost, instancePath(m.sandbox, route...), request, &result)
+func (m *mcpSandbox) run(ctx context.Context, call func() (api.CommandResult, error)) (api.CommandResult, error) {
+	if err := m.client.Reconnect(ctx); err != nil {
+		return api.CommandResult{}, err
 	}
-	return result, err
+	return call()
 }
 
-func (m *mcpSandbox) Exec(ctx context.Context, req commands.ExecRequest) (sandbox.CommandResult, error) {
-	return m.run(ctx, req, "exec")
-}
-
-func (m *mcpSandbox) RunBash(ctx context.Context, req commands.RunBashRequest) (sandbox.CommandResult, error) {
-	return m.run(ctx, req, "run_bash")
-}
-
-func (m *mcpSandbox) RunPython(ctx context.Context, req commands.RunPythonRequest) (sandbox.CommandResult, error) {
-	return m.run(ctx, req, "run_python")
-}
-
-func (m *mcpSandbox) Write(ctx context.Context, process string, req commands.WriteRequest) (sandbox.CommandResult, error) {
-	return m.toProcess(ctx, process, "stdin", req)
-}
-
-func (m *mcpSandbox) Stop(ctx context.Context, process string) (sandbox.CommandResult, error) {
-	return m.toProcess(ctx, process, "stop", nil)
-}
-
-// toProcess checks the id, since a model chose it and it goes in a path on the admin's socket.
-func (m *mcpSandbox) toProcess(ctx context.Context, process, verb string, request any) (sandbox.CommandResult, error) {
-	if !commands.IsProcessID(process) {
-		return sandbox.CommandResult{}, commands.UnknownProcess(process)
+// runOnProcess checks the id, since a model chose it and it goes in a path on the admin's socket.
+func (m *mcpSandbox) runOnProcess(ctx context.Context, process string, call func() (api.CommandResult, error)) (api.CommandResult, error) {
+	if !agentproto.IsProcessID(process) {
+		return api.CommandResult{}, agentproto.UnknownProcess(process)
 	}
-	return m.run(ctx, request, "processes", process, verb)
+	return m.run(ctx, call)
 }
 
-func (m *mcpSandbox) Files(ctx context.Context) (*agentclient.Files, error) {
-	return m.client.Files(m.sandbox), m.client.Revive(ctx)
+func (m *mcpSandbox) Exec(ctx context.Context, req commands.ExecRequest) (api.CommandResult, error) {
+	return m.run(ctx, func() (api.CommandResult, error) { return m.routes.Exec(ctx, req) })
 }
 
-func (m *mcpSandbox) Network(ctx context.Context) (n sandbox.Network, err error) {
-	if err = m.client.Revive(ctx); err == nil {
-		err = m.client.Get(ctx, instancePath(m.sandbox, "network"), &n)
+func (m *mcpSandbox) RunBash(ctx context.Context, req commands.RunBashRequest) (api.CommandResult, error) {
+	return m.run(ctx, func() (api.CommandResult, error) { return m.routes.RunBash(ctx, req) })
+}
+
+func (m *mcpSandbox) RunPython(ctx context.Context, req commands.RunPythonRequest) (api.CommandResult, error) {
+	return m.run(ctx, func() (api.CommandResult, error) { return m.routes.RunPython(ctx, req) })
+}
+
+func (m *mcpSandbox) Write(ctx context.Context, process string, req commands.WriteRequest) (api.CommandResult, error) {
+	return m.runOnProcess(ctx, process, func() (api.CommandResult, error) { return m.routes.WriteStdin(ctx, process, req) })
+}
+
+func (m *mcpSandbox) Stop(ctx context.Context, process string) (api.CommandResult, error) {
+	return m.runOnProcess(ctx, process, func() (api.CommandResult, error) { return m.routes.StopProcess(ctx, process) })
+}
+
+func (m *mcpSandbox) Files(ctx context.Context) (mcptools.Files, error) {
+	return m.client.Agent(m.info).Files(), m.client.Reconnect(ctx)
+}
+
+func (m *mcpSandbox) Network(ctx context.Context) (api.Network, error) {
+	if err := m.client.Reconnect(ctx); err != nil {
+		return api.Network{}, err
 	}
-	return n, err
+	return m.routes.Network(ctx)
 }
 
-func (m *mcpSandbox) Tools() config.Tools { return m.tools }
+func (m *mcpSandbox) Limits() mcptools.Limits {
+	return mcptools.Limits{OutputChars: m.tools.OutputChars, ReadChars: m.tools.ReadChars, ListingChars: m.tools.ListingChars}
+}
 
 func (m *mcpSandbox) Ended(ctx context.Context) bool {
-	var now sandbox.Info
-	if err := m.client.Get(ctx, sandboxPath(m.sandbox.ID), &now); err != nil {
-		return daemon.IsStatus(err, http.StatusNotFound)
+	now, err := m.routes.Describe(ctx)
+	if err != nil {
+		return client.StatusOf(err) == http.StatusNotFound
 	}
-	return now.Instance != m.sandbox.Instance || now.State == sandbox.Stopped
+	return now.Instance != m.info.Instance || now.State == api.StateStopped
 }
 
 func (m *mcpSandbox) Remove() {
-	defer m.release()
-	if err := m.remove(); err != nil {
+	defer m.stopKeepAlive()
+	if err := m.client.Discard(m.cmd.Context(), m.info); err != nil {
 		say(m.cmd, "%v", err)
 	}
 }

@@ -8,9 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
-	"sallyport/internal/record"
-	"sallyport/internal/server"
 )
 
 const (
@@ -18,45 +17,51 @@ const (
 	maxSummaryLines = 15
 )
 
-// notices tells the person at a run what is held or refused, once each. It only
-// tells: the sandbox writes to the same terminal and could fake any question.
+// notices tells the person at a run about each held or refused destination, once. It
+// never asks: the sandbox writes to the same terminal and could fake any question.
 type notices struct {
 	cmd  *cobra.Command
 	page string
 
 	mu      sync.Mutex
-	told    map[string]bool
+	shown   map[string]bool
 	stopped bool
 }
 
-func (n *notices) show(e rawEvent) {
-	switch e.Type {
-	case server.EventPrompt:
-		if p := as[server.Prompt](e); p.Waiting > 0 {
-			n.once(p.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", p.Subject, n.page, p.ID)
+func (n *notices) show(e api.Event) {
+	switch body := e.Body.(type) {
+	case api.Prompt:
+		if body.Waiting > 0 {
+			n.once(body.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", body.Subject, n.page, body.ID)
 		}
-	case server.EventRecord:
-		switch r := as[record.Record](e); {
-		case r.Refused():
-			n.once(destination(r)+r.Reason, "refused %s: %s", destination(r), cause(r))
-		case r.Status >= 500 && r.Error != "" || r.Error != "" && r.BytesDown == 0 && r.Error != "client_closed" && r.Error != "proxy_stopped":
-			n.once(destination(r)+r.Error, "%s is allowed, but failed: %s", destination(r), r.Detail)
+	case api.Record:
+		if body.Refused() {
+			n.once(destination(body)+body.Reason, "refused %s: %s", destination(body), cause(body))
+		} else if failedUpstream(body) {
+			n.once(destination(body)+body.Error, "%s is allowed, but failed: %s", destination(body), body.Detail)
 		}
 	}
+}
+
+// failedUpstream reports whether r was allowed, but got no answer from its host.
+func failedUpstream(r api.Record) bool {
+	endedHere := r.Error == "client_closed" || r.Error == "proxy_stopped"
+	return r.Error != "" && (r.Status >= 500 || r.BytesDown == 0 && !endedHere)
 }
 
 func (n *notices) once(key, format string, args ...any) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.stopped || n.told[key] {
+	if n.stopped || n.shown[key] {
 		return
 	}
-	if n.told == nil {
-		n.told = map[string]bool{}
+	if n.shown == nil {
+		n.shown = map[string]bool{}
 	}
-	n.told[key] = true
+	n.shown[key] = true
 	say(n.cmd, format, args...)
-	if n.stopped = len(n.told) == maxNotices; n.stopped {
+	if len(n.shown) == maxNotices {
+		n.stopped = true
 		say(n.cmd, "no more notices for this run; see %s", n.page)
 	}
 }
@@ -68,30 +73,30 @@ func (n *notices) stop() {
 }
 
 // destination names what a record is about.
-func destination(r record.Record) string {
+func destination(r api.Record) string {
 	switch {
 	case r.Host == "":
-		return map[record.Kind]string{record.Packets: "packets", record.Lookup: "lookups", record.Request: "requests", record.Connection: "connections"}[r.Kind]
+		return map[api.RecordKind]string{api.RecordPackets: "packets", api.RecordLookup: "lookups", api.RecordRequest: "requests", api.RecordConnection: "connections"}[r.Kind]
 	case r.Port == 0:
 		return r.Host
 	}
 	return net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port)))
 }
 
-func cause(r record.Record) string { return cmp.Or(r.Detail, r.Reason) }
+func cause(r api.Record) string { return cmp.Or(r.Detail, r.Reason) }
 
-// refusals sums up a run, in bounded space.
+// refusals counts what was refused during a run, in bounded space.
 type refusals struct {
 	lines []refusal
 	total int64
 }
 
 type refusal struct {
-	record.Record
+	api.Record
 	count int64
 }
 
-func (s *refusals) add(r record.Record) {
+func (s *refusals) add(r api.Record) {
 	if !r.Refused() {
 		return
 	}
@@ -124,7 +129,7 @@ func (s *refusals) print(cmd *cobra.Command) {
 }
 
 // allowHint gives the flag that would have let r through, if one would.
-func allowHint(r record.Record) string {
+func allowHint(r api.Record) string {
 	host, err := allowlist.ParseHost(r.Host)
 	if err != nil || r.Reason != "not_listed" && r.Reason != "awaiting_approval" && r.Reason != "approval_timeout" {
 		return ""

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -16,8 +18,8 @@ import (
 	"sallyport/internal/text"
 )
 
-// say prints a message. On a terminal, which a sandbox may have in raw mode, it
-// ends the line in full.
+// say prints a message on stderr. On a terminal it ends the line with CR LF, since an
+// attached sandbox may have put the terminal in raw mode.
 func say(cmd *cobra.Command, format string, args ...any) {
 	end := "\n"
 	if isTerminal(os.Stderr) {
@@ -55,9 +57,10 @@ func printList[T any](cmd *cobra.Command, asJSON bool, items []T, heading string
 	return w.Flush()
 }
 
-// brief renders a duration in its largest unit.
-func brief(d time.Duration) string {
-	switch d = max(d, 0); {
+// shortDuration renders a duration in its largest unit.
+func shortDuration(d time.Duration) string {
+	d = max(d, 0)
+	switch {
 	case d < 100*time.Second:
 		return fmt.Sprintf("%.0fs", d.Seconds())
 	case d < 100*time.Minute:
@@ -69,3 +72,18 @@ func brief(d time.Duration) string {
 }
 
 func byteSize(n int64) string { return units.HumanSizeWithPrecision(float64(n), 3) }
+
+func printNotes(cmd *cobra.Command, notes []string) {
+	for _, note := range notes {
+		cmd.PrintErrln("launcher:", text.Plain(note))
+	}
+}
+
+// catchSIGPIPE makes a write to a closed stdout or stderr return EPIPE instead of killing
+// the process, until stop is called. The signal itself is dropped: it does not say which
+// stream has closed, and a write to a daemon that has stopped raises it too.
+func catchSIGPIPE() (stop func()) {
+	dropped := make(chan os.Signal, 1)
+	signal.Notify(dropped, syscall.SIGPIPE)
+	return func() { signal.Stop(dropped) }
+}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"sallyport/internal/runtime"
+	"sallyport/internal/localapi"
 	"sallyport/internal/text"
 )
 
@@ -21,7 +21,7 @@ type progressBar struct {
 	drawn bool
 }
 
-func (b *progressBar) show(p runtime.Progress) {
+func (b *progressBar) show(p localapi.Progress) {
 	width, _, err := term.GetSize(int(os.Stderr.Fd()))
 	switch {
 	case p.Note != "":
@@ -36,7 +36,7 @@ func (b *progressBar) show(p runtime.Progress) {
 	}
 }
 
-func renderProgress(p runtime.Progress) string {
+func renderProgress(p localapi.Progress) string {
 	const cells = 24
 	task := text.Plain(p.Task)
 	if p.Total <= 0 {

@@ -3,15 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/approval"
-	"sallyport/internal/daemon"
-	"sallyport/internal/server"
+	"sallyport/api"
+	"sallyport/internal/localclient"
 )
 
 func newPromptsCommand() *cobra.Command {
@@ -20,12 +18,12 @@ func newPromptsCommand() *cobra.Command {
 		Use:   "prompts",
 		Short: "List the prompts that wait for an answer",
 		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			var list server.PromptList
-			if err := c.Get(cmd.Context(), "/v1/prompts", &list); err != nil {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
+			prompts, err := c.Prompts(cmd.Context())
+			if err != nil {
 				return err
 			}
-			return printList(cmd, asJSON, list.Prompts, "PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p server.Prompt) []string {
+			return printList(cmd, asJSON, prompts, "PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
 				return []string{p.ID, p.SandboxID, p.Subject.String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
 			})
 		}),
@@ -34,14 +32,14 @@ func newPromptsCommand() *cobra.Command {
 	return cmd
 }
 
-func waiting(p server.Prompt) string {
+func waiting(p api.Prompt) string {
 	if p.Waiting == 0 {
 		return "none held"
 	}
-	return fmt.Sprintf("%d held, %s left", p.Waiting, brief(time.Until(p.Deadline)))
+	return fmt.Sprintf("%d held, %s left", p.Waiting, shortDuration(time.Until(p.Deadline)))
 }
 
-func warnings(p server.Prompt) (lines []string) {
+func warnings(p api.Prompt) (lines []string) {
 	if p.Advice.Unicode != "" {
 		lines = append(lines, "Reads as "+p.Advice.Unicode+".")
 	}
@@ -52,14 +50,14 @@ func warnings(p server.Prompt) (lines []string) {
 }
 
 func newAnswerCommand(allow bool) *cobra.Command {
-	answer := server.Answer{Allow: &allow}
+	answer := api.Answer{Allow: &allow}
 	cmd := &cobra.Command{
 		Use:   "deny PROMPT...",
 		Short: "Answer a prompt with no, and remember it",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
 			for _, id := range ids {
-				err = errors.Join(err, c.Call(cmd.Context(), http.MethodPost, daemon.Path("/v1/prompts", id, "answer"), answer, nil))
+				err = errors.Join(err, c.Answer(cmd.Context(), id, answer))
 			}
 			return err
 		}),
@@ -67,7 +65,7 @@ func newAnswerCommand(allow bool) *cobra.Command {
 	if allow {
 		cmd.Use, cmd.Short = "approve PROMPT...", "Answer a prompt with yes"
 	}
-	cmd.Flags().StringVar(&answer.Scope, "for", string(approval.Sandbox), "the answer's `SCOPE`: once, temporary, sandbox or always")
+	cmd.Flags().StringVar((*string)(&answer.Scope), "for", string(api.ScopeSandbox), "the answer's `SCOPE`: once, temporary, sandbox or always")
 	cmd.Flags().StringVar(&answer.Rule, "rule", "", "answer for a wider `RULE` that covers the prompt, such as *.example.org")
 	return cmd
 }
@@ -78,12 +76,12 @@ func newGrantsCommand() *cobra.Command {
 		Use:   "grants",
 		Short: "List standing approvals and denials",
 		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			var list server.GrantList
-			if err := c.Get(cmd.Context(), "/v1/grants", &list); err != nil {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
+			grants, err := c.Grants(cmd.Context())
+			if err != nil {
 				return err
 			}
-			return printList(cmd, asJSON, list.Grants, "GRANT\tANSWER\tRULE\tSCOPE\tFOR\tBY", grantRow)
+			return printList(cmd, asJSON, grants, "GRANT\tANSWER\tRULE\tSCOPE\tFOR\tBY", grantRow)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
@@ -91,9 +89,9 @@ func newGrantsCommand() *cobra.Command {
 		Use:   "rm GRANT...",
 		Short: "Take grants back, and close what they alone allowed",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
 			for _, id := range ids {
-				err = errors.Join(err, c.Call(cmd.Context(), http.MethodDelete, daemon.Path("/v1/grants", id), nil, nil))
+				err = errors.Join(err, c.RemoveGrant(cmd.Context(), id))
 			}
 			return err
 		}),
@@ -101,13 +99,13 @@ func newGrantsCommand() *cobra.Command {
 	return cmd
 }
 
-func grantRow(g approval.Grant) []string {
+func grantRow(g api.Grant) []string {
 	answer, scope := "deny", string(g.Scope)
 	if g.Allow {
 		answer = "allow"
 	}
 	if !g.Expires.IsZero() {
-		scope += ", " + brief(time.Until(g.Expires)) + " left"
+		scope += ", " + shortDuration(time.Until(g.Expires)) + " left"
 	}
-	return []string{g.ID, answer, g.Describe(), scope, g.SandboxID + g.Source, g.By}
+	return []string{g.ID, answer, strings.TrimSpace(g.Method + " " + g.Rule + g.Path), scope, g.SandboxID + g.Source, g.By}
 }

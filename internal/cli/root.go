@@ -3,21 +3,23 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"sallyport/internal/home"
 	"sallyport/internal/text"
 	"sallyport/internal/version"
 )
 
-// Exit codes of our own. Commands that pass on another program's code use
-// exitOurs for every failure, so that the two are never confused.
+// The launcher's own exit codes. Commands that pass on another program's code use
+// exitOwnFailure for every failure, so that the two are never confused.
 const (
-	exitFailure = 1
-	exitUsage   = 2
-	exitOurs    = 125
+	exitFailure    = 1
+	exitUsage      = 2
+	exitOwnFailure = 125
 
 	passesExitCode = "passes-exit-code" // an annotation on such commands
 )
@@ -30,6 +32,14 @@ type exitError struct {
 
 func exitWith(code int, err error) error { return &exitError{code, err} }
 
+// exitCode passes on another program's exit code.
+func exitCode(code int) error {
+	if code == 0 {
+		return nil
+	}
+	return exitWith(code, nil)
+}
+
 func (e *exitError) Error() string {
 	if e.err == nil {
 		return fmt.Sprintf("exit status %d", e.code)
@@ -37,9 +47,19 @@ func (e *exitError) Error() string {
 	return e.err.Error()
 }
 
+// Backend has the two commands whose work is done in this process and not by a daemon.
+// The caller supplies them, so that this package imports neither the server nor the sandboxes.
+type Backend struct {
+	// Serve runs the daemon until ctx ends. A daemon started on demand returns
+	// adminsock.ErrRunning if another serves the home.
+	Serve func(ctx context.Context, o ServeOptions) error
+	// Doctor checks the machine, and reports each finding as it is made.
+	Doctor func(ctx context.Context, dir home.Dir, configPath string, report func(Finding)) (passed bool, err error)
+}
+
 // Main runs the command that args name and returns its exit code.
-func Main(args []string) int {
-	root := newRootCommand()
+func Main(args []string, backend Backend) int {
+	root := newRootCommand(backend)
 	root.SetArgs(args)
 	started := false // cobra gets this far only with valid flags and arguments
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
@@ -53,7 +73,7 @@ func Main(args []string) int {
 		code, err = exitUsage, fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	}
 	if cmd.Annotations[passesExitCode] != "" {
-		code = exitOurs
+		code = exitOwnFailure
 	}
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		code, err = exit.code, exit.err
@@ -64,7 +84,7 @@ func Main(args []string) int {
 	return code
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(backend Backend) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "launcher",
 		Short:         "Run programs in sandboxes whose only way out is a proxy that you control",
@@ -84,12 +104,6 @@ func newRootCommand() *cobra.Command {
 		newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
 	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newPolicyCommand())
-	group("Daemon", newServeCommand(), newStopCommand(), newInitCommand(), newDoctorCommand(), newVersionCommand())
+	group("Daemon", newServeCommand(backend), newStopCommand(), newInitCommand(), newDoctorCommand(backend), newVersionCommand())
 	return root
-}
-
-func printNotes(cmd *cobra.Command, notes []string) {
-	for _, note := range notes {
-		cmd.PrintErrln("launcher:", text.Plain(note))
-	}
 }

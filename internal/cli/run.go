@@ -1,25 +1,14 @@
 package cli
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"os/signal"
 	"reflect"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
-	"sallyport/internal/runtime"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/secret"
-	"sallyport/internal/server"
 	"sallyport/internal/spec"
 )
 
@@ -83,13 +72,13 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	warnOfKeys(cmd, cfg.Sandbox.Mounts)
-	var lesson *lesson
+	warnOfMountedKeys(cmd, cfg.Sandbox.Mounts)
+	var learned *learnFile
 	if o.flags.Learn {
-		if lesson, err = o.newLesson(cmd, cfg); err != nil {
+		if learned, err = o.newLearnFile(cmd, cfg); err != nil {
 			return fmt.Errorf("--learn: %w", err)
 		}
-		defer lesson.close()
+		defer learned.close()
 		say(cmd, "warning: while it learns, the sandbox can send what it sees to any public name; run only what you trust")
 	}
 	c, err := newClient()
@@ -100,8 +89,8 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	run := foreground{cmd: cmd, client: c, page: about.URL, failOnDeny: o.failOnDeny, lesson: lesson}
-	if o.logFile != "" { // opened now, so that a bad path costs no run
+	run := foreground{cmd: cmd, client: c, page: about.URL, failOnDeny: o.failOnDeny, learned: learned}
+	if o.logFile != "" { // opened first, so that a bad path is reported before the command runs
 		if run.log, err = os.OpenFile(o.logFile, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600); err != nil {
 			return fmt.Errorf("--log: %w", err)
 		}
@@ -111,12 +100,12 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		say(cmd, "the daemon's settings in %s have no effect, since it reads %s. To use them: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
 	}
 
-	info, events, err := create(cmd, c, server.CreateRequest{ID: o.name, Spec: wanted, Values: secret.Pack(wanted.Config.Secrets)})
+	info, stream, err := create(cmd.Context(), cmd, c, o.name, wanted)
 	if err != nil {
 		return err
 	}
-	defer events.Close()
-	say(cmd, "sandbox %s, in %s mode; approvals and traffic at %s (sign in with 'launcher ui')", info.ID, info.Mode, about.URL)
+	defer stream.Close()
+	announceSandbox(cmd, info, about.URL)
 	for _, p := range info.Ports {
 		say(cmd, "127.0.0.1:%d leads to the sandbox's port %d", p.Host, p.Sandbox)
 	}
@@ -128,7 +117,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	run.sandbox = info
-	return run.attach(events, wanted.Terminal != nil)
+	return run.attach(stream, wanted.Terminal != nil)
 }
 
 func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, error) {
@@ -153,77 +142,4 @@ func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, erro
 		wanted.SSHAgent, err = sshAgentSocket(cfg.Sandbox)
 	}
 	return wanted, err
-}
-
-// eventStream is a reply of JSON lines, each with a type.
-type eventStream struct {
-	io.Closer
-	*json.Decoder
-}
-
-func newEventStream(body io.ReadCloser) *eventStream {
-	return &eventStream{body, json.NewDecoder(body)}
-}
-
-func (s *eventStream) next() (rawEvent, error) {
-	var raw json.RawMessage
-	err := s.Decode(&raw)
-	return parseEvent(raw), err
-}
-
-type rawEvent struct {
-	Type string
-	raw  json.RawMessage
-}
-
-func parseEvent(raw []byte) rawEvent {
-	e := rawEvent{raw: raw}
-	_ = json.Unmarshal(raw, &e) // one with no type is ignored
-	return e
-}
-
-// as decodes an event from our own daemon.
-func as[T any](e rawEvent) (v T) {
-	_ = json.Unmarshal(e.raw, &v)
-	return v
-}
-
-// create shows the creation's progress, and returns the stream on which a
-// foreground sandbox's life depends. An interrupt ends it, and the daemon undoes it.
-func create(cmd *cobra.Command, c *daemon.Client, request server.CreateRequest) (sandbox.Info, *eventStream, error) {
-	ctx, cancel := context.WithCancelCause(cmd.Context())
-	signals, finished := make(chan os.Signal, 1), make(chan struct{})
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	defer close(finished)
-	defer signal.Stop(signals)
-	go func() {
-		select {
-		case sig := <-signals:
-			cancel(exitWith(128+int(sig.(syscall.Signal)), nil))
-		case <-finished:
-		}
-	}()
-
-	bar := progressBar{cmd: cmd}
-	defer bar.clear()
-	body, err := c.Stream(ctx, http.MethodPost, "/local/sandboxes", request)
-	if err == nil {
-		events := newEventStream(body)
-		var e rawEvent
-		for e, err = events.next(); err == nil; e, err = events.next() {
-			switch e.Type {
-			case server.EventProgress:
-				bar.show(as[runtime.Progress](e))
-			case server.EventCreated:
-				return as[sandbox.Info](e), events, nil
-			case server.EventFailed:
-				failure := as[server.Failure](e)
-				cancel(exitWith(failure.Code, errors.New(failure.Error)))
-			}
-		}
-		_ = events.Close()
-		err = fmt.Errorf("the daemon stopped while it made the sandbox (%w); see %s", err, c.Home.Messages())
-	}
-	cancel(err)
-	return sandbox.Info{}, nil, context.Cause(ctx)
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,93 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"sallyport/internal/agentproto"
-	"sallyport/internal/approval"
-	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
+	"sallyport/api"
+	"sallyport/client"
+	"sallyport/internal/localclient"
 	"sallyport/internal/text"
 )
-
-// execPatience is how long exec waits for a sandbox that is starting or reconnecting.
-const execPatience = 20 * time.Second
-
-func newExecCommand() *cobra.Command {
-	var command agentproto.Command
-	var scope string
-	var timeout timeoutFlag
-	cmd := &cobra.Command{
-		Use:   "exec [flags] ID -- COMMAND...",
-		Short: "Run a command in a running sandbox",
-		Long: "Run a command in a running sandbox. Streams, the terminal, signals and the exit code pass\n" +
-			"through; 124 is a timeout and 125 the launcher's own failure.\n\n" +
-			"With --scope it runs in a shell that keeps its directory, variables and functions until it is\n" +
-			"given 'exit'. One argument is then a line of shell, stdin is empty, and all output is text on stdout.",
-		Example:           "  launcher exec --scope build box -- cd src\n  launcher exec --scope build --timeout 5m box -- 'make | tail'",
-		Args:              cobra.MinimumNArgs(2),
-		ValidArgsFunction: completeSandbox,
-		Annotations:       map[string]string{passesExitCode: "yes"},
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			// Flags stop at the id, so that the command's own need no "--".
-			if err := cmd.Flags().Parse(args[1:]); err != nil {
-				return err
-			}
-			if command.Args = cmd.Flags().Args(); len(command.Args) == 0 {
-				return errors.New("exec needs a command: launcher exec ID -- COMMAND")
-			}
-			if cmd.Flags().Changed("scope") {
-				return executeInScope(cmd, c, args[0], scope, command, time.Duration(timeout))
-			}
-			return execute(cmd, c, args[0], command, time.Duration(timeout))
-		}),
-	}
-	f := cmd.Flags()
-	f.SetInterspersed(false)
-	f.StringArrayVarP(&command.Env, "env", "e", nil, "set a variable, as `KEY[=VALUE]`; without a value it is the caller's")
-	f.StringVarP(&command.Dir, "workdir", "w", "", "the working `DIR` in the sandbox")
-	f.StringVarP(&command.User, "user", "u", "", "run as `USER[:GROUP]`")
-	f.StringVar(&scope, "scope", "", "run in the persistent shell of this `NAME`")
-	f.Var(&timeout, "timeout", "kill the command's process group after this `TIME`, like 30 or 5m")
-	return cmd
-}
-
-func execute(cmd *cobra.Command, c *daemon.Client, id string, command agentproto.Command, timeout time.Duration) error {
-	ctx := cmd.Context()
-	info, err := getSandbox(cmd, c, id)
-	if err != nil {
-		return err
-	}
-	command.ID, command.Terminal, command.Env = approval.NewID(), terminalSize(), withCallerValues(command.Env)
-	inside := c.Agent(info)
-	err = inside.Start(ctx, command)
-	for deadline := time.Now().Add(execPatience); errors.Is(err, agentproto.ErrUnreachable) && time.Now().Before(deadline); {
-		time.Sleep(100 * time.Millisecond)
-		if err = c.Revive(ctx); err == nil {
-			err = inside.Start(ctx, command)
-		}
-	}
-	if start, ok := errors.AsType[*agentproto.StartError](err); ok {
-		return exitWith(start.Code, err)
-	} else if err != nil {
-		return err
-	}
-	code, err := attachWithin(ctx, c, inside, command, timeout)
-	if err != nil {
-		return err
-	}
-	return exitCode(code)
-}
-
-// withCallerValues gives a bare KEY the caller's value, and drops it if there is none.
-func withCallerValues(entries []string) (env []string) {
-	for _, entry := range entries {
-		if strings.Contains(entry, "=") {
-			env = append(env, entry)
-		} else if value, ok := os.LookupEnv(entry); ok {
-			env = append(env, entry+"="+value)
-		}
-	}
-	return env
-}
 
 func newListCommand() *cobra.Command {
 	var asJSON, quiet bool
@@ -109,13 +25,13 @@ func newListCommand() *cobra.Command {
 		Aliases: []string{"ps"},
 		Short:   "List sandboxes",
 		Args:    cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			sandboxes, err := selectSandboxes(cmd, c, url.Values{"state": states, "label": labels})
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
+			sandboxes, err := c.Sandboxes(cmd.Context(), client.SandboxFilter{States: convertAll[api.State](states), Labels: labels})
 			if err != nil {
 				return err
 			}
 			if !quiet {
-				if !asJSON && slices.ContainsFunc(sandboxes, func(s sandbox.Info) bool { return s.ConfigChanged }) {
+				if !asJSON && slices.ContainsFunc(sandboxes, func(s api.Sandbox) bool { return s.ConfigChanged }) {
 					defer say(cmd, "a config file has changed; 'launcher reload' applies its network settings, and the others need a new sandbox")
 				}
 				return printList(cmd, asJSON, sandboxes, "ID\tSTATE\tMODE\tRUNTIME\tIMAGE\tAGE\tCLIENT\tPORTS\tCOMMAND", sandboxRow)
@@ -133,7 +49,7 @@ func newListCommand() *cobra.Command {
 	return cmd
 }
 
-func sandboxRow(s sandbox.Info) []string {
+func sandboxRow(s api.Sandbox) []string {
 	state := string(s.State)
 	if s.ExitCode != nil {
 		state = fmt.Sprintf("%s (%d)", state, *s.ExitCode)
@@ -146,7 +62,7 @@ func sandboxRow(s sandbox.Info) []string {
 		ports = append(ports, fmt.Sprintf("%d:%d", p.Host, p.Sandbox))
 	}
 	return []string{
-		s.ID, state, s.Mode.String(), s.Runtime, s.Image, brief(time.Since(s.Created)), s.Client,
+		s.ID, state, string(s.Mode), s.Runtime, s.Image, shortDuration(time.Since(s.Created)), s.Client,
 		strings.Join(ports, ","), text.Clip(strings.Join(s.Command, " "), 40),
 	}
 }
@@ -157,7 +73,7 @@ func newRemoveCommand() *cobra.Command {
 		Short:             "End sandboxes and delete them, with their files",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) error {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) error {
 			errs := make([]error, len(ids))
 			var group errgroup.Group
 			group.SetLimit(8)
@@ -173,13 +89,61 @@ func newRemoveCommand() *cobra.Command {
 }
 
 // remove succeeds for a sandbox that is gone already, so that a script can repeat it.
-func remove(cmd *cobra.Command, c *daemon.Client, id string) error {
+func remove(cmd *cobra.Command, c *localclient.Client, id string) error {
 	_, err := getSandbox(cmd, c, id)
-	if daemon.IsStatus(err, http.StatusNotFound) {
+	if client.StatusOf(err) == http.StatusNotFound {
 		say(cmd, "there is no sandbox %q, so nothing to remove", id)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return c.Call(cmd.Context(), http.MethodDelete, sandboxPath(id), nil, nil)
+	return c.Sandbox(id).Remove(cmd.Context())
+}
+
+func newStartCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "start ID...",
+		Short: "Start stopped sandboxes again, with their files",
+		Long: "Start stopped sandboxes again, with their files, their grants and their current policy.\n\n" +
+			"An image's own command starts anew. One that was given to 'run' does not: use 'exec'.",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
+			for _, id := range ids {
+				started, failed := c.Sandbox(id).Start(cmd.Context())
+				err = errors.Join(err, failed)
+				printNotes(cmd, started.Notes)
+			}
+			return err
+		}),
+	}
+}
+
+func newURLCommand() *cobra.Command {
+	var page, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "url ID",
+		Short: "Print the address of a sandbox's AIO API, token included",
+		Long: "Print the base URL for an AIO client. It leads to the image's own server on an AIO image,\n" +
+			"and to the agent on any other. Whoever has it can run commands in the sandbox.",
+		Example:           `  curl "$(launcher url ID)/v1/sandbox"`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
+			relay, err := c.Sandbox(args[0]).Relay(cmd.Context())
+			switch {
+			case err != nil:
+			case asJSON:
+				err = printJSON(cmd.OutOrStdout(), relay)
+			case page:
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), relay.Page)
+			default:
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), relay.URL)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&page, "page", false, "print the address for a browser, with the token as its password")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print both, and the token")
+	return cmd
 }

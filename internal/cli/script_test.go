@@ -15,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"launcher": func() { os.Exit(Main(os.Args[1:])) },
+		"launcher": func() { os.Exit(Main(os.Args[1:], Backend{})) },
 	})
 }
 

@@ -1,22 +1,20 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"sallyport/api"
+	"sallyport/client"
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
-	"sallyport/internal/spec"
-	"sallyport/internal/store/snapshot"
+	"sallyport/internal/localclient"
 )
 
 func newSnapshotCommand() *cobra.Command {
@@ -31,21 +29,21 @@ func newSnapshotCommand() *cobra.Command {
 }
 
 func newSnapshotSaveCommand() *cobra.Command {
-	var request server.SaveRequest
+	var request api.SaveRequest
 	cmd := &cobra.Command{
 		Use:               "save [flags] ID [NAME]",
 		Short:             "Save a running sandbox's workspace, in place of any snapshot of that name",
 		Long:              "Save a running sandbox's /workspace, without its mounts, and print the snapshot's name.\nNAME is the sandbox's id unless it is given. An earlier snapshot of that name is replaced.",
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
 			info, err := getSandbox(cmd, c, args[0])
 			if err != nil {
 				return err
 			}
 			request.Name = args[len(args)-1]
-			var saved snapshot.Info
-			if err := c.Call(cmd.Context(), http.MethodPost, instancePath(info, "snapshots"), request, &saved); err != nil {
+			saved, err := c.Instance(info).Save(cmd.Context(), request)
+			if err != nil {
 				return err
 			}
 			say(cmd, "saved %d entries, in %s", saved.Contents.Entries, byteSize(saved.Size))
@@ -57,25 +55,9 @@ func newSnapshotSaveCommand() *cobra.Command {
 	return cmd
 }
 
-// instancePath is sandboxPath for that very sandbox, and no later one with its id.
-func instancePath(s sandbox.Info, rest ...string) string {
-	return sandboxPath(s.ID, rest...) + "?instance=" + s.Instance
-}
-
-func listSnapshots(cmd *cobra.Command, c *daemon.Client, client string) ([]snapshot.Info, error) {
-	var list server.SnapshotList
-	err := c.Get(cmd.Context(), "/v1/snapshots?client="+url.QueryEscape(client), &list)
-	return list.Snapshots, err
-}
-
-func hasSnapshot(cmd *cobra.Command, c *daemon.Client, client, name string) (bool, error) {
-	all, err := listSnapshots(cmd, c, client)
-	for _, s := range all {
-		if s.Name == name {
-			return true, nil
-		}
-	}
-	return false, err
+func hasSnapshot(ctx context.Context, c *client.Client, name string) (bool, error) {
+	all, err := c.Snapshots(ctx)
+	return slices.ContainsFunc(all, func(s api.Snapshot) bool { return s.Name == name }), err
 }
 
 func newSnapshotListCommand() *cobra.Command {
@@ -84,13 +66,13 @@ func newSnapshotListCommand() *cobra.Command {
 		Use:   "ls",
 		Short: "List snapshots, clients' too",
 		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
-			all, err := listSnapshots(cmd, c, "")
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
+			all, err := c.Snapshots(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return printList(cmd, asJSON, all, "NAME\tSANDBOX\tCLIENT\tSIZE\tAGE", func(s snapshot.Info) []string {
-				return []string{s.Name, s.SandboxID, s.Client, byteSize(s.Size), brief(time.Since(s.Created))}
+			return printList(cmd, asJSON, all, "NAME\tSANDBOX\tCLIENT\tSIZE\tAGE", func(s api.Snapshot) []string {
+				return []string{s.Name, s.SandboxID, s.Client, byteSize(s.Size), shortDuration(time.Since(s.Created))}
 			})
 		}),
 	}
@@ -99,8 +81,8 @@ func newSnapshotListCommand() *cobra.Command {
 }
 
 type restoreOptions struct {
-	run          runOptions
-	client, user string
+	run         runOptions
+	owner, user string
 }
 
 func newSnapshotRestoreCommand() *cobra.Command {
@@ -116,7 +98,7 @@ func newSnapshotRestoreCommand() *cobra.Command {
 			}
 			return nil
 		}),
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
 			if len(args) == 1 {
 				return o.intoNew(cmd, c, args[0])
 			}
@@ -124,61 +106,64 @@ func newSnapshotRestoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return o.into(cmd, c, args[0], info)
+			return o.into(cmd.Context(), c, args[0], info)
 		}),
 	}
 	f := cmd.Flags()
 	f.StringVarP(&o.run.file, "config", "c", "", "make the new sandbox from this `FILE` instead of config.yaml in the home")
 	f.StringVar(&o.run.flags.Image, "image", "", "the new sandbox's `IMAGE`")
 	f.StringVar(&o.run.name, "name", "", "the new sandbox's `ID`")
-	f.StringVar(&o.client, "client", config.AdminClient, "the `CLIENT` whose snapshot it is")
+	f.StringVar(&o.owner, "client", config.AdminClient, "the `CLIENT` whose snapshot it is")
 	f.StringVarP(&o.user, "user", "u", "", "write the files as `USER[:GROUP]`")
 	return cmd
 }
 
-func (o *restoreOptions) into(cmd *cobra.Command, c *daemon.Client, name string, s sandbox.Info) error {
-	path := instancePath(s, "restore") + "&client=" + url.QueryEscape(o.client)
-	return c.Call(cmd.Context(), http.MethodPost, path, server.RestoreRequest{Snapshot: name, User: o.user}, nil)
+func (o *restoreOptions) into(ctx context.Context, c *localclient.Client, name string, s api.Sandbox) error {
+	_, err := c.WithSnapshotOwner(o.owner).Instance(s).Restore(ctx, api.RestoreRequest{Snapshot: name, User: o.user})
+	return err
 }
 
-func (o *restoreOptions) intoNew(cmd *cobra.Command, c *daemon.Client, name string) error {
-	if found, err := hasSnapshot(cmd, c, o.client, name); err != nil {
+func (o *restoreOptions) intoNew(cmd *cobra.Command, c *localclient.Client, name string) error {
+	if found, err := hasSnapshot(cmd.Context(), c.WithSnapshotOwner(o.owner), name); err != nil {
 		return err
 	} else if !found {
 		return fmt.Errorf("there is no snapshot named %q; see 'launcher snapshot ls'", name)
 	}
-	info, events, err := o.run.createIdle(cmd, c, func(*spec.Spec) {})
+	wanted, err := o.run.prepareIdle(cmd.Context(), cmd, c)
 	if err != nil {
 		return err
 	}
-	defer events.Close()
-	made := foreground{cmd: cmd, client: c, sandbox: info}
+	info, stream, err := create(cmd.Context(), cmd, c, o.run.name, wanted)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	if err := o.into(withContext(cmd, ctx), c, name, info); err != nil {
-		return errors.Join(err, made.remove())
+	if err := o.into(ctx, c, name, info); err != nil {
+		return errors.Join(err, c.Discard(cmd.Context(), info))
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), info.ID)
 	return err
 }
 
 func newSnapshotRemoveCommand() *cobra.Command {
-	var client string
+	var owner string
 	cmd := &cobra.Command{
 		Use:   "rm NAME...",
 		Short: "Delete snapshots",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, names []string) (errs error) {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, names []string) (errs error) {
+			asOwner := c.WithSnapshotOwner(owner)
 			for _, name := range names {
-				if found, err := hasSnapshot(cmd, c, client, name); err == nil && !found {
-					say(cmd, "%s has no readable snapshot %q", client, name)
+				if found, err := hasSnapshot(cmd.Context(), asOwner, name); err == nil && !found {
+					say(cmd, "%s has no readable snapshot %q", owner, name)
 				}
-				path := daemon.Path("/v1/snapshots", name) + "?client=" + url.QueryEscape(client)
-				errs = errors.Join(errs, c.Call(cmd.Context(), http.MethodDelete, path, nil, nil))
+				errs = errors.Join(errs, asOwner.RemoveSnapshot(cmd.Context(), name))
 			}
 			return errs
 		}),
 	}
-	cmd.Flags().StringVar(&client, "client", config.AdminClient, "the `CLIENT` whose snapshots they are")
+	cmd.Flags().StringVar(&owner, "client", config.AdminClient, "the `CLIENT` whose snapshots they are")
 	return cmd
 }

@@ -15,8 +15,8 @@ import (
 	"sallyport/internal/runtime/mount"
 )
 
-// sshAgentSocket returns the caller's agent, for a sandbox with these settings. The
-// daemon's own environment may name another.
+// sshAgentSocket returns the socket of the caller's ssh-agent, if a sandbox with these settings
+// may use it. The daemon's own environment may name another agent.
 func sshAgentSocket(s config.Sandbox) (string, error) {
 	socket := os.Getenv("SSH_AUTH_SOCK")
 	if s.Network.Mode == allowlist.Isolated {
@@ -40,8 +40,8 @@ func sshAgentSocket(s config.Sandbox) (string, error) {
 	return socket, conn.Close()
 }
 
-// warnOfKeys speaks up if a mount shows ~/.ssh or a part of it, other than its lists of hosts.
-func warnOfKeys(cmd *cobra.Command, mounts []config.Mount) {
+// warnOfMountedKeys warns if a mount shows ~/.ssh or a part of it, other than its lists of hosts.
+func warnOfMountedKeys(cmd *cobra.Command, mounts []config.Mount) {
 	home, _ := os.UserHomeDir()
 	keys := filepath.Join(home, ".ssh")
 	if _, err := os.Stat(keys); err != nil || !filepath.IsAbs(keys) {

@@ -11,14 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/daemon"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
+	"sallyport/api"
+	"sallyport/client"
+	"sallyport/internal/localclient"
 	"sallyport/internal/text"
 )
 
-// eventOffline is our own: the daemon has gone, and every prompt will be sent again.
-const eventOffline = "offline"
+// eventOffline comes from followEvents itself: the daemon has gone, and the next one will
+// send every prompt again.
+const eventOffline api.EventType = "offline"
 
 func newWatchCommand() *cobra.Command {
 	var asJSON bool
@@ -29,10 +30,10 @@ func newWatchCommand() *cobra.Command {
 			"Use a terminal that no sandbox writes to. Without a terminal it only prints prompts,\n" +
 			"for 'launcher approve' and 'launcher deny' to answer.",
 		Args: cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, _ []string) error {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			events, failed := make(chan rawEvent), make(chan error, 1)
+			events, failed := make(chan api.Event), make(chan error, 1)
 			go func() {
 				defer close(events)
 				failed <- followEvents(ctx, c, events)
@@ -43,7 +44,8 @@ func newWatchCommand() *cobra.Command {
 			} else {
 				err = printEvents(cmd, events, asJSON)
 			}
-			if stop(); err != nil {
+			stop()
+			if err != nil {
 				return err
 			}
 			return <-failed
@@ -55,41 +57,39 @@ func newWatchCommand() *cobra.Command {
 
 // followEvents sends the daemon's events to out until ctx ends. It waits for a
 // daemon that has been stopped, but does not start it again.
-func followEvents(ctx context.Context, c *daemon.Client, out chan<- rawEvent) error {
-	send := func(e rawEvent) {
+func followEvents(ctx context.Context, c *localclient.Client, out chan<- api.Event) error {
+	send := func(e api.Event) {
 		select {
 		case out <- e:
 		case <-ctx.Done():
 		}
 	}
-	conn, err := c.Events(ctx)
+	events, err := c.Watch(ctx)
 	if err != nil {
 		return err
 	}
 	for {
-		stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-		for _, raw, err := conn.ReadMessage(); err == nil; _, raw, err = conn.ReadMessage() {
-			send(parseEvent(raw))
+		for e, err := events.Next(); err == nil; e, err = events.Next() {
+			send(e)
 		}
-		stop()
-		_ = conn.Close()
-		for err = daemon.ErrAway; err != nil; conn, err = c.Events(ctx) {
+		_ = events.Close()
+		for err = client.ErrUnreachable; err != nil; events, err = c.Watch(ctx) {
 			if ctx.Err() != nil {
 				return nil
 			}
-			send(rawEvent{Type: eventOffline})
+			send(api.Event{Type: eventOffline})
 			time.Sleep(200 * time.Millisecond)
 		}
 	}
 }
 
 // printEvents prints each prompt when it is new and when it closes.
-func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error {
-	told, online := map[string]bool{}, false
+func printEvents(cmd *cobra.Command, events <-chan api.Event, asJSON bool) error {
+	printed, online := map[string]bool{}, false
 	for e := range events {
 		var line string
 		switch e.Type {
-		case server.EventReady:
+		case api.EventReady:
 			say(cmd, "watching for prompts")
 			online = true
 		case eventOffline:
@@ -97,19 +97,19 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 				say(cmd, "the daemon has stopped; waiting for it")
 			}
 			online = false
-		case server.EventPrompt:
-			if p := as[server.Prompt](e); !told[p.ID] {
-				told[p.ID] = true
+		case api.EventPrompt:
+			if p := e.Body.(api.Prompt); !printed[p.ID] {
+				printed[p.ID] = true
 				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Subject, waiting(p), strings.Join(warnings(p), " "))
 			}
-		case server.EventPromptClosed:
-			p := as[sandbox.ClosedPrompt](e)
-			delete(told, p.ID)
+		case api.EventPromptClosed:
+			p := e.Body.(api.ClosedPrompt)
+			delete(printed, p.ID)
 			line = p.ID + "  " + describeClosed(p)
 		}
 		var err error
 		if line != "" && asJSON {
-			err = printJSON(cmd.OutOrStdout(), e.raw)
+			err = printJSON(cmd.OutOrStdout(), e)
 		} else if line != "" {
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), text.Plain(strings.TrimSpace(line)))
 		}
@@ -120,8 +120,8 @@ func printEvents(cmd *cobra.Command, events <-chan rawEvent, asJSON bool) error 
 	return nil
 }
 
-func describeClosed(p sandbox.ClosedPrompt) string {
-	line := fmt.Sprintf("%s %s for %s", p.On(fmt.Sprintf("%s:%d", p.Host, p.Port)), p.Outcome, p.SandboxID)
+func describeClosed(p api.ClosedPrompt) string {
+	line := fmt.Sprintf("%s %s for %s", p.Subject, p.Outcome, p.SandboxID)
 	if p.By != "" {
 		line += " by " + p.By
 	}

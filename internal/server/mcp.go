@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"time"
 
-	"sallyport/internal/agentclient"
+	"sallyport/api"
 	"sallyport/internal/config"
+	"sallyport/internal/mcptools"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server/mcp"
 )
@@ -32,7 +33,7 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
 	}
 	server, ok := s.mcpServers.Load(client.Name)
 	if !ok {
-		open := func(ctx context.Context) (mcp.Sandbox, error) { return s.openForMCP(ctx, client.Name) }
+		open := func(ctx context.Context) (mcptools.Sandbox, error) { return s.openForMCP(ctx, client.Name) }
 		server, _ = s.mcpServers.LoadOrStore(client.Name, mcp.NewHandler(open, cmp.Or(s.Config.Capacity.IdleTimeout, mcpIdle)))
 	}
 	return s.bodies.pass(w, r, server.(http.Handler))
@@ -46,12 +47,12 @@ type mcpSandbox struct {
 	release func()
 }
 
-func (s *Server) openForMCP(ctx context.Context, client string) (mcp.Sandbox, error) {
+func (s *Server) openForMCP(ctx context.Context, client string) (mcptools.Sandbox, error) {
 	spec, err := s.Fleet.SpecFor(client)
 	if err != nil {
 		return nil, err
 	}
-	spec.Foreground, spec.Labels = true, mcp.Labels()
+	spec.Foreground, spec.Labels = true, mcptools.Labels()
 	info, _, err := s.Fleet.Claim(ctx, "", spec)
 	if err == nil {
 		err = s.Fleet.Own(ctx, info.ID, info.Instance)
@@ -62,14 +63,16 @@ func (s *Server) openForMCP(ctx context.Context, client string) (mcp.Sandbox, er
 	return mcpSandbox{runner{s, info}, spec.Config.Tools, s.Fleet.Use(info.ID, info.Instance)}, nil
 }
 
-func (m mcpSandbox) Tools() config.Tools { return m.tools }
+func (m mcpSandbox) Limits() mcptools.Limits {
+	return mcptools.Limits{OutputChars: m.tools.OutputChars, ReadChars: m.tools.ReadChars, ListingChars: m.tools.ListingChars}
+}
 
-func (m mcpSandbox) Files(context.Context) (*agentclient.Files, error) {
+func (m mcpSandbox) Files(context.Context) (mcptools.Files, error) {
 	return m.server.Fleet.Files(m.info.ID, m.info.Instance)
 }
 
-func (m mcpSandbox) Network(context.Context) (sandbox.Network, error) {
-	return m.server.Fleet.Network(m.info.ID, m.info.Instance)
+func (m mcpSandbox) Network(context.Context) (api.Network, error) {
+	return public[api.Network](m.server.Fleet.Network(m.info.ID, m.info.Instance))
 }
 
 func (m mcpSandbox) Ended(context.Context) bool {

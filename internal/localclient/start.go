@@ -1,4 +1,4 @@
-package daemon
+package localclient
 
 import (
 	"cmp"
@@ -6,20 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"sallyport/client"
+	"sallyport/internal/adminsock"
 	"sallyport/internal/config"
 	"sallyport/internal/home"
+	"sallyport/internal/localapi"
 	"sallyport/internal/runtime/docker"
-	"sallyport/internal/server"
 	"sallyport/internal/version"
 )
 
@@ -29,35 +31,27 @@ const ExitRunning = 3
 const (
 	startTimeout = 30 * time.Second
 	stopTimeout  = 2 * time.Minute
-	// reviveDelay gives a service manager the first chance to restart the daemon.
-	reviveDelay = 2 * time.Second
+	// reconnectDelay gives a service manager the first chance to restart the daemon.
+	reconnectDelay = 2 * time.Second
+	// maxMessages is the size at which the file of the daemon's messages is rotated.
 	maxMessages = 4 << 20
 )
 
-// inherited is all that a daemon started on demand gets of its caller's
+// inheritedVariables is all that a daemon started on demand gets of its caller's
 // environment: what it needs to find the engine and the user's Docker settings.
-var inherited = []string{
+var inheritedVariables = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR",
 	"XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK",
 	"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS", "DOCKER_TLS_VERIFY",
 }
 
-// Describe asks the daemon about itself, and starts none.
-func (c *Client) Describe(ctx context.Context) (about server.Daemon, err error) {
-	err = c.Get(ctx, "/local/daemon", &about)
-	if errors.Is(err, fs.ErrPermission) {
-		return about, fmt.Errorf("%s belongs to another user; set %s to a home of your own", c.Home, home.EnvVar)
-	}
-	return about, err
-}
-
 // Ensure returns once a daemon of this version serves the home, starting one if needed.
-func (c *Client) Ensure(ctx context.Context) (server.Daemon, error) {
+func (c *Client) Ensure(ctx context.Context) (localapi.Daemon, error) {
 	c.starting.Lock()
 	defer c.starting.Unlock()
 	about, err := c.Describe(ctx)
 	switch {
-	case errors.Is(err, ErrAway):
+	case errors.Is(err, client.ErrUnreachable):
 		return c.start(ctx)
 	case err != nil || about.Version == version.Version:
 		return about, err
@@ -67,15 +61,20 @@ func (c *Client) Ensure(ctx context.Context) (server.Daemon, error) {
 	return c.restart(ctx)
 }
 
-// EnsureEngine is Ensure for a caller that means its own Docker engine.
-func (c *Client) EnsureEngine(ctx context.Context) (server.Daemon, error) {
+// EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. If that
+// needs Docker, the daemon must use the engine that the caller's environment names.
+func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.Daemon, error) {
+	if s.Runtime == config.RuntimeProcess {
+		return c.Ensure(ctx)
+	}
 	endpoint, err := docker.ResolveEndpoint()
 	if err != nil {
-		return server.Daemon{}, err
+		return localapi.Daemon{}, err
 	}
 	about, err := c.Describe(ctx)
 	if err != nil || about.Engine != endpoint.Host {
-		// A daemon that cannot use the engine would stay, and fail even after the fix.
+		// Start no daemon for an engine that cannot be used. It would keep this environment,
+		// and so keep failing after the user had corrected theirs.
 		if err := docker.Ping(ctx, endpoint); err != nil {
 			return about, err
 		}
@@ -90,13 +89,13 @@ func (c *Client) EnsureEngine(ctx context.Context) (server.Daemon, error) {
 		about.Engine, endpoint.Host, home.EnvVar)
 }
 
-// Revive is for a command in mid-run that has lost the daemon. It takes one of
-// any version: failing would end the user's work.
-func (c *Client) Revive(ctx context.Context) error {
+// Reconnect is for a running command that has lost the daemon. It waits for one or starts
+// one, and accepts any version, since failing would end the user's work.
+func (c *Client) Reconnect(ctx context.Context) error {
 	c.starting.Lock()
 	defer c.starting.Unlock()
-	for deadline := time.Now().Add(reviveDelay); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if _, err := c.Describe(ctx); !errors.Is(err, ErrAway) || ctx.Err() != nil {
+	for deadline := time.Now().Add(reconnectDelay); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if _, err := c.Describe(ctx); !errors.Is(err, client.ErrUnreachable) || ctx.Err() != nil {
 			return err
 		}
 	}
@@ -104,9 +103,9 @@ func (c *Client) Revive(ctx context.Context) error {
 	return err
 }
 
-func (c *Client) restart(ctx context.Context) (server.Daemon, error) {
+func (c *Client) restart(ctx context.Context) (localapi.Daemon, error) {
 	if _, err := c.Stop(ctx); err != nil {
-		return server.Daemon{}, err
+		return localapi.Daemon{}, err
 	}
 	return c.start(ctx)
 }
@@ -114,20 +113,21 @@ func (c *Client) restart(ctx context.Context) (server.Daemon, error) {
 // Stop ends the daemon and waits until it has gone. It reports whether there was one.
 func (c *Client) Stop(ctx context.Context) (bool, error) {
 	about, err := c.Describe(ctx)
-	if errors.Is(err, ErrAway) {
+	if errors.Is(err, client.ErrUnreachable) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	if err := c.Call(ctx, http.MethodPost, "/local/stop", nil, nil); err != nil && !errors.Is(err, ErrAway) {
+	if err := c.Call(ctx, http.MethodPost, "/local/stop", nil, nil); err != nil && !errors.Is(err, client.ErrUnreachable) {
 		return true, err
 	}
 	for deadline := time.Now().Add(stopTimeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		c.transport.CloseIdleConnections()
-		if unlock, err := lock(c.Home); err == nil {
+		c.CloseIdleConnections()
+		c.agents.CloseIdleConnections()
+		if unlock, err := adminsock.Lock(c.Home); err == nil {
 			unlock()
 			return true, nil
-		} else if !errors.Is(err, ErrRunning) {
+		} else if !errors.Is(err, adminsock.ErrRunning) {
 			return true, err
 		}
 		if next, err := c.Describe(ctx); err == nil && next.PID != about.PID {
@@ -139,10 +139,10 @@ func (c *Client) Stop(ctx context.Context) (bool, error) {
 
 // start launches a daemon and waits for one to answer. Several commands may do so
 // at once: one daemon gets the lock, and the others exit.
-func (c *Client) start(ctx context.Context) (server.Daemon, error) {
+func (c *Client) start(ctx context.Context) (localapi.Daemon, error) {
 	var exited <-chan error
 	for deadline, retry := time.Now().Add(startTimeout), time.Now(); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if about, err := c.Describe(ctx); !errors.Is(err, ErrAway) || ctx.Err() != nil {
+		if about, err := c.Describe(ctx); !errors.Is(err, client.ErrUnreachable) || ctx.Err() != nil {
 			return about, err
 		}
 		if exited == nil && time.Now().After(retry) {
@@ -150,14 +150,14 @@ func (c *Client) start(ctx context.Context) (server.Daemon, error) {
 		}
 		select {
 		case err := <-exited:
-			if !errors.Is(err, ErrRunning) {
-				return server.Daemon{}, err
+			if !errors.Is(err, adminsock.ErrRunning) {
+				return localapi.Daemon{}, err
 			}
 			exited, retry = nil, time.Now().Add(100*time.Millisecond)
 		default:
 		}
 	}
-	return server.Daemon{}, fmt.Errorf("the daemon did not come up; see %s", c.Home.Messages())
+	return localapi.Daemon{}, fmt.Errorf("the daemon did not come up; see %s", c.Home.Messages())
 }
 
 // spawn starts a daemon. The channel gets an error if it ends.
@@ -167,8 +167,12 @@ func (c *Client) spawn() <-chan error {
 	return exited
 }
 
+// runDaemon runs a daemon to its end, and returns why it ended.
 func (c *Client) runDaemon() error {
-	self, err := executable()
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
+	}
 	if err = errors.Join(err, c.Home.Create()); err != nil {
 		return err
 	}
@@ -186,34 +190,27 @@ func (c *Client) runDaemon() error {
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", messages, messages, &syscall.SysProcAttr{Setsid: true}
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(inherited, name)
+		return !slices.Contains(inheritedVariables, name)
 	}), home.EnvVar+"="+string(c.Home))
-	keepDescriptors()
-	if err = cmd.Run(); cmd.ProcessState != nil && cmd.ProcessState.ExitCode() == ExitRunning {
-		return ErrRunning
+	closeDescriptorsOnExec()
+	err = cmd.Run()
+	if cmd.ProcessState != nil && cmd.ProcessState.ExitCode() == ExitRunning {
+		return adminsock.ErrRunning
 	}
-	said, _ := io.ReadAll(io.NewSectionReader(messages, before, 64<<10))
-	if _, reason, ok := strings.Cut("\n"+string(said), "\nlauncher: "); ok {
+	output, _ := io.ReadAll(io.NewSectionReader(messages, before, 64<<10))
+	if _, reason, ok := strings.Cut("\n"+string(output), "\nlauncher: "); ok {
 		return fmt.Errorf("the daemon did not start: %s", strings.TrimSpace(reason))
 	}
 	return fmt.Errorf("the daemon ended at once (%w); see %s, and check that its disk has free space", cmp.Or(err, errors.New("exit status 0")), c.Home.Messages())
 }
 
-// keepDescriptors stops the daemon from inheriting what our caller left open,
+// closeDescriptorsOnExec stops the daemon from inheriting what our caller left open,
 // such as a pipe whose end a script is waiting for.
-func keepDescriptors() {
+func closeDescriptorsOnExec() {
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, e := range entries {
 		if fd, err := strconv.Atoi(e.Name()); err == nil && fd > 2 {
 			syscall.CloseOnExec(fd)
 		}
 	}
-}
-
-// EnsureRuntime is Ensure for a caller that is about to make a sandbox from s.
-func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (server.Daemon, error) {
-	if s.Runtime == config.RuntimeProcess {
-		return c.Ensure(ctx)
-	}
-	return c.EnsureEngine(ctx)
 }

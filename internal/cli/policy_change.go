@@ -1,26 +1,29 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/approval"
+	"sallyport/api"
+	"sallyport/client"
 	"sallyport/internal/config"
-	"sallyport/internal/daemon"
+	"sallyport/internal/localapi"
+	"sallyport/internal/localclient"
 	"sallyport/internal/secret"
-	"sallyport/internal/server"
 )
 
-// change sends a change of policy, which is in force when it returns, and prints its notes.
-func change(cmd *cobra.Command, c *daemon.Client, method, path string, body any) error {
-	var changed server.Changed
-	err := c.Call(cmd.Context(), method, path, body, &changed)
-	printNotes(cmd, changed.Notes)
-	return err
+// changePolicy returns the RunE of a command that takes a sandbox's id and one more argument.
+// It prints the notes of the change, which is in force when the command ends.
+func changePolicy(change func(ctx context.Context, s *client.Sandbox, arg string) (api.PolicyResult, error)) func(*cobra.Command, []string) error {
+	return withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
+		result, err := change(cmd.Context(), c.Sandbox(args[0]), args[1])
+		printNotes(cmd, result.Notes)
+		return err
+	})
 }
 
 func newAllowCommand() *cobra.Command {
@@ -30,11 +33,11 @@ func newAllowCommand() *cobra.Command {
 		Short:             "Let a running sandbox reach NAME, *.NAME or NAME:PORT",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "allow"), server.AllowRequest{Rule: args[1], Scope: scope})
+		RunE: changePolicy(func(ctx context.Context, s *client.Sandbox, rule string) (api.PolicyResult, error) {
+			return s.Allow(ctx, api.AllowRequest{Rule: rule, Scope: api.Scope(scope)})
 		}),
 	}
-	cmd.Flags().StringVar(&scope, "for", string(approval.Sandbox), "the grant's `SCOPE`: temporary, sandbox or always")
+	cmd.Flags().StringVar(&scope, "for", string(api.ScopeSandbox), "the grant's `SCOPE`: temporary, sandbox or always")
 	return cmd
 }
 
@@ -44,8 +47,8 @@ func newRevokeCommand() *cobra.Command {
 		Short:             "Take a rule from a sandbox, and close the connections that it allowed",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			return change(cmd, c, http.MethodPost, sandboxPath(args[0], "revoke"), server.RevokeRequest{Rule: args[1]})
+		RunE: changePolicy(func(ctx context.Context, s *client.Sandbox, rule string) (api.PolicyResult, error) {
+			return s.Revoke(ctx, api.RevokeRequest{Rule: rule})
 		}),
 	}
 }
@@ -56,8 +59,8 @@ func newModeCommand() *cobra.Command {
 		Short:             "Switch a sandbox to open, isolated or allowlist",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, args []string) error {
-			return change(cmd, c, http.MethodPut, sandboxPath(args[0], "mode"), server.ModeRequest{Mode: args[1]})
+		RunE: changePolicy(func(ctx context.Context, s *client.Sandbox, mode string) (api.PolicyResult, error) {
+			return s.SetMode(ctx, api.Mode(mode))
 		}),
 	}
 }
@@ -70,7 +73,7 @@ func newReloadCommand() *cobra.Command {
 			"its sandbox.network and sandbox.secrets. Grants and revocations stay.",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *daemon.Client, ids []string) (err error) {
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
 			if ids, err = namedOrAll(cmd, c, ids); err != nil {
 				return err
 			}
@@ -85,9 +88,9 @@ func newReloadCommand() *cobra.Command {
 }
 
 // reload reads the file here, not in the daemon, since its variables are the caller's.
-func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
-	var origin server.Origin
-	if err := c.Get(cmd.Context(), daemon.Path("/local/sandboxes", id, "origin"), &origin); err != nil {
+func reload(cmd *cobra.Command, c *localclient.Client, id string) error {
+	origin, err := c.Origin(cmd.Context(), id)
+	if err != nil {
 		return err
 	}
 	digest := config.Digest(origin.ConfigPath)
@@ -102,6 +105,8 @@ func reload(cmd *cobra.Command, c *daemon.Client, id string) error {
 	if p.Secrets, err = origin.Flags.ApplySecrets(p.Secrets, os.LookupEnv); err != nil {
 		return err
 	}
-	body := server.Reload{Network: p.Network, ConfigDigest: digest, Secrets: p.Secrets, Values: secret.Pack(p.Secrets)}
-	return change(cmd, c, http.MethodPut, daemon.Path("/local/sandboxes", id, "network"), body)
+	body := localapi.Reload{Network: p.Network, ConfigDigest: digest, Secrets: p.Secrets, Values: secret.Pack(p.Secrets)}
+	result, err := c.Reload(cmd.Context(), id, body)
+	printNotes(cmd, result.Notes)
+	return err
 }

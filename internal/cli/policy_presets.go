@@ -35,7 +35,7 @@ func (d presetDetail) String() string {
 	return line
 }
 
-// shownConfig adds the presets' details under a key that the loader passes over.
+// shownConfig adds the presets' details under a key that the loader ignores.
 func shownConfig(c *config.Config) map[string]any {
 	shown := c.Redacted()
 	var details []presetDetail
@@ -48,7 +48,8 @@ func shownConfig(c *config.Config) map[string]any {
 	return shown
 }
 
-// presetsBehind returns the presets that gave the deciding rule, or that an image could make decide.
+// presetsBehind returns the presets that gave the deciding rule, and, for an unlisted
+// name, the tool presets, since an image's registries could cover it.
 func presetsBehind(n config.Network, d allowlist.Decision) (details []presetDetail) {
 	decided := func(r allowlist.Rule) bool { return d.Reason == allowlist.ReasonRule && r.String() == d.Rule }
 	for _, name := range n.Presets {

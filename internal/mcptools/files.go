@@ -1,4 +1,4 @@
-package mcp
+package mcptools
 
 import (
 	"cmp"
@@ -10,10 +10,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"sallyport/api/commands"
 	"sallyport/api/files"
-	"sallyport/internal/agentclient"
-	"sallyport/internal/config"
+	"sallyport/internal/modeltext"
 	"sallyport/internal/text"
 )
 
@@ -67,30 +65,30 @@ type grepInput struct {
 
 // workspace is what the file tools work with.
 type workspace struct {
-	*agentclient.Files
-	limits config.Tools
+	Files
+	limits Limits
 }
 
 func (s *server) addFileTools() {
-	addFile(s, "read_file", reads, "Read a text file, or some of its lines.", readFile)
-	addFile(s, "write_file", writes, "Write a text file, making its parent directories.", writeFile)
-	addFile(s, "edit_file", writes, "Replace a string in a file.", editFile)
-	addFile(s, "apply_patch", writes, "Add, update, move and delete files; if any part does not fit, nothing changes. Each file starts with "+
+	addFile(s, "read_file", readOnlyHints, "Read a text file, or some of its lines.", readFile)
+	addFile(s, "write_file", writeHints, "Write a text file, making its parent directories.", writeFile)
+	addFile(s, "edit_file", writeHints, "Replace a string in a file.", editFile)
+	addFile(s, "apply_patch", writeHints, "Add, update, move and delete files; if any part does not fit, nothing changes. Each file starts with "+
 		"'*** Add File: PATH', '*** Update File: PATH' (then perhaps '*** Move to: PATH') or '*** Delete File: PATH'. "+
 		"A hunk starts with '@@', and its lines with ' ', '-' or '+'.", applyPatch)
-	addFile(s, "list_dir", reads, "List a directory. A directory's name ends in a slash.", listDir)
-	addFile(s, "glob", reads, "Find files by name, outside .git, node_modules and the like.", glob)
-	addFile(s, "grep", reads, "Find lines in text files, outside .git, node_modules and the like.", grep)
-	addFile(s, "view_image", reads, "Look at a PNG, JPEG, GIF, WebP or BMP file of up to 10 MB.", viewImage)
+	addFile(s, "list_dir", readOnlyHints, "List a directory. A directory's name ends in a slash.", listDir)
+	addFile(s, "glob", readOnlyHints, "Find files by name, outside .git, node_modules and the like.", glob)
+	addFile(s, "grep", readOnlyHints, "Find lines in text files, outside .git, node_modules and the like.", grep)
+	addFile(s, "view_image", readOnlyHints, "Look at a PNG, JPEG, GIF, WebP or BMP file of up to 10 MB.", viewImage)
 }
 
 func addFile[In any](s *server, name string, hints *sdk.ToolAnnotations, description string, do func(context.Context, workspace, In) (sdk.Content, error)) {
-	add(s, name, hints, description, func(ctx context.Context, box Sandbox, in In) (sdk.Content, error) {
+	addTool(s, name, hints, description, func(ctx context.Context, box Sandbox, in In) (sdk.Content, error) {
 		c, err := box.Files(ctx)
 		if err != nil {
 			return nil, err
 		}
-		content, err := do(ctx, workspace{c, box.Tools()}, in)
+		content, err := do(ctx, workspace{c, box.Limits()}, in)
 		if e, ok := errors.AsType[*files.Error](err); ok {
 			err = fmt.Errorf("%w (%s)", err, string(e.Code))
 		}
@@ -109,25 +107,25 @@ func readFile(ctx context.Context, w workspace, in readInput) (sdk.Content, erro
 	case r.Encoding == files.Base64:
 		return nil, fmt.Errorf("the file's %d bytes are not UTF-8 text; use view_image, or a command such as xxd", r.Size)
 	case !r.Truncated && (limit == 0 || utf8.RuneCountInString(r.Content) <= limit):
-		return say(cmp.Or(r.Content, commands.NoOutput)), nil
+		return textContent(cmp.Or(r.Content, modeltext.NoOutput)), nil
 	}
-	// commands.Head would count what it cut, but the rest of the file has not been read.
+	// modeltext.Head would count what it cut, but the rest of the file has not been read.
 	const cut = "\n[... cut in line %d; the file has %d bytes; use start_line to go on]"
 	head := r.Content
 	if limit > 0 {
 		head = fmt.Sprintf("%.*s", max(limit-len(fmt.Sprintf(cut, r.Size, r.Size)), 0), head)
 	}
-	return say(head + fmt.Sprintf(cut, max(in.StartLine, 1)+strings.Count(head, "\n"), r.Size)), nil
+	return textContent(head + fmt.Sprintf(cut, max(in.StartLine, 1)+strings.Count(head, "\n"), r.Size)), nil
 }
 
 func writeFile(ctx context.Context, w workspace, in writeInput) (sdk.Content, error) {
 	r, err := w.Write(ctx, files.WriteRequest{Path: files.Path(in.Path), Append: in.Append}, strings.NewReader(in.Content))
-	return say(fmt.Sprintf("Bytes written: %d", r.Bytes)), err
+	return textContent(fmt.Sprintf("Bytes written: %d", r.Bytes)), err
 }
 
 func editFile(ctx context.Context, w workspace, in editInput) (sdk.Content, error) {
 	r, err := w.Edit(ctx, files.EditRequest{Path: files.Path(in.Path), OldString: in.OldString, NewString: in.NewString, ReplaceAll: in.ReplaceAll})
-	return say(fmt.Sprintf("Replacements: %d", r.Replacements)), err
+	return textContent(fmt.Sprintf("Replacements: %d", r.Replacements)), err
 }
 
 func applyPatch(ctx context.Context, w workspace, in patchInput) (sdk.Content, error) {
@@ -183,5 +181,5 @@ func listing[T any](w workspace, items []T, more bool, line func(T) string) sdk.
 	if more {
 		lines = append(lines, "[... more exist; ask for a smaller part]")
 	}
-	return say(cmp.Or(commands.Head(strings.Join(lines, "\n"), w.limits.ListingChars), commands.NoOutput))
+	return textContent(cmp.Or(modeltext.Head(strings.Join(lines, "\n"), w.limits.ListingChars), modeltext.NoOutput))
 }

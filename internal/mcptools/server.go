@@ -1,4 +1,4 @@
-package mcp
+package mcptools
 
 import (
 	"context"
@@ -14,13 +14,15 @@ const instructions = "These tools work in one Linux sandbox, which is made at th
 	"Relative paths start at /workspace. The user controls what the sandbox may reach on the network, and no tool can change that. " +
 	"A command's result names each destination that was blocked, and says whether to wait for the user."
 
-// server is the tools, and the way to the session of a call.
+// server is an MCP server to which the tools are being added.
 type server struct {
 	*sdk.Server
-	sessionOf func(*sdk.ServerSession) *session
+	sessionOf func(*sdk.ServerSession) *Session
 }
 
-func newServer(sessionOf func(*sdk.ServerSession) *session) *server {
+// NewServer returns an MCP server with all the tools. For each call, sessionOf finds the
+// session that belongs to the caller's connection.
+func NewServer(sessionOf func(*sdk.ServerSession) *Session) *sdk.Server {
 	s := &server{sdk.NewServer(
 		&sdk.Implementation{Name: "sallyport", Title: "Sallyport sandbox", Version: version.Version},
 		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
@@ -28,18 +30,18 @@ func newServer(sessionOf func(*sdk.ServerSession) *session) *server {
 	s.addCommandTools()
 	s.addFileTools()
 	s.addNetworkTool()
-	return s
+	return s.Server
 }
 
 // The hints that a host may use in deciding whether to ask its user.
 var (
-	runs   = &sdk.ToolAnnotations{}
-	writes = &sdk.ToolAnnotations{OpenWorldHint: new(false)}
-	reads  = &sdk.ToolAnnotations{OpenWorldHint: new(false), ReadOnlyHint: true}
+	commandHints  = &sdk.ToolAnnotations{}
+	writeHints    = &sdk.ToolAnnotations{OpenWorldHint: new(false)}
+	readOnlyHints = &sdk.ToolAnnotations{OpenWorldHint: new(false), ReadOnlyHint: true}
 )
 
-// add adds a tool. An error of do's goes to the model as a failed result.
-func add[In any](s *server, name string, hints *sdk.ToolAnnotations, description string, do func(context.Context, Sandbox, In) (sdk.Content, error)) {
+// addTool adds a tool. If do returns an error, the model gets it as a failed result.
+func addTool[In any](s *server, name string, hints *sdk.ToolAnnotations, description string, do func(context.Context, Sandbox, In) (sdk.Content, error)) {
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: hints}
 	sdk.AddTool(s.Server, tool, func(ctx context.Context, req *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		var content sdk.Content
@@ -54,13 +56,13 @@ func add[In any](s *server, name string, hints *sdk.ToolAnnotations, description
 	})
 }
 
-func say(text string) sdk.Content { return &sdk.TextContent{Text: text} }
+func textContent(text string) sdk.Content { return &sdk.TextContent{Text: text} }
 
 // Serve serves one session, as JSON lines, until in ends or ctx does. It returns once
 // the sandbox has been removed.
 func Serve(ctx context.Context, open Open, in io.ReadCloser, out io.WriteCloser) error {
-	only := newSession(ctx, open)
-	defer only.end()
-	s := newServer(func(*sdk.ServerSession) *session { return only })
+	only := NewSession(ctx, open)
+	defer only.End()
+	s := NewServer(func(*sdk.ServerSession) *Session { return only })
 	return s.Run(ctx, &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: commands.MaxRequest})
 }
