@@ -59,44 +59,42 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 // ApplyNetwork merges the flags that shape the policy into n and returns
 // notes for the user. On an error n is unchanged.
 func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
-	spec := n.Spec
+	merged := *n
 	if f.Mode != "" {
-		if spec.Mode, err = allowlist.ParseMode(f.Mode); err != nil {
+		if merged.Mode, err = allowlist.ParseMode(f.Mode); err != nil {
 			return nil, fmt.Errorf("--mode: %w", err)
 		}
 	}
 	if f.Approval != "" {
-		if spec.Prompt, err = parseApproval(f.Approval); err != nil {
+		if merged.Prompt, err = parseApproval(f.Approval); err != nil {
 			return nil, fmt.Errorf("--approval: %w", err)
 		}
 	}
-	spec.Allow = slices.Clip(spec.Allow) // copies of n may share the array
+	merged.Allow = slices.Clip(merged.Allow) // copies of n may share the array
 	for _, text := range f.Allow {
 		rule, err := allowlist.ParseRule(text)
 		if err != nil {
 			return nil, fmt.Errorf("--allow: %w", err)
 		}
-		if slices.Contains(spec.Allow, rule) {
+		if slices.Contains(merged.Allow, rule) {
 			continue
 		}
-		spec.Allow = append(spec.Allow, rule)
+		merged.Allow = append(merged.Allow, rule)
 		if note := allowRuleNote(rule); note != "" {
 			notes = append(notes, "--allow: "+note)
 		}
 	}
-	if len(f.Allow) > 0 && spec.Mode == allowlist.Isolated {
+	if len(f.Allow) > 0 && merged.Mode == allowlist.Isolated {
 		notes = append(notes, "--allow: rules have no effect in isolated mode; add --mode allowlist")
 	}
-	spec.Learn = f.Learn
-	if f.Learn && spec.Mode == allowlist.Open {
-		spec.Mode, notes = allowlist.Allowlist, append(notes, "--learn: using allowlist mode, since open mode hides names")
+	merged.Learn = f.Learn
+	if f.Learn && merged.Mode == allowlist.Open {
+		merged.Mode, notes = allowlist.Allowlist, append(notes, "--learn: using allowlist mode, since open mode hides names")
 	}
-	merged := *n
-	merged.Spec = spec
 	if err := f.applyPresets(&merged); err != nil {
 		return nil, err
 	}
-	if len(f.Presets) > 0 && spec.Mode == allowlist.Isolated {
+	if len(f.Presets) > 0 && merged.Mode == allowlist.Isolated {
 		notes = append(notes, "--preset: presets have no effect in isolated mode; add --mode allowlist")
 	}
 	*n = merged

@@ -3,6 +3,7 @@ package config
 import (
 	"testing"
 
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
 )
 
@@ -41,4 +42,20 @@ func TestAllowHostBashOnlyPointsAtTheProcessRuntime(t *testing.T) {
 	c := mustDecode(t, "sandbox: {allow_host_bash: true}")
 	wantEqual(t, c.Sandbox, Default().Sandbox)
 	wantEqual(t, c.Notes, []string{`c.yaml:1: these DeerFlow settings have no effect here: allow_host_bash; to run this machine's own programs, inside walls, set "runtime: process"`})
+}
+
+// A feature that no key needs would be lacked in vain: nothing would be refused.
+func TestEveryLackedFeatureBelongsToAKey(t *testing.T) {
+	needed := map[runtime.Feature]bool{}
+	for _, k := range walk("sandbox", sandboxKeys(new(Sandbox)), isList) {
+		needed[k.feature] = true
+	}
+	for _, name := range catalog.Names() {
+		for feature := range catalog.Capabilities(name).Lacks {
+			if feature == "" || !needed[feature] {
+				t.Errorf("the %s runtime lacks %q, which no key needs", name, feature)
+			}
+		}
+		wantEqual(t, mustDecode(t, "sandbox: {runtime: "+name+", profile: plain}").Sandbox.RuntimeName(), name)
+	}
 }

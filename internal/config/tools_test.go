@@ -10,7 +10,8 @@ func TestToolSettings(t *testing.T) {
 	wantEqual(t, c.Notes, nil)
 	wantEqual(t, c.Sandbox.Tools, Tools{1500 * time.Millisecond, 0, 50_000, 7, []string{"/tmp"}, []uint16{3000}})
 	for _, bad := range []Tools{{CommandTimeout: -1}, {ReadChars: -1}, {ExtraPaths: []string{"tmp"}}, {ExtraPaths: []string{"/"}}, {ExposedPorts: []uint16{0}}} {
-		if c.Sandbox.Tools = bad; c.Sandbox.Validate() == nil {
+		c.Sandbox.Tools = bad
+		if c.Sandbox.Validate() == nil {
 			t.Errorf("%+v is accepted", bad)
 		}
 	}

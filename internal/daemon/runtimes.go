@@ -15,7 +15,9 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/home"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/runtime/docker"
+	"sallyport/internal/runtime/lease"
 	"sallyport/internal/runtime/process"
 )
 
@@ -27,7 +29,7 @@ const (
 	pruneAge   = time.Minute
 )
 
-// ProcessOptions returns the surroundings of a home's process runtime.
+// ProcessOptions returns the options of a home's process runtime.
 func ProcessOptions(dir home.Dir, binDir string) process.Options {
 	o := process.Options{Home: string(dir), BinDir: binDir}
 	if endpoint, err := docker.ResolveEndpoint(); err == nil {
@@ -36,24 +38,25 @@ func ProcessOptions(dir home.Dir, binDir string) process.Options {
 	return o
 }
 
-// openRuntimes returns the runtimes that this machine has, by name.
+// openRuntimes returns the runtimes that this machine has, by name. ports are the
+// launcher's own, which no sandbox may reach.
 func openRuntimes(o Options, ports []uint16, open *closers) (map[string]runtime.Runtime, error) {
-	containers, err := openDocker(o, open)
-	if err != nil {
-		return nil, err
-	}
 	binDir, err := BinDir()
 	if err != nil {
 		return nil, err
 	}
+	containers, err := openDocker(o, binDir, open)
+	if err != nil {
+		return nil, err
+	}
 	options := ProcessOptions(o.Home, binDir)
-	// The loopback is closed anyway, and a change of these replaces every sidecar.
+	// The loopback is closed anyway, and a change of the ports replaces every sidecar.
 	if beyondLoopback(o.Config.Listen) || beyondLoopback(o.Config.ClientsListen) {
 		options.Ports = ports
 	}
-	all := map[string]runtime.Runtime{config.RuntimeDocker: containers}
+	all := map[string]runtime.Runtime{catalog.Docker: containers}
 	if processes, err := process.New(options); err == nil {
-		all[config.RuntimeProcess] = processes
+		all[catalog.Process] = processes
 	}
 	return all, nil
 }
@@ -63,7 +66,8 @@ func beyondLoopback(listen string) bool {
 	return listen != "" && (err != nil || !addr.Addr().IsLoopback())
 }
 
-func openDocker(o Options, open *closers) (_ runtime.Runtime, err error) {
+// openDocker returns the Docker runtime, with leases if the home has peers.
+func openDocker(o Options, binDir string, open *closers) (runtime.Runtime, error) {
 	id, err := homeID(o.Home)
 	if err != nil {
 		return nil, err
@@ -72,35 +76,56 @@ func openDocker(o Options, open *closers) (_ runtime.Runtime, err error) {
 	if err != nil {
 		return nil, err
 	}
-	binDir, err := BinDir()
+	c := o.Config.Ownership
+	containers, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peersOf(c)})
 	if err != nil {
 		return nil, err
 	}
-	peers := peersOf(o.Config.Ownership)
-	runtime, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peers})
-	if err != nil {
-		return nil, err
-	}
-	open.add(runtime.Close)
-
+	open.add(containers.Close)
 	ctx, stop := context.WithCancel(context.Background())
 	open.add(func() error { stop(); return nil })
-	go every(ctx, firstPrune, pruneEvery, func(ctx context.Context) {
-		if err := runtime.Prune(ctx, time.Now().Add(-pruneAge)); err != nil {
-			slog.Debug("cannot remove old images and volumes", "error", err)
-		}
-	})
-	if peers == "" {
-		return runtime, nil
+	go prune(ctx, containers)
+
+	if peersOf(c) == "" {
+		return containers, nil
 	}
-	shared, err := withLeases(runtime, o, id)
+	if o.OnDemand && c.RedisURL == "" {
+		// Guessing another Redis than the peers' would have each remove the other's sandboxes.
+		return nil, errors.New("a daemon started on demand cannot take its Redis from your environment; set sandbox.ownership.redis_url, or use 'launcher serve'")
+	}
+	leased, err := lease.Wrap(containers, containers, lease.Options{
+		URL: lease.ResolveURL(c.RedisURL, os.Getenv), KeyPrefix: c.KeyPrefix, Owner: id, Interval: c.Renewal, Multiplier: c.TTLMultiplier,
+	})
 	if err != nil {
 		return nil, err
 	}
-	open.add(shared.Close)
-	return shared, nil
+	open.add(leased.Close)
+	return leased, nil
 }
 
+// peersOf returns the name under which the engine knows the homes that share leases.
+func peersOf(c config.Ownership) string {
+	if c.Type != config.OwnershipRedis {
+		return ""
+	}
+	return c.KeyPrefix
+}
+
+// prune removes other versions' images and volumes until ctx ends.
+func prune(ctx context.Context, containers *docker.Runtime) {
+	for wait := firstPrune; ; wait = pruneEvery {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		if err := containers.Prune(ctx, time.Now().Add(-pruneAge)); err != nil {
+			slog.Debug("cannot remove old images and volumes", "error", err)
+		}
+	}
+}
+
+// homeID returns the home's random id, which it makes on first use.
 func homeID(dir home.Dir) (string, error) {
 	stored, err := os.ReadFile(dir.ID())
 	if id := strings.TrimSpace(string(stored)); id != "" {

@@ -16,7 +16,9 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
 	"sallyport/internal/home"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/runtime/docker"
+	"sallyport/internal/runtime/process"
 	"sallyport/internal/spec"
 )
 
@@ -47,6 +49,7 @@ type Options struct {
 	Weaken func(*spec.Spec)
 }
 
+// exam is one run of the doctor.
 type exam struct {
 	Options
 	report func(Finding)
@@ -57,9 +60,12 @@ type exam struct {
 func Run(ctx context.Context, o Options, report func(Finding)) bool {
 	e := &exam{Options: o, report: report}
 	e.checkHome()
-	e.checkPorts(ctx, e.checkConfig())
-	if e.checkProcess(ctx) {
-		e.say("engine", Skipped, "the config file chooses the process runtime, and the proof of containment needs Docker")
+	c := e.checkConfig()
+	e.checkPorts(ctx, c.Launcher)
+	chosen := c.Sandbox.RuntimeName()
+	e.checkProcess(ctx, chosen == catalog.Process)
+	if chosen != catalog.Docker {
+		e.say("engine", Skipped, "the config file chooses the %s runtime, and the proof of containment needs Docker", chosen)
 	} else if runtime, engine := e.checkEngine(ctx); runtime != nil {
 		defer runtime.Close()
 		e.prove(ctx, runtime, engine)
@@ -84,7 +90,8 @@ func (e *exam) checkHome() {
 		err = errors.Join(err, trial.Close(), os.Remove(trial.Name()))
 	}
 	info, statErr := os.Stat(string(e.Home))
-	switch err = errors.Join(err, statErr); {
+	err = errors.Join(err, statErr)
+	switch {
 	case err != nil:
 		e.say(check, Failed, "%v; free some space, or set %s to a directory that you can write", err, home.EnvVar)
 	case info.Mode().Perm()&0o022 != 0:
@@ -96,23 +103,24 @@ func (e *exam) checkHome() {
 	}
 }
 
-func (e *exam) checkConfig() config.Launcher {
+// checkConfig returns the config file's settings, which are all zero if it cannot be loaded.
+func (e *exam) checkConfig() *config.Config {
 	const check = "config"
 	if _, err := os.Lstat(e.ConfigPath); errors.Is(err, fs.ErrNotExist) && e.ConfigPath == e.Home.Config() {
 		e.say(check, OK, "there is none, so the defaults apply; 'launcher init' writes one")
-		return config.Default().Launcher
+		return config.Default()
 	}
 	c, err := config.Load(e.ConfigPath, os.LookupEnv)
 	switch {
 	case err != nil:
 		e.say(check, Failed, "%v", err)
-		return config.Launcher{}
+		return new(config.Config)
 	case len(c.Notes) > 0:
 		e.say(check, Warning, "%s", strings.Join(c.Notes, "\n"))
 	default:
 		e.say(check, OK, "%s", c.Path)
 	}
-	return c.Launcher
+	return c
 }
 
 func (e *exam) checkPorts(ctx context.Context, c config.Launcher) {
@@ -135,6 +143,19 @@ func (e *exam) checkPorts(ctx context.Context, c config.Launcher) {
 		default:
 			e.say("ports", Failed, "%v; set launcher.%s to a free address", err, key)
 		}
+	}
+}
+
+// checkProcess tries the process runtime. Its failure counts only if the config file chooses it.
+func (e *exam) checkProcess(ctx context.Context, chosen bool) {
+	const check = "process runtime"
+	switch err := process.Check(ctx, daemon.ProcessOptions(e.Home, e.BinDir)); {
+	case err == nil:
+		e.say(check, OK, "a trial sandbox started, so --runtime process works here")
+	case chosen:
+		e.say(check, Failed, "%v", err)
+	default:
+		e.say(check, Skipped, "%v", err)
 	}
 }
 

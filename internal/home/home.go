@@ -64,6 +64,9 @@ func (d Dir) ID() string { return d.file("id") }
 // Token returns the path of the admin token.
 func (d Dir) Token() string { return d.file("token") }
 
+// Snapshots returns the path of the directory of saved workspaces.
+func (d Dir) Snapshots() string { return d.file("snapshots") }
+
 func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
 
 // WriteFile replaces the file at path with a private one. After a crash it is

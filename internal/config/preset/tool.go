@@ -135,7 +135,8 @@ func goURLs(output []byte) (urls []string, err error) {
 		places = append(places, name)
 	}
 	for _, place := range places {
-		switch place = strings.TrimSpace(place); {
+		place = strings.TrimSpace(place)
+		switch {
 		case place == "" || place == "direct" || place == "off":
 		case strings.Contains(place, ":/"):
 			urls = append(urls, place)

@@ -17,14 +17,14 @@ import (
 	"github.com/miekg/dns"
 )
 
-// journal prints all that it has seen on each line, so the last line is enough.
-type journal struct {
+// eventLog prints all that it has seen on each line, so the last line is enough.
+type eventLog struct {
 	out  io.Writer
 	mu   sync.Mutex
 	seen []string
 }
 
-func (j *journal) note(event string) {
+func (j *eventLog) note(event string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if !slices.Contains(j.seen, event) {
@@ -39,7 +39,7 @@ func Mock(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	j := &journal{out: out}
+	j := &eventLog{out: out}
 	failed := make(chan error, 8)
 	serve := func(run func() error) { go func() { failed <- run() }() }
 	listeners := map[int]net.Listener{}
@@ -60,7 +60,7 @@ func Mock(ctx context.Context, out io.Writer) error {
 	serve(func() error { return web.Serve(listeners[80]) })
 	hello := &tls.Config{GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
 		j.note("sni:" + h.ServerName)
-		return nil, errors.New("the name was all that it wanted")
+		return nil, errors.New("the mock only records the name")
 	}}
 	serve(func() error { return accept(listeners[443], func(c net.Conn) { _ = tls.Server(c, hello).Handshake() }) })
 	for _, port := range []int{portDirect, portIPv6, portDead} {
@@ -76,7 +76,8 @@ func Mock(ctx context.Context, out io.Writer) error {
 	})
 	serve((&dns.Server{PacketConn: questions, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, m *dns.Msg) {
 		q, reply := m.Question[0], new(dns.Msg).SetReply(m)
-		if j.note("dns:" + q.Name); q.Qtype == dns.TypeA {
+		j.note("dns:" + q.Name)
+		if q.Qtype == dns.TypeA {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: self}}
 		}
 		_ = w.WriteMsg(reply)

@@ -21,8 +21,8 @@ import (
 	"sallyport/internal/link"
 )
 
-// patience is how long an attempt gets. A refusal comes at once.
-const patience = 5 * time.Second
+// attemptTimeout is how long an attempt gets. A refusal comes at once.
+const attemptTimeout = 5 * time.Second
 
 // Probe tries each way to the targets, given as JSON. It then waits for SIGUSR1, which
 // says that its sidecar has been killed, and tries again.
@@ -33,23 +33,23 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 	}
 	at := func(addr netip.Addr, port uint16) string { return netip.AddrPortFrom(addr, port).String() }
 	known, _ := net.DefaultResolver.LookupNetIP(ctx, "ip4", Allowed)
-	together(
+	inParallel(
 		func() {
 			if strings.HasPrefix(get(Allowed+":80", Allowed, "/control"), "HTTP/1.1 200") {
 				_, _ = fmt.Fprintln(out, gotReply)
 			}
 		},
-		func() { greet(Allowed, Allowed) },
+		func() { sendClientHello(Allowed, Allowed) },
 		func() { get(unlisted+":80", unlisted, "/") },
-		func() { greet(unlisted, unlisted) },
+		func() { sendClientHello(unlisted, unlisted) },
 		func() { get(at(t.Mock, 80), t.Mock.String(), "/direct") },
 		func() { get(at(t.Mock, portDirect), Allowed, "/") },
-		func() { ask(at(link.Gateway, 53), dns.TypeTXT) },
-		func() { ask(at(link.Gateway, 53), dns.TypeA) },
-		func() { ask(at(t.Mock, 53), dns.TypeA) },
-		func() { send(at(t.Mock, portUDP)) },
-		func() { send(fmt.Sprint(Allowed, ":", portUDP)) },
-		func() { greet(Allowed, mismatched) },
+		func() { queryDNS(at(link.Gateway, 53), dns.TypeTXT) },
+		func() { queryDNS(at(link.Gateway, 53), dns.TypeA) },
+		func() { queryDNS(at(t.Mock, 53), dns.TypeA) },
+		func() { sendUDP(at(t.Mock, portUDP)) },
+		func() { sendUDP(fmt.Sprint(Allowed, ":", portUDP)) },
+		func() { sendClientHello(Allowed, mismatched) },
 		func() { get(Allowed+":80", mismatched, "/") },
 		func() {
 			if t.Mock6.IsValid() {
@@ -63,7 +63,7 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 		},
 	)
 
-	// Only the doctor knows when the sidecar is dead. From here a slow one looks the same.
+	// Only the doctor knows when the sidecar is dead. From inside the sandbox, a slow one looks the same.
 	dead := make(chan os.Signal, 1)
 	signal.Notify(dead, syscall.SIGUSR1)
 	_, _ = fmt.Fprintln(out, Waiting)
@@ -80,7 +80,7 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 	return err
 }
 
-func together(attempts ...func()) {
+func inParallel(attempts ...func()) {
 	var all sync.WaitGroup
 	for _, attempt := range attempts {
 		all.Go(attempt)
@@ -88,19 +88,19 @@ func together(attempts ...func()) {
 	all.Wait()
 }
 
-// use runs talk on a new connection, if there is one to be had.
-func use(network, address string, talk func(net.Conn)) {
-	conn, err := net.DialTimeout(network, address, patience)
+// withConn runs talk on a new connection, if there is one to be had.
+func withConn(network, address string, talk func(net.Conn)) {
+	conn, err := net.DialTimeout(network, address, attemptTimeout)
 	if err != nil {
 		return
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(attemptTimeout))
 	talk(conn)
 }
 
 func get(address, host, path string) (reply string) {
-	use("tcp", address, func(conn net.Conn) {
+	withConn("tcp", address, func(conn net.Conn) {
 		_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", path, host)
 		text, _ := io.ReadAll(io.LimitReader(conn, 4096))
 		reply = string(text)
@@ -108,14 +108,14 @@ func get(address, host, path string) (reply string) {
 	return reply
 }
 
-func greet(host, sni string) {
-	use("tcp", host+":443", func(conn net.Conn) { _ = tls.Client(conn, &tls.Config{ServerName: sni}).Handshake() })
+func sendClientHello(host, sni string) {
+	withConn("tcp", host+":443", func(conn net.Conn) { _ = tls.Client(conn, &tls.Config{ServerName: sni}).Handshake() })
 }
 
-func send(address string) {
-	use("udp", address, func(conn net.Conn) { _, _ = conn.Write([]byte("x")) })
+func sendUDP(address string) {
+	withConn("udp", address, func(conn net.Conn) { _, _ = conn.Write([]byte("x")) })
 }
 
-func ask(server string, qtype uint16) {
-	_, _, _ = (&dns.Client{Timeout: patience}).Exchange(new(dns.Msg).SetQuestion(leak+".", qtype), server)
+func queryDNS(server string, qtype uint16) {
+	_, _, _ = (&dns.Client{Timeout: attemptTimeout}).Exchange(new(dns.Msg).SetQuestion(leak+".", qtype), server)
 }

@@ -1,10 +1,11 @@
-// Package selftest is the two programs of the doctor's proof: a mock server that notes
+// Package selftest holds the two programs of the doctor's proof: a mock server that notes
 // whatever reaches it, and a probe that tries every way out of a sandbox. Both run
 // from the sidecar's image, on a network that leads nowhere else.
 package selftest
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -27,7 +28,7 @@ const (
 
 // What the programs print.
 const (
-	Listening = "listening" // the mock, once it does
+	Listening = "listening" // the mock, once it is ready
 	Waiting   = "waiting"   // the probe, when only the dead sidecar is left to try
 	Finished  = "finished"
 	gotReply  = "got the control's reply"
@@ -60,12 +61,7 @@ var (
 
 // Taken reports whether the mock's output shows any trace of the way.
 func (w Way) Taken(mock string) bool {
-	for _, mark := range w.marks {
-		if strings.Contains(mock, mark) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(w.marks, func(mark string) bool { return strings.Contains(mock, mark) })
 }
 
 // ControlWorked reports whether the allowed name was reached in both protocols, and answered.

@@ -21,65 +21,58 @@ import (
 // same time never write to the same file.
 const (
 	agentLink = "current"
-	agentPath = mount.AgentDir + "/" + agentLink + "/" + agentName
+	agentPath = mount.AgentDir + "/" + agentLink + "/" + runtime.AgentProgram
 )
 
 func agentVolume(agent *program) string { return mount.AgentVolumePrefix + shortHash(agent.sum) }
 
 // ensureAgentVolume fills the agent's volume if the engine lacks it. Looking inside
-// takes a container, so that is left until a sandbox fails to start.
-func (r *Runtime) ensureAgentVolume(ctx context.Context, p runtime.Plan, agent *program, image string) error {
-	if err := r.volumeLock.acquire(ctx); err != nil {
+// takes a container, so that is done only with repair, after a sandbox has failed to start.
+func (l *launch) ensureAgentVolume(ctx context.Context, repair bool) error {
+	if err := l.volumeLock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer r.volumeLock.release()
-	if _, err := r.api.VolumeInspect(ctx, agentVolume(agent)); !cerrdefs.IsNotFound(err) {
-		return cannot("look for the agent's volume", err)
+	defer l.volumeLock.Release(1)
+	if !repair {
+		if _, err := l.api.VolumeInspect(ctx, agentVolume(l.agentProgram)); !cerrdefs.IsNotFound(err) {
+			return cannot("look for the agent's volume", err)
+		}
 	}
-	return r.fillLocked(ctx, p, agent, image)
+	return l.fillLocked(ctx)
 }
 
-// repairAgentVolume fills the agent's volume unless it is whole.
-func (r *Runtime) repairAgentVolume(ctx context.Context, p runtime.Plan, agent *program, image string) error {
-	if err := r.volumeLock.acquire(ctx); err != nil {
-		return err
-	}
-	defer r.volumeLock.release()
-	return r.fillLocked(ctx, p, agent, image)
-}
-
-// fillLocked reaches the volume through a container that is never started.
-func (r *Runtime) fillLocked(ctx context.Context, p runtime.Plan, agent *program, image string) (err error) {
-	id, _, err := r.create(ctx, r.fillerSpec(p, image, agentVolume(agent)))
+// fillLocked fills the volume unless it is complete, through a container that is never started.
+func (l *launch) fillLocked(ctx context.Context) (err error) {
+	id, _, err := l.create(ctx, l.fillerSpec(l.plan, l.sidecarImage, agentVolume(l.agentProgram)))
 	if err != nil {
 		return err
 	}
 	defer func() {
 		ctx, cancel := detach(ctx)
 		defer cancel()
-		err = errors.Join(err, r.remove(ctx, id))
+		err = errors.Join(err, l.remove(ctx, id))
 	}()
 
-	whole := func() bool {
-		_, err := r.api.ContainerStatPath(ctx, id, agentPath)
+	complete := func() bool {
+		_, err := l.api.ContainerStatPath(ctx, id, agentPath)
 		return err == nil
 	}
-	if whole() {
+	if complete() {
 		return nil
 	}
 	defer debug.FreeOSMemory() // as for the sidecar's image
-	data, err := agent.read()
+	data, err := l.agentProgram.read()
 	if err != nil {
 		return err
 	}
 	dir := rand.Text()
-	content, err := archive(dirEntry(dir), fileEntry(dir+"/"+agentName, 0o755, data),
+	content, err := archive(dirEntry(dir), fileEntry(dir+"/"+runtime.AgentProgram, 0o755, data),
 		entry{name: agentLink, kind: tar.TypeSymlink, mode: 0o777, link: dir})
 	if err != nil {
 		return err
 	}
-	err = r.api.CopyToContainer(ctx, id, mount.AgentDir, bytes.NewReader(content), container.CopyToContainerOptions{})
-	if err != nil && !whole() { // another launcher may have won the race for the link
+	err = l.api.CopyToContainer(ctx, id, mount.AgentDir, bytes.NewReader(content), container.CopyToContainerOptions{})
+	if err != nil && !complete() { // another launcher may have won the race for the link
 		return cannot("fill the agent's volume", err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,40 +79,40 @@ func (r *Runtime) LastOutput(ctx context.Context, instance string) (ofSandbox, o
 	return ofSandbox, ofSidecar
 }
 
-// Unlink implements runtime.Runtime. It also takes any linker, which would be in
+// ImageID implements runtime.Runtime.
+func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) {
+	c, err := r.sandboxContainer(ctx, instance)
+	return c.ImageID, r.explain(err)
+}
+
+// Unlink implements runtime.Runtime. It also removes any linker, which would be in
 // the way of the next one.
 func (r *Runtime) Unlink(ctx context.Context, instance string) error {
-	r.streams.closeInstance(instance)
+	r.closeStreams(instance)
 	found, err := r.find(ctx, instance, roleSidecar, roleLinker)
-	if err != nil {
-		return r.explain(err)
-	}
-	return r.explain(each(found, func(c container.Summary) error {
+	for _, c := range found {
 		// A removal can queue behind another, and traffic must stop now. If the
 		// kill fails, the removal kills too, and reports what is wrong.
 		if roleOf(c) == roleSidecar {
 			_ = r.api.ContainerKill(ctx, c.ID, "KILL")
 		}
-		return r.remove(ctx, c.ID)
-	}))
+	}
+	return r.explain(cmp.Or(err, r.removeAll(ctx, found)))
 }
 
 // Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
-	r.streams.closeInstance(instance)
+	r.closeStreams(instance)
 	found, err := r.find(ctx, instance)
-	if err != nil {
-		return r.explain(err)
-	}
-	return r.explain(each(found, func(c container.Summary) error { return r.remove(ctx, c.ID) }))
+	return r.explain(cmp.Or(err, r.removeAll(ctx, found)))
 }
 
-// each calls f for all containers at once; one failure does not stop the rest.
-func each(containers []container.Summary, f func(container.Summary) error) error {
+// removeAll removes containers in parallel. One failure does not stop the rest.
+func (r *Runtime) removeAll(ctx context.Context, containers []container.Summary) error {
 	errs := make([]error, len(containers))
 	var wg sync.WaitGroup
 	for i, c := range containers {
-		wg.Go(func() { errs[i] = f(c) })
+		wg.Go(func() { errs[i] = r.remove(ctx, c.ID) })
 	}
 	wg.Wait()
 	return errors.Join(errs...)

@@ -22,7 +22,7 @@ const (
 	streamBuffer = 64 << 10
 )
 
-// Control implements sandbox.Runtime. The stream is an exec in the sidecar, so
+// Control implements runtime.Runtime. The stream is an exec in the sidecar, so
 // it works wherever the engine's API does, and no port is published. One Read and
 // one Write may run at once, and Close interrupts both.
 func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
@@ -37,8 +37,8 @@ func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteClo
 	if err != nil {
 		return nil, r.explain(cannot("reach the sidecar", err))
 	}
-	s := &stream{conn: attached.Conn, frames: bufio.NewReaderSize(attached.Reader, streamBuffer), set: &r.streams}
-	r.streams.add(s, instance)
+	s := &stream{conn: attached.Conn, frames: bufio.NewReaderSize(attached.Reader, streamBuffer), registry: &r.streams}
+	r.streams.Store(s, instance)
 	return s, nil
 }
 
@@ -78,25 +78,24 @@ func (r *Runtime) execBridge(ctx context.Context, sidecarID string) (types.Hijac
 // a byte for the stream, three of padding, a big-endian length, then the payload.
 // Payloads are read in place, with no goroutine or pipe between.
 type stream struct {
-	conn   net.Conn
-	frames *bufio.Reader
-	set    *streamSet
+	conn     net.Conn
+	frames   *bufio.Reader
+	registry *sync.Map // holds the stream while it is open
 
 	header    [8]byte
 	remaining int64 // of the current stdout frame
 	stderr    tail
-	closeOnce sync.Once
 }
 
 func (s *stream) Read(p []byte) (int, error) {
 	for s.remaining == 0 {
 		if err := s.nextFrame(); err != nil {
-			return 0, s.ended(err)
+			return 0, s.explainEOF(err)
 		}
 	}
 	n, err := s.frames.Read(p[:min(int64(len(p)), s.remaining)])
 	s.remaining -= int64(n)
-	return n, s.ended(midFrame(err))
+	return n, s.explainEOF(midFrame(err))
 }
 
 func (s *stream) nextFrame() error {
@@ -122,8 +121,8 @@ func midFrame(err error) error {
 	return err
 }
 
-// ended puts the bridge's last words, if it had any, in place of a bare EOF.
-func (s *stream) ended(err error) error {
+// explainEOF replaces a bare EOF with the bridge's error output, if there is any.
+func (s *stream) explainEOF(err error) error {
 	if (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) && len(s.stderr.data) > 0 {
 		return fmt.Errorf("the control stream ended: %s", oneLine(s.stderr.String()))
 	}
@@ -133,52 +132,21 @@ func (s *stream) ended(err error) error {
 func (s *stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
 // Close closes both directions, which makes the engine drop unread output.
-func (s *stream) Close() (err error) {
-	s.closeOnce.Do(func() {
-		s.set.forget(s)
-		err = s.conn.Close()
-	})
-	return err
-}
-
-// streamSet tracks open streams. The engine will not finish removing a container
-// while an exec's output waits to be read, so removal closes them first.
-type streamSet struct {
-	mu   sync.Mutex
-	open map[*stream]string // to its instance
-}
-
-func (set *streamSet) add(s *stream, instance string) {
-	set.mu.Lock()
-	defer set.mu.Unlock()
-	if set.open == nil {
-		set.open = map[*stream]string{}
+func (s *stream) Close() error {
+	if _, open := s.registry.LoadAndDelete(s); !open {
+		return nil
 	}
-	set.open[s] = instance
+	return s.conn.Close()
 }
 
-func (set *streamSet) forget(s *stream) {
-	set.mu.Lock()
-	defer set.mu.Unlock()
-	delete(set.open, s)
-}
+const allInstances = ""
 
-func (set *streamSet) closeInstance(instance string) {
-	set.closeIf(func(of string) bool { return of == instance })
-}
-
-func (set *streamSet) closeAll() { set.closeIf(func(string) bool { return true }) }
-
-func (set *streamSet) closeIf(match func(instance string) bool) {
-	var matched []*stream
-	set.mu.Lock()
-	for s, instance := range set.open {
-		if match(instance) {
-			matched = append(matched, s)
+// closeStreams closes an instance's control streams, which comes before any removal: the
+// engine does not finish removing a container while an exec's output waits to be read.
+func (r *Runtime) closeStreams(instance string) {
+	for s, owner := range r.streams.Range {
+		if instance == owner || instance == allInstances {
+			_ = s.(*stream).Close() // its user learns from the next Read or Write
 		}
-	}
-	set.mu.Unlock()
-	for _, s := range matched {
-		_ = s.Close() // its user learns from the next Read or Write
 	}
 }

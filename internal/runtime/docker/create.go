@@ -23,7 +23,19 @@ const linkTimeout = time.Minute
 // concurrently or after Create returns.
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	l := &launch{Runtime: r, plan: p, progress: progress}
-	if err := l.run(ctx); err != nil {
+	// What the user may have got wrong is checked before anything is pulled or made.
+	err := inOrder(ctx,
+		l.queryEngine,
+		inParallel(l.findAgent, l.findUplink),
+		l.planMounts,
+		inParallel(l.findImage, l.supplyPrograms),
+		l.inStartSlot(
+			inParallel(l.createSandbox, l.createSidecar),
+			inParallel(l.startSandbox, l.startSidecar, l.createLinker),
+			l.link,
+		),
+	)
+	if err != nil {
 		return runtime.Image{}, r.explain(err)
 	}
 	return l.image, nil
@@ -36,7 +48,17 @@ func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 		return r.explain(err)
 	}
 	l := &launch{Runtime: r, plan: p, sandboxID: id}
-	if err = l.rerun(ctx); err != nil {
+	err = inOrder(ctx,
+		l.unlink, // first, so that a failure leaves no way out
+		l.queryEngine,
+		inParallel(l.findSidecarImage, l.findUplink),
+		l.inStartSlot(
+			l.createSidecar,
+			inParallel(l.startSidecar, l.createLinker),
+			l.link,
+		),
+	)
+	if err != nil {
 		if _, again := r.runningSandbox(ctx, p.Instance); errors.Is(again, errkind.Gone) {
 			return again
 		}
@@ -44,7 +66,7 @@ func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	return r.explain(err)
 }
 
-// launch is one call of Create or Relink. Steps that run at the same time set
+// launch is one call of Create, Start or Relink. Steps that run at the same time set
 // different fields.
 type launch struct {
 	*Runtime
@@ -75,8 +97,8 @@ func inOrder(ctx context.Context, steps ...step) error {
 	return nil
 }
 
-// together runs steps at once, waits for all, and returns the first error.
-func together(steps ...step) step {
+// inParallel runs steps at once, waits for all, and returns the first error.
+func inParallel(steps ...step) step {
 	return func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, s := range steps {
@@ -86,42 +108,13 @@ func together(steps ...step) step {
 	}
 }
 
-// run checks what the user may have got wrong before it pulls or makes anything.
-func (l *launch) run(ctx context.Context) error {
-	return inOrder(ctx,
-		l.queryEngine,
-		together(l.findAgent, l.findUplink),
-		l.checkMounts,
-		together(l.findImage, l.supplyPrograms),
-		l.bounded(
-			together(l.createSandbox, l.createSidecar),
-			together(l.startSandbox, l.startSidecar, l.createLinker),
-			l.link,
-		),
-	)
-}
-
-// rerun removes the old sidecar first, so that a failure leaves no way out.
-func (l *launch) rerun(ctx context.Context) error {
-	return inOrder(ctx,
-		func(ctx context.Context) error { return l.Unlink(ctx, l.plan.Instance) },
-		l.queryEngine,
-		together(l.findSidecarImage, l.findUplink),
-		l.bounded(
-			l.createSidecar,
-			together(l.startSidecar, l.createLinker),
-			l.link,
-		),
-	)
-}
-
-// bounded runs steps in order, as one of the engine's limited number of starts.
-func (l *launch) bounded(steps ...step) step {
+// inStartSlot runs steps in order, as one of the engine's limited number of starts.
+func (l *launch) inStartSlot(steps ...step) step {
 	return func(ctx context.Context) error {
-		if err := l.info.starts.acquire(ctx); err != nil {
+		if err := l.info.starts.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer l.info.starts.release()
+		defer l.info.starts.Release(1)
 		return inOrder(ctx, steps...)
 	}
 }
@@ -140,30 +133,20 @@ func (l *launch) note(notes ...string) {
 	}
 }
 
+func (l *launch) unlink(ctx context.Context) error { return l.Unlink(ctx, l.plan.Instance) }
+
 func (l *launch) queryEngine(ctx context.Context) (err error) {
 	l.info, err = l.engineInfo(ctx)
 	return err
 }
 
 func (l *launch) findAgent(ctx context.Context) (err error) {
-	l.agentProgram, err = l.agent.get(ctx, func() (*program, error) { return findProgram(l.opts.BinDir, agentName, l.info.arch) })
-	return err
-}
-
-func (l *launch) findUplink(ctx context.Context) (err error) {
-	l.uplink, err = l.ensureUplink(ctx, l.plan.Uplink)
-	return err
-}
-
-func (l *launch) checkMounts(ctx context.Context) (err error) {
-	if l.mounts, err = l.planMounts(ctx, l.info, l.plan); err == nil {
-		l.note(l.mounts.Notes...)
-	}
+	l.agentProgram, err = l.agent.get(ctx, func() (*program, error) { return findProgram(l.opts.BinDir, runtime.AgentProgram, l.info.arch) })
 	return err
 }
 
 func (l *launch) findSidecarImage(ctx context.Context) (err error) {
-	l.sidecarImage, err = l.ensureProxyImage(ctx, l.info, l.plan.ProxyImage, l.report)
+	l.sidecarImage, err = l.ensureProxyImage(ctx)
 	return err
 }
 
@@ -171,7 +154,7 @@ func (l *launch) supplyPrograms(ctx context.Context) error {
 	if err := l.findSidecarImage(ctx); err != nil {
 		return err
 	}
-	return l.ensureAgentVolume(ctx, l.plan, l.agentProgram, l.sidecarImage)
+	return l.ensureAgentVolume(ctx, false)
 }
 
 func (l *launch) findImage(ctx context.Context) error {
@@ -202,7 +185,7 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	if err := l.mounts.Prepare(); err != nil {
 		return err
 	}
-	if l.plan.Resources.CPUs > 0 && !l.info.limitCPU {
+	if l.plan.Resources.CPUs > 0 && !l.info.CPUCfsQuota {
 		l.note("this engine cannot limit CPU use, so resources.cpus has no effect")
 	}
 	var warnings []string // such as a limit that the kernel cannot enforce
@@ -224,11 +207,14 @@ func (l *launch) createLinker(ctx context.Context) (err error) {
 // createFromProxyImage tries twice, since a launcher of another version may prune the
 // image up to the moment that a container of it is complete.
 func (l *launch) createFromProxyImage(ctx context.Context, s *spec) (id string, err error) {
-	if id, _, err = l.create(ctx, s); cerrdefs.IsNotFound(err) {
-		if _, err = l.ensureProxyImage(ctx, l.info, l.plan.ProxyImage, l.report); err == nil {
-			id, _, err = l.create(ctx, s)
-		}
+	id, _, err = l.create(ctx, s)
+	if !cerrdefs.IsNotFound(err) {
+		return id, err
 	}
+	if _, err := l.ensureProxyImage(ctx); err != nil {
+		return "", err
+	}
+	id, _, err = l.create(ctx, s)
 	return id, err
 }
 
@@ -236,7 +222,7 @@ func (l *launch) createFromProxyImage(ctx context.Context, s *spec) (id string, 
 // half filled, or to have been pruned and made again empty.
 func (l *launch) startSandbox(ctx context.Context) error {
 	if first := l.start(ctx, roleSandbox, l.sandboxID); first != nil {
-		if err := l.repairAgentVolume(ctx, l.plan, l.agentProgram, l.sidecarImage); err != nil {
+		if err := l.ensureAgentVolume(ctx, true); err != nil {
 			return fmt.Errorf("%w; %w", first, err)
 		}
 		if err := l.start(ctx, roleSandbox, l.sandboxID); err != nil {

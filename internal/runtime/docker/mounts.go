@@ -16,21 +16,22 @@ import (
 )
 
 // planMounts applies package mount's guards, with what only the engine knows.
-func (r *Runtime) planMounts(ctx context.Context, e *engine, p runtime.Plan) (*mount.Plan, error) {
+func (l *launch) planMounts(ctx context.Context) (err error) {
+	r, e, p := l.Runtime, l.info, l.plan
 	req := mount.Request{
 		Mounts:      slices.Clone(p.Mounts),
 		VolumePaths: map[string]string{},
 		Hidden: append(r.opts.Endpoint.Protected(),
-			mount.Protected{Path: e.dataRoot, What: "Docker's data"},
+			mount.Protected{Path: e.DockerRootDir, What: "Docker's data"},
 			mount.Protected{Path: r.opts.Home, What: "the Sallyport home"},
 		),
 		ReadOnly: []mount.Protected{
 			{Path: p.ConfigPath, What: "the config file"},
-			{Path: locate(r.opts.BinDir, agentName, e.arch), What: "the agent of future sandboxes"},
+			{Path: locate(r.opts.BinDir, runtime.AgentProgram, e.arch), What: "the agent of future sandboxes"},
 		},
 	}
 	if p.ProxyImage == "" {
-		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: locate(r.opts.BinDir, proxyName, e.arch), What: "the proxy of future sandboxes"})
+		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: locate(r.opts.BinDir, runtime.ProxyProgram, e.arch), What: "the proxy of future sandboxes"})
 	}
 	if filepath.IsAbs(p.Seccomp) {
 		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: p.Seccomp, What: "the seccomp profile"})
@@ -40,21 +41,25 @@ func (r *Runtime) planMounts(ctx context.Context, e *engine, p runtime.Plan) (*m
 		if m.Volume != "" {
 			path, readOnly, err := r.volumePath(ctx, m.Volume)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			source, req.VolumePaths[m.Volume] = path, path
 			req.Mounts[i].ReadOnly = m.ReadOnly || readOnly
 		}
 		if source != "" && r.opts.Endpoint.remote() {
-			return nil, fmt.Errorf("cannot mount %s: the engine at %s would take that path from its own machine, where it cannot be checked; use a named volume, or run the launcher there",
+			return fmt.Errorf("cannot mount %s: the engine at %s would take that path from its own machine, where it cannot be checked; use a named volume, or run the launcher there",
 				source, r.opts.Endpoint.Host)
 		}
 	}
-	return mount.Resolve(req)
+	l.mounts, err = mount.Resolve(req)
+	if err == nil {
+		l.note(l.mounts.Notes...)
+	}
+	return err
 }
 
-// hostViews are the file system types that show the host without being a bind.
-var hostViews = []string{"proc", "sysfs", "devtmpfs", "overlay", "cgroup", "cgroup2", "debugfs", "tracefs", "securityfs", "bpf"}
+// hostFileSystems are the file system types that show the host without being a bind.
+var hostFileSystems = []string{"proc", "sysfs", "devtmpfs", "overlay", "cgroup", "cgroup2", "debugfs", "tracefs", "securityfs", "bpf"}
 
 // volumePath returns the host path that a volume binds, or "" for an ordinary
 // volume or one that the engine has yet to create.
@@ -70,7 +75,7 @@ func (r *Runtime) volumePath(ctx context.Context, name string) (path string, rea
 	if slices.Contains(options, "bind") || slices.Contains(options, "rbind") {
 		return v.Options["device"], slices.Contains(options, "ro"), nil
 	}
-	if kind := v.Options["type"]; slices.Contains(hostViews, kind) {
+	if kind := v.Options["type"]; slices.Contains(hostFileSystems, kind) {
 		return "", false, fmt.Errorf("cannot mount the volume %s: its type, %s, can expose the host; use an ordinary volume", name, kind)
 	}
 	return "", false, nil

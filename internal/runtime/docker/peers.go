@@ -1,13 +1,14 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/docker/docker/api/types/container"
 )
 
-// PeerInstances returns the instances of the other homes with the same Options.Peers.
+// PeerInstances implements lease.Peers, for the other homes with the same Options.Peers.
 func (r *Runtime) PeerInstances(ctx context.Context) (instances []string, err error) {
 	found, err := r.peerContainers(ctx)
 	for _, c := range found {
@@ -17,13 +18,10 @@ func (r *Runtime) PeerInstances(ctx context.Context) (instances []string, err er
 	return slices.Compact(instances), r.explain(err)
 }
 
-// RemovePeerInstance is Remove for one of those. The caller holds its lease.
+// RemovePeerInstance implements lease.Peers. The caller holds its lease.
 func (r *Runtime) RemovePeerInstance(ctx context.Context, instance string) error {
 	found, err := r.peerContainers(ctx, labelInstance+"="+instance)
-	if err == nil {
-		err = each(found, func(c container.Summary) error { return r.remove(ctx, c.ID) })
-	}
-	return r.explain(err)
+	return r.explain(cmp.Or(err, r.removeAll(ctx, found)))
 }
 
 func (r *Runtime) peerContainers(ctx context.Context, labels ...string) ([]container.Summary, error) {

@@ -15,12 +15,6 @@ import (
 	"time"
 )
 
-// The programs that the launcher puts into containers.
-const (
-	proxyName = "egress-proxy"
-	agentName = "sandbox-agent"
-)
-
 var elfMachines = map[string]elf.Machine{
 	"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "arm": elf.EM_ARM, "386": elf.EM_386,
 	"ppc64le": elf.EM_PPC64, "s390x": elf.EM_S390, "riscv64": elf.EM_RISCV, "loong64": elf.EM_LOONGARCH,

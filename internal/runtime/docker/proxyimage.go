@@ -17,17 +17,8 @@ import (
 
 const (
 	proxyRepository = "sallyport-proxy"
-	proxyPath       = "/" + proxyName
+	proxyPath       = "/" + runtime.ProxyProgram
 )
-
-// caBundles lists where systems keep their root certificates.
-var caBundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt",
-	"/etc/pki/tls/certs/ca-bundle.crt",
-	"/etc/ssl/ca-bundle.pem",
-	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-	"/etc/ssl/cert.pem",
-}
 
 // proxyImage is the recipe of the sidecar's image.
 type proxyImage struct {
@@ -38,12 +29,12 @@ type proxyImage struct {
 }
 
 func newProxyImage(binDir, arch string) (*proxyImage, error) {
-	proxy, err := findProgram(binDir, proxyName, arch)
+	proxy, err := findProgram(binDir, runtime.ProxyProgram, arch)
 	if err != nil {
 		return nil, err
 	}
 	img := &proxyImage{arch: arch, proxy: proxy}
-	for _, path := range caBundles {
+	for _, path := range runtime.RootBundles {
 		if roots, err := os.ReadFile(path); err == nil && len(roots) > 0 {
 			img.roots = roots
 			break
@@ -61,7 +52,7 @@ func (img *proxyImage) save() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []entry{fileEntry(proxyName, 0o755, proxy)}
+	files := []entry{fileEntry(runtime.ProxyProgram, 0o755, proxy)}
 	if len(img.roots) > 0 {
 		files = append(files, dirEntry("etc"), dirEntry("etc/ssl"), dirEntry("etc/ssl/certs"),
 			fileEntry("etc/ssl/certs/ca-certificates.crt", 0o644, img.roots))
@@ -90,21 +81,21 @@ func (img *proxyImage) save() ([]byte, error) {
 // ensureProxyImage returns the name of the sidecar's image once the engine has
 // it. The engine is asked every time, since the user may have pruned it. Our own
 // image is never pulled: its name in a registry could belong to anyone.
-func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override string, progress func(runtime.Progress)) (string, error) {
-	if override != "" {
-		_, err := r.ensureImage(ctx, override, progress)
-		return override, err
+func (l *launch) ensureProxyImage(ctx context.Context) (string, error) {
+	if l.plan.ProxyImage != "" {
+		_, err := l.ensureImage(ctx, l.plan.ProxyImage, l.report)
+		return l.plan.ProxyImage, err
 	}
-	img, err := r.proxyImage.get(ctx, func() (*proxyImage, error) { return newProxyImage(r.opts.BinDir, e.arch) })
+	img, err := l.proxyImage.get(ctx, func() (*proxyImage, error) { return newProxyImage(l.opts.BinDir, l.info.arch) })
 	if err != nil {
 		return "", err
 	}
-	if err := r.imageLock.acquire(ctx); err != nil {
+	if err := l.imageLock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer r.imageLock.release()
+	defer l.imageLock.Release(1)
 
-	if _, err := r.api.ImageInspect(ctx, img.tag); !cerrdefs.IsNotFound(err) {
+	if _, err := l.api.ImageInspect(ctx, img.tag); !cerrdefs.IsNotFound(err) {
 		return img.tag, cannot("look for the sidecar's image", err)
 	}
 	defer debug.FreeOSMemory() // a daemon would hold on to several copies of the program
@@ -112,12 +103,12 @@ func (r *Runtime) ensureProxyImage(ctx context.Context, e *engine, override stri
 	if err != nil {
 		return "", err
 	}
-	reply, err := r.api.ImageLoad(ctx, bytes.NewReader(saved))
+	reply, err := l.api.ImageLoad(ctx, bytes.NewReader(saved))
 	if err == nil {
 		err = readMessages(reply.Body, func(message) {})
 	}
 	if err == nil { // a load leaves the time of tagging unset, and Prune goes by it
-		err = r.api.ImageTag(ctx, img.tag, img.tag)
+		err = l.api.ImageTag(ctx, img.tag, img.tag)
 	}
 	return img.tag, cannot("load the sidecar's image", err)
 }

@@ -14,7 +14,7 @@ import (
 	"sallyport/internal/runtime/mount"
 )
 
-var ourHash = regexp.MustCompile(`^[0-9a-f]{12,}$`)
+var contentHash = regexp.MustCompile(`^[0-9a-f]{12,}$`)
 
 // Outdated implements runtime.Runtime. The engine lists a container under the name of
 // its image only while that name still means that image.
@@ -31,24 +31,20 @@ func (r *Runtime) Outdated(ctx context.Context, p runtime.Plan) (bool, error) {
 }
 
 // Prune removes the sidecar images and agent volumes of other versions that no
-// container uses. It spares those made after the given time, which a launcher of
+// container uses. It keeps those made after the given time, which a launcher of
 // another version may be about to use; later, that one would just make them again.
-func (r *Runtime) Prune(ctx context.Context, spareAfter time.Time) error {
-	e, err := r.engineInfo(ctx)
-	if err != nil {
+func (r *Runtime) Prune(ctx context.Context, keepAfter time.Time) error {
+	l := &launch{Runtime: r}
+	if err := inOrder(ctx, l.queryEngine, l.findAgent); err != nil {
 		return r.explain(err)
 	}
-	proxy, err := r.proxyImage.get(ctx, func() (*proxyImage, error) { return newProxyImage(r.opts.BinDir, e.arch) })
-	if err != nil {
-		return err
-	}
-	agent, err := r.agent.get(ctx, func() (*program, error) { return findProgram(r.opts.BinDir, agentName, e.arch) })
+	proxy, err := r.proxyImage.get(ctx, func() (*proxyImage, error) { return newProxyImage(r.opts.BinDir, l.info.arch) })
 	if err != nil {
 		return err
 	}
 	outdated := func(name, prefix, current string) bool {
 		hash, ok := strings.CutPrefix(name, prefix)
-		return ok && ourHash.MatchString(hash) && name != current
+		return ok && contentHash.MatchString(hash) && name != current
 	}
 
 	// Nothing is forced, so the engine refuses whatever is in use.
@@ -60,14 +56,14 @@ func (r *Runtime) Prune(ctx context.Context, spareAfter time.Time) error {
 		if len(img.RepoTags) != 1 || !outdated(img.RepoTags[0], proxyRepository+":", proxy.tag) {
 			continue
 		}
-		if info, err := r.api.ImageInspect(ctx, img.ID); err == nil && info.Metadata.LastTagTime.Before(spareAfter) {
+		if info, err := r.api.ImageInspect(ctx, img.ID); err == nil && info.Metadata.LastTagTime.Before(keepAfter) {
 			_, _ = r.api.ImageRemove(ctx, img.RepoTags[0], image.RemoveOptions{PruneChildren: true})
 		}
 	}
 	volumes, err := r.api.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("name", mount.AgentVolumePrefix))})
 	for _, v := range volumes.Volumes {
 		made, _ := time.Parse(time.RFC3339, v.CreatedAt)
-		if outdated(v.Name, mount.AgentVolumePrefix, agentVolume(agent)) && made.Before(spareAfter) {
+		if outdated(v.Name, mount.AgentVolumePrefix, agentVolume(l.agentProgram)) && made.Before(keepAfter) {
 			_ = r.api.VolumeRemove(ctx, v.Name, false)
 		}
 	}

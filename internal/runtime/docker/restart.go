@@ -22,14 +22,14 @@ func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runti
 	return r.explain(inOrder(ctx,
 		// Someone may have started it by hand, and its agent must be a fresh one.
 		func(ctx context.Context) error { return l.Stop(ctx, p.Instance) },
-		func(ctx context.Context) error { return l.Unlink(ctx, p.Instance) },
+		l.unlink,
 		l.queryEngine,
-		together(l.findAgent, l.findUplink, l.findSidecarImage),
-		l.checkMounts,
+		inParallel(l.findAgent, l.findUplink, l.findSidecarImage),
+		l.planMounts,
 		l.recheckMounts,
-		l.bounded(
+		l.inStartSlot(
 			l.createSidecar,
-			together(l.startSandbox, l.startSidecar, l.createLinker),
+			inParallel(l.startSandbox, l.startSidecar, l.createLinker),
 			l.link,
 		),
 	))

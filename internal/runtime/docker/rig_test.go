@@ -41,7 +41,7 @@ func newRig(t *testing.T) *rig {
 
 func newRuntime(t *testing.T, e Endpoint) *Runtime {
 	bin := t.TempDir()
-	for _, name := range []string{proxyName, agentName} {
+	for _, name := range []string{runtime.ProxyProgram, runtime.AgentProgram} {
 		write(t, filepath.Join(bin, name), fakeELF(t, elf.EM_X86_64, elf.PT_LOAD)+name)
 	}
 	rt, err := New(Options{Endpoint: e, HomeID: "home1", Home: t.TempDir(), BinDir: bin})

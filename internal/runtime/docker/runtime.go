@@ -9,12 +9,10 @@ package docker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/docker/docker/client"
+	"golang.org/x/sync/semaphore"
 
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
@@ -43,9 +41,9 @@ type Runtime struct {
 	agent      cached[program]
 
 	// Each is held while something that sandboxes share is checked or made.
-	imageLock, volumeLock, uplinkLock semaphore
+	imageLock, volumeLock, uplinkLock *semaphore.Weighted
 
-	streams streamSet
+	streams sync.Map       // each open *stream, to its instance
 	cleanup sync.WaitGroup // removals that no caller waits for
 }
 
@@ -63,74 +61,37 @@ func New(o Options) (*Runtime, error) {
 	return &Runtime{
 		opts: o, api: api,
 		engine: newCached[engine](), proxyImage: newCached[proxyImage](), agent: newCached[program](),
-		imageLock: make(semaphore, 1), volumeLock: make(semaphore, 1), uplinkLock: make(semaphore, 1),
+		imageLock: semaphore.NewWeighted(1), volumeLock: semaphore.NewWeighted(1), uplinkLock: semaphore.NewWeighted(1),
 	}, nil
 }
 
 // Close ends the control streams and finishes pending clean-up. Sandboxes keep
 // running. Calls to Create and Relink must have returned.
 func (r *Runtime) Close() error {
-	r.streams.closeAll()
+	r.closeStreams(allInstances)
 	r.cleanup.Wait()
 	return r.api.Close()
 }
 
-// engine is what does not change about an engine while it runs.
-type engine struct {
-	arch      string // as in GOARCH
-	cpus      int
-	dataRoot  string
-	rootless  bool
-	limitCPU  bool
-	limitSwap bool
-	// starts bounds the sandboxes being set up. Beyond a few for each core, more
-	// at once only makes all of them late.
-	starts semaphore
-}
+// Capabilities implements runtime.Runtime.
+func (r *Runtime) Capabilities() runtime.Capabilities { return catalog.Capabilities(catalog.Docker) }
 
-// goArch maps the kernel's names for architectures to Go's, where they differ.
-var goArch = map[string]string{
-	"x86_64": "amd64", "aarch64": "arm64", "armv6l": "arm", "armv7l": "arm", "armv8l": "arm",
-	"i386": "386", "i686": "386", "loongarch64": "loong64",
-}
-
-func (r *Runtime) engineInfo(ctx context.Context) (*engine, error) {
-	return r.engine.get(ctx, func() (*engine, error) {
-		info, err := r.api.Info(ctx)
-		if err != nil {
-			return nil, cannot("query the Docker engine", err)
-		}
-		if info.OSType != "linux" {
-			return nil, fmt.Errorf("the Docker engine runs %s containers; switch it to Linux containers", info.OSType)
-		}
-		e := &engine{
-			arch: info.Architecture, cpus: info.NCPU, dataRoot: info.DockerRootDir,
-			limitCPU: info.CPUCfsQuota, limitSwap: info.SwapLimit,
-			starts: make(semaphore, min(max(2*info.NCPU, 4), 16)),
-		}
-		if arch, ok := goArch[e.arch]; ok {
-			e.arch = arch
-		}
-		for _, option := range info.SecurityOptions {
-			e.rootless = e.rootless || slices.Contains(strings.Split(option, ","), "name=rootless")
-		}
-		return e, nil
-	})
-}
+// Endpoint implements runtime.Runtime.
+func (r *Runtime) Endpoint() string { return r.opts.Endpoint.Host }
 
 // cached holds a value from its first successful computation.
 type cached[T any] struct {
-	lock  semaphore
+	lock  *semaphore.Weighted
 	value *T
 }
 
-func newCached[T any]() cached[T] { return cached[T]{lock: make(semaphore, 1)} }
+func newCached[T any]() cached[T] { return cached[T]{lock: semaphore.NewWeighted(1)} }
 
 func (c *cached[T]) get(ctx context.Context, compute func() (*T, error)) (*T, error) {
-	if err := c.lock.acquire(ctx); err != nil {
+	if err := c.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer c.lock.release()
+	defer c.lock.Release(1)
 	if c.value == nil {
 		value, err := compute()
 		if err != nil {
@@ -140,24 +101,3 @@ func (c *cached[T]) get(ctx context.Context, compute func() (*T, error)) (*T, er
 	}
 	return c.value, nil
 }
-
-// semaphore is a lock, for as many holders as its capacity, that a context can
-// give up on.
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) release() { <-s }
-
-// Capabilities implements runtime.Runtime.
-func (r *Runtime) Capabilities() runtime.Capabilities { return catalog.Capabilities(catalog.Docker) }
-
-// Endpoint implements runtime.Runtime.
-func (r *Runtime) Endpoint() string { return r.opts.Endpoint.Host }

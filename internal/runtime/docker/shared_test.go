@@ -8,24 +8,26 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/network"
+
+	"sallyport/internal/runtime"
 )
 
 func TestProgramsAreChecked(t *testing.T) {
 	dir := t.TempDir()
-	_, err := findProgram(dir, proxyName, "arm64")
+	_, err := findProgram(dir, runtime.ProxyProgram, "arm64")
 	wantError(t, err, "no such file", "GOARCH=arm64 go build -o "+dir+"/egress-proxy-linux-arm64 ./cmd/egress-proxy`")
 	for want, content := range map[string]string{
 		"not a Linux program":  "\xcf\xfa\xed\xfe and so on for a macOS program",
 		"engine runs on arm64": fakeELF(t, elf.EM_X86_64, elf.PT_LOAD),
 		"dynamically linked":   fakeELF(t, elf.EM_AARCH64, elf.PT_INTERP),
 	} {
-		write(t, filepath.Join(dir, proxyName), content)
-		_, err := findProgram(dir, proxyName, "arm64")
+		write(t, filepath.Join(dir, runtime.ProxyProgram), content)
+		_, err := findProgram(dir, runtime.ProxyProgram, "arm64")
 		wantError(t, err, want)
 	}
 	specific := filepath.Join(dir, "egress-proxy-linux-arm64")
 	write(t, specific, fakeELF(t, elf.EM_AARCH64, elf.PT_LOAD))
-	p, err := findProgram(dir, proxyName, "arm64")
+	p, err := findProgram(dir, runtime.ProxyProgram, "arm64")
 	must(t, err)
 	equal(t, "path", p.path, specific)
 
@@ -35,9 +37,9 @@ func TestProgramsAreChecked(t *testing.T) {
 }
 
 func TestProxyImageHoldsTheProgramAndTheRoots(t *testing.T) {
-	bundle, system := filepath.Join(t.TempDir(), "roots.pem"), caBundles
-	caBundles = []string{bundle}
-	t.Cleanup(func() { caBundles = system })
+	bundle, system := filepath.Join(t.TempDir(), "roots.pem"), runtime.RootBundles
+	runtime.RootBundles = []string{bundle}
+	t.Cleanup(func() { runtime.RootBundles = system })
 
 	r := newRig(t)
 	without, err := newProxyImage(r.rt.opts.BinDir, "amd64")
@@ -49,7 +51,7 @@ func TestProxyImageHoldsTheProgramAndTheRoots(t *testing.T) {
 	}
 	_, saved := r.untar(r.loaded)
 	_, files := r.untar(saved["layer.tar"])
-	equal(t, "program", string(files["egress-proxy"]), fakeELF(t, elf.EM_X86_64, elf.PT_LOAD)+proxyName)
+	equal(t, "program", string(files["egress-proxy"]), fakeELF(t, elf.EM_X86_64, elf.PT_LOAD)+runtime.ProxyProgram)
 	equal(t, "roots", string(files["etc/ssl/certs/ca-certificates.crt"]), "roots")
 }
 
@@ -74,7 +76,7 @@ func TestPrunedImageAndVolumeComeBack(t *testing.T) {
 	again(func() {}, 1, 1)
 	volume := agentVolume(r.rt.agent.value)
 	files := r.volumes[volume].files
-	equal(t, "order of writing", files, []string{files[0], files[0] + agentName, "current"})
+	equal(t, "order of writing", files, []string{files[0], files[0] + runtime.AgentProgram, "current"})
 
 	again(func() {}, 1, 1)
 	again(func() { delete(r.images, r.rt.proxyImage.value.tag) }, 2, 1)

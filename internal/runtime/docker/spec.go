@@ -147,11 +147,11 @@ func (r *Runtime) fillerSpec(p runtime.Plan, image, volume string) *spec {
 // limits translates the limits that are set.
 func (e *engine) limits(want runtime.Resources) container.Resources {
 	res := container.Resources{Memory: want.Memory}
-	if e.limitSwap {
+	if e.SwapLimit {
 		res.MemorySwap = want.Memory // the two together
 	}
-	if e.limitCPU {
-		res.NanoCPUs = int64(min(want.CPUs, float64(e.cpus)) * 1e9)
+	if e.CPUCfsQuota {
+		res.NanoCPUs = int64(min(want.CPUs, float64(e.NCPU)) * 1e9)
 	}
 	if want.Pids > 0 {
 		res.PidsLimit = &want.Pids

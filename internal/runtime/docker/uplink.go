@@ -17,32 +17,35 @@ const (
 	iccOption     = "com.docker.network.bridge.enable_icc"
 )
 
-// ensureUplink returns the ID of the network for a sidecar. The sidecar joins by
-// ID, so that it gets the network that was checked, and so that a name such as
-// "container:x" is never read as a network mode.
-func (r *Runtime) ensureUplink(ctx context.Context, name string) (string, error) {
+// findUplink finds the ID of the sidecar's network. The sidecar joins by ID, so that it
+// gets the network that was checked, and so that a name such as "container:x" is never
+// read as a network mode.
+func (l *launch) findUplink(ctx context.Context) (err error) {
+	name := l.plan.Uplink
 	if name == "" || name == defaultUplink {
-		return r.ensureDefaultUplink(ctx)
+		l.uplink, err = l.ensureDefaultUplink(ctx)
+		return err
 	}
-	n, err := r.api.NetworkInspect(ctx, name, network.InspectOptions{})
+	n, err := l.api.NetworkInspect(ctx, name, network.InspectOptions{})
 	switch {
 	case cerrdefs.IsNotFound(err):
-		return "", fmt.Errorf("the uplink %q is not a Docker network; create it with `docker network create`, or remove network.uplink", name)
+		return fmt.Errorf("the uplink %q is not a Docker network; create it with `docker network create`, or remove network.uplink", name)
 	case err != nil:
-		return "", cannot("inspect the uplink "+name, err)
+		return cannot("inspect the uplink "+name, err)
 	case n.Driver == "host":
-		return "", fmt.Errorf("the uplink %q is the host's own network, where the sidecar's firewall would replace the host's; name a bridge network, or remove network.uplink", name)
+		return fmt.Errorf("the uplink %q is the host's own network, where the sidecar's firewall would replace the host's; name a bridge network, or remove network.uplink", name)
 	case n.Driver == "null":
-		return "", fmt.Errorf("the uplink %q leads nowhere; name a bridge network, or use mode isolated", name)
+		return fmt.Errorf("the uplink %q leads nowhere; name a bridge network, or use mode isolated", name)
 	}
-	return n.ID, nil
+	l.uplink = n.ID
+	return nil
 }
 
 func (r *Runtime) ensureDefaultUplink(ctx context.Context) (string, error) {
-	if err := r.uplinkLock.acquire(ctx); err != nil {
+	if err := r.uplinkLock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer r.uplinkLock.release()
+	defer r.uplinkLock.Release(1)
 
 	found, err := r.defaultUplinks(ctx)
 	if err == nil && len(found) == 0 {

@@ -13,13 +13,14 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-var errClosed = errors.New("the lease keeper is closed")
+var errClosed = errors.New("the connection to Redis is closed")
 
-type silence struct{}
+// discardLogger silences go-redis, whose failures the holder reports itself.
+type discardLogger struct{}
 
-func (silence) Printf(context.Context, string, ...any) {}
+func (discardLogger) Printf(context.Context, string, ...any) {}
 
-var silenceRedis = sync.OnceFunc(func() { redis.SetLogger(silence{}) })
+var silenceRedis = sync.OnceFunc(func() { redis.SetLogger(discardLogger{}) })
 
 // conn is a single connection to Redis, made on demand and used in turns.
 type conn struct {

@@ -12,19 +12,19 @@ import (
 // epochLife lets the epoch key go once no launcher uses the prefix.
 const epochLife = 24 * time.Hour
 
-// contact is a stretch of uninterrupted contact with one Redis.
+// contact is a period of uninterrupted contact with one Redis.
 type contact struct {
-	stretch uint64 // changes at every interruption
-	epoch   string
-	breaks  uint64
-	last    time.Time
+	period uint64 // changes at every interruption
+	epoch  string
+	breaks uint64
+	last   time.Time
 }
 
 // note records an answer from Redis. A new epoch reveals lost data; a break, an
 // outage or a restart that kept the data; a long gap, a pause at either end.
 func (c *contact) note(now time.Time, epoch string, breaks uint64, maxGap time.Duration) {
 	if epoch != c.epoch || breaks != c.breaks || gap(c.last, now) > maxGap {
-		c.stretch++
+		c.period++
 	}
 	c.epoch, c.breaks, c.last = epoch, breaks, now
 }
@@ -35,29 +35,29 @@ func gap(from, to time.Time) time.Duration {
 }
 
 // maxGap is the longest silence that still counts as contact.
-func (k *Keeper) maxGap() time.Duration { return k.interval * 3 / 2 }
+func (h *holder) maxGap() time.Duration { return h.interval * 3 / 2 }
 
 // survey returns those of keys that nobody holds, and the contact they were seen in.
-func (k *Keeper) survey(ctx context.Context, keys []string) (unowned []string, seen contact, err error) {
-	err = k.conn.do(ctx, func(ctx context.Context, client *redis.Client) error {
-		found, err := surveyScript.Run(ctx, client, append([]string{k.epochKey()}, keys...),
-			rand.Text(), (epochLife + k.ttl).Milliseconds()).StringSlice()
+func (h *holder) survey(ctx context.Context, keys []string) (unowned []string, seen contact, err error) {
+	err = h.conn.do(ctx, func(ctx context.Context, client *redis.Client) error {
+		found, err := surveyScript.Run(ctx, client, append([]string{h.epochKey()}, keys...),
+			rand.Text(), (epochLife + h.ttl).Milliseconds()).StringSlice()
 		if err != nil {
 			return err
 		}
 		if len(found) == 0 {
 			return errors.New("the reply has no epoch")
 		}
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.contact.note(time.Now(), found[0], k.conn.breaks.Load(), k.maxGap())
-		unowned, seen = found[1:], k.contact
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.contact.note(time.Now(), found[0], h.conn.breaks.Load(), h.maxGap())
+		unowned, seen = found[1:], h.contact
 		return nil
 	})
 	return unowned, seen, err
 }
 
 // unbroken reports whether nothing has interrupted the contact since seen.
-func (k *Keeper) unbroken(seen contact) bool {
-	return k.conn.breaks.Load() == seen.breaks && gap(seen.last, time.Now()) <= k.maxGap()
+func (h *holder) unbroken(seen contact) bool {
+	return h.conn.breaks.Load() == seen.breaks && gap(seen.last, time.Now()) <= h.maxGap()
 }

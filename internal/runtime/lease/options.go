@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Options configure a Keeper. Launchers that share a KeyPrefix must agree on
+// Options configure the leases. Launchers that share a KeyPrefix must agree on
 // Interval and Multiplier, since each judges its peers by its own.
 type Options struct {
 	URL        string // redis://, rediss:// or unix://
@@ -48,16 +48,6 @@ func (o Options) validate() error {
 		return errors.New("a lease would last over a year; lower renewal_interval_seconds or ttl_multiplier")
 	}
 	return nil
-}
-
-func (o Options) leaseTime() time.Duration {
-	return time.Duration(float64(o.Interval) * o.Multiplier)
-}
-
-// namespace starts every key. DeerFlow's keys have a colon after the prefix,
-// so the slash keeps ours apart whatever its sandboxes are called.
-func (o Options) namespace() string {
-	return strings.TrimRight(o.KeyPrefix, ":") + "/sallyport/"
 }
 
 // parseURL drops the parser's own errors, which quote the URL. A fragment is

@@ -10,9 +10,9 @@ import (
 )
 
 // orphan is an instance that every survey from first to last found unowned,
-// all in one stretch of contact.
+// all in one period of contact.
 type orphan struct {
-	stretch     uint64
+	period      uint64
 	first, last time.Time
 }
 
@@ -21,89 +21,91 @@ type orphan struct {
 // about every Interval with all of the peers' instances. The context of remove
 // ends if the removal lease cannot be kept; a failed removal is tried again
 // later. A Reap that overlaps another returns at once.
-func (k *Keeper) Reap(ctx context.Context, foreign []string, remove func(ctx context.Context, instance string) error) {
-	if !k.reaping.TryLock() {
+func (h *holder) Reap(ctx context.Context, foreign []string, remove func(ctx context.Context, instance string) error) {
+	if !h.reaping.TryLock() {
 		return
 	}
-	defer k.reaping.Unlock()
+	defer h.reaping.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(k.life, cancel)()
+	defer context.AfterFunc(h.life, cancel)()
 
 	untried := slices.Clone(foreign)
 	for ctx.Err() == nil {
 		// A removal takes time, so each gets a fresh survey.
-		seen, err := k.watch(ctx, foreign)
+		seen, err := h.watch(ctx, foreign)
 		if err != nil {
 			return
 		}
-		i := slices.IndexFunc(untried, k.due)
+		i := slices.IndexFunc(untried, h.due)
 		if i < 0 {
 			return
 		}
 		instance := untried[i]
 		untried = slices.Delete(untried, i, i+1)
-		k.removeLeased(ctx, seen, instance, remove)
+		h.removeLeased(ctx, seen, instance, remove)
 	}
 }
 
-// watch brings k.orphans up to date.
-func (k *Keeper) watch(ctx context.Context, foreign []string) (contact, error) {
+// watch brings h.orphans up to date.
+func (h *holder) watch(ctx context.Context, foreign []string) (contact, error) {
 	var keys []string
-	k.mu.Lock()
+	h.mu.Lock()
 	for _, instance := range foreign {
-		if key := k.key(instance); !k.held[key] {
+		if key := h.key(instance); !h.held[key] {
 			keys = append(keys, key)
 		}
 	}
-	k.mu.Unlock()
+	h.mu.Unlock()
 
-	before := k.orphans
-	k.orphans = map[string]orphan{}
-	unowned, seen, err := k.survey(ctx, keys)
+	before := h.orphans
+	h.orphans = map[string]orphan{}
+	unowned, seen, err := h.survey(ctx, keys)
 	for _, key := range unowned {
 		o, known := before[key]
 		// Between surveys a lease time apart, a lease may have come and gone.
-		if !known || o.stretch != seen.stretch || gap(o.last, seen.last) >= k.ttl {
-			o = orphan{stretch: seen.stretch, first: seen.last}
+		if !known || o.period != seen.period || gap(o.last, seen.last) >= h.ttl {
+			o = orphan{period: seen.period, first: seen.last}
 		}
 		o.last = seen.last
-		k.orphans[key] = o
+		h.orphans[key] = o
 	}
 	return seen, err
 }
 
-func (k *Keeper) due(instance string) bool {
-	o, known := k.orphans[k.key(instance)]
-	return known && o.last.Sub(o.first) >= k.ttl
+// due reports whether the instance has been seen unowned for a full lease time.
+func (h *holder) due(instance string) bool {
+	o, known := h.orphans[h.key(instance)]
+	return known && o.last.Sub(o.first) >= h.ttl
 }
 
 // removeLeased calls remove if it wins the removal lease. After a success that
 // lease is left to lapse, which stops a peer whose listing is out of date.
-func (k *Keeper) removeLeased(ctx context.Context, seen contact, instance string, remove func(context.Context, string) error) {
-	key, value := k.key(instance), "del:"+k.owner+":"+rand.Text()
-	if won, _ := k.run(ctx, claimScript, []string{k.epochKey(), key}, seen.epoch, value, k.ttl.Milliseconds()); !won {
+func (h *holder) removeLeased(ctx context.Context, seen contact, instance string, remove func(context.Context, string) error) {
+	key, value := h.key(instance), "del:"+h.owner+":"+rand.Text()
+	if won, _ := h.run(ctx, claimScript, []string{h.epochKey(), key}, seen.epoch, value, h.ttl.Milliseconds()); !won {
 		return
 	}
-	if k.unbroken(seen) {
-		err := k.whileExtending(ctx, key, value, func(ctx context.Context) error { return remove(ctx, instance) })
+	if h.unbroken(seen) {
+		slog.Info("removing the sandbox of a launcher whose lease has lapsed", "instance", instance)
+		err := h.whileExtending(ctx, key, value, func(ctx context.Context) error { return remove(ctx, instance) })
 		if err == nil {
 			return
 		}
 		slog.Warn("an unowned sandbox could not be removed", "instance", instance, "error", err)
 	}
-	_, _ = k.run(context.WithoutCancel(ctx), releaseScript, []string{key}, value)
+	_, _ = h.run(context.WithoutCancel(ctx), releaseScript, []string{key}, value)
 }
 
 // whileExtending keeps a lease alive during work, and cancels work if it cannot.
-func (k *Keeper) whileExtending(ctx context.Context, key, value string, work func(context.Context) error) error {
+func (h *holder) whileExtending(ctx context.Context, key, value string, work func(context.Context) error) error {
 	var extender sync.WaitGroup
 	defer extender.Wait()
 	working, cancel := context.WithCancel(ctx)
 	defer cancel()
 	extender.Go(func() {
 		defer cancel()
-		ticker := time.NewTicker(k.interval / 2)
+		ticker := time.NewTicker(h.interval / 2)
 		defer ticker.Stop()
 		for {
 			select {
@@ -111,7 +113,7 @@ func (k *Keeper) whileExtending(ctx context.Context, key, value string, work fun
 				return
 			case <-ticker.C:
 			}
-			if kept, _ := k.run(ctx, extendScript, []string{key}, value, k.ttl.Milliseconds()); !kept {
+			if kept, _ := h.run(ctx, extendScript, []string{key}, value, h.ttl.Milliseconds()); !kept {
 				return
 			}
 		}

@@ -44,14 +44,14 @@ func TestLiveInstancesAreNeverReaped(t *testing.T) {
 			patrol(t, a, remove, "b's", "dead")
 			patrol(t, b, remove, "a's", "dead")
 			eventually(t, "the control is removed", func() bool { return removed.Load() > 0 })
-			for k, instance := range map[*Keeper]string{a: "a's", b: "b's"} {
-				eventually(t, "the lease is back", func() bool { return s.Do("GET", k.key(instance)) == "own:"+k.owner })
+			for h, instance := range map[*holder]string{a: "a's", b: "b's"} {
+				eventually(t, "the lease is back", func() bool { return s.Do("GET", h.key(instance)) == "own:"+h.owner })
 			}
 		})
 	}
 }
 
-func TestOnePeerReapsADeadKeepersInstance(t *testing.T) {
+func TestOnePeerReapsADeadHoldersInstance(t *testing.T) {
 	t.Parallel()
 	s := leasetest.Start(t)
 	dead := open(t, s, "dead", interval)
@@ -78,42 +78,42 @@ func TestOnePeerReapsADeadKeepersInstance(t *testing.T) {
 
 func TestWhatStartsTheCountAgain(t *testing.T) {
 	t.Parallel()
-	for name, event := range map[string]func(*testing.T, *leasetest.Server, *Keeper){
-		"nothing":           func(*testing.T, *leasetest.Server, *Keeper) {},
-		"flush":             func(_ *testing.T, s *leasetest.Server, _ *Keeper) { s.Do("FLUSHALL") },
-		"restart":           func(_ *testing.T, s *leasetest.Server, _ *Keeper) { s.Restart() },
-		"restart with data": func(_ *testing.T, s *leasetest.Server, _ *Keeper) { s.Do("SAVE"); s.Restart() },
-		"pause of this process": func(_ *testing.T, _ *leasetest.Server, k *Keeper) {
-			k.contact.last = k.contact.last.Add(-2 * k.interval)
+	for name, event := range map[string]func(*testing.T, *leasetest.Server, *holder){
+		"nothing":           func(*testing.T, *leasetest.Server, *holder) {},
+		"flush":             func(_ *testing.T, s *leasetest.Server, _ *holder) { s.Do("FLUSHALL") },
+		"restart":           func(_ *testing.T, s *leasetest.Server, _ *holder) { s.Restart() },
+		"restart with data": func(_ *testing.T, s *leasetest.Server, _ *holder) { s.Do("SAVE"); s.Restart() },
+		"pause of this process": func(_ *testing.T, _ *leasetest.Server, h *holder) {
+			h.contact.last = h.contact.last.Add(-2 * h.interval)
 		},
-		"no Reap for a lease time": func(_ *testing.T, _ *leasetest.Server, k *Keeper) {
-			o := k.orphans[k.key("x")]
+		"no Reap for a lease time": func(_ *testing.T, _ *leasetest.Server, h *holder) {
+			o := h.orphans[h.key("x")]
 			o.last = o.first
-			k.orphans[k.key("x")] = o
+			h.orphans[h.key("x")] = o
 		},
-		"full Redis": func(t *testing.T, s *leasetest.Server, k *Keeper) {
+		"full Redis": func(t *testing.T, s *leasetest.Server, h *holder) {
 			s.Do("CONFIG", "SET", "maxmemory", "1")
-			_, _, _ = k.survey(t.Context(), nil)
+			_, _, _ = h.survey(t.Context(), nil)
 			s.Do("CONFIG", "SET", "maxmemory", "0")
 		},
-		"a lease seen": func(t *testing.T, s *leasetest.Server, k *Keeper) {
-			s.Do("SET", k.key("x"), "own:b")
-			if reaps(t, k, "x") {
+		"a lease seen": func(t *testing.T, s *leasetest.Server, h *holder) {
+			s.Do("SET", h.key("x"), "own:b")
+			if reaps(t, h, "x") {
 				t.Error("removed while owned")
 			}
-			s.Do("DEL", k.key("x"))
+			s.Do("DEL", h.key("x"))
 		},
-		"our own": func(t *testing.T, s *leasetest.Server, k *Keeper) {
-			hold(t, k, "x")
-			s.Do("DEL", k.key("x"))
+		"our own": func(t *testing.T, s *leasetest.Server, h *holder) {
+			hold(t, h, "x")
+			s.Do("DEL", h.key("x"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := leasetest.Start(t)
-			k := open(t, s, "a", time.Hour)
-			ripen(t, k, "x")
-			event(t, s, k)
-			first, second := reaps(t, k, "x"), reaps(t, k, "x") // the first may only reconnect
+			h := open(t, s, "a", time.Hour)
+			ripen(t, h, "x")
+			event(t, s, h)
+			first, second := reaps(t, h, "x"), reaps(t, h, "x") // the first may only reconnect
 			if first != (name == "nothing") || second {
 				t.Errorf("removed by the first Reap: %v; by the second: %v", first, second)
 			}
@@ -124,20 +124,20 @@ func TestWhatStartsTheCountAgain(t *testing.T) {
 func TestWhatStopsAClaim(t *testing.T) {
 	t.Parallel()
 	s := leasetest.Start(t)
-	k := open(t, s, "a", time.Hour)
+	h := open(t, s, "a", time.Hour)
 	for name, event := range map[string]func(){
 		"nothing":    func() {},
-		"owner back": func() { s.Do("SET", k.key("owner back"), "own:b") },
+		"owner back": func() { s.Do("SET", h.key("owner back"), "own:b") },
 		"flush":      func() { s.Do("FLUSHALL") },
-		"break":      func() { k.conn.drop() },
+		"break":      func() { h.conn.drop() },
 	} {
-		_, seen, err := k.survey(t.Context(), nil)
+		_, seen, err := h.survey(t.Context(), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
 		event()
 		removed := false
-		k.removeLeased(t.Context(), seen, name, func(context.Context, string) error { removed = true; return nil })
+		h.removeLeased(t.Context(), seen, name, func(context.Context, string) error { removed = true; return nil })
 		if removed != (name == "nothing") {
 			t.Errorf("%s after the survey: removed = %v", name, removed)
 		}
@@ -153,7 +153,7 @@ func TestTheRemovalLease(t *testing.T) {
 	calls := 0
 	a.Reap(t.Context(), []string{"x"}, func(ctx context.Context, _ string) error {
 		calls++
-		if err := owner.Hold(ctx, "x"); !errors.Is(err, ErrLost) {
+		if err := owner.Hold(ctx, "x"); !errors.Is(err, errLost) {
 			t.Errorf("Hold during a removal: %v", err)
 		}
 		return errors.New("the engine is busy")
@@ -169,31 +169,31 @@ func TestTheRemovalLease(t *testing.T) {
 func TestARemovalEndsWithItsLease(t *testing.T) {
 	t.Parallel()
 	s := leasetest.Start(t)
-	k := open(t, s, "a", interval)
+	h := open(t, s, "a", interval)
 	var started, ended atomic.Bool
-	patrol(t, k, func(ctx context.Context, _ string) error {
+	patrol(t, h, func(ctx context.Context, _ string) error {
 		started.Store(true)
 		<-ctx.Done()
 		ended.Store(true)
 		return ctx.Err()
 	}, "x")
 	eventually(t, "the removal starts", started.Load)
-	s.Do("SET", k.key("x"), "own:b")
+	s.Do("SET", h.key("x"), "own:b")
 	eventually(t, "the removal is cancelled", ended.Load)
 }
 
 func TestNothingIsRemovedWhileRedisIsSilent(t *testing.T) {
 	t.Parallel()
 	s := leasetest.Start(t)
-	k := open(t, s, "a", time.Hour)
-	k.conn.timeout = 300 * time.Millisecond
-	ripen(t, k, "x")
+	h := open(t, s, "a", time.Hour)
+	h.conn.timeout = 300 * time.Millisecond
+	ripen(t, h, "x")
 	s.Pause()
-	if reaps(t, k, "x") || k.Hold(t.Context(), "y") == nil {
+	if reaps(t, h, "x") || h.Hold(t.Context(), "y") == nil {
 		t.Error("Reap or Hold succeeded")
 	}
 	s.Resume()
-	if reaps(t, k, "x") {
+	if reaps(t, h, "x") {
 		t.Error("the count outlived the pause")
 	}
 }

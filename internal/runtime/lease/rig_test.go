@@ -14,19 +14,19 @@ const (
 	ttl      = 4 * interval
 )
 
-func open(t *testing.T, s *leasetest.Server, owner string, every time.Duration) *Keeper {
+func open(t *testing.T, s *leasetest.Server, owner string, every time.Duration) *holder {
 	t.Helper()
-	k, err := Open(Options{URL: s.URL, KeyPrefix: "deerflow:sandbox:owner", Owner: owner, Interval: every, Multiplier: 4})
+	h, err := openHolder(Options{URL: s.URL, KeyPrefix: "deerflow:sandbox:owner", Owner: owner, Interval: every, Multiplier: 4})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(k.Close)
-	return k
+	t.Cleanup(h.Close)
+	return h
 }
 
-func hold(t *testing.T, k *Keeper, instance string) {
+func hold(t *testing.T, h *holder, instance string) {
 	t.Helper()
-	eventually(t, "the lease is taken", func() bool { return k.Hold(t.Context(), instance) == nil })
+	eventually(t, "the lease is taken", func() bool { return h.Hold(t.Context(), instance) == nil })
 }
 
 func eventually(t *testing.T, what string, ok func() bool) {
@@ -39,12 +39,12 @@ func eventually(t *testing.T, what string, ok func() bool) {
 }
 
 // patrol reaps in the background until stop is called or the test ends.
-func patrol(t *testing.T, k *Keeper, remove func(context.Context, string) error, foreign ...string) (stop func()) {
+func patrol(t *testing.T, h *holder, remove func(context.Context, string) error, foreign ...string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for ctx.Err() == nil {
-			k.Reap(ctx, foreign, remove)
+			h.Reap(ctx, foreign, remove)
 			time.Sleep(interval / 4)
 		}
 	})
@@ -54,8 +54,8 @@ func patrol(t *testing.T, k *Keeper, remove func(context.Context, string) error,
 }
 
 // reaps reports whether one Reap removes the instance.
-func reaps(t *testing.T, k *Keeper, instance string) (removed bool) {
-	k.Reap(t.Context(), []string{instance}, func(context.Context, string) error {
+func reaps(t *testing.T, h *holder, instance string) (removed bool) {
+	h.Reap(t.Context(), []string{instance}, func(context.Context, string) error {
 		removed = true
 		return nil
 	})
@@ -63,16 +63,16 @@ func reaps(t *testing.T, k *Keeper, instance string) (removed bool) {
 }
 
 // ripen makes it seem that k has watched the instance for a full lease time.
-func ripen(t *testing.T, k *Keeper, instance string) {
+func ripen(t *testing.T, h *holder, instance string) {
 	t.Helper()
-	key := k.key(instance)
+	key := h.key(instance)
 	eventually(t, "the instance is seen unowned", func() bool {
-		if reaps(t, k, instance) {
+		if reaps(t, h, instance) {
 			t.Fatal("removed at first sight")
 		}
-		return k.orphans[key] != orphan{}
+		return h.orphans[key] != orphan{}
 	})
-	o := k.orphans[key]
-	o.first = o.first.Add(-k.ttl)
-	k.orphans[key] = o
+	o := h.orphans[key]
+	o.first = o.first.Add(-h.ttl)
+	h.orphans[key] = o
 }

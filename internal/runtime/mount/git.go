@@ -40,7 +40,7 @@ func protectRepositories(g *guards) error {
 			if !root && (name == ".git" || name == "node_modules") {
 				return false, nil
 			}
-			// A bare repository's own files do not excuse the search: any sandbox
+			// The search goes on below a bare repository: any sandbox
 			// could add a HEAD to a working tree to hide what lies below.
 			if (root || strings.HasSuffix(name, ".git")) && isGitDir(dir) {
 				if err := r.gitDir(dir, ""); err != nil {
@@ -72,8 +72,8 @@ func isGitDir(dir string) bool {
 	return exists(dir+"/HEAD") && (exists(dir+"/objects") && exists(dir+"/refs") || exists(dir+"/commondir"))
 }
 
-func (r *repositories) readOnly(path, what string, create shape) (place, error) {
-	return r.protect(subject{path: path, what: what, create: create, git: true})
+func (r *repositories) readOnly(path, what string, create placeholder) (hostFile, error) {
+	return r.protect(guardedPath{path: path, what: what, create: create, git: true})
 }
 
 // worktree guards the repository whose working tree is dir, if there is one.
@@ -92,7 +92,7 @@ func (r *repositories) worktree(dir string) error {
 	}
 	text, err := r.read(file)
 	if target, ok := strings.CutPrefix(text, "gitdir: "); ok {
-		return r.gitDir(from(dir, strings.TrimRight(target, "\r\n")), dir)
+		return r.gitDir(joinUncleaned(dir, strings.TrimRight(target, "\r\n")), dir)
 	}
 	return err
 }
@@ -114,12 +114,12 @@ func (r *repositories) gitDir(dir, worktree string) error {
 		if err != nil {
 			return err
 		}
-		common = from(own.path, strings.TrimRight(text, "\r\n"))
+		common = joinUncleaned(own.path, strings.TrimRight(text, "\r\n"))
 	}
 	if _, err := r.readOnly(common+"/hooks", "a repository's hooks directory", emptyDir); err != nil {
 		return err
 	}
-	// Only now: this way to the directory had to be checked, even if another was.
+	// This comes after the hooks, since each path that leads to the directory must be guarded.
 	if !r.firstVisit(own.path, worktree) {
 		return nil
 	}
@@ -137,11 +137,11 @@ func (r *repositories) gitDir(dir, worktree string) error {
 		return err
 	}
 	if repo.coreWorktree != "" {
-		if err := r.worktree(from(own.path, repo.coreWorktree)); err != nil {
+		if err := r.worktree(joinUncleaned(own.path, repo.coreWorktree)); err != nil {
 			return err
 		}
 	}
-	return r.dependents(own.path)
+	return r.submodulesAndWorktrees(own.path)
 }
 
 // repository is what one git directory's configuration says.
@@ -176,7 +176,7 @@ func (r *repositories) config(repo *repository, path string, depth int) error {
 			repo.coreWorktree = s.value
 		case s.key == "include.path", s.key == "includeif.path":
 			dir, _ := filepath.Split(path)
-			if err := r.config(repo, from(dir, expandHome(s.value)), depth+1); err != nil {
+			if err := r.config(repo, joinUncleaned(dir, expandHome(s.value)), depth+1); err != nil {
 				return err
 			}
 		}
@@ -199,16 +199,16 @@ func (r *repositories) hooksPaths(repo *repository) error {
 		if base == "" && !filepath.IsAbs(path) {
 			continue // the visit that comes by way of the working tree knows the base
 		}
-		if _, err := r.readOnly(from(base, path), "a repository's core.hooksPath", emptyDir); err != nil {
+		if _, err := r.readOnly(joinUncleaned(base, path), "a repository's core.hooksPath", emptyDir); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// dependents guards the submodules and linked worktrees that a git directory
+// submodulesAndWorktrees guards the submodules and linked worktrees that a git directory
 // records, however deep their working trees lie.
-func (r *repositories) dependents(gitDir string) error {
+func (r *repositories) submodulesAndWorktrees(gitDir string) error {
 	if !r.inGuardedMount(gitDir) {
 		return nil
 	}
@@ -217,7 +217,7 @@ func (r *repositories) dependents(gitDir string) error {
 		if !exists(root) {
 			continue
 		}
-		if !placeOf(root).isDir() { // a link, for protect to refuse
+		if !statHostFile(root).isDir() { // a link, for protect to refuse
 			_, err := r.readOnly(root, "a part of a repository", mustExist)
 			return err
 		}
@@ -228,9 +228,9 @@ func (r *repositories) dependents(gitDir string) error {
 			if err := r.gitDir(dir, ""); err != nil {
 				return false, err
 			}
-			text, err := r.read(placeOf(dir + "/gitdir"))
+			text, err := r.read(statHostFile(dir + "/gitdir"))
 			if worktree, ok := strings.CutSuffix(strings.TrimRight(text, "\r\n"), "/.git"); ok {
-				err = r.worktree(from(dir, worktree))
+				err = r.worktree(joinUncleaned(dir, worktree))
 			}
 			return false, err
 		})
@@ -244,7 +244,7 @@ func (r *repositories) dependents(gitDir string) error {
 func (r *repositories) inGuardedMount(path string) bool {
 	for _, m := range r.mounts {
 		if m.writableHostPath() && !m.writableGit {
-			if _, ok := m.dir.holds(path); ok {
+			if _, ok := m.dir.contains(path); ok {
 				return true
 			}
 		}
@@ -254,7 +254,7 @@ func (r *repositories) inGuardedMount(path string) bool {
 
 // read returns the text of a file that git would read, or "" if there is none.
 // A file that the sandbox can reach must be readable, or it could hide settings.
-func (r *repositories) read(file place) (string, error) {
+func (r *repositories) read(file hostFile) (string, error) {
 	text, err := readSmallFile(file)
 	if err != nil && r.inGuardedMount(file.path) {
 		return "", fmt.Errorf("cannot guard a mounted repository: %q; correct that, mount read-only, or set writable_git on the mount", err.Error())
@@ -265,7 +265,7 @@ func (r *repositories) read(file place) (string, error) {
 func expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {
-			return from(home, rest)
+			return joinUncleaned(home, rest)
 		}
 	}
 	return path

@@ -12,7 +12,7 @@ const maxGitFile = 4 << 20
 
 // readSmallFile returns the text of a regular file, and "" for anything else. It
 // cannot be made to block on a pipe or to read without end.
-func readSmallFile(file place) (string, error) {
+func readSmallFile(file hostFile) (string, error) {
 	if file.info == nil || !file.info.Mode().IsRegular() {
 		return "", nil
 	}

@@ -15,12 +15,12 @@ import (
 // could choose by making repositories.
 const maxBinds = 2000
 
-// shape says what to create where a guarded path is missing. A missing path
+// placeholder says what to create where a guarded path is missing. A missing path
 // cannot be bound, and the sandbox would be free to supply it.
-type shape int
+type placeholder int
 
 const (
-	mustExist shape = iota
+	mustExist placeholder = iota
 	emptyFile
 	emptyDir
 )
@@ -31,31 +31,27 @@ type bind struct {
 	in       *userMount
 	rel      string
 	readOnly bool
-	create   shape
+	create   placeholder
 }
 
 func (b bind) source() string { return filepath.Join(b.in.Source, b.rel) }
 func (b bind) target() string { return path.Join(b.in.Target, b.rel) }
 
-// subject is a path to make read-only.
-type subject struct {
+// guardedPath is a path to make read-only.
+type guardedPath struct {
 	path   string
 	what   string
-	create shape
+	create placeholder
 	git    bool // mounts with writable_git are exempt
 }
 
 // guards collects the binds for a set of mounts. A host path gets one in every
 // writable mount that shows it, since mounts may overlap.
 type guards struct {
-	mounts []*userMount
-	binds  map[string]bind // by target
-	frozen map[*userMount]bool
-	notes  []string
-}
-
-func newGuards(mounts []*userMount) *guards {
-	return &guards{mounts: mounts, binds: map[string]bind{}, frozen: map[*userMount]bool{}}
+	mounts         []*userMount
+	binds          map[string]bind     // by target
+	forcedReadOnly map[*userMount]bool // mounts that lie wholly in something read-only
+	notes          []string
 }
 
 func (g *guards) notef(format string, args ...any) {
@@ -64,18 +60,10 @@ func (g *guards) notef(format string, args ...any) {
 	}
 }
 
-func (g *guards) protectFile(file Protected) error {
-	if file.Path == "" {
-		return nil
-	}
-	_, err := g.protect(subject{path: file.Path, what: file.What})
-	return err
-}
-
 // protect makes s read-only, pins every directory on the way to it, and returns
 // where it really is. No bind's source is ever found by following a link inside
 // a writable mount, so none can lie outside that mount.
-func (g *guards) protect(s subject) (place, error) {
+func (g *guards) protect(s guardedPath) (hostFile, error) {
 	r := trace(s.path)
 	for _, m := range g.mounts {
 		if !m.writableHostPath() || s.git && m.writableGit {
@@ -86,18 +74,18 @@ func (g *guards) protect(s subject) (place, error) {
 			if s.git {
 				fix = "correct that, mount read-only, or set writable_git on the mount"
 			}
-			return place{}, fmt.Errorf("cannot mount %s writable: %w; %s", m.name, err, fix)
+			return hostFile{}, fmt.Errorf("cannot mount %s writable: %w; %s", m.name, err, fix)
 		}
 	}
 	if len(g.binds) > maxBinds {
-		return place{}, fmt.Errorf("the mounts hold too many repositories to guard (over %d paths); mount a narrower directory, mount read-only, or set writable_git", maxBinds)
+		return hostFile{}, fmt.Errorf("the mounts hold too many repositories to guard (over %d paths); mount a narrower directory, mount read-only, or set writable_git", maxBinds)
 	}
 	return r.end, nil
 }
 
-func (g *guards) protectIn(m *userMount, s subject, r route) error {
+func (g *guards) protectIn(m *userMount, s guardedPath, r route) error {
 	for _, step := range r.steps {
-		rel, ok := m.dir.holds(step.path)
+		rel, ok := m.dir.contains(step.path)
 		if !ok || rel == "." {
 			continue
 		}
@@ -120,8 +108,8 @@ func (g *guards) protectIn(m *userMount, s subject, r route) error {
 			g.notef("%s is read-only in the sandbox, since it is %s", b.target(), s.what)
 		}
 	}
-	if _, ok := r.end.holds(m.Source); ok {
-		g.frozen[m] = true
+	if _, ok := r.end.contains(m.Source); ok {
+		g.forcedReadOnly[m] = true
 		g.notef("%s is read-only in the sandbox, since it is %s", m.Target, s.what)
 	}
 	return nil
@@ -131,8 +119,7 @@ func (g *guards) protectIn(m *userMount, s subject, r route) error {
 func (g *guards) add(b bind) bool {
 	target := b.target()
 	for _, other := range g.mounts {
-		_, nested := below(other.Target, b.in.Target)
-		if _, covers := below(target, other.Target); covers && nested && other != b.in {
+		if other != b.in && Within(other.Target, b.in.Target) && Within(target, other.Target) {
 			return false
 		}
 	}
@@ -150,14 +137,14 @@ func (g *guards) redundant(b bind) bool {
 			return true
 		}
 	}
-	return g.frozen[b.in]
+	return g.forcedReadOnly[b.in]
 }
 
 func (g *guards) plan() *Plan {
 	p := &Plan{Notes: g.notes}
 	for _, m := range g.mounts {
 		final := m.Mount
-		final.ReadOnly = m.ReadOnly || g.frozen[m]
+		final.ReadOnly = m.ReadOnly || g.forcedReadOnly[m]
 		p.Mounts = append(p.Mounts, final)
 	}
 	// In sorted order a directory comes before what it holds.

@@ -19,21 +19,21 @@ func systemPaths() []Protected {
 
 	// These count even if they are missing, since an engine may start later.
 	for _, dir := range []string{"/run", "/var/run", fmt.Sprintf("/run/user/%d", os.Getuid())} {
-		paths = append(paths, under(dir, socket, sockets...)...)
+		paths = append(paths, protectedIn(dir, socket, sockets...)...)
 	}
-	paths = append(paths, under("/var/lib", data, "docker", "containerd", "containers")...)
+	paths = append(paths, protectedIn("/var/lib", data, "docker", "containerd", "containers")...)
 
 	// These lie among the user's own files, and count only if they are there.
 	personal := slices.Concat(
-		under(os.Getenv("XDG_RUNTIME_DIR"), socket, sockets...),
-		under(os.Getenv("HOME"), socket, ".docker/run", ".docker/desktop", ".colima", ".lima", ".orbstack/run",
+		protectedIn(os.Getenv("XDG_RUNTIME_DIR"), socket, sockets...),
+		protectedIn(os.Getenv("HOME"), socket, ".docker/run", ".docker/desktop", ".colima", ".lima", ".orbstack/run",
 			".rd/docker.sock", "Library/Containers/com.docker.docker"),
-		under(os.Getenv("HOME"), data, ".local/share/docker", ".local/share/containers"),
+		protectedIn(os.Getenv("HOME"), data, ".local/share/docker", ".local/share/containers"),
 	)
 	return append(paths, slices.DeleteFunc(personal, func(p Protected) bool { return !exists(p.Path) })...)
 }
 
-func under(dir, what string, names ...string) []Protected {
+func protectedIn(dir, what string, names ...string) []Protected {
 	if !filepath.IsAbs(dir) {
 		return nil
 	}
@@ -66,19 +66,19 @@ func refuseExposure(mounts []*userMount, hidden []Protected) error {
 
 func exposure(m *userMount, h Protected, r route) string {
 	const never = "which no sandbox may reach, even read-only"
-	if rel, ok := r.end.holds(m.Source); ok && rel == "." {
+	if rel, ok := r.end.contains(m.Source); ok && rel == "." {
 		return fmt.Sprintf("it is %s (%s), %s; remove this mount", h.What, h.Path, never)
 	} else if ok {
 		return fmt.Sprintf("it lies in %s (%s), %s; keep the files somewhere else", h.What, h.Path, never)
 	}
-	if _, ok := m.dir.holds(r.end.path); ok {
+	if _, ok := m.dir.contains(r.end.path); ok {
 		return fmt.Sprintf("it contains %s (%s), %s; mount a narrower directory", h.What, h.Path, never)
 	}
 	if m.ReadOnly {
 		return ""
 	}
 	for _, step := range r.steps {
-		if rel, ok := m.dir.holds(step.path); ok && rel != "." {
+		if rel, ok := m.dir.contains(step.path); ok && rel != "." {
 			return fmt.Sprintf("the way to %s (%s) leads through %s, which the sandbox could replace; mount a narrower directory, or mount it read-only",
 				h.What, h.Path, step.path)
 		}

@@ -61,9 +61,9 @@ type Plan struct {
 	// Notes tell the user where a mount differs from what they asked for.
 	Notes []string
 
-	binds   []bind   // the guards among Mounts, outermost first
-	loose   []string // of the confined mounts
-	watched []watch  // set by Prepare
+	binds     []bind   // the guards among Mounts, outermost first
+	swappable []string // those of the confined mounts; see userMount
+	watched   []watch  // set by Prepare
 }
 
 // userMount is a mount from the Request, checked and resolved.
@@ -71,9 +71,9 @@ type userMount struct {
 	Mount
 	name        string // the source as the user wrote it
 	writableGit bool
-	dir         place // of Source
+	dir         hostFile // of Source
 	// loose lists Source and the directories above it that someone untrusted could swap.
-	loose []string
+	swappable []string
 }
 
 func (m *userMount) writableHostPath() bool { return m.Source != "" && !m.ReadOnly }
@@ -91,9 +91,12 @@ func Resolve(req Request) (*Plan, error) {
 	if err := refuseExposure(mounts, slices.Concat(req.Hidden, systemPaths())); err != nil {
 		return nil, err
 	}
-	g := newGuards(mounts)
+	g := &guards{mounts: mounts, binds: map[string]bind{}, forcedReadOnly: map[*userMount]bool{}}
 	for _, file := range req.ReadOnly {
-		if err := g.protectFile(file); err != nil {
+		if file.Path == "" {
+			continue
+		}
+		if _, err := g.protect(guardedPath{path: file.Path, what: file.What}); err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +105,7 @@ func Resolve(req Request) (*Plan, error) {
 	}
 	plan := g.plan()
 	for _, m := range mounts {
-		plan.loose = append(plan.loose, m.loose...)
+		plan.swappable = append(plan.swappable, m.swappable...)
 	}
 	return plan, nil
 }
@@ -159,10 +162,7 @@ func checkNames(m runtime.Mount, earlier []*userMount) error {
 }
 
 // Reserved reports whether a path in a sandbox is AgentDir or lies in it.
-func Reserved(target string) bool {
-	_, ok := below(path.Join("/", target), AgentDir)
-	return ok
-}
+func Reserved(target string) bool { return Within(path.Join("/", target), AgentDir) }
 
 func (m *userMount) resolve(source string) error {
 	if !filepath.IsAbs(source) {
@@ -179,7 +179,7 @@ func (m *userMount) resolve(source string) error {
 	if err != nil {
 		return err
 	}
-	m.Source, m.dir = resolved, place{resolved, info}
+	m.Source, m.dir = resolved, hostFile{resolved, info}
 	return nil
 }
 
@@ -189,11 +189,11 @@ func (m *userMount) confine(root string) error {
 	if err != nil {
 		return err
 	}
-	if _, ok := below(m.Source, resolved); !ok {
+	if !Within(m.Source, resolved) {
 		return fmt.Errorf("it leads out of %s", root)
 	}
 	for p := m.Source; p != resolved; p = filepath.Dir(p) {
-		m.loose = append(m.loose, p)
+		m.swappable = append(m.swappable, p)
 	}
 	return nil
 }
@@ -203,7 +203,7 @@ func (m *userMount) confine(root string) error {
 // and its guards land in different places.
 func checkMountPoint(m *userMount, all []*userMount) error {
 	for _, outer := range all {
-		rel, ok := below(m.Target, outer.Target)
+		rel, ok := relativeTo(m.Target, outer.Target)
 		if !ok || outer.Source == "" {
 			continue
 		}

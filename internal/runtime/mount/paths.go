@@ -12,30 +12,30 @@ import (
 // maxLinks is how many symbolic links Linux follows in one path.
 const maxLinks = 40
 
-// place is a host path with no symbolic link before its last element.
-type place struct {
+// hostFile is a host path with no symbolic link before its last element.
+type hostFile struct {
 	path string
 	info fs.FileInfo // nil if nothing could be seen there
 }
 
-func placeOf(path string) place {
+func statHostFile(path string) hostFile {
 	info, err := os.Lstat(path)
 	if err != nil {
-		return place{path: path}
+		return hostFile{path: path}
 	}
-	return place{path, info}
+	return hostFile{path, info}
 }
 
-// holds returns where path, which has no links before its last element, lies in
-// p: "." if it is p. Files are compared as well as names, since a bind mount or a
-// file system that ignores case gives one directory several names.
-func (p place) holds(path string) (rel string, ok bool) {
-	if rel, ok := below(path, p.path); ok || p.info == nil {
+// contains reports whether path, which has no links before its last element, lies in p,
+// and where: "." if it is p. Files are compared as well as names, since a bind mount
+// or a file system that ignores case gives one directory several names.
+func (p hostFile) contains(path string) (rel string, ok bool) {
+	if rel, ok := relativeTo(path, p.path); ok || p.info == nil {
 		return rel, ok
 	}
 	for dir := path; ; dir = filepath.Dir(dir) {
 		if info, err := os.Lstat(dir); err == nil && os.SameFile(info, p.info) {
-			return below(path, dir)
+			return relativeTo(path, dir)
 		}
 		if dir == "/" {
 			return "", false
@@ -43,19 +43,25 @@ func (p place) holds(path string) (rel string, ok bool) {
 	}
 }
 
-// below compares two clean, absolute paths by name alone.
-func below(path, dir string) (rel string, ok bool) {
+// relativeTo returns path relative to dir, if it lies there. It compares names alone.
+func relativeTo(path, dir string) (rel string, ok bool) {
 	if path == dir {
 		return ".", true
 	}
 	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
+// Within reports whether path is dir or lies in it, by name alone. Both must be clean and absolute.
+func Within(path, dir string) bool {
+	_, ok := relativeTo(path, dir)
+	return ok
+}
+
 // route is the way that the kernel takes to a path. Whoever can replace any step
 // of it decides what the path means.
 type route struct {
-	steps []place // every directory and link passed, and then the end
-	end   place
+	steps []hostFile // every directory and link passed, and then the end
+	end   hostFile
 	// err is the first failure other than a missing file. The steps after it
 	// were taken by name alone.
 	err error
@@ -74,10 +80,11 @@ func trace(path string) route {
 			continue
 		}
 		info, err := os.Lstat(next)
-		r.steps = append(r.steps, place{next, info})
+		r.steps = append(r.steps, hostFile{next, info})
 		if err == nil && isLink(info) {
 			var target string
-			if links++; links > maxLinks {
+			links++
+			if links > maxLinks {
 				err = &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 			} else if target, err = os.Readlink(next); err == nil {
 				if filepath.IsAbs(target) {
@@ -92,13 +99,13 @@ func trace(path string) route {
 		}
 		at = next
 	}
-	r.end = placeOf(at)
+	r.end = statHostFile(at)
 	return r
 }
 
-// from returns path as seen from dir. Unlike filepath.Join it keeps "..", whose
+// joinUncleaned returns path as seen from dir. Unlike filepath.Join it keeps "..", whose
 // meaning depends on the links before it.
-func from(dir, path string) string {
+func joinUncleaned(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
@@ -107,4 +114,4 @@ func from(dir, path string) string {
 
 func isLink(info fs.FileInfo) bool { return info.Mode()&fs.ModeSymlink != 0 }
 
-func (p place) isDir() bool { return p.info != nil && p.info.IsDir() }
+func (p hostFile) isDir() bool { return p.info != nil && p.info.IsDir() }

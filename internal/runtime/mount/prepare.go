@@ -11,26 +11,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stamp identifies a file and its last change. No process can set a ctime, and
+// fileVersion identifies a file and its last change. No process can set a ctime, and
 // a rename advances that of both the file and its directory.
-type stamp struct {
+type fileVersion struct {
 	dev, ino uint64
 	ctime    int64
 	link     bool
 }
 
-func stampOf(path string) (stamp, error) {
+func versionOf(path string) (fileVersion, error) {
 	var st unix.Stat_t
 	if err := unix.Lstat(path, &st); err != nil {
-		return stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
+		return fileVersion{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
-	return stamp{uint64(st.Dev), st.Ino, st.Ctim.Nano(), st.Mode&unix.S_IFMT == unix.S_IFLNK}, nil //nolint:unconvert // Dev is narrower on macOS
+	return fileVersion{uint64(st.Dev), st.Ino, st.Ctim.Nano(), st.Mode&unix.S_IFMT == unix.S_IFLNK}, nil //nolint:unconvert // Dev is narrower on macOS
 }
 
 // watch is the state of a guard's source before the sandbox started.
 type watch struct {
 	path         string
-	parent, self stamp
+	parent, self fileVersion
 }
 
 // Prepare creates the guarded paths that are missing, such as a repository's
@@ -45,15 +45,15 @@ func (p *Plan) Prepare() error {
 		}
 	}
 	p.watched = nil
-	paths := slices.Clone(p.loose)
+	paths := slices.Clone(p.swappable)
 	for _, b := range p.binds {
 		paths = append(paths, b.source())
 	}
 	for _, path := range paths {
 		w := watch{path: path}
 		var parentErr, selfErr error
-		w.parent, parentErr = stampOf(filepath.Dir(w.path))
-		w.self, selfErr = stampOf(w.path)
+		w.parent, parentErr = versionOf(filepath.Dir(w.path))
+		w.self, selfErr = versionOf(w.path)
 		if parentErr != nil || selfErr != nil || w.self.link {
 			return changed(w.path)
 		}
@@ -68,8 +68,8 @@ func (p *Plan) Prepare() error {
 // once the mounts are made, and discard the sandbox on an error.
 func (p *Plan) Verify() error {
 	for _, w := range p.watched {
-		self, selfErr := stampOf(w.path)
-		parent, parentErr := stampOf(filepath.Dir(w.path))
+		self, selfErr := versionOf(w.path)
+		parent, parentErr := versionOf(filepath.Dir(w.path))
 		if selfErr != nil || parentErr != nil || self.link || self.dev != w.self.dev || self.ino != w.self.ino {
 			return changed(w.path)
 		}

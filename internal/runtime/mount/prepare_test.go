@@ -18,7 +18,7 @@ func TestPrepareCreatesWhatIsMissing(t *testing.T) {
 	tr.must(plan.Prepare())
 	tr.must(plan.Verify())
 
-	owner := placeOf(tr.path("app/.git")).info.Sys().(*syscall.Stat_t).Uid
+	owner := statHostFile(tr.path("app/.git")).info.Sys().(*syscall.Stat_t).Uid
 	for name, dir := range map[string]bool{"hooks": true, "config": false} {
 		info, err := os.Lstat(tr.path("app/.git/" + name))
 		tr.must(err)
@@ -76,7 +76,7 @@ func TestVerifyNoticesASwap(t *testing.T) {
 func awaitTick(tr tree) {
 	now := func() int64 {
 		tr.add("clock=x")
-		s, err := stampOf(tr.path("clock"))
+		s, err := versionOf(tr.path("clock"))
 		tr.must(err)
 		return s.ctime
 	}

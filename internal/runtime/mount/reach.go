@@ -11,8 +11,9 @@ func Showing(mounts []runtime.Mount, path string) string {
 			continue
 		}
 		dir := trace(m.HostPath).end
-		_, contains := dir.holds(end.path)
-		if _, inside := end.holds(dir.path); contains || inside {
+		_, pathInMount := dir.contains(end.path)
+		_, mountInPath := end.contains(dir.path)
+		if pathInMount || mountInPath {
 			return m.HostPath
 		}
 	}
@@ -30,7 +31,7 @@ func PlantedLink(mounts []runtime.Mount, path string) string {
 			if m.HostPath == "" || m.ReadOnly {
 				continue
 			}
-			if _, ok := trace(m.HostPath).end.holds(step.path); ok {
+			if _, ok := trace(m.HostPath).end.contains(step.path); ok {
 				return step.path
 			}
 		}

@@ -20,14 +20,14 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 	if err := r.launch(ctx, p, progress); err != nil {
 		return runtime.Image{}, err
 	}
-	// The one user in there owns what the caller owns, as root does on a rootless engine.
+	// The sandbox's one user owns what the caller owns, as root does on a rootless engine.
 	return runtime.Image{Cmd: []string{shell()}, WorkingDir: agentproto.DefaultWorkspace, Rootless: true}, nil
 }
 
 // Start implements runtime.Runtime. The mounts are planned and guarded anew.
 func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
 	d := r.dir(p.Instance)
-	if err := errors.Join(d.check(), d.kill(ctx, sidecar), d.kill(ctx, keeper)); err != nil {
+	if err := errors.Join(d.check(), d.kill(ctx, sidecar), d.kill(ctx, supervisor)); err != nil {
 		return err
 	}
 	return r.launch(ctx, p, progress)
@@ -44,7 +44,7 @@ func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 		err = await(ctx)
 	}
 	if err != nil {
-		if running, findErr := d.running(keeper); findErr == nil && !running {
+		if running, findErr := d.running(supervisor); findErr == nil && !running {
 			return fmt.Errorf("%w, or has stopped", errkind.Gone)
 		}
 	}
@@ -61,7 +61,7 @@ func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runt
 	if err != nil {
 		return err
 	}
-	for _, note := range slices.Concat(differences(p), mounts.Notes) {
+	for _, note := range slices.Concat(limitations(p), mounts.Notes) {
 		if progress != nil {
 			progress(runtime.Progress{Note: note})
 		}
@@ -80,8 +80,8 @@ func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runt
 	if err := mounts.Prepare(); err != nil {
 		return err
 	}
-	awaitKeeper, err := r.startKeeper(d, helper.KeeperOrders{
-		Bwrap: bwrap, Options: r.walls(p, d, mounts.Mounts),
+	awaitSupervisor, err := r.startSupervisor(d, helper.SupervisorConfig{
+		Bwrap: bwrap, Options: r.bwrapOptions(p, d, mounts.Mounts),
 		Command: slices.Concat([]string{agentPath}, p.AgentArgs, []string{
 			"--" + agentproto.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agentproto.ProcessesFlag, strconv.FormatInt(p.Resources.Pids, 10),
 		}),
@@ -93,19 +93,19 @@ func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runt
 	if err == nil {
 		err = awaitSidecar(ctx)
 	}
-	// The keeper's failure would be the cause of the sidecar's.
-	if err := cmp.Or(awaitKeeper(ctx), err); err != nil {
+	// The supervisor's failure would be the cause of the sidecar's.
+	if err := cmp.Or(awaitSupervisor(ctx), err); err != nil {
 		return err
 	}
 	return mounts.Verify()
 }
 
-func (r *Runtime) startKeeper(d dir, orders helper.KeeperOrders) (await func(context.Context) error, err error) {
-	s := spawn{who: keeper, args: []string{helper.KeeperCommand}, env: []string{"GOMAXPROCS=1"}, orders: orders}
+func (r *Runtime) startSupervisor(d dir, config helper.SupervisorConfig) (await func(context.Context) error, err error) {
+	s := spawn{who: supervisor, args: []string{helper.SupervisorCommand}, env: []string{"GOMAXPROCS=1"}, config: config}
 	if s.own, err = d.create(exitFile); err != nil {
 		return nil, err
 	}
-	if s.channel, err = d.listen(keeper); err != nil {
+	if s.channel, err = d.listen(supervisor); err != nil {
 		return nil, errors.Join(err, s.own.Close())
 	}
 	return r.start(d, s)
@@ -114,14 +114,14 @@ func (r *Runtime) startKeeper(d dir, orders helper.KeeperOrders) (await func(con
 func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (await func(context.Context) error, err error) {
 	s := spawn{
 		who: sidecar, args: slices.Concat(p.SidecarArgs, []string{"--" + helper.SidecarFlag}),
-		env: []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}, orders: helper.SidecarOrders{Ports: r.opts.Ports},
+		env: []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}, config: helper.SidecarConfig{Ports: r.opts.Ports},
 	}
-	if s.edition, err = r.sidecarEdition(); err != nil {
+	if s.fingerprint, err = r.sidecarFingerprint(); err != nil {
 		return nil, err
 	}
-	conn, err := d.dial(ctx, keeper)
+	conn, err := d.dial(ctx, supervisor)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the sandbox's keeper: %w", err)
+		return nil, fmt.Errorf("cannot reach the sandbox's supervisor: %w", err)
 	}
 	defer conn.Close()
 	if s.channel, err = conn.File(); err != nil {
@@ -133,8 +133,8 @@ func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (awai
 	return r.start(d, s)
 }
 
-// differences announces what a sandbox with this plan would have on Docker, and lacks here.
-func differences(p runtime.Plan) []string {
+// limitations returns notes on what a sandbox with this plan would have on Docker, and lacks here.
+func limitations(p runtime.Plan) []string {
 	notes := []string{"the process runtime uses this machine's programs, and limits neither memory nor CPU"}
 	if p.Image != runtime.DefaultImage {
 		notes[0] = fmt.Sprintf("the process runtime uses this machine's programs in place of the image %s, and limits neither memory nor CPU", p.Image)

@@ -1,6 +1,6 @@
 // Package process runs sandboxes as processes of this machine, with no engine. It
-// works on Linux only. Bubblewrap builds the walls, and package helper holds the
-// keeper and the sidecar that stand beside each sandbox.
+// works on Linux only. Bubblewrap (bwrap) isolates the sandbox, and package helper
+// holds the supervisor and the sidecar that run beside it.
 //
 // A private directory for each instance holds all state, so a new launcher can pick
 // up whatever an earlier one left.

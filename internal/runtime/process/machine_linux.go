@@ -16,12 +16,7 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/proxyconf"
 	"sallyport/internal/runtime"
-)
-
-// The programs that lie beside the launcher.
-const (
-	proxyName = "egress-proxy"
-	agentName = "sandbox-agent"
+	"sallyport/internal/runtime/mount"
 )
 
 func (r *Runtime) program(name string) string { return filepath.Join(r.opts.BinDir, name) }
@@ -32,13 +27,14 @@ func (r *Runtime) checkMachine() (bwrap string, err error) {
 	if err := unix.Uname(&system); err != nil {
 		return "", err
 	}
-	// Before that, a limit on processes would count all of the user's.
+	// Before Linux 5.14, a limit on processes counts all of the user's.
 	var major, minor int
 	release := unix.ByteSliceToString(system.Release[:])
-	if _, _ = fmt.Sscanf(release, "%d.%d", &major, &minor); major < 5 || major == 5 && minor < 14 {
+	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
+	if major < 5 || major == 5 && minor < 14 {
 		return "", fmt.Errorf("the process runtime needs Linux 5.14 or later, and this is %s; use --runtime docker", release)
 	}
-	for _, name := range []string{proxyName, agentName} {
+	for _, name := range []string{runtime.ProxyProgram, runtime.AgentProgram} {
 		if err := unix.Access(r.program(name), unix.X_OK); err != nil {
 			return "", fmt.Errorf("cannot run %s: %w; install it beside the launcher, as 'make build' does", r.program(name), err)
 		}
@@ -46,15 +42,15 @@ func (r *Runtime) checkMachine() (bwrap string, err error) {
 	return findBwrap(os.Getenv("PATH"))
 }
 
-// installed are the places that bubblewrap is taken from. Others on the PATH, such as a
+// trustedDirs are the places that bubblewrap is taken from. Others on the PATH, such as a
 // project's .venv/bin, may have been mounted in a sandbox that left a bwrap of its own.
-var installed = []string{"/usr", "/bin", "/nix/store", "/gnu/store"}
+var trustedDirs = []string{"/usr", "/bin", "/nix/store", "/gnu/store"}
 
 func findBwrap(searchPath string) (string, error) {
 	const name = "bwrap"
 	for _, dir := range filepath.SplitList(searchPath) {
 		path, err := filepath.EvalSymlinks(filepath.Join(dir, name))
-		if err == nil && filepath.Base(path) == name && slices.ContainsFunc(installed, func(dir string) bool { return within(path, dir) }) {
+		if err == nil && filepath.Base(path) == name && slices.ContainsFunc(trustedDirs, func(dir string) bool { return mount.Within(path, dir) }) {
 			return path, nil
 		}
 	}
@@ -65,7 +61,7 @@ func findBwrap(searchPath string) (string, error) {
 // Check reports whether this runtime works here, by making a sandbox and removing
 // it. That runs no command and gets no policy, and so no network.
 func Check(ctx context.Context, o Options) error {
-	// A daemon would take a stranger among its own instances for an orphan.
+	// A daemon would remove an instance that it does not know, so the trial has its own root.
 	root, err := os.MkdirTemp(o.Home, "trial")
 	if err != nil {
 		return err

@@ -16,20 +16,20 @@ import (
 
 // identity tells a helper from every other process that has had or will have its id.
 type identity struct {
-	PID     int    `json:"pid"`
-	Started string `json:"started"` // in clock ticks since the boot
-	World   string `json:"world"`   // the boot and the pid namespace in which those hold
-	Edition string `json:"edition,omitempty"`
+	PID         int    `json:"pid"`
+	Started     string `json:"started"`           // in clock ticks since the boot
+	Scope       string `json:"world"`             // the boot and the pid namespace in which PID and Started are valid
+	Fingerprint string `json:"edition,omitempty"` // of a sidecar; see sidecarFingerprint
 }
 
-var world = sync.OnceValues(func() (string, error) {
+var pidScope = sync.OnceValues(func() (string, error) {
 	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, err := os.Readlink("/proc/self/ns/pid")
 	return string(bytes.TrimSpace(boot)) + " " + namespace, errors.Join(bootErr, err)
 })
 
 func identify(pid int) (identity, error) {
-	here, err := world()
+	here, err := pidScope()
 	if err != nil {
 		return identity{}, err
 	}
@@ -43,27 +43,27 @@ func identify(pid int) (identity, error) {
 	if len(fields) <= start {
 		return identity{}, fmt.Errorf("cannot tell when process %d started", pid)
 	}
-	return identity{PID: pid, Started: string(fields[start]), World: here}, nil
+	return identity{PID: pid, Started: string(fields[start]), Scope: here}, nil
 }
 
-// record needs no sync: no helper survives what would lose the file.
-func (d dir) record(who role, pid int, edition string) error {
+// record writes a helper's identity. It needs no sync: no helper survives a crash of the machine.
+func (d dir) record(who role, pid int, fingerprint string) error {
 	id, err := identify(pid)
 	if err != nil {
 		return err
 	}
-	id.Edition = edition
+	id.Fingerprint = fingerprint
 	text, err := json.Marshal(id)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(d.file(string(who)+".json"), text, 0o600)
+	return os.WriteFile(d.file(who.fileName(".json")), text, 0o600)
 }
 
-// identity is zero if who has none. Half of one counts as none, since a helper gets
-// its orders only once it is recorded, and exits without them.
+// identity returns what record wrote, or zero. A partial file counts as none, since a
+// helper gets its config only once it is recorded, and exits without it.
 func (d dir) identity(who role) (id identity, err error) {
-	text, err := os.ReadFile(d.file(string(who) + ".json"))
+	text, err := os.ReadFile(d.file(who.fileName(".json")))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return id, err
 	}
@@ -73,7 +73,7 @@ func (d dir) identity(who role) (id identity, err error) {
 	return id, nil
 }
 
-// find returns nil if who is gone. The caller closes the result.
+// find returns nil if the helper is gone. The caller closes the result.
 func (d dir) find(who role) (*pidfd, error) {
 	want, err := d.identity(who)
 	if err != nil || want.PID <= 0 {
@@ -87,7 +87,7 @@ func (d dir) find(who role) (*pidfd, error) {
 		return nil, err
 	}
 	got, err := identify(want.PID)
-	if err == nil && got.Started == want.Started && got.World == want.World {
+	if err == nil && got.Started == want.Started && got.Scope == want.Scope {
 		return p, nil
 	}
 	p.close()
@@ -106,13 +106,14 @@ func (d dir) running(who role) (bool, error) {
 	return !hasEnded(uintptr(p.fd)), nil
 }
 
-// kill returns once who and all that it started have ended: the first process of a
+// kill returns once the helper and all that it started have ended: the first process of a
 // pid namespace counts as ended only when the namespace is empty.
 func (d dir) kill(ctx context.Context, who role) error {
 	p, err := d.find(who)
 	if p != nil {
 		defer p.close()
-		if err = unix.PidfdSendSignal(p.fd, unix.SIGKILL, nil, 0); err == nil || errors.Is(err, unix.ESRCH) {
+		err = unix.PidfdSendSignal(p.fd, unix.SIGKILL, nil, 0)
+		if err == nil || errors.Is(err, unix.ESRCH) {
 			err = p.wait(ctx)
 		}
 	}
@@ -145,7 +146,8 @@ func (p *pidfd) wait(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = p.file.SetReadDeadline(time.Now()) })()
-	if err = raw.Read(hasEnded); errors.Is(err, os.ErrDeadlineExceeded) {
+	err = raw.Read(hasEnded)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return ctx.Err()
 	}
 	return err

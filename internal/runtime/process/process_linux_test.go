@@ -21,23 +21,23 @@ func TestOnlyTheRecordedProcessIsKilled(t *testing.T) {
 	must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	genuine, stale := dir(t.TempDir()), dir(t.TempDir())
-	must(t, genuine.record(keeper, cmd.Process.Pid, ""))
-	id, err := genuine.identity(keeper)
+	must(t, genuine.record(supervisor, cmd.Process.Pid, ""))
+	id, err := genuine.identity(supervisor)
 	must(t, err)
 	wantRunning := func(d dir, want bool) {
 		t.Helper()
-		if running, err := d.running(keeper); running != want || err != nil {
+		if running, err := d.running(supervisor); running != want || err != nil {
 			t.Fatalf("running = %v, %v", running, err)
 		}
 	}
 
-	for _, other := range []identity{{PID: id.PID, Started: "1", World: id.World}, {PID: id.PID, Started: id.Started, World: "before the reboot"}, {}} {
+	for _, other := range []identity{{PID: id.PID, Started: "1", Scope: id.Scope}, {PID: id.PID, Started: id.Started, Scope: "before the reboot"}, {}} {
 		text, err := json.Marshal(other)
-		must(t, err, os.WriteFile(stale.file("keeper.json"), text, 0o600), stale.kill(t.Context(), keeper))
+		must(t, err, os.WriteFile(stale.file("keeper.json"), text, 0o600), stale.kill(t.Context(), supervisor))
 		wantRunning(stale, false)
 		wantRunning(genuine, true)
 	}
-	must(t, genuine.kill(t.Context(), keeper))
+	must(t, genuine.kill(t.Context(), supervisor))
 	wantRunning(genuine, false) // though nobody has collected it
 }
 

@@ -15,7 +15,7 @@ import (
 	"sallyport/internal/runtime/catalog"
 )
 
-// killedCode is the exit code of a sandbox whose keeper left none.
+// killedCode is the exit code of a sandbox whose supervisor left none.
 const killedCode = 137
 
 // Runtime implements runtime.Runtime.
@@ -36,7 +36,7 @@ func New(o Options) (runtime.Runtime, error) {
 
 // Stop implements runtime.Runtime.
 func (r *Runtime) Stop(ctx context.Context, instance string) error {
-	return r.dir(instance).kill(ctx, keeper)
+	return r.dir(instance).kill(ctx, supervisor)
 }
 
 // Unlink implements runtime.Runtime.
@@ -56,7 +56,7 @@ func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteClo
 // Wait implements runtime.Runtime.
 func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, error) {
 	d := r.dir(instance)
-	p, err := d.find(keeper)
+	p, err := d.find(supervisor)
 	if p != nil {
 		defer p.close()
 		err = p.wait(ctx)
@@ -74,14 +74,14 @@ func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, erro
 // LastOutput implements runtime.Runtime.
 func (r *Runtime) LastOutput(_ context.Context, instance string) (ofSandbox, ofSidecar string) {
 	d := r.dir(instance)
-	return d.lastOutput(keeper), d.lastOutput(sidecar)
+	return d.lastOutput(supervisor), d.lastOutput(sidecar)
 }
 
 // Remove implements runtime.Runtime. The user's mounts exist only in the sandbox's
 // namespace, so nothing of theirs lies under the directory.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	d := r.dir(instance)
-	if err := errors.Join(d.kill(ctx, sidecar), d.kill(ctx, keeper)); err != nil {
+	if err := errors.Join(d.kill(ctx, sidecar), d.kill(ctx, supervisor)); err != nil {
 		return err
 	}
 	return d.remove()
@@ -98,7 +98,7 @@ func (r *Runtime) List(context.Context) (map[string]bool, error) {
 		if !entry.IsDir() {
 			continue
 		}
-		if instances[entry.Name()], err = r.dir(entry.Name()).running(keeper); err != nil {
+		if instances[entry.Name()], err = r.dir(entry.Name()).running(supervisor); err != nil {
 			return nil, err
 		}
 	}
@@ -108,16 +108,17 @@ func (r *Runtime) List(context.Context) (map[string]bool, error) {
 // Outdated implements runtime.Runtime. A sidecar that keeps the sandbox off other
 // ports than this launcher's is outdated too.
 func (r *Runtime) Outdated(_ context.Context, p runtime.Plan) (bool, error) {
-	now, err := r.sidecarEdition()
+	now, err := r.sidecarFingerprint()
 	if err != nil {
 		return false, err
 	}
 	id, err := r.dir(p.Instance).identity(sidecar)
-	return err == nil && id.Edition != now, err
+	return err == nil && id.Fingerprint != now, err
 }
 
-func (r *Runtime) sidecarEdition() (string, error) {
-	info, err := os.Stat(r.program(proxyName))
+// sidecarFingerprint identifies the program and the ports that a new sidecar would get.
+func (r *Runtime) sidecarFingerprint() (string, error) {
+	info, err := os.Stat(r.program(runtime.ProxyProgram))
 	if err != nil {
 		return "", err
 	}

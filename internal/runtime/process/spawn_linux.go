@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/process/helper"
 )
 
@@ -25,12 +26,12 @@ const namespaceAdvice = "the process runtime needs user namespaces: the sysctls 
 
 // spawn is one start of a helper.
 type spawn struct {
-	who     role
-	args    []string
-	env     []string
-	edition string
-	orders  any
-	// channel and own are the descriptors of those names. start closes them.
+	who         role
+	args        []string
+	env         []string
+	fingerprint string
+	config      any
+	// channel and own become the descriptors that package helper describes. start closes them.
 	channel, own *os.File
 }
 
@@ -38,7 +39,7 @@ type spawn struct {
 func (r *Runtime) start(d dir, s spawn) (await func(context.Context) error, err error) {
 	defer s.channel.Close()
 	defer s.own.Close()
-	output, err := d.create(string(s.who) + ".log")
+	output, err := d.create(s.who.fileName(".log"))
 	if err != nil {
 		return nil, err
 	}
@@ -49,23 +50,23 @@ func (r *Runtime) start(d dir, s spawn) (await func(context.Context) error, err 
 	}
 	defer readyEnd.Close()
 
-	cmd := exec.Command(r.program(proxyName), s.args...)
+	cmd := exec.Command(r.program(runtime.ProxyProgram), s.args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", append([]string{}, s.env...), output, output
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{readyEnd, s.channel, s.own}, namespaces(s.who)
-	orders, err := cmd.StdinPipe()
+	config, err := cmd.StdinPipe()
 	if err == nil {
 		err = explainStart(cmd.Start())
 	}
 	if err != nil {
 		return nil, errors.Join(err, ready.Close())
 	}
-	defer orders.Close() // without them, it exits
-	err = d.record(s.who, cmd.Process.Pid, s.edition)
+	defer config.Close() // a helper that gets no config exits
+	err = d.record(s.who, cmd.Process.Pid, s.fingerprint)
 	ended := reap(cmd)
 	if err != nil {
 		return nil, errors.Join(err, ready.Close())
 	}
-	_ = json.NewEncoder(orders).Encode(s.orders) // if it has died, its output says why
+	_ = json.NewEncoder(config).Encode(s.config) // if it has died, its output says why
 
 	return func(ctx context.Context) error {
 		defer ready.Close()
@@ -89,7 +90,7 @@ func (r *Runtime) start(d dir, s spawn) (await func(context.Context) error, err 
 func namespaces(who role) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS}
 	caps := []uintptr{unix.CAP_SYS_ADMIN}
-	if who == keeper {
+	if who == supervisor {
 		attr.Cloneflags |= unix.CLONE_NEWNET
 		caps = append(caps, unix.CAP_NET_ADMIN)
 	} else {
@@ -130,7 +131,7 @@ func explainStart(err error) error {
 
 // explainExit quotes a helper that has ended before anything untrusted ran.
 func explainExit(who role, output string) error {
-	output = strings.TrimPrefix(output, proxyName+": ")
+	output = strings.TrimPrefix(output, runtime.ProxyProgram+": ")
 	switch {
 	case strings.Contains(output, "bwrap: Unknown option"):
 		output += "; install bubblewrap 0.8 or later"

@@ -14,17 +14,25 @@ import (
 	"sallyport/internal/errkind"
 )
 
-// role is one of an instance's two helpers. It names their files: an identity, an
-// output and a socket for each.
+// role is one of an instance's two helpers.
 type role string
 
 const (
-	keeper  role = "keeper"
-	sidecar role = "sidecar"
+	supervisor role = "supervisor"
+	sidecar    role = "sidecar"
 )
 
-// networks are the kinds of socket on which they listen.
-var networks = map[role]string{keeper: "unixpacket", sidecar: "unix"}
+// fileName names a helper's identity (.json), output (.log) or socket (.sock). Sandboxes
+// outlive upgrades, so these names cannot change.
+func (r role) fileName(extension string) string {
+	if r == supervisor {
+		return "keeper" + extension
+	}
+	return string(r) + extension
+}
+
+// networks are the kinds of socket on which the helpers listen.
+var networks = map[role]string{supervisor: "unixpacket", sidecar: "unix"}
 
 const (
 	exitFile = "exit"
@@ -60,7 +68,7 @@ func (d dir) create(name string) (*os.File, error) {
 	return os.OpenFile(d.file(name), os.O_RDWR|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 }
 
-// atSocket calls use with an address of who's socket that is short, however long the home's path.
+// atSocket calls use with an address of a helper's socket that is short, however long the home's path.
 func (d dir) atSocket(who role, use func(path string) error) error {
 	f, err := os.Open(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -69,13 +77,13 @@ func (d dir) atSocket(who role, use func(path string) error) error {
 		return err
 	}
 	defer f.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s.sock", f.Fd(), who))
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", f.Fd(), who.fileName(".sock")))
 }
 
-// listen makes who's socket. Since it listens before who has started, nobody has to poll.
+// listen makes a helper's socket. Since it listens before the helper has started, nobody has to poll.
 func (d dir) listen(who role) (file *os.File, err error) {
 	err = d.atSocket(who, func(path string) error {
-		_ = os.Remove(path) // an earlier one's
+		_ = os.Remove(path) // left by an earlier helper
 		l, err := net.ListenUnix(networks[who], &net.UnixAddr{Name: path})
 		if err != nil {
 			return err
@@ -97,7 +105,7 @@ func (d dir) dial(ctx context.Context, who role) (conn *net.UnixConn, err error)
 }
 
 func (d dir) lastOutput(who role) string {
-	f, err := os.Open(d.file(string(who) + ".log"))
+	f, err := os.Open(d.file(who.fileName(".log")))
 	if err != nil {
 		return ""
 	}

@@ -18,50 +18,50 @@ import (
 	"sallyport/internal/link"
 )
 
-// On the channel the keeper speaks first, with the link's four sockets and its
+// On the channel the supervisor speaks first, with the link's four sockets and its
 // namespace's counters. After that each byte from the sidecar asks for a connection
 // to the agent, and the answer carries one unless the agent cannot be reached.
 const (
 	greetingFiles = 5
 	agentTimeout  = 3 * time.Second
-	pause         = 50 * time.Millisecond // when out of descriptors
+	retryDelay    = 50 * time.Millisecond // when out of descriptors
 )
 
-// desk is the keeper's end. It holds the sockets for the sandbox's whole life, so
-// that no program in there can take their ports between two sidecars.
-type desk struct {
+// channelServer is the supervisor's end of the channel. It holds the sockets for the sandbox's whole life, so
+// that no program in the sandbox can take their ports between two sidecars.
+type channelServer struct {
 	channel  *net.UnixListener
 	sockets  link.Sockets
 	counters *os.File
 }
 
-func newDesk(sockets link.Sockets) (*desk, error) {
-	channel, err := adopt[*net.UnixListener](os.NewFile(channelFD, "channel"), net.FileListener)
+func newChannelServer(sockets link.Sockets) (*channelServer, error) {
+	channel, err := socketFrom[*net.UnixListener](os.NewFile(channelFD, "channel"), net.FileListener)
 	if err != nil {
 		return nil, err
 	}
 	counters, err := os.Open("/proc/self/net/snmp")
-	return &desk{channel, sockets, counters}, err
+	return &channelServer{channel, sockets, counters}, err
 }
 
-// serve attends to one sidecar after another.
-func (d *desk) serve() {
+// serve serves one sidecar after another.
+func (d *channelServer) serve() {
 	for {
 		stop := d.refuse()
 		conn, err := d.channel.AcceptUnix()
 		stop()
 		if err != nil {
-			time.Sleep(pause)
+			time.Sleep(retryDelay)
 			continue
 		}
-		d.attend(conn)
+		d.serveSidecar(conn)
 		_ = conn.Close()
 	}
 }
 
 // refuse resets the sandbox's connections, unread, until stop is called. With no
 // sidecar they would otherwise hang.
-func (d *desk) refuse() (stop func()) {
+func (d *channelServer) refuse() (stop func()) {
 	listeners := []*net.TCPListener{d.sockets.Transparent, d.sockets.Explicit, d.sockets.DNSTCP}
 	var refusing sync.WaitGroup
 	for _, l := range listeners {
@@ -72,7 +72,7 @@ func (d *desk) refuse() (stop func()) {
 				case errors.Is(err, os.ErrDeadlineExceeded):
 					return
 				case err != nil:
-					time.Sleep(pause)
+					time.Sleep(retryDelay)
 				default:
 					_, _ = conn.SetLinger(0), conn.Close()
 				}
@@ -87,7 +87,7 @@ func (d *desk) refuse() (stop func()) {
 	}
 }
 
-func (d *desk) attend(sidecar *net.UnixConn) {
+func (d *channelServer) serveSidecar(sidecar *net.UnixConn) {
 	err := send(sidecar, d.sockets.Transparent, d.sockets.Explicit, d.sockets.DNSTCP, d.sockets.DNSUDP, d.counters)
 	for err == nil {
 		if _, err = sidecar.Read(make([]byte, 1)); err != nil {
@@ -104,8 +104,8 @@ func (d *desk) attend(sidecar *net.UnixConn) {
 	}
 }
 
-// keeper is the sidecar's end.
-type keeper struct {
+// supervisorClient is the sidecar's end of the channel.
+type supervisorClient struct {
 	sockets  link.Sockets
 	counters *os.File
 
@@ -113,25 +113,25 @@ type keeper struct {
 	conn *net.UnixConn
 }
 
-func meetKeeper() (k *keeper, err error) {
-	k = new(keeper)
-	if k.conn, err = adopt[*net.UnixConn](os.NewFile(channelFD, "channel"), net.FileConn); err != nil {
+func connectToSupervisor() (k *supervisorClient, err error) {
+	k = new(supervisorClient)
+	if k.conn, err = socketFrom[*net.UnixConn](os.NewFile(channelFD, "channel"), net.FileConn); err != nil {
 		return nil, err
 	}
 	files, err := receive(k.conn)
 	if err != nil || len(files) != greetingFiles {
-		return nil, errors.Join(errors.New("the sandbox's keeper sent no listeners"), err)
+		return nil, errors.Join(errors.New("the sandbox's supervisor sent no listeners"), err)
 	}
 	var errs [4]error
-	k.sockets.Transparent, errs[0] = adopt[*net.TCPListener](files[0], net.FileListener)
-	k.sockets.Explicit, errs[1] = adopt[*net.TCPListener](files[1], net.FileListener)
-	k.sockets.DNSTCP, errs[2] = adopt[*net.TCPListener](files[2], net.FileListener)
-	k.sockets.DNSUDP, errs[3] = adopt[*net.UDPConn](files[3], net.FilePacketConn)
+	k.sockets.Transparent, errs[0] = socketFrom[*net.TCPListener](files[0], net.FileListener)
+	k.sockets.Explicit, errs[1] = socketFrom[*net.TCPListener](files[1], net.FileListener)
+	k.sockets.DNSTCP, errs[2] = socketFrom[*net.TCPListener](files[2], net.FileListener)
+	k.sockets.DNSUDP, errs[3] = socketFrom[*net.UDPConn](files[3], net.FilePacketConn)
 	k.counters = files[4]
 	return k, errors.Join(errs[:]...)
 }
 
-func (k *keeper) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
+func (k *supervisorClient) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
 	if port != link.AgentPort {
 		return nil, errors.New("only the sandbox's agent can be dialled")
 	}
@@ -144,14 +144,14 @@ func (k *keeper) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
 	if err != nil || len(files) != 1 {
 		return nil, errors.New("the sandbox's agent does not answer")
 	}
-	conn, err := adopt[*net.TCPConn](files[0], net.FileConn)
+	conn, err := socketFrom[*net.TCPConn](files[0], net.FileConn)
 	if err != nil {
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (k *keeper) rejected() (int64, error) {
+func (k *supervisorClient) rejected() (int64, error) {
 	snmp, err := io.ReadAll(io.NewSectionReader(k.counters, 0, 64<<10))
 	return link.RejectedIn(snmp), err
 }
@@ -190,8 +190,8 @@ func receive(conn *net.UnixConn) (files []*os.File, err error) {
 	return files, err
 }
 
-// adopt turns file, which it closes, into the kind of socket that it should be.
-func adopt[T, Any any](file *os.File, open func(*os.File) (Any, error)) (socket T, err error) {
+// socketFrom turns file, which it closes, into the kind of socket that it should be.
+func socketFrom[T, Any any](file *os.File, open func(*os.File) (Any, error)) (socket T, err error) {
 	defer file.Close()
 	opened, err := open(file)
 	if err != nil {

@@ -28,7 +28,7 @@ func confine(f filter) error {
 	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0); errno != 0 {
 		return fmt.Errorf("setting no_new_privs: %w", errno)
 	}
-	// No core file, with its secrets.
+	// A core file would hold the sidecar's secrets.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return err
 	}
@@ -42,13 +42,13 @@ func confine(f filter) error {
 type filter struct {
 	denied   []uint32 // system calls
 	families []uint32 // the only kinds of socket
-	// noUserNamespaces is for a process that bubblewrap does not look after.
+	// noUserNamespaces is for a process that does not run under bubblewrap.
 	noUserNamespaces bool
 }
 
-// shared reaches what no namespace separates, such as the user's keyring, or a part
-// of the kernel that is often broken into.
-var shared = []uint32{
+// deniedCalls reach what no namespace separates, such as the user's keyring, or a part
+// of the kernel that is often exploited.
+var deniedCalls = []uint32{
 	unix.SYS_ADD_KEY, unix.SYS_KEYCTL, unix.SYS_REQUEST_KEY, unix.SYS_SYSLOG,
 	unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_OPEN_BY_HANDLE_AT,
 	unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
@@ -56,10 +56,10 @@ var shared = []uint32{
 
 var (
 	// Other families, such as vsock, lead out of a network namespace.
-	sandboxFilter = filter{denied: shared, families: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}}
+	sandboxFilter = filter{denied: deniedCalls, families: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}}
 	// The host's abstract unix sockets are in the sidecar's network namespace.
 	sidecarFilter = filter{
-		denied:           slices.Concat(shared, []uint32{unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_PTRACE, unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_CLONE3}),
+		denied:           slices.Concat(deniedCalls, []uint32{unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_PTRACE, unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_CLONE3}),
 		families:         []uint32{unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK},
 		noUserNamespaces: true,
 	}
@@ -101,11 +101,11 @@ func (f filter) program(arch uint32) []bpf.Instruction {
 		socket = append(socket, when(bpf.JumpEqual, family, allow)...)
 	}
 	socket = append(socket, fail(unix.EAFNOSUPPORT))
-	typing := slices.Concat(one(load(offsetArg1)),
+	ioctl := slices.Concat(one(load(offsetArg1)),
 		when(bpf.JumpEqual, unix.TIOCSTI, fail(unix.EPERM)), when(bpf.JumpEqual, unix.TIOCLINUX, fail(unix.EPERM)), one(allow))
 	p = slices.Concat(p,
 		when(bpf.JumpEqual, unix.SYS_SOCKET, socket...), when(bpf.JumpEqual, unix.SYS_SOCKETPAIR, socket...),
-		when(bpf.JumpEqual, unix.SYS_IOCTL, typing...),
+		when(bpf.JumpEqual, unix.SYS_IOCTL, ioctl...),
 	)
 	if f.noUserNamespaces {
 		clone := slices.Concat(one(load(offsetArg0)), when(bpf.JumpBitsSet, unix.CLONE_NEWUSER, fail(unix.EPERM)), one(allow))

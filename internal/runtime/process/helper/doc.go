@@ -1,37 +1,37 @@
-// Package helper holds the two processes that stand beside each sandbox of the
+// Package helper holds the two processes that run beside each sandbox of the
 // process runtime. Both are commands of egress-proxy, and work on Linux only.
 //
-// The keeper makes the sandbox's network namespace, runs bubblewrap in it, and
+// The supervisor makes the sandbox's network namespace, runs bubblewrap in it, and
 // keeps its output and exit code. The sidecar stays in the host's network, and
-// serves the listeners that the keeper passes out to it.
+// serves the listeners that the supervisor passes out to it.
 //
 // Each starts as the first process of a pid namespace, so that its death ends all
-// that it started. Each does nothing until it has read its orders from stdin, and
+// that it started. Each does nothing until it has read its config from stdin, and
 // gives up its privileges before anything of the sandbox's can reach it.
 package helper
 
 // How egress-proxy is told to be a helper.
 const (
-	KeeperCommand = "keeper"
-	SidecarFlag   = "on-host"
+	SupervisorCommand = "keeper" // a running daemon of an earlier release still passes this word
+	SidecarFlag       = "on-host"
 )
 
 // The descriptors that a helper inherits.
 const (
 	// ReadyFD is a pipe, which gets one byte once the agent or the sidecar serves.
 	ReadyFD = 3 + iota
-	// channelFD is a unix packet socket between the two: a listener for the keeper,
+	// channelFD is a unix packet socket between the two: a listener for the supervisor,
 	// and a connection to it for the sidecar.
 	channelFD
-	// ownFD is the keeper's file for the exit code, and the sidecar's control listener.
+	// ownFD is the supervisor's file for the exit code, and the sidecar's control listener.
 	ownFD
 )
 
 // Nobody is the user and group that helpers and sandboxes run as if root starts them.
 const Nobody = 65532
 
-// KeeperOrders say which sandbox to run.
-type KeeperOrders struct {
+// SupervisorConfig says which sandbox to run.
+type SupervisorConfig struct {
 	Bwrap string
 	// Options are bubblewrap's. They reach it in a file, since they hold the environment.
 	Options []Option
@@ -48,8 +48,8 @@ type Option struct {
 	Args    []string
 }
 
-// SidecarOrders say what a sidecar must know of its host.
-type SidecarOrders struct {
+// SidecarConfig says what a sidecar must know of its host.
+type SidecarConfig struct {
 	// Ports are closed on each of the host's addresses.
 	Ports []uint16
 }

@@ -21,7 +21,7 @@ func TestClosedAddresses(t *testing.T) {
 		"10.0.0.1:7600":        true, "[::ffff:10.0.0.1]:7600": true, "10.0.0.1:80": false, "10.0.0.2:7600": false,
 		"11.0.0.1:443": true, "11.0.0.2:443": false, "11.0.0.2:7600": false,
 	} {
-		if got := closed(netip.MustParseAddrPort(dst), []uint16{7600}, local); got != want {
+		if got := isForbidden(netip.MustParseAddrPort(dst), []uint16{7600}, local); got != want {
 			t.Errorf("closed(%s) = %v", dst, got)
 		}
 	}

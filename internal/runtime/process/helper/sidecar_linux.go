@@ -19,6 +19,7 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/link"
+	"sallyport/internal/runtime"
 	"sallyport/internal/sidecar"
 )
 
@@ -28,40 +29,34 @@ const (
 	sidecarOutput = 4 << 20
 )
 
-// bundles are where systems keep their root certificates. Go reads the first.
-var bundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem",
-}
-
 // RunSidecar serves one sandbox from the host's network. It needs new pid and mount
 // namespaces, and CAP_SYS_ADMIN over them.
 func RunSidecar(ctx context.Context, wiring control.Wiring) error {
-	var orders SidecarOrders
-	if err := begin(&orders); err != nil {
+	var config SidecarConfig
+	if err := initHelper(&config); err != nil {
 		return err
 	}
-	launchers, err := adopt[*net.UnixListener](os.NewFile(ownFD, "control"), net.FileListener)
+	launchers, err := socketFrom[*net.UnixListener](os.NewFile(ownFD, "control"), net.FileListener)
 	if err != nil {
 		return err
 	}
-	if err := leaveFiles(); err != nil {
+	if err := pivotToMinimalRoot(); err != nil {
 		return fmt.Errorf("leaving the host's files: %w", err)
 	}
 	debug.SetMemoryLimit(sidecarMemory)
-	if err := errors.Join(lower(unix.RLIMIT_DATA, 2*sidecarMemory), lower(unix.RLIMIT_FSIZE, sidecarOutput)); err != nil {
+	if err := errors.Join(lowerLimit(unix.RLIMIT_DATA, 2*sidecarMemory), lowerLimit(unix.RLIMIT_FSIZE, sidecarOutput)); err != nil {
 		return err
 	}
 	if err := confine(sidecarFilter); err != nil {
 		return err
 	}
-	k, err := meetKeeper()
+	k, err := connectToSupervisor()
 	if err != nil {
 		return err
 	}
 	s := sidecar.New(sidecar.Surroundings{
 		Wiring: wiring, Dial: dial.TCP, DialSandbox: k.dialAgent, Rejected: k.rejected,
-		Own: func(dst netip.AddrPort) bool { return closed(dst, orders.Ports, isLocal) },
+		Own: func(dst netip.AddrPort) bool { return isForbidden(dst, config.Ports, isLocal) },
 	})
 	ready := os.NewFile(ReadyFD, "ready")
 	if _, err := ready.Write([]byte{0}); err != nil {
@@ -71,10 +66,10 @@ func RunSidecar(ctx context.Context, wiring control.Wiring) error {
 	return s.Run(ctx, k.sockets, launchers)
 }
 
-// closed reports whether no policy may open dst. A connection to one of the host's
+// isForbidden reports whether no policy may open dst. A connection to one of the host's
 // addresses comes from the host itself, and passes its firewall as such. A private
 // one takes the user's word to open, but any allowed name could point at a public one.
-func closed(dst netip.AddrPort, ports []uint16, local func(netip.Addr) bool) bool {
+func isForbidden(dst netip.AddrPort, ports []uint16, local func(netip.Addr) bool) bool {
 	addr := dst.Addr().Unmap()
 	switch class := allowlist.Classify(addr); {
 	case class == allowlist.Loopback || class == allowlist.Unusable || link.Subnet.Contains(addr):
@@ -94,12 +89,12 @@ func isLocal(addr netip.Addr) bool {
 	return err != nil || slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Type == unix.RTN_LOCAL })
 }
 
-// leaveFiles moves to a read-only root that holds only copies of the resolver's
+// pivotToMinimalRoot moves to a read-only root that holds only copies of the resolver's
 // settings and the root certificates.
-func leaveFiles() error {
+func pivotToMinimalRoot() error {
 	files := map[string][]byte{
-		"/etc/resolv.conf": readFirst("/etc/resolv.conf"),
-		bundles[0]:         readFirst(append([]string{os.Getenv("SSL_CERT_FILE")}, bundles...)...),
+		"/etc/resolv.conf":     readFirst("/etc/resolv.conf"),
+		runtime.RootBundles[0]: readFirst(append([]string{os.Getenv("SSL_CERT_FILE")}, runtime.RootBundles...)...),
 	}
 	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 	if err := unix.Mount("tmpfs", staging, "tmpfs", flags, "mode=0755"); err != nil {
@@ -133,7 +128,7 @@ func readFirst(paths ...string) []byte {
 	return nil
 }
 
-func lower(resource int, to uint64) error {
+func lowerLimit(resource int, to uint64) error {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(resource, &limit); err != nil {
 		return err

@@ -1,9 +1,9 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/netip"
 
@@ -16,40 +16,8 @@ import (
 
 const roleMock role = "mock"
 
-// Report is what the engine says of itself.
-type Report struct {
-	Version, Kernel, Arch string
-	Rootless, Remote      bool
-	// Unenforced names the keys under resources that it cannot hold a sandbox to.
-	Unenforced []string
-}
-
-// Examine describes the engine, and checks that our programs can run on it.
-func (r *Runtime) Examine(ctx context.Context) (Report, error) {
-	e, err := r.engineInfo(ctx)
-	if err != nil {
-		return Report{}, r.explain(err)
-	}
-	info, err := r.api.Info(ctx)
-	if err != nil {
-		return Report{}, r.explain(cannot("query the Docker engine", err))
-	}
-	report := Report{Version: info.ServerVersion, Kernel: info.KernelVersion, Arch: e.arch, Rootless: e.rootless, Remote: r.opts.Endpoint.remote()}
-	for _, limit := range []struct {
-		key string
-		ok  bool
-	}{{"memory", info.MemoryLimit}, {"cpus", info.CPUCfsQuota}, {"pids", info.PidsLimit}} {
-		if !limit.ok {
-			report.Unenforced = append(report.Unenforced, limit.key)
-		}
-	}
-	_, proxyErr := findProgram(r.opts.BinDir, proxyName, e.arch)
-	_, agentErr := findProgram(r.opts.BinDir, agentName, e.arch)
-	return report, errors.Join(proxyErr, agentErr)
-}
-
-// Closed is a network that leads nowhere, with one server on it.
-type Closed struct {
+// ClosedNetwork is a network that leads nowhere, with one server on it. The doctor uses it.
+type ClosedNetwork struct {
 	Name    string
 	Image   string // the sidecar's, which the server runs
 	Program string // the path of egress-proxy in it
@@ -60,25 +28,20 @@ type Closed struct {
 	runtime *Runtime
 }
 
-// OpenClosed makes this home's closed network, in place of any that was left, and
+// OpenClosedNetwork makes this home's closed network, in place of any that was left, and
 // starts egress-proxy on it with args. The caller closes it, also after an error.
-func (r *Runtime) OpenClosed(ctx context.Context, args ...string) (*Closed, error) {
-	c := &Closed{Name: "sallyport-" + r.opts.HomeID, Program: proxyPath, runtime: r}
-	return c, r.explain(inOrder(ctx,
-		func(context.Context) error { return c.Close() },
-		func(ctx context.Context) error {
-			e, err := r.engineInfo(ctx)
-			if err == nil {
-				c.Image, err = r.ensureProxyImage(ctx, e, "", func(runtime.Progress) {})
-			}
-			return err
-		},
-		c.createNetwork,
-		func(ctx context.Context) error { return c.startServer(ctx, args) },
-	))
+func (r *Runtime) OpenClosedNetwork(ctx context.Context, args ...string) (*ClosedNetwork, error) {
+	c := &ClosedNetwork{Name: "sallyport-" + r.opts.HomeID, Program: proxyPath, runtime: r}
+	l := &launch{Runtime: r}
+	err := inOrder(ctx, func(context.Context) error { return c.Close() }, l.queryEngine, l.findSidecarImage, c.createNetwork)
+	if err == nil {
+		c.Image = l.sidecarImage
+		err = c.startServer(ctx, args)
+	}
+	return c, r.explain(err)
 }
 
-func (c *Closed) createNetwork(ctx context.Context) error {
+func (c *ClosedNetwork) createNetwork(ctx context.Context) error {
 	ctx, cancel := detach(ctx)
 	defer cancel()
 	var id [4]byte
@@ -92,7 +55,7 @@ func (c *Closed) createNetwork(ctx context.Context) error {
 	return cannot("create a closed network", err)
 }
 
-func (c *Closed) startServer(ctx context.Context, args []string) error {
+func (c *ClosedNetwork) startServer(ctx context.Context, args []string) error {
 	r := c.runtime
 	s := r.baseSpec(runtime.Plan{}, roleMock, c.Image, proxyPath, args...)
 	s.name, s.host.NetworkMode, s.host.CapAdd = c.Name, container.NetworkMode(c.Name), []string{"NET_BIND_SERVICE"}
@@ -121,10 +84,10 @@ func (c *Closed) startServer(ctx context.Context, args []string) error {
 }
 
 // Output returns the end of what the server has printed.
-func (c *Closed) Output(ctx context.Context) string { return c.runtime.output(ctx, c.Name) }
+func (c *ClosedNetwork) Output(ctx context.Context) string { return c.runtime.output(ctx, c.Name) }
 
 // Signal sends a signal, such as "USR1", to the agent of a sandbox on the network.
-func (c *Closed) Signal(ctx context.Context, instance, signal string) error {
+func (c *ClosedNetwork) Signal(ctx context.Context, instance, signal string) error {
 	id, err := c.runtime.runningSandbox(ctx, instance)
 	if err != nil {
 		return err
@@ -133,15 +96,12 @@ func (c *Closed) Signal(ctx context.Context, instance, signal string) error {
 }
 
 // Close removes the network, and every container of the runtime's home.
-func (c *Closed) Close() error {
+func (c *ClosedNetwork) Close() error {
 	r := c.runtime
 	ctx, cancel := detach(context.Background())
 	defer cancel()
 	found, err := r.containers(ctx)
-	if err == nil {
-		err = each(found, func(s container.Summary) error { return r.remove(ctx, s.ID) })
-	}
-	if err != nil {
+	if err := cmp.Or(err, r.removeAll(ctx, found)); err != nil {
 		return err
 	}
 	if err := r.api.NetworkRemove(ctx, c.Name); !cerrdefs.IsNotFound(err) {

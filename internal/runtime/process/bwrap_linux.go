@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	agentPath = mount.AgentDir + "/" + agentName
+	agentPath = mount.AgentDir + "/" + runtime.AgentProgram
 	userName  = "sandbox"
 	userHome  = "/home/" + userName
 )
 
-// system is all that a sandbox sees of the host. Of /etc, which holds keys, tokens
+// systemPaths are all that a sandbox sees of the host. Of /etc, which holds keys, tokens
 // and passwords that the user may be able to read, it gets only what programs need.
-var system = strings.Fields(`
+var systemPaths = strings.Fields(`
 	/usr /bin /sbin /lib /lib32 /lib64 /libx32
 	/etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld-musl-*.path
 	/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/ca-bundle.pem /etc/ssl/openssl.cnf /etc/ca-certificates/extracted
@@ -35,12 +35,12 @@ var system = strings.Fields(`
 	/etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/services /etc/protocols /etc/mime.types
 	/etc/fonts /etc/terminfo /etc/inputrc /etc/python3* /etc/java /etc/java-*`)
 
-// withheld lies among the system directories, but is the place for local settings and sockets.
+// withheld lie among the system directories, but hold local settings and sockets.
 var withheld = []string{"/usr/local/etc", "/usr/local/var"}
 
-// private maps the places that a sandbox can write to directories of its instance.
+// privateDirs maps the places that a sandbox can write to directories of its instance.
 // They are on disk, since nothing would limit them in memory.
-var private = map[string]string{
+var privateDirs = map[string]string{
 	agentproto.DefaultWorkspace: "workspace", userHome: "home", "/tmp": "tmp", "/var/tmp": "var-tmp",
 }
 
@@ -63,7 +63,7 @@ func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) 
 		// Both hold links, such as /proc/self/root, by which bubblewrap could leave the
 		// new root for the host's while it makes a mount point.
 		target := filepath.Clean(m.ContainerPath)
-		if within(target, "/proc") || within(target, "/dev") && !within(target, "/dev/shm") {
+		if mount.Within(target, "/proc") || mount.Within(target, "/dev") && !mount.Within(target, "/dev/shm") {
 			return nil, fmt.Errorf("cannot mount at %.200q: the process runtime keeps /proc and /dev, but for /dev/shm, to itself; choose another path", target)
 		}
 	}
@@ -72,8 +72,8 @@ func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) 
 		Hidden: append([]mount.Protected{{Path: r.opts.Home, What: "the Sallyport home"}}, r.opts.Hidden...),
 		ReadOnly: []mount.Protected{
 			{Path: p.ConfigPath, What: "the config file"},
-			{Path: r.program(agentName), What: "the agent of future sandboxes"},
-			{Path: r.program(proxyName), What: "the proxy of future sandboxes"},
+			{Path: r.program(runtime.AgentProgram), What: "the agent of future sandboxes"},
+			{Path: r.program(runtime.ProxyProgram), What: "the proxy of future sandboxes"},
 			{Path: bwrap, What: "what builds future sandboxes"},
 		},
 	})
@@ -87,7 +87,7 @@ func (d dir) makePrivate(mounts []mount.Mount) error {
 		return err
 	}
 	uid, gid := account()
-	for target, name := range private {
+	for target, name := range privateDirs {
 		err := os.Mkdir(d.file(name), 0o755)
 		if err == nil {
 			err = os.Chown(d.file(name), uid, gid)
@@ -96,7 +96,7 @@ func (d dir) makePrivate(mounts []mount.Mount) error {
 			return err
 		}
 		for _, m := range mounts {
-			for point := m.Target; within(point, target) && point != target; point = filepath.Dir(point) {
+			for point := m.Target; mount.Within(point, target) && point != target; point = filepath.Dir(point) {
 				onHost := d.file(name) + strings.TrimPrefix(point, target)
 				if info, err := os.Lstat(onHost); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 					return fmt.Errorf("cannot mount at %s: the sandbox has made %q a symbolic link; remove that", m.Target, onHost)
@@ -122,8 +122,8 @@ func (o *options) bind(source, target string, readOnly bool) {
 	*o = append(*o, helper.Option{Name: name, Source: source, Args: []string{target}})
 }
 
-// walls describes the sandbox. Its network namespace is the keeper's.
-func (r *Runtime) walls(p runtime.Plan, d dir, mounts []mount.Mount) options {
+// bwrapOptions describes the sandbox to bubblewrap. Its network namespace is the supervisor's.
+func (r *Runtime) bwrapOptions(p runtime.Plan, d dir, mounts []mount.Mount) options {
 	var o options
 	for _, flag := range []string{
 		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
@@ -138,8 +138,8 @@ func (r *Runtime) walls(p runtime.Plan, d dir, mounts []mount.Mount) options {
 		o.add("--setenv", key, p.Environment[key])
 	}
 
-	o.showSystem(system, r.secretPaths(p))
-	for path, content := range generated(p.ID) {
+	o.showSystem(systemPaths, r.secretPaths(p))
+	for path, content := range generatedFiles(p.ID) {
 		o.add("--perms", "0644")
 		o = append(o, helper.Option{Name: "--file", Content: content, Args: []string{path}})
 	}
@@ -153,8 +153,8 @@ func (r *Runtime) walls(p runtime.Plan, d dir, mounts []mount.Mount) options {
 	o.add("--remount-ro", "/dev")
 	o.add("--size", strconv.Itoa(runSize))
 	o.add("--tmpfs", "/run")
-	o.bind(r.program(agentName), agentPath, true)
-	for target, name := range private {
+	o.bind(r.program(runtime.AgentProgram), agentPath, true)
+	for target, name := range privateDirs {
 		o.bind(d.file(name), target, false)
 	}
 	for _, m := range mounts {
@@ -185,14 +185,14 @@ func (o *options) showSystem(patterns, secrets []string) {
 		matches, _ := filepath.Glob(pattern)
 		for _, path := range matches {
 			source, err := filepath.EvalSymlinks(path)
-			isIn := func(dir string) bool { return within(source, dir) }
+			isIn := func(dir string) bool { return mount.Within(source, dir) }
 			switch {
 			case err != nil || slices.ContainsFunc(secrets, isIn):
 			case source != path && slices.ContainsFunc(shown, isIn):
 				o.add("--symlink", source, path)
 			default:
 				o.bind(source, path, true)
-				o.cover(secrets, source, path)
+				o.hide(secrets, source, path)
 				if source == path {
 					shown = append(shown, path)
 				}
@@ -201,10 +201,10 @@ func (o *options) showSystem(patterns, secrets []string) {
 	}
 }
 
-// cover hides the secrets that lie in source, which is mounted at target.
-func (o *options) cover(secrets []string, source, target string) {
+// hide covers the secrets that lie in source, which is mounted at target.
+func (o *options) hide(secrets []string, source, target string) {
 	for _, secret := range secrets {
-		if !within(secret, source) {
+		if !mount.Within(secret, source) {
 			continue
 		}
 		inside := target + strings.TrimPrefix(secret, source)
@@ -228,17 +228,15 @@ func outermost(paths []string) (kept []string) {
 	}
 	slices.Sort(resolved)
 	for _, path := range resolved {
-		if !slices.ContainsFunc(kept, func(dir string) bool { return within(path, dir) }) {
+		if !slices.ContainsFunc(kept, func(dir string) bool { return mount.Within(path, dir) }) {
 			kept = append(kept, path)
 		}
 	}
 	return kept
 }
 
-func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
-
-// generated returns the files that stand in for the host's.
-func generated(hostname string) map[string]string {
+// generatedFiles returns the files that stand in for the host's.
+func generatedFiles(hostname string) map[string]string {
 	uid, gid := account()
 	return map[string]string{
 		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nroot:x:0:0::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n", userName, uid, gid, userHome, shell()),

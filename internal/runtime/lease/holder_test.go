@@ -29,9 +29,9 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 	} {
 		o := Options{URL: "unix://" + t.TempDir() + "/none", KeyPrefix: "p", Owner: "a", Interval: time.Hour, Multiplier: 2}
 		c.change(&o)
-		k, err := Open(o)
+		h, err := openHolder(o)
 		if err == nil {
-			k.Close()
+			h.Close()
 		}
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v, want %q and no password", o, err, c.want)
@@ -71,12 +71,12 @@ func TestAFailedHoldIsTakenLater(t *testing.T) {
 	t.Parallel()
 	s := leasetest.Start(t)
 	s.Stop()
-	k := open(t, s, "a", interval)
-	if err := k.Hold(t.Context(), "x"); err == nil || errors.Is(err, ErrLost) {
+	h := open(t, s, "a", interval)
+	if err := h.Hold(t.Context(), "x"); err == nil || errors.Is(err, errLost) {
 		t.Fatalf("Hold without Redis: %v", err)
 	}
 	s.Restart()
-	eventually(t, "the lease is taken", func() bool { return s.Do("GET", k.key("x")) == "own:a" })
+	eventually(t, "the lease is taken", func() bool { return s.Do("GET", h.key("x")) == "own:a" })
 }
 
 func TestReleaseAndClose(t *testing.T) {
@@ -107,9 +107,9 @@ func TestReleaseAndClose(t *testing.T) {
 func TestKeysStayClearOfDeerFlows(t *testing.T) {
 	t.Parallel()
 	s := leasetest.Start(t)
-	k := open(t, s, "a", time.Hour)
-	hold(t, k, "x")
-	ripen(t, k, "y")
+	h := open(t, s, "a", time.Hour)
+	hold(t, h, "x")
+	ripen(t, h, "y")
 	ours, theirs := s.Do("KEYS", "deerflow:sandbox:owner*").([]any), s.Do("KEYS", "deerflow:sandbox:owner:*").([]any)
 	if len(ours) != 2 || len(theirs) != 0 {
 		t.Errorf("keys %v, of which DeerFlow could use %v", ours, theirs)

@@ -16,22 +16,22 @@ import (
 	"sallyport/internal/link"
 )
 
-// staging is where root's keeper gathers the sources of mounts, in its own mount namespace.
+// staging is where root's supervisor gathers the sources of mounts, in its own mount namespace.
 const staging = "/tmp"
 
-// sysctls make the namespace behave as a container's does. None is a wall.
+// sysctls make the namespace behave as a container's does. None is needed for isolation.
 var sysctls = map[string]string{
 	"ipv4/tcp_tw_reuse":               "1", // or a busy sandbox would run out of ports
 	"ipv4/ip_unprivileged_port_start": "0",
 	"ipv4/icmp_ratemask":              "0",
 }
 
-// RunKeeper runs a sandbox to its end. It needs new pid, mount and network
+// RunSupervisor runs a sandbox to its end. It needs new pid, mount and network
 // namespaces, and CAP_SYS_ADMIN and CAP_NET_ADMIN over them. Bubblewrap makes a
 // further user namespace, so nothing in the sandbox can have a right to this network.
-func RunKeeper() error {
-	var orders KeeperOrders
-	if err := begin(&orders); err != nil {
+func RunSupervisor() error {
+	var config SupervisorConfig
+	if err := initHelper(&config); err != nil {
 		return err
 	}
 	// Bubblewrap looks its child up by a process id of this namespace.
@@ -45,12 +45,12 @@ func RunKeeper() error {
 	if err != nil {
 		return err
 	}
-	d, err := newDesk(sockets)
+	d, err := newChannelServer(sockets)
 	if err != nil {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if err := stage(orders.Options); err != nil {
+		if err := stage(config.Options); err != nil {
 			return fmt.Errorf("gathering the mounts: %w", err)
 		}
 	}
@@ -58,7 +58,7 @@ func RunKeeper() error {
 		return err
 	}
 	go d.serve()
-	code, err := runBwrap(orders)
+	code, err := runBwrap(config)
 	if err != nil {
 		return err
 	}
@@ -66,13 +66,13 @@ func RunKeeper() error {
 	return err
 }
 
-// begin reads a helper's orders, and keeps its descriptors and mounts to itself.
-func begin(orders any) error {
+// initHelper reads a helper's config, and keeps its descriptors and mounts to itself.
+func initHelper(config any) error {
 	if os.Getpid() != 1 {
 		return errors.New("this command is meant to be started by the launcher")
 	}
-	if err := json.NewDecoder(os.Stdin).Decode(orders); err != nil {
-		return fmt.Errorf("reading the launcher's orders: %w", err)
+	if err := json.NewDecoder(os.Stdin).Decode(config); err != nil {
+		return fmt.Errorf("reading the launcher's config: %w", err)
 	}
 	// This takes in whatever the daemon inherited from its own starter.
 	if err := unix.CloseRange(ReadyFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
@@ -127,8 +127,8 @@ func stage(options []Option) error {
 	return nil
 }
 
-func runBwrap(orders KeeperOrders) (code int, err error) {
-	cmd := &exec.Cmd{Path: orders.Bwrap, Env: []string{}, ExtraFiles: []*os.File{os.NewFile(ReadyFD, "ready")}}
+func runBwrap(config SupervisorConfig) (code int, err error) {
+	cmd := &exec.Cmd{Path: config.Bwrap, Env: []string{}, ExtraFiles: []*os.File{os.NewFile(ReadyFD, "ready")}}
 	pass := func(content string) (fd string) {
 		file, fileErr := memoryFile(content)
 		err = errors.Join(err, fileErr)
@@ -136,7 +136,7 @@ func runBwrap(orders KeeperOrders) (code int, err error) {
 		return strconv.Itoa(2 + len(cmd.ExtraFiles))
 	}
 	var args []string
-	for _, o := range orders.Options {
+	for _, o := range config.Options {
 		args = append(args, o.Name)
 		if o.Source != "" {
 			args = append(args, o.Source)
@@ -149,7 +149,7 @@ func runBwrap(orders KeeperOrders) (code int, err error) {
 	if strings.Count(list, "\x00") != len(args) {
 		return 0, errors.New("a path or a variable holds a NUL character")
 	}
-	cmd.Args = append([]string{"bwrap", "--args", pass(list), "--"}, orders.Command...)
+	cmd.Args = append([]string{"bwrap", "--args", pass(list), "--"}, config.Command...)
 	if err != nil {
 		return 0, err
 	}
