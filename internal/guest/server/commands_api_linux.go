@@ -6,8 +6,7 @@ import (
 	"net/http"
 
 	"sallyport/internal/agentproto"
-	"sallyport/internal/guest/aioapi"
-	"sallyport/internal/guest/execapi"
+	"sallyport/internal/guest/commandapi"
 	"sallyport/internal/guest/job"
 )
 
@@ -16,8 +15,8 @@ const jobsID = "(jobs)"
 
 func (s *server) commandRoutes(mux *http.ServeMux) {
 	host := jobHost{s}
-	sessions := aioapi.Register(mux, host)
-	processes := execapi.Register(mux, host, func() bool { return sessions.Busy() || s.busy() })
+	sessions := commandapi.RegisterAIO(mux, host)
+	processes := commandapi.Register(mux, host, func() bool { return sessions.Busy() || s.busy() })
 	s.onStop = append(s.onStop, sessions.Close, processes.Close)
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/account"
-	"sallyport/internal/guest/fileserver"
+	"sallyport/internal/guest/fileapi"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -22,7 +22,7 @@ type defaults struct {
 	asked agentproto.Defaults // given, with the manifests' variables
 	user  account.User
 	dir   string
-	files fileserver.Sandbox
+	files fileapi.Sandbox
 }
 
 // configure changes files as root, so it does so only before the first command,

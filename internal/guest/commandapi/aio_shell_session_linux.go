@@ -1,0 +1,191 @@
+package commandapi
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sallyport/internal/aio"
+	"sallyport/internal/guest/job"
+	"sallyport/internal/text"
+)
+
+const (
+	defaultNoChange = 120 * time.Second
+	// queueWait is how long a command waits for one that was left running on purpose.
+	queueWait = time.Second
+)
+
+var errNoShell = failf(http.StatusNotFound, aio.MessageSessionNotFound)
+
+// shellSession outlives its shells. The first command starts one, and so does the
+// command after a shell's end.
+type shellSession struct {
+	stamps
+	turn     chan struct{} // full while a call starts or awaits its command
+	ended    chan struct{}
+	terminal atomic.Bool // a websocket is attached
+	latest   atomic.Pointer[shellCommand]
+
+	mu       sync.Mutex
+	site     job.Site
+	noChange time.Duration
+	shell    *job.Shell
+}
+
+type shellCommand struct {
+	*job.Command
+	text string
+	// stalled is set while the command's caller has given up on it, by leaving or at
+	// its no-change timeout. The next command then stops it.
+	stalled atomic.Bool
+}
+
+func newShellSession(site job.Site, noChange time.Duration) *shellSession {
+	return &shellSession{site: site, noChange: noChange, turn: make(chan struct{}, 1), ended: make(chan struct{})}
+}
+
+// running returns the command that runs, or nil.
+func (s *shellSession) running() *shellCommand {
+	if c := s.latest.Load(); c != nil && c.Running() {
+		return c
+	}
+	return nil
+}
+
+func (s *shellSession) busy() bool {
+	c := s.running()
+	return c != nil && !c.stalled.Load()
+}
+
+// end spares the background jobs of an evicted session: a client that names no session
+// makes one with each command, and its servers must outlast the next ten.
+func (s *shellSession) end(evicted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.ended)
+	if s.shell != nil && evicted {
+		s.shell.Abandon()
+	} else if s.shell != nil {
+		s.shell.Hangup()
+	}
+}
+
+// here returns the session's site, in its present directory.
+func (s *shellSession) here() job.Site {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hereLocked()
+}
+
+func (s *shellSession) hereLocked() job.Site {
+	site := s.site
+	if s.shell != nil {
+		_ = site.Chdir(s.shell.Dir()) // if it is gone, the first one serves
+	}
+	return site
+}
+
+// takeTurn returns once no other command runs. The caller must then yieldTurn.
+func (s *shellSession) takeTurn(ctx context.Context, deadline <-chan time.Time) error {
+	busy := failf(http.StatusConflict, "the session is still running a command; wait for it, kill it, or use another session")
+	select {
+	case s.turn <- struct{}{}:
+	default:
+		select {
+		case s.turn <- struct{}{}:
+		case <-s.ended:
+			return errNoShell
+		case <-deadline:
+			return busy
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	c := s.running()
+	if c == nil {
+		return nil
+	}
+	if c.stalled.Load() {
+		c.Stop()
+	}
+	select {
+	case <-c.Done():
+		return nil
+	case <-time.After(queueWait):
+		s.yieldTurn()
+		return busy
+	}
+}
+
+func (s *shellSession) yieldTurn() { <-s.turn }
+
+// start needs the turn.
+func (s *shellSession) start(r job.ShellRequest) (*shellCommand, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.ended:
+		return nil, errNoShell
+	default:
+	}
+	if s.shell == nil || !s.shell.Running() {
+		site := s.hereLocked()
+		if site.Chdir("") != nil {
+			site.Dir = "/"
+		}
+		started, err := job.StartShell(site)
+		if err != nil {
+			return nil, err
+		}
+		s.shell = started
+	}
+	r.Output = job.NewLog(maxOutput)
+	command, err := s.shell.Run(r)
+	if err != nil {
+		return nil, err
+	}
+	c := &shellCommand{Command: command, text: text.Clip(r.Command, maxSessionCommand)}
+	s.latest.Store(c)
+	return c, nil
+}
+
+// await returns at the command's end, the deadline, or a silence of noChange.
+func (c *shellCommand) await(ctx context.Context, deadline <-chan time.Time, noChange time.Duration) {
+	for {
+		select {
+		case <-c.Done():
+			return
+		case <-deadline:
+			return
+		case <-ctx.Done():
+		case <-time.After(noChange - c.Output.Silence()):
+			if c.Output.Silence() < noChange {
+				continue
+			}
+		}
+		c.stalled.Store(true)
+		return
+	}
+}
+
+// state takes nil as a session that has run nothing.
+func (c *shellCommand) state() (aio.ShellStatus, *int) {
+	if c == nil {
+		return aio.ShellCompleted, nil
+	}
+	o, done := c.Outcome()
+	switch {
+	case !done && c.stalled.Load():
+		return aio.ShellNoChangeTimeout, nil
+	case !done:
+		return aio.ShellRunning, nil
+	case o.TimedOut:
+		return aio.ShellHardTimeout, new(-1)
+	case o.Stopped:
+		return aio.ShellTerminated, &o.Code
+	}
+	return aio.ShellCompleted, &o.Code
+}

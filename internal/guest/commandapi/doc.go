@@ -1,0 +1,2 @@
+// Package commandapi serves the routes that package commands calls. It works on Linux only.
+package commandapi

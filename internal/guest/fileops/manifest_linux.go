@@ -1,0 +1,131 @@
+package fileops
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sallyport/api/files"
+	"sallyport/internal/fileerr"
+	"sallyport/internal/guest/safepath"
+)
+
+const (
+	maxManifest  = 10_000    // entries in one, and ephemeral paths in all
+	maxVariables = 120 << 10 // bytes in all, which keeps each under the kernel's limit
+)
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Environment returns the variables of the manifests so far, as KEY=VALUE.
+func (s *State) Environment() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return environ(s.env)
+}
+
+func environ(env map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
+}
+
+// Apply puts a manifest in place. The marks come before the files, so that no
+// snapshot sees an ephemeral file unmarked.
+func (c *Call) Apply(m files.Manifest) (Done, error) {
+	marks, err := c.check(m)
+	if err == nil {
+		err = c.State.note(m.Environment, marks)
+	}
+	if err != nil {
+		return Done{}, err
+	}
+	if c.State.Changed != nil {
+		c.State.Changed()
+	}
+	for _, d := range m.Directories {
+		if _, err := c.Mkdir(files.MkdirRequest{Path: d.Path}); err != nil {
+			return Done{}, err
+		}
+	}
+	for _, f := range m.Files {
+		if err := c.writeFile(f); err != nil {
+			return Done{}, err
+		}
+	}
+	// Last, since a mode may forbid the writing above.
+	for _, d := range m.Directories {
+		if mode, _ := parseMode(d.Mode, 0); d.Mode != "" {
+			if err := c.At(d.Path, safepath.Change, func(p *safepath.Place) error { return p.Chmod(mode) }); err != nil {
+				return Done{}, err
+			}
+		}
+	}
+	return Done{}, nil
+}
+
+// check returns the resolved paths to mark as ephemeral.
+func (c *Call) check(m files.Manifest) (marks []string, err error) {
+	if len(m.Directories)+len(m.Files)+len(m.Ephemeral) > maxManifest {
+		return nil, badRequest("a manifest has at most %d entries", maxManifest)
+	}
+	entries := slices.Clone(m.Directories)
+	for _, f := range m.Files {
+		if _, err := f.Bytes(); err != nil {
+			return nil, fileerr.Classify(f.Path, err)
+		}
+		entries = append(entries, files.Directory{Path: f.Path, Mode: f.Mode})
+	}
+	written := map[string]bool{}
+	for _, e := range entries {
+		resolved, err1 := c.Resolve(string(e.Path), safepath.Change)
+		_, err2 := parseMode(e.Mode, 0)
+		if err := cmp.Or(err1, err2); err != nil {
+			return nil, fileerr.Classify(e.Path, err)
+		} else if slices.Contains(c.Mounts, resolved) {
+			return nil, fileerr.Errorf(files.InvalidPath, e.Path, "it is a mount, which a manifest cannot change")
+		}
+		written[resolved] = true
+	}
+	for _, name := range m.Ephemeral {
+		link, err := c.Resolve(string(name), safepath.NoFollow)
+		if err != nil {
+			return nil, fileerr.Classify(name, err)
+		}
+		marks = append(marks, link)
+		// An entry that is written through a link lands at its target.
+		if target, err := c.Resolve(link, 0); err == nil && written[target] {
+			marks = append(marks, target)
+		}
+	}
+	if slices.ContainsFunc(marks, func(mark string) bool { return safepath.Within(c.Base, mark) }) {
+		return nil, badRequest("the whole workspace cannot be ephemeral")
+	}
+	return marks, nil
+}
+
+// note adds to the state, or fails and leaves it.
+func (s *State) note(variables map[string]string, marks []string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	env, ephemeral := map[string]string{}, map[string]bool{}
+	maps.Copy(env, s.env)
+	maps.Copy(ephemeral, s.ephemeral)
+	for name, value := range variables {
+		if !variableName.MatchString(name) || strings.Contains(value, "\x00") {
+			return badRequest("variable %.80q: a name has letters, digits and '_', no digit first, and a value has no NUL", name)
+		}
+		env[name] = value
+	}
+	for _, mark := range marks {
+		ephemeral[mark] = true
+	}
+	if len(ephemeral) > maxManifest || len(strings.Join(environ(env), " ")) > maxVariables {
+		return badRequest("a sandbox's manifests have at most %d ephemeral paths and %d KiB of variables in all", maxManifest, maxVariables>>10)
+	}
+	s.env, s.ephemeral = env, ephemeral
+	return nil
+}

@@ -1,0 +1,81 @@
+package fileops
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"sallyport/api/files"
+	"sallyport/internal/archive"
+	"sallyport/internal/fileerr"
+	"sallyport/internal/guest/safepath"
+)
+
+// Sink returns where an archive goes, once it is known to be readable and within its limits.
+type Sink func(expected files.Totals) io.Writer
+
+// Pack sends a file or directory as a tar.
+func (c *Call) Pack(req files.PackRequest, sink Sink) error {
+	// As in cp, a slash or a dot after a link follows it.
+	follow := req.Follow || strings.HasSuffix(string(req.Path), "/")
+	return c.At(req.Path, following(follow), func(p *safepath.Place) error {
+		if p.Path == "/" {
+			return fileerr.Errorf(files.InvalidPath, "", "the whole file system cannot be copied; name a directory in it")
+		}
+		parent, name, err := p.Parent()
+		if err != nil {
+			return err
+		}
+		defer parent.Close()
+		return below(path.Dir(p.Path), c.pack(parent, name, archive.Options{}, sink))
+	})
+}
+
+func (c *Call) pack(root *os.Root, name string, o archive.Options, sink Sink) error {
+	expected, err := archive.Measure(c.Context, root, name, o)
+	if err == nil {
+		_, err = archive.Pack(c.Context, sink(expected), root, name, o)
+	}
+	return err
+}
+
+// below makes the path in an archive's error, if there is one, a path in the sandbox.
+func below(dir string, err error) error {
+	if err == nil {
+		return nil
+	}
+	e := fileerr.Classify("", err)
+	if e.Code != files.InvalidArchive {
+		e.Path = files.Path(path.Join(dir, string(e.Path)))
+	}
+	return e
+}
+
+// Unpack unpacks a tar.
+func (c *Call) Unpack(req files.UnpackRequest, tar io.Reader) (totals files.Totals, err error) {
+	err = c.At(req.Path, safepath.Parents, func(p *safepath.Place) error {
+		if req.Name == "" {
+			if err := p.Mkdir(0o755); err != nil {
+				return err
+			}
+		}
+		dir, name := p.Path, string(req.Name)
+		root, err := p.Root()
+		if name != "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
+			dir = path.Dir(p.Path)
+			root, name, err = p.Parent()
+		}
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		writable := func(name string) error { return c.Admit(path.Join(dir, name), safepath.Change) }
+		totals, err = archive.UnpackAs(c.Context, tar, root, name, archive.Options{Filter: writable})
+		return below(dir, err)
+	})
+	return totals, err
+}

@@ -1,0 +1,64 @@
+package fileops
+
+import (
+	"context"
+	"io/fs"
+	"strconv"
+	"sync"
+
+	"sallyport/api/files"
+	"sallyport/internal/fileerr"
+	"sallyport/internal/guest/safepath"
+)
+
+// State is what lasts from one call to the next. The zero value is ready for use.
+type State struct {
+	// Changed, if set, is called after a manifest has added to Environment.
+	Changed func()
+	// Editing is held from reading a file to writing it back, and while a restore swaps the workspace.
+	Editing sync.Mutex
+	// whole keeps a restore from any other, and from snapshots. Nobody waits for it,
+	// since its holder waits for a client.
+	whole sync.RWMutex
+
+	mu        sync.Mutex
+	env       map[string]string
+	ephemeral map[string]bool // resolved paths
+}
+
+// Call is one request's access to the files.
+type Call struct {
+	safepath.View // its Base is the workspace
+	State         *State
+	Context       context.Context
+	// Mounts holds the resolved paths at which something from outside is shown.
+	Mounts []string
+}
+
+// Done is the result of an operation that has nothing to tell.
+type Done struct{}
+
+func badRequest(format string, args ...any) error {
+	return fileerr.Errorf(files.InvalidRequest, "", format, args...)
+}
+
+// parseMode refuses the set-id and sticky bits.
+func parseMode(mode string, otherwise fs.FileMode) (fs.FileMode, error) {
+	if mode == "" {
+		return otherwise, nil
+	}
+	bits, err := strconv.ParseUint(mode, 8, 9)
+	if err != nil {
+		return 0, badRequest(`mode %.20q is not in octal from "0000" to "0777"`, mode)
+	}
+	return fs.FileMode(bits), nil
+}
+
+func resultLimit(asked, otherwise int) (int, error) {
+	if asked < 0 || asked > files.MaxResults {
+		return 0, badRequest("max_results is 1 to %d", files.MaxResults)
+	} else if asked == 0 {
+		return otherwise, nil
+	}
+	return asked, nil
+}

@@ -1,0 +1,242 @@
+package job
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/guest/proc"
+)
+
+const (
+	rows, cols = 50, 200
+	maxReport  = 16 << 10 // more than a path
+	// patience is how long an idle shell may take to act on an order.
+	patience = 10 * time.Second
+
+	// A report is "begin N" or "end N CODE DIR" between NUL bytes, N counting the commands.
+	// The backslashes and "command" bypass the user's aliases and functions.
+	beginOrder = `\command printf '\000begin %d\000'; { %s\. %s; } <%s >%s 2>&1` + "\n"
+	// An interrupt drops the rest of a line and whatever the shell has read ahead, so
+	// this is sent only once the command has begun. Errexit would end the shell at
+	// some later command's failure.
+	endOrder = `_sallyport=$?; \set +e%s` + "\n" +
+		`\command printf '\000end %d %%s %%s\000' "$_sallyport" "${PWD-}"; \unset _sallyport` + "\n"
+	// After an unclosed "$(", bash 5.2 corrupts its heap at the next quote it reads. A
+	// plain syntax error puts its parser right.
+	resetParser = `; \command eval \; || \:`
+)
+
+// ErrEnded means that the shell ended before it could begin a command.
+var ErrEnded = errors.New("the shell has ended")
+
+// Shell runs one command after another in the same POSIX shell, so that the directory,
+// variables and functions carry over.
+//
+// The shell is interactive, which makes it survive errors and Ctrl-C and gives each
+// pipeline a process group. But nothing is typed at it. It reads one-line orders from
+// a pipe, each of which sources the command from a file with the terminal as its
+// standard streams, and it reports on another pipe. So no text, redirection or
+// output of a command can be mistaken for the protocol, or disturb the next command.
+type Shell struct {
+	process *proc.Process
+	console *proc.Console
+	script  *os.File
+	tidy    string // ends the first line of an endOrder
+
+	mu      sync.Mutex
+	dir     string
+	current *Command // the latest
+}
+
+// StartShell starts bash, or failing that the POSIX shell, at site.
+func StartShell(site Site) (*Shell, error) {
+	s := &Shell{dir: site.Dir}
+	args := []string{site.Shell(), "-i"}
+	if args[0] == "bash" {
+		s.tidy = resetParser
+		args = []string{"bash", "--norc", "--noediting", "+H", "+o", "history", "-i"}
+	}
+	// Nobody is there to page through output, or to see its colours.
+	site.Setenv(map[string]string{"PWD": site.Dir, "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"})
+	var err error
+	if s.script, err = NewScript(""); err != nil {
+		return nil, err
+	}
+	if s.console, err = proc.NewConsole(site.User.UID, site.User.GID, rows, cols); err != nil {
+		return nil, errors.Join(err, s.script.Close())
+	}
+	if s.process, err = site.Spawn(args, s.console.Stdio, s.script); err != nil {
+		s.console.Release()
+		return nil, errors.Join(err, s.script.Close())
+	}
+	go s.readReports()
+	go s.awaitEnd()
+
+	// Prompts and job notices go to stderr. The first prompt is this command's output.
+	s.order("unset HISTFILE; exec 2>/dev/null\n")
+	first, err := s.Run(ShellRequest{Output: NewLog(maxReport), Timeout: patience})
+	if err != nil {
+		s.Abandon()
+		return nil, fmt.Errorf("starting %s: %w", args[0], err)
+	}
+	<-first.Done()
+	return s, nil
+}
+
+// ShellRequest is a command to run.
+type ShellRequest struct {
+	Command string
+	Dir     string // if not empty, the shell moves there first
+	Stdin   bool   // whether the command reads the terminal; else its input is empty
+	Timeout time.Duration
+	// Output also gets what background jobs write, until the next command.
+	Output *Log
+}
+
+// Run returns once the command has begun. The one before must be done.
+func (s *Shell) Run(r ShellRequest) (*Command, error) {
+	c, err := s.prepare(r)
+	if err != nil {
+		return nil, err
+	}
+	cd, stdin := "", os.DevNull
+	if r.Dir != "" {
+		cd = `\command cd ` + Quote(r.Dir) + " && "
+	}
+	if r.Stdin {
+		stdin = s.console.Path()
+	}
+	s.order(fmt.Sprintf(beginOrder, c.number, cd, ScriptPath, stdin, s.console.Path()))
+	select {
+	case <-c.begun:
+	case <-c.done:
+	case <-time.After(patience):
+		s.Abandon()
+		return nil, fmt.Errorf("the shell did not respond in %v, and was ended", patience)
+	}
+	go c.feed()
+	go c.watch(r.Timeout)
+	return c, nil
+}
+
+func (s *Shell) prepare(r ShellRequest) (*Command, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.process.Running() {
+		return nil, ErrEnded
+	}
+	c := newCommand(s, r.Output)
+	if s.current != nil {
+		if s.current.Running() {
+			return nil, errors.New("the shell is still running a command")
+		}
+		c.number = s.current.number + 1
+	}
+	_, err := s.script.WriteAt([]byte(r.Command), 0)
+	if err := errors.Join(err, s.script.Truncate(int64(len(r.Command))), s.console.Reset()); err != nil {
+		return nil, fmt.Errorf("passing the command to the shell: %w", err)
+	}
+	s.console.Redirect(c.writer)
+	s.current = c
+	return c, nil
+}
+
+// order drops the line if the shell is gone, or so far behind that it will be ended.
+func (s *Shell) order(line string) {
+	_ = s.console.Orders.SetWriteDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(s.console.Orders, line)
+}
+
+// readReports skips whatever else comes, such as the output of a trap.
+func (s *Shell) readReports() {
+	reports := bufio.NewReaderSize(s.console.Reports, maxReport)
+	for {
+		report, err := reports.ReadSlice(0)
+		if err == nil {
+			s.note(strings.SplitN(string(report[:len(report)-1]), " ", 4))
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return
+		}
+	}
+}
+
+func (s *Shell) note(report []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.current
+	if c == nil || !c.Running() || len(report) < 2 || report[1] != strconv.Itoa(c.number) {
+		return
+	}
+	if report[0] == "begin" {
+		c.begin()
+	} else if report[0] == "end" && len(report) == 4 {
+		if filepath.IsAbs(report[3]) {
+			s.dir = report[3]
+		}
+		if code, err := strconv.Atoi(report[2]); err == nil {
+			s.finishLocked(code, false)
+		}
+	}
+}
+
+func (s *Shell) finishLocked(code int, shellEnded bool) {
+	c := s.current
+	if c == nil || !c.Running() {
+		return
+	}
+	s.console.Redirect(c.Output.Writer(Stdout))
+	c.writer.Flush()
+	c.input.Discard()
+	_ = s.script.Truncate(0) // only to free the memory
+	c.outcome.Code, c.outcome.ShellEnded = code, shellEnded
+	close(c.done)
+}
+
+func (s *Shell) awaitEnd() {
+	code := s.process.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.finishLocked(code, true)
+	s.console.Release()
+	_ = s.script.Close() // it is only memory
+}
+
+// Running reports whether the shell can take another command, once the present one is done.
+func (s *Shell) Running() bool { return s.process.Running() }
+
+// Dir is the shell's directory after its last complete command.
+func (s *Shell) Dir() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dir
+}
+
+// Abandon kills the shell and its foreground command. Background jobs carry on.
+func (s *Shell) Abandon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil && s.current.Running() {
+		s.current.outcome.Stopped = true
+	}
+	foreground := s.console.Foreground(s.process)
+	s.process.Signal(unix.SIGKILL, true)
+	foreground(unix.SIGKILL)
+}
+
+// Hangup is Abandon, but background jobs get SIGHUP, as when a terminal is closed.
+func (s *Shell) Hangup() {
+	if s.process.Running() {
+		s.Abandon()
+		s.process.SignalSession(unix.SIGHUP)
+	}
+}

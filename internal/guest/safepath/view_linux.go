@@ -1,0 +1,158 @@
+package safepath
+
+import (
+	"errors"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/api/files"
+	"sallyport/internal/fileerr"
+)
+
+const maxLinks = 40 // as in the kernel
+
+// Root is a file or directory that a View admits. Its Path is clean and has no links.
+type Root struct {
+	Path     string
+	ReadOnly bool
+}
+
+// View is the part of the file system that an operation may touch.
+type View struct {
+	Base  string // where relative paths start
+	Roots []Root
+}
+
+// Everything returns a View that confines nothing.
+func Everything(base string) View { return View{Base: base, Roots: []Root{{Path: "/"}}} }
+
+// Intent says what a path is wanted for. The zero value is to read what it leads to.
+type Intent int
+
+// The parts of an Intent.
+const (
+	NoFollow Intent = 1 << iota // a link at the end is the file itself
+	Change                      // refuse a read-only root
+	Parents                     // make missing parents; implies Change
+)
+
+// Within reports whether the clean path p is dir or below it.
+func Within(p, dir string) bool {
+	return p == dir || dir == "/" || strings.HasPrefix(p, dir+"/")
+}
+
+// Abs returns name as an absolute path, with its links and dots as they are.
+func (v View) Abs(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return strings.TrimSuffix(v.Base, "/") + "/" + name
+}
+
+// Resolve returns the path without links that name leads to. It need not exist.
+func (v View) Resolve(name string, intent Intent) (string, error) {
+	if name == "" || len(name) >= unix.PathMax || strings.Contains(name, "\x00") {
+		return "", fileerr.Errorf(files.InvalidPath, "", "a path has 1 to %d bytes, none of them NUL", unix.PathMax-1)
+	}
+	resolved, err := resolve(v.Abs(name), intent&NoFollow == 0)
+	// Checked first, so that an error tells nothing about what lies outside.
+	if refused := v.Admit(resolved, intent); refused != nil {
+		return "", refused
+	}
+	return resolved, err
+}
+
+// resolve returns, with an error, the path at which it stopped.
+func resolve(name string, followLast bool) (string, error) {
+	resolved, rest := "/", strings.Split(strings.TrimRight(name, "/"), "/")
+	for links := 0; len(rest) > 0; {
+		next := path.Join(resolved, rest[0])
+		if rest = rest[1:]; len(rest) == 0 && !followLast {
+			return next, nil
+		}
+		target, err := os.Readlink(next)
+		if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
+			resolved = next
+			continue
+		} else if err != nil {
+			return next, err
+		}
+		if links++; links > maxLinks {
+			return next, unix.ELOOP
+		}
+		if path.IsAbs(target) {
+			resolved = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return resolved, nil
+}
+
+// Admit checks a resolved path against the innermost root that holds it.
+func (v View) Admit(resolved string, intent Intent) error {
+	var found Root
+	for _, root := range v.Roots {
+		inner := len(root.Path) > len(found.Path) || root.Path == found.Path && root.ReadOnly
+		if inner && Within(resolved, root.Path) {
+			found = root
+		}
+	}
+	switch {
+	case found.Path == "":
+		return fileerr.Errorf(files.InvalidPath, "", "it leads outside the workspace (%s), the mounts and the extra paths", v.Base)
+	case found.ReadOnly && intent&(Change|Parents) != 0:
+		return fileerr.Errorf(files.ReadOnly, "", "%s is mounted read-only", found.Path)
+	}
+	return nil
+}
+
+// Find returns the place that name leads to. Its directory exists; the file need not.
+// The caller closes it.
+func (v View) Find(name string, intent Intent) (*Place, error) {
+	resolved, err := v.Resolve(name, intent)
+	if err != nil {
+		return nil, err
+	}
+	return v.reach(resolved, intent)
+}
+
+func (v View) reach(resolved string, intent Intent) (*Place, error) {
+	dir, err := openat(unix.AT_FDCWD, "/", pathOnly, 0)
+	if err != nil {
+		return nil, err
+	}
+	p := &Place{Path: "/", dir: dir, name: "."}
+	if resolved == "/" {
+		return p, nil
+	}
+	for name := range strings.SplitSeq(resolved[1:], "/") {
+		dir, err := openat(p.dir, p.name, pathOnly, 0)
+		if errors.Is(err, unix.ENOENT) && intent&Parents != 0 && v.Admit(p.Path, Change) == nil {
+			if err = p.Mkdir(0o755); err == nil {
+				dir, err = openat(p.dir, p.name, pathOnly, 0)
+			}
+		}
+		p.Close()
+		if err != nil {
+			return nil, err
+		}
+		p = &Place{Path: path.Join(p.Path, name), dir: dir, name: name}
+	}
+	return p, nil
+}
+
+// At runs fn on the place that name leads to. An error is a *files.Error about name.
+func (v View) At(name files.Path, intent Intent, fn func(*Place) error) error {
+	p, err := v.Find(string(name), intent)
+	if err == nil {
+		defer p.Close()
+		err = fn(p)
+	}
+	if err != nil {
+		return fileerr.Classify(name, err)
+	}
+	return nil
+}

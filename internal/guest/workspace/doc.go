@@ -1,3 +1,0 @@
-// Package workspace does the file operations of package files, inside a tree.View.
-// It works on Linux only, and with the rights of the thread that calls it.
-package workspace
