@@ -5,7 +5,6 @@
 package files
 
 import (
-	"bytes"
 	"encoding/base64"
 	"fmt"
 	"time"
@@ -32,15 +31,9 @@ type Data struct {
 // Base64 is the Encoding of binary Data.
 const Base64 = "base64"
 
-// DataOf returns b as text if that is what it is.
+// DataOf returns b as text if it is UTF-8, and else in base64.
 func DataOf(b []byte) Data {
-	controls := 0
-	for _, c := range b {
-		if c < ' ' && c != '\n' && c != '\r' && c != '\t' {
-			controls++
-		}
-	}
-	if controls > len(b)/8+8 || bytes.IndexByte(b, 0) >= 0 || !utf8.Valid(b) {
+	if !utf8.Valid(b) {
 		return Data{Content: base64.StdEncoding.EncodeToString(b), Encoding: Base64}
 	}
 	return Data{Content: string(b)}

@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	protocol "sallyport/internal/aio"
+
+	"sallyport/internal/agentproto"
 )
 
 const (
@@ -30,8 +32,6 @@ const (
 
 // ErrBrokenShell means that AIO's server corrupted a shell and its replacement.
 var ErrBrokenShell = errors.New("the sandbox's shell server failed twice in a row; restart the sandbox")
-
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Command is a command line for Exec.
 type Command struct {
@@ -84,7 +84,7 @@ func (cmd Command) validate() error {
 		return fmt.Errorf("the timeout is %v; it must be between 0 and 30 days", cmd.Timeout)
 	}
 	for name, value := range cmd.Env {
-		if !variableName.MatchString(name) {
+		if !agentproto.IsVariableName(name) {
 			name, _, _ = strings.Cut(name, "=") // the rest would be a value
 			return fmt.Errorf("variable %.100q: a name is letters, digits and _, and does not start with a digit", name)
 		}

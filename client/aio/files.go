@@ -3,7 +3,6 @@ package aio
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	protocol "sallyport/internal/aio"
+
+	"sallyport/api/files"
 )
 
 const (
@@ -59,9 +60,8 @@ func (c *Client) write(ctx context.Context, req protocol.FileWriteRequest, data 
 	if err := checkPath(req.File); err != nil {
 		return err
 	}
-	if req.Content = string(data); !isText(req.Content) {
-		req.Content, req.Encoding = base64.StdEncoding.EncodeToString(data), protocol.EncodingBase64
-	}
+	encoded := files.DataOf(data) // AIO has the same name for base64
+	req.Content, req.Encoding = encoded.Content, encoded.Encoding
 	return c.call(ctx, post("/v1/file/write", req), nil)
 }
 

@@ -20,7 +20,8 @@ const (
 	fileTimeout = 5 * time.Minute
 )
 
-// encoded returns a bound on the JSON that carries n bytes as files.Data.
+// encoded returns a bound on the JSON that carries n bytes as files.Data; see
+// agentproto.EncodingHeader.
 func encoded(n int) int { return 3*n + smallFileReply }
 
 // Files works on the files of one sandbox.
@@ -35,6 +36,7 @@ func call[Result any](ctx context.Context, c *Files, route string, request any, 
 	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
 	defer cancel()
 	r := bounded.Request{Method: http.MethodPost, Route: agentproto.FilesPrefix + route, Body: request, Timeout: fileTimeout, MaxReply: int64(limit)}
+	r.Header = http.Header{agentproto.EncodingHeader: {files.Base64}}
 	var result, none Result
 	if err := c.endpoint.Call(ctx, r, &result); err != nil {
 		return none, fileError(ctx, err)
@@ -53,6 +55,7 @@ func (c *Files) Read(ctx context.Context, req files.ReadRequest) (files.ReadResu
 	}
 	return call(ctx, c, "read", req, encoded(limit), func(r *files.ReadResult) bool {
 		data, err := r.Bytes()
+		r.Data = files.DataOf(data)
 		return err == nil && len(data) <= limit
 	})
 }
@@ -141,11 +144,15 @@ func (c *Files) Upload(ctx context.Context, req files.UploadRequest) (files.Uplo
 // Download reads several files. Each result has the path that was asked for.
 func (c *Files) Download(ctx context.Context, req files.DownloadRequest) (files.DownloadResult, error) {
 	return call(ctx, c, "download", req, encoded(files.MaxBatchBytes), func(r *files.DownloadResult) bool {
-		return slices.EqualFunc(r.Files, req.Paths, func(got files.Downloaded, asked files.Path) bool {
+		for i, got := range r.Files {
+			data, err := got.Bytes()
+			if err != nil {
+				return false
+			}
 			sanitize(got.Error)
-			_, err := got.Bytes()
-			return got.Path == asked && err == nil
-		})
+			r.Files[i].Data = files.DataOf(data)
+		}
+		return slices.EqualFunc(r.Files, req.Paths, func(got files.Downloaded, asked files.Path) bool { return got.Path == asked })
 	})
 }
 

@@ -35,3 +35,8 @@ func CommandErrorf(code commands.Code, format string, args ...any) *commands.Err
 func UnknownProcess(id string) *commands.Error {
 	return CommandErrorf(commands.CodeUnknownProcess, "no process has the id %.64q: it never existed, or its exit code has been collected", id)
 }
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// IsVariableName reports whether a shell can use name for an environment variable.
+func IsVariableName(name string) bool { return variableName.MatchString(name) }

@@ -19,6 +19,9 @@ const (
 	// CopyRoute is tar without the confinement. Only an admin's requests reach wire.Prefix.
 	CopyRoute = wire.Prefix + "files/tar"
 
+	// EncodingHeader, set to files.Base64, asks for all content in base64. As text, a control
+	// character takes six bytes of JSON. An agent that ignores it stays within three for each byte.
+	EncodingHeader = "Sallyport-Encoding"
 	// ErrorTrailer holds the Error that ended a tar after its reply had begun.
 	ErrorTrailer = "Sallyport-Error"
 	// TotalsHeader holds the Totals that a tar is expected to have.

@@ -31,10 +31,12 @@ const MessageOK = "Operation successful"
 // Clients match it to tell a lost shell from a missing route.
 const MessageSessionNotFound = "Session not found"
 
-// ValidationError is the body of a 422 reply.
+// ValidationError is the body of a 422 reply. It has at least one detail.
 type ValidationError struct {
 	Detail []ValidationDetail `json:"detail"`
 }
+
+func (e *ValidationError) Error() string { return e.Detail[0].Msg }
 
 // ValidationDetail describes one invalid field. Loc is its path, as strings
 // and list indexes, such as ["body", "command"].

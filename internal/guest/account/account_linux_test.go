@@ -58,7 +58,7 @@ func wantFile(t *testing.T, s System, path, want string) {
 func admit(t *testing.T, s System, uid int, name string) User {
 	t.Helper()
 	needRoot(t)
-	u, err := s.Admit(uid, uid, name)
+	u, err := s.AddCaller(uid, uid, name)
 	must(t, err)
 	return u
 }
@@ -91,7 +91,7 @@ func TestLookupRefusesAFIFO(t *testing.T) {
 	}
 }
 
-func TestAdmitToAnEmptyImageTwice(t *testing.T) {
+func TestAddCallerToAnEmptyImageTwice(t *testing.T) {
 	s := System{Root: t.TempDir(), Mounts: func() ([]string, error) { return nil, nil }}
 	for range 2 {
 		if u := admit(t, s, 501, "ann"); u.Home != "/home/ann" || u.Name != "ann" {
@@ -104,7 +104,7 @@ func TestAdmitToAnEmptyImageTwice(t *testing.T) {
 	wantOwners(t, s, 0, "/home")
 }
 
-func TestAdmitNames(t *testing.T) {
+func TestAddCallerNames(t *testing.T) {
 	for wish, want := range map[string]string{"node": "node501", "x:0:0\n": "user", "../bin": "user"} {
 		s := image(t)
 		admit(t, s, 501, wish)
@@ -112,7 +112,7 @@ func TestAdmitNames(t *testing.T) {
 	}
 }
 
-func TestAdmitReusesAnEntry(t *testing.T) {
+func TestAddCallerReusesAnEntry(t *testing.T) {
 	s := image(t)
 	if u := admit(t, s, 1000, "ann"); u.Name != "node" || u.Home != "/home/node" {
 		t.Errorf("got %+v", u)
@@ -124,14 +124,14 @@ func TestAdmitReusesAnEntry(t *testing.T) {
 	wantOwners(t, s, 0, "/bin")
 }
 
-func TestAdmitTakesTheParentsOfMounts(t *testing.T) {
+func TestAddCallerTakesTheParentsOfMounts(t *testing.T) {
 	s := image(t, "/home/ann/.cache/pip", "/home/ann/.cache/pip/a/b")
 	admit(t, s, 501, "ann")
 	wantOwners(t, s, 501, "/home/ann", "/home/ann/.cache")
 	wantOwners(t, s, 0, "/home/ann/.cache/pip", "/home/ann/.cache/pip/a")
 }
 
-func TestAdmitUsesAMountedHomeOnlyIfItIsTheCallers(t *testing.T) {
+func TestAddCallerUsesAMountedHomeOnlyIfItIsTheCallers(t *testing.T) {
 	s := image(t, "/home/node")
 	if u := admit(t, s, 1000, "node"); u.Home != "/home/sallyport-1000" {
 		t.Errorf("got %+v", u)
@@ -143,7 +143,7 @@ func TestAdmitUsesAMountedHomeOnlyIfItIsTheCallers(t *testing.T) {
 	}
 }
 
-func TestAdmitFollowsNoLinkIntoAMount(t *testing.T) {
+func TestAddCallerFollowsNoLinkIntoAMount(t *testing.T) {
 	s := image(t, "/host")
 	must(t, os.Rename(s.real(passwdFile), s.real("/host/file")))
 	must(t, os.Symlink("../host/file", s.real(passwdFile)))

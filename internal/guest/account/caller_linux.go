@@ -18,11 +18,11 @@ import (
 // plainName is what may go into a user database and a path as it is.
 var plainName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,31}$`)
 
-// Admit gives the caller passwd and group entries, unless the image has them for
+// AddCaller gives the caller passwd and group entries, unless the image has them for
 // these ids, and a writable home. Nothing in a mount is changed, so a database that
 // is mounted from outside goes without the entry. It may be repeated, but no
 // process may be running in the sandbox.
-func (s System) Admit(uid, gid int, name string) (User, error) {
+func (s System) AddCaller(uid, gid int, name string) (User, error) {
 	if !validID(uid) || !validID(gid) {
 		return User{}, fmt.Errorf("caller %d:%d: %w", uid, gid, user.ErrRange)
 	}

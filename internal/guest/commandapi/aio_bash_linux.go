@@ -19,16 +19,16 @@ const defaultBashChars = 50_000
 
 var bashSignals = map[string]syscall.Signal{"SIGTERM": syscall.SIGTERM, "SIGKILL": syscall.SIGKILL, "SIGINT": syscall.SIGINT}
 
-// openBash is idempotent for an id. The caller must leave the session.
-func (a *aioAPI) openBash(req aio.BashCreateRequest) (*bashSession, error) {
-	if s, ok := a.bashes.find(req.SessionID); ok {
+// openBash returns the session with the id, making it if need be. The caller must release the session.
+func (a *API) openBash(req aio.BashCreateRequest) (*bashSession, error) {
+	if s, ok := a.bashes.Acquire(req.SessionID); ok {
 		return s, nil
 	}
-	site, err := a.host.Enter("")
+	attr, err := a.sandbox.AttrFor("")
 	if err != nil {
 		return nil, err
 	}
-	if err := site.Chdir(req.ExecDir); err != nil {
+	if err := attr.Chdir(req.ExecDir); err != nil {
 		return nil, badRequest(err)
 	}
 	if path := req.SnapshotPath; path != "" {
@@ -36,10 +36,10 @@ func (a *aioAPI) openBash(req aio.BashCreateRequest) (*bashSession, error) {
 			return nil, failf(http.StatusBadRequest, "snapshot_path %.200q is not the absolute path of a file", path)
 		}
 	}
-	return a.bashes.open(req.SessionID, maxBashes(site), &bashSession{site: site, snapshot: req.SnapshotPath})
+	return openSession(&a.bashes, req.SessionID, maxBashes(attr), &bashSession{attr: attr, snapshot: req.SnapshotPath})
 }
 
-func (a *aioAPI) bashExec(ctx context.Context, req aio.BashExecRequest) (any, error) {
+func (a *API) bashExec(ctx context.Context, req aio.BashExecRequest) (any, error) {
 	if err := errors.Join(job.CheckCommand(req.Command), job.CheckEnv(req.Env)); err != nil {
 		return nil, badRequest(err)
 	}
@@ -50,13 +50,13 @@ func (a *aioAPI) bashExec(ctx context.Context, req aio.BashExecRequest) (any, er
 	if err != nil {
 		return nil, err
 	}
-	defer s.leave()
-	c, err := s.start(req, limit(req.HardTimeout, 0))
+	defer s.Release()
+	c, err := s.start(req, positiveSeconds(req.HardTimeout, 0))
 	if err != nil {
 		return nil, err
 	}
 	result := aio.BashExecResult{
-		SessionID: s.id, CommandID: c.id, Command: req.Command, Status: aio.BashRunning,
+		SessionID: s.ID, CommandID: c.id, Command: req.Command, Status: aio.BashRunning,
 		Offset: c.base[job.Stdout], StderrOffset: c.base[job.Stderr],
 	}
 	if req.AsyncMode {
@@ -64,15 +64,16 @@ func (a *aioAPI) bashExec(ctx context.Context, req aio.BashExecRequest) (any, er
 	}
 	wait := seconds(req.Timeout, 0)
 	if !interactive(false, wait) {
-		c.Input.End()
+		c.EndInput()
 	}
-	if c.Wait(ctx, job.After(wait)); ctx.Err() != nil && req.SessionID == "" {
-		a.bashes.remove(s.id) // nobody knows its id, and it would never make room
+	c.Wait(ctx, job.After(wait))
+	if ctx.Err() != nil && req.SessionID == "" {
+		a.bashes.Remove(s.ID) // nobody knows its id, and it could never be evicted while its command runs
 	}
 	chars := *cmp.Or(req.MaxOutputLength, new(defaultBashChars))
 	result.Status, result.ExitCode = c.state()
 	e := c.since(c.base)
-	result.Stdout, result.Stderr = shown(e, job.Stdout, chars), shown(e, job.Stderr, chars)
+	result.Stdout, result.Stderr = outputText(e, job.Stdout, chars), outputText(e, job.Stderr, chars)
 	result.Offset, result.StderrOffset = e.Next[job.Stdout], e.Next[job.Stderr]
 	if result.ExitCode != nil && req.SessionID == "" {
 		c.Output.Shrink(maxOldOutput) // such sessions pile up
@@ -81,23 +82,24 @@ func (a *aioAPI) bashExec(ctx context.Context, req aio.BashExecRequest) (any, er
 }
 
 // inBash runs serve on the session with id.
-func (a *aioAPI) inBash(id string, serve func(*bashSession) (any, error)) (any, error) {
-	s, ok := a.bashes.find(id)
+func (a *API) inBash(id string, serve func(*bashSession) (any, error)) (any, error) {
+	s, ok := a.bashes.Acquire(id)
 	if !ok {
 		return nil, errNoBash(id)
 	}
-	defer s.leave()
+	defer s.Release()
 	return serve(s)
 }
 
-func (a *aioAPI) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any, error) {
+func (a *API) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any, error) {
 	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
 		c, err := s.command(req.CommandID)
 		if c == nil {
-			return aio.BashOutputResult{SessionID: s.id}, err
+			return aio.BashOutputResult{SessionID: s.ID}, err
 		}
 		from := job.Offsets{req.Offset, req.StderrOffset}
-		if changed := c.Output.Changed(); req.Wait && c.since(from).Text == [2]string{} {
+		changed := c.Output.Changed()
+		if req.Wait && c.since(from).Text == [2]string{} {
 			select {
 			case <-changed:
 			case <-c.Done():
@@ -110,13 +112,13 @@ func (a *aioAPI) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any
 		info.Status, info.ExitCode = c.state()
 		e := c.since(from)
 		return aio.BashOutputResult{
-			SessionID: s.id, Command: &info, Stdout: shown(e, job.Stdout, 0), Stderr: shown(e, job.Stderr, 0),
+			SessionID: s.ID, Command: &info, Stdout: outputText(e, job.Stdout, 0), Stderr: outputText(e, job.Stderr, 0),
 			Offset: e.Next[job.Stdout], StderrOffset: e.Next[job.Stderr],
 		}, nil
 	})
 }
 
-func (a *aioAPI) bashWrite(_ context.Context, req aio.BashWriteRequest) (any, error) {
+func (a *API) bashWrite(_ context.Context, req aio.BashWriteRequest) (any, error) {
 	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
 		for _, c := range slices.Backward(s.running()) {
 			if req.CommandID == "" || req.CommandID == c.id {
@@ -127,7 +129,7 @@ func (a *aioAPI) bashWrite(_ context.Context, req aio.BashWriteRequest) (any, er
 	})
 }
 
-func (a *aioAPI) bashKill(ctx context.Context, req aio.BashKillRequest) (any, error) {
+func (a *API) bashKill(ctx context.Context, req aio.BashKillRequest) (any, error) {
 	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
 		sig, ok := bashSignals[cmp.Or(req.Signal, "SIGTERM")]
 		if !ok {
@@ -144,25 +146,24 @@ func (a *aioAPI) bashKill(ctx context.Context, req aio.BashKillRequest) (any, er
 	})
 }
 
-func (a *aioAPI) bashCreate(_ context.Context, req aio.BashCreateRequest) (any, error) {
+func (a *API) bashCreate(_ context.Context, req aio.BashCreateRequest) (any, error) {
 	s, err := a.openBash(req)
 	if err != nil {
 		return nil, err
 	}
-	defer s.leave()
+	defer s.Release()
 	return s.info(), nil
 }
 
-func (a *aioAPI) bashList(*http.Request) (any, error) {
+func (a *API) bashList(http.ResponseWriter, *http.Request) (any, error) {
 	list := []aio.BashSessionInfo{}
-	for _, s := range a.bashes.all() {
+	for _, s := range a.bashes.All() {
 		list = append(list, s.info())
 	}
-	slices.SortFunc(list, func(a, b aio.BashSessionInfo) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return list, nil
 }
 
-func (a *aioAPI) bashClose(r *http.Request) (any, error) {
-	a.bashes.remove(r.PathValue("id"))
+func (a *API) bashClose(_ http.ResponseWriter, r *http.Request) (any, error) {
+	a.bashes.Remove(r.PathValue("id"))
 	return nil, nil
 }

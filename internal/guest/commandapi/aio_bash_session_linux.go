@@ -9,6 +9,7 @@ import (
 
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
 	"sallyport/internal/text"
 )
 
@@ -16,25 +17,25 @@ const maxBashCommands = 8 // that a session runs at once, or remembers
 
 // bashSession is a directory and a few commands, each a process of its own.
 type bashSession struct {
-	stamps
+	job.Entry
 	snapshot string // a script to source before each command
 
 	mu       sync.Mutex
-	site     job.Site
+	attr     proc.Attr
 	commands []*bashCommand // the oldest first
 	count    int
 	ended    bool
 }
 
 type bashCommand struct {
-	*job.Job
+	*job.Process
 	id, text string
 	base     job.Offsets // a session's offsets count on from one command to the next
 }
 
 func errNoBash(id string) error { return failf(http.StatusNotFound, "Session %.256s not found", id) }
 
-func (s *bashSession) busy() bool { return len(s.running()) > 0 }
+func (s *bashSession) Evictable() bool { return len(s.running()) == 0 }
 
 func (s *bashSession) running() []*bashCommand {
 	s.mu.Lock()
@@ -42,7 +43,7 @@ func (s *bashSession) running() []*bashCommand {
 	return slices.DeleteFunc(slices.Clone(s.commands), func(c *bashCommand) bool { return !c.Running() })
 }
 
-func (s *bashSession) end(bool) {
+func (s *bashSession) End(bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
@@ -57,23 +58,23 @@ func (s *bashSession) start(req aio.BashExecRequest, timeout time.Duration) (*ba
 	oldest := slices.IndexFunc(s.commands, func(c *bashCommand) bool { return !c.Running() })
 	full := len(s.commands) >= maxBashCommands
 	if s.ended {
-		return nil, errNoBash(s.id)
+		return nil, errNoBash(s.ID)
 	} else if full && oldest < 0 {
 		return nil, failf(http.StatusTooManyRequests, "the session already runs %d commands; wait for one, or use another session", maxBashCommands)
 	}
-	if err := s.site.Chdir(req.ExecDir); err != nil {
+	if err := s.attr.Chdir(req.ExecDir); err != nil {
 		return nil, badRequest(err)
 	}
-	site, script := s.site, req.Command
-	site.Setenv(req.Env)
+	attr, script := s.attr, req.Command
+	attr.Setenv(req.Env)
 	if s.snapshot != "" {
 		script = ". " + job.Quote(s.snapshot) + "\n" + script
 	}
-	j, err := job.Start(site, job.ShellProgram(site.Shell(), false, script), job.Options{Output: job.NewLog(maxOutput), Timeout: timeout})
+	j, err := job.Start(attr, job.ShellProgram(attr.Shell(), false, script), job.Options{Output: job.NewLog(maxOutput), Timeout: timeout})
 	if err != nil {
 		return nil, err
 	}
-	c := &bashCommand{Job: j, id: newID(), text: text.Clip(req.Command, maxSessionCommand)}
+	c := &bashCommand{Process: j, id: newID(), text: text.Clip(req.Command, maxCommandText)}
 	for _, earlier := range s.commands {
 		c.base = earlier.since(job.Offsets{math.MaxInt64, math.MaxInt64}).Next
 		if !earlier.Running() {
@@ -104,14 +105,14 @@ func (s *bashSession) command(id string) (*bashCommand, error) {
 }
 
 func (s *bashSession) info() aio.BashSessionInfo {
-	info := aio.BashSessionInfo{SessionID: s.id, Status: "ready", CreatedAt: s.created}
-	info.LastUsedAt, _ = s.lastUse()
+	info := aio.BashSessionInfo{SessionID: s.ID, Status: "ready", CreatedAt: s.Created}
+	info.LastUsedAt, _ = s.LastUse()
 	for _, c := range s.running() {
 		info.CurrentCommand = c.text
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	info.WorkingDir, info.CommandCount = s.site.Dir, s.count
+	info.WorkingDir, info.CommandCount = s.attr.Dir, s.count
 	return info
 }
 

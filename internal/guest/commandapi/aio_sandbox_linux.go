@@ -15,45 +15,43 @@ import (
 
 	"sallyport/api/aiotypes"
 	"sallyport/internal/aio"
-	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
 	"sallyport/internal/version"
 )
 
-// sandbox is also the readiness probe, so it starts no process.
-func (a *aioAPI) sandbox(w http.ResponseWriter, _ *http.Request) {
-	site, err := a.host.Describe()
+// describeSandbox is also the readiness probe, so it starts no process.
+func (a *API) describeSandbox(http.ResponseWriter, *http.Request) (any, error) {
+	attr, err := a.sandbox.Describe()
 	if err != nil {
-		reply(w, nil, err)
-		return
+		return nil, err
 	}
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // fails only for a bad pointer
-	zone, _ := site.Getenv("TZ")
 	system := aiotypes.SystemEnv{
 		OS: "Linux", OSVersion: unix.ByteSliceToString(kernel.Release[:]),
 		Arch: cmp.Or(unix.ByteSliceToString(kernel.Machine[:]), runtime.GOARCH),
-		User: cmp.Or(site.User.Name, strconv.Itoa(site.User.UID)), HomeDir: site.User.Home,
-		Workspace: site.Workspace, Timezone: cmp.Or(zone, "UTC"), OccupiedPorts: listeningPorts(),
+		User: cmp.Or(attr.User.Name, strconv.Itoa(attr.User.UID)), HomeDir: attr.User.Home,
+		Workspace: attr.Defaults.Workspace, Timezone: cmp.Or(attr.Env["TZ"], "UTC"), OccupiedPorts: listeningPorts(),
 	}
-	summary := fmt.Sprintf("Linux sandbox (%s). User %s, home %s, workspace %s, shell %s.", system.Arch, system.User, system.HomeDir, system.Workspace, site.Shell())
-	sendAIO(w, http.StatusOK, aio.SandboxReply{
+	summary := fmt.Sprintf("Linux sandbox (%s). User %s, home %s, workspace %s, shell %s.", system.Arch, system.User, system.HomeDir, system.Workspace, attr.Shell())
+	return aio.SandboxReply{
 		Envelope: aio.Envelope[string]{Success: true, Message: aio.MessageOK, Data: summary},
 		SandboxInfo: aiotypes.SandboxInfo{
 			HomeDir: system.HomeDir, Workspace: system.Workspace, Version: "sallyport-" + version.Version,
 			Detail: aiotypes.SandboxDetail{
 				System:  system,
-				Runtime: aiotypes.RuntimeEnv{Python: installed(site, "python3", "python"), NodeJS: installed(site, "node")},
+				Runtime: aiotypes.RuntimeEnv{Python: installed(attr, "python3", "python"), NodeJS: installed(attr, "node")},
 				Utils:   []aiotypes.ToolCategory{},
 			},
 		},
-	})
+	}, nil
 }
 
-func installed(site job.Site, names ...string) []aiotypes.ToolSpec {
+func installed(attr proc.Attr, names ...string) []aiotypes.ToolSpec {
 	found := []aiotypes.ToolSpec{}
 	for _, name := range names {
-		for _, dir := range filepath.SplitList(site.Path) {
-			if path := filepath.Join(dir, name); site.Find(path) != "" {
+		for _, dir := range filepath.SplitList(attr.Path) {
+			if path := filepath.Join(dir, name); attr.Find(path) != "" {
 				found = append(found, aiotypes.ToolSpec{Bin: path, Alias: []string{name}})
 				break
 			}

@@ -10,6 +10,7 @@ import (
 	"sallyport/api/commands"
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
 	"sallyport/internal/modeltext"
 )
 
@@ -19,74 +20,82 @@ const (
 	hintShellEnded = "The command ended the shell. The session's next command gets a new one, without the old variables and functions."
 )
 
-// execDir resolves a requested directory against the site's.
-func execDir(site job.Site, dir string, preserveSymlinks bool) (string, error) {
-	if err := site.Chdir(dir); err != nil {
+// execDir resolves a requested directory against the current one.
+func execDir(attr proc.Attr, dir string, preserveSymlinks bool) (string, error) {
+	if err := attr.Chdir(dir); err != nil {
 		return "", badRequest(err)
 	}
 	if preserveSymlinks {
-		return site.Dir, nil
+		return attr.Dir, nil
 	}
-	resolved, err := filepath.EvalSymlinks(site.Dir)
+	resolved, err := filepath.EvalSymlinks(attr.Dir)
 	return resolved, badRequest(err)
 }
 
-// openShell is idempotent for an id. The caller must leave the session.
-func (a *aioAPI) openShell(req aio.ShellCreateRequest) (*shellSession, error) {
-	if s, ok := a.shells.find(req.ID); ok {
+// openShell returns the session with the id, making it if need be. The caller must release the session.
+func (a *API) openShell(req aio.ShellCreateRequest) (*shellSession, error) {
+	if s, ok := a.shells.Acquire(req.ID); ok {
 		return s, nil
 	}
-	site, err := a.host.Enter("")
+	attr, err := a.sandbox.AttrFor("")
 	if err != nil {
 		return nil, err
 	}
 	if req.ExecDir != "" {
-		if site.Dir, err = execDir(site, req.ExecDir, req.PreserveSymlinks); err != nil {
+		if attr.Dir, err = execDir(attr, req.ExecDir, req.PreserveSymlinks); err != nil {
 			return nil, err
 		}
 	}
-	return a.shells.open(req.ID, maxShells(site), newShellSession(site, limit(req.NoChangeTimeout, defaultNoChange)))
+	return openSession(&a.shells, req.ID, maxShells(attr), newShellSession(attr, positiveSeconds(req.NoChangeTimeout, defaultNoChange)))
+}
+
+// shellOrNew returns the session with id, or a new one if id is empty. The caller must release it.
+func (a *API) shellOrNew(id string) (*shellSession, error) {
+	if id == "" {
+		return a.openShell(aio.ShellCreateRequest{})
+	}
+	if s, ok := a.shells.Acquire(id); ok {
+		return s, nil
+	}
+	return nil, errNoShell
 }
 
 // inShell runs serve on the session with id.
-func (a *aioAPI) inShell(id string, serve func(*shellSession) (any, error)) (any, error) {
-	s, ok := a.shells.find(id)
+func (a *API) inShell(id string, serve func(*shellSession) (any, error)) (any, error) {
+	s, ok := a.shells.Acquire(id)
 	if !ok {
 		return nil, errNoShell
 	}
-	defer s.leave()
+	defer s.Release()
 	return serve(s)
 }
 
-func (a *aioAPI) shellExec(ctx context.Context, req aio.ShellExecRequest) (any, error) {
+func (a *API) shellExec(ctx context.Context, req aio.ShellExecRequest) (any, error) {
 	if err := job.CheckCommand(req.Command); err != nil {
 		return nil, badRequest(err)
 	}
-	if req.ID != "" {
-		return a.inShell(req.ID, func(s *shellSession) (any, error) { return s.exec(ctx, req) })
-	}
-	s, err := a.openShell(aio.ShellCreateRequest{})
+	s, err := a.shellOrNew(req.ID)
 	if err != nil {
 		return nil, err
 	}
-	defer s.leave()
+	defer s.Release()
 	return s.exec(ctx, req)
 }
 
 func (s *shellSession) exec(ctx context.Context, req aio.ShellExecRequest) (any, error) {
 	wait := seconds(req.Timeout, 0)
 	deadline := job.After(wait)
-	if err := s.takeTurn(ctx, deadline); err != nil {
+	if err := s.lock(ctx, deadline); err != nil {
 		return nil, err
 	}
-	defer s.yieldTurn()
+	defer s.unlock()
 	s.mu.Lock()
-	noChange := limit(req.NoChangeTimeout, s.noChange)
+	noChange := positiveSeconds(req.NoChangeTimeout, s.noChange)
 	s.mu.Unlock()
-	r := job.ShellRequest{Command: req.Command, Stdin: interactive(req.AsyncMode, wait, noChange), Timeout: limit(req.HardTimeout, 0)}
+	r := job.ShellRequest{Command: req.Command, Stdin: interactive(req.AsyncMode, wait, noChange), Timeout: positiveSeconds(req.HardTimeout, 0)}
 	if req.ExecDir != "" {
 		var err error
-		if r.Dir, err = execDir(s.here(), req.ExecDir, req.PreserveSymlinks); err != nil && req.Strict {
+		if r.Dir, err = execDir(s.currentAttr(), req.ExecDir, req.PreserveSymlinks); err != nil && req.Strict {
 			return nil, err
 		}
 	}
@@ -94,7 +103,7 @@ func (s *shellSession) exec(ctx context.Context, req aio.ShellExecRequest) (any,
 	if err != nil {
 		return nil, err
 	}
-	result := aio.ShellExecResult{SessionID: s.id, Command: req.Command, Status: aio.ShellRunning}
+	result := aio.ShellExecResult{SessionID: s.ID, Command: req.Command, Status: aio.ShellRunning}
 	if req.AsyncMode {
 		return result, nil
 	}
@@ -104,7 +113,7 @@ func (s *shellSession) exec(ctx context.Context, req aio.ShellExecRequest) (any,
 		chars = 0
 	}
 	result.Status, result.ExitCode = c.state()
-	result.Output = shown(c.Output.Since(job.Offsets{}), job.Stdout, chars)
+	result.Output = outputText(c.Output.Since(job.Offsets{}), job.Stdout, chars)
 	result.Console = s.console(c, result.Output)
 	if result.ExitCode != nil {
 		c.Output.Shrink(maxOldOutput)
@@ -116,32 +125,29 @@ func (s *shellSession) exec(ctx context.Context, req aio.ShellExecRequest) (any,
 }
 
 func (s *shellSession) console(c *shellCommand, output string) []aio.ConsoleRecord {
-	site := s.here()
-	prompt := fmt.Sprintf("%s@sandbox:%s $", site.User.Name, site.Dir)
+	attr := s.currentAttr()
+	prompt := fmt.Sprintf("%s@sandbox:%s $", attr.User.Name, attr.Dir)
 	return []aio.ConsoleRecord{{PS1: prompt, Command: c.text, Output: modeltext.HeadTail(output, truncatedChars)}}
 }
 
-func (a *aioAPI) shellView(_ context.Context, req aio.ShellIDRequest) (any, error) {
+func (a *API) shellView(_ context.Context, req aio.ShellIDRequest) (any, error) {
 	return a.inShell(req.ID, func(s *shellSession) (any, error) {
-		c, result := s.latest.Load(), aio.ShellViewResult{SessionID: s.id}
-		if result.Status, result.ExitCode = c.state(); c != nil {
-			result.Command, result.Output = c.text, shown(c.Output.Since(job.Offsets{}), job.Stdout, 0)
+		c, result := s.latest.Load(), aio.ShellViewResult{SessionID: s.ID}
+		result.Status, result.ExitCode = c.state()
+		if c != nil {
+			result.Command, result.Output = c.text, outputText(c.Output.Since(job.Offsets{}), job.Stdout, 0)
 			result.Console = s.console(c, result.Output)
 		}
 		return result, nil
 	})
 }
 
-func (a *aioAPI) shellWait(ctx context.Context, req aio.ShellWaitRequest) (any, error) {
+func (a *API) shellWait(ctx context.Context, req aio.ShellWaitRequest) (any, error) {
 	return a.inShell(req.ID, func(s *shellSession) (any, error) {
 		c := s.latest.Load()
 		if c != nil {
 			c.stalled.Store(false)
-			select {
-			case <-c.Done():
-			case <-ctx.Done():
-			case <-time.After(seconds(req.MaxWaitSeconds, seconds(req.Seconds, defaultWait))):
-			}
+			c.Wait(ctx, time.After(seconds(req.MaxWaitSeconds, seconds(req.Seconds, defaultWait))))
 		}
 		status, _ := c.state()
 		return aio.ShellStatusResult{Status: status}, nil
@@ -149,7 +155,7 @@ func (a *aioAPI) shellWait(ctx context.Context, req aio.ShellWaitRequest) (any, 
 }
 
 // shellWrite takes a line typed at an idle shell as a command.
-func (a *aioAPI) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any, error) {
+func (a *API) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any, error) {
 	return a.inShell(req.ID, func(s *shellSession) (any, error) {
 		var err error
 		switch c := s.running(); {
@@ -161,7 +167,7 @@ func (a *aioAPI) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any
 			err = badRequest(c.Type(req.Input))
 		case req.Input == "" || req.Input == commands.CtrlC:
 		case req.PressEnter:
-			_, err = a.shellExec(ctx, aio.ShellExecRequest{ID: s.id, Command: req.Input, AsyncMode: true})
+			_, err = a.shellExec(ctx, aio.ShellExecRequest{ID: s.ID, Command: req.Input, AsyncMode: true})
 		default:
 			err = failf(http.StatusBadRequest, "no command is running in the session; set press_enter to run the input as one")
 		}
@@ -170,7 +176,7 @@ func (a *aioAPI) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any
 	})
 }
 
-func (a *aioAPI) shellKill(_ context.Context, req aio.ShellIDRequest) (any, error) {
+func (a *API) shellKill(_ context.Context, req aio.ShellIDRequest) (any, error) {
 	return a.inShell(req.ID, func(s *shellSession) (any, error) {
 		c := s.latest.Load()
 		if c != nil {
@@ -181,47 +187,48 @@ func (a *aioAPI) shellKill(_ context.Context, req aio.ShellIDRequest) (any, erro
 	})
 }
 
-func (a *aioAPI) shellCreate(_ context.Context, req aio.ShellCreateRequest) (any, error) {
+func (a *API) shellCreate(_ context.Context, req aio.ShellCreateRequest) (any, error) {
 	s, err := a.openShell(req)
 	if err != nil {
 		return nil, err
 	}
-	defer s.leave()
-	return aio.ShellCreateResult{SessionID: s.id, WorkingDir: s.here().Dir}, nil
+	defer s.Release()
+	return aio.ShellCreateResult{SessionID: s.ID, WorkingDir: s.currentAttr().Dir}, nil
 }
 
-func (a *aioAPI) shellUpdate(_ context.Context, req aio.ShellUpdateRequest) (any, error) {
+func (a *API) shellUpdate(_ context.Context, req aio.ShellUpdateRequest) (any, error) {
 	return a.inShell(req.ID, func(s *shellSession) (any, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.noChange = limit(req.NoChangeTimeout, s.noChange)
-		return map[string]any{"session_id": s.id, "no_change_timeout": int(s.noChange.Seconds())}, nil
+		s.noChange = positiveSeconds(req.NoChangeTimeout, s.noChange)
+		return map[string]any{"session_id": s.ID, "no_change_timeout": int(s.noChange.Seconds())}, nil
 	})
 }
 
-func (a *aioAPI) shellList(*http.Request) (any, error) {
+func (a *API) shellList(http.ResponseWriter, *http.Request) (any, error) {
 	result := aio.ShellSessionsResult{Sessions: map[string]aio.ShellSessionInfo{}}
-	for id, s := range a.shells.all() {
+	for _, s := range a.shells.All() {
 		status, _ := s.latest.Load().state()
-		info := aio.ShellSessionInfo{WorkingDir: s.here().Dir, CreatedAt: s.created, AgeSeconds: int(time.Since(s.created).Seconds()), Status: string(status)}
-		info.LastUsedAt, _ = s.lastUse()
+		info := aio.ShellSessionInfo{WorkingDir: s.currentAttr().Dir, CreatedAt: s.Created, AgeSeconds: int(time.Since(s.Created).Seconds()), Status: string(status)}
+		info.LastUsedAt, _ = s.LastUse()
 		if c := s.running(); c != nil {
 			info.CurrentCommand = c.text
 		}
-		result.Sessions[id] = info
+		result.Sessions[s.ID] = info
 	}
 	return result, nil
 }
 
 // shellStats gives a session timeout of zero, since only eviction ends an idle session.
-func (a *aioAPI) shellStats(*http.Request) (any, error) {
-	site, err := a.host.Describe()
+func (a *API) shellStats(http.ResponseWriter, *http.Request) (any, error) {
+	attr, err := a.sandbox.Describe()
 	if err != nil {
 		return nil, err
 	}
-	stats := aio.ShellStats{MaxSessions: maxShells(site)}
-	for _, s := range a.shells.all() {
-		if stats.TotalSessions++; s.running() != nil || s.terminal.Load() {
+	stats := aio.ShellStats{MaxSessions: maxShells(attr)}
+	for _, s := range a.shells.All() {
+		stats.TotalSessions++
+		if s.running() != nil || s.terminal.Load() {
 			stats.ActiveSessions++
 		}
 	}
@@ -230,14 +237,14 @@ func (a *aioAPI) shellStats(*http.Request) (any, error) {
 	return stats, nil
 }
 
-func (a *aioAPI) shellDelete(r *http.Request) (any, error) {
-	if !a.shells.remove(r.PathValue("id")) {
+func (a *API) shellDelete(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if !a.shells.Remove(r.PathValue("id")) {
 		return nil, errNoShell
 	}
 	return nil, nil
 }
 
-func (a *aioAPI) shellDeleteAll(*http.Request) (any, error) {
-	a.shells.removeAll()
+func (a *API) shellDeleteAll(http.ResponseWriter, *http.Request) (any, error) {
+	a.shells.Clear()
 	return nil, nil
 }

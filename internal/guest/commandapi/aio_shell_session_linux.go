@@ -9,6 +9,7 @@ import (
 
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
 	"sallyport/internal/text"
 )
 
@@ -23,14 +24,14 @@ var errNoShell = failf(http.StatusNotFound, aio.MessageSessionNotFound)
 // shellSession outlives its shells. The first command starts one, and so does the
 // command after a shell's end.
 type shellSession struct {
-	stamps
-	turn     chan struct{} // full while a call starts or awaits its command
+	job.Entry
+	inCall   chan struct{} // full while a call starts or awaits its command
 	ended    chan struct{}
 	terminal atomic.Bool // a websocket is attached
 	latest   atomic.Pointer[shellCommand]
 
 	mu       sync.Mutex
-	site     job.Site
+	attr     proc.Attr
 	noChange time.Duration
 	shell    *job.Shell
 }
@@ -43,8 +44,8 @@ type shellCommand struct {
 	stalled atomic.Bool
 }
 
-func newShellSession(site job.Site, noChange time.Duration) *shellSession {
-	return &shellSession{site: site, noChange: noChange, turn: make(chan struct{}, 1), ended: make(chan struct{})}
+func newShellSession(attr proc.Attr, noChange time.Duration) *shellSession {
+	return &shellSession{attr: attr, noChange: noChange, inCall: make(chan struct{}, 1), ended: make(chan struct{})}
 }
 
 // running returns the command that runs, or nil.
@@ -55,14 +56,14 @@ func (s *shellSession) running() *shellCommand {
 	return nil
 }
 
-func (s *shellSession) busy() bool {
+func (s *shellSession) Evictable() bool {
 	c := s.running()
-	return c != nil && !c.stalled.Load()
+	return c == nil || c.stalled.Load()
 }
 
-// end spares the background jobs of an evicted session: a client that names no session
+// End spares the background jobs of an evicted session: a client that names no session
 // makes one with each command, and its servers must outlast the next ten.
-func (s *shellSession) end(evicted bool) {
+func (s *shellSession) End(evicted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.ended)
@@ -73,29 +74,29 @@ func (s *shellSession) end(evicted bool) {
 	}
 }
 
-// here returns the session's site, in its present directory.
-func (s *shellSession) here() job.Site {
+// currentAttr returns the session's attributes, with its current directory.
+func (s *shellSession) currentAttr() proc.Attr {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hereLocked()
+	return s.currentAttrLocked()
 }
 
-func (s *shellSession) hereLocked() job.Site {
-	site := s.site
+func (s *shellSession) currentAttrLocked() proc.Attr {
+	attr := s.attr
 	if s.shell != nil {
-		_ = site.Chdir(s.shell.Dir()) // if it is gone, the first one serves
+		_ = attr.Chdir(s.shell.Dir()) // if that directory is gone, use the session's first one
 	}
-	return site
+	return attr
 }
 
-// takeTurn returns once no other command runs. The caller must then yieldTurn.
-func (s *shellSession) takeTurn(ctx context.Context, deadline <-chan time.Time) error {
+// lock returns once no other command runs. The caller must then unlock.
+func (s *shellSession) lock(ctx context.Context, deadline <-chan time.Time) error {
 	busy := failf(http.StatusConflict, "the session is still running a command; wait for it, kill it, or use another session")
 	select {
-	case s.turn <- struct{}{}:
+	case s.inCall <- struct{}{}:
 	default:
 		select {
-		case s.turn <- struct{}{}:
+		case s.inCall <- struct{}{}:
 		case <-s.ended:
 			return errNoShell
 		case <-deadline:
@@ -115,14 +116,14 @@ func (s *shellSession) takeTurn(ctx context.Context, deadline <-chan time.Time) 
 	case <-c.Done():
 		return nil
 	case <-time.After(queueWait):
-		s.yieldTurn()
+		s.unlock()
 		return busy
 	}
 }
 
-func (s *shellSession) yieldTurn() { <-s.turn }
+func (s *shellSession) unlock() { <-s.inCall }
 
-// start needs the turn.
+// start runs a command. The caller must have called lock.
 func (s *shellSession) start(r job.ShellRequest) (*shellCommand, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,11 +133,11 @@ func (s *shellSession) start(r job.ShellRequest) (*shellCommand, error) {
 	default:
 	}
 	if s.shell == nil || !s.shell.Running() {
-		site := s.hereLocked()
-		if site.Chdir("") != nil {
-			site.Dir = "/"
+		attr := s.currentAttrLocked()
+		if attr.Chdir("") != nil {
+			attr.Dir = "/"
 		}
-		started, err := job.StartShell(site)
+		started, err := job.StartShell(attr)
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +148,7 @@ func (s *shellSession) start(r job.ShellRequest) (*shellCommand, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &shellCommand{Command: command, text: text.Clip(r.Command, maxSessionCommand)}
+	c := &shellCommand{Command: command, text: text.Clip(r.Command, maxCommandText)}
 	s.latest.Store(c)
 	return c, nil
 }

@@ -12,6 +12,7 @@ import (
 	"sallyport/api/commands"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/aio"
+	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/job"
 )
 
@@ -29,53 +30,47 @@ type terminalMessage struct {
 	Timestamp int64  `json:"timestamp,omitempty"`
 }
 
-// terminalURL gives the websocket's address relative to the aioAPI's, since the agent has
+// terminalURL gives the websocket's address relative to the API's, since the agent has
 // no page to show and does not know how it is reached.
-func (a *aioAPI) terminalURL(*http.Request) (any, error) {
+func (a *API) terminalURL(http.ResponseWriter, *http.Request) (any, error) {
 	s, err := a.openShell(aio.ShellCreateRequest{})
 	if err != nil {
 		return nil, err
 	}
-	defer s.leave()
-	return "/v1/shell/ws?session_id=" + s.id, nil
+	defer s.Release()
+	return "/v1/shell/ws?session_id=" + s.ID, nil
 }
 
 // terminal runs a shell for a person, in a session's directory, for as long as the socket is open.
-func (a *aioAPI) terminal(w http.ResponseWriter, r *http.Request) {
+func (a *API) terminal(w http.ResponseWriter, r *http.Request) (any, error) {
 	if !websocket.IsWebSocketUpgrade(r) {
-		reply(w, nil, failf(http.StatusBadRequest, "this route is a websocket"))
-		return
+		return nil, failf(http.StatusBadRequest, "this route is a websocket")
 	}
 	id := r.URL.Query().Get("session_id")
-	s, found := a.shells.find(id)
-	if !found && id != "" {
-		reply(w, nil, errNoShell)
-		return
-	} else if !found {
-		var err error
-		if s, err = a.openShell(aio.ShellCreateRequest{}); err != nil {
-			reply(w, nil, err)
-			return
-		}
-		defer a.shells.remove(s.id)
+	s, err := a.shellOrNew(id)
+	if err != nil {
+		return nil, err
 	}
-	defer s.leave()
+	if id == "" {
+		defer a.shells.Remove(s.ID)
+	}
+	defer s.Release()
 	if !s.terminal.CompareAndSwap(false, true) {
-		reply(w, nil, failf(http.StatusConflict, "the session already has a terminal; connect without session_id for a new one"))
-		return
+		return nil, failf(http.StatusConflict, "the session already has a terminal; connect without session_id for a new one")
 	}
 	defer s.terminal.Store(false)
-	if conn, err := upgrader.Upgrade(w, r, nil); err == nil { // else it has replied
+	if conn, err := upgrader.Upgrade(w, r, nil); err == nil { // else Upgrade has replied
 		defer conn.Close()
 		s.serveTerminal(conn)
 	}
+	return httpjson.Sent{}, nil
 }
 
 func (s *shellSession) serveTerminal(conn *websocket.Conn) {
-	site := s.here()
-	site.Setenv(map[string]string{"TERM": "xterm-256color"})
+	attr := s.currentAttr()
+	attr.Setenv(map[string]string{"TERM": "xterm-256color"})
 	output := job.NewLog(terminalBacklog)
-	j, err := job.Start(site, job.Program{Args: []string{site.Shell(), "-i"}}, job.Options{Output: output, Terminal: &agentproto.Size{Rows: 24, Cols: 80}})
+	j, err := job.Start(attr, job.Program{Args: []string{attr.Shell(), "-i"}}, job.Options{Output: output, Terminal: &agentproto.Size{Rows: 24, Cols: 80}})
 	if err != nil {
 		_ = conn.WriteJSON(terminalMessage{Type: "error", Data: err.Error()})
 		return
@@ -99,9 +94,11 @@ func (s *shellSession) serveTerminal(conn *websocket.Conn) {
 		_ = conn.Close() // frees a write that the client is not reading
 	}()
 
-	if conn.WriteJSON(terminalMessage{Type: "session_id", Data: s.id}) != nil || conn.WriteJSON(terminalMessage{Type: "ready", Data: "Terminal ready"}) != nil {
+	if conn.WriteJSON(terminalMessage{Type: "session_id", Data: s.ID}) != nil || conn.WriteJSON(terminalMessage{Type: "ready", Data: "Terminal ready"}) != nil {
 		return
 	}
+	output.Hold(true)
+	defer output.Hold(false)
 	err = j.Follow(ctx, commands.Heartbeat, func(chunks []job.Chunk, _ int64) error {
 		if len(chunks) == 0 {
 			now := time.Now().UnixMilli()
@@ -115,7 +112,7 @@ func (s *shellSession) serveTerminal(conn *websocket.Conn) {
 }
 
 // readTerminal skips messages that make no sense. It gives up when input would be lost.
-func readTerminal(conn *websocket.Conn, j *job.Job) {
+func readTerminal(conn *websocket.Conn, j *job.Process) {
 	conn.SetReadLimit(maxTerminalMessage)
 	for {
 		_, raw, err := conn.ReadMessage()

@@ -3,15 +3,14 @@ package commandapi
 import (
 	"cmp"
 	"context"
-	"maps"
 	"regexp"
-	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"sallyport/api/commands"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
 )
 
 // scopeWait is how long a command waits for the one before it in its scope.
@@ -19,163 +18,87 @@ const scopeWait = 30 * time.Second
 
 var scopeName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
 
-// scopes are the named shells, apart for each user.
-type scopes struct {
-	mu  sync.Mutex
-	all map[[2]string]*scope
-}
-
+// scope is a named shell of one user.
 type scope struct {
-	turn  chan struct{} // full from before a command starts until it ends
-	users int           // commands that have the turn or wait for it; guarded by scopes.mu
-	shell *job.Shell    // written with both
+	job.Entry
+	lock  chan struct{} // full from before a command starts until it ends
+	shell atomic.Pointer[job.Shell]
 }
 
-// enter returns a scope whose turn is the caller's, until leave.
-func (t *scopes) enter(ctx context.Context, name, user string) (s *scope, leave func(), err error) {
-	if s, err = t.join([2]string{name, user}); err != nil {
-		return nil, nil, err
+// Evictable reports whether the scope has no running shell.
+func (s *scope) Evictable() bool {
+	shell := s.shell.Load()
+	return shell == nil || !shell.Running()
+}
+
+func (s *scope) End(bool) {
+	if shell := s.shell.Load(); shell != nil {
+		shell.Hangup()
 	}
-	part := func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		s.users--
+}
+
+// lockScope returns a scope in which no other command runs until the caller unlocks it.
+func (a *API) lockScope(ctx context.Context, name, user string) (s *scope, unlock func(), err error) {
+	s, err = a.scopes.Open(name+"/"+user, commands.MaxScopes, func() (*scope, error) { return &scope{lock: make(chan struct{}, 1)}, nil })
+	if err != nil {
+		return nil, nil, agentproto.CommandErrorf(commands.CodeTooMany, "the sandbox already has %d scopes; run 'exit' in one", commands.MaxScopes)
 	}
 	select {
-	case s.turn <- struct{}{}:
-		return s, func() { part(); <-s.turn }, nil
+	case s.lock <- struct{}{}:
+		return s, func() { s.Release(); <-s.lock }, nil
 	case <-ctx.Done():
 	case <-time.After(scopeWait):
 	}
-	part()
+	s.Release()
 	return nil, nil, agentproto.CommandErrorf(commands.CodeBusy, "the scope %s is still running a command; wait for it, stop it, or use another scope", name)
 }
 
-func (t *scopes) join(key [2]string) (*scope, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	maps.DeleteFunc(t.all, func(_ [2]string, s *scope) bool { return s.users == 0 && (s.shell == nil || !s.shell.Running()) })
-	if t.all[key] == nil {
-		if len(t.all) >= commands.MaxScopes {
-			return nil, agentproto.CommandErrorf(commands.CodeTooMany, "the sandbox already has %d scopes; run 'exit' in one", len(t.all))
-		} else if t.all == nil {
-			t.all = map[[2]string]*scope{}
-		}
-		t.all[key] = &scope{turn: make(chan struct{}, 1)}
-	}
-	t.all[key].users++
-	return t.all[key], nil
-}
-
-// shellOf needs the scope's turn.
-func (t *scopes) shellOf(s *scope, site job.Site) (*job.Shell, error) {
-	if s.shell != nil && s.shell.Running() {
-		return s.shell, nil
-	}
-	started, err := job.StartShell(site)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s.shell = started
-	return started, err
-}
-
-func (t *scopes) close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, s := range t.all {
-		if s.shell != nil {
-			s.shell.Hangup()
-		}
-	}
-}
-
-func (a *API) startScoped(ctx context.Context, req commands.ExecRequest, site job.Site, o job.Options, streamed bool) (*process, error) {
+func (a *API) startInScope(ctx context.Context, req commands.ExecRequest, streamed bool, attr proc.Attr, o job.Options) (*process, error) {
 	if !scopeName.MatchString(req.Scope) {
-		return nil, agentproto.CommandErrorf(commands.CodeInvalid, "a scope's name is up to 64 letters, digits, '_', '.' or '-'")
+		return nil, invalidf("a scope's name is up to 64 letters, digits, '_', '.' or '-'")
 	} else if len(req.Env) > 0 || req.Shell != "" || req.Login || req.Terminal {
-		return nil, agentproto.CommandErrorf(commands.CodeInvalid, "a scope has its own shell and terminal, so it takes no env, shell, login or terminal; use 'export' in it")
+		return nil, invalidf("a scope has its own shell and terminal, so it takes no env, shell, login or terminal; use 'export' in it")
 	}
-	s, leave, err := a.scopes.enter(ctx, req.Scope, req.User)
+	s, unlock, err := a.lockScope(ctx, req.Scope, req.User)
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.runIn(s, req, site, o, streamed)
+	p, err := a.addProcessInScope(s, req, streamed, attr, o)
 	if err != nil {
-		leave()
+		unlock()
 		return nil, err
 	}
 	go func() {
-		defer leave()
+		defer unlock()
 		<-p.Done()
 	}()
 	return p, nil
 }
 
-func (a *API) runIn(s *scope, req commands.ExecRequest, site job.Site, o job.Options, streamed bool) (*process, error) {
-	sh, err := a.scopes.shellOf(s, site)
-	if err != nil {
-		return nil, err
-	}
-	r := job.ShellRequest{Command: req.Command, Stdin: req.Input != "" || !req.CloseStdin, Timeout: o.Timeout, Output: o.Output}
-	if req.Dir != "" {
-		site.Dir = cmp.Or(sh.Dir(), site.Dir)
-		if err := site.Chdir(req.Dir); err != nil {
-			return nil, err
-		}
-		r.Dir = site.Dir
-	}
-	return a.processes.add(req.Command, streamed, func() (*process, error) {
-		started := time.Now()
-		c, err := sh.Run(r)
+// addProcessInScope needs the scope's lock.
+func (a *API) addProcessInScope(s *scope, req commands.ExecRequest, streamed bool, attr proc.Attr, o job.Options) (*process, error) {
+	if s.Evictable() {
+		started, err := job.StartShell(attr)
 		if err != nil {
 			return nil, err
 		}
+		s.shell.Store(started)
+	}
+	shell := s.shell.Load()
+	r := job.ShellRequest{Command: req.Command, Stdin: req.Input != "" || !req.CloseStdin, Timeout: o.Timeout, Output: o.Output}
+	if req.Dir != "" {
+		attr.Dir = cmp.Or(shell.Dir(), attr.Dir)
+		if err := attr.Chdir(req.Dir); err != nil {
+			return nil, err
+		}
+		r.Dir = attr.Dir
+	}
+	return a.addProcess(req, streamed, func() (*job.Job, control, error) {
+		c, err := shell.Run(r)
+		if err != nil {
+			return nil, nil, err
+		}
 		_ = c.Type(req.Input) // fails only if the command has already ended
-		t := &scoped{Command: c, stdin: r.Stdin, wall: sync.OnceValue(func() time.Duration { return time.Since(started) })}
-		go func() {
-			<-c.Done()
-			t.wall()
-		}()
-		return &process{task: t, output: o.Output, started: started, endInput: t.endInput}, nil
+		return c.Job, c, nil
 	})
-}
-
-// scoped is a command in a scope's shell, as a task.
-type scoped struct {
-	*job.Command
-	stdin bool                 // it reads the terminal
-	wall  func() time.Duration // first called at its end
-}
-
-func (s *scoped) Outcome() (job.Outcome, bool) {
-	o, done := s.Command.Outcome()
-	if !done {
-		return job.Outcome{}, false
-	}
-	return job.Outcome{Code: o.Code, TimedOut: o.TimedOut, WallTime: s.wall()}, true
-}
-
-func (s *scoped) Stop() { go s.Command.Stop() }
-
-func (s *scoped) Kill(syscall.Signal) { s.Stop() }
-
-// endInput types Ctrl-D twice, since the first only ends an unfinished line.
-func (s *scoped) endInput() {
-	if s.stdin {
-		_ = s.Type("\x04\x04") // fails only if the command has ended
-	}
-}
-
-func (s *scoped) Wait(ctx context.Context, limit <-chan time.Time) {
-	select {
-	case <-s.Done():
-	case <-ctx.Done():
-	case <-limit:
-	}
-}
-
-// Follow is a job's, except that a shell cannot wait for a slow emit, which is told
-// what it has missed.
-func (s *scoped) Follow(ctx context.Context, silence time.Duration, emit func([]job.Chunk, int64) error) error {
-	return s.Output.Follow(ctx, s, silence, emit)
 }

@@ -5,107 +5,111 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"sallyport/api/commands"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
+	"sallyport/internal/text"
 )
 
-// check returns the timeout, which is zero if the request names none.
-func check(command string, env map[string]string, timeoutMS int64) (time.Duration, error) {
-	if strings.TrimSpace(command) == "" {
-		return 0, agentproto.CommandErrorf(commands.CodeInvalid, "there is nothing to run: the command or code is empty")
+const (
+	processIDLength  = 10  // short enough for a model to copy
+	maxListedCommand = 200 // bytes
+)
+
+// prepare checks a request, and returns the attributes and options to start its command with.
+func (a *API) prepare(req commands.ExecRequest) (attr proc.Attr, o job.Options, err error) {
+	if strings.TrimSpace(req.Command) == "" {
+		return attr, o, invalidf("there is nothing to run: the command or code is empty")
 	}
-	if err := errors.Join(job.CheckCommand(command), job.CheckEnv(env)); err != nil {
-		return 0, agentproto.CommandErrorf(commands.CodeInvalid, "%v", err)
+	if err := errors.Join(job.CheckCommand(req.Command), job.CheckEnv(req.Env)); err != nil {
+		return attr, o, invalidf("%v", err)
 	}
-	return duration("timeout_ms", timeoutMS, commands.MaxTimeout)
+	timeout, err := duration("timeout_ms", req.TimeoutMS, commands.MaxTimeout)
+	if err != nil {
+		return attr, o, err
+	}
+	if len(req.Input) > job.MaxInput {
+		return attr, o, invalidf("%v", job.ErrInputFull)
+	}
+	attr, err = a.sandbox.AttrFor(req.User)
+	timeout = cmp.Or(timeout, attr.Defaults.CommandTimeout, commands.DefaultTimeout)
+	return attr, job.Options{Output: job.NewLog(commands.MaxUnread), Timeout: timeout, Input: req.Input}, err
 }
 
-func options(site job.Site, timeout time.Duration) job.Options {
-	return job.Options{
-		Output:  job.NewLog(commands.MaxUnread),
-		Timeout: cmp.Or(timeout, site.Defaults.CommandTimeout, commands.DefaultTimeout),
+// addProcess calls start if the table has room, and gives the command a process id.
+func (a *API) addProcess(req commands.ExecRequest, streamed bool, start func() (*job.Job, control, error)) (*process, error) {
+	p, err := a.processes.Open(newID()[:processIDLength], commands.MaxProcesses, func() (*process, error) {
+		j, c, err := start()
+		return &process{Job: j, control: c, command: text.Clip(req.Command, maxListedCommand), streamed: streamed}, err
+	})
+	if errors.Is(err, job.ErrTableFull) {
+		return nil, agentproto.CommandErrorf(commands.CodeTooMany, "the sandbox already runs %d commands; stop one, or wait for one to end", commands.MaxProcesses)
+	} else if err != nil {
+		return nil, err
 	}
+	p.Release()
+	if req.CloseStdin {
+		p.EndInput()
+	}
+	return p, nil
+}
+
+// startProcess runs program as a process of its own.
+func (a *API) startProcess(req commands.ExecRequest, streamed bool, attr proc.Attr, program job.Program, o job.Options) (*process, error) {
+	o.Output.Hold(streamed)
+	return a.addProcess(req, streamed, func() (*job.Job, control, error) {
+		p, err := job.Start(attr, program, o)
+		if err != nil {
+			return nil, nil, err
+		}
+		return p.Job, p, nil
+	})
 }
 
 func (a *API) startExec(ctx context.Context, req commands.ExecRequest, streamed bool) (*process, error) {
-	timeout, err := check(req.Command, req.Env, req.TimeoutMS)
+	attr, o, err := a.prepare(req)
 	if err != nil {
 		return nil, err
 	}
-	if len(req.Input) > job.MaxInput {
-		return nil, agentproto.CommandErrorf(commands.CodeInvalid, "%v", job.ErrInputFull)
-	}
-	site, err := a.host.Enter(req.User)
-	if err != nil {
-		return nil, err
-	}
-	var p *process
 	if req.Scope != "" {
-		p, err = a.startScoped(ctx, req, site, options(site, timeout), streamed)
-	} else {
-		p, err = a.startAlone(req, site, options(site, timeout), streamed)
+		return a.startInScope(ctx, req, streamed, attr, o)
 	}
-	if err == nil && req.CloseStdin {
-		p.endInput()
-	}
-	return p, err
-}
-
-func (a *API) startAlone(req commands.ExecRequest, site job.Site, o job.Options, streamed bool) (*process, error) {
-	if err := site.Chdir(req.Dir); err != nil {
+	if err := attr.Chdir(req.Dir); err != nil {
 		return nil, err
 	}
-	o.Output.Hold(streamed)
 	if req.Terminal {
 		o.Terminal = &agentproto.Size{Rows: cmp.Or(req.Rows, 24), Cols: cmp.Or(req.Cols, 80)}
-		if _, ok := site.Getenv("TERM"); !ok {
-			site.Setenv(map[string]string{"TERM": "xterm"})
-		}
 	}
-	site.Setenv(req.Env)
-	program := job.ShellProgram(cmp.Or(req.Shell, site.Shell()), req.Login, req.Command)
-	return a.processes.add(req.Command, streamed, func() (*process, error) { return startJob(site, program, o, req.Input) })
+	attr.Setenv(req.Env)
+	return a.startProcess(req, streamed, attr, job.ShellProgram(cmp.Or(req.Shell, attr.Shell()), req.Login, req.Command), o)
 }
 
-func startJob(site job.Site, program job.Program, o job.Options, input string) (*process, error) {
-	j, err := job.Start(site, program, o)
+// runOneShot runs source to its end, in the workspace and with only the listed variables.
+func (a *API) runOneShot(ctx context.Context, source string, timeoutMS int64, choose func(proc.Attr) (job.Program, error)) (any, error) {
+	req := commands.ExecRequest{Command: source, TimeoutMS: timeoutMS, CloseStdin: true}
+	attr, o, err := a.prepare(req)
 	if err != nil {
 		return nil, err
 	}
-	_ = j.Input.Add(input) // fails only if the process has already ended
-	return &process{task: j, output: j.Output, started: j.Started, endInput: j.Input.End}, nil
-}
-
-func (a *API) startOneShot(source string, timeoutMS int64, choose func(job.Site) (job.Program, error)) (*process, error) {
-	timeout, err := check(source, nil, timeoutMS)
-	if err != nil {
-		return nil, err
-	}
-	site, err := a.host.Enter("")
-	if err != nil {
-		return nil, err
-	}
-	if err := site.Chdir(site.Workspace); err != nil {
+	if err := attr.Chdir(attr.Defaults.Workspace); err != nil {
 		return nil, err
 	}
 	env := map[string]string{"TMPDIR": "/tmp"}
-	for _, name := range append([]string{"PATH", "HOME", "TMPDIR"}, site.Defaults.Listed...) {
-		if value, ok := site.Getenv(name); ok {
+	for _, name := range append([]string{"PATH", "HOME", "TMPDIR"}, attr.Defaults.Listed...) {
+		if value, ok := attr.Env[name]; ok {
 			env[name] = value
 		}
 	}
-	site.Env = nil
-	site.Setenv(env)
-	program, err := choose(site)
+	attr.Env = env
+	program, err := choose(attr)
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.processes.add(source, false, func() (*process, error) { return startJob(site, program, options(site, timeout), "") })
-	if err == nil {
-		p.endInput()
+	p, err := a.startProcess(req, false, attr, program, o)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	return a.firstResult(ctx, p, nil), nil
 }

@@ -7,14 +7,14 @@ import (
 
 func TestScopeGivesOneTurnAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var all scopes
-		_, leave, err := all.enter(t.Context(), "a", "")
+		var all API
+		_, leave, err := all.lockScope(t.Context(), "a", "")
 		if err != nil {
 			t.Fatal(err)
 		}
 		entered := make(chan error, 1)
 		go func() {
-			_, _, err := all.enter(t.Context(), "a", "")
+			_, _, err := all.lockScope(t.Context(), "a", "")
 			entered <- err
 		}()
 		if synctest.Wait(); len(entered) > 0 {

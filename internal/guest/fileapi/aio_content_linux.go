@@ -88,14 +88,8 @@ func aioWrite(c *aioCall, req aio.FileWriteRequest) (aio.FileWriteResult, error)
 	if err != nil {
 		return result, err
 	}
-	err = c.At(files.Path(req.File), safepath.Parents, func(p *safepath.Place) (err error) {
-		if req.Append {
-			result.BytesWritten, err = p.Append(content, safepath.FileMode)
-		} else {
-			result.BytesWritten, err = p.Replace(content, safepath.FileMode)
-		}
-		return err
-	})
+	written, err := c.Write(files.WriteRequest{Path: files.Path(req.File), Append: req.Append}, content)
+	result.BytesWritten = written.Bytes
 	return result, err
 }
 

@@ -58,10 +58,7 @@ func (s *server) aioEditor(c *aioCall, req aio.EditorRequest) (aio.EditorResult,
 			return result, missing("body", "file_text")
 		}
 		result.Output, result.NewContent = "File created successfully at: "+req.Path, req.FileText
-		err = c.At(files.Path(req.Path), safepath.Parents|safepath.NoFollow, func(p *safepath.Place) error {
-			_, err := p.Create(strings.NewReader(*req.FileText), safepath.FileMode)
-			return err
-		})
+		_, err = c.Create(files.CreateRequest{Path: files.Path(req.Path), Data: files.Data{Content: *req.FileText}})
 	case "str_replace", "insert", "undo_edit":
 		c.State.Editing.Lock()
 		defer c.State.Editing.Unlock()

@@ -2,7 +2,6 @@ package fileapi
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,6 +16,7 @@ import (
 	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/fileops"
+	"sallyport/internal/guest/httpjson"
 )
 
 func (s *server) aioRoutes(mux *http.ServeMux) {
@@ -39,42 +39,25 @@ type aioCall struct {
 	hint *string // for the reply's envelope
 }
 
-// invalid is a field that AIO's schema does not allow.
-type invalid aio.ValidationDetail
-
-func (e *invalid) Error() string { return e.Msg }
+// invalidField is the error for a field that AIO's schema does not allow. loc is its path.
+func invalidField(kind, message string, loc ...any) error {
+	return &aio.ValidationError{Detail: []aio.ValidationDetail{{Loc: loc, Msg: message, Type: kind}}}
+}
 
 func badField(name, format string, args ...any) error {
-	return &invalid{Loc: []any{"body", name}, Msg: fmt.Sprintf(format, args...), Type: "value_error"}
+	return invalidField("value_error", fmt.Sprintf(format, args...), "body", name)
 }
 
-func missing(place, name string) error {
-	return &invalid{Loc: []any{place, name}, Msg: "Field required", Type: "missing"}
-}
+func missing(place, name string) error { return invalidField("missing", "Field required", place, name) }
 
-// present notes that a field is there and not null, without copying it.
-type present bool
-
-func (p *present) UnmarshalJSON(data []byte) error {
-	*p = string(data) != "null"
-	return nil
-}
-
+// decodeAIO reports only the first invalid field, in the words that the file routes use.
 func decodeAIO(body []byte, request any, required []string) error {
-	var fields map[string]present
-	if err := json.Unmarshal(body, &fields); err != nil {
-		return &invalid{Loc: []any{"body"}, Msg: "The body must be a JSON object", Type: "json_invalid"}
+	invalid := httpjson.DecodeAIO(body, request, required)
+	if invalid == nil {
+		return nil
 	}
-	for _, name := range required {
-		if !fields[name] {
-			return missing("body", name)
-		}
-	}
-	err := json.Unmarshal(body, request)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return badField(wrong.Field, "Input should be of type %s", wrong.Type)
-	}
-	return err
+	reword := strings.NewReplacer("Input should be a JSON", "The body must be a JSON", "a valid", "of type", "type_error", "value_error").Replace
+	return invalidField(reword(invalid[0].Type), reword(invalid[0].Msg), invalid[0].Loc...)
 }
 
 func aioRoute[Request, Result any](s *server, mux *http.ServeMux, name string, op func(*aioCall, Request) (Result, error), required ...string) {
@@ -85,26 +68,22 @@ func aioRoute[Request, Result any](s *server, mux *http.ServeMux, name string, o
 			call := &aioCall{}
 			err := decodeAIO(body, &request, required)
 			if err == nil {
-				err = s.as(ctx, "", everywhere, func(c *fileops.Call, _ *account.Thread) (err error) {
+				err = s.asUser(ctx, "", everywhere, func(c *fileops.Call, _ *account.Thread) (err error) {
 					call.Call = c
 					result, err = op(call, request)
 					return err
 				})
 			}
-			if err != nil {
-				failAIO(w, http.StatusOK, name, err)
-				return
-			}
-			writeJSON(w, http.StatusOK, aio.Envelope[Result]{Success: true, Message: aio.MessageOK, Data: result, Hint: call.hint})
+			aioFormat(name, http.StatusOK, call.hint).Write(w, result, err)
 		})
 		if err != nil {
 			// Some clients ignore success: false, and would take the file for written.
-			failAIO(w, fileerr.Classify("", err).Code.HTTPStatus(), name, err)
+			aioFormat(name, fileerr.Classify("", err).Code.HTTPStatus(), nil).Write(w, nil, err)
 		}
 	})
 }
 
-// notText is the code for a file that is not UTF-8, which only AIO's routes mind.
+// notText is the code for a file that is not UTF-8, which only AIO's routes refuse.
 const notText files.Code = "not_text"
 
 // aioErrors gives AIO's type for each code, and the Python exception that AIO names.
@@ -124,15 +103,25 @@ var aioErrors = map[files.Code]struct {
 	notText:                {aiotypes.FileDecodeError, "UnicodeDecodeError"},
 }
 
-// failAIO reports a bad request with 422, and a failed operation with status.
-func failAIO(w http.ResponseWriter, status int, operation string, err error) {
-	if errors.Is(err, files.InvalidRequest) {
-		err = &invalid{Loc: []any{"body"}, Msg: err.Error(), Type: "value_error"}
+// aioFormat is the format of one of AIO's file routes. It reports a bad request with 422,
+// and a failed operation with failureStatus.
+func aioFormat(operation string, failureStatus int, hint *string) httpjson.Format {
+	return func(result any, err error) (int, any) {
+		if err == nil {
+			return http.StatusOK, aio.Envelope[any]{Success: true, Message: aio.MessageOK, Data: result, Hint: hint}
+		}
+		if errors.Is(err, files.InvalidRequest) {
+			err = invalidField("value_error", err.Error(), "body")
+		}
+		if invalid, ok := errors.AsType[*aio.ValidationError](err); ok {
+			return http.StatusUnprocessableEntity, invalid
+		}
+		data := aioFileError(operation, err)
+		return failureStatus, aio.Envelope[any]{Message: data.Message, Data: data}
 	}
-	if bad, ok := errors.AsType[*invalid](err); ok {
-		writeJSON(w, http.StatusUnprocessableEntity, aio.ValidationError{Detail: []aio.ValidationDetail{aio.ValidationDetail(*bad)}})
-		return
-	}
+}
+
+func aioFileError(operation string, err error) aiotypes.FileError {
 	e := fileerr.Classify("", err)
 	data := aiotypes.FileError{Path: string(e.Path), Operation: operation, ErrorType: aiotypes.FileIOError}
 	data.Message = fmt.Sprintf("Failed to %s file: %v", strings.Replace(operation, "str_replace_editor", "edit", 1), e)
@@ -142,5 +131,5 @@ func failAIO(w http.ResponseWriter, status int, operation string, err error) {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		data.Errno, data.ErrnoName, data.Retryable = int(errno), unix.ErrnoName(errno), errno.Temporary()
 	}
-	writeJSON(w, status, aio.Envelope[aiotypes.FileError]{Message: data.Message, Data: data})
+	return data
 }

@@ -51,15 +51,15 @@ func openDownload(v safepath.View, name files.Path) (d download, err error) {
 	return d, err
 }
 
-// send closes the file. If that has shrunk, or has changed and must be steady, the
+// send closes the file. If that has shrunk, or has changed and abortIfChanged is set, the
 // reply breaks off short of its length.
-func (d download) send(w http.ResponseWriter, steady bool) {
+func (d download) send(w http.ResponseWriter, abortIfChanged bool) {
 	defer d.file.Close()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Length", strconv.FormatInt(d.size, 10))
 	last := min(d.size, 1)
 	_, err := io.CopyN(w, d.content, d.size-last)
-	if err == nil && (!steady || !d.changed()) {
+	if err == nil && (!abortIfChanged || !d.changed()) {
 		if _, err = io.CopyN(w, d.content, last); err == nil {
 			return
 		}
@@ -80,9 +80,9 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 	case name == "":
 		err = missing("query", "path")
 	case policy != "" && policy != "ignore" && policy != "abort":
-		err = &invalid{Loc: []any{"query", "change_policy"}, Msg: "Input should be 'ignore' or 'abort'", Type: "enum"}
+		err = invalidField("enum", "Input should be 'ignore' or 'abort'", "query", "change_policy")
 	default:
-		err = s.as(r.Context(), "", everywhere, func(c *fileops.Call, _ *account.Thread) (err error) {
+		err = s.asUser(r.Context(), "", everywhere, func(c *fileops.Call, _ *account.Thread) (err error) {
 			d, err = openDownload(c.View, files.Path(name))
 			return err
 		})
@@ -92,11 +92,11 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 		if status == http.StatusConflict { // which AIO keeps for a file that changed
 			status = http.StatusBadRequest
 		}
-		failAIO(w, status, "download", err)
+		aioFormat("download", status, nil).Write(w, nil, err)
 		return
 	}
 	if policy == "abort" && d.changed() {
-		failAIO(w, http.StatusConflict, "download", errors.Join(fileerr.Errorf(files.Failed, files.Path(name), "it is being written"), d.file.Close()))
+		aioFormat("download", http.StatusConflict, nil).Write(w, nil, errors.Join(fileerr.Errorf(files.Failed, files.Path(name), "it is being written"), d.file.Close()))
 		return
 	}
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
@@ -105,26 +105,24 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) aioUpload(w http.ResponseWriter, r *http.Request) {
 	var result aio.FileUploadResult
-	err := s.as(r.Context(), "", everywhere, func(c *fileops.Call, t *account.Thread) (err error) {
+	err := s.asUser(r.Context(), "", everywhere, func(c *fileops.Call, t *account.Thread) (err error) {
 		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		if params["boundary"] == "" {
 			return missing("body", "file")
 		}
-		result, err = receiveForm(c.View, multipart.NewReader(bufio.NewReaderSize(t.Reader(r.Body), 64<<10), params["boundary"]))
+		result, err = receiveForm(c, multipart.NewReader(bufio.NewReaderSize(t.Reader(r.Body), 64<<10), params["boundary"]))
 		return err
 	})
 	if err != nil {
 		// Most clients read no reply until they have sent everything.
 		_, _ = io.Copy(io.Discard, r.Body)
-		failAIO(w, http.StatusOK, "upload", err)
-		return
 	}
-	writeJSON(w, http.StatusOK, aio.Envelope[aio.FileUploadResult]{Success: true, Message: aio.MessageOK, Data: result})
+	aioFormat("upload", http.StatusOK, nil).Write(w, result, err)
 }
 
 // receiveForm takes the fields in either order. A file that comes before its path
 // waits on disk.
-func receiveForm(v safepath.View, form *multipart.Reader) (aio.FileUploadResult, error) {
+func receiveForm(c *fileops.Call, form *multipart.Reader) (aio.FileUploadResult, error) {
 	var target, fallback string
 	var content io.Reader
 	for content == nil || target == "" {
@@ -145,7 +143,7 @@ func receiveForm(v safepath.View, form *multipart.Reader) (aio.FileUploadResult,
 		case target != "":
 			content = part
 		default:
-			spooled, err := spool(part, v.Base)
+			spooled, err := spool(part, c.Base)
 			if err != nil {
 				return aio.FileUploadResult{}, err
 			}
@@ -157,18 +155,16 @@ func receiveForm(v safepath.View, form *multipart.Reader) (aio.FileUploadResult,
 		return aio.FileUploadResult{}, missing("body", "file")
 	}
 	result := aio.FileUploadResult{FilePath: cmp.Or(target, fallback), Success: true}
-	err := v.At(files.Path(result.FilePath), safepath.Parents, func(p *safepath.Place) (err error) {
-		result.FileSize, err = p.Replace(content, safepath.FileMode)
-		return err
-	})
+	written, err := c.Write(files.WriteRequest{Path: files.Path(result.FilePath)}, content)
+	result.FileSize = written.Bytes
 	return result, err
 }
 
-// spool copies r to a file without a name, in spare if the image has no /tmp.
-func spool(r io.Reader, spare string) (*os.File, error) {
+// spool copies r to a file without a name, in fallbackDir if the image has no /tmp.
+func spool(r io.Reader, fallbackDir string) (*os.File, error) {
 	f, err := os.CreateTemp("", ".sallyport-")
 	if err != nil {
-		if f, err = os.CreateTemp(spare, ".sallyport-"); err != nil {
+		if f, err = os.CreateTemp(fallbackDir, ".sallyport-"); err != nil {
 			return nil, err
 		}
 	}

@@ -1,98 +1,166 @@
 package fileapi
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
+	"net/url"
+	"slices"
 
 	"sallyport/api/files"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/fileops"
-	"sallyport/internal/guest/safepath"
+	"sallyport/internal/guest/httpjson"
+	"sallyport/internal/text"
 )
 
-func (s *server) extRoutes(mux *http.ServeMux) {
-	type call = fileops.Call
-	extRoute(s, mux, "read", (*call).Read)
-	extRoute(s, mux, "stat", (*call).Stat)
-	extRoute(s, mux, "list", (*call).List)
-	extRoute(s, mux, "glob", (*call).Glob)
-	extRoute(s, mux, "grep", (*call).Grep)
-	extRoute(s, mux, "image", (*call).Image)
-	extRoute(s, mux, "download", (*call).Download)
-	extRoute(s, mux, "upload", (*call).Upload)
-	extRoute(s, mux, "create", (*call).Create)
-	extRoute(s, mux, "edit", (*call).Edit)
-	extRoute(s, mux, "patch", (*call).Patch)
-	extRoute(s, mux, "mkdir", (*call).Mkdir)
-	extRoute(s, mux, "delete", (*call).Delete)
-	extRoute(s, mux, "manifest", (*call).Apply)
-	s.streamRoutes(mux)
+// extFormat is that of Sallyport's own file routes.
+var extFormat httpjson.Format = func(result any, err error) (int, any) {
+	if err == nil {
+		return http.StatusOK, result
+	}
+	e := fileerr.Classify("", err)
+	return e.Code.HTTPStatus(), e
 }
 
-func extRoute[Request, Result any](s *server, mux *http.ServeMux, name string, op func(*fileops.Call, Request) (Result, error)) {
-	mux.HandleFunc("POST "+agentproto.FilesPrefix+name, func(w http.ResponseWriter, r *http.Request) {
-		err := s.buffered(w, r, func(ctx context.Context, body []byte) {
+func (s *server) extRoutes() map[string]httpjson.Route {
+	const get, post, put = "GET " + agentproto.FilesPrefix, "POST " + agentproto.FilesPrefix, "PUT " + agentproto.FilesPrefix
+	type call = fileops.Call
+	pack := func(c *call, q query, sink fileops.Sink) error {
+		return c.Pack(files.PackRequest{Path: q.path(), Follow: q.flag("follow")}, sink)
+	}
+	unpack := func(c *call, q query, body io.Reader) (any, error) {
+		return c.Unpack(files.UnpackRequest{Path: q.path(), Name: files.Path(q.Get("name"))}, body)
+	}
+	return map[string]httpjson.Route{
+		post + "read":     extRoute(s, (*call).Read),
+		post + "stat":     extRoute(s, (*call).Stat),
+		post + "list":     extRoute(s, (*call).List),
+		post + "glob":     extRoute(s, (*call).Glob),
+		post + "grep":     extRoute(s, (*call).Grep),
+		post + "image":    extRoute(s, (*call).Image),
+		post + "download": extRoute(s, (*call).Download),
+		post + "upload":   extRoute(s, (*call).Upload),
+		post + "create":   extRoute(s, (*call).Create),
+		post + "edit":     extRoute(s, (*call).Edit),
+		post + "patch":    extRoute(s, (*call).Patch),
+		post + "mkdir":    extRoute(s, (*call).Mkdir),
+		post + "delete":   extRoute(s, (*call).Delete),
+		post + "manifest": extRoute(s, (*call).Apply),
+
+		get + "content": s.getContent,
+		put + "content": s.receive(confined, func(c *call, q query, body io.Reader) (any, error) {
+			return c.Write(files.WriteRequest{Path: q.path(), Append: q.flag("append"), Mode: q.Get("mode")}, body)
+		}),
+		get + "snapshot": s.sendTar(confined, func(c *call, q query, sink fileops.Sink) error {
+			return c.Snapshot(files.SnapshotRequest{Gzip: q.flag("gzip")}, sink)
+		}),
+		put + "snapshot": s.receive(confined, func(c *call, _ query, body io.Reader) (any, error) { return c.Restore(body) }),
+		get + "tar":      s.sendTar(confined, pack),
+		put + "tar":      s.receive(confined, unpack),
+
+		"GET " + agentproto.CopyRoute: s.sendTar(everywhere, pack),
+		"PUT " + agentproto.CopyRoute: s.receive(everywhere, unpack),
+	}
+}
+
+// extRoute serves an operation that has JSON both ways. It replies inside buffered, so that
+// the result counts against the memory for requests.
+func extRoute[Request, Result any](s *server, op func(*fileops.Call, Request) (Result, error)) httpjson.Route {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		return httpjson.Sent{}, s.buffered(w, r, func(ctx context.Context, body []byte) {
 			var request Request
 			var result Result
 			var common struct{ User string }
-			in := json.NewDecoder(bytes.NewReader(body))
-			in.DisallowUnknownFields() // a misspelt or newer option must not be ignored
-			if err := cmp.Or(in.Decode(&request), json.Unmarshal(body, &common)); err != nil {
-				fail(w, fileerr.Errorf(files.InvalidRequest, "", "reading the request: %.300v", err))
-				return
+			err := cmp.Or(httpjson.Decode(bytes.NewReader(body), &request), json.Unmarshal(body, &common))
+			if err != nil {
+				err = fileerr.Errorf(files.InvalidRequest, "", "reading the request: %.300v", err)
+			} else {
+				err = s.asUser(ctx, common.User, confined, func(c *fileops.Call, _ *account.Thread) (err error) {
+					c.Base64 = r.Header.Get(agentproto.EncodingHeader) == files.Base64
+					result, err = op(c, request)
+					return err
+				})
 			}
-			err := s.as(ctx, common.User, confined, func(c *fileops.Call, _ *account.Thread) (err error) {
-				result, err = op(c, request)
-				return err
-			})
-			answer(w, result, err)
+			extFormat.Write(w, result, err)
 		})
-		if err != nil {
-			fail(w, err)
-		}
-	})
+	}
 }
 
-// reach says how far an operation may go.
-type reach bool
+type query struct{ url.Values }
 
-const (
-	confined   reach = false
-	everywhere reach = true
-)
+func (q query) path() files.Path      { return files.Path(q.Get("path")) }
+func (q query) flag(name string) bool { return q.Get(name) == "true" }
 
-// as runs fn with the rights of user, or else the default user's.
-func (s *server) as(ctx context.Context, user string, r reach, fn func(*fileops.Call, *account.Thread) error) error {
-	box, err := s.sandbox()
+// streaming is asUser for a request whose fields are in its query. A misspelt "append"
+// would overwrite a file, so nothing unknown is let through.
+func (s *server) streaming(r *http.Request, reach reach, fn func(*fileops.Call, query, *account.Thread) error) error {
+	values, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
+		return fileerr.Errorf(files.InvalidRequest, "", "reading the query: %.300v", err)
+	}
+	for name, value := range values {
+		isFlag := slices.Contains([]string{"append", "follow", "gzip"}, name) && (value[0] == "true" || value[0] == "false")
+		if !isFlag && !slices.Contains([]string{"path", "user", "mode", "name"}, name) {
+			return fileerr.Errorf(files.InvalidRequest, "", "%.40q is not a parameter, or is neither true nor false", name)
+		}
+	}
+	return s.asUser(r.Context(), values.Get("user"), reach, func(c *fileops.Call, t *account.Thread) error { return fn(c, query{values}, t) })
+}
+
+func (s *server) getContent(w http.ResponseWriter, r *http.Request) (any, error) {
+	var d download
+	err := s.streaming(r, confined, func(c *fileops.Call, q query, _ *account.Thread) (err error) {
+		d, err = openDownload(c.View, q.path())
 		return err
+	})
+	if err == nil {
+		d.send(w, false)
 	}
-	if user != "" {
-		if box.User, err = box.Lookup(user); err != nil {
-			return fileerr.Errorf(files.InvalidRequest, "", "%.300v", err)
+	return httpjson.Sent{}, err
+}
+
+func (s *server) receive(reach reach, op func(*fileops.Call, query, io.Reader) (any, error)) httpjson.Route {
+	return func(_ http.ResponseWriter, r *http.Request) (result any, err error) {
+		err = s.streaming(r, reach, func(c *fileops.Call, q query, t *account.Thread) (err error) {
+			result, err = op(c, q, bufio.NewReaderSize(t.Reader(r.Body), 256<<10))
+			return err
+		})
+		return result, err
+	}
+}
+
+func (s *server) sendTar(reach reach, op func(*fileops.Call, query, fileops.Sink) error) httpjson.Route {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		begun := false
+		err := s.streaming(r, reach, func(c *fileops.Call, q query, t *account.Thread) error {
+			return op(c, q, func(expected files.Totals) io.Writer {
+				begun = true
+				w.Header().Set("Content-Type", "application/octet-stream")
+				w.Header().Set("Trailer", agentproto.ErrorTrailer)
+				w.Header().Set(agentproto.TotalsHeader, headerJSON(expected))
+				w.WriteHeader(http.StatusOK)
+				return t.Writer(w)
+			})
+		})
+		if err != nil && begun {
+			// Clients take a trailer of at most 4 KiB, and a byte may grow sixfold.
+			e := fileerr.Classify("", err)
+			e.Path, e.Message = files.Path(text.Clip(string(e.Path), 300)), text.Clip(e.Message, 300)
+			w.Header().Set(agentproto.ErrorTrailer, headerJSON(e))
+			err = nil
 		}
+		return httpjson.Sent{}, err
 	}
-	c := &fileops.Call{View: box.View, Mounts: box.Mounts, State: box.State, Context: ctx}
-	if r == everywhere {
-		c.View = safepath.Everything(box.Dir)
-	}
-	return account.As(box.User, func(t *account.Thread) error { return fn(c, t) })
 }
 
-func answer(w http.ResponseWriter, result any, err error) {
-	if err != nil {
-		fail(w, err)
-		return
-	}
-	writeJSON(w, http.StatusOK, result)
-}
-
-func fail(w http.ResponseWriter, err error) {
-	e := fileerr.Classify("", err)
-	writeJSON(w, e.Code.HTTPStatus(), e)
+func headerJSON(v any) string {
+	encoded, _ := json.Marshal(v) // of our own plain types
+	return text.ASCIIJSON(encoded)
 }

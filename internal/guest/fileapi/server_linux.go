@@ -3,7 +3,6 @@ package fileapi
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"time"
@@ -22,8 +21,8 @@ const (
 	// A request that works in memory takes its body's size, and at least minShare, out of memoryShares.
 	memoryShares = 128 << 20
 	minShare     = 16 << 20
-	// patience bounds a search or a read, which a huge tree or file could make endless.
-	patience = time.Minute
+	// operationTimeout bounds a search or a read, which a huge tree or file could make endless.
+	operationTimeout = time.Minute
 )
 
 // Sandbox is what the routes need to know about the sandbox.
@@ -50,7 +49,7 @@ type server struct {
 func Register(mux *http.ServeMux, sandbox func() (Sandbox, error)) {
 	s := &server{sandbox: sandbox, memory: semaphore.NewWeighted(memoryShares)}
 	s.aioRoutes(mux)
-	s.extRoutes(mux)
+	extFormat.Register(mux, s.extRoutes())
 }
 
 // buffered waits until there is memory for r, and runs fn with its body.
@@ -69,7 +68,7 @@ func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(contex
 
 	// A client that stalls must not keep the others waiting for ever.
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(10 * patience))
+	_ = control.SetReadDeadline(time.Now().Add(10 * operationTimeout))
 	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
 	if n, err := body.ReadFrom(io.LimitReader(r.Body, maxBody+1)); err != nil {
 		return fileerr.Errorf(files.InvalidRequest, "", "reading the request: %v", err)
@@ -77,18 +76,36 @@ func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(contex
 		return tooLarge
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	_ = control.SetWriteDeadline(time.Now().Add(10 * patience))
+	_ = control.SetWriteDeadline(time.Now().Add(10 * operationTimeout))
 
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), operationTimeout)
 	defer cancel()
 	fn(ctx, body.Bytes())
 	return nil
 }
 
-func writeJSON(w http.ResponseWriter, status int, v any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	out := json.NewEncoder(w)
-	out.SetEscapeHTML(false)
-	_ = out.Encode(v) // nobody is left to tell
+// reach says how far an operation may go.
+type reach bool
+
+const (
+	confined   reach = false
+	everywhere reach = true
+)
+
+// asUser runs fn with the rights of user, or else the default user's.
+func (s *server) asUser(ctx context.Context, user string, r reach, fn func(*fileops.Call, *account.Thread) error) error {
+	box, err := s.sandbox()
+	if err != nil {
+		return err
+	}
+	if user != "" {
+		if box.User, err = box.Lookup(user); err != nil {
+			return fileerr.Errorf(files.InvalidRequest, "", "%.300v", err)
+		}
+	}
+	c := &fileops.Call{View: box.View, Mounts: box.Mounts, State: box.State, Context: ctx}
+	if r == everywhere {
+		c.View = safepath.Everything(box.Dir)
+	}
+	return account.As(box.User, func(t *account.Thread) error { return fn(c, t) })
 }

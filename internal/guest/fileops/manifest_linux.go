@@ -3,11 +3,11 @@ package fileops
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/safepath"
 )
@@ -17,20 +17,11 @@ const (
 	maxVariables = 120 << 10 // bytes in all, which keeps each under the kernel's limit
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
-// Environment returns the variables of the manifests so far, as KEY=VALUE.
-func (s *State) Environment() []string {
+// Environment returns a copy of the variables of the manifests so far, which is never nil.
+func (s *State) Environment() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return environ(s.env)
-}
-
-func environ(env map[string]string) (list []string) {
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		list = append(list, name+"="+env[name])
-	}
-	return list
+	return maps.Collect(maps.All(s.env))
 }
 
 // Apply puts a manifest in place. The marks come before the files, so that no
@@ -38,13 +29,10 @@ func environ(env map[string]string) (list []string) {
 func (c *Call) Apply(m files.Manifest) (Done, error) {
 	marks, err := c.check(m)
 	if err == nil {
-		err = c.State.note(m.Environment, marks)
+		err = c.State.add(m.Environment, marks)
 	}
 	if err != nil {
 		return Done{}, err
-	}
-	if c.State.Changed != nil {
-		c.State.Changed()
 	}
 	for _, d := range m.Directories {
 		if _, err := c.Mkdir(files.MkdirRequest{Path: d.Path}); err != nil {
@@ -107,15 +95,13 @@ func (c *Call) check(m files.Manifest) (marks []string, err error) {
 	return marks, nil
 }
 
-// note adds to the state, or fails and leaves it.
-func (s *State) note(variables map[string]string, marks []string) error {
+// add records a manifest's variables and ephemeral paths, or fails and changes nothing.
+func (s *State) add(variables map[string]string, marks []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	env, ephemeral := map[string]string{}, map[string]bool{}
-	maps.Copy(env, s.env)
-	maps.Copy(ephemeral, s.ephemeral)
+	env, ephemeral := maps.Collect(maps.All(s.env)), maps.Collect(maps.All(s.ephemeral))
 	for name, value := range variables {
-		if !variableName.MatchString(name) || strings.Contains(value, "\x00") {
+		if !agentproto.IsVariableName(name) || strings.Contains(value, "\x00") {
 			return badRequest("variable %.80q: a name has letters, digits and '_', no digit first, and a value has no NUL", name)
 		}
 		env[name] = value
@@ -123,7 +109,11 @@ func (s *State) note(variables map[string]string, marks []string) error {
 	for _, mark := range marks {
 		ephemeral[mark] = true
 	}
-	if len(ephemeral) > maxManifest || len(strings.Join(environ(env), " ")) > maxVariables {
+	size := -1 // as KEY=VALUE with a separator between two
+	for name, value := range env {
+		size += len(name) + len(value) + 2
+	}
+	if len(ephemeral) > maxManifest || size > maxVariables {
 		return badRequest("a sandbox's manifests have at most %d ephemeral paths and %d KiB of variables in all", maxManifest, maxVariables>>10)
 	}
 	s.env, s.ephemeral = env, ephemeral

@@ -2,6 +2,7 @@ package fileops
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,10 +30,17 @@ func (c *Call) Read(req files.ReadRequest) (result files.ReadResult, err error) 
 		if cut {
 			data = wholeCharacters(data)
 		}
-		result = files.ReadResult{Data: files.DataOf(data), Size: info.Size(), Truncated: cut}
+		result = files.ReadResult{Data: c.encode(data), Size: info.Size(), Truncated: cut}
 		return err
 	})
 	return result, err
+}
+
+func (c *Call) encode(content []byte) files.Data {
+	if c.Base64 {
+		return files.Data{Content: base64.StdEncoding.EncodeToString(content), Encoding: files.Base64}
+	}
+	return files.DataOf(content)
 }
 
 // wholeCharacters drops the start of a character from the end of a text.
@@ -113,7 +121,7 @@ func (c *Call) Download(req files.DownloadRequest) (files.DownloadResult, error)
 			if errors.Is(err, files.TooLarge) {
 				return fileerr.Errorf(files.TooLarge, "", "a batch has at most %d MiB; download this file by itself, as a stream", files.MaxBatchBytes>>20)
 			} else if err == nil {
-				got.Data, room = files.DataOf(data), room-int64(len(data))
+				got.Data, room = c.encode(data), room-int64(len(data))
 			}
 			return err
 		}))

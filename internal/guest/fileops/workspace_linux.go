@@ -13,8 +13,6 @@ import (
 
 // State is what lasts from one call to the next. The zero value is ready for use.
 type State struct {
-	// Changed, if set, is called after a manifest has added to Environment.
-	Changed func()
 	// Editing is held from reading a file to writing it back, and while a restore swaps the workspace.
 	Editing sync.Mutex
 	// whole keeps a restore from any other, and from snapshots. Nobody waits for it,
@@ -33,6 +31,7 @@ type Call struct {
 	Context       context.Context
 	// Mounts holds the resolved paths at which something from outside is shown.
 	Mounts []string
+	Base64 bool // return text in base64 too
 }
 
 // Done is the result of an operation that has nothing to tell.

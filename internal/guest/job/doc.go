@@ -1,3 +1,4 @@
-// Package job runs commands for callers that come and go: it keeps a process's
-// latest output, queues its input and enforces its time limit. It works on Linux only.
+// Package job runs commands for clients that come and go, each as a process of its own or in
+// a lasting shell. It keeps a command's latest output, queues its input and enforces its time
+// limit. It works on Linux only.
 package job

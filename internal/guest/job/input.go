@@ -11,29 +11,29 @@ import (
 // MaxInput is how many bytes of input may wait for a process to read them.
 const MaxInput = 8 << 20
 
-// Errors of Input.Add.
+// The errors of typing input.
 var (
 	ErrInputClosed = errors.New("the command's stdin is closed")
 	ErrInputFull   = fmt.Errorf("at most %d MiB of input can wait for the command to read it; send less at a time", MaxInput>>20)
 )
 
-// Input queues what a process has yet to read, so that no caller waits on it.
-type Input struct {
+// inputQueue queues what a process has yet to read, so that no caller waits on it.
+type inputQueue struct {
 	mu     sync.Mutex
 	ready  sync.Cond
 	data   bytes.Buffer
 	closed bool
 }
 
-// NewInput returns an open, empty queue.
-func NewInput() *Input {
-	in := new(Input)
+// newInputQueue returns an open, empty queue.
+func newInputQueue() *inputQueue {
+	in := new(inputQueue)
 	in.ready.L = &in.mu
 	return in
 }
 
 // Add queues all of s, or none.
-func (in *Input) Add(s string) error {
+func (in *inputQueue) Add(s string) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	switch {
@@ -50,7 +50,7 @@ func (in *Input) Add(s string) error {
 }
 
 // End closes the input after what is queued.
-func (in *Input) End() {
+func (in *inputQueue) End() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.closed = true
@@ -58,7 +58,7 @@ func (in *Input) End() {
 }
 
 // Discard closes the input and drops what is queued.
-func (in *Input) Discard() {
+func (in *inputQueue) Discard() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.closed, in.data = true, bytes.Buffer{}
@@ -66,7 +66,7 @@ func (in *Input) Discard() {
 }
 
 // Read waits for input or its end.
-func (in *Input) Read(p []byte) (int, error) {
+func (in *inputQueue) Read(p []byte) (int, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for in.data.Len() == 0 {

@@ -2,10 +2,14 @@ package job
 
 import (
 	"bytes"
+	"io"
 	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
+
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 )
 
 // Stream is Stdout or Stderr.
@@ -92,7 +96,8 @@ func (l *Log) trimLocked() {
 		n := min(excess, int(first.size))
 		l.start[first.stream] += int64(n)
 		excess -= n
-		if first.size -= int32(n); first.size == 0 {
+		first.size -= int32(n)
+		if first.size == 0 {
 			l.runs = l.runs[1:]
 		}
 	}
@@ -120,7 +125,8 @@ func (l *Log) Shrink(limit int) {
 func (l *Log) Hold(on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.held = on; !on {
+	l.held = on
+	if !on {
 		l.trimLocked()
 	}
 	l.room.Broadcast()
@@ -195,38 +201,19 @@ func (l *Log) Since(from Offsets) Excerpt {
 	return e
 }
 
-// Writer adds to one stream of a log. It is not for concurrent use.
-type Writer struct {
-	log     *Log
-	stream  Stream
-	partial []byte // the start of a character
+// Writer returns a writer of one stream, which never fails and is not for concurrent use.
+// It turns bytes that are not UTF-8 into U+FFFD, and keeps back an unfinished character
+// until the rest comes or it is closed.
+func (l *Log) Writer(stream Stream) io.WriteCloser {
+	return transform.NewWriter(streamWriter{l, stream}, runes.ReplaceIllFormed())
 }
 
-// Writer returns a writer of stream.
-func (l *Log) Writer(stream Stream) *Writer { return &Writer{log: l, stream: stream} }
+type streamWriter struct {
+	log    *Log
+	stream Stream
+}
 
-// Write never fails. It keeps back an unfinished character until the rest comes.
-func (w *Writer) Write(p []byte) (int, error) {
-	all := p
-	if len(w.partial) > 0 {
-		all = append(w.partial, p...)
-	}
-	whole := len(all)
-	for i := whole - 1; i >= 0 && i > len(all)-utf8.UTFMax; i-- {
-		if utf8.RuneStart(all[i]) {
-			if !utf8.FullRune(all[i:]) {
-				whole = i
-			}
-			break
-		}
-	}
-	w.log.add(w.stream, all[:whole])
-	w.partial = bytes.Clone(all[whole:])
+func (w streamWriter) Write(p []byte) (int, error) {
+	w.log.add(w.stream, p)
 	return len(p), nil
-}
-
-// Flush adds what Write has kept back.
-func (w *Writer) Flush() {
-	w.log.add(w.stream, w.partial)
-	w.partial = nil
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -28,7 +29,7 @@ func TestLogAccountsForEveryByteAndSplitsNoCharacter(t *testing.T) {
 		limit := 1 + random.IntN(60)
 		l := NewLog(limit)
 		all := [2]string{strings.Repeat("aé€😀", random.IntN(9)), strings.Repeat("😀b€", random.IntN(9))}
-		writers := [2]*Writer{l.Writer(Stdout), l.Writer(Stderr)}
+		writers := [2]io.Writer{l.Writer(Stdout), l.Writer(Stderr)}
 		for rest := all; rest != [2]string{}; {
 			s := random.IntN(2)
 			n := min(random.IntN(7), len(rest[s]))
@@ -48,12 +49,12 @@ func TestLogAccountsForEveryByteAndSplitsNoCharacter(t *testing.T) {
 	}
 }
 
-func TestFlushGivesUpAnUnfinishedCharacter(t *testing.T) {
+func TestCloseGivesUpAnUnfinishedCharacter(t *testing.T) {
 	l := NewLog(10)
 	w := l.Writer(Stdout)
 	_, _ = w.Write([]byte("a\xe2\x82"))
-	w.Flush()
-	if got := l.Since(Offsets{}).Text[Stdout]; got != "a\xe2\x82" {
+	_ = w.Close()
+	if got := l.Since(Offsets{}).Text[Stdout]; got != "a\uFFFD\uFFFD" {
 		t.Errorf("got %q", got)
 	}
 }

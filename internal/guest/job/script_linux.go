@@ -9,19 +9,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/proc"
 )
 
 // maxArgument is just under the kernel's limit on one argument or variable.
 const maxArgument = 127 << 10
 
-// ScriptPath is where a process finds the script that it was started with.
-var ScriptPath = "/proc/self/fd/" + strconv.Itoa(proc.ScriptFD)
+// scriptPath is where a process finds the script that it was started with.
+var scriptPath = "/proc/self/fd/" + strconv.Itoa(proc.ScriptFD)
 
 // Program is what a job runs.
 type Program struct {
 	Args   []string
-	Script string // if not empty, the content of ScriptPath
+	Script string // if not empty, the content of scriptPath
 }
 
 // ShellProgram runs a command of any length in shell.
@@ -31,7 +32,7 @@ func ShellProgram(shell string, login bool, command string) Program {
 		p.Args = append(p.Args, "-l")
 	}
 	if len(command) > maxArgument {
-		p.Script, command = command, ". "+ScriptPath
+		p.Script, command = command, ". "+scriptPath
 	} else if strings.HasPrefix(command, "-") || strings.HasPrefix(command, "+") {
 		command = " " + command // not an option
 	}
@@ -43,7 +44,7 @@ func ShellProgram(shell string, login bool, command string) Program {
 func PythonProgram(python, code string) Program {
 	var p Program
 	if len(code) > maxArgument {
-		p.Script, code = code, fmt.Sprintf(`exec(compile(open(%q, "rb").read(), "<string>", "exec"))`, ScriptPath)
+		p.Script, code = code, fmt.Sprintf(`exec(compile(open(%q, "rb").read(), "<string>", "exec"))`, scriptPath)
 	}
 	p.Args = []string{python, "-u", "-c", code}
 	return p
@@ -57,8 +58,21 @@ func CheckCommand(command string) error {
 	return nil
 }
 
-// NewScript returns a file in memory, which needs no writable directory and leaves nothing behind.
-func NewScript(content string) (*os.File, error) {
+// CheckEnv refuses variables that a process cannot be given. Its errors quote no value.
+func CheckEnv(env map[string]string) error {
+	for name, value := range env {
+		if !agentproto.IsVariableName(name) {
+			return fmt.Errorf("invalid environment variable name %.64q: use letters, digits and '_', and no digit first", name)
+		}
+		if strings.Contains(value, "\x00") || len(name)+len(value) > maxArgument {
+			return fmt.Errorf("the value of %.64q has a NUL byte or is over %d KiB: pass it in a file", name, maxArgument>>10)
+		}
+	}
+	return nil
+}
+
+// newScript returns a file in memory, which needs no writable directory and leaves nothing behind.
+func newScript(content string) (*os.File, error) {
 	fd, err := unix.MemfdCreate("script", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("storing the command: %w", err)

@@ -10,36 +10,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// recovery is how long the shell has to come back from a command that was killed.
-const recovery = 2 * time.Second
+// recoveryTimeout is how long the shell has to come back from a command that was killed.
+const recoveryTimeout = 2 * time.Second
 
-// ShellOutcome is how a command ended.
-type ShellOutcome struct {
-	Code       int
-	TimedOut   bool
-	Stopped    bool
-	ShellEnded bool // the command took the shell, and its state, with it
-}
-
-// Command is one command in a shell.
+// Command is a job that is one command in a Shell. Until it is done, shell.mu guards its outcome.
 type Command struct {
-	Output *Log
-
-	shell       *Shell
-	number      int
-	writer      *Writer
-	input       *Input
-	begin       func()
-	begun, done chan struct{}
-	stopping    sync.Mutex   // held for the whole of a stop
-	outcome     ShellOutcome // guarded by shell.mu until done
+	*Job
+	shell    *Shell
+	number   int
+	stdin    bool // it reads the terminal
+	writer   io.WriteCloser
+	begin    func()
+	begun    chan struct{}
+	stopping sync.Mutex // held for the whole of a stop
 }
 
-func newCommand(s *Shell, output *Log) *Command {
-	c := &Command{
-		Output: output, shell: s, writer: output.Writer(Stdout), input: NewInput(),
-		begun: make(chan struct{}), done: make(chan struct{}),
-	}
+func newCommand(s *Shell, r ShellRequest) *Command {
+	c := &Command{Job: newJob(r.Output), shell: s, stdin: r.Stdin, writer: r.Output.Writer(Stdout), begun: make(chan struct{})}
 	c.begin = sync.OnceFunc(func() {
 		c.askForEnd()
 		close(c.begun)
@@ -48,9 +35,9 @@ func newCommand(s *Shell, output *Log) *Command {
 }
 
 // askForEnd may be repeated, since only the first report counts.
-func (c *Command) askForEnd() { c.shell.order(fmt.Sprintf(endOrder, c.shell.tidy, c.number)) }
+func (c *Command) askForEnd() { c.shell.send(fmt.Sprintf(endLine, c.shell.parserReset, c.number)) }
 
-// askAgain covers an interrupt that reaches the shell just as it goes to report.
+// askAgain repeats askForEnd after an interrupt, which may have made the shell drop that line.
 func (c *Command) askAgain() {
 	select {
 	case <-c.done:
@@ -63,11 +50,7 @@ func (c *Command) askAgain() {
 	}
 }
 
-func (c *Command) feed() {
-	_, _ = io.Copy(c.shell.console.In, c.input) // fails only if the terminal is gone
-}
-
-func (c *Command) watch(timeout time.Duration) {
+func (c *Command) enforceTimeout(timeout time.Duration) {
 	select {
 	case <-c.done:
 	case <-After(timeout):
@@ -82,6 +65,13 @@ func (c *Command) Type(input string) error {
 		go c.askAgain()
 	}
 	return err
+}
+
+// EndInput types Ctrl-D twice, since the first only ends an unfinished line.
+func (c *Command) EndInput() {
+	if c.stdin {
+		_ = c.Type("\x04\x04") // fails only if the command has ended
+	}
 }
 
 // Stop ends the command with SIGTERM and then SIGKILL, skips the rest of it, and waits.
@@ -117,29 +107,8 @@ func (c *Command) stop(cause *bool) {
 	s.mu.Unlock()
 	select {
 	case <-c.done:
-	case <-time.After(recovery):
+	case <-time.After(recoveryTimeout):
 		s.Abandon()
 		<-c.done
-	}
-}
-
-// Done is closed when the command has ended and its output is complete.
-func (c *Command) Done() <-chan struct{} { return c.done }
-
-// Outcome reports how the command ended, and whether it has.
-func (c *Command) Outcome() (ShellOutcome, bool) {
-	if c.Running() {
-		return ShellOutcome{}, false
-	}
-	return c.outcome, true
-}
-
-// Running reports whether the command has yet to be done.
-func (c *Command) Running() bool {
-	select {
-	case <-c.done:
-		return false
-	default:
-		return true
 	}
 }

@@ -20,62 +20,59 @@ import (
 const (
 	rows, cols = 50, 200
 	maxReport  = 16 << 10 // more than a path
-	// patience is how long an idle shell may take to act on an order.
-	patience = 10 * time.Second
+	// responseTimeout is how long an idle shell may take to act on a control line.
+	responseTimeout = 10 * time.Second
 
 	// A report is "begin N" or "end N CODE DIR" between NUL bytes, N counting the commands.
 	// The backslashes and "command" bypass the user's aliases and functions.
-	beginOrder = `\command printf '\000begin %d\000'; { %s\. %s; } <%s >%s 2>&1` + "\n"
+	beginLine = `\command printf '\000begin %d\000'; { %s\. %s; } <%s >%s 2>&1` + "\n"
 	// An interrupt drops the rest of a line and whatever the shell has read ahead, so
 	// this is sent only once the command has begun. Errexit would end the shell at
 	// some later command's failure.
-	endOrder = `_sallyport=$?; \set +e%s` + "\n" +
+	endLine = `_sallyport=$?; \set +e%s` + "\n" +
 		`\command printf '\000end %d %%s %%s\000' "$_sallyport" "${PWD-}"; \unset _sallyport` + "\n"
 	// After an unclosed "$(", bash 5.2 corrupts its heap at the next quote it reads. A
 	// plain syntax error puts its parser right.
 	resetParser = `; \command eval \; || \:`
 )
 
-// ErrEnded means that the shell ended before it could begin a command.
-var ErrEnded = errors.New("the shell has ended")
-
 // Shell runs one command after another in the same POSIX shell, so that the directory,
 // variables and functions carry over.
 //
 // The shell is interactive, which makes it survive errors and Ctrl-C and gives each
-// pipeline a process group. But nothing is typed at it. It reads one-line orders from
+// pipeline a process group. But nothing is typed at it. It reads control lines from
 // a pipe, each of which sources the command from a file with the terminal as its
 // standard streams, and it reports on another pipe. So no text, redirection or
 // output of a command can be mistaken for the protocol, or disturb the next command.
 type Shell struct {
-	process *proc.Process
-	console *proc.Console
-	script  *os.File
-	tidy    string // ends the first line of an endOrder
+	process     *proc.Process
+	console     *proc.Console
+	script      *os.File
+	parserReset string // ends the first line of endLine
 
 	mu      sync.Mutex
 	dir     string
 	current *Command // the latest
 }
 
-// StartShell starts bash, or failing that the POSIX shell, at site.
-func StartShell(site Site) (*Shell, error) {
-	s := &Shell{dir: site.Dir}
-	args := []string{site.Shell(), "-i"}
+// StartShell starts bash, or failing that the POSIX shell, with attr.
+func StartShell(attr proc.Attr) (*Shell, error) {
+	s := &Shell{dir: attr.Dir}
+	args := []string{attr.Shell(), "-i"}
 	if args[0] == "bash" {
-		s.tidy = resetParser
+		s.parserReset = resetParser
 		args = []string{"bash", "--norc", "--noediting", "+H", "+o", "history", "-i"}
 	}
 	// Nobody is there to page through output, or to see its colours.
-	site.Setenv(map[string]string{"PWD": site.Dir, "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"})
+	attr.Setenv(map[string]string{"PWD": attr.Dir, "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"})
 	var err error
-	if s.script, err = NewScript(""); err != nil {
+	if s.script, err = newScript(""); err != nil {
 		return nil, err
 	}
-	if s.console, err = proc.NewConsole(site.User.UID, site.User.GID, rows, cols); err != nil {
+	if s.console, err = proc.NewConsole(attr.User.UID, attr.User.GID, rows, cols); err != nil {
 		return nil, errors.Join(err, s.script.Close())
 	}
-	if s.process, err = site.Spawn(args, s.console.Stdio, s.script); err != nil {
+	if s.process, err = proc.Start(attr, proc.Spec{Args: args, Script: s.script, Stdio: s.console.Stdio}); err != nil {
 		s.console.Release()
 		return nil, errors.Join(err, s.script.Close())
 	}
@@ -83,8 +80,8 @@ func StartShell(site Site) (*Shell, error) {
 	go s.awaitEnd()
 
 	// Prompts and job notices go to stderr. The first prompt is this command's output.
-	s.order("unset HISTFILE; exec 2>/dev/null\n")
-	first, err := s.Run(ShellRequest{Output: NewLog(maxReport), Timeout: patience})
+	s.send("unset HISTFILE; exec 2>/dev/null\n")
+	first, err := s.Run(ShellRequest{Output: NewLog(maxReport), Timeout: responseTimeout})
 	if err != nil {
 		s.Abandon()
 		return nil, fmt.Errorf("starting %s: %w", args[0], err)
@@ -116,16 +113,16 @@ func (s *Shell) Run(r ShellRequest) (*Command, error) {
 	if r.Stdin {
 		stdin = s.console.Path()
 	}
-	s.order(fmt.Sprintf(beginOrder, c.number, cd, ScriptPath, stdin, s.console.Path()))
+	s.send(fmt.Sprintf(beginLine, c.number, cd, scriptPath, stdin, s.console.Path()))
 	select {
 	case <-c.begun:
 	case <-c.done:
-	case <-time.After(patience):
+	case <-time.After(responseTimeout):
 		s.Abandon()
-		return nil, fmt.Errorf("the shell did not respond in %v, and was ended", patience)
+		return nil, fmt.Errorf("the shell did not respond in %v, and was ended", responseTimeout)
 	}
-	go c.feed()
-	go c.watch(r.Timeout)
+	go func() { _, _ = io.Copy(s.console.In, c.input) }() // fails only if the terminal is gone
+	go c.enforceTimeout(r.Timeout)
 	return c, nil
 }
 
@@ -133,9 +130,9 @@ func (s *Shell) prepare(r ShellRequest) (*Command, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.process.Running() {
-		return nil, ErrEnded
+		return nil, errors.New("the shell has ended")
 	}
-	c := newCommand(s, r.Output)
+	c := newCommand(s, r)
 	if s.current != nil {
 		if s.current.Running() {
 			return nil, errors.New("the shell is still running a command")
@@ -151,10 +148,10 @@ func (s *Shell) prepare(r ShellRequest) (*Command, error) {
 	return c, nil
 }
 
-// order drops the line if the shell is gone, or so far behind that it will be ended.
-func (s *Shell) order(line string) {
-	_ = s.console.Orders.SetWriteDeadline(time.Now().Add(time.Second))
-	_, _ = io.WriteString(s.console.Orders, line)
+// send writes a control line. It drops the line if the shell is gone, or so far behind that it will be ended.
+func (s *Shell) send(line string) {
+	_ = s.console.Control.SetWriteDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(s.console.Control, line)
 }
 
 // readReports skips whatever else comes, such as the output of a trap.
@@ -163,14 +160,14 @@ func (s *Shell) readReports() {
 	for {
 		report, err := reports.ReadSlice(0)
 		if err == nil {
-			s.note(strings.SplitN(string(report[:len(report)-1]), " ", 4))
+			s.handleReport(strings.SplitN(string(report[:len(report)-1]), " ", 4))
 		} else if !errors.Is(err, bufio.ErrBufferFull) {
 			return
 		}
 	}
 }
 
-func (s *Shell) note(report []string) {
+func (s *Shell) handleReport(report []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := s.current
@@ -195,10 +192,10 @@ func (s *Shell) finishLocked(code int, shellEnded bool) {
 		return
 	}
 	s.console.Redirect(c.Output.Writer(Stdout))
-	c.writer.Flush()
+	_ = c.writer.Close() // it never fails
 	c.input.Discard()
 	_ = s.script.Truncate(0) // only to free the memory
-	c.outcome.Code, c.outcome.ShellEnded = code, shellEnded
+	c.outcome.Code, c.outcome.ShellEnded, c.outcome.WallTime = code, shellEnded, time.Since(c.Started)
 	close(c.done)
 }
 
@@ -211,7 +208,7 @@ func (s *Shell) awaitEnd() {
 	_ = s.script.Close() // it is only memory
 }
 
-// Running reports whether the shell can take another command, once the present one is done.
+// Running reports whether the shell can take another command, once the current one is done.
 func (s *Shell) Running() bool { return s.process.Running() }
 
 // Dir is the shell's directory after its last complete command.

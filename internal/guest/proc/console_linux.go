@@ -12,10 +12,10 @@ import (
 )
 
 // Console connects a shell that a program drives. Its stdin and stdout are pipes, for
-// orders and reports. Its stderr is a terminal, which is for the commands it runs.
+// control lines and reports. Its stderr is a terminal, which is for the commands it runs.
 type Console struct {
 	*Stdio
-	Orders, Reports *os.File
+	Control, Reports *os.File
 
 	modes *unix.Termios
 
@@ -27,13 +27,13 @@ type Console struct {
 // NewConsole returns a console that belongs to uid and gid. Its terminal leaves line
 // endings as they are written. Output is discarded until the first Redirect.
 func NewConsole(uid, gid int, rows, cols uint16) (*Console, error) {
-	stdio, err := Terminal(uid, rows, cols)
+	stdio, err := newTerminal(uid, rows, cols)
 	if err != nil {
 		return nil, err
 	}
 	c := &Console{Stdio: stdio, sink: io.Discard, buf: make([]byte, copyBuffer)}
-	var ordersErr, reportsErr error
-	c.Orders, ordersErr = stdio.pipe(0, uid, gid)
+	var controlErr, reportsErr error
+	c.Control, controlErr = stdio.pipe(0, uid, gid)
 	c.Reports, reportsErr = stdio.pipe(1, uid, gid)
 	err = control(c.In, func(fd int) (err error) {
 		if c.modes, err = unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
@@ -42,12 +42,12 @@ func NewConsole(uid, gid int, rows, cols uint16) (*Console, error) {
 		c.modes.Oflag &^= unix.ONLCR
 		return unix.IoctlSetTermios(fd, unix.TCSETS, c.modes)
 	})
-	if err := errors.Join(ordersErr, reportsErr, err); err != nil {
-		closeAll(c.Orders, c.Reports)
+	if err := errors.Join(controlErr, reportsErr, err); err != nil {
+		closeAll(c.Control, c.Reports)
 		stdio.Close()
 		return nil, fmt.Errorf("making a console: %w", err)
 	}
-	go c.pump()
+	go c.copyOutput()
 	return c, nil
 }
 
@@ -61,8 +61,8 @@ func (c *Console) Reset() error {
 	})
 }
 
-// pump ends once the console is released and no process has the terminal open.
-func (c *Console) pump() {
+// copyOutput ends once the console is released and no process has the terminal open.
+func (c *Console) copyOutput() {
 	defer c.Close()
 	raw, err := c.Out.SyscallConn()
 	for err == nil {
@@ -72,7 +72,7 @@ func (c *Console) pump() {
 			defer c.mu.Unlock()
 			var n int
 			if n, inner = unix.Read(int(fd), c.buf); n > 0 {
-				_, _ = c.sink.Write(c.buf[:n]) // a sink's failure is its own affair
+				_, _ = c.sink.Write(c.buf[:n]) // a sink that fails does not stop the reading
 			} else if inner == nil {
 				inner = io.EOF
 			}
@@ -84,7 +84,7 @@ func (c *Console) pump() {
 	}
 }
 
-// Redirect gives the present sink all that has been written so far, and w what follows.
+// Redirect gives the current sink all that has been written so far, and w what follows.
 // Neither may block.
 func (c *Console) Redirect(w io.Writer) {
 	c.mu.Lock()
@@ -110,6 +110,6 @@ func (c *Console) Foreground(shell *Process) func(syscall.Signal) bool {
 // that a server left in the background does not fail at its next log line.
 func (c *Console) Release() {
 	c.Redirect(io.Discard)
-	c.started()
-	closeAll(c.Orders, c.Reports, c.child[2])
+	closeAll(c.childEnds...)
+	closeAll(c.Control, c.Reports, c.child[2])
 }

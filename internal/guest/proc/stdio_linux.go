@@ -3,8 +3,10 @@ package proc
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,14 +18,14 @@ type Stdio struct {
 	// master side, and Err is nil.
 	In, Out, Err *os.File
 
-	terminal bool
-	child    [3]*os.File
-	spent    []*os.File // to close once the child has its copies
+	terminal  bool
+	child     [3]*os.File
+	childEnds []*os.File // to close once the child has its copies
 }
 
-// Pipes returns three pipes. They belong to uid and gid, since opening /dev/stdout
+// newPipes returns three pipes. They belong to uid and gid, since opening /dev/stdout
 // and the like checks a pipe's owner.
-func Pipes(uid, gid int) (*Stdio, error) {
+func newPipes(uid, gid int) (*Stdio, error) {
 	s := new(Stdio)
 	for fd, ours := range []**os.File{&s.In, &s.Out, &s.Err} {
 		var err error
@@ -35,9 +37,9 @@ func Pipes(uid, gid int) (*Stdio, error) {
 	return s, nil
 }
 
-// Redirected returns a pipe for stdin, and sends output to the given files, which
+// newRedirected returns a pipe for stdin, and sends output to the given files, which
 // stay the caller's. Those that are pipes are given to uid.
-func Redirected(stdout, stderr *os.File, uid, gid int) (*Stdio, error) {
+func newRedirected(stdout, stderr *os.File, uid, gid int) (*Stdio, error) {
 	s := &Stdio{child: [3]*os.File{1: stdout, 2: stderr}}
 	var err error
 	if s.In, err = s.pipe(0, uid, gid); err != nil {
@@ -67,15 +69,15 @@ func (s *Stdio) pipe(fd, uid, gid int) (*os.File, error) {
 		return nil, errors.Join(fmt.Errorf("preparing a pipe for uid %d: %w", uid, err), unix.Close(ours), unix.Close(theirs))
 	}
 	s.child[fd] = os.NewFile(uintptr(theirs), "pipe")
-	s.spent = append(s.spent, s.child[fd])
+	s.childEnds = append(s.childEnds, s.child[fd])
 	return os.NewFile(uintptr(ours), "pipe"), nil
 }
 
-// Terminal returns a pseudo-terminal that belongs to uid.
+// newTerminal returns a pseudo-terminal that belongs to uid.
 //
 // We keep the child's side open too. Otherwise a process that closed its standard
 // files would end our reads, and closing the master would then hang it up.
-func Terminal(uid int, rows, cols uint16) (_ *Stdio, err error) {
+func newTerminal(uid int, rows, cols uint16) (_ *Stdio, err error) {
 	s := &Stdio{terminal: true}
 	defer func() {
 		if err != nil {
@@ -116,11 +118,9 @@ func (s *Stdio) Resize(rows, cols uint16) error {
 	})
 }
 
-func (s *Stdio) started() { closeAll(s.spent...) }
-
 // Close closes every file that s opened. It may be called more than once.
 func (s *Stdio) Close() {
-	closeAll(s.spent...)
+	closeAll(s.childEnds...)
 	closeAll(s.In, s.Out, s.Err)
 	if s.terminal {
 		closeAll(s.child[2])
@@ -145,4 +145,108 @@ func control(f *os.File, fn func(fd int) error) error {
 		return err
 	}
 	return inner
+}
+
+const (
+	copyBuffer = 64 << 10 // a pipe's usual capacity
+	// maxTerminalBacklog is more than the kernel holds for a terminal.
+	maxTerminalBacklog = 1 << 20
+	ctrlD              = 0x04
+)
+
+// Feed copies r to the process's stdin until either fails or r ends, and then ends
+// the process's input.
+func (s *Stdio) Feed(r io.Reader) {
+	buf, last := make([]byte, copyBuffer), byte('\n')
+	for {
+		n, err := r.Read(buf)
+		if n > 0 {
+			last = buf[n-1]
+			_, failure := s.In.Write(buf[:n])
+			err = errors.Join(err, failure)
+		}
+		if err != nil {
+			break
+		}
+	}
+	if !s.terminal {
+		closeAll(s.In)
+		return
+	}
+	// A terminal has no half-close. Its end of input is a Ctrl-D on an empty line.
+	end := []byte{ctrlD}
+	if last != '\n' && last != '\r' {
+		end = append(end, ctrlD)
+	}
+	_, _ = s.In.Write(end) // fails only if the terminal is gone
+}
+
+// Collect copies src, which is a Stdio's Out or Err, to w. It returns when src ends,
+// or when p has ended and all that was written before is copied, even if a child of p
+// still holds src. Closing unwanted closes src, so that p's writes fail.
+func (p *Process) Collect(w io.Writer, src *os.File, unwanted <-chan struct{}) {
+	finished := make(chan struct{})
+	defer close(finished)
+	go func() {
+		select {
+		case <-p.exited:
+			_ = src.SetReadDeadline(time.Now()) // fails only if src is closed
+		case <-unwanted:
+			closeAll(src)
+		case <-finished:
+		}
+	}()
+
+	buf := make([]byte, copyBuffer)
+	_, err := io.CopyBuffer(w, struct{ io.Reader }{src}, buf)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = copyBacklog(w, src, buf)
+	}
+	if err != nil {
+		closeAll(src)
+	}
+}
+
+// copyBacklog copies what src holds without waiting for more. It stops at src's
+// capacity, since a surviving child may refill it for ever.
+func copyBacklog(w io.Writer, src *os.File, buf []byte) error {
+	return control(src, func(fd int) error {
+		left, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
+		if err != nil {
+			left = maxTerminalBacklog
+		}
+		for left > 0 {
+			n, _ := unix.Read(fd, buf) // EAGAIN is the usual end, and any other error is one too
+			if n <= 0 {
+				break
+			}
+			if _, err := w.Write(buf[:n]); err != nil {
+				return err
+			}
+			left -= n
+		}
+		return nil
+	})
+}
+
+// Release ends our use of s after its process's end. A terminal is hung up. Output
+// pipes are read and discarded for as long as anything holds them, so that a server
+// left in the background does not die of its next log line.
+func (s *Stdio) Release() {
+	if s.terminal || s.Out == nil {
+		s.Close()
+		return
+	}
+	closeAll(s.In)
+	for _, f := range []*os.File{s.Out, s.Err} {
+		go func() {
+			defer closeAll(f)
+			// The deadline that Collect sets may come at any time.
+			for f.SetReadDeadline(time.Time{}) == nil {
+				if _, err := io.Copy(io.Discard, f); !errors.Is(err, os.ErrDeadlineExceeded) {
+					return
+				}
+			}
+		}()
+	}
 }

@@ -3,8 +3,7 @@ package server
 import (
 	"bufio"
 	"encoding/json"
-	"errors"
-	"net"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -12,48 +11,42 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/agentproto/wire"
+	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
 )
 
 var (
-	errRetired  = errors.New("it has ended, or was killed because nobody was attached")
-	errReplaced = errors.New("this client is no longer the latest")
+	errRetired  = failure{http.StatusGone, "it has ended, or was killed because nobody was attached"}
+	errReplaced = failure{http.StatusConflict, "this client is no longer the latest"}
 )
 
 // command joins a process to its session. It is retired when its client has the
-// exit code, or when nobody is there to want it.
+// exit code, or when no client has attached in time.
 type command struct {
-	process  *proc.Process
-	stdio    *proc.Stdio
-	session  *wire.Session
-	detached bool
-	patience time.Duration
-	changed  chan struct{} // tells run that connections has changed
+	job.Entry
+	process       *proc.Process
+	session       *wire.Session
+	detached      bool
+	attachTimeout time.Duration
+	changed       chan struct{} // tells run that connections has changed
 
 	mu          sync.Mutex
 	client      string // the latest to attach
-	connections int    // more than one only while a replaced one winds up
+	connections int    // more than one only while a replaced one is closing
 	retired     bool
-}
-
-func newCommand(process *proc.Process, stdio *proc.Stdio, detached bool, patience time.Duration) *command {
-	return &command{
-		process: process, stdio: stdio, session: wire.NewAgentSession(),
-		detached: detached, patience: patience, changed: make(chan struct{}, 1),
-	}
 }
 
 // run serves the command until it is retired, and returns its exit code.
 func (c *command) run() int {
-	go c.obey()
-	go c.feed()
+	go c.handleControl()
+	go c.copyInput()
 	reported := make(chan struct{})
 	go func() {
 		defer close(reported)
-		c.report()
+		c.sendOutput()
 	}()
 	c.awaitRetirement()
-	c.kill()
+	c.End(false)
 	<-reported
 	return c.process.Wait()
 }
@@ -66,7 +59,7 @@ func (c *command) awaitRetirement() {
 			if c.detached {
 				exited = c.process.Exited()
 			} else {
-				abandoned = time.After(c.patience)
+				abandoned = time.After(c.attachTimeout)
 			}
 		}
 		select {
@@ -80,8 +73,11 @@ func (c *command) awaitRetirement() {
 	}
 }
 
-// kill retires the command, and ends its process group if the process still runs.
-func (c *command) kill() {
+// Evictable is false: a command keeps its place until it is retired.
+func (c *command) Evictable() bool { return false }
+
+// End retires the command, and ends its process group if the process still runs.
+func (c *command) End(bool) {
 	c.mu.Lock()
 	c.retired = true
 	c.mu.Unlock()
@@ -95,21 +91,22 @@ func (c *command) attached() bool {
 	return c.connections > 0
 }
 
-// attach serves the connection from accept until it fails or is replaced. accept is
-// not called if the error is errRetired or errReplaced.
-func (c *command) attach(client string, resume bool, accept func() (net.Conn, error)) error {
-	connection, err := c.connect(client, resume, accept)
-	if err != nil {
+// attach upgrades w, and serves that connection until it fails or is replaced. It returns an
+// error only if it has not upgraded w.
+func (c *command) attach(w http.ResponseWriter, client string, resume bool) error {
+	connection, err := c.connect(w, client, resume)
+	if connection == nil {
 		return err
 	}
-	_, err = connection.Run()
+	_, _ = connection.Run() // the client reconnects if it needs to
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.countLocked(-1)
-	return err
+	return nil
 }
 
-func (c *command) connect(client string, resume bool, accept func() (net.Conn, error)) (*wire.Connection, error) {
+// connect returns neither a connection nor an error if the upgrade fails.
+func (c *command) connect(w http.ResponseWriter, client string, resume bool) (*wire.Connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.retired {
@@ -118,9 +115,9 @@ func (c *command) connect(client string, resume bool, accept func() (net.Conn, e
 	if resume && client != c.client {
 		return nil, errReplaced
 	}
-	conn, err := accept()
+	conn, err := upgrade(w)
 	if err != nil {
-		return nil, err
+		return nil, nil
 	}
 	if client != c.client {
 		c.client = client
@@ -138,33 +135,33 @@ func (c *command) countLocked(delta int) {
 	}
 }
 
-// obey carries out signals and resizes. It skips a line that makes no sense.
-func (c *command) obey() {
+// handleControl carries out signals and resizes. It skips a line that makes no sense.
+func (c *command) handleControl() {
 	for lines := bufio.NewScanner(c.session.Receiver(wire.Control)); lines.Scan(); {
 		var e wire.Event
 		if json.Unmarshal(lines.Bytes(), &e) != nil {
 			continue
 		}
 		if e.Signal == "" {
-			_ = c.stdio.Resize(e.Rows, e.Cols) // fails only if the terminal is gone
+			_ = c.process.Stdio.Resize(e.Rows, e.Cols) // fails only if the terminal is gone
 		} else if sig := unix.SignalNum(e.Signal); sig != 0 {
 			c.process.Signal(sig, e.Group)
 		}
 	}
 }
 
-func (c *command) feed() {
+func (c *command) copyInput() {
 	input := c.session.Receiver(wire.Stdin)
 	defer input.Stop()
 	if !c.detached {
-		c.stdio.Feed(input)
+		c.process.Stdio.Feed(input)
 	}
 }
 
-// report sends all the output, and then the exit code.
-func (c *command) report() {
+// sendOutput sends all the output, and then the exit code.
+func (c *command) sendOutput() {
 	var outputs sync.WaitGroup
-	for id, src := range map[wire.Stream]*os.File{wire.Stdout: c.stdio.Out, wire.Stderr: c.stdio.Err} {
+	for id, src := range map[wire.Stream]*os.File{wire.Stdout: c.process.Stdio.Out, wire.Stderr: c.process.Stdio.Err} {
 		outputs.Go(func() {
 			w := c.session.Sender(id)
 			defer w.End()
@@ -175,8 +172,8 @@ func (c *command) report() {
 	}
 	outputs.Wait()
 	code := c.process.Wait()
-	c.stdio.Release()
+	c.process.Stdio.Release()
 	status := c.session.Sender(wire.Status)
-	_, _ = status.Write([]byte{byte(code)}) // fails only if nobody wants it
+	_, _ = status.Write([]byte{byte(code)}) // fails only if the command is retired
 	status.End()
 }

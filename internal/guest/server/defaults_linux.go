@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -13,16 +15,22 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/fileapi"
+	"sallyport/internal/guest/fileops"
+	"sallyport/internal/guest/proc"
+	"sallyport/internal/guest/safepath"
+	"sallyport/internal/guest/trust"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// Without defaults nothing runs: a guess would do as root what was meant for another user.
+var errNoDefaults = errors.New("the sandbox's agent has not been given its default user yet")
+
 type defaults struct {
-	given agentproto.Defaults
-	asked agentproto.Defaults // given, with the manifests' variables
-	user  account.User
-	dir   string
-	files fileapi.Sandbox
+	agentproto.Defaults // as the launcher gave them
+	user                account.User
+	dir                 string // the working directory of a command that the launcher starts
+	files               fileapi.Sandbox
 }
 
 // configure changes files as root, so it does so only before the first command,
@@ -30,18 +38,18 @@ type defaults struct {
 func (s *server) configure(asked agentproto.Defaults) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.defaults != nil && reflect.DeepEqual(s.defaults.given, asked) {
+	if s.defaults != nil && reflect.DeepEqual(s.defaults.Defaults, asked) {
 		return nil
 	}
-	if len(s.used) > 0 {
+	if s.started {
 		return errors.New("the defaults cannot change once a command has started")
 	}
 	s.defaults = nil
-	d := &defaults{given: asked, asked: asked, dir: within(s.Dir, asked.Dir)}
+	d := &defaults{Defaults: asked, dir: within(s.Dir, asked.Dir)}
 	var caller *account.User
 	var err error
 	if c := asked.Caller; c != nil {
-		d.user, err = s.System.Admit(c.UID, c.GID, c.Name)
+		d.user, err = s.System.AddCaller(c.UID, c.GID, c.Name)
 		caller = &d.user
 	} else {
 		d.user, err = s.System.Lookup(asked.User)
@@ -73,6 +81,105 @@ func within(base, dir string) string {
 	return filepath.Join(base, dir)
 }
 
+// confine resolves the permitted paths now, before a command could turn one into a link.
+func (s *server) confine(d *defaults, dir string) (fileapi.Sandbox, error) {
+	resolve := func(path string) string {
+		if resolved, err := safepath.Everything(s.Dir).Resolve(path, 0); err == nil {
+			return resolved
+		}
+		return within(s.Dir, path) // nothing resolves to it, so it admits nothing
+	}
+	box := fileapi.Sandbox{User: d.user, Dir: d.dir, Lookup: s.System.Lookup, View: safepath.View{Base: resolve(dir)}}
+	box.State = new(fileops.State)
+	if info, err := os.Stat(dir); err == nil && info.IsDir() && d.Dir == "" {
+		box.Dir = dir // as for a shell
+	}
+	for _, path := range append([]string{dir}, d.ExtraPaths...) {
+		box.View.Roots = append(box.View.Roots, safepath.Root{Path: resolve(path)})
+	}
+	for _, m := range d.Mounts {
+		box.View.Roots = append(box.View.Roots, safepath.Root{Path: resolve(m.Path), ReadOnly: m.ReadOnly})
+		box.Mounts = append(box.Mounts, resolve(m.Path))
+	}
+	// The runtime may have added more, such as an image's volumes.
+	points, err := s.System.Mounts()
+	for _, point := range points {
+		if strings.HasPrefix(point, box.View.Base+"/") {
+			box.Mounts = append(box.Mounts, point)
+		}
+	}
+	return box, err
+}
+
+func (s *server) fileSandbox() (fileapi.Sandbox, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.defaults == nil {
+		return fileapi.Sandbox{}, errNoDefaults
+	}
+	return s.defaults.files, nil
+}
+
+// Describe implements commandapi.Sandbox.
+func (s *server) Describe() (proc.Attr, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.attrLocked("")
+}
+
+// AttrFor implements commandapi.Sandbox.
+func (s *server) AttrFor(user string) (proc.Attr, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	attr, err := s.attrLocked(user)
+	s.started = s.started || err == nil
+	return attr, err
+}
+
+// attrLocked returns the attributes of a process of user's, where "" is the default user.
+func (s *server) attrLocked(user string) (attr proc.Attr, err error) {
+	d := s.defaults
+	if s.closed {
+		return attr, errors.New("the sandbox is stopping")
+	} else if d == nil {
+		return attr, errNoDefaults
+	}
+	attr = proc.Attr{Reaper: s.Reaper, Defaults: d.Defaults, User: d.user, Dir: d.dir}
+	if user != "" {
+		if attr.User, err = s.System.Lookup(user); err != nil {
+			return proc.Attr{}, err
+		}
+	}
+	attr.Defaults.Workspace = cmp.Or(d.Workspace, agentproto.DefaultWorkspace)
+	if d.Dir == "" {
+		_ = attr.Chdir(attr.Defaults.Workspace) // if the workspace is gone, stay in the agent's own directory
+	}
+
+	attr.Env = map[string]string{"PATH": defaultPath, "HOME": attr.User.Home}
+	if attr.User.Name != "" {
+		attr.Env["USER"] = attr.User.Name
+	}
+	maps.Copy(attr.Env, parseEnv(s.baseEnv, d.Env))
+	// The manifests' and the trust's variables count as set by the user, so one-shot commands keep them.
+	added := d.files.State.Environment()
+	maps.Copy(added, s.trustEnv)
+	maps.Copy(attr.Env, added)
+	attr.Defaults.Listed = slices.AppendSeq(slices.Clone(d.Listed), maps.Keys(added))
+	attr.Path = attr.Env["PATH"]
+	return attr, nil
+}
+
+// parseEnv reads lists of KEY=VALUE, in which a later entry replaces an earlier one.
+func parseEnv(lists ...[]string) map[string]string {
+	env := map[string]string{}
+	for _, entry := range slices.Concat(lists...) {
+		if name, value, ok := strings.Cut(entry, "="); ok {
+			env[name] = value
+		}
+	}
+	return env
+}
+
 // withoutDefaultHome drops the HOME that a container runtime sets when nobody else
 // has, which is root's. An image that sets the same value cannot be told apart.
 func withoutDefaultHome(env []string, system account.System) []string {
@@ -83,37 +190,29 @@ func withoutDefaultHome(env []string, system account.System) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(e string) bool { return e == "HOME="+self.Home || e == "HOME=" })
 }
 
-// environment is a list of KEY=VALUE in which a later entry replaces an earlier one.
-type environment struct {
-	list  []string
-	index map[string]int
-}
+// trustDirs are tried in turn. The last is writable even if the image is not.
+var trustDirs = []string{"/etc/sallyport", "/run/sallyport", "/dev/shm/sallyport"}
 
-func (e *environment) set(entries ...string) {
-	for _, entry := range entries {
-		key, _, _ := strings.Cut(entry, "=")
-		if i, ok := e.index[key]; ok {
-			e.list[i] = entry
-			continue
-		}
-		e.index[key] = len(e.list)
-		e.list = append(e.list, entry)
+func (s *server) installTrust(t agentproto.Trust) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.defaults == nil {
+		return errors.New("the sandbox's agent has not been given its defaults yet")
 	}
-}
-
-// environ returns a command's environment and its PATH.
-func (s *server) environ(cmd agentproto.Command, u account.User) (list []string, path string) {
-	env := environment{index: map[string]int{}}
-	env.set("PATH="+defaultPath, "HOME="+u.Home)
-	if u.Name != "" {
-		env.set("USER=" + u.Name)
+	given := parseEnv(s.baseEnv, s.defaults.Env)
+	options := trust.Options{
+		// Only a container's first process can be sure that the system is the sandbox's own.
+		System: !s.OnHost && os.Getpid() == 1 && s.System.Root == "/",
+		Getenv: func(name string) string { return given[name] },
 	}
-	if cmd.Terminal != nil {
-		env.set("TERM=xterm")
+	for _, dir := range trustDirs {
+		options.Dirs = append(options.Dirs, filepath.Join(s.System.Root, dir))
 	}
-	env.set(s.baseEnv...)
-	env.set(s.defaults.asked.Env...)
-	env.set(s.trustEnv...)
-	env.set(cmd.Env...)
-	return env.list, strings.TrimPrefix(env.list[env.index["PATH"]], "PATH=")
+	env, err := trust.Install([]byte(t.Certificates), options)
+	if err != nil {
+		return err
+	}
+	s.trustEnv = parseEnv(t.Env)
+	maps.Copy(s.trustEnv, env)
+	return nil
 }

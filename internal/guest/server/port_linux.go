@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/agentproto/wire"
+	"sallyport/internal/guest/httpjson"
 )
 
 const (
@@ -25,24 +27,20 @@ const (
 	resetLinger = 5 * time.Second
 )
 
-func getPort(w http.ResponseWriter, r *http.Request) {
+func getPort(w http.ResponseWriter, r *http.Request) (any, error) {
 	port, err := strconv.ParseUint(r.PathValue("port"), 10, 16)
 	if err != nil || port == 0 || !wantsUpgrade(r) {
-		fail(w, http.StatusBadRequest, fmt.Errorf("a tunnel needs a port from 1 to 65535 and an Upgrade to %s", wire.Protocol))
-		return
+		return nil, failure{http.StatusBadRequest, "a tunnel needs a port from 1 to 65535 and an Upgrade to " + wire.Protocol}
 	}
 	service, err := dialLoopback(r.Context(), uint16(port))
 	if err != nil {
-		fail(w, http.StatusUnprocessableEntity, err)
-		return
+		return nil, err
 	}
 	defer service.Close()
-	conn, err := upgrade(w)
-	if err != nil {
-		return
+	if conn, err := upgrade(w); err == nil {
+		(&portForward{client: conn, tunnel: wire.NewTunnel(conn), service: service}).run()
 	}
-	defer conn.Close()
-	(&relay{client: conn, tunnel: wire.NewTunnel(conn), service: service}).run()
+	return httpjson.Sent{}, nil
 }
 
 func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
@@ -53,9 +51,7 @@ func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
 		if err == nil {
 			return conn, nil
 		}
-		if first == nil {
-			first = err
-		}
+		first = cmp.Or(first, err)
 	}
 	if errors.Is(first, unix.ECONNREFUSED) {
 		return nil, fmt.Errorf("nothing listens on port %d of the sandbox's loopback", port)
@@ -63,37 +59,37 @@ func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
 	return nil, first
 }
 
-// relay joins a tunnel to a service, passing on half-closes and resets. Errors
+// portForward joins a tunnel to a service, passing on half-closes and resets. Errors
 // from closing are ignored throughout: the other side learns of them by reading.
-type relay struct {
+type portForward struct {
 	client     net.Conn // under tunnel
 	tunnel     *wire.Tunnel
 	service    *net.TCPConn
 	halfClosed atomic.Bool // we have closed the service's input
 }
 
-// run returns when the client has closed the tunnel, or has had time to.
-func (r *relay) run() {
-	downDone := make(chan struct{})
+// run closes both connections. It returns when the client has closed the tunnel, or has had time to.
+func (r *portForward) run() {
+	sentToClient := make(chan struct{})
 	go func() {
-		defer close(downDone)
-		r.down()
+		defer close(sentToClient)
+		r.copyToClient()
 	}()
-	if !r.up() {
+	if !r.copyToService() {
 		// The service takes no more, but what it sent before is still due.
 		go func() {
-			<-downDone
+			<-sentToClient
 			_ = r.client.SetReadDeadline(time.Now().Add(resetLinger))
 		}()
 	}
 	r.tunnel.AwaitClose()
 	_ = r.client.Close()
 	_ = r.service.Close()
-	<-downDone
+	<-sentToClient
 }
 
-// up carries the client's bytes, and reports false if the service refused them.
-func (r *relay) up() bool {
+// copyToService carries the client's bytes, and reports false if the service refused them.
+func (r *portForward) copyToService() bool {
 	buf := make([]byte, relayBuffer)
 	for {
 		n, err := r.tunnel.Read(buf)
@@ -112,14 +108,14 @@ func (r *relay) up() bool {
 	}
 }
 
-func (r *relay) down() {
+func (r *portForward) copyToClient() {
 	_, err := io.CopyBuffer(r.tunnel, struct{ io.Reader }{r.service}, make([]byte, relayBuffer))
 	if err == nil && !r.wasReset() {
 		_ = r.tunnel.CloseWrite()
 		return
 	}
 	if r.tunnel.Reset() != nil {
-		// The client is gone, and up may be stuck on a service that does not read.
+		// The client is gone, and copyToService may be stuck on a service that does not read.
 		_ = r.service.SetLinger(0)
 		_ = r.service.Close()
 	}
@@ -129,7 +125,7 @@ func (r *relay) down() {
 // wasReset checks an EOF from the service. The kernel reports a reset only once, and
 // if that was to a write, reads just end. But only a reset takes away the peer of a
 // socket that we have not half-closed.
-func (r *relay) wasReset() bool {
+func (r *portForward) wasReset() bool {
 	raw, err := r.service.SyscallConn()
 	if err != nil {
 		return true

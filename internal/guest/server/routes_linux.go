@@ -1,11 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -14,6 +13,9 @@ import (
 
 	"sallyport/internal/agentproto"
 	"sallyport/internal/agentproto/wire"
+	"sallyport/internal/guest/commandapi"
+	"sallyport/internal/guest/fileapi"
+	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/proc"
 )
 
@@ -21,15 +23,18 @@ const maxRequest = 4 << 20 // more than exec takes in arguments and environment
 
 func (s *server) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("PUT "+wire.Prefix+"defaults", s.putDefaults)
-	mux.HandleFunc("PUT "+wire.Prefix+"trust", s.putTrust)
-	mux.HandleFunc("PUT "+wire.Prefix+"commands/{id}", s.putCommand)
-	mux.HandleFunc("GET "+wire.Prefix+"commands/{id}", s.getCommand)
-	mux.HandleFunc("GET "+wire.Prefix+"commands/{id}/attach", s.getAttach)
-	mux.HandleFunc("GET "+wire.Prefix+"ports/{port}", getPort)
-	mux.Handle("GET "+wire.Prefix+"ssh-agent", newSSHSocket(agentproto.SSHAgentSocket))
-	s.commandRoutes(mux)
-	s.fileRoutes(mux)
+	const get, put = "GET " + wire.Prefix, "PUT " + wire.Prefix
+	format.Register(mux, map[string]httpjson.Route{
+		put + "defaults":             withBody(func(_ string, d agentproto.Defaults) error { return s.configure(d) }),
+		put + "trust":                withBody(func(_ string, t agentproto.Trust) error { return s.installTrust(t) }),
+		put + "commands/{id}":        withBody(s.start),
+		get + "commands/{id}":        s.getCommand,
+		get + "commands/{id}/attach": s.getAttach,
+		get + "ports/{port}":         getPort,
+		get + "ssh-agent":            newSSHSocket(agentproto.SSHAgentSocket).serveOffer,
+	})
+	s.commandAPI = commandapi.Register(mux, s)
+	fileapi.Register(mux, s.fileSandbox)
 	return s.requireToken(mux)
 }
 
@@ -38,90 +43,74 @@ func (s *server) requireToken(next http.Handler) http.Handler {
 		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		digest := sha256.Sum256([]byte(token))
 		if !ok || token == "" || subtle.ConstantTimeCompare(digest[:], s.TokenDigest[:]) != 1 {
-			// A stranger may not keep the connection, even by withholding a body.
+			// A client without the token may not keep the connection, even by withholding a body.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now())
 			w.Header().Set("Connection", "close")
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			fail(w, http.StatusUnauthorized, errors.New("the sandbox's agent needs its token"))
+			format.Write(w, nil, failure{http.StatusUnauthorized, "the sandbox's agent needs its token"})
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-func (s *server) putDefaults(w http.ResponseWriter, r *http.Request) {
-	var d agentproto.Defaults
-	if decode(w, r, &d) {
-		reply(w, s.configure(d))
-	}
+// failure is an error with its HTTP status. Any other error is a 422.
+type failure struct {
+	status  int
+	message string
 }
 
-func (s *server) putCommand(w http.ResponseWriter, r *http.Request) {
-	cmd := agentproto.Command{ID: r.PathValue("id")}
-	if decode(w, r, &cmd) {
-		reply(w, s.start(cmd))
-	}
-}
+func (f failure) Error() string { return f.message }
 
-func (s *server) getCommand(w http.ResponseWriter, r *http.Request) {
-	if c := s.find(r.PathValue("id")); c == nil || !c.process.Running() {
-		fail(w, http.StatusGone, errors.New("it is not running"))
-		return
+// format is that of the routes under wire.Prefix, whose good replies are empty.
+var format httpjson.Format = func(_ any, err error) (int, any) {
+	if err == nil {
+		return http.StatusNoContent, nil
 	}
-	w.WriteHeader(http.StatusNoContent)
-}
-
-func (s *server) getAttach(w http.ResponseWriter, r *http.Request) {
-	c, client := s.find(r.PathValue("id")), r.Header.Get(wire.ClientHeader)
-	switch {
-	case c == nil:
-		fail(w, http.StatusGone, errRetired)
-	case client == "" || !wantsUpgrade(r):
-		fail(w, http.StatusBadRequest, fmt.Errorf("attaching needs %s and an Upgrade to %s", wire.ClientHeader, wire.Protocol))
-	default:
-		err := c.attach(client, r.Header.Get(wire.ResumeHeader) != "", func() (net.Conn, error) { return upgrade(w) })
-		if errors.Is(err, errRetired) {
-			fail(w, http.StatusGone, err)
-		} else if errors.Is(err, errReplaced) {
-			fail(w, http.StatusConflict, err)
-		}
-	}
-}
-
-// decode reports whether it read the body into v. If not, it has replied.
-func decode(w http.ResponseWriter, r *http.Request, v any) bool {
-	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest))
-	body.DisallowUnknownFields() // a newer launcher's setting must not be ignored
-	if err := body.Decode(v); err != nil {
-		fail(w, http.StatusBadRequest, fmt.Errorf("reading the request: %w", err))
-		return false
-	}
-	return true
-}
-
-func reply(w http.ResponseWriter, err error) {
-	if err != nil {
-		fail(w, http.StatusUnprocessableEntity, err)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
-}
-
-func fail(w http.ResponseWriter, status int, err error) {
-	f := wire.Failure{Message: err.Error()}
+	body := wire.Failure{Message: err.Error()}
 	if errors.Is(err, proc.ErrNotFound) {
-		f.Code = agentproto.CodeNotFound
+		body.Code = agentproto.CodeNotFound
 	} else if errors.Is(err, proc.ErrNotExecutable) {
-		f.Code = agentproto.CodeNotExecutable
+		body.Code = agentproto.CodeNotExecutable
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(f) // nobody is left to tell
+	f, _ := errors.AsType[failure](err)
+	return cmp.Or(f.status, http.StatusUnprocessableEntity), body
+}
+
+// withBody decodes the request for serve, and gives it the id in the route, if there is one.
+func withBody[T any](serve func(id string, req T) error) httpjson.Route {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		var req T
+		if err := httpjson.Decode(http.MaxBytesReader(w, r.Body, maxRequest), &req); err != nil {
+			return nil, failure{http.StatusBadRequest, "reading the request: " + err.Error()}
+		}
+		return nil, serve(r.PathValue("id"), req)
+	}
+}
+
+func (s *server) getCommand(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if c, ok := s.commands.Get(r.PathValue("id")); !ok || !c.process.Running() {
+		return nil, failure{http.StatusGone, "it is not running"}
+	}
+	return nil, nil
+}
+
+func (s *server) getAttach(w http.ResponseWriter, r *http.Request) (any, error) {
+	c, ok := s.commands.Get(r.PathValue("id"))
+	if !ok {
+		return nil, errRetired
+	}
+	client := r.Header.Get(wire.ClientHeader)
+	if client == "" || !wantsUpgrade(r) {
+		return nil, failure{http.StatusBadRequest, "attaching needs " + wire.ClientHeader + " and an Upgrade to " + wire.Protocol}
+	}
+	return httpjson.Sent{}, c.attach(w, client, r.Header.Get(wire.ResumeHeader) != "")
 }
 
 func wantsUpgrade(r *http.Request) bool { return r.Header.Get("Upgrade") == wire.Protocol }
 
 // upgrade takes over the connection. The client sends nothing until it has this reply.
+// If upgrade fails, no other reply can be sent.
 func upgrade(w http.ResponseWriter) (net.Conn, error) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {

@@ -18,6 +18,8 @@ import (
 
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/account"
+	"sallyport/internal/guest/commandapi"
+	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
 )
 
@@ -44,15 +46,16 @@ type Config struct {
 
 type server struct {
 	Config
-	baseEnv  []string
-	finished chan int // gets the main command's code, once that is retired
-	onStop   []func() // end what the command routes have started
+	baseEnv    []string
+	finished   chan int            // gets the main command's code, once that is retired
+	commands   job.Table[*command] // those not yet retired
+	commandAPI *commandapi.API
 
 	mu       sync.Mutex
-	defaults *defaults           // nil until configured
-	trustEnv []string            // for every command, over the container's environment
-	commands map[string]*command // those not yet retired
-	used     map[string]bool     // every id ever started
+	defaults *defaults         // nil until configured
+	trustEnv map[string]string // for every command, over the container's environment
+	used     map[string]bool   // every id ever started
+	started  bool              // a command of any route may have started
 	main     *command
 	closed   bool
 }
@@ -80,7 +83,6 @@ func Serve(l net.Listener, config Config) (int, error) {
 		Config:   config,
 		baseEnv:  withoutDefaultHome(config.Env, config.System),
 		finished: make(chan int, 1),
-		commands: map[string]*command{},
 		used:     map[string]bool{},
 	}
 	web := &http.Server{
@@ -102,14 +104,14 @@ func Serve(l net.Listener, config Config) (int, error) {
 		case err := <-failed:
 			return agentproto.CodeFailed, fmt.Errorf("serving: %w", err)
 		case sig := <-s.Signals:
-			if code, exit := s.forward(sig.(syscall.Signal)); exit {
+			if code, exit := s.forwardSignal(sig.(syscall.Signal)); exit {
 				return code, nil
 			}
 		}
 	}
 }
 
-func (s *server) forward(sig syscall.Signal) (code int, exit bool) {
+func (s *server) forwardSignal(sig syscall.Signal) (code int, exit bool) {
 	s.mu.Lock()
 	main := s.main
 	s.mu.Unlock()
@@ -134,11 +136,7 @@ func (s *server) stop(web *http.Server) {
 	}
 	s.mu.Lock()
 	s.closed = true
-	for _, c := range s.commands {
-		c.kill()
-	}
 	s.mu.Unlock()
-	for _, stop := range s.onStop {
-		stop()
-	}
+	s.commands.Clear()
+	s.commandAPI.Close()
 }

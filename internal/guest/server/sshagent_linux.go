@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"sallyport/internal/agentproto/wire"
+	"sallyport/internal/guest/httpjson"
 )
 
 const (
-	// sshPatience is how long a program waits for a launcher that is away.
-	sshPatience = 15 * time.Second
-	// knockTimeout is how long a tunnel has to show that it is alive.
-	knockTimeout = 3 * time.Second
+	// sshWait is how long a program waits for a launcher that is away.
+	sshWait = 15 * time.Second
+	// pingTimeout is how long a tunnel has to show that it is alive.
+	pingTimeout = 3 * time.Second
 )
 
 // sshSocket joins the programs that connect to a socket with the tunnels that the
@@ -75,25 +76,27 @@ func (s *sshSocket) accept(l net.Listener) {
 func (s *sshSocket) queue(program net.Conn) {
 	select {
 	case s.waiting <- program:
-	case <-time.After(sshPatience):
+	case <-time.After(sshWait):
 		_ = program.Close()
 	}
 }
 
-// ServeHTTP takes one offer, as agent.SSHOffer makes it.
-func (s *sshSocket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// serveOffer takes one tunnel from the launcher; see agentclient.SSHOffer.
+func (s *sshSocket) serveOffer(w http.ResponseWriter, r *http.Request) (any, error) {
 	if !wantsUpgrade(r) {
-		fail(w, http.StatusBadRequest, fmt.Errorf("a tunnel needs an Upgrade to %s", wire.Protocol))
-		return
+		return nil, failure{http.StatusBadRequest, "a tunnel needs an Upgrade to " + wire.Protocol}
 	}
 	if _, err := s.listener(); err != nil {
-		fail(w, http.StatusUnprocessableEntity, err)
-		return
+		return nil, err
 	}
-	conn, err := upgrade(w)
-	if err != nil {
-		return
+	if conn, err := upgrade(w); err == nil {
+		s.awaitProgram(conn)
 	}
+	return httpjson.Sent{}, nil
+}
+
+// awaitProgram gives the tunnel on conn to the next program, once the tunnel has echoed a byte.
+func (s *sshSocket) awaitProgram(conn net.Conn) {
 	defer conn.Close()
 	tunnel, answered := wire.NewTunnel(conn), make(chan bool, 1)
 	go func() {
@@ -101,9 +104,9 @@ func (s *sshSocket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answered <- err == nil
 	}()
 	select {
-	case <-answered: // unasked, so the offer was withdrawn
+	case <-answered: // the read ended before the ping, so the launcher has withdrawn the offer
 	case program := <-s.waiting:
-		_ = conn.SetDeadline(time.Now().Add(knockTimeout))
+		_ = conn.SetDeadline(time.Now().Add(pingTimeout))
 		_, _ = tunnel.Write([]byte{0}) // if this fails, so does the answer
 		if !<-answered {
 			s.queue(program)
