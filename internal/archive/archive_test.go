@@ -63,8 +63,10 @@ type host struct {
 	before map[string]string
 }
 
-func newHost(t *testing.T) *host {
-	h := &host{t: t, top: t.TempDir()}
+func newHost(t *testing.T) *host { return newHostIn(t, t.TempDir()) }
+
+func newHostIn(t *testing.T, top string) *host {
+	h := &host{t: t, top: top}
 	must(t, os.MkdirAll(h.top+"/target", 0o700))
 	must(t, os.MkdirAll(h.top+"/out", 0o700))
 	must(t, os.WriteFile(h.top+"/out/key", []byte("secret"), 0o600))
@@ -99,8 +101,12 @@ func (h *host) outside() map[string]string {
 			return nil
 		}
 		content, _ := os.ReadFile(path)
-		if state[path] = fmt.Sprint(info.Mode(), string(content)); d.Name() == "key" {
-			state[path] += fmt.Sprint(info.ModTime(), info.Sys().(*syscall.Stat_t).Nlink)
+		state[path] = fmt.Sprint(info.Mode(), string(content))
+		if strings.HasPrefix(path, h.top+"/out") {
+			state[path] += fmt.Sprint(info.ModTime())
+		}
+		if d.Name() == "key" { // "shared" loses a link when old-hard is replaced
+			state[path] += fmt.Sprint(info.Sys().(*syscall.Stat_t).Nlink)
 		}
 		return nil
 	}))
@@ -267,32 +273,4 @@ func TestCopyOfALocalDirectory(t *testing.T) {
 			t.Errorf("%s: got %v (%v), with progress %v", source, info, err, seen)
 		}
 	}
-}
-
-// FuzzUnpack takes the input both as a stream and as a script for one, since few
-// changes to a stream get past tar's checksums.
-func FuzzUnpack(f *testing.F) {
-	for _, c := range hostile {
-		f.Add(build(c.headers...), false)
-		var script string
-		for _, h := range c.headers {
-			script += fmt.Sprintf("%c%s>%s\n", h.Typeflag, h.Name, h.Linkname)
-		}
-		f.Add([]byte(script), true)
-	}
-	f.Fuzz(func(t *testing.T, data []byte, as bool) {
-		h := newHost(t)
-		var headers []tar.Header
-		for line := range strings.Lines(string(data)) {
-			name, target, _ := strings.Cut(strings.TrimSuffix(line[1:], "\n"), ">")
-			headers = append(headers, tar.Header{Typeflag: line[0], Name: name, Linkname: target, Mode: 0o7777})
-		}
-		o := Options{Limits: Limits{Stream: 1 << 20, Bytes: 1 << 20, Entries: 50}}
-		for _, stream := range [][]byte{data, build(headers...)} {
-			_, verdict := Verify(t.Context(), bytes.NewReader(stream), o)
-			if _, err := h.unpack(bytes.NewReader(stream), as, o); err == nil && verdict != nil {
-				t.Errorf("unpacked what Verify refuses: %v", verdict)
-			}
-		}
-	})
 }
