@@ -11,46 +11,35 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"sallyport/internal/framed"
 )
 
-const maxChunk = 64 << 10
+// relayFormat has a frame's size as its whole header. A launcher must be able to use the
+// sidecar of an earlier release, which may be the only holder of secret values and of records.
+var relayFormat = &framed.Format{
+	HeaderSize:   4,
+	MaxPayload:   64 << 10,
+	AppendHeader: func(b []byte, _ int64, size int) []byte { return binary.BigEndian.AppendUint32(b, uint32(size)) },
+	ParseHeader:  func(h []byte, _ int64) (int, error) { return int(binary.BigEndian.Uint32(h) & 0x7fffffff), nil },
+}
 
-var chunks = sync.Pool{New: func() any { return new([4 + maxChunk]byte) }}
-
-// relayed is a connection inside the session. A yamux stream has only one way to
-// end, so the bytes travel in chunks with a length: an empty chunk is a
-// half-close, and an end without one is a reset.
+// relayed is a connection inside the session. A yamux stream has only one way to end, so the
+// bytes travel in frames: an end without a half-close is a reset.
 type relayed struct {
 	*yamux.Stream
-	closed atomic.Bool
-
-	header    [4]byte
-	headerLen int
-	remaining int
-	ended     bool
-
-	writing sync.Mutex
-	broken  error // a failed write may have sent part of a chunk, so none can follow
+	in         framed.Reader
+	out        framed.Writer
+	halfClosed sync.Once // by the other side
+	closed     atomic.Bool
 }
 
 func (c *relayed) Read(p []byte) (int, error) {
-	for c.remaining == 0 {
-		if c.ended {
-			return 0, io.EOF
-		}
-		n, err := c.Stream.Read(c.header[c.headerLen:])
-		if c.headerLen += n; err != nil {
-			return 0, c.translate(err)
-		}
-		if c.headerLen == len(c.header) {
-			c.headerLen, c.remaining = 0, int(binary.BigEndian.Uint32(c.header[:])&0x7fffffff)
-			if c.ended = c.remaining == 0; c.ended {
-				go c.awaitClose()
-			}
-		}
+	n, err := c.in.Read(c.Stream, relayFormat, p)
+	if errors.Is(err, io.EOF) {
+		c.halfClosed.Do(func() { go c.awaitClose() })
+		return n, io.EOF
 	}
-	n, err := c.Stream.Read(p[:min(len(p), c.remaining)])
-	c.remaining -= n
 	return n, c.translate(err)
 }
 
@@ -62,32 +51,12 @@ func (c *relayed) awaitClose() {
 	}
 }
 
-func (c *relayed) Write(p []byte) (written int, err error) {
-	for len(p) > 0 && err == nil {
-		n := min(len(p), maxChunk)
-		if err = c.writeChunk(p[:n]); err == nil {
-			written, p = written+n, p[n:]
-		}
-	}
-	return written, err
+func (c *relayed) Write(p []byte) (int, error) {
+	n, err := c.out.Write(c.Stream, relayFormat, p)
+	return n, c.translate(err)
 }
 
-func (c *relayed) CloseWrite() error { return c.writeChunk(nil) }
-
-func (c *relayed) writeChunk(p []byte) error {
-	buf := chunks.Get().(*[4 + maxChunk]byte)
-	binary.BigEndian.PutUint32(buf[:], uint32(len(p)))
-	size := 4 + copy(buf[4:], p)
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	if c.broken == nil {
-		_, c.broken = c.Stream.Write(buf[:size])
-	}
-	if c.broken == nil { // after an error yamux may still hold it
-		chunks.Put(buf)
-	}
-	return c.translate(c.broken)
-}
+func (c *relayed) CloseWrite() error { return c.translate(c.out.End(c.Stream, relayFormat)) }
 
 // Close also ends a Read in progress, which yamux's own does not.
 func (c *relayed) Close() error {

@@ -160,3 +160,14 @@ func FuzzRelayedRead(f *testing.F) {
 		}
 	})
 }
+
+func TestRelayedWritesTheReleasedFormat(t *testing.T) {
+	conn, far := streams(t)
+	_, err := io.WriteString(conn, "hi")
+	if err := errors.Join(err, conn.CloseWrite(), conn.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(far); string(got) != "\x00\x00\x00\x02hi\x00\x00\x00\x00" {
+		t.Errorf("wrote %q, %v", got, err)
+	}
+}

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 )
 
@@ -48,10 +47,24 @@ type frame struct {
 }
 
 func (f frame) appendTo(b []byte) []byte {
+	return append(f.appendHeader(b, len(f.payload)), f.payload...)
+}
+
+func (f frame) appendHeader(b []byte, size int) []byte {
 	b = append(b, byte(f.kind), byte(f.stream))
 	b = binary.BigEndian.AppendUint64(b, uint64(f.offset))
-	b = binary.BigEndian.AppendUint32(b, uint32(len(f.payload)))
-	return append(b, f.payload...)
+	return binary.BigEndian.AppendUint32(b, uint32(size))
+}
+
+// parseHeader returns a frame without its payload, and the size of that.
+func parseHeader(h []byte) (frame, int, error) {
+	f := frame{kind: kind(h[0]), stream: Stream(h[1]), offset: int64(binary.BigEndian.Uint64(h[2:]))}
+	size := binary.BigEndian.Uint32(h[10:])
+	if f.kind < kindData || f.kind > kindStop || f.stream >= streamCount || f.offset < 0 ||
+		size > maxPayload || (size > 0) != (f.kind == kindData) {
+		return f, 0, f.violation()
+	}
+	return f, int(size), nil
 }
 
 func (f frame) violation() error {
@@ -73,13 +86,11 @@ func (r *frameReader) next() (frame, error) {
 	if _, err := io.ReadFull(r.r, h[:]); err != nil {
 		return frame{}, err
 	}
-	offset, size := binary.BigEndian.Uint64(h[2:]), binary.BigEndian.Uint32(h[10:])
-	f := frame{kind: kind(h[0]), stream: Stream(h[1]), offset: int64(offset)}
-	if f.kind < kindData || f.kind > kindStop || f.stream >= streamCount || offset > math.MaxInt64 ||
-		size > maxPayload || (size > 0) != (f.kind == kindData) {
-		return frame{}, f.violation()
+	f, size, err := parseHeader(h[:])
+	if err != nil {
+		return frame{}, err
 	}
-	r.payload = slices.Grow(r.payload[:0], int(size))[:size]
+	r.payload = slices.Grow(r.payload[:0], size)[:size]
 	if _, err := io.ReadFull(r.r, r.payload); err != nil {
 		return frame{}, err
 	}

@@ -183,3 +183,24 @@ func TestTruncatedTunnelIsAReset(t *testing.T) {
 		}
 	}
 }
+
+// recorder is a peer that only listens.
+type recorder struct{ bytes.Buffer }
+
+func (*recorder) Close() error { return nil }
+
+func TestTunnelWritesTheReleasedFormat(t *testing.T) {
+	const data = "\x01\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00" + "\x00\x00\x00\x02" + "hi"
+	const afterKind = "\x00" + "\x00\x00\x00\x00\x00\x00\x00\x02" + "\x00\x00\x00\x00"
+	for kind, end := range map[string]func(*Tunnel) error{"\x02": (*Tunnel).CloseWrite, "\x03": (*Tunnel).Reset} {
+		var peer recorder
+		tunnel := NewTunnel(&peer)
+		_, err := io.WriteString(tunnel, "hi")
+		if err := errors.Join(err, end(tunnel)); err != nil || peer.String() != data+kind+afterKind {
+			t.Errorf("wrote %q, %v", peer.String(), err)
+		}
+		if _, err := io.WriteString(tunnel, "late"); !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("a write after the end gave %v", err)
+		}
+	}
+}

@@ -53,6 +53,16 @@ func TestRead(t *testing.T) {
 	r.refuses(errOf(r.Read(r.ctx, files.ReadRequest{Path: "a/b"})), files.NotDirectory)
 }
 
+// As text, these bytes take six times their size in JSON, which is over the client's bound.
+func TestControlCharactersAreTextAndFitTheReply(t *testing.T) {
+	r := newRig(t)
+	want := files.Data{Content: strings.Repeat("\x00", 100_000)}
+	r.put("zeros", want.Content)
+	if got := ok(r.Read(r.ctx, files.ReadRequest{Path: "zeros", MaxBytes: len(want.Content)})); got.Data != want {
+		t.Errorf("got %d bytes with encoding %q", len(got.Content), got.Encoding)
+	}
+}
+
 func TestStatAndList(t *testing.T) {
 	r := newRig(t)
 	r.put("a/1/deep", "", "a/2", "", "b", "123", oddName, "")
@@ -263,7 +273,7 @@ func TestAFailedPatchChangesNothing(t *testing.T) {
 func TestGlobAndGrep(t *testing.T) {
 	r := newRig(t)
 	long := strings.Repeat("é", 300)
-	r.put("a.go", "x\nNeedle.\n", "src/b.go", "needle"+long, "src/c.txt", "needle\n", "src/binary", "needle\x00",
+	r.put("a.go", "x\nNeedle.\n", "src/b.go", "needle"+long, "src/c.txt", "needle\n", "src/binary", "needle\x00\xff",
 		".git/d.go", "needle", "src/node_modules/e.go", "needle", "large", "needle"+strings.Repeat("\n", 1<<20))
 	for want, req := range map[string]files.GlobRequest{
 		"a.go src/b.go":         {Pattern: "*.go", MaxResults: 2},

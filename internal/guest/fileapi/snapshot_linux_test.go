@@ -67,7 +67,7 @@ func TestManifest(t *testing.T) {
 	equal(t, r.state("."), map[string]string{
 		"mount": "drwxr-xr-x ", "empty": "drwxr-xr-x ", "empty/dir": "drwxr-xr-x ", "bin": "drwxr-x--- ", "bin/run": "-rwx------ exit",
 	})
-	equal(t, r.box.State.Environment(), []string{"A=1", "B=2"})
+	equal(t, r.box.State.Environment(), map[string]string{"A": "1", "B": "2"})
 }
 
 func TestRestoreIntoANewAndARunningSandbox(t *testing.T) {

@@ -22,7 +22,7 @@ func TestSSHConnectionOutlivesDeadOffers(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	check(os.WriteFile(path, nil, 0o600)) // as an earlier run leaves it
 	socket := newSSHSocket(path)
-	web := httptest.NewServer(socket)
+	web := httptest.NewServer(format.Handler(socket.serveOffer))
 	defer web.Close()
 	offer := func() agentclient.SSHOffer {
 		o, err := agentclient.NewClient(web.Client().Transport, web.URL, "").OfferSSHAgent(t.Context())
