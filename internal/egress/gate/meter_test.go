@@ -1,0 +1,119 @@
+package gate
+
+import (
+	"errors"
+	"io"
+	"net"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/record"
+	"sallyport/internal/splice"
+)
+
+var target, _ = allowlist.ParseTarget("a.test", 443)
+
+func newGate(spec allowlist.Spec) *Gate {
+	g := New(func(record.Record) {}, true)
+	g.SetPolicy(allowlist.Compile(spec))
+	g.Board.SetHold(time.Minute)
+	return g
+}
+
+func stays() bool { return false }
+
+func TestMeterIsPausedWhileItsFlowIsHeld(t *testing.T) {
+	for _, allow := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			g := newGate(allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true})
+			f, passed := (&Client{gate: g}).Begin(target), make(chan error, 1)
+			go func() { passed <- f.Meter.Pass(splice.Up, 5) }()
+			go func() {
+				if err := f.Admit(stays); err != nil {
+					f.End(err)
+				}
+			}()
+			synctest.Wait()
+			if up, _ := f.Meter.Bytes(); len(passed) > 0 || up > 0 {
+				t.Fatal("bytes passed before the answer")
+			}
+			g.Board.AnswerOnce(approval.About(target), allow)
+			err := <-passed
+			if up, _ := f.Meter.Bytes(); (err == nil) != allow || (up == 5) != allow {
+				t.Errorf("after the answer %v, %d bytes passed with %v", allow, up, err)
+			}
+		})
+	}
+}
+
+func socketPair(t *testing.T) (*et.Client, *net.TCPConn) {
+	l := et.Listen(t)
+	near := et.Dial(t, et.AddrOf(l))
+	far, err := l.AcceptTCP()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return near, far
+}
+
+// Nothing here resets the sockets on a cut, as a connection does, so the meter alone stops the bytes.
+func TestMeterPausesAndRefusesASplice(t *testing.T) {
+	g := newGate(allowlist.Spec{Mode: allowlist.Open})
+	f, ended := (&Client{gate: g}).Begin(target), make(chan error, 1)
+	client, clientEnd := socketPair(t)
+	origin, originEnd := socketPair(t)
+	splice.Start(clientEnd, originEnd, &f.Meter).Release(nil, nil, func(err error) { ended <- err })
+
+	const bulk = 4 << 20 // enough to go through a pipe
+	go client.Send(string(make([]byte, bulk)))
+	et.Eventually(t, "a piece waits", func() bool {
+		f.Meter.mu.Lock()
+		defer f.Meter.mu.Unlock()
+		return f.Meter.resumed != nil
+	})
+	if up, _ := f.Meter.Bytes(); up > 0 {
+		t.Fatalf("%d bytes passed during the pause", up)
+	}
+	if err := f.Admit(nil); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.CopyN(io.Discard, origin, bulk); err != nil {
+		t.Fatal(err)
+	}
+
+	g.SetPolicy(new(allowlist.Policy))
+	client.Send("too late")
+	if got, err := io.ReadAll(origin); len(got) > 0 || err == nil {
+		t.Errorf("after the revocation the origin read %q, and %v", got, err)
+	}
+	err := <-ended
+	if up, _ := f.Meter.Bytes(); !errors.Is(err, errRevoked) || up != bulk {
+		t.Errorf("it ended with %v after %d bytes", err, up)
+	}
+}
+
+func TestOnceCoversAConnectionOnlyIfThatIsToTheHost(t *testing.T) {
+	other, _ := allowlist.ParseTarget("b.test", 443)
+	for _, pinned := range []bool{true, false} {
+		g := newGate(allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true})
+		c := &Client{gate: g}
+		if pinned {
+			c.Begin(target)
+			c.HandOver()
+		}
+		g.Board.AnswerOnce(approval.About(target), true)
+		if err := c.BeginRequest(target).Admit(stays); err != nil {
+			t.Fatal(err)
+		}
+		if next := c.BeginRequest(target).Verdict(); (next == allowlist.Allow) != pinned {
+			t.Errorf("pinned is %v, and the next request gets %v", pinned, next)
+		}
+		if c.BeginRequest(other).Verdict() != allowlist.Ask || (&Client{gate: g}).Begin(target).Verdict() != allowlist.Ask {
+			t.Error("the answer covers another host, or another connection")
+		}
+	}
+}
