@@ -20,7 +20,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+	flag.Parse()
+	if flag.Lookup("test.bench").Value.String() != "" {
 		os.Exit(lab.Main(m))
 	}
 }

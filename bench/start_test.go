@@ -58,7 +58,8 @@ func BenchmarkExec(b *testing.B) {
 			var result struct {
 				ExitCode *int `json:"exit_code"`
 			}
-			if d.call(http.MethodPost, "/v1/sandboxes/"+box.ID+"/exec", `{"command": "true"}`, &result); result.ExitCode == nil || *result.ExitCode != 0 {
+			d.call(http.MethodPost, "/v1/sandboxes/"+box.ID+"/exec", `{"command": "true"}`, &result)
+			if result.ExitCode == nil || *result.ExitCode != 0 {
 				b.Fatal("true failed")
 			}
 		}),

@@ -33,7 +33,7 @@ func (c *Client) Sandboxes(ctx context.Context, filter SandboxFilter) ([]api.San
 
 // CreateSandbox makes a sandbox, or returns the caller's that has the requested id.
 func (c *Client) CreateSandbox(ctx context.Context, req api.CreateRequest) (api.Sandbox, error) {
-	return call[api.Sandbox](ctx, c, http.MethodPost, "/v1/sandboxes", req)
+	return call[api.Sandbox](ctx, c, http.MethodPost, withQuery("/v1/sandboxes", "client", c.snapshotOwner), req)
 }
 
 // Sandbox has the routes of one sandbox.

@@ -32,7 +32,8 @@ func TestANewLabRemovesOnlyAbandonedOnes(t *testing.T) {
 	if !exists(open) || !exists(starting) {
 		t.Errorf("the open lab exists: %v; the one that is starting: %v", exists(open), exists(starting))
 	}
-	if Check(t, closeOpen()); exists(open) {
+	Check(t, closeOpen())
+	if exists(open) {
 		t.Error("a closed lab's directory is left")
 	}
 }

@@ -81,7 +81,8 @@ func (l *Lab) removeAll(kind string, filters ...string) error {
 	var errList, errRemove error
 	gone := poll(func() bool {
 		var ids []string
-		if ids, errList = l.list(kind, filters...); len(ids) == 0 {
+		ids, errList = l.list(kind, filters...)
+		if len(ids) == 0 {
 			return true
 		}
 		args := []string{kind, "rm"}

@@ -53,9 +53,9 @@ func resembles(a, b string) bool {
 	return suffixA == suffixB && max(len(nameA), len(nameB)) >= minTypo && oneEditAtMost(nameA, nameB)
 }
 
-// alike folds letters that are easily taken for each other: digits, pairs, and
+// confusables folds letters that are easily taken for each other: digits, pairs, and
 // the Cyrillic, Greek and Armenian letters that pass for Latin ones.
-var alike = strings.NewReplacer(strings.Fields(`
+var confusables = strings.NewReplacer(strings.Fields(`
 	0 o  1 l  i l  rn m  vv w  ı l  ł l  ø o  đ d  ɡ g  ɑ a  ɩ l
 	а a  ь b  с c  ԁ d  е e  һ h  і l  ј j  к k  ӏ l  м m  п n  о o  р p  ԛ q  г r  ѕ s  т t  ѵ v  ԝ w  х x  у y
 	α a  ε e  η n  ι l  κ k  ν v  ο o  ρ p  τ t  υ u  χ x  γ y  ω w
@@ -72,7 +72,7 @@ func skeleton(domain string) string {
 			return c
 		}, norm.NFD.String(shown))
 	}
-	return alike.Replace(domain)
+	return confusables.Replace(domain)
 }
 
 // oneEditAtMost reports whether adding, dropping, changing or swapping one letter turns a into b.

@@ -47,7 +47,7 @@ func wildcard(h allowlist.Host, port uint16) (rule string) {
 	}
 	for base := h.Parent(); !base.IsZero(); base = base.Parent() {
 		r := allowlist.Rule{Host: base, Wildcard: true, Port: port}
-		if CoversPublicSuffix(r) || rented(base) {
+		if CoversPublicSuffix(r) || underProvider(base) {
 			break
 		}
 		rule = r.String()

@@ -12,16 +12,16 @@ import (
 // Places where anyone can collect what is sent. The lists are examples worth
 // naming, and cannot be complete.
 var (
-	// dropBoxes receive data at these very names, with or without "www".
-	dropBoxes = strings.Fields(`
+	// uploadHosts receive data at these very names, with or without "www".
+	uploadHosts = strings.Fields(`
 		0x0.st api.github.com api.telegram.org bashupload.com catbox.moe content.dropboxapi.com discord.com
 		discordapp.com docs.google.com dpaste.com dpaste.org drive.google.com file.io filebin.net gist.github.com
 		github.com gitlab.com bitbucket.org hastebin.com hooks.slack.com hooks.zapier.com huggingface.co ntfy.sh
 		paste.ee paste.rs pastebin.com rentry.co script.google.com temp.sh termbin.com transfer.sh
 		upload.pypi.org uploads.github.com wetransfer.com hf.co
 		api.anthropic.com api.openai.com generativelanguage.googleapis.com openrouter.ai`)
-	// landlords hand the names below them to anyone.
-	landlords = strings.Fields(`
+	// subdomainProviders give anyone a subdomain.
+	subdomainProviders = strings.Fields(`
 		backblazeb2.com beeceptor.com blob.core.windows.net burpcollaborator.net canarytokens.com digitaloceanspaces.com
 		dnslog.cn gofile.io interact.sh lhr.life loca.lt localhost.run ngrok-free.app ngrok.app ngrok.io nip.io
 		oast.fun oast.live oast.me oast.online oast.pro oast.site oastify.com pipedream.net r2.cloudflarestorage.com
@@ -33,13 +33,13 @@ var (
 
 func within(name, domain string) bool { return name == domain || strings.HasSuffix(name, "."+domain) }
 
-// rented reports whether h is at or below a name that hands out subdomains.
-func rented(h allowlist.Host) bool {
-	return slices.ContainsFunc(landlords, func(domain string) bool { return within(h.String(), domain) })
+// underProvider reports whether h is at or below a name that hands out subdomains.
+func underProvider(h allowlist.Host) bool {
+	return slices.ContainsFunc(subdomainProviders, func(domain string) bool { return within(h.String(), domain) })
 }
 
 func uploads(h allowlist.Host) string {
-	if rented(h) || slices.Contains(dropBoxes, strings.TrimPrefix(h.String(), "www.")) {
+	if underProvider(h) || slices.Contains(uploadHosts, strings.TrimPrefix(h.String(), "www.")) {
 		return "Anyone can receive uploads here, so data could leave to a stranger's account."
 	}
 	suffix, icann := publicsuffix.PublicSuffix(h.String())

@@ -120,7 +120,8 @@ func (a *attachTest) startOnTerminal() *os.File {
 	a.output = bufio.NewReader(master)
 	a.Cleanup(func() {
 		after, err := unix.IoctlGetTermios(int(master.Fd()), unix.TCGETS)
-		if a.must(err, master.Close()); *after != *before {
+		a.must(err, master.Close())
+		if *after != *before {
 			a.Errorf("the terminal was left as %+v, not %+v", after, before)
 		}
 	})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"os"
 
@@ -102,4 +103,28 @@ func convertAll[T ~string](words []string) (converted []T) {
 		converted = append(converted, T(word))
 	}
 	return converted
+}
+
+// forEachArg returns a command's RunE, which calls run for every argument even if some fail.
+func forEachArg(run func(cmd *cobra.Command, c *localclient.Client, arg string) error) func(*cobra.Command, []string) error {
+	return withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) (err error) {
+		for _, arg := range args {
+			err = errors.Join(err, run(cmd, c, arg))
+		}
+		return err
+	})
+}
+
+// newTableCommand returns a command that prints a list from the daemon, as printList does.
+func newTableCommand[T any](use, short string, list func(*client.Client, context.Context) ([]T, error), heading string, row func(T) []string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	asJSON := cmd.Flags().Bool("json", false, "print a JSON array")
+	cmd.RunE = withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
+		items, err := list(c.Client, cmd.Context())
+		if err != nil {
+			return err
+		}
+		return printList(cmd, *asJSON, items, heading, row)
+	})
+	return cmd
 }

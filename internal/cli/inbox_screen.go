@@ -124,7 +124,7 @@ func (in *inbox) renderDetail(s *screen, p api.Prompt) {
 	if in.denying {
 		verb, otherVerb = "Deny", "allow"
 	}
-	what, otherWhat := p.Subject.String(), p.Advice.Wildcard
+	what, otherWhat := p.String(), p.Advice.Wildcard
 	if in.wildcard {
 		what, otherWhat = p.Advice.Wildcard, "this name only"
 	}

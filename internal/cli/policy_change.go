@@ -16,53 +16,44 @@ import (
 	"sallyport/internal/secret"
 )
 
-// changePolicy returns the RunE of a command that takes a sandbox's id and one more argument.
-// It prints the notes of the change, which is in force when the command ends.
-func changePolicy(change func(ctx context.Context, s *client.Sandbox, arg string) (api.PolicyResult, error)) func(*cobra.Command, []string) error {
-	return withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
-		result, err := change(cmd.Context(), c.Sandbox(args[0]), args[1])
-		printNotes(cmd, result.Notes)
-		return err
-	})
+// newChangeCommand returns a command that takes a sandbox's id and one more argument. The
+// change is in force when the command ends.
+func newChangeCommand(use, short string, change func(ctx context.Context, s *client.Sandbox, arg string) (api.PolicyResult, error)) *cobra.Command {
+	return &cobra.Command{
+		Use:               use,
+		Short:             short,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeSandbox,
+		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
+			result, err := change(cmd.Context(), c.Sandbox(args[0]), args[1])
+			printNotes(cmd, result.Notes)
+			return err
+		}),
+	}
 }
 
 func newAllowCommand() *cobra.Command {
 	var scope string
-	cmd := &cobra.Command{
-		Use:               "allow ID RULE",
-		Short:             "Let a running sandbox reach NAME, *.NAME or NAME:PORT",
-		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: completeSandbox,
-		RunE: changePolicy(func(ctx context.Context, s *client.Sandbox, rule string) (api.PolicyResult, error) {
+	cmd := newChangeCommand("allow ID RULE", "Let a running sandbox reach NAME, *.NAME or NAME:PORT",
+		func(ctx context.Context, s *client.Sandbox, rule string) (api.PolicyResult, error) {
 			return s.Allow(ctx, api.AllowRequest{Rule: rule, Scope: api.Scope(scope)})
-		}),
-	}
+		})
 	cmd.Flags().StringVar(&scope, "for", string(api.ScopeSandbox), "the grant's `SCOPE`: temporary, sandbox or always")
 	return cmd
 }
 
 func newRevokeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "revoke ID RULE",
-		Short:             "Take a rule from a sandbox, and close the connections that it allowed",
-		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: completeSandbox,
-		RunE: changePolicy(func(ctx context.Context, s *client.Sandbox, rule string) (api.PolicyResult, error) {
+	return newChangeCommand("revoke ID RULE", "Take a rule from a sandbox, and close the connections that it allowed",
+		func(ctx context.Context, s *client.Sandbox, rule string) (api.PolicyResult, error) {
 			return s.Revoke(ctx, api.RevokeRequest{Rule: rule})
-		}),
-	}
+		})
 }
 
 func newModeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "mode ID MODE",
-		Short:             "Switch a sandbox to open, isolated or allowlist",
-		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: completeSandbox,
-		RunE: changePolicy(func(ctx context.Context, s *client.Sandbox, mode string) (api.PolicyResult, error) {
+	return newChangeCommand("mode ID MODE", "Switch a sandbox to open, isolated or allowlist",
+		func(ctx context.Context, s *client.Sandbox, mode string) (api.PolicyResult, error) {
 			return s.SetMode(ctx, api.Mode(mode))
-		}),
-	}
+		})
 }
 
 func newReloadCommand() *cobra.Command {

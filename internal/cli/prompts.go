@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -9,27 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"sallyport/api"
+	"sallyport/client"
 	"sallyport/internal/localclient"
 )
 
 func newPromptsCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "prompts",
-		Short: "List the prompts that wait for an answer",
-		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
-			prompts, err := c.Prompts(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return printList(cmd, asJSON, prompts, "PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
-				return []string{p.ID, p.SandboxID, p.Subject.String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
-			})
-		}),
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
-	return cmd
+	return newTableCommand("prompts", "List the prompts that wait for an answer", (*client.Client).Prompts,
+		"PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
+			return []string{p.ID, p.SandboxID, p.String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
+		})
 }
 
 func waiting(p api.Prompt) string {
@@ -55,11 +42,8 @@ func newAnswerCommand(allow bool) *cobra.Command {
 		Use:   "deny PROMPT...",
 		Short: "Answer a prompt with no, and remember it",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
-			for _, id := range ids {
-				err = errors.Join(err, c.Answer(cmd.Context(), id, answer))
-			}
-			return err
+		RunE: forEachArg(func(cmd *cobra.Command, c *localclient.Client, id string) error {
+			return c.Answer(cmd.Context(), id, answer)
 		}),
 	}
 	if allow {
@@ -71,29 +55,13 @@ func newAnswerCommand(allow bool) *cobra.Command {
 }
 
 func newGrantsCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "grants",
-		Short: "List standing approvals and denials",
-		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
-			grants, err := c.Grants(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return printList(cmd, asJSON, grants, "GRANT\tANSWER\tRULE\tSCOPE\tFOR\tBY", grantRow)
-		}),
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd := newTableCommand("grants", "List standing approvals and denials", (*client.Client).Grants, "GRANT\tANSWER\tRULE\tSCOPE\tFOR\tBY", grantRow)
 	cmd.AddCommand(&cobra.Command{
 		Use:   "rm GRANT...",
 		Short: "Take grants back, and close what they alone allowed",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
-			for _, id := range ids {
-				err = errors.Join(err, c.RemoveGrant(cmd.Context(), id))
-			}
-			return err
+		RunE: forEachArg(func(cmd *cobra.Command, c *localclient.Client, id string) error {
+			return c.RemoveGrant(cmd.Context(), id)
 		}),
 	})
 	return cmd

@@ -108,12 +108,9 @@ func newStartCommand() *cobra.Command {
 			"An image's own command starts anew. One that was given to 'run' does not: use 'exec'.",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeSandbox,
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, ids []string) (err error) {
-			for _, id := range ids {
-				started, failed := c.Sandbox(id).Start(cmd.Context())
-				err = errors.Join(err, failed)
-				printNotes(cmd, started.Notes)
-			}
+		RunE: forEachArg(func(cmd *cobra.Command, c *localclient.Client, id string) error {
+			started, err := c.Sandbox(id).Start(cmd.Context())
+			printNotes(cmd, started.Notes)
 			return err
 		}),
 	}

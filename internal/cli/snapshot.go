@@ -61,23 +61,10 @@ func hasSnapshot(ctx context.Context, c *client.Client, name string) (bool, erro
 }
 
 func newSnapshotListCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "ls",
-		Short: "List snapshots, clients' too",
-		Args:  cobra.NoArgs,
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, _ []string) error {
-			all, err := c.Snapshots(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return printList(cmd, asJSON, all, "NAME\tSANDBOX\tCLIENT\tSIZE\tAGE", func(s api.Snapshot) []string {
-				return []string{s.Name, s.SandboxID, s.Client, byteSize(s.Size), shortDuration(time.Since(s.Created))}
-			})
-		}),
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
-	return cmd
+	return newTableCommand("ls", "List snapshots, clients' too", (*client.Client).Snapshots,
+		"NAME\tSANDBOX\tCLIENT\tSIZE\tAGE", func(s api.Snapshot) []string {
+			return []string{s.Name, s.SandboxID, s.Client, byteSize(s.Size), shortDuration(time.Since(s.Created))}
+		})
 }
 
 type restoreOptions struct {
@@ -153,15 +140,12 @@ func newSnapshotRemoveCommand() *cobra.Command {
 		Use:   "rm NAME...",
 		Short: "Delete snapshots",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: withDaemon(func(cmd *cobra.Command, c *localclient.Client, names []string) (errs error) {
+		RunE: forEachArg(func(cmd *cobra.Command, c *localclient.Client, name string) error {
 			asOwner := c.WithSnapshotOwner(owner)
-			for _, name := range names {
-				if found, err := hasSnapshot(cmd.Context(), asOwner, name); err == nil && !found {
-					say(cmd, "%s has no readable snapshot %q", owner, name)
-				}
-				errs = errors.Join(errs, asOwner.RemoveSnapshot(cmd.Context(), name))
+			if found, err := hasSnapshot(cmd.Context(), asOwner, name); err == nil && !found {
+				say(cmd, "%s has no readable snapshot %q", owner, name)
 			}
-			return errs
+			return asOwner.RemoveSnapshot(cmd.Context(), name)
 		}),
 	}
 	cmd.Flags().StringVar(&owner, "client", config.AdminClient, "the `CLIENT` whose snapshots they are")

@@ -16,25 +16,25 @@ import (
 const (
 	// minFamily is how many numbered names under one parent show that there will be more.
 	minFamily = 5
-	// largeUpload is more than requests alone explain.
+	// largeUpload is more bytes than ordinary requests explain.
 	largeUpload = 1 << 20
 )
 
 // entry is a line of a list in the file.
 type entry struct {
-	value  string
-	note   string
-	doubts []string
+	value    string
+	note     string
+	warnings []string
 }
 
 func (e entry) comment() string {
-	if len(e.doubts) == 0 {
+	if len(e.warnings) == 0 {
 		return e.note
 	}
-	return strings.TrimSpace(e.note + " CHECK: " + strings.Join(e.doubts, " "))
+	return strings.TrimSpace(e.note + " CHECK: " + strings.Join(e.warnings, " "))
 }
 
-// plan is worked out by taking targets off the list of those still wanted.
+// plan is the entries to add. Each entry takes the targets that it covers off wanted.
 type plan struct {
 	*Traffic
 	wanted []allowlist.Target
@@ -64,7 +64,7 @@ func (t *Traffic) plan() *plan {
 	p.chooseWildcards()
 	for len(p.wanted) > 0 {
 		rule := allowlist.RuleFor(p.wanted[0])
-		p.allow = append(p.allow, entry{value: rule.String(), doubts: p.doubts(p.take(rule))})
+		p.allow = append(p.allow, entry{value: rule.String(), warnings: p.warnings(p.take(rule))})
 	}
 	return p
 }
@@ -102,7 +102,7 @@ func (p *plan) keepDenials() {
 func (p *plan) choosePresets() {
 	for _, name := range slices.Concat(preset.Static(), preset.Tools()) {
 		rules := name.Rules()
-		if name.IsTool() && p.sandboxes[1] == "" { // several may have had different images
+		if name.IsTool() && !p.manySandboxes { // several sandboxes may have had different images
 			rules = p.registries[name]
 		}
 		needed := 0
@@ -117,7 +117,7 @@ func (p *plan) choosePresets() {
 		p.take(rules...)
 		e := entry{value: string(name), note: preset.Join(rules) + "."}
 		if open := advice.AcceptUploads(rules); len(open) > 0 {
-			e.doubts = []string{"Anyone can receive uploads at " + preset.Join(open) + "."}
+			e.warnings = []string{"Anyone can receive uploads at " + preset.Join(open) + "."}
 		}
 		p.presets = append(p.presets, e)
 	}
@@ -145,20 +145,20 @@ func (p *plan) chooseWildcards() {
 			continue
 		}
 		if taken := p.take(rule); len(taken) > 0 {
-			doubt := fmt.Sprintf("A wildcard, for %d numbered names such as %s.", len(families[rule]), taken[0].Host)
-			p.allow = append(p.allow, entry{value: rule.String(), doubts: append([]string{doubt}, p.doubts(taken)...)})
+			warning := fmt.Sprintf("A wildcard, for %d numbered names such as %s.", len(families[rule]), taken[0].Host)
+			p.allow = append(p.allow, entry{value: rule.String(), warnings: append([]string{warning}, p.warnings(taken)...)})
 		}
 	}
 }
 
-// doubts returns the reasons to look twice at a rule for these targets.
-func (p *plan) doubts(targets []allowlist.Target) (doubts []string) {
+// warnings returns the reasons to check a rule for these targets.
+func (p *plan) warnings(targets []allowlist.Target) (warnings []string) {
 	var sum use
-	connected, said := false, map[api.WarningKind]bool{}
+	connected, seen := false, map[api.WarningKind]bool{}
 	for _, t := range targets {
 		for _, w := range advice.For(t.Host, t.Port, p.known).Warnings {
-			if !said[w.Kind] {
-				said[w.Kind], doubts = true, append(doubts, w.Message)
+			if !seen[w.Kind] {
+				seen[w.Kind], warnings = true, append(warnings, w.Message)
 			}
 		}
 		if u := p.uses[t]; t.Port != 0 {
@@ -168,17 +168,17 @@ func (p *plan) doubts(targets []allowlist.Target) (doubts []string) {
 	}
 	switch {
 	case !connected:
-		doubts = append(doubts, "It was only looked up, so its port is a guess.")
+		warnings = append(warnings, "It was only looked up, so its port is a guess.")
 	case sum.private:
-		doubts = append(doubts, "It leads to a private address, which stays refused unless allow_private lists it.")
+		warnings = append(warnings, "It leads to a private address, which stays refused unless allow_private lists it.")
 	case sum.answered:
 	case sum.failed:
-		doubts = append(doubts, "It never answered.")
+		warnings = append(warnings, "It never answered.")
 	default:
-		doubts = append(doubts, "It was refused, so the job may not need it.")
+		warnings = append(warnings, "It was refused, so the job may not need it.")
 	}
 	if sum.up >= largeUpload && sum.up > sum.down {
-		doubts = append(doubts, fmt.Sprintf("It was sent %d MiB, more than it sent back.", sum.up>>20))
+		warnings = append(warnings, fmt.Sprintf("It was sent %d MiB, more than it sent back.", sum.up>>20))
 	}
-	return doubts
+	return warnings
 }

@@ -31,19 +31,21 @@ type Traffic struct {
 
 	uses       map[allowlist.Target]*use // port 0 is for lookups
 	registries map[preset.Name][]allowlist.Rule
-	sandboxes  [2]string // the first two seen
 	unusable   map[string]bool
 	incomplete bool
+
+	firstSandbox  string
+	manySandboxes bool
 }
 
-// use is what became of the attempts at one target.
+// use sums up the attempts to reach one target.
 type use struct {
 	answered, failed, private bool
 	denied                    bool // by the user, the last time
 	up, down                  int64
 }
 
-// New returns an empty sum, for a file whose network settings are base.
+// New returns an empty Traffic, for a config file whose network settings are base.
 func New(base config.Network) *Traffic {
 	spec := base.Spec
 	spec.Mode, spec.Learn = allowlist.Allowlist, false
@@ -55,8 +57,9 @@ func New(base config.Network) *Traffic {
 
 // Add counts a record. Records must come oldest first.
 func (t *Traffic) Add(r api.Record) {
-	if t.sandboxes[0] = cmp.Or(t.sandboxes[0], r.SandboxID); r.SandboxID != t.sandboxes[0] {
-		t.sandboxes[1] = cmp.Or(t.sandboxes[1], r.SandboxID)
+	t.firstSandbox = cmp.Or(t.firstSandbox, r.SandboxID)
+	if r.SandboxID != t.firstSandbox {
+		t.manySandboxes = true
 	}
 	host, err := allowlist.ParseHost(r.Host)
 	target := allowlist.Target{Host: host, Port: r.Port}
@@ -85,7 +88,7 @@ func (t *Traffic) addRegistry(name preset.Name, rule allowlist.Rule) {
 	}
 }
 
-// addUnusable notes what no name can allow, and learning therefore never does.
+// addUnusable notes a target that only the setting key can allow. It is never suggested.
 func (t *Traffic) addUnusable(target allowlist.Target, key string) {
 	if len(t.unusable) < maxUnusable && decide(t.policy, target).Verdict != allowlist.Allow {
 		shown := target.String()
@@ -127,26 +130,26 @@ func decide(p *allowlist.Policy, t allowlist.Target) allowlist.Decision {
 	return p.Decide(t)
 }
 
-// Write adds to draft, which must be a copy of the file that New was told of, and
-// returns the new file with a sentence about it.
+// Write adds the suggestions to draft, which must be a copy of the file that New's settings
+// came from. It returns the new file and a summary.
 func (t *Traffic) Write(draft *config.Draft) (file []byte, summary string, err error) {
 	const network = "sandbox.network."
 	p := t.plan()
 	if t.base.Mode != allowlist.Allowlist || len(p.presets)+len(p.allow)+len(p.deny) == 0 {
 		draft.Set(network+"mode", allowlist.Allowlist.String())
 	}
-	doubtful := 0
+	marked := 0
 	for _, list := range []struct {
 		key     string
 		entries []entry
 	}{{"presets", p.presets}, {"allow_domains", p.allow}, {"deny_domains", p.deny}} {
 		for _, e := range list.entries {
 			draft.Add(network+list.key, e.value, e.comment())
-			doubtful += min(len(e.doubts), 1)
+			marked += min(len(e.warnings), 1)
 		}
 	}
 	heading := []string{"Learned from a sandbox's traffic. Its programs chose these names: read them, above all those marked CHECK."}
-	summary = fmt.Sprintf("presets added: %d, rules added: %d, marked CHECK: %d", len(p.presets), len(p.allow)+len(p.deny), doubtful)
+	summary = fmt.Sprintf("presets added: %d, rules added: %d, marked CHECK: %d", len(p.presets), len(p.allow)+len(p.deny), marked)
 	if t.incomplete {
 		heading = append(heading, fmt.Sprintf("INCOMPLETE: records were lost, or there were more than %d hosts.", MaxTargets))
 		summary += "; it is incomplete"
