@@ -48,11 +48,11 @@ const (
 	ProfilePlain = "plain"
 )
 
-// Mount and Resources reach a runtime as they are.
-type (
-	Mount     = runtime.Mount     // a host path or a named volume in the sandbox
-	Resources = runtime.Resources // limits on what the sandbox may use
-)
+// Mount is a host path or a named volume in the sandbox.
+type Mount = runtime.Mount
+
+// Resources limits what a sandbox may use of the machine.
+type Resources = runtime.Resources
 
 // Tools bounds the commands and file operations of the API and of MCP.
 type Tools struct {

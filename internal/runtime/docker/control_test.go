@@ -31,7 +31,8 @@ func (r *rig) bridge(serve func(net.Conn)) {
 	r.on("POST /exec/x/start", func(w http.ResponseWriter, req *http.Request) {
 		_, _ = io.Copy(io.Discard, req.Body)
 		conn, _, err := http.NewResponseController(w).Hijack()
-		if r.check(err); err == nil {
+		r.check(err)
+		if err == nil {
 			serve(conn)
 			_ = conn.Close()
 		}

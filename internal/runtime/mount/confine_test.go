@@ -17,7 +17,8 @@ func TestAConfinedMountStaysInItsRoot(t *testing.T) {
 	tr.wantRefusal(tr.confined("root/out"), "leads out of")
 	tr.wantRefusal(tr.confined("root2"), "leads out of")
 	plan, err := Resolve(tr.confined("root/in"))
-	if tr.must(err); plan.Mounts[0].Source != tr.path("root/a") {
+	tr.must(err)
+	if plan.Mounts[0].Source != tr.path("root/a") {
 		t.Errorf("got %+v", plan.Mounts)
 	}
 }

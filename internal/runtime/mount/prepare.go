@@ -99,7 +99,8 @@ func create(b bind) (err error) {
 		err = root.Mkdir(b.rel, 0o755)
 	} else {
 		var f *os.File
-		if f, err = root.OpenFile(b.rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+		f, err = root.OpenFile(b.rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if err == nil {
 			err = f.Close()
 		}
 	}

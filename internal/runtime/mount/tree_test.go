@@ -111,7 +111,8 @@ func (t tree) wantGuards(want ...string) *Plan {
 		got = append(got, name)
 	}
 	slices.Sort(got)
-	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+	want = slices.Sorted(slices.Values(want))
+	if !slices.Equal(got, want) {
 		t.Fatalf("got guards\n  %q\nwant\n  %q", got, want)
 	}
 	return plan
