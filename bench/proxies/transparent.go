@@ -47,7 +47,7 @@ func serveTransparent() error {
 	udp, udpErr := net.ListenPacket("udp", transparentDNS)
 	tcp, tcpErr := net.Listen("tcp", transparentDNS)
 	l, listenErr := egress.Listen(transparentAddr)
-	if err := errors.Join(err, p.Apply(n, nil), udpErr, tcpErr, listenErr); err != nil {
+	if err := errors.Join(err, p.Apply(n, nil, egress.Inspection{}), udpErr, tcpErr, listenErr); err != nil {
 		return err
 	}
 	if profile, err := os.Create(os.Getenv("BENCH_PROFILE")); err == nil && pprof.StartCPUProfile(profile) == nil {

@@ -51,13 +51,13 @@ func canonical(s string) (string, error) {
 		return "", errors.New("it is not valid UTF-8")
 	}
 	name := s
-	if isASCII(s) {
+	if IsASCII(s) {
 		name = strings.ToLower(s)
 	}
-	if !isASCII(name) || strings.Contains(name, "xn--") {
+	if !IsASCII(name) || strings.Contains(name, "xn--") {
 		converted, err := idnaProfile.ToASCII(name)
 		// Punycode has spellings that decode to another name: xn--a- is "a".
-		if err != nil || (isASCII(name) && converted != name) {
+		if err != nil || (IsASCII(name) && converted != name) {
 			return "", errors.New("it is not a valid international name")
 		}
 		if again, err := idnaProfile.ToASCII(converted); err != nil || again != converted {
@@ -115,7 +115,8 @@ func isNumber(label string) bool {
 	return strings.Trim(label, "0123456789") == ""
 }
 
-func isASCII(s string) bool {
+// IsASCII reports whether a name is spelled as it must be on the wire.
+func IsASCII(s string) bool {
 	for i := range len(s) {
 		if s[i] >= utf8.RuneSelf {
 			return false

@@ -156,7 +156,7 @@ func FuzzParseHost(f *testing.F) {
 		if !shape.MatchString(name) || len(name) > 253 {
 			t.Fatalf("%q became %q, which is not canonical", s, name)
 		}
-		if isASCII(s) && name != strings.TrimSuffix(strings.ToLower(s), ".") {
+		if IsASCII(s) && name != strings.TrimSuffix(strings.ToLower(s), ".") {
 			t.Fatalf("%q became another name, %q", s, name)
 		}
 		for _, spelling := range []string{name, name + ".", strings.ToUpper(name)} {

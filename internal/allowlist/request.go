@@ -23,7 +23,7 @@ const WebSocket Method = "WEBSOCKET"
 // ParseMethod reads a method in any letter case.
 func ParseMethod(s string) (Method, error) {
 	name := strings.ToUpper(s)
-	if name == "" || len(name) > 32 || !isASCII(s) || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
+	if name == "" || len(name) > 32 || !IsASCII(s) || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
 		return "", fmt.Errorf("%s is not a method; write one like GET, or leave methods out to allow all", quote(s))
 	}
 	return Method(name), nil

@@ -67,7 +67,7 @@ func FuzzEveryServerReadsANormalPathAlike(f *testing.F) {
 		if segments := strict(raw); got != strings.Join(segments, "/") || strings.Count(got, "/") != len(segments)-1 {
 			t.Errorf("%q is %q, but %q to a strict server", raw, got, segments)
 		}
-		if a, ok := (Request{Method: "GET", Path: raw}).Action(); ok && (!a.ValidAction() || naiveDecode(a.Path) != got || !isASCII(a.Path)) {
+		if a, ok := (Request{Method: "GET", Path: raw}).Action(); ok && (!a.ValidAction() || naiveDecode(a.Path) != got || !IsASCII(a.Path)) {
 			t.Errorf("%q is %q, but is asked about as %q", raw, got, a.Path)
 		}
 		if other := lenient(raw); got != other && got != other+"/" {

@@ -16,8 +16,8 @@ const (
 	maxHeld      = 1024
 	// maxHeldEach leaves room for other prompts when one program retries in a loop.
 	maxHeldEach = 256
-	// keep is how long a prompt that nothing asks for, or an unused "once", stays.
-	keep = time.Hour
+	// idleLifetime is how long a prompt that nothing asks for, or an unused "once", stays.
+	idleLifetime = time.Hour
 
 	goneInterval = 250 * time.Millisecond
 )
@@ -121,7 +121,7 @@ func (b *Board) join(subject Subject, protocol string, gone func() bool) (*pendi
 	}
 	p := b.promptLocked(subject, protocol)
 	p.Attempts++
-	p.expiry.Reset(b.hold + keep)
+	p.expiry.Reset(b.hold + idleLifetime)
 	b.notify()
 	switch {
 	case b.hold == 0:
@@ -145,11 +145,11 @@ func (b *Board) promptLocked(subject Subject, protocol string) *pending {
 	}
 	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(other *pending) bool { return other.domain != p.domain })
 	if len(siblings) >= maxPerDomain {
-		b.closeLocked(expendable(siblings), Crowded)
+		b.closeLocked(promptToEvict(siblings), Crowded)
 	} else if len(b.prompts) >= MaxPrompts {
-		b.closeLocked(expendable(b.prompts), Crowded)
+		b.closeLocked(promptToEvict(b.prompts), Crowded)
 	}
-	p.expiry = time.AfterFunc(keep, func() {
+	p.expiry = time.AfterFunc(idleLifetime, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.closeLocked(p, TimedOut)
@@ -158,11 +158,11 @@ func (b *Board) promptLocked(subject Subject, protocol string) *pending {
 	return p
 }
 
-// expendable picks the prompt that makes room for a new one. The older half is
+// promptToEvict picks the prompt that makes room for a new one. The older half is
 // safe, so a flood cannot bury what came before it; and there is always room,
 // so it cannot shut out what comes after. Of the newer half, those that are
 // asked for again or hold a connection go last.
-func expendable(prompts []*pending) *pending {
+func promptToEvict(prompts []*pending) *pending {
 	worth := func(p *pending) int { return 2*min(p.Attempts-1, 1) + min(len(p.waiters), 1) }
 	return slices.MinFunc(prompts[len(prompts)/2:], func(a, b *pending) int { return worth(a) - worth(b) })
 }
@@ -210,7 +210,7 @@ func (b *Board) AnswerOnce(subject Subject, allow bool) {
 	defer b.mu.Unlock()
 	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == subject })
 	if i < 0 || b.closeLocked(b.prompts[i], outcome) == 0 {
-		b.once[subject] = onceAnswer{outcome, time.Now().Add(keep)}
+		b.once[subject] = onceAnswer{outcome, time.Now().Add(idleLifetime)}
 	}
 }
 
@@ -238,7 +238,8 @@ func (b *Board) Pending() []Prompt {
 	out := make([]Prompt, len(b.prompts))
 	for i, p := range b.prompts {
 		out[i] = p.Prompt
-		if out[i].Waiting = len(p.waiters); out[i].Waiting > 0 {
+		out[i].Waiting = len(p.waiters)
+		if out[i].Waiting > 0 {
 			out[i].Deadline = p.waiters[0].deadline
 		}
 	}

@@ -140,7 +140,7 @@ func TestOnceIsNotSpentOnAClientThatHasLeft(t *testing.T) {
 
 func TestUnusedOnceEnds(t *testing.T) {
 	ends := map[string]func(*desk, Subject){
-		"with time": func(*desk, Subject) { time.Sleep(keep) },
+		"with time": func(*desk, Subject) { time.Sleep(idleLifetime) },
 		"with a denial, even one that is lifted": func(d *desk, a Subject) {
 			d.decided.Store(a, allowlist.Deny)
 			d.Review()
@@ -204,9 +204,9 @@ func TestPromptOutlivesItsConnectionsUntilNothingAsks(t *testing.T) {
 		d.wantPrompts("a.test:443 0/2")
 
 		d.SetHold(0)
-		time.Sleep(keep - time.Second)
+		time.Sleep(idleLifetime - time.Second)
 		d.want(Unattended, d.connect("a.test"))
-		time.Sleep(keep - time.Second)
+		time.Sleep(idleLifetime - time.Second)
 		d.wantPrompts("a.test:443 0/3")
 		time.Sleep(time.Second)
 		d.wantPrompts()
@@ -273,7 +273,7 @@ func TestFloodNeitherGrowsNorBuriesARealPrompt(t *testing.T) {
 				if prompts, holding := len(d.Pending()), d.holding(); prompts > most || holding != prompts+1 {
 					t.Errorf("there are %d prompts and %d held connections; want at most %d prompts", prompts, holding, most)
 				}
-				time.Sleep(hold + keep)
+				time.Sleep(hold + idleLifetime)
 				d.wantPrompts()
 				if holding := d.holding(); holding != 0 {
 					t.Errorf("%d connections still count as held", holding)

@@ -1,6 +1,6 @@
-// Package ca makes the certificates with which the proxy answers for
-// inspected hosts. Each sandbox has authorities of its own, which name constraints
-// limit to those hosts and the names below them.
+// Package ca is a sandbox's certificate authority. The launcher makes the authorities,
+// which name constraints limit to the inspected hosts and the names below them. In the
+// sidecar an Issuer signs the certificates with which the proxy answers for those hosts.
 package ca
 
 import (
@@ -36,14 +36,14 @@ type Authority struct {
 // Format keeps the key out of messages.
 func (Authority) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "authority") }
 
-// Extend returns have, with one more authority if some of hosts are not covered.
+// Extend returns the existing authorities, with one more authority if some of hosts are not covered.
 //
 // Constraints cannot be widened, and a program reads its roots once. So a host that
 // is added later gets an authority of its own, which the sandbox must then be given
 // as well, and programs that are running go on trusting the old ones.
-func Extend(have []Authority, hosts []allowlist.Rule) ([]Authority, error) {
+func Extend(existing []Authority, hosts []allowlist.Rule) ([]Authority, error) {
 	var covered, missing []string
-	for _, a := range have {
+	for _, a := range existing {
 		cert, err := x509.ParseCertificate(a.Certificate)
 		if err != nil {
 			return nil, fmt.Errorf("reading the sandbox's certificate authority: %w", err)
@@ -56,16 +56,16 @@ func Extend(have []Authority, hosts []allowlist.Rule) ([]Authority, error) {
 		}
 	}
 	if len(missing) == 0 {
-		return have, nil
+		return existing, nil
 	}
-	added, err := create(missing)
+	added, err := newAuthority(missing)
 	if err != nil {
 		return nil, fmt.Errorf("making a certificate authority: %w", err)
 	}
-	return append(slices.Clip(have), added), nil
+	return append(slices.Clip(existing), added), nil
 }
 
-// Certificates returns what the sandbox is to trust, in PEM and without the keys.
+// Certificates returns the roots that the sandbox is to trust, in PEM and without the keys.
 func Certificates(authorities []Authority) (out []byte) {
 	for _, a := range authorities {
 		out = append(out, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Certificate})...)
@@ -77,7 +77,7 @@ func permits(domains []string, h allowlist.Host) bool {
 	return slices.ContainsFunc(domains, func(d string) bool { return h.String() == d || strings.HasSuffix(h.String(), "."+d) })
 }
 
-func create(domains []string) (Authority, error) {
+func newAuthority(domains []string) (Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return Authority{}, err

@@ -37,16 +37,16 @@ func verify(leaf *x509.Certificate, name string, trusted []Authority) error {
 
 func TestKeyCannotVouchForOtherNames(t *testing.T) {
 	authorities := extend(nil, "api.a.test:443", "*.b.test")
-	is := must(NewIssuer(authorities))
+	issuer := must(NewIssuer(authorities))
 	for name, covered := range map[string]bool{"api.a.test": true, "x_y.z.b.test": true, "a.test": false, "notb.test": false, "192.0.2.1": false} {
 		template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{name}}
 		if ip := net.ParseIP(name); ip != nil {
 			template.DNSNames, template.IPAddresses = nil, []net.IP{ip}
-		} else if leaf, err := is.Leaf(must(allowlist.ParseHost(name))); errors.Is(err, ErrNotCovered) == covered ||
+		} else if leaf, err := issuer.Leaf(must(allowlist.ParseHost(name))); errors.Is(err, ErrNotCovered) == covered ||
 			covered && verify(leaf.Leaf, name, authorities) != nil {
 			t.Errorf("the leaf for %s: %v", name, err)
 		}
-		forged := must(x509.CreateCertificate(rand.Reader, template, is.signers[0].cert, is.key.Public(), is.signers[0].key))
+		forged := must(x509.CreateCertificate(rand.Reader, template, issuer.signers[0].cert, issuer.key.Public(), issuer.signers[0].key))
 		if err := verify(must(x509.ParseCertificate(forged)), name, authorities); (err == nil) != covered {
 			t.Errorf("a certificate for %s: %v", name, err)
 		}
@@ -59,10 +59,10 @@ func TestAddedHostGetsItsOwnAuthority(t *testing.T) {
 		t.Fatalf("got %d authorities for no host and %d for a covered one", len(none), len(same))
 	}
 	second := extend(first, "a.test", "b.test")
-	is := must(NewIssuer(second))
+	issuer := must(NewIssuer(second))
 	if err := errors.Join(
-		verify(must(is.Leaf(must(allowlist.ParseHost("a.test")))).Leaf, "a.test", first),
-		verify(must(is.Leaf(must(allowlist.ParseHost("b.test")))).Leaf, "b.test", second),
+		verify(must(issuer.Leaf(must(allowlist.ParseHost("a.test")))).Leaf, "a.test", first),
+		verify(must(issuer.Leaf(must(allowlist.ParseHost("b.test")))).Leaf, "b.test", second),
 	); err != nil {
 		t.Error(err)
 	}
@@ -76,19 +76,19 @@ func TestAddedHostGetsItsOwnAuthority(t *testing.T) {
 }
 
 func TestLeavesAreCachedRenewedAndBounded(t *testing.T) {
-	is := must(NewIssuer(extend(nil, "*.a.test")))
+	issuer := must(NewIssuer(extend(nil, "*.a.test")))
 	name := must(allowlist.ParseHost("x.a.test"))
-	leaf := must(is.Leaf(name))
-	if must(is.Leaf(name)) != leaf {
+	leaf := must(issuer.Leaf(name))
+	if must(issuer.Leaf(name)) != leaf {
 		t.Error("a name was signed twice")
 	}
-	if leaf.Leaf.NotAfter = time.Now().Add(time.Hour); must(is.Leaf(name)) == leaf {
+	if leaf.Leaf.NotAfter = time.Now().Add(time.Hour); must(issuer.Leaf(name)) == leaf {
 		t.Error("a leaf that is about to expire was kept")
 	}
 	for i := range MaxLeaves + 10 {
-		must(is.Leaf(must(allowlist.ParseHost(fmt.Sprintf("n%d.a.test", i)))))
+		must(issuer.Leaf(must(allowlist.ParseHost(fmt.Sprintf("n%d.a.test", i)))))
 	}
-	if len(is.leaves) != MaxLeaves {
-		t.Errorf("%d leaves are cached", len(is.leaves))
+	if len(issuer.leaves) != MaxLeaves {
+		t.Errorf("%d leaves are cached", len(issuer.leaves))
 	}
 }

@@ -48,30 +48,30 @@ func NewIssuer(authorities []Authority) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	is := &Issuer{key: key, leaves: map[allowlist.Host]*tls.Certificate{}}
+	issuer := &Issuer{key: key, leaves: map[allowlist.Host]*tls.Certificate{}}
 	for _, a := range authorities {
 		cert, certErr := x509.ParseCertificate(a.Certificate)
 		key, keyErr := x509.ParseECPrivateKey(a.Key)
 		if certErr != nil || keyErr != nil || !key.PublicKey.Equal(cert.PublicKey) {
 			return nil, errors.New("the sandbox's certificate authority is damaged; create the sandbox again")
 		}
-		is.signers = append(is.signers, signer{cert, key})
+		issuer.signers = append(issuer.signers, signer{cert, key})
 	}
-	return is, nil
+	return issuer, nil
 }
 
 // Leaf returns a certificate for h alone.
-func (is *Issuer) Leaf(h allowlist.Host) (*tls.Certificate, error) {
-	if is == nil {
+func (issuer *Issuer) Leaf(h allowlist.Host) (*tls.Certificate, error) {
+	if issuer == nil {
 		return nil, ErrNotCovered
 	}
-	is.mu.Lock()
-	defer is.mu.Unlock()
+	issuer.mu.Lock()
+	defer issuer.mu.Unlock()
 	now := time.Now()
-	if leaf, ok := is.leaves[h]; ok && leaf.Leaf.NotAfter.Sub(now) > renewBefore {
+	if leaf, ok := issuer.leaves[h]; ok && leaf.Leaf.NotAfter.Sub(now) > renewBefore {
 		return leaf, nil
 	}
-	i := slices.IndexFunc(is.signers, func(s signer) bool { return permits(s.cert.PermittedDNSDomains, h) })
+	i := slices.IndexFunc(issuer.signers, func(s signer) bool { return permits(s.cert.PermittedDNSDomains, h) })
 	if i < 0 {
 		return nil, ErrNotCovered
 	}
@@ -79,20 +79,20 @@ func (is *Issuer) Leaf(h allowlist.Host) (*tls.Certificate, error) {
 		Subject: pkix.Name{Organization: []string{"Sallyport"}}, DNSNames: []string{h.String()},
 		NotBefore: now.Add(-backdate), NotAfter: now.Add(leafLifetime), BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}, is.signers[i].cert, is.key.Public(), is.signers[i].key)
-	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: is.key}
+	}, issuer.signers[i].cert, issuer.key.Public(), issuer.signers[i].key)
+	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: issuer.key}
 	if err == nil {
 		leaf.Leaf, err = x509.ParseCertificate(der)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("signing a certificate: %w", err)
 	}
-	for other := range is.leaves { // in random order
-		if len(is.leaves) < MaxLeaves {
+	for other := range issuer.leaves { // evicts at random
+		if len(issuer.leaves) < MaxLeaves {
 			break
 		}
-		delete(is.leaves, other)
+		delete(issuer.leaves, other)
 	}
-	is.leaves[h] = leaf
+	issuer.leaves[h] = leaf
 	return leaf, nil
 }

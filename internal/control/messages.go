@@ -1,6 +1,6 @@
 // Package control is the channel between the launcher and a sidecar: one byte
-// stream, multiplexed into a websocket for messages and any number of relayed
-// connections.
+// stream, multiplexed into a websocket for messages and any number of
+// connections that one side dials for the other.
 //
 // The sidecar parses what the sandbox sends, so the launcher bounds what comes
 // from it and does not take its word for what is allowed.
@@ -87,7 +87,7 @@ type Batch struct {
 }
 
 // Wiring is what a sidecar fixes at its start, while it can still write firewall
-// rules. It refuses a snapshot that needs other wiring, and is then replaced.
+// rules. It refuses a PolicyUpdate that needs other wiring, and is then replaced.
 type Wiring struct {
 	Forward                 bool
 	ConnectionRate, DNSRate int

@@ -28,16 +28,16 @@ const greeting = "sallyport control 0003\n"
 const (
 	openTimeout  = 30 * time.Second
 	writeTimeout = 30 * time.Second
-	// maxRelayed bounds the connections that the other side may have open through this one.
-	maxRelayed = 1024
+	// maxDials bounds the connections that the other side may have open through this session.
+	maxDials = 1024
 	// maxStreams also counts those that the other side ought to have closed. Each can
 	// hold a window of bytes, so past it the session ends.
-	maxStreams = 4 * maxRelayed
+	maxStreams = 4 * maxDials
 	// maxUpgrade bounds the sidecar's reply to the websocket's handshake.
 	maxUpgrade = 64 << 10
 )
 
-// The byte that answers a request for a relayed connection.
+// The byte that answers a request for a connection.
 const (
 	dialOK byte = iota
 	dialRefused
@@ -170,7 +170,7 @@ func (s *session) send(message any) error {
 // Done is closed when the session has ended.
 func (s *session) Done() <-chan struct{} { return s.mux.CloseChan() }
 
-// Close ends the session and every connection that it relays.
+// Close ends the session and every connection that it carries.
 func (s *session) Close() { _ = s.mux.Close() }
 
 // Dial opens a connection through the other side: from the launcher to a port of
@@ -180,7 +180,7 @@ func (s *session) Dial(ctx context.Context, port uint16) (splice.NetConn, error)
 	if err != nil {
 		return nil, err
 	}
-	conn := &relayed{Stream: stream}
+	conn := &streamConn{Stream: stream}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var status [1]byte
 	if _, err = stream.Write(binary.BigEndian.AppendUint16(nil, port)); err == nil {
@@ -203,7 +203,7 @@ func (s *session) Dial(ctx context.Context, port uint16) (splice.NetConn, error)
 
 // serveDials answers the other side's Dial calls until the session ends.
 func (s *session) serveDials(open DialFunc) {
-	room := make(chan struct{}, maxRelayed)
+	slots := make(chan struct{}, maxDials)
 	for {
 		stream, err := s.mux.AcceptStream()
 		if err != nil || s.mux.NumStreams() > maxStreams {
@@ -211,9 +211,9 @@ func (s *session) serveDials(open DialFunc) {
 			return
 		}
 		select {
-		case room <- struct{}{}:
+		case slots <- struct{}{}:
 			go func() {
-				defer func() { <-room }()
+				defer func() { <-slots }()
 				serveDial(stream, open)
 			}()
 		default:
@@ -223,7 +223,7 @@ func (s *session) serveDials(open DialFunc) {
 }
 
 func serveDial(stream *yamux.Stream, open DialFunc) {
-	conn := &relayed{Stream: stream}
+	conn := &streamConn{Stream: stream}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), openTimeout)
 	defer cancel()
@@ -239,7 +239,7 @@ func serveDial(stream *yamux.Stream, open DialFunc) {
 	} else if err != nil {
 		status = dialFailed
 	}
-	_, _ = stream.Write([]byte{status}) // a failure ends the relay at once
+	_, _ = stream.Write([]byte{status}) // a failure ends the splice at once
 	_ = stream.SetDeadline(time.Time{})
 	if err == nil {
 		_ = splice.Run(conn, local) // both peers have been told

@@ -177,7 +177,7 @@ func TestLargestHonestBatchFits(t *testing.T) {
 			}
 		}
 		r.SandboxID, r.By, r.Kind, r.Verdict = "", "", record.Connection, record.Allow
-		r = r.Bounded()
+		r = record.Bounded(r)
 		host, err := allowlist.ParseHost(strings.Repeat(strings.Repeat("x", 61)+".", 4) + "test")
 		if err != nil {
 			t.Fatal(err)
@@ -198,7 +198,7 @@ func TestLargestHonestBatchFits(t *testing.T) {
 
 func TestDialsInProgressAreCapped(t *testing.T) {
 	t.Parallel()
-	arrived, release := make(chan struct{}, maxRelayed+1), make(chan struct{})
+	arrived, release := make(chan struct{}, maxDials+1), make(chan struct{})
 	p := newPair(t, func(ctx context.Context, port uint16) (dial.Conn, error) {
 		if port == 1 {
 			arrived <- struct{}{}
@@ -206,7 +206,7 @@ func TestDialsInProgressAreCapped(t *testing.T) {
 		}
 		return refuse(ctx, port)
 	})
-	for range maxRelayed {
+	for range maxDials {
 		go func() { _, _ = p.toLauncher.Dial(t.Context(), 1) }()
 		<-arrived
 	}

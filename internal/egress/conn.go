@@ -21,10 +21,10 @@ type conn struct {
 	proxy   *Proxy
 	target  allowlist.Target
 	route   route
-	connect *web.Connect   // the client's CONNECT, until it is answered
-	opening *sniff.Opening // the client's first bytes, until a TLS handshake takes them
+	connect *web.Connect  // the client's CONNECT, until it is answered
+	opening sniff.Opening // the client's first bytes
 
-	upstream gate.Link    // set by dial
+	upstream gate.Dialled // set by dial
 	pair     *splice.Pair // set by screen
 	stopCut  func() bool  // set by screen
 	tls      *tls.Conn    // set by decrypt
@@ -149,7 +149,7 @@ func (c *conn) screen() error {
 	if err := c.Flow.Learn(func(f *gate.Facts) { f.Opaque = true }); err != nil {
 		return err
 	}
-	client, upstream := c.Client, c.upstream.Conn
+	client, upstream := c.Client, c.upstream.Conn // an idle tunnel must not keep c in memory
 	c.stopCut = context.AfterFunc(c.Flow.Context(), func() {
 		splice.Reset(client)
 		splice.Reset(upstream)
@@ -204,15 +204,13 @@ func (c *conn) decrypt() error {
 	if err := c.Flow.Admit(c.gone); err != nil {
 		return err
 	}
-	leaf, err := c.proxy.leaf(c.target)
+	leaf, err := c.proxy.issuer.Load().Leaf(c.target.Host)
 	if err != nil {
-		return err
+		return gate.Forbid(c.target, allowlist.ReasonUninspectable, err.Error(), "create the sandbox again")
 	}
 	_ = c.Flow.Learn(func(f *gate.Facts) { *f = gate.Facts{Target: c.target} }) // each request is judged anew
 	c.noteProtocol()
-	hello := c.opening.Bytes()
-	c.opening = nil
-	c.tls, err = c.proxy.web.Handshake(c.Client, hello, leaf)
+	c.tls, err = c.proxy.web.Handshake(c.Client, c.opening.Bytes(), leaf)
 	if err != nil {
 		return c.denialOr(gate.Distrusted(err))
 	}
@@ -223,7 +221,7 @@ func (c *conn) decrypt() error {
 // routes the requests take over: each passes the stages, and has a record of its own.
 func (c *conn) copy() error {
 	if c.route == tunnel {
-		flow, stopCut := c.Flow, c.stopCut // an idle tunnel must not keep c in memory
+		flow, stopCut := c.Flow, c.stopCut
 		first, filter := c.opening.Rest()
 		c.pair.Release(first, filter, func(err error) {
 			stopCut()
@@ -231,11 +229,7 @@ func (c *conn) copy() error {
 		})
 		return nil
 	}
-	pinned := web.Pinned{Target: c.target, TLS: c.tls, Predialed: c.upstream}
-	if c.tls == nil {
-		pinned.Early = c.opening.Bytes()
-	}
 	c.HandOver()
-	c.proxy.web.ServePinned(c.Client, pinned)
+	c.proxy.web.ServePinned(c.Client, web.Pinned{Target: c.target, TLS: c.tls, Early: c.opening.Bytes(), Predialed: c.upstream})
 	return nil
 }

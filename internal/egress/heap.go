@@ -14,16 +14,16 @@ const (
 	// The proxy is quiet when it allocates less than quietBytes in quietTime.
 	quietTime  = 2 * time.Second
 	quietBytes = 64 << 10
-	// worthReturning is how much must have been allocated since memory was last returned.
+	// worthReturning is how much must have been allocated since memory last went back to the system.
 	worthReturning = 2 << 20
 )
 
 // ManageHeap trades memory for speed while the proxy is busy, and gives the memory back
 // when it falls quiet. It never returns, and is for a process that is only a proxy.
 func ManageHeap() {
-	weight := make([]byte, ballast)
+	untouched := make([]byte, ballast)
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	for before, returned := uint64(0), uint64(ballast); ; runtime.KeepAlive(weight) {
+	for before, returned := uint64(0), uint64(ballast); ; runtime.KeepAlive(untouched) {
 		time.Sleep(quietTime)
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()

@@ -110,7 +110,7 @@ func rules(texts ...string) (out []allowlist.Rule) {
 // enforce puts the rig's settings in force.
 func (r *inspectRig) enforce() {
 	r.Helper()
-	if err := r.ApplyInspected(r.network, nil, r.inspection); err != nil {
+	if err := r.Apply(r.network, nil, r.inspection); err != nil {
 		r.Fatal(err)
 	}
 }

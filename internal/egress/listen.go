@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -36,6 +37,7 @@ func (p *Proxy) ServeTransparent(l *net.TCPListener, original func(*net.TCPConn)
 	})
 }
 
+// accept gives serve every connection that is within the limits, or can be told that it is not.
 func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
 	for {
 		conn, err := l.AcceptTCP()
@@ -68,4 +70,15 @@ func (p *Proxy) ServeDNS(udp net.PacketConn, tcp net.Listener) error {
 		return err
 	}
 	return nil
+}
+
+// Listen opens a listener for the proxy, set up so that an accept costs little.
+func Listen(address string) (*net.TCPListener, error) {
+	config := listenConfig()
+	config.SetMultipathTCP(false) // it slows every accept, and hides the original destination
+	l, err := config.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return l.(*net.TCPListener), nil
 }

@@ -44,6 +44,15 @@ type Options struct {
 	Handshake time.Duration
 }
 
+// Inspection is what the proxy needs, beside request rules, to read TLS.
+type Inspection struct {
+	// Secrets each have a placeholder. One with no value keeps the value that the
+	// proxy has under its name.
+	Secrets []secret.Secret
+	// Authorities cover the inspected hosts. TLS to one that they do not is refused.
+	Authorities []ca.Authority
+}
+
 // Proxy denies everything until Apply gives it a policy.
 type Proxy struct {
 	Gate  *gate.Gate
@@ -77,38 +86,36 @@ type upstreamSettings struct {
 func New(o Options) *Proxy {
 	o.Handshake = cmp.Or(o.Handshake, web.HandshakeTimeout)
 	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewBook(o.Bound), options: o}
+	p.vault.Store(new(vault.Vault))
 	p.web = web.NewServer(web.Config{
 		Gate: p.Gate, Stages: p.stages(), Connect: p.serveConnect, CheckPort: checkRequestPort, HandshakeTimeout: o.Handshake,
 	})
 	return p
 }
 
-// Apply is ApplyInspected with no secrets and no authority.
-func (p *Proxy) Apply(n proxyconf.Settings, grants []approval.Grant) error {
-	return p.ApplyInspected(n, grants, Inspection{})
-}
-
-// ApplyInspected puts its arguments in force. By the time it returns, nothing new
+// Apply puts its arguments in force. By the time it returns, nothing new
 // is allowed that they do not allow, and what was open and is not is being cut.
 // On an error nothing has changed.
-func (p *Proxy) ApplyInspected(n proxyconf.Settings, grants []approval.Grant, in Inspection) error {
+func (p *Proxy) Apply(n proxyconf.Settings, grants []approval.Grant, in Inspection) error {
 	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	secrets, err := vault.New(in.Secrets, p.vault.Load())
+	secrets, err := vault.New(in.Secrets, p.Values())
 	if err != nil {
 		return err
 	}
-	issuer, err := p.issuerForLocked(in.Authorities)
-	if err != nil {
-		return err
+	issuer := p.issuer.Load() // it keeps its cache while the authorities stay the same
+	if !reflect.DeepEqual(in.Authorities, p.authorities) {
+		if issuer, err = ca.NewIssuer(in.Authorities); err != nil {
+			return err
+		}
 	}
 	if err := p.setUpstreamLocked(&upstreamSettings{n.DNSServers, n.UpstreamProxy, n.UpstreamProxyExcept, n.UpstreamCA}); err != nil {
 		return err
 	}
 	p.Gate.SetLimits(n.Limits)
 	p.issuer.Store(issuer)
-	p.vault.Store(secrets) // before the policy, whose review asks it
+	p.vault.Store(secrets) // before the policy, whose review of the open flows reads the vault
 	p.base, p.grants, p.authorities = base, grants, in.Authorities
 	p.enforceLocked()
 	return nil
@@ -130,7 +137,8 @@ func (p *Proxy) enforceLocked() {
 	}
 }
 
-// expireAt watches the wall clock, which unlike a timer's runs on while the machine sleeps.
+// expireAt enforces the grants again at when. It watches the wall clock, which unlike a
+// timer's clock runs on while the machine sleeps.
 func (p *Proxy) expireAt(when time.Time) {
 	var timer *time.Timer
 	timer = time.AfterFunc(min(time.Until(when.Round(0)), time.Second/2), func() {
@@ -186,6 +194,9 @@ func (p *Proxy) ask(ctx context.Context, name string, qtype uint16) (*dns.Msg, e
 	return p.resolver.Load().Ask(ctx, name, qtype)
 }
 
+// Values returns the secrets' values, for a launcher that has lost them.
+func (p *Proxy) Values() secret.Parcel { return p.vault.Load().Values() }
+
 // Stop denies everything for good, and returns once every connection has its
 // record or ctx ends. The caller closes the listeners.
 func (p *Proxy) Stop(ctx context.Context) {
@@ -193,6 +204,6 @@ func (p *Proxy) Stop(ctx context.Context) {
 	p.stopped = true
 	p.enforceLocked()
 	p.mu.Unlock()
-	p.Gate.Shut(ctx)
+	p.Gate.Shutdown(ctx)
 	_ = p.web.Close()
 }

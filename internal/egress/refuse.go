@@ -25,7 +25,7 @@ const (
 func (c *conn) refuse(err error) {
 	refusal := c.Flow.Explain(err)
 	c.resetUpstream()
-	if c.opening == nil { // the handshake failed, and crypto/tls has sent its own alert
+	if c.tls != nil { // the handshake failed, and crypto/tls has sent its own alert
 		splice.Close(c.Client)
 		c.Flow.End(refusal)
 		return
@@ -88,6 +88,6 @@ func (c *conn) gone() bool {
 func (c *conn) resetUpstream() {
 	if c.upstream.Conn != nil {
 		splice.Reset(c.upstream.Conn)
-		c.upstream = gate.Link{}
+		c.upstream = gate.Dialled{}
 	}
 }

@@ -38,7 +38,7 @@ func TestUnmatchedRequestIsAskedAbout(t *testing.T) {
 
 		grant := func(allow bool) {
 			g := approval.Grant{Rule: rules(secure)[0], Action: question.Action, Allow: allow}
-			if err := r.ApplyInspected(r.network, []approval.Grant{g}, r.inspection); err != nil {
+			if err := r.Apply(r.network, []approval.Grant{g}, r.inspection); err != nil {
 				r.Fatal(err)
 			}
 		}

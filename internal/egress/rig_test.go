@@ -161,7 +161,7 @@ func (r *rig) apply(policy string, grants ...approval.Grant) {
 	}
 	n, _, err := config.LoadNetwork(file, false, os.LookupEnv)
 	if n.Prompt = strings.Contains(policy, "approval: prompt"); err == nil {
-		err = r.Apply(n.Settings, grants)
+		err = r.Apply(n.Settings, grants, egress.Inspection{})
 	}
 	if err != nil {
 		r.Fatal(err)

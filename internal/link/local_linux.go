@@ -26,25 +26,30 @@ type Sockets struct {
 
 // CreateLocal makes a link with no veth. Both its addresses and the default route
 // lie on the loopback of the current namespace, which must be new, and all that is
-// sent elsewhere arrives at the returned sockets or is rejected. The rules are no
-// wall: with or without them, the namespace has no interface that leads out.
+// sent elsewhere arrives at the returned sockets or is rejected. Containment does not rest
+// on the rules: with or without them, the namespace has no interface that leads out.
 func CreateLocal() (Sockets, error) {
-	if err := raiseLoopback(); err != nil {
+	if err := setUpLoopback(); err != nil {
 		return Sockets{}, fmt.Errorf("setting up the loopback: %w", err)
 	}
 	if err := install(localChains()); err != nil {
 		return Sockets{}, err
 	}
-	var s Sockets
+	return Listen(localExplicitPort, listenPlainTCP)
+}
+
+// Listen opens the sockets at the gateway's address, the TCP ones with listen.
+func Listen(explicitPort uint16, listen func(address string) (*net.TCPListener, error)) (s Sockets, err error) {
+	at := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(Gateway, port) }
 	var errs [4]error
-	s.Transparent, errs[0] = listenOnGateway(TransparentPort)
-	s.Explicit, errs[1] = listenOnGateway(localExplicitPort)
-	s.DNSTCP, errs[2] = listenOnGateway(DNSPort)
-	s.DNSUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(Gateway, DNSPort)))
+	s.Transparent, errs[0] = listen(at(TransparentPort).String())
+	s.Explicit, errs[1] = listen(at(explicitPort).String())
+	s.DNSTCP, errs[2] = listen(at(DNSPort).String())
+	s.DNSUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at(DNSPort)))
 	return s, errors.Join(errs[:]...)
 }
 
-func raiseLoopback() error {
+func setUpLoopback() error {
 	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1, Name: "lo"}}
 	if err := netlink.LinkSetUp(lo); err != nil {
 		return err
@@ -58,11 +63,11 @@ func raiseLoopback() error {
 	return netlink.RouteAdd(&netlink.Route{LinkIndex: lo.Index, Dst: everything, Src: Sandbox.AsSlice(), Scope: netlink.SCOPE_LINK})
 }
 
-// listenOnGateway uses plain TCP: a multipath socket does not tell its original destination.
-func listenOnGateway(port uint16) (*net.TCPListener, error) {
+// listenPlainTCP avoids multipath TCP, whose sockets do not tell their original destination.
+func listenPlainTCP(address string) (*net.TCPListener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
-	l, err := config.Listen(context.Background(), "tcp4", netip.AddrPortFrom(Gateway, port).String())
+	l, err := config.Listen(context.Background(), "tcp4", address)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +82,7 @@ func localChains() []chain {
 		gateway  = destination(only(Gateway))
 	)
 	return []chain{
-		// Else the sandbox's talk with itself would fill the kernel's connection table.
+		// Otherwise the sandbox's connections to itself would fill the kernel's connection table.
 		{"inside", nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityRaw, nftables.ChainPolicyAccept, []rule{
 			when(ipv6).then(&expr.Notrack{}),
 			when(loopback).then(&expr.Notrack{}),

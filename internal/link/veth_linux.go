@@ -32,7 +32,7 @@ func Create(sidecarPID int) error {
 	if err := netlink.LinkAdd(veth); err != nil {
 		return fmt.Errorf("creating a veth pair: %w; the kernel needs the veth module", err)
 	}
-	if err := raise(veth, Sandbox); err != nil {
+	if err := bringUp(veth, Sandbox); err != nil {
 		return err
 	}
 	if err := netlink.RouteReplace(&netlink.Route{LinkIndex: veth.Index, Gw: Gateway.AsSlice()}); err != nil {
@@ -41,7 +41,7 @@ func Create(sidecarPID int) error {
 	return nil
 }
 
-// Await waits in the sidecar's namespace for its end of the link, and raises it.
+// Await waits in the sidecar's namespace for its end of the link, and brings it up.
 // The channel is closed when the link is deleted; watching for that needs no privilege.
 func Await(ctx context.Context) (lost <-chan struct{}, err error) {
 	updates := make(chan netlink.LinkUpdate, 16)
@@ -69,10 +69,10 @@ func Await(ctx context.Context) (lost <-chan struct{}, err error) {
 			}
 		}
 	}()
-	return gone, raise(end, Gateway)
+	return gone, bringUp(end, Gateway)
 }
 
-func raise(end netlink.Link, addr netip.Addr) error {
+func bringUp(end netlink.Link, addr netip.Addr) error {
 	cidr := &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(Subnet.Bits(), 32)}
 	if err := netlink.AddrAdd(end, &netlink.Addr{IPNet: cidr}); err != nil {
 		return fmt.Errorf("setting the link's address: %w", err)

@@ -27,9 +27,8 @@ type backlog struct {
 }
 
 type queue[T any] struct {
-	items []T
-	sent  int // the first so many are in the last batch
-
+	items     []T
+	sent      int // how many of the first items are in the last batch
 	confirmed int // how many have left it
 }
 
@@ -48,7 +47,8 @@ func (q *queue[T]) batch() []T {
 
 func (q *queue[T]) confirm() {
 	q.confirmed += q.sent
-	if q.items, q.sent = q.items[q.sent:], 0; len(q.items) == 0 {
+	q.items, q.sent = q.items[q.sent:], 0
+	if len(q.items) == 0 {
 		q.items = nil // lets go of the array
 	}
 }
@@ -60,7 +60,8 @@ func (b *backlog) addRecord(r record.Record) {
 		if b.records.add(r) {
 			return
 		}
-		if b.gap.Count++; b.gap.Count == 1 {
+		b.gap.Count++
+		if b.gap.Count == 1 {
 			b.gap = record.Record{
 				Time: time.Now(), Kind: record.Gap, Verdict: record.Deny, Reason: "backlog_full", Count: 1,
 				Detail: "records were dropped because they could not be stored in time",
@@ -100,6 +101,18 @@ func (b *backlog) confirm() {
 // resend makes an unconfirmed batch available again.
 func (b *backlog) resend() { b.change(func() { b.sent = false }) }
 
+// storedSoFar returns a test of whether all the records that are kept now have been confirmed.
+func (b *backlog) storedSoFar() func() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	made := b.records.confirmed + len(b.records.items)
+	return func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return b.records.confirmed >= made
+	}
+}
+
 func (b *backlog) empty() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -113,7 +126,8 @@ func (b *backlog) emptyLocked() bool {
 func (b *backlog) change(edit func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if edit(); !b.emptyLocked() {
+	edit()
+	if !b.emptyLocked() {
 		select {
 		case b.ready <- struct{}{}:
 		default:

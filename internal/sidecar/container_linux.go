@@ -41,7 +41,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 	if err != nil {
 		return err
 	}
-	sockets, err := listenOnLink()
+	sockets, err := link.Listen(link.ExplicitPort, egress.Listen)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 		return fmt.Errorf("dropping privileges: %w", err)
 	}
 
-	s := New(Surroundings{
+	s := New(Environment{
 		Wiring: wiring, Dial: dial.TCP, LinkLost: lost, Rejected: link.Rejected,
 		DialSandbox: func(ctx context.Context, port uint16) (dial.Conn, error) {
 			return dial.TCP(ctx, netip.AddrPortFrom(link.Sandbox, port))
@@ -74,16 +74,6 @@ func (s *Sidecar) Run(ctx context.Context, sockets link.Sockets, orders net.List
 	case err := <-failed:
 		return errors.Join(errors.New("a listener stopped"), err)
 	}
-}
-
-func listenOnLink() (s link.Sockets, err error) {
-	at := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(link.Gateway, port) }
-	var errs [4]error
-	s.Transparent, errs[0] = egress.Listen(at(link.TransparentPort).String())
-	s.Explicit, errs[1] = egress.Listen(at(link.ExplicitPort).String())
-	s.DNSTCP, errs[2] = egress.Listen(at(link.DNSPort).String())
-	s.DNSUDP, errs[3] = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at(link.DNSPort)))
-	return s, errors.Join(errs[:]...)
 }
 
 func (s *Sidecar) serveOrders(ctx context.Context, l net.Listener) error {

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// pace is the least time between two reports of one kind, which bounds what a
+	// reportInterval is the least time between two reports of one kind, which bounds what a
 	// flood in this sandbox costs the launcher.
-	pace = 20 * time.Millisecond
+	reportInterval = 20 * time.Millisecond
 	// A connection is listed as open once it has lasted this long.
 	longConnection = 500 * time.Millisecond
 )
@@ -28,10 +28,6 @@ type reporter struct {
 	prompts sync.Mutex // keeps lists of prompts in the order they were made
 }
 
-func newReporter(s *Sidecar, l *control.Launcher) *reporter {
-	return &reporter{sidecar: s, launcher: l}
-}
-
 // start begins the reports, if they have not begun.
 func (r *reporter) start() {
 	if r.started {
@@ -45,9 +41,6 @@ func (r *reporter) start() {
 	r.loops.Go(r.sendStatus)
 }
 
-// stop waits for the reports to end, which they do with the session.
-func (r *reporter) stop() { r.loops.Wait() }
-
 func (r *reporter) repeat(wake <-chan struct{}, send func()) {
 	for {
 		select {
@@ -55,7 +48,7 @@ func (r *reporter) repeat(wake <-chan struct{}, send func()) {
 			return
 		case <-wake:
 			send()
-			time.Sleep(pace)
+			time.Sleep(reportInterval)
 		}
 	}
 }
@@ -63,19 +56,16 @@ func (r *reporter) repeat(wake <-chan struct{}, send func()) {
 func (r *reporter) sendPrompts(ack uint64) {
 	r.prompts.Lock()
 	defer r.prompts.Unlock()
-	prompts, skew := r.sidecar.Proxy.Gate.Board.Pending(), r.sidecar.clockSkew()
-	for i := range prompts {
-		p := &prompts[i]
-		if p.Created = p.Created.Add(-skew); !p.Deadline.IsZero() {
-			p.Deadline = p.Deadline.Add(-skew)
-		}
+	prompts := r.sidecar.Proxy.Gate.Board.Pending()
+	for i, p := range prompts {
+		prompts[i].Created, prompts[i].Deadline = r.toLauncherClock(p.Created), r.toLauncherClock(p.Deadline)
 	}
 	r.launcher.Send(control.Report{Ack: ack, Prompts: &prompts})
 }
 
 func (r *reporter) sendBatch() {
 	if batch := r.sidecar.backlog.next(); batch != nil {
-		r.toLauncherClock(batch.Records)
+		r.retime(batch.Records)
 		r.launcher.Send(control.Report{Batch: batch})
 	}
 }
@@ -83,7 +73,7 @@ func (r *reporter) sendBatch() {
 func (r *reporter) sendStatus() {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	lost, listed := r.sidecar.around.LinkLost, true
+	lost, listed := r.sidecar.env.LinkLost, true
 	for {
 		select {
 		case <-r.launcher.Done():
@@ -92,10 +82,10 @@ func (r *reporter) sendStatus() {
 			r.launcher.Send(control.Report{LinkLost: true})
 			lost = nil
 		case <-tick.C:
-			r.sidecar.tally()
+			r.sidecar.collectCounts()
 			open := append([]record.Record{}, r.sidecar.Proxy.Gate.Open(longConnection, control.MaxOpen)...)
 			if listed || len(open) > 0 {
-				r.toLauncherClock(open)
+				r.retime(open)
 				r.launcher.Send(control.Report{Open: &open})
 			}
 			listed = len(open) > 0
@@ -103,25 +93,26 @@ func (r *reporter) sendStatus() {
 	}
 }
 
-func (r *reporter) toLauncherClock(records []record.Record) {
-	skew := r.sidecar.clockSkew()
+// toLauncherClock returns what the launcher's clock read at t. The zero time stays zero.
+func (r *reporter) toLauncherClock(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Add(-time.Duration(r.sidecar.skew.Load()))
+}
+
+func (r *reporter) retime(records []record.Record) {
 	for i := range records {
-		records[i].Time = records[i].Time.Add(-skew)
+		records[i].Time = r.toLauncherClock(records[i].Time)
 	}
 }
 
-func (s *Sidecar) clockSkew() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.skew
-}
-
-// tally adds the bytes moved and the packets rejected since it last ran to the backlog.
-func (s *Sidecar) tally() {
+// collectCounts adds the bytes moved and the packets rejected since it last ran to the backlog.
+func (s *Sidecar) collectCounts() {
 	s.backlog.addUsage(s.Proxy.Gate.TakeUsage())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	total, err := s.around.Rejected()
+	total, err := s.env.Rejected()
 	if err != nil || total <= s.rejected {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sallyport/internal/control"
@@ -17,14 +18,15 @@ import (
 )
 
 const (
-	finishTimeout = 2 * time.Second
+	// storeTimeout is how long a flush or a stop waits for the records to be stored.
+	storeTimeout = 2 * time.Second
 	// minSkew is the least difference between the two clocks that is not just the
 	// time a message took.
 	minSkew = 2 * time.Second
 )
 
-// Surroundings is what a Sidecar needs of the place where it runs.
-type Surroundings struct {
+// Environment is what a Sidecar needs of the place where it runs.
+type Environment struct {
 	Wiring      control.Wiring
 	Dial        dial.Func
 	DialSandbox control.DialFunc
@@ -39,32 +41,33 @@ type Surroundings struct {
 type Sidecar struct {
 	Proxy *egress.Proxy
 
-	around  Surroundings
+	env     Environment
 	backlog *backlog
 
-	serving  sync.Mutex // held by the one session that may give orders
-	finished bool       // guarded by serving
+	serving  sync.Mutex    // held by the one session that may give orders
+	finished bool          // guarded by serving
+	timeout  time.Duration // approval_timeout; guarded by serving
+
+	skew atomic.Int64 // our clock minus the launcher's, as a time.Duration
 
 	mu       sync.Mutex
 	launcher *control.Launcher
-	timeout  time.Duration // approval_timeout
-	skew     time.Duration // our clock minus the launcher's
 	rejected int64
 }
 
 // New returns a sidecar that denies everything. The caller gives its Proxy listeners.
-func New(around Surroundings) *Sidecar {
-	s := &Sidecar{around: around, backlog: newBacklog()}
+func New(env Environment) *Sidecar {
+	s := &Sidecar{env: env, backlog: newBacklog()}
 	s.Proxy = egress.New(egress.Options{
 		Record: s.backlog.addRecord, Bound: s.backlog.addName, CanAsk: true,
-		Dial: around.Dial, DialHost: s.dialHost, Own: around.Own,
+		Dial: env.Dial, DialHost: s.dialHost, Own: env.Own,
 	})
 	return s
 }
 
 // Serve takes orders from stream until it ends or another stream replaces it.
 func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
-	l, err := control.Accept(ctx, stream, s.around.DialSandbox)
+	l, err := control.Accept(ctx, stream, s.env.DialSandbox)
 	if err != nil {
 		return err
 	}
@@ -77,19 +80,19 @@ func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 
 	s.serving.Lock()
 	defer s.serving.Unlock()
-	r := newReporter(s, l)
-	defer r.stop()
+	r := &reporter{sidecar: s, launcher: l}
+	defer r.loops.Wait() // they end with the session
 	defer s.Proxy.Gate.Board.SetHold(0)
 	for {
 		order, err := l.Next()
 		if err != nil {
 			return nil
 		}
-		s.obey(r, order)
+		s.handle(r, order)
 	}
 }
 
-func (s *Sidecar) obey(r *reporter, o control.Order) {
+func (s *Sidecar) handle(r *reporter, o control.Order) {
 	board := s.Proxy.Gate.Board
 	if o.Policy != nil {
 		if err := s.apply(o.Policy); err != nil {
@@ -104,11 +107,9 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 	if o.Attended != nil {
 		r.attended = *o.Attended
 	}
-	s.mu.Lock()
-	hold := s.timeout
-	s.mu.Unlock()
-	if !r.attended {
-		hold = 0
+	var hold time.Duration
+	if r.attended {
+		hold = s.timeout
 	}
 	board.SetHold(hold)
 
@@ -130,45 +131,65 @@ func (s *Sidecar) obey(r *reporter, o control.Order) {
 	r.sendPrompts(o.Seq)
 }
 
-func (s *Sidecar) apply(snapshot *control.PolicyUpdate) error {
+func (s *Sidecar) apply(update *control.PolicyUpdate) error {
 	if s.finished {
 		return errors.New("this sidecar has stopped for good")
 	}
-	n := snapshot.Network
-	if control.WiringFor(n) != s.around.Wiring {
+	n := update.Network
+	if control.WiringFor(n) != s.env.Wiring {
 		return errors.New("this policy needs other firewall rules")
 	}
-	skew := time.Since(snapshot.Now)
+	skew := time.Since(update.Now)
 	if skew.Abs() < minSkew {
 		skew = 0
 	}
-	grants := slices.Clone(snapshot.Grants)
+	grants := slices.Clone(update.Grants)
 	for i, g := range grants {
 		if !g.Expires.IsZero() {
 			grants[i].Expires = g.Expires.Add(skew)
 		}
 	}
 	n.Limits = n.Limits.ForSidecar()
-	s.Proxy.Names.Restore(snapshot.Names)
-	inspection := egress.Inspection{Secrets: snapshot.Values.Fill(snapshot.Secrets), Authorities: snapshot.Authorities}
-	if err := s.Proxy.ApplyInspected(n, grants, inspection); err != nil {
+	s.Proxy.Names.Restore(update.Names)
+	inspection := egress.Inspection{Secrets: update.Values.Fill(update.Secrets), Authorities: update.Authorities}
+	if err := s.Proxy.Apply(n, grants, inspection); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.timeout, s.skew = n.ApprovalTimeout, skew
+	s.timeout = n.ApprovalTimeout
+	s.skew.Store(int64(skew))
 	return nil
 }
 
+// flush acknowledges seq, along with the prompts, once the records made so far are stored.
+func (s *Sidecar) flush(r *reporter, seq uint64) {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	s.collectCounts()
+	if poll(ctx, s.backlog.storedSoFar()) {
+		r.sendPrompts(seq)
+	} else {
+		r.launcher.Send(control.Report{Ack: seq, Error: "its records are not stored yet"})
+	}
+}
+
+// finish stops the proxy, and acknowledges seq once everything is stored or the time is up.
 func (s *Sidecar) finish(r *reporter, seq uint64) {
-	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	s.Proxy.Stop(ctx)
-	s.tally()
-	for !s.backlog.empty() && ctx.Err() == nil {
-		time.Sleep(time.Millisecond)
-	}
+	s.collectCounts()
+	poll(ctx, s.backlog.empty)
 	r.launcher.Send(control.Report{Ack: seq})
+}
+
+// poll reports whether done came true before ctx ended.
+func poll(ctx context.Context, done func() bool) bool {
+	for ; !done(); time.Sleep(time.Millisecond) {
+		if ctx.Err() != nil {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *Sidecar) dialHost(ctx context.Context, port uint16) (dial.Conn, error) {

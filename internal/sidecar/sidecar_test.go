@@ -41,7 +41,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r, origin, l := &rig{T: t, network: config.Default().Sandbox.Network.Settings}, et.NewOrigin(t, et.Echo), et.Listen(t)
 	r.network.DNSServers, r.network.Allow = []netip.AddrPort{et.NewDNS(t, "11.0.0.1").Addr}, []allowlist.Rule{r.rule(listed)}
-	r.Sidecar, r.proxy = sidecar.New(sidecar.Surroundings{
+	r.Sidecar, r.proxy = sidecar.New(sidecar.Environment{
 		Wiring: control.WiringFor(r.network),
 		Dial: func(ctx context.Context, _ netip.AddrPort) (dial.Conn, error) {
 			return dial.TCP(ctx, et.AddrOf(origin))
@@ -114,8 +114,8 @@ func (r *rig) connect(confirm bool) *launcher {
 
 // apply sends the rig's policy, from a clock that reads now.
 func (l *launcher) apply(now time.Time, grants ...approval.Grant) error {
-	snapshot := &control.PolicyUpdate{Network: l.rig.network, Grants: grants, Now: now}
-	return l.Do(l.rig.Context(), control.Order{Policy: snapshot, Attended: new(true)})
+	update := &control.PolicyUpdate{Network: l.rig.network, Grants: grants, Now: now}
+	return l.Do(l.rig.Context(), control.Order{Policy: update, Attended: new(true)})
 }
 
 func (l *launcher) leave() {

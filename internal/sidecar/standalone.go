@@ -55,7 +55,7 @@ func (s *Standalone) Addr() netip.AddrPort { return s.listener.Addr().(*net.TCPA
 // Apply replaces the settings, and cuts the connections that n does not allow.
 func (s *Standalone) Apply(n proxyconf.Settings) error {
 	n.Prompt, n.Limits = false, n.Limits.ForStandalone()
-	return s.proxy.Apply(n, nil)
+	return s.proxy.Apply(n, nil, egress.Inspection{})
 }
 
 // Serve runs until ctx ends, and writes each record to out as a line of JSON. A
@@ -75,14 +75,14 @@ func (s *Standalone) Serve(ctx context.Context, out io.Writer) error {
 	select {
 	case err := <-written:
 		return err
-	case <-time.After(finishTimeout):
+	case <-time.After(storeTimeout):
 		return errors.New("the last records were lost: nothing reads them")
 	}
 }
 
 func (s *Standalone) stop() {
 	_ = s.listener.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	s.proxy.Stop(ctx)
 }
@@ -90,7 +90,7 @@ func (s *Standalone) stop() {
 // writeRecords returns on an error, or when it has written all that came before stopped.
 func (s *Standalone) writeRecords(out io.Writer, stopped <-chan struct{}) error {
 	w := bufio.NewWriterSize(out, 64<<10)
-	for last := false; !last; time.Sleep(pace) {
+	for last := false; !last; time.Sleep(reportInterval) {
 		select {
 		case <-stopped:
 			last = true

@@ -15,21 +15,21 @@ const (
 	Dead
 )
 
-type lingerer interface{ SetLinger(sec int) error }
+// SetLinger sets that option on c's socket, if it has one. It fails only if c is closed.
+func SetLinger(c io.Closer, sec int) error {
+	if l, ok := c.(interface{ SetLinger(int) error }); ok {
+		return l.SetLinger(sec)
+	}
+	return nil
+}
 
 // ResetOnExit makes c end in a reset unless it is ended with Close, even if this
 // process is killed.
-func ResetOnExit(c io.Closer) {
-	if l, ok := c.(lingerer); ok {
-		_ = l.SetLinger(0) // fails only if c is closed already
-	}
-}
+func ResetOnExit(c io.Closer) { _ = SetLinger(c, 0) }
 
 // Close ends c cleanly: what was written is still delivered.
 func Close(c io.Closer) {
-	if l, ok := c.(lingerer); ok {
-		_ = l.SetLinger(-1)
-	}
+	_ = SetLinger(c, -1)
 	_ = c.Close()
 }
 

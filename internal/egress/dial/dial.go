@@ -1,5 +1,5 @@
 // Package dial opens upstream connections: to checked addresses, or through a
-// parent proxy. It takes no verdicts and resolves no sandbox's names.
+// parent proxy. It judges nothing, and resolves no name that a sandbox chose.
 package dial
 
 import (
@@ -73,7 +73,8 @@ func (open Func) First(ctx context.Context, addrs []netip.Addr, port uint16) (Co
 		select {
 		case <-next:
 		case a := <-results:
-			if running--; a.err == nil {
+			running--
+			if a.err == nil {
 				return a.conn, a.dst, nil
 			}
 			// A family that is switched off says nothing about the host.

@@ -29,6 +29,8 @@ const (
 	udpSize      = 1232
 )
 
+var overLimit = allowlist.Decision{Reason: gate.ReasonLimit}
+
 // Handler is a dns.Handler. It never answers REFUSED, which musl takes for a
 // broken server, and sends no SOA, so that no negative answer is cached.
 type Handler struct {
@@ -67,7 +69,7 @@ func (h *Handler) ServeDNS(w dns.ResponseWriter, req *dns.Msg) {
 
 func (h *Handler) answer(reply *dns.Msg, q dns.Question) {
 	if !h.gate.AllowLookup() {
-		h.refuse(reply, q, dns.RcodeServerFailure, allowlist.Decision{Reason: gate.ReasonLimit}, "names are being looked up too fast; see limits.dns_rate")
+		h.refuse(reply, q, dns.RcodeServerFailure, overLimit, "names are being looked up too fast; see limits.dns_rate")
 		return
 	}
 	policy := h.gate.Policy()
@@ -119,7 +121,7 @@ func (h *Handler) noteLearned(q dns.Question, host allowlist.Host) {
 func (h *Handler) synthesise(reply *dns.Msg, q dns.Question, host allowlist.Host, allowed bool) {
 	addr, ok := h.book.Assign(host, allowed)
 	if !ok {
-		h.refuse(reply, q, dns.RcodeServerFailure, allowlist.Decision{Reason: gate.ReasonLimit}, "the sandbox has looked up too many names")
+		h.refuse(reply, q, dns.RcodeServerFailure, overLimit, "the sandbox has looked up too many names")
 		return
 	}
 	reply.Answer = []dns.RR{&dns.A{Hdr: header(q), A: addr.AsSlice()}}
@@ -145,7 +147,7 @@ func (h *Handler) forward(reply *dns.Msg, q dns.Question, name string, label all
 	case h.asking <- struct{}{}:
 		defer func() { <-h.asking }()
 	default:
-		h.refuse(reply, q, dns.RcodeServerFailure, allowlist.Decision{Reason: gate.ReasonLimit}, "too many lookups are waiting for the DNS servers")
+		h.refuse(reply, q, dns.RcodeServerFailure, overLimit, "too many lookups are waiting for the DNS servers")
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)

@@ -63,15 +63,15 @@ func (g *Gate) Open(age time.Duration, limit int) []record.Record {
 		r := f.describe()
 		if r.Verdict == record.Allow && time.Since(r.Time) >= age && len(out) < limit {
 			r.Open = true
-			out = append(out, r.Bounded())
+			out = append(out, record.Bounded(r))
 		}
 	}
 	return out
 }
 
-// Shut denies everything from now on, and returns once every flow has its record
+// Shutdown denies everything from now on, and returns once every flow has its record
 // or ctx ends. Flows get a moment to end by themselves first.
-func (g *Gate) Shut(ctx context.Context) {
+func (g *Gate) Shutdown(ctx context.Context) {
 	const grace, poll = 50 * time.Millisecond, 2 * time.Millisecond
 	g.policy.Store(new(allowlist.Policy))
 	for start := time.Now(); ctx.Err() == nil; time.Sleep(poll) {
@@ -81,7 +81,7 @@ func (g *Gate) Shut(ctx context.Context) {
 		}
 		for _, f := range flows {
 			if time.Since(start) > grace {
-				f.Meter.Refuse(errShut)
+				f.Meter.Refuse(errStopped)
 			}
 		}
 	}

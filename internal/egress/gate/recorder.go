@@ -16,6 +16,7 @@ const (
 	refusalBurst = 5000
 )
 
+// recorder bounds what goes to the log.
 type recorder struct {
 	emit     func(record.Record)
 	refusals *rate.Limiter
@@ -30,7 +31,7 @@ func newRecorder(emit func(record.Record)) *recorder {
 
 func (l *recorder) add(r record.Record) {
 	if r.Verdict == record.Allow || l.refusals.Allow() {
-		l.emit(r.Bounded())
+		l.emit(record.Bounded(r))
 		return
 	}
 	l.mu.Lock()

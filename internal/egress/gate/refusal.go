@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
@@ -48,7 +47,7 @@ var (
 	ErrClientGone   = outage("client_closed", "connection_terminated", "the program closed the connection")
 	ErrClientSilent = outage("client_silent", "connection_terminated", "the program connected and sent nothing")
 	errBroken       = outage("connection_reset", "connection_terminated", "the connection broke")
-	errShut         = outage("proxy_stopped", "connection_terminated", "the proxy stopped")
+	errStopped      = outage("proxy_stopped", "connection_terminated", "the proxy stopped")
 	errRevoked      = Forbid(allowlist.Target{}, reasonRevoked, "the policy changed and no longer allows it", "")
 )
 
@@ -113,7 +112,7 @@ func BadRequest(why, remedy string) *Refusal {
 // it in field, is the target's name. A Unicode spelling is not: it is forwarded
 // as it is, and the server would not read it as that name.
 func CheckName(t allowlist.Target, field, claimed string) error {
-	if got, err := allowlist.ParseTarget(claimed, t.Port); err == nil && got.Host == t.Host && IsASCII(claimed) &&
+	if got, err := allowlist.ParseTarget(claimed, t.Port); err == nil && got.Host == t.Host && allowlist.IsASCII(claimed) &&
 		(field != "SNI" || !strings.Contains(claimed, ":")) {
 		return nil
 	}
@@ -122,11 +121,6 @@ func CheckName(t allowlist.Target, field, claimed string) error {
 		why = "it has no " + field
 	}
 	return Forbid(t, ReasonMismatch, why, fmt.Sprintf("send %s as the %s, or connect to the other name", t.Host, field))
-}
-
-// IsASCII reports whether a name is spelled as it must be on the wire.
-func IsASCII(name string) bool {
-	return !strings.ContainsFunc(name, func(c rune) bool { return c > unicode.MaxASCII })
 }
 
 func denied(t allowlist.Target, d allowlist.Decision) *Refusal {

@@ -33,8 +33,8 @@ func (g *Gate) SetUpstream(u *Upstream) { g.upstream.Store(u) }
 // Upstream returns the current settings, or nil if there are none yet.
 func (g *Gate) Upstream() *Upstream { return g.upstream.Load() }
 
-// Link is an upstream connection and the checked address that it leads to.
-type Link struct {
+// Dialled is an upstream connection, with the checked address that it leads to.
+type Dialled struct {
 	dial.Conn
 	// Addr is zero if a parent proxy or the launcher did the dialling.
 	Addr netip.AddrPort
@@ -45,39 +45,39 @@ type Link struct {
 // via is nil, except for a plain HTTP request that is addressed to the parent proxy. That
 // is connected to via's parent itself, so that a change of settings cannot bring one
 // parent's credentials to another.
-func (f *Flow) Dial(via *Upstream) (Link, error) {
+func (f *Flow) Dial(via *Upstream) (Dialled, error) {
 	f.mu.Lock()
 	admitted, facts := f.admitted, f.facts
 	f.mu.Unlock()
 	if !admitted || f.Context().Err() != nil {
-		return Link{}, f.Explain(errRevoked)
+		return Dialled{}, f.Explain(errRevoked)
 	}
 	ctx, cancel := context.WithTimeout(f.Context(), connectTimeout)
 	defer cancel()
 
 	g := f.client.gate
 	u, t := cmp.Or(via, g.Upstream()), facts.Target
-	var link Link
+	var conn Dialled
 	var err error
 	switch named := facts.forParent(g.Policy()); {
 	case t.Host == allowlist.HostGateway:
-		if link.Conn, err = u.DialHost(ctx, t.Port); err != nil {
+		if conn.Conn, err = u.DialHost(ctx, t.Port); err != nil {
 			err = unreachable(netip.Addr{}, err)
 		}
 	case u.Parent.Carries(named):
-		link.Conn, err = u.dialParent(ctx, named, via == nil)
+		conn.Conn, err = u.dialParent(ctx, named, via == nil)
 	default:
-		link, err = u.dialDirect(ctx, t, g.Policy)
+		conn, err = u.dialDirect(ctx, t, g.Policy)
 	}
 	if err != nil {
-		return Link{}, f.Explain(err)
+		return Dialled{}, f.Explain(err)
 	}
 	// The policy may have changed during the dial.
-	if err := f.Learn(func(facts *Facts) { facts.Addr = link.Addr }); err != nil {
-		_ = link.Close()
-		return Link{}, err
+	if err := f.Learn(func(facts *Facts) { facts.Addr = conn.Addr }); err != nil {
+		_ = conn.Close()
+		return Dialled{}, err
 	}
-	return link, nil
+	return conn, nil
 }
 
 // forParent returns the target as a parent proxy is asked for it. A parent may want
@@ -108,7 +108,7 @@ func (u *Upstream) dialParent(ctx context.Context, t allowlist.Target, tunnel bo
 
 // dialDirect resolves once and dials only addresses that passed the check, so
 // a name that changes its answer gains nothing.
-func (u *Upstream) dialDirect(ctx context.Context, t allowlist.Target, policy func() *allowlist.Policy) (Link, error) {
+func (u *Upstream) dialDirect(ctx context.Context, t allowlist.Target, policy func() *allowlist.Policy) (Dialled, error) {
 	addrs := []netip.Addr{t.Addr}
 	if !t.Host.IsZero() {
 		var err error
@@ -117,7 +117,7 @@ func (u *Upstream) dialDirect(ctx context.Context, t allowlist.Target, policy fu
 			err = errors.New("the name has no address")
 		}
 		if err != nil {
-			return Link{}, unresolved(err)
+			return Dialled{}, unresolved(err)
 		}
 	}
 	var checked []netip.Addr
@@ -129,13 +129,13 @@ func (u *Upstream) dialDirect(ctx context.Context, t allowlist.Target, policy fu
 	}
 	if len(checked) == 0 {
 		if u.Own(netip.AddrPortFrom(addrs[0], t.Port)) {
-			return Link{}, ownAddress(t, addrs[0])
+			return Dialled{}, ownAddress(t, addrs[0])
 		}
-		return Link{}, deniedAddress(t, addrs[0])
+		return Dialled{}, deniedAddress(t, addrs[0])
 	}
 	conn, dst, err := u.Dial.First(ctx, checked, t.Port)
 	if err != nil {
-		return Link{}, unreachable(dst.Addr(), err)
+		return Dialled{}, unreachable(dst.Addr(), err)
 	}
-	return Link{conn, dst}, nil
+	return Dialled{conn, dst}, nil
 }

@@ -37,7 +37,7 @@ type Book struct {
 	byAddr         map[netip.Addr]*entry
 	allowed, other list.List // of *entry, most recently used first
 	taken          [slots/64 + 1]uint64
-	spent          int
+	used           int
 }
 
 type entry struct {
@@ -59,7 +59,7 @@ func (b *Book) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
 		b.touchLocked(e, allowed)
 		return e.Addr, true
 	}
-	if b.spent >= slots || !allowed && b.spent >= slots-reserved {
+	if b.used >= slots || !allowed && b.used >= slots-reserved {
 		return netip.Addr{}, false
 	}
 	// Starting from a hash gives a name the same address in a replacement
@@ -115,8 +115,9 @@ func (b *Book) takeLocked(slot uint32) bool {
 		return false
 	}
 	*word |= bit
-	if b.spent++; b.spent == slots-slots/128 {
-		b.spent = slots // only those left out remain
+	b.used++
+	if b.used == slots-slots/128 {
+		b.used = slots // only the addresses that are left out remain
 	}
 	return true
 }

@@ -14,8 +14,8 @@ const (
 	maxCached    = 4096
 	maxAddresses = 16 // of each family, for one name
 	maxTTL       = time.Hour
-	// straggle is how long IPv4 addresses wait for IPv6 ones (RFC 8305, section 3).
-	straggle      = 50 * time.Millisecond
+	// ipv6Wait is how long IPv4 addresses wait for IPv6 ones (RFC 8305, section 3).
+	ipv6Wait      = 50 * time.Millisecond
 	lookupTimeout = 10 * time.Second
 )
 
@@ -67,9 +67,9 @@ func (c *Cache) refresh(name string) entry {
 	go func() { pending <- c.family(ctx, name, dns.TypeAAAA) }()
 	e := c.family(ctx, name, dns.TypeA)
 
-	var impatient <-chan time.Time
+	var ipv6Deadline <-chan time.Time
 	if len(e.addrs) > 0 {
-		impatient = time.After(straggle)
+		ipv6Deadline = time.After(ipv6Wait)
 	}
 	select {
 	case v6 := <-pending:
@@ -77,7 +77,7 @@ func (c *Cache) refresh(name string) entry {
 			e.expires = v6.expires
 		}
 		e.addrs = append(e.addrs, v6.addrs...)
-	case <-impatient:
+	case <-ipv6Deadline:
 	}
 	switch {
 	case len(e.addrs) > 0:

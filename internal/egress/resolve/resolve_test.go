@@ -37,9 +37,9 @@ func TestCacheMergesAndHonoursTheShortestTTL(t *testing.T) {
 			asked.Add(1)
 			return answer("a.test. 30 CNAME b.test.", "b.test. 60 A 192.0.2.1"), nil
 		})
-		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		ipv6Deadline, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
-		if _, err := cache.Lookup(impatient, "a.test"); err == nil {
+		if _, err := cache.Lookup(ipv6Deadline, "a.test"); err == nil {
 			t.Error("a caller that gave up got an answer")
 		}
 		for _, step := range []struct {
@@ -75,7 +75,7 @@ func TestCacheKeepsNoFailureAndOutlastsSilentAAAA(t *testing.T) {
 		})
 		for _, want := range []string{"[] failed", "[] " + ErrNoAddress.Error(), "[192.0.2.1] <nil>"} {
 			start := time.Now()
-			if addrs, err := cache.Lookup(t.Context(), "a.test"); fmt.Sprint(addrs, err) != want || err == nil && time.Since(start) != straggle {
+			if addrs, err := cache.Lookup(t.Context(), "a.test"); fmt.Sprint(addrs, err) != want || err == nil && time.Since(start) != ipv6Wait {
 				t.Errorf("got %v (%v) after %v, want %s", addrs, err, time.Since(start), want)
 			}
 		}

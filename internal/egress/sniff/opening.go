@@ -14,8 +14,8 @@ import (
 
 // How long a silent client is awaited before its connection is judged anyway.
 const (
-	webPatience   = time.Second            // on ports 80 and 443, where clients speak first
-	otherPatience = 200 * time.Millisecond // elsewhere, and only to explain a refusal or label a prompt
+	webWait   = time.Second            // on ports 80 and 443, where clients speak first
+	otherWait = 200 * time.Millisecond // elsewhere, and only to explain a refusal or label a prompt
 )
 
 var errTooLong = errors.New("the opening is too long")
@@ -39,8 +39,8 @@ type Opening struct {
 
 // NewOpening returns the opening of a connection to target, which starts with early.
 // The client gets timeout to name a host, which must be target's if nameMustHold is set.
-func NewOpening(client net.Conn, early []byte, target allowlist.Target, nameMustHold bool, timeout time.Duration) *Opening {
-	o := &Opening{client: client, target: target, nameMustHold: nameMustHold, timeout: timeout, buf: early}
+func NewOpening(client net.Conn, early []byte, target allowlist.Target, nameMustHold bool, timeout time.Duration) Opening {
+	o := Opening{client: client, target: target, nameMustHold: nameMustHold, timeout: timeout, buf: early}
 	o.classify()
 	return o
 }
@@ -49,7 +49,7 @@ func NewOpening(client net.Conn, early []byte, target allowlist.Target, nameMust
 func (o *Opening) Bytes() []byte { return o.buf }
 
 // Glance reads what the client sends within a moment.
-func (o *Opening) Glance() { o.await(otherPatience) }
+func (o *Opening) Glance() { o.await(otherWait) }
 
 // Await reads until the opening is settled, or the client has had the whole timeout.
 func (o *Opening) Await() {
@@ -63,7 +63,7 @@ func (o *Opening) Await() {
 func (o *Opening) Preview(allowed bool) error {
 	switch {
 	case o.onWebPort():
-		o.await(webPatience)
+		o.await(webWait)
 	case !allowed:
 		o.Glance()
 	default:
@@ -95,7 +95,7 @@ func (o *Opening) await(silence time.Duration) {
 	for start := time.Now(); o.Certainty != Settled; {
 		wait := silence
 		if len(o.buf) > 0 {
-			wait = max(silence, o.patience())
+			wait = max(silence, o.restWait())
 		}
 		if !o.read(start.Add(wait)) {
 			return
@@ -103,8 +103,8 @@ func (o *Opening) await(silence time.Duration) {
 	}
 }
 
-// patience is how long the rest of an unfinished opening is awaited, by how sure it is to come.
-func (o *Opening) patience() time.Duration {
+// restWait is how long the rest of an unfinished opening is awaited, by how sure it is to come.
+func (o *Opening) restWait() time.Duration {
 	switch o.Certainty {
 	case Possible:
 		return 100 * time.Millisecond

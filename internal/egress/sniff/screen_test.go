@@ -155,7 +155,7 @@ func FuzzScreenedBytesNameOnlyTheTarget(f *testing.F) {
 			client.unread = sent[copy(early, sent):]
 		}
 		o := sniff.NewOpening(client, early, target, true, time.Minute)
-		forwarded, route := screen(o, client, target, kind)
+		forwarded, route := screen(&o, client, target, kind)
 
 		if !bytes.HasPrefix(sent, forwarded) || route == "tunnel" && len(forwarded) != len(sent) {
 			t.Fatalf("as %s, %.200q passed of %.200q", route, forwarded, sent)

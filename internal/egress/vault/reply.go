@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -105,26 +106,21 @@ func decompress(r io.Reader, encoding string) (_ io.Reader, ok bool) {
 	case "", "identity":
 		return r, true
 	case "gzip", "x-gzip":
-		return &lazyReader{open: func() (io.Reader, error) { return gzip.NewReader(r) }}, true
+		return lazyReader(sync.OnceValues(func() (io.Reader, error) { return gzip.NewReader(r) })), true
 	case "deflate":
-		return &lazyReader{open: func() (io.Reader, error) { return zlib.NewReader(r) }}, true
+		return lazyReader(sync.OnceValues(func() (io.Reader, error) { return zlib.NewReader(r) })), true
 	}
 	return nil, false
 }
 
-// lazyReader keeps a decompressor's wait for its first bytes from holding up the reply's head.
-type lazyReader struct {
-	open func() (io.Reader, error)
-	r    io.Reader
-}
+// lazyReader opens its reader on the first Read, so that a decompressor's wait for its
+// first bytes does not hold up the reply's head.
+type lazyReader func() (io.Reader, error)
 
-func (l *lazyReader) Read(p []byte) (int, error) {
-	if l.r == nil {
-		r, err := l.open()
-		if err != nil {
-			return 0, err
-		}
-		l.r = r
+func (open lazyReader) Read(p []byte) (int, error) {
+	r, err := open()
+	if err != nil {
+		return 0, err
 	}
-	return l.r.Read(p)
+	return r.Read(p)
 }

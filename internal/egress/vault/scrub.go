@@ -54,17 +54,17 @@ func scrub(out, in []byte, needles []needle, more bool) (scrubbed, rest []byte) 
 	next := slices.Repeat([]int{unknown}, len(needles)) // where each occurs, so that in is searched once
 	for done, hold := 0, unknown; ; {
 		if hold < done {
-			if hold = len(in); more {
+			hold = len(in)
+			if more {
 				hold = done + undecided(in[done:], needles)
 			}
 		}
 		first := 0
 		for i, n := range needles {
 			if next[i] < done {
-				if next[i] = bytes.Index(in[done:], n.text); next[i] < 0 {
-					next[i] = absent
-				} else {
-					next[i] += done
+				next[i] = absent
+				if at := bytes.Index(in[done:], n.text); at >= 0 {
+					next[i] = done + at
 				}
 			}
 			if next[i] < next[first] || next[i] == next[first] && len(n.text) > len(needles[first].text) {
@@ -125,7 +125,8 @@ func (s *scrubber) Read(p []byte) (int, error) {
 		s.out, s.sent, s.held = out, 0, append(s.held[:0], rest...)
 	}
 	n := copy(p, s.out[s.sent:])
-	if s.sent += n; s.sent < len(s.out) {
+	s.sent += n
+	if s.sent < len(s.out) {
 		return n, nil
 	}
 	return n, s.err

@@ -23,23 +23,23 @@ const (
 // maxSwaps bounds how much a request's head can grow.
 const maxSwaps = 16
 
-// Vault is a fixed set of secrets. A nil Vault has none.
-type Vault struct{ entries []entry }
+// Vault is a fixed set of secrets. The zero Vault has none.
+type Vault struct {
+	entries []entry
+	values  secret.Parcel
+}
 
 type entry struct {
 	secret.Secret
-	// A function, so that printing an entry shows no spelling of the value.
+	// needles is a function, so that printing an entry shows no spelling of the value.
 	needles func() []needle
 }
 
-// New returns a vault, which is nil if there are no secrets. One that has no value
-// keeps what it had in previous.
-func New(secrets []secret.Secret, previous *Vault) (*Vault, error) {
-	var v *Vault
-	for _, s := range previous.Values().Fill(secrets) {
-		if v == nil {
-			v = new(Vault)
-		}
+// New returns a vault of secrets. One that has no value takes what it has in previous.
+func New(secrets []secret.Secret, previous secret.Parcel) (*Vault, error) {
+	secrets = previous.Fill(secrets)
+	v := &Vault{values: secret.Pack(secrets)}
+	for _, s := range secrets {
 		if !secret.IsPlaceholder(s.Placeholder) ||
 			slices.ContainsFunc(v.entries, func(e entry) bool { return e.Env == s.Env || e.Placeholder == s.Placeholder }) {
 			return nil, fmt.Errorf("the secret %q needs a name and a placeholder of its own", s.Env)
@@ -53,23 +53,8 @@ func New(secrets []secret.Secret, previous *Vault) (*Vault, error) {
 	return v, nil
 }
 
-func (v *Vault) all() []entry {
-	if v == nil {
-		return nil
-	}
-	return v.entries
-}
-
-// Values returns the values that v holds.
-func (v *Vault) Values() secret.Parcel {
-	p := secret.Parcel{}
-	for _, e := range v.all() {
-		if !e.Value.IsZero() {
-			p[e.Env] = e.Value
-		}
-	}
-	return p
-}
+// Values returns the values that v holds. The caller must not change the map.
+func (v *Vault) Values() secret.Parcel { return v.values }
 
 // Request is an HTTP request as the client sent it. The vault never changes it.
 type Request struct {
@@ -84,7 +69,7 @@ type Request struct {
 // Stray returns the names of the secrets whose placeholders r has where they will
 // not be swapped: bound for another host, in the clear, or in the URL.
 func (v *Vault) Stray(r Request) (names []string) {
-	for _, e := range v.all() {
+	for _, e := range v.entries {
 		if strings.Contains(r.Path, e.Placeholder) || strings.Contains(r.Query, e.Placeholder) ||
 			!e.sentWith(r) && count(r.Header, e.Placeholder) > 0 {
 			names = append(names, e.Env)
@@ -104,17 +89,17 @@ type Plan struct {
 
 // Plan judges r. The plan is nil if the host has no secrets. Its error is a *gate.Refusal.
 func (v *Vault) Plan(r Request) (*Plan, error) {
-	if v == nil {
+	if len(v.entries) == 0 {
 		return nil, nil
 	}
 	var p Plan
 	var own []string // the placeholders that belong at this host
 	exclusive, swaps := false, 0
-	for _, e := range v.all() {
+	for _, e := range v.entries {
 		if !e.Inspects(r.Target) {
 			continue
 		}
-		// Whether or not this request has the value: the host may have kept it from another.
+		// The reply is scrubbed even if this request has no value: the host may have kept one from another.
 		p.needles = append(p.needles, e.needles()...)
 		own, exclusive = append(own, e.Placeholder), exclusive || e.Exclusive
 		if n := count(r.Header, e.Placeholder); n > 0 && e.sentWith(r) {

@@ -2,7 +2,6 @@ package web
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -42,10 +41,10 @@ type Exchange struct {
 	upload    *upload // nil if the request has no body
 	inspected bool
 
-	err       error         // why it did not end well
-	truncated bool          // the client has part of a response
-	unread    bool          // the reply began before the request's body ended
-	switched  *switchedConn // set by a 101
+	err       error        // why it did not end well
+	truncated bool         // the client has part of a response
+	unread    bool         // the reply began before the request's body ended
+	switched  *layeredConn // the origin's connection after a 101
 
 	mu      sync.Mutex
 	conn    *upstreamConn
@@ -104,7 +103,7 @@ func (x *Exchange) runStages() {
 		x.upload = &upload{body: in.Body, interim: x.interim, multiplexed: x.session.multiplexed}
 		out.Body = x.upload
 	}
-	if out.Host == "" || !gate.IsASCII(out.Host) {
+	if out.Host == "" || !allowlist.IsASCII(out.Host) {
 		out.Host = x.authority()
 	}
 	x.session.server.chain.ServeHTTP(x.w, out)
@@ -165,23 +164,4 @@ func (x *Exchange) switchProtocols() error {
 	// The upstream connection asks the flow's meter.
 	splice.Start(client, upstream, splice.Unmetered{}).Release(early, nil, func(err error) { done <- err })
 	return <-done
-}
-
-// switchedConn is an origin's connection after a 101. It moves bytes through net/http, which
-// may have read some already, but ends as its socket does, so that a reset is passed on as one.
-type switchedConn struct {
-	splice.NetConn
-	in  io.Reader // the reply's body as the stages left it
-	out splice.Conn
-}
-
-func (c *switchedConn) Read(p []byte) (int, error)  { return c.in.Read(p) }
-func (c *switchedConn) Write(p []byte) (int, error) { return c.out.Write(p) }
-func (c *switchedConn) CloseWrite() error           { return c.out.CloseWrite() }
-
-func (c *switchedConn) SetLinger(sec int) error {
-	if l, ok := c.NetConn.(interface{ SetLinger(int) error }); ok {
-		return l.SetLinger(sec)
-	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -43,10 +44,9 @@ type Config struct {
 // Server serves the connections that it is handed.
 type Server struct {
 	Config
-	chain          *goproxy.ProxyHttpServer
-	http1, http2   *http.Server
-	queue1, queue2 *queue
-	streamCount    atomic.Int64
+	chain        *goproxy.ProxyHttpServer
+	http1, http2 *http.Server
+	streamCount  atomic.Int64
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
@@ -54,13 +54,11 @@ type Server struct {
 
 type sessionKey struct{}
 
-// NewServer returns a running server.
+// NewServer returns a server with no connections.
 func NewServer(config Config) *Server {
-	s := &Server{Config: config, chain: newChain(config.Stages), queue1: newQueue(), queue2: newQueue(), sessions: map[*session]struct{}{}}
+	s := &Server{Config: config, chain: newChain(config.Stages), sessions: map[*session]struct{}{}}
 	s.http1 = s.newHTTPServer(func(c net.Conn, state http.ConnState) { c.(*session).changed(state) })
 	s.http2 = s.newHTTP2Server()
-	go s.http1.Serve(s.queue1) //nolint:errcheck // it fails only when closed
-	go s.http2.Serve(s.queue2) //nolint:errcheck // likewise
 	return s
 }
 
@@ -84,25 +82,27 @@ func (s *Server) ServeExplicit(c *gate.Client) { s.serve(&session{Conn: c, clien
 // Pinned describes a connection whose requests must all be for one target.
 type Pinned struct {
 	Target    allowlist.Target
-	TLS       *tls.Conn // from Handshake, or nil
-	Early     []byte    // what has been read already, if TLS is nil
-	Predialed gate.Link // an unused connection to Target, if there is one
+	TLS       *tls.Conn    // from Handshake, or nil
+	Early     []byte       // what has been read already; unused if TLS is set
+	Predialed gate.Dialled // an unused connection to Target, if there is one
 }
 
 // ServePinned takes over such a connection.
 func (s *Server) ServePinned(c *gate.Client, p Pinned) {
-	ss := &session{Conn: &replayed{Client: c, early: p.Early}, client: c, pinned: true, target: p.Target, predialed: p.Predialed}
+	ss := &session{client: c, pinned: true, target: p.Target, predialed: p.Predialed}
 	if p.TLS != nil {
 		ss.Conn, ss.tls, ss.multiplexed = p.TLS, p.TLS, p.TLS.ConnectionState().NegotiatedProtocol == "h2"
+	} else {
+		ss.Conn = &replayed{Client: c, early: p.Early}
 	}
 	s.serve(ss)
 }
 
 func (s *Server) serve(ss *session) {
 	ss.server = s
-	queue := s.queue1
+	server := s.http1
 	if ss.multiplexed {
-		queue = s.queue2
+		server = s.http2
 		ss.life, ss.endLife = context.WithCancel(context.Background())
 	}
 	s.mu.Lock()
@@ -111,7 +111,9 @@ func (s *Server) serve(ss *session) {
 	if ss.client.Over != nil { // it must not keep its place for long
 		time.AfterFunc(time.Second, func() { _ = ss.client.Close() })
 	}
-	if !queue.push(ss) {
+	ss.handoff.conn = ss
+	_ = server.Serve(&ss.handoff) // it starts the connection's goroutine, and returns at once
+	if ss.handoff.conn != nil {   // the server is closed
 		_ = ss.Close()
 		ss.release()
 	}
@@ -128,40 +130,19 @@ func (s *Server) CloseIdle() {
 }
 
 // Close closes every connection that has not become a tunnel.
-func (s *Server) Close() error {
-	return errors.Join(s.queue1.Close(), s.queue2.Close(), s.http1.Close(), s.http2.Close())
-}
+func (s *Server) Close() error { return errors.Join(s.http1.Close(), s.http2.Close()) }
 
-// queue is a listener for connections that were accepted elsewhere.
-type queue struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
+// handoff is a listener for one connection that was accepted elsewhere.
+type handoff struct{ conn net.Conn }
 
-func newQueue() *queue { return &queue{conns: make(chan net.Conn), closed: make(chan struct{})} }
+func (*handoff) Close() error   { return nil }
+func (*handoff) Addr() net.Addr { return &net.TCPAddr{} }
 
-func (q *queue) push(c net.Conn) bool {
-	select {
-	case q.conns <- c:
-		return true
-	case <-q.closed:
-		return false
+func (l *handoff) Accept() (net.Conn, error) {
+	conn := l.conn
+	if conn == nil {
+		return nil, io.EOF
 	}
+	l.conn = nil
+	return conn, nil
 }
-
-func (q *queue) Accept() (net.Conn, error) {
-	select {
-	case c := <-q.conns:
-		return c, nil
-	case <-q.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (q *queue) Close() error {
-	q.once.Do(func() { close(q.closed) })
-	return nil
-}
-
-func (*queue) Addr() net.Addr { return &net.TCPAddr{} }

@@ -22,16 +22,16 @@ import (
 // and authentication that is tied to a connection works.
 type session struct {
 	net.Conn
-	server *Server
-	client *gate.Client
-	broken atomic.Bool // a read failed, as opposed to ending
+	server  *Server
+	client  *gate.Client
+	handoff handoff
+	broken  atomic.Bool // a read failed, as opposed to ending
 
-	// A pinned session came for target, and may ask for nothing else.
-	pinned bool
+	pinned bool // the session came for target, and may ask for nothing else
 	target allowlist.Target
 
 	tls *tls.Conn // set if the client's TLS ends here
-	// multiplexed is set for HTTP/2, whose requests run at once and leave head, served and unserved alone.
+	// multiplexed is set for HTTP/2, whose requests run at once and do not use head, served or unserved.
 	multiplexed bool
 	// life ends with the client's connection, and is set only if that is multiplexed.
 	life    context.Context
@@ -43,7 +43,7 @@ type session struct {
 
 	mu        sync.Mutex
 	transport *http.Transport
-	predialed gate.Link
+	predialed gate.Dialled
 }
 
 func (ss *session) Read(p []byte) (int, error) {
@@ -108,8 +108,8 @@ func (ss *session) hijack(w http.ResponseWriter) ([]byte, error) {
 
 // closeIdle closes the upstream connections that no request is using.
 func (ss *session) closeIdle() {
-	if link := ss.takePredialed(); link.Conn != nil {
-		splice.Close(link.Conn)
+	if predialed := ss.takePredialed(); predialed.Conn != nil {
+		splice.Close(predialed.Conn)
 	}
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
@@ -118,12 +118,12 @@ func (ss *session) closeIdle() {
 	}
 }
 
-func (ss *session) takePredialed() gate.Link {
+func (ss *session) takePredialed() gate.Dialled {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	link := ss.predialed
-	ss.predialed = gate.Link{}
-	return link
+	predialed := ss.predialed
+	ss.predialed = gate.Dialled{}
+	return predialed
 }
 
 // replayed is a client whose first bytes have been read already.

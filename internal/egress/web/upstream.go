@@ -55,7 +55,7 @@ func (x *Exchange) send(out *http.Request) (*http.Response, error) {
 		return nil, gate.ParentFailed(&dial.StatusError{Status: resp.StatusCode})
 	case resp.StatusCode == http.StatusSwitchingProtocols && x.upgrade != "" && writable:
 		// goproxy closes the body that it gets, and this one is the connection.
-		x.switched, resp.Body = &switchedConn{NetConn: x.conn.Conn, out: raw}, io.NopCloser(raw)
+		x.switched, resp.Body = &layeredConn{NetConn: x.conn.Conn, out: raw}, io.NopCloser(raw)
 	case resp.StatusCode < http.StatusOK:
 		_ = resp.Body.Close()
 		return nil, errors.New("a switch of protocols that nobody asked for")
@@ -130,16 +130,16 @@ func (ss *session) transportForRequest() *http.Transport {
 
 // dial ignores the address that net/http derived from the URL.
 func (ss *session) dial(ctx context.Context, _, _ string) (_ net.Conn, err error) {
-	x, link := exchangeOf(ctx), ss.takePredialed()
-	if link.Conn != nil && x.via != nil { // it leads to the origin, and the request is for the parent
-		splice.Close(link.Conn)
+	x, dialled := exchangeOf(ctx), ss.takePredialed()
+	if dialled.Conn != nil && x.via != nil { // it leads to the origin, and the request is for the parent
+		splice.Close(dialled.Conn)
 	}
-	if link.Conn == nil || x.via != nil {
-		if link, err = x.Flow.Dial(x.via); err != nil {
+	if dialled.Conn == nil || x.via != nil {
+		if dialled, err = x.Flow.Dial(x.via); err != nil {
 			return nil, err
 		}
 	}
-	c := &upstreamConn{Link: link}
+	c := &upstreamConn{Dialled: dialled}
 	c.meterFor(x)
 	if ss.multiplexed {
 		// The transport would keep it, counted by no limit, if its streams end after the client does.
@@ -150,7 +150,7 @@ func (ss *session) dial(ctx context.Context, _, _ string) (_ net.Conn, err error
 
 // upstreamConn puts its bytes through the meter of the request that is using it.
 type upstreamConn struct {
-	gate.Link
+	gate.Dialled
 	meter   atomic.Pointer[gate.Meter] // nil if it carries streams, which are metered one by one
 	head    tap                        // the head of the next reply
 	unwatch func() bool                // nil unless the session is multiplexed
@@ -163,7 +163,7 @@ func (c *upstreamConn) meterFor(x *Exchange) {
 }
 
 func (c *upstreamConn) Read(p []byte) (int, error) {
-	n, err := c.Link.Read(p)
+	n, err := c.Dialled.Read(p)
 	c.head.note(p[:n])
 	if meter := c.meter.Load(); meter != nil {
 		if err := meter.Pass(splice.Down, n); err != nil {
@@ -176,13 +176,13 @@ func (c *upstreamConn) Read(p []byte) (int, error) {
 func (c *upstreamConn) Write(p []byte) (int, error) {
 	meter := c.meter.Load()
 	if meter == nil {
-		return c.Link.Write(p)
+		return c.Dialled.Write(p)
 	}
 	// The bytes are counted first: the reply, and with it the record, can overtake Write's return.
 	if err := meter.Pass(splice.Up, len(p)); err != nil {
 		return 0, err
 	}
-	n, err := c.Link.Write(p)
+	n, err := c.Dialled.Write(p)
 	meter.Count(splice.Up, n-len(p))
 	return n, err
 }

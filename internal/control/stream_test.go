@@ -20,8 +20,8 @@ import (
 	et "sallyport/internal/egress/egresstest"
 )
 
-// relayTo returns a connection through a session to an origin.
-func relayTo(t *testing.T, serve func(*et.Conn)) (*pair, dial.Conn) {
+// dialThrough returns a connection through a session to an origin.
+func dialThrough(t *testing.T, serve func(*et.Conn)) (*pair, dial.Conn) {
 	t.Helper()
 	origin := et.NewOrigin(t, serve)
 	p := newPair(t, func(ctx context.Context, _ uint16) (dial.Conn, error) { return dial.TCP(ctx, et.AddrOf(origin)) })
@@ -45,7 +45,7 @@ func (b bulk) Read(p []byte) (int, error) {
 func TestRelayCarriesBytesAndAHalfClose(t *testing.T) {
 	sent := make([]byte, 3<<20+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
-	_, conn := relayTo(t, func(c *et.Conn) {
+	_, conn := dialThrough(t, func(c *et.Conn) {
 		if all, err := io.ReadAll(c); err == nil {
 			_, _ = c.Write(all)
 		}
@@ -60,12 +60,12 @@ func TestRelayCarriesBytesAndAHalfClose(t *testing.T) {
 }
 
 func TestTruncationNeverLooksLikeAnEnd(t *testing.T) {
-	_, reset := relayTo(t, func(c *et.Conn) {
+	_, reset := dialThrough(t, func(c *et.Conn) {
 		c.Head()
 		c.Reset()
 	})
 	_, _ = io.WriteString(reset, "\r\n\r\n")
-	p, orphaned := relayTo(t, et.Echo)
+	p, orphaned := dialThrough(t, et.Echo)
 	p.toLauncher.Close()
 	for name, conn := range map[string]dial.Conn{"a reset": reset, "the session's end": orphaned} {
 		if _, err := io.ReadAll(conn); !errors.Is(err, syscall.ECONNRESET) {
@@ -75,7 +75,7 @@ func TestTruncationNeverLooksLikeAnEnd(t *testing.T) {
 }
 
 func TestStalledRelayHoldsUpNoOrder(t *testing.T) {
-	p, conn := relayTo(t, func(c *et.Conn) { _, _ = io.Copy(c, rand.NewChaCha8([32]byte{})) })
+	p, conn := dialThrough(t, func(c *et.Conn) { _, _ = io.Copy(c, rand.NewChaCha8([32]byte{})) })
 	if _, err := conn.Read(make([]byte, 1)); err != nil {
 		t.Fatal(err)
 	}
@@ -94,8 +94,8 @@ func TestStalledRelayHoldsUpNoOrder(t *testing.T) {
 	}
 }
 
-// streams returns a relayed connection and the bare stream at its other end.
-func streams(t *testing.T) (*relayed, *yamux.Stream) {
+// streams returns a connection in a session and the bare stream at its other end.
+func streams(t *testing.T) (*streamConn, *yamux.Stream) {
 	near, far := net.Pipe()
 	conf := yamux.DefaultConfig()
 	conf.LogOutput = io.Discard
@@ -107,7 +107,7 @@ func streams(t *testing.T) (*relayed, *yamux.Stream) {
 	if err := errors.Join(err1, err2); err != nil {
 		t.Fatal(err)
 	}
-	return &relayed{Stream: opened}, accepted
+	return &streamConn{Stream: opened}, accepted
 }
 
 func TestNothingFollowsAFailedWrite(t *testing.T) {

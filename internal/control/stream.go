@@ -15,18 +15,18 @@ import (
 	"sallyport/internal/framed"
 )
 
-// relayFormat has a frame's size as its whole header. A launcher must be able to use the
+// streamFormat has a frame's size as its whole header. A launcher must be able to use the
 // sidecar of an earlier release, which may be the only holder of secret values and of records.
-var relayFormat = &framed.Format{
+var streamFormat = &framed.Format{
 	HeaderSize:   4,
 	MaxPayload:   64 << 10,
 	AppendHeader: func(b []byte, _ int64, size int) []byte { return binary.BigEndian.AppendUint32(b, uint32(size)) },
 	ParseHeader:  func(h []byte, _ int64) (int, error) { return int(binary.BigEndian.Uint32(h) & 0x7fffffff), nil },
 }
 
-// relayed is a connection inside the session. A yamux stream has only one way to end, so the
+// streamConn is a connection inside the session. A yamux stream has only one way to end, so the
 // bytes travel in frames: an end without a half-close is a reset.
-type relayed struct {
+type streamConn struct {
 	*yamux.Stream
 	in         framed.Reader
 	out        framed.Writer
@@ -34,8 +34,8 @@ type relayed struct {
 	closed     atomic.Bool
 }
 
-func (c *relayed) Read(p []byte) (int, error) {
-	n, err := c.in.Read(c.Stream, relayFormat, p)
+func (c *streamConn) Read(p []byte) (int, error) {
+	n, err := c.in.Read(c.Stream, streamFormat, p)
 	if errors.Is(err, io.EOF) {
 		c.halfClosed.Do(func() { go c.awaitClose() })
 		return n, io.EOF
@@ -45,27 +45,27 @@ func (c *relayed) Read(p []byte) (int, error) {
 
 // awaitClose fails writes once the other side has closed, since nothing else
 // reads after a half-close and they would wait for ever.
-func (c *relayed) awaitClose() {
+func (c *streamConn) awaitClose() {
 	if _, err := c.Stream.Read(make([]byte, 1)); !errors.Is(err, yamux.ErrTimeout) {
 		_ = c.Stream.Close()
 	}
 }
 
-func (c *relayed) Write(p []byte) (int, error) {
-	n, err := c.out.Write(c.Stream, relayFormat, p)
+func (c *streamConn) Write(p []byte) (int, error) {
+	n, err := c.out.Write(c.Stream, streamFormat, p)
 	return n, c.translate(err)
 }
 
-func (c *relayed) CloseWrite() error { return c.translate(c.out.End(c.Stream, relayFormat)) }
+func (c *streamConn) CloseWrite() error { return c.translate(c.out.End(c.Stream, streamFormat)) }
 
 // Close also ends a Read in progress, which yamux's own does not.
-func (c *relayed) Close() error {
+func (c *streamConn) Close() error {
 	c.closed.Store(true)
 	_ = c.SetDeadline(time.Unix(1, 0))
 	return c.Stream.Close()
 }
 
-func (c *relayed) translate(err error) error {
+func (c *streamConn) translate(err error) error {
 	switch {
 	case err == nil:
 		return nil

@@ -1,0 +1,4 @@
+package sidecar
+
+// Surroundings is Environment, which its callers are to use instead.
+type Surroundings = Environment
