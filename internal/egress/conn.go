@@ -14,7 +14,8 @@ import (
 )
 
 // conn is one client connection, from its name to its record. This file is its whole
-// life, in order: identify, judge, hold, dial, screen, decrypt, copy, record.
+// life, in order: identify, preview, admit (judge and hold), dial, screen, decrypt, copy,
+// record. refuse.go ends it early.
 type conn struct {
 	*gate.Client // the socket, the "once" answers, and the flow with its meter
 
@@ -84,7 +85,7 @@ func (c *conn) run(steps ...func() error) {
 // before anybody is asked and before anything is dialled.
 func (c *conn) preview() error {
 	verdict := c.Flow.Verdict()
-	if c.isInspected() && verdict != allowlist.Deny && !c.Flow.NameMustHold {
+	if !c.Flow.NameMustHold && verdict != allowlist.Deny && c.isInspected() {
 		// The address may serve other names too, and the opening says which is meant.
 		c.opening.Await()
 		_ = c.noteOpening() // admit judges it
@@ -174,7 +175,8 @@ func (c *conn) screen() error {
 	case err == nil:
 		c.route = plainHTTP
 	case c.isInspected() && up+down == 0 && c.Flow.Context().Err() == nil:
-		c.route = inspected                                        // the opening named an inspected host
+		// The opening named an inspected host, and nothing has passed yet.
+		c.route = inspected
 		_ = c.Flow.Learn(func(f *gate.Facts) { f.Opaque = false }) // decrypt judges it
 	default:
 		return err

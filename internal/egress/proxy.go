@@ -49,7 +49,7 @@ type Inspection struct {
 	// Secrets each have a placeholder. One with no value keeps the value that the
 	// proxy has under its name.
 	Secrets []secret.Secret
-	// Authorities cover the inspected hosts. TLS to one that they do not is refused.
+	// Authorities cover the inspected hosts. TLS to a host that none covers is refused.
 	Authorities []ca.Authority
 }
 
@@ -93,8 +93,8 @@ func New(o Options) *Proxy {
 	return p
 }
 
-// Apply puts its arguments in force. By the time it returns, nothing new
-// is allowed that they do not allow, and what was open and is not is being cut.
+// Apply puts its arguments in force. By the time it returns, nothing that they forbid is
+// admitted, and the open flows that they forbid are being cut.
 // On an error nothing has changed.
 func (p *Proxy) Apply(n proxyconf.Settings, grants []approval.Grant, in Inspection) error {
 	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets))

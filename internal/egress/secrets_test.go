@@ -270,7 +270,7 @@ func TestExclusiveSecretRefusesOtherCredentials(t *testing.T) {
 	})
 }
 
-func TestValueOutlivesASnapshotWithoutIt(t *testing.T) {
+func TestValueOutlivesAPolicyUpdateWithoutIt(t *testing.T) {
 	r := newInspectRig(t, transparent, 1)
 	r.serve(et.Hello)
 	known := r.inspection.Secrets

@@ -144,8 +144,8 @@ func FuzzScreenedBytesNameOnlyTheTarget(f *testing.F) {
 		f.Add([]byte(sent), []byte{}, uint8(0), uint8(255))
 	}
 	f.Fuzz(func(t *testing.T, sent, script []byte, kind, padding uint8) {
-		if padding > 250 && len(sent) > 0 { // the first byte, repeated until it is past the limit
-			sent = append(bytes.Repeat(sent[:1], int(padding-250)*sniff.MaxOpening/2), sent...)
+		if padding == 255 && len(sent) > 0 { // the first byte, repeated until it is past the bound
+			sent, script = append(bytes.Repeat(sent[:1], 3*sniff.MaxOpening+len(script)), sent...), script[:min(len(script), 4)]
 		}
 		target, _ := allowlist.ParseTarget("a.test", []uint16{7000, 80, 443, 443}[kind/port80%4])
 		client := &scripted{unread: sent, script: script}
