@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
 	protocol "sallyport/internal/aio"
 
 	"sallyport/api/aiotypes"
@@ -35,16 +37,15 @@ var ErrClosed = errors.New("the sandbox client is closed")
 type Client struct {
 	endpoint bounded.Endpoint
 
-	life   context.Context // ends at Close
-	end    context.CancelCauseFunc
-	calls  sync.WaitGroup
-	closed func() error
+	lifetime context.Context // ends at Close
+	cancel   context.CancelCauseFunc
+	calls    sync.WaitGroup
+	closed   func() error
 
-	infoTurn turn
-	info     *SandboxInfo // guarded by infoTurn
-	noBash   atomic.Bool
+	info            atomic.Pointer[SandboxInfo]
+	lacksBashRoutes atomic.Bool
 
-	mu     sync.Mutex // also orders calls.Add before the end of life
+	mu     sync.Mutex // also orders calls.Add before the cancellation of lifetime
 	scopes map[string]*scope
 }
 
@@ -56,16 +57,16 @@ func NewClient(rt http.RoundTripper, baseURL string, header http.Header) *Client
 	}
 	c := &Client{
 		endpoint: bounded.Endpoint{Transport: rt, BaseURL: strings.TrimRight(baseURL, "/"), Header: header.Clone(), MaxErrorBody: maxErrorReply},
-		infoTurn: newTurn(), scopes: map[string]*scope{},
+		scopes:   map[string]*scope{},
 	}
-	c.life, c.end = context.WithCancelCause(context.Background())
+	c.lifetime, c.cancel = context.WithCancelCause(context.Background())
 	c.closed = sync.OnceValue(c.close)
 	return c
 }
 
 // Sandbox describes the sandbox. It succeeds once the API is ready.
 func (c *Client) Sandbox(ctx context.Context) (SandboxInfo, error) {
-	ctx, done, err := c.begin(ctx)
+	ctx, done, err := c.beginCall(ctx)
 	if err != nil {
 		return SandboxInfo{}, err
 	}
@@ -75,7 +76,7 @@ func (c *Client) Sandbox(ctx context.Context) (SandboxInfo, error) {
 	return reply.SandboxInfo, err
 }
 
-// HomeDir returns the home directory of the sandbox's user. It asks only once.
+// HomeDir returns the home directory of the sandbox's user. It remembers the answer.
 func (c *Client) HomeDir(ctx context.Context) (string, error) {
 	info, err := c.cachedInfo(ctx)
 	if err != nil {
@@ -85,21 +86,18 @@ func (c *Client) HomeDir(ctx context.Context) (string, error) {
 }
 
 func (c *Client) cachedInfo(ctx context.Context) (*SandboxInfo, error) {
-	if err := c.infoTurn.take(ctx); err != nil {
+	if info := c.info.Load(); info != nil {
+		return info, nil
+	}
+	info, err := c.Sandbox(ctx)
+	if err != nil {
 		return nil, err
 	}
-	defer c.infoTurn.give()
-	if c.info == nil {
-		info, err := c.Sandbox(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if checkPath(info.HomeDir) != nil {
-			return nil, errors.New("GET /v1/sandbox: the reply has no valid home_dir")
-		}
-		c.info = &info
+	if checkPath(info.HomeDir) != nil {
+		return nil, errors.New("GET /v1/sandbox: the reply has no valid home_dir")
 	}
-	return c.info, nil
+	c.info.Store(&info)
+	return &info, nil
 }
 
 // Close ends the calls in progress, deletes the client's shells and releases
@@ -108,60 +106,38 @@ func (c *Client) Close() error { return c.closed() }
 
 func (c *Client) close() error {
 	c.mu.Lock()
-	c.end(ErrClosed)
+	c.cancel(ErrClosed)
 	scopes := maps.Clone(c.scopes)
 	clear(c.scopes)
 	c.mu.Unlock()
 
-	var wg sync.WaitGroup
-	failure := make(chan error, len(scopes))
+	var deletions errgroup.Group
 	for _, s := range scopes {
-		wg.Go(func() {
-			if err := c.retire(s); err != nil {
-				failure <- err
-			}
-		})
+		deletions.Go(func() error { return c.closeScope(s) })
 	}
-	wg.Wait()
+	err := deletions.Wait()
 	c.calls.Wait()
 	if rt, ok := c.endpoint.Transport.(interface{ CloseIdleConnections() }); ok {
 		rt.CloseIdleConnections()
 	}
-	close(failure)
-	return <-failure
+	return err
 }
 
-// begin admits a call, which Close cancels and then waits for until done.
-func (c *Client) begin(ctx context.Context) (_ context.Context, done func(), _ error) {
+// beginCall registers a call, which Close cancels and then waits for until done.
+func (c *Client) beginCall(ctx context.Context) (_ context.Context, done func(), _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		return nil, nil, ErrClosed
 	}
 	c.calls.Add(1)
-	ctx, cancel := within(ctx, c.life)
+	ctx, cancel := withLifetime(ctx, c.lifetime)
 	return ctx, func() { cancel(); c.calls.Done() }, nil
 }
 
-// within returns a child of ctx that also ends with life, for the same cause.
-func within(ctx, life context.Context) (context.Context, func()) {
+// withLifetime returns a child of ctx that also ends with lifetime, for the same cause.
+func withLifetime(ctx, lifetime context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
+	stop := context.AfterFunc(lifetime, func() { cancel(context.Cause(lifetime)) })
 	return ctx, func() { stop(); cancel(nil) }
 }
-
-// turn is a lock that a context can stop waiting for.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (t turn) give() { <-t }

@@ -121,7 +121,7 @@ func (c *Client) execShell(ctx context.Context, s *scope, cmd Command) (Result, 
 	}()
 	if fresh {
 		s.shell = newSessionID()
-		if err := c.invoke(ctx, post("/v1/shell/sessions/create", protocol.ShellCreateRequest{ID: s.shell}), nil); err != nil {
+		if err := c.callEnveloped(ctx, post("/v1/shell/sessions/create", protocol.ShellCreateRequest{ID: s.shell}), nil); err != nil {
 			return Result{}, err
 		}
 	}
@@ -130,12 +130,12 @@ func (c *Client) execShell(ctx context.Context, s *scope, cmd Command) (Result, 
 		ID: s.shell, Command: cmd.Line, NoChangeTimeout: &silence, HardTimeout: new(cmd.Timeout.Seconds()),
 	})
 	r.Timeout = cmd.Timeout + replyGrace
-	var reply struct { // without the history, which nobody needs
+	var reply struct { // without the history, which is not used
 		Status   protocol.ShellStatus `json:"status"`
 		Output   string               `json:"output"`
 		ExitCode *int                 `json:"exit_code"`
 	}
-	if err := c.invoke(ctx, r, &reply); err != nil {
+	if err := c.callEnveloped(ctx, r, &reply); err != nil {
 		// A refused request never reached the shell.
 		usable = !fresh && statusOf(err)/100 == 4 && !sessionLost(err)
 		return Result{}, err
@@ -164,4 +164,48 @@ func (c *Client) execShell(ctx context.Context, s *scope, cmd Command) (Result, 
 func (c *Client) servedByAgent(ctx context.Context) bool {
 	info, err := c.cachedInfo(ctx)
 	return err == nil && strings.HasPrefix(info.Version, "sallyport")
+}
+
+// ErrImageTooOld means that the sandbox lacks the routes that Command.Env needs.
+var ErrImageTooOld = errors.New("this AIO image is older than 1.9.3 and cannot set variables for one command; use 1.11.0")
+
+// execBash makes one attempt, in a session of its own so that nothing of the
+// environment can reach a later command.
+func (c *Client) execBash(ctx context.Context, cmd Command) (Result, error) {
+	if c.lacksBashRoutes.Load() {
+		return Result{}, ErrImageTooOld
+	}
+	id := newSessionID()
+	defer func() { _ = c.cleanUp(http.MethodPost, "/v1/bash/sessions/"+id+"/close") }()
+
+	r := post("/v1/bash/exec", protocol.BashExecRequest{
+		SessionID: id,
+		// AIO leaves stdin open, and has no route that closes it.
+		Command:     "exec </dev/null; " + cmd.Line,
+		Env:         cmd.Env,
+		HardTimeout: new(cmd.Timeout.Seconds()),
+	})
+	r.Timeout = cmd.Timeout + replyGrace
+	var reply protocol.BashExecResult
+	err := c.callEnveloped(ctx, post("/v1/bash/sessions/create", protocol.BashCreateRequest{SessionID: id}), nil)
+	if err == nil {
+		err = c.callEnveloped(ctx, r, &reply)
+	}
+	if statusOf(err) == http.StatusNotFound && !sessionLost(err) {
+		c.lacksBashRoutes.Store(true)
+		return Result{}, ErrImageTooOld
+	}
+	if err != nil {
+		return Result{}, err
+	}
+
+	result := Result{Output: reply.Stdout, Stderr: reply.Stderr, ExitCode: reply.ExitCode}
+	switch reply.Status {
+	case protocol.BashCompleted, protocol.BashKilled:
+	case protocol.BashTimedOut, protocol.BashRunning, protocol.BashPending: // closing the session ends the command
+		result.TimedOut = true
+	default:
+		return Result{}, fmt.Errorf("%s: unknown status %.50q", r, reply.Status)
+	}
+	return result, nil
 }

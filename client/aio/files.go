@@ -81,7 +81,7 @@ func (c *Client) List(ctx context.Context, dir string, depth int) (Found[FileInf
 		return found, err
 	}
 	for _, entry := range reply.Files.items {
-		rel, err := locate(entry.Path, dir, reply.Path)
+		rel, err := relativePath(entry.Path, dir, reply.Path)
 		if err != nil {
 			return Found[FileInfo]{}, err
 		}
@@ -113,7 +113,7 @@ func (c *Client) Download(ctx context.Context, w io.Writer, file string, roots [
 	if err := checkDownload(file, roots); err != nil {
 		return 0, err
 	}
-	ctx, done, err := c.begin(ctx)
+	ctx, done, err := c.beginCall(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -153,7 +153,7 @@ func checkDownload(file string, roots []string) error {
 		return err
 	}
 	for _, root := range roots {
-		if _, ok := below(path.Clean(file), root); ok {
+		if _, ok := cutRoot(path.Clean(file), root); ok {
 			return nil
 		}
 	}
@@ -167,27 +167,28 @@ func checkPath(p string) error {
 	return nil
 }
 
-// below returns the part of the clean path p after root; empty for root itself.
-func below(p, root string) (rel string, ok bool) {
+// cutRoot returns the part of the clean path p after root; empty for root itself.
+func cutRoot(p, root string) (rel string, ok bool) {
 	if !path.IsAbs(root) {
 		return "", false
 	}
-	if root = path.Clean(root); p == root {
+	root = path.Clean(root)
+	if p == root {
 		return "", true
 	}
 	return strings.CutPrefix(p, strings.TrimSuffix(root, "/")+"/")
 }
 
-// locate returns a path from a reply relative to the root that was asked for.
+// relativePath returns a path from a reply relative to the root that was asked for.
 // The server may use another name for that root, having resolved its links.
-func locate(p, root, alias string) (string, error) {
+func relativePath(p, root, alias string) (string, error) {
 	if p != "" && len(p) <= maxPath {
 		full := path.Clean(p)
 		if !path.IsAbs(p) {
 			full = path.Join(root, p)
 		}
 		for _, dir := range []string{root, alias} {
-			if rel, ok := below(full, dir); ok {
+			if rel, ok := cutRoot(full, dir); ok {
 				return rel, nil
 			}
 		}

@@ -63,8 +63,8 @@ func callError(ctx context.Context, r request, err error) error {
 
 func printable(err error) error { return bounded.Printable{Err: err, Limit: maxMessage} }
 
-// invoke opens the envelope and decodes its data, unless data is nil.
-func (c *Client) invoke(ctx context.Context, r request, data any) error {
+// callEnveloped opens the envelope and decodes its data, unless data is nil.
+func (c *Client) callEnveloped(ctx context.Context, r request, data any) error {
 	var reply protocol.Envelope[json.RawMessage]
 	if err := c.exchange(ctx, r, &reply); err != nil {
 		return err
@@ -90,12 +90,12 @@ func (c *Client) invoke(ctx context.Context, r request, data any) error {
 
 // call is invoke for an operation that consists of one request.
 func (c *Client) call(ctx context.Context, r request, data any) error {
-	ctx, done, err := c.begin(ctx)
+	ctx, done, err := c.beginCall(ctx)
 	if err != nil {
 		return err
 	}
 	defer done()
-	return c.invoke(ctx, r, data)
+	return c.callEnveloped(ctx, r, data)
 }
 
 // cleanUp removes a session even when its call was cancelled or the client is

@@ -1,6 +1,7 @@
 package aio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -11,39 +12,37 @@ var ErrScopeReleased = errors.New("the command's scope was released")
 
 // scope is a queue of commands and the shell they share.
 type scope struct {
-	life context.Context // ends at release or Close
-	end  context.CancelCauseFunc
+	lifetime context.Context // ends at release or Close
+	cancel   context.CancelCauseFunc
 
-	turn  turn
-	shell string // its id, or empty; guarded by turn
+	lock  chan struct{} // full while a command runs
+	shell string        // its id, or empty; guarded by lock
 }
 
-// inScope runs work when it is its turn in the named scope.
+// inScope runs work after the earlier commands of the named scope.
 func (c *Client) inScope(ctx context.Context, name string, work func(context.Context, *scope) (Result, error)) (Result, error) {
 	c.mu.Lock()
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		c.mu.Unlock()
 		return Result{}, ErrClosed
 	}
 	s := c.scopes[name]
 	if s == nil {
-		s = &scope{turn: newTurn()}
-		s.life, s.end = context.WithCancelCause(c.life)
+		s = &scope{lock: make(chan struct{}, 1)}
+		s.lifetime, s.cancel = context.WithCancelCause(c.lifetime)
 		c.scopes[name] = s
 	}
 	c.mu.Unlock()
 
-	ctx, cancel := within(ctx, s.life)
+	ctx, cancel := withLifetime(ctx, s.lifetime)
 	defer cancel()
-	if err := s.turn.take(ctx); err != nil {
-		return Result{}, err
+	select {
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
+	case <-ctx.Done():
 	}
-	defer s.turn.give()
-	// A free turn can win the race against either cancellation.
-	if err := context.Cause(s.life); err != nil {
-		return Result{}, err
-	}
-	if err := context.Cause(ctx); err != nil {
+	// Check even with the lock: a free lock can win the race against either cancellation.
+	if err := cmp.Or(context.Cause(s.lifetime), context.Cause(ctx)); err != nil {
 		return Result{}, err
 	}
 	return work(ctx, s)
@@ -60,21 +59,21 @@ func (c *Client) ReleaseScope(name string) error {
 		return nil
 	}
 	delete(c.scopes, name)
-	s.end(ErrScopeReleased)
+	s.cancel(ErrScopeReleased)
 	c.calls.Add(1)
 	c.mu.Unlock()
 	defer c.calls.Done()
-	return c.retire(s)
+	return c.closeScope(s)
 }
 
-// retire deletes the shell of a scope whose life has ended.
-func (c *Client) retire(s *scope) error {
-	s.turn <- struct{}{}
-	defer s.turn.give()
+// closeScope deletes the shell of a scope that has been cancelled.
+func (c *Client) closeScope(s *scope) error {
+	s.lock <- struct{}{}
+	defer func() { <-s.lock }()
 	return c.dropShell(s)
 }
 
-// dropShell forgets the shell even if deleting it fails. The caller has the turn.
+// dropShell forgets the shell even if deleting it fails. The caller holds the scope's lock.
 func (c *Client) dropShell(s *scope) error {
 	id := s.shell
 	if id == "" {

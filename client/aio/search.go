@@ -9,10 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	protocol "sallyport/internal/aio"
+
+	"sallyport/internal/agentproto"
 )
 
 const (
@@ -22,21 +25,12 @@ const (
 	maxGrepLine        = 200    // characters
 )
 
-// skippedDirs hold version control data, dependencies and caches. A search
-// skips them below its root, but may start in one.
-var skippedDirs = []string{
-	".git", ".hg", ".svn", ".bzr",
-	"node_modules", ".next", ".nuxt", ".turbo",
-	".venv", "venv", "site-packages", "__pycache__", ".tox", ".nox", ".eggs",
-	".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache",
-}
-
 // Found is the result of a listing or a search.
 type Found[T any] struct {
 	Items []T
 	// Truncated means that more exist than Items holds.
 	Truncated bool
-	// Incomplete means that nobody knows: the server reached its own limit on
+	// Incomplete means that more may exist: the server reached its own limit on
 	// entries that were then skipped. Search a narrower root.
 	Incomplete bool
 }
@@ -69,7 +63,8 @@ type GrepQuery struct {
 // Glob returns the absolute paths that match.
 func (c *Client) Glob(ctx context.Context, q GlobQuery) (Found[string], error) {
 	pattern, err := anchoredGlob(q.Pattern)
-	if err = cmp.Or(checkPath(q.Root), err); err != nil {
+	err = cmp.Or(checkPath(q.Root), err)
+	if err != nil {
 		return Found[string]{}, err
 	}
 	root := path.Clean(q.Root)
@@ -83,11 +78,11 @@ func (c *Client) Glob(ctx context.Context, q GlobQuery) (Found[string], error) {
 			return nil, false, err
 		}
 		for _, entry := range reply.Files.items {
-			rel, err := locate(entry.Path, root, reply.Path)
+			rel, err := relativePath(entry.Path, root, reply.Path)
 			if err != nil {
 				return nil, false, err
 			}
-			if rel != "" && !skipped(rel) {
+			if rel != "" && !inSkippedDir(rel) {
 				paths = append(paths, path.Join(root, rel))
 			}
 		}
@@ -98,7 +93,8 @@ func (c *Client) Glob(ctx context.Context, q GlobQuery) (Found[string], error) {
 // Grep returns the matching lines, each cut to 200 characters.
 func (c *Client) Grep(ctx context.Context, q GrepQuery) (Found[GrepMatch], error) {
 	filter, err := anchoredGlob(cmp.Or(q.Glob, "*"))
-	if err = cmp.Or(checkPath(q.Root), q.checkPattern(), err); err != nil {
+	err = cmp.Or(checkPath(q.Root), q.checkPattern(), err)
+	if err != nil {
 		return Found[GrepMatch]{}, err
 	}
 	root := path.Clean(q.Root)
@@ -120,11 +116,11 @@ func (c *Client) Grep(ctx context.Context, q GrepQuery) (Found[GrepMatch], error
 			return nil, false, err
 		}
 		for _, m := range reply.Matches.items {
-			rel, err := locate(m.File, root, reply.Path)
+			rel, err := relativePath(m.File, root, reply.Path)
 			if err != nil {
 				return nil, false, err
 			}
-			if !skipped(rel) && doublestar.MatchUnvalidated(filter, cmp.Or(rel, path.Base(root))) {
+			if !inSkippedDir(rel) && doublestar.MatchUnvalidated(filter, cmp.Or(rel, path.Base(root))) {
 				matches = append(matches, GrepMatch{File: path.Join(root, rel), LineNumber: m.Line, LineContent: cutLine(m.Text)})
 			}
 		}
@@ -179,16 +175,16 @@ func includes(filter string) []string {
 	return []string{name}
 }
 
-// excludes spares the server the skipped directories, except for names in root,
+// excludes asks the server to leave out the skipped directories, except for names in root,
 // by which it might exclude everything. The client skips all of them again.
 func excludes(root string) []string {
 	parts := strings.Split(root, "/")
-	return slices.DeleteFunc(slices.Clone(skippedDirs), func(name string) bool { return slices.Contains(parts, name) })
+	return slices.DeleteFunc(slices.Clone(agentproto.SkippedDirs), func(name string) bool { return slices.Contains(parts, name) })
 }
 
-func skipped(rel string) bool {
+func inSkippedDir(rel string) bool {
 	for part := range strings.SplitSeq(rel, "/") {
-		if slices.Contains(skippedDirs, part) {
+		if slices.Contains(agentproto.SkippedDirs, part) {
 			return true
 		}
 	}
@@ -198,15 +194,8 @@ func skipped(rel string) bool {
 func cutLine(line string) string {
 	const mark = "..."
 	line = strings.TrimRight(line, "\r\n")
-	count, keep := 0, 0
-	for i := range line {
-		switch count {
-		case maxGrepLine - len(mark):
-			keep = i
-		case maxGrepLine:
-			return line[:keep] + mark
-		}
-		count++
+	if utf8.RuneCountInString(line) > maxGrepLine {
+		return fmt.Sprintf("%.*s", maxGrepLine-len(mark), line) + mark
 	}
 	return line
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	protocol "sallyport/internal/aio"
+
+	"sallyport/internal/agentproto"
 )
 
 func matched(truncated bool, line string, files ...string) http.HandlerFunc {
@@ -36,11 +38,11 @@ func (f *fake) grep(q GrepQuery, replies ...http.HandlerFunc) Found[GrepMatch] {
 func TestSearchRequests(t *testing.T) {
 	f := newFake(t)
 	f.glob(GlobQuery{Root: "/w", Pattern: "*.go"})
-	f.wantSent(routeGlob, object{"pattern": "**/*.go", "files_only": true, "include_hidden": true, "max_results": 201, "exclude": skippedDirs})
+	f.wantSent(routeGlob, object{"pattern": "**/*.go", "files_only": true, "include_hidden": true, "max_results": 201, "exclude": agentproto.SkippedDirs})
 	f.glob(GlobQuery{Root: "/w", Pattern: "./src/*", IncludeDirs: true, MaxResults: 5})
 	f.wantSent(routeGlob, object{"pattern": "src/*", "files_only": false, "max_results": 6})
 	f.grep(GrepQuery{Root: "/w", Pattern: "a+"})
-	f.wantSent(routeGrep, object{"fixed_strings": nil, "case_insensitive": true, "include": nil, "max_results": 101, "max_file_size": "1M", "exclude": skippedDirs})
+	f.wantSent(routeGrep, object{"fixed_strings": nil, "case_insensitive": true, "include": nil, "max_results": 101, "max_file_size": "1M", "exclude": agentproto.SkippedDirs})
 	f.grep(GrepQuery{Root: "/w", Pattern: "f(", Literal: true, CaseSensitive: true, Glob: "src/*.go"})
 	f.wantSent(routeGrep, object{"pattern": "f(", "fixed_strings": true, "case_insensitive": nil, "include": []string{"*.go"}})
 }

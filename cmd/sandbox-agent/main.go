@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command sandbox-agent is the first process of every sandbox. The launcher starts it
-// and gives it its orders; see package sallyport/internal/agent/server.
+// and sends it requests; see package sallyport/internal/guest/server.
 package main
 
 import (
@@ -55,7 +55,7 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host) (int, error) {
 		return 0, err
 	}
 	server.ReserveThreads()
-	if err := host.Settle(); err != nil {
+	if err := host.Prepare(); err != nil {
 		return 0, err
 	}
 	return server.Serve(l, server.Config{

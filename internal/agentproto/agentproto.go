@@ -1,11 +1,8 @@
-// Package agentproto is the client of sandbox-agent, the first process of every sandbox,
-// which starts commands there and connects to its ports.
+// Package agentproto is the protocol between the host and sandbox-agent, the first process of
+// every sandbox: its arguments, routes and requests. Package wire has the frames that follow an
+// Upgrade. The host's side is package agentclient, and the agent's side is under guest.
 //
-// Root in the sandbox can replace the agent, so every reply is treated as hostile:
-// its size is bounded, redirects are not followed, and its text is made printable.
-// Only a command's own output is passed on as it is.
-//
-// The agent itself is in package server, and the protocol in package wire.
+// A sandbox keeps the agent that it was made with, so no format here may change.
 package agentproto
 
 import (
@@ -35,7 +32,7 @@ func Authorize(h http.Header, token string) {
 var (
 	// ErrGone means that the command, or its sandbox, no longer exists.
 	ErrGone = errors.New("the command or its sandbox is gone")
-	// ErrUnreachable means that the way to the agent failed. The request may or may
+	// ErrUnreachable means that the connection to the agent failed. The request may or may
 	// not have taken effect, and is safe to repeat.
 	ErrUnreachable = errors.New("cannot reach the sandbox")
 	// ErrReplaced means that another client has attached to the command.
@@ -68,8 +65,8 @@ type Defaults struct {
 	ExtraPaths []string `json:"extra_paths,omitempty"`
 }
 
-// Trust is what commands need for the hosts that the proxy inspects. It holds neither
-// a key nor a secret's value.
+// Trust is what commands need in order to reach the hosts that the proxy inspects. It holds
+// neither a key nor a secret's value.
 type Trust struct {
 	Certificates string   `json:"certificates"`  // PEM
 	Env          []string `json:"env,omitempty"` // the placeholders, as KEY=VALUE
@@ -88,7 +85,7 @@ type Mount struct {
 type Caller struct {
 	UID  int    `json:"uid"`
 	GID  int    `json:"gid"`
-	Name string `json:"name"` // a wish: an existing entry for UID keeps its name
+	Name string `json:"name"` // a preference: an existing entry for UID keeps its name
 }
 
 // MainCommand is the ID that the launcher gives a sandbox's main command.
@@ -140,3 +137,12 @@ type StartError struct {
 
 // Error returns the message.
 func (e *StartError) Error() string { return e.Message }
+
+// The flags of an agent that runs outside a container; see server.Host.
+const (
+	ReadyFlag     = "ready-fd"
+	ProcessesFlag = "max-processes"
+)
+
+// SSHAgentSocket is where programs in a sandbox find the forwarded ssh-agent.
+const SSHAgentSocket = "/run/sallyport/ssh-agent.sock"

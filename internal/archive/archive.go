@@ -7,7 +7,7 @@
 // attributes are dropped, and devices and FIFOs are skipped. A symbolic link is made
 // as it is, and may point anywhere.
 //
-// Errors are of type *files.Error, but for those of the stream itself and of the context.
+// Errors are of type *files.Error, except those of the stream itself and of the context.
 package archive
 
 import (
@@ -43,7 +43,7 @@ const (
 type Limits struct {
 	Stream  int64 // bytes as it is sent, compressed or not
 	Bytes   int64 // of the files' contents
-	Entries int   // with the parents that it leaves unnamed
+	Entries int   // including the parent directories that it implies
 }
 
 // The limits that apply when Options has none.
@@ -65,7 +65,7 @@ type Options struct {
 
 	// Gzip compresses in packing. Reading detects it.
 	Gzip bool
-	// Umask is taken from every mode in unpacking.
+	// Umask is cleared from every mode in unpacking.
 	Umask fs.FileMode
 }
 
@@ -81,7 +81,8 @@ type meter struct {
 
 func newMeter(ctx context.Context, o Options) *meter {
 	if o.Limits == (Limits{}) {
-		if o.Limits = CopyLimits; o.Snapshot {
+		o.Limits = CopyLimits
+		if o.Snapshot {
 			o.Limits = SnapshotLimits
 		}
 	}
@@ -94,8 +95,8 @@ func newMeter(ctx context.Context, o Options) *meter {
 	return &meter{Options: o, ctx: ctx, sum: crc32.New(crc32.MakeTable(crc32.Castagnoli)), buffer: make([]byte, bufferSize)}
 }
 
-// admit counts an entry before any of it is written.
-func (m *meter) admit(h *tar.Header) error {
+// countEntry counts an entry before any of it is written.
+func (m *meter) countEntry(h *tar.Header) error {
 	fmt.Fprintf(m.sum, "%s\x00%s\x00", h.Name, h.Linkname)
 	if h.Size > m.Limits.Bytes-m.totals.Bytes {
 		return fileerr.Errorf(files.TooLarge, "", "the archive's files have over %d bytes", m.Limits.Bytes)
@@ -105,7 +106,8 @@ func (m *meter) admit(h *tar.Header) error {
 
 func (m *meter) count(name string) error {
 	m.totals.Entries++
-	if m.names += len(name); m.totals.Entries > m.Limits.Entries || m.names > maxNames {
+	m.names += len(name)
+	if m.totals.Entries > m.Limits.Entries || m.names > maxNames {
 		return fileerr.Errorf(files.TooLarge, "", "the archive has over %d entries, or over %d MiB of names", m.Limits.Entries, maxNames>>20)
 	}
 	m.Progress(m.totals)

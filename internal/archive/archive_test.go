@@ -187,10 +187,10 @@ func TestASecondCopyDoesNotFollowTheFirst(t *testing.T) {
 	}
 }
 
-// meddler runs a function once a part of the stream has been unpacked.
-type meddler func()
+// hookReader runs a function once a part of the stream has been unpacked.
+type hookReader func()
 
-func (m meddler) Read([]byte) (int, error) {
+func (m hookReader) Read([]byte) (int, error) {
 	m()
 	return 0, io.EOF
 }
@@ -200,7 +200,7 @@ func TestADirectoryIsSwappedMeanwhile(t *testing.T) {
 		h := newHost(t)
 		first := []tar.Header{dir("top"), dir("top/d"), file("top/d/key"), file("top/elsewhere")}
 		data, at := build(append(first, later)...), len(build(first...))-endSize
-		swap := meddler(func() {
+		swap := hookReader(func() {
 			must(t, os.Rename(h.top+"/target/d", h.top+"/target/moved"))
 			must(t, os.Symlink("../out", h.top+"/target/d"))
 		})

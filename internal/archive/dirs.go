@@ -13,8 +13,8 @@ import (
 
 var errMoved = fileerr.Errorf(files.Failed, "", "it was replaced while in use; try again")
 
-// enter opens the directory name in parent, and refuses a link to one.
-func enter(parent *os.Root, name string) (*os.Root, error) {
+// openDir opens the directory name in parent, and refuses a link to one.
+func openDir(parent *os.Root, name string) (*os.Root, error) {
 	want, err := parent.Lstat(name)
 	if err != nil {
 		return nil, err
@@ -32,25 +32,26 @@ func enter(parent *os.Root, name string) (*os.Root, error) {
 	return dir, nil
 }
 
-// trail keeps open the directories on the way to the latest entry.
-type trail struct {
+// dirStack keeps open the directories on the way to the latest entry.
+type dirStack struct {
 	dirs  []*os.Root // dirs[0] is the caller's, and dirs[i+1] is names[i] in dirs[i]
 	names []string
 }
 
-// reach returns the directory that names lead to. It asks missing, if that is not
+// openPath returns the directory that names lead to. It asks missing, if that is not
 // nil, to make any that is not there.
-func (t *trail) reach(names []string, missing func(parent *os.Root, full string) error) (*os.Root, error) {
+func (t *dirStack) openPath(names []string, missing func(parent *os.Root, full string) error) (*os.Root, error) {
 	shared := 0
 	for shared < min(len(names), len(t.names)) && names[shared] == t.names[shared] {
 		shared++
 	}
-	t.backTo(shared)
+	t.popTo(shared)
 	for i := shared; i < len(names); i++ {
-		dir, err := enter(t.dirs[i], names[i])
+		dir, err := openDir(t.dirs[i], names[i])
 		if errors.Is(err, fs.ErrNotExist) && missing != nil {
-			if err = missing(t.dirs[i], path.Join(names[:i+1]...)); err == nil {
-				dir, err = enter(t.dirs[i], names[i])
+			err = missing(t.dirs[i], path.Join(names[:i+1]...))
+			if err == nil {
+				dir, err = openDir(t.dirs[i], names[i])
 			}
 		}
 		if err != nil {
@@ -61,7 +62,7 @@ func (t *trail) reach(names []string, missing func(parent *os.Root, full string)
 	return t.dirs[len(names)], nil
 }
 
-func (t *trail) backTo(depth int) {
+func (t *dirStack) popTo(depth int) {
 	for _, dir := range t.dirs[depth+1:] {
 		_ = dir.Close() // nothing was written through it
 	}

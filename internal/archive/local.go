@@ -35,7 +35,7 @@ func Source(local string) (root *os.Root, name string, err error) {
 		dir, _ := filepath.Split(full)
 		root, err = os.OpenRoot(dir + ".")
 	}
-	return root, Name(full), about(local, err)
+	return root, Name(full), errorAt(local, err)
 }
 
 // UnpackTo places an archive of one file or directory as cp would place one called
@@ -57,7 +57,7 @@ func UnpackTo(ctx context.Context, r io.Reader, dest, name string, o Options) (f
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return files.Totals{}, about(dest, err)
+		return files.Totals{}, errorAt(dest, err)
 	}
 	defer root.Close()
 	return UnpackAs(ctx, r, root, name, o)

@@ -21,7 +21,7 @@ import (
 
 // Pack writes the file or directory name, which is directly in root, to w. If name is
 // "." it writes root's entries. Links are packed as links, and what vanishes meanwhile
-// is left out. After a failure the archive has no end, so that nobody takes it for whole.
+// is left out. After a failure the archive has no end, so that no reader treats it as complete.
 func Pack(ctx context.Context, w io.Writer, root *os.Root, name string, o Options) (files.Totals, error) {
 	p := &packer{meter: newMeter(ctx, o), linked: map[[2]uint64]string{}}
 	stream := &limitedWriter{w: w, limit: p.Limits.Stream}
@@ -52,9 +52,9 @@ func Measure(ctx context.Context, root *os.Root, name string, o Options) (files.
 
 type packer struct {
 	*meter
-	tar    *tar.Writer          // nil in measuring
-	linked map[[2]uint64]string // the first name of each file that has several
-	held   int                  // names read and not yet packed
+	tar          *tar.Writer          // nil in measuring
+	linked       map[[2]uint64]string // the first name of each file that has several
+	pendingNames int                  // names read and not yet packed
 }
 
 func (p *packer) mark(comment string) error {
@@ -66,13 +66,13 @@ func (p *packer) mark(comment string) error {
 
 func (p *packer) top(root *os.Root, name string) error {
 	if name == "." {
-		return about("", p.directory(root, "", 0))
+		return errorAt("", p.directory(root, "", 0))
 	}
-	return about(name, p.entry(root, name, 1))
+	return errorAt(name, p.entry(root, name, 1))
 }
 
-// about returns err, if there is one, as a *files.Error.
-func about(name string, err error) error {
+// errorAt returns err, if there is one, as a *files.Error.
+func errorAt(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -84,19 +84,20 @@ func (p *packer) directory(dir *os.Root, full string, depth int) error {
 	if err != nil {
 		return err
 	}
-	names, err := f.Readdirnames(max(p.Limits.Entries-p.held, 0) + 1)
+	names, err := f.Readdirnames(max(p.Limits.Entries-p.pendingNames, 0) + 1)
 	_ = f.Close() // it was only read
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if p.held += len(names); p.held > p.Limits.Entries {
+	p.pendingNames += len(names)
+	if p.pendingNames > p.Limits.Entries {
 		return fileerr.Errorf(files.TooLarge, "", "the archive would have over %d entries", p.Limits.Entries)
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		p.held--
+		p.pendingNames--
 		if err := p.entry(dir, path.Join(full, name), depth+1); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return about(path.Join(full, name), err)
+			return errorAt(path.Join(full, name), err)
 		}
 	}
 	return nil
@@ -127,7 +128,7 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 		h.Typeflag = tar.TypeSymlink
 		return p.header(h)
 	case fs.ModeDir:
-		inner, err := enter(dir, name)
+		inner, err := openDir(dir, name)
 		if err != nil {
 			return err
 		}
@@ -143,7 +144,7 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 }
 
 func (p *packer) header(h *tar.Header) error {
-	if err := p.admit(h); err != nil || p.tar == nil {
+	if err := p.countEntry(h); err != nil || p.tar == nil {
 		return err
 	}
 	return p.tar.WriteHeader(h)
@@ -167,7 +168,8 @@ func (p *packer) file(dir *os.Root, h *tar.Header, info fs.FileInfo) error {
 	}
 	// It may have been replaced since. A newer file will do, but not what a link leads to.
 	if !os.SameFile(opened, info) {
-		if info, err = dir.Lstat(path.Base(h.Name)); err != nil || !os.SameFile(opened, info) {
+		info, err = dir.Lstat(path.Base(h.Name))
+		if err != nil || !os.SameFile(opened, info) {
 			return errMoved
 		}
 	}
@@ -200,7 +202,8 @@ type limitedWriter struct {
 }
 
 func (l *limitedWriter) Write(p []byte) (n int, _ error) {
-	if l.size += int64(len(p)); l.size > l.limit {
+	l.size += int64(len(p))
+	if l.size > l.limit {
 		l.err = errStreamLimit(l.limit)
 	} else {
 		n, l.err = l.w.Write(p)

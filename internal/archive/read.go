@@ -40,23 +40,23 @@ func (m *meter) read(r io.Reader, visit func(*tar.Header, io.Reader) error) erro
 	if magic, _ := buffer.Peek(3); string(magic) == "\x1f\x8b\x08" {
 		zip, err := gzip.NewReader(buffer)
 		if err != nil {
-			return cmp.Or(stream.err, damaged(err))
+			return cmp.Or(stream.err, asDamaged(err))
 		}
 		plain.r = zip
 	}
 	err := m.entries(plain, visit)
 	if err == nil {
-		// The stream's own verdict, and gzip's, come at its end.
+		// The stream and gzip report some errors only at their ends.
 		_, err = io.Copy(io.Discard, plain)
 	}
 	if err == nil {
 		return nil
 	}
-	return cmp.Or(stream.err, m.ctx.Err(), damaged(err))
+	return cmp.Or(stream.err, m.ctx.Err(), asDamaged(err))
 }
 
-// damaged names a failure to read. What visit returns is already a *files.Error.
-func damaged(err error) error {
+// asDamaged wraps a read error. What visit returns is already a *files.Error.
+func asDamaged(err error) error {
 	if _, ok := errors.AsType[*files.Error](err); ok {
 		return err
 	}
@@ -71,22 +71,23 @@ func (m *meter) entries(plain *limitedReader, visit func(*tar.Header, io.Reader)
 		}
 	}
 	regular := map[[sha256.Size]byte]bool{}
-	for sealed := false; ; {
+	for sawEndMark := false; ; {
 		before := plain.size
 		h, err := in.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			// Package tar takes a stream that stops between two entries for whole.
-			if min(plain.size-before, plain.zeros) < endSize || m.Snapshot && !sealed {
+			// Package tar treats a stream that stops between two entries as complete.
+			if min(plain.size-before, plain.zeros) < endSize || m.Snapshot && !sawEndMark {
 				return io.ErrUnexpectedEOF
 			}
 			return nil
 		case err != nil:
 			return err
-		case sealed:
+		case sawEndMark:
 			return invalid(h.Name, "it comes after the snapshot's end")
 		case h.Typeflag == tar.TypeXGlobalHeader && m.Snapshot:
-			if sealed = true; h.PAXRecords["comment"] != m.endMark() {
+			sawEndMark = true
+			if h.PAXRecords["comment"] != m.endMark() {
 				return invalid("", "the snapshot is damaged: its checksum is wrong")
 			}
 		case h.Typeflag == tar.TypeXGlobalHeader:
@@ -116,7 +117,7 @@ func checkVersion(in *tar.Reader) error {
 
 // entry notes in regular which names are those of the archive's regular files.
 func (m *meter) entry(h *tar.Header, content io.Reader, regular map[[sha256.Size]byte]bool, visit func(*tar.Header, io.Reader) error) (err error) {
-	if err := m.admit(h); err != nil {
+	if err := m.countEntry(h); err != nil {
 		return err
 	}
 	if h.Name, err = cleanName(h.Name); err != nil {
@@ -127,7 +128,8 @@ func (m *meter) entry(h *tar.Header, content io.Reader, regular map[[sha256.Size
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		h.Typeflag, regular[key] = tar.TypeReg, true
 	case tar.TypeLink:
-		if h.Linkname, err = cleanName(h.Linkname); err != nil || !regular[sha256.Sum256([]byte(h.Linkname))] {
+		h.Linkname, err = cleanName(h.Linkname)
+		if err != nil || !regular[sha256.Sum256([]byte(h.Linkname))] {
 			return invalid(h.Name, "a hard link must name an earlier file of the archive")
 		}
 		regular[key] = true
@@ -175,7 +177,8 @@ func (l *limitedReader) Read(p []byte) (int, error) {
 		return 0, l.err
 	}
 	n, err := l.r.Read(p)
-	if l.size += int64(n); l.size > l.limit {
+	l.size += int64(n)
+	if l.size > l.limit {
 		n, err = 0, errStreamLimit(l.limit)
 	}
 	if err != io.EOF { //nolint:errorlint // only a bare EOF ends a reader

@@ -34,10 +34,10 @@ func UnpackAs(ctx context.Context, r io.Reader, root *os.Root, name string, o Op
 	if name == ".." || strings.Contains(name, "/") {
 		return files.Totals{}, fileerr.Errorf(files.InvalidPath, files.Path(name), "it is not the name of a file")
 	}
-	u := &unpacker{meter: newMeter(ctx, o), as: name, trail: trail{dirs: []*os.Root{root}}, made: map[string]attributes{}}
-	defer u.backTo(0)
+	u := &unpacker{meter: newMeter(ctx, o), newTop: name, dirStack: dirStack{dirs: []*os.Root{root}}, createdDirs: map[string]attributes{}}
+	defer u.popTo(0)
 	err := u.read(r, u.entry)
-	if err == nil && name != "" && u.top == "" {
+	if err == nil && name != "" && u.oldTop == "" {
 		err = invalid("", "the archive is empty")
 	}
 	return u.totals, cmp.Or(err, u.finish())
@@ -45,9 +45,9 @@ func UnpackAs(ctx context.Context, r io.Reader, root *os.Root, name string, o Op
 
 type unpacker struct {
 	*meter
-	trail
-	as, top string                // the new and the old name of the top entry
-	made    map[string]attributes // for our directories, which must stay writable until the end
+	dirStack
+	newTop, oldTop string                // the names of the top entry here and in the archive
+	createdDirs    map[string]attributes // applied last, since the directories must stay writable until the end
 }
 
 type attributes struct {
@@ -55,21 +55,21 @@ type attributes struct {
 	modified time.Time
 }
 
-// rename puts a name of the archive's below u.as.
+// rename puts one of the archive's names below u.newTop.
 func (u *unpacker) rename(name string) (string, error) {
-	if u.as == "" {
+	if u.newTop == "" {
 		return name, nil
 	}
 	top, rest, _ := strings.Cut(name, "/")
-	if u.top == "" {
-		u.top = top
+	if u.oldTop == "" {
+		u.oldTop = top
 	}
-	if u.top == "." {
+	if u.oldTop == "." {
 		rest = name
-	} else if top != u.top {
+	} else if top != u.oldTop {
 		return "", invalid(name, "it is not a part of what was asked for")
 	}
-	return path.Join(u.as, rest), nil
+	return path.Join(u.newTop, rest), nil
 }
 
 func (u *unpacker) entry(h *tar.Header, content io.Reader) error {
@@ -80,11 +80,11 @@ func (u *unpacker) entry(h *tar.Header, content io.Reader) error {
 	if err := u.Filter(full); errors.Is(err, fs.SkipDir) {
 		return nil
 	} else if err != nil {
-		return about(full, err)
+		return errorAt(full, err)
 	}
 	err = u.place(full, h, content)
-	if _, ours := errors.AsType[syscall.Errno](err); ours || errors.Is(err, errMoved) {
-		return about(full, err)
+	if _, fromSystem := errors.AsType[syscall.Errno](err); fromSystem || errors.Is(err, errMoved) {
+		return errorAt(full, err)
 	}
 	return err
 }
@@ -97,7 +97,7 @@ func (u *unpacker) place(full string, h *tar.Header, content io.Reader) error {
 		return nil
 	}
 	names := strings.Split(full, "/")
-	dir, err := u.reach(names[:len(names)-1], func(parent *os.Root, full string) error {
+	dir, err := u.openPath(names[:len(names)-1], func(parent *os.Root, full string) error {
 		if err := u.count(full); err != nil {
 			return err
 		}
@@ -117,29 +117,29 @@ func (u *unpacker) place(full string, h *tar.Header, content io.Reader) error {
 		} else if !existing.IsDir() {
 			err = syscall.ENOTDIR
 		}
-		if _, ours := u.made[full]; ours {
-			u.made[full] = want
+		if _, created := u.createdDirs[full]; created {
+			u.createdDirs[full] = want
 		}
 		return err
 	} else if err == nil && existing.IsDir() {
 		return syscall.EISDIR
 	}
 
-	draft := ".sallyport-" + rand.Text()
+	tempName := ".sallyport-" + rand.Text()
 	switch h.Typeflag {
 	case tar.TypeSymlink:
-		err = dir.Symlink(h.Linkname, draft)
+		err = dir.Symlink(h.Linkname, tempName)
 	case tar.TypeLink:
-		err = u.link(h.Linkname, path.Join(path.Dir(full), draft))
+		err = u.link(h.Linkname, path.Join(path.Dir(full), tempName))
 	default:
-		err = u.file(dir, draft, want, content)
+		err = u.file(dir, tempName, want, content)
 	}
 	if err == nil {
-		err = dir.Rename(draft, name)
+		err = dir.Rename(tempName, name)
 	}
 	// A rename between two names of one file leaves both.
 	if err != nil || h.Typeflag == tar.TypeLink {
-		_ = dir.Remove(draft) // if it is there
+		_ = dir.Remove(tempName) // if it is there
 	}
 	return err
 }
@@ -147,7 +147,7 @@ func (u *unpacker) place(full string, h *tar.Header, content io.Reader) error {
 func (u *unpacker) mkdir(parent *os.Root, full string) error {
 	err := parent.Mkdir(path.Base(full), 0o700)
 	if err == nil {
-		u.made[full] = attributes{mode: 0o755 &^ u.Umask}
+		u.createdDirs[full] = attributes{mode: 0o755 &^ u.Umask}
 	}
 	return err
 }
@@ -168,13 +168,13 @@ func (u *unpacker) link(target, name string) error {
 	if err != nil {
 		return err
 	}
-	if u.as == "" || u.as == "." {
+	if u.newTop == "" || u.newTop == "." {
 		return u.dirs[0].Link(target, name)
 	}
-	target, ok1 := strings.CutPrefix(target, u.as+"/")
-	name, ok2 := strings.CutPrefix(name, u.as+"/")
+	target, ok1 := strings.CutPrefix(target, u.newTop+"/")
+	name, ok2 := strings.CutPrefix(name, u.newTop+"/")
 	if !ok1 || !ok2 {
-		return invalid(u.as, "a single file cannot be a hard link")
+		return invalid(u.newTop, "a single file cannot be a hard link")
 	}
 	return u.dirs[1].Link(target, name)
 }
@@ -188,19 +188,19 @@ func (a attributes) apply(f *os.File) error {
 	return f.Chmod(a.mode)
 }
 
-// finish gives our directories their modes and times, each before its parent.
+// finish gives the new directories their modes and times, each before its parent.
 func (u *unpacker) finish() error {
-	for _, full := range slices.Backward(slices.Sorted(maps.Keys(u.made))) {
-		dir, err := u.reach(strings.Split(full, "/"), nil)
+	for _, full := range slices.Backward(slices.Sorted(maps.Keys(u.createdDirs))) {
+		dir, err := u.openPath(strings.Split(full, "/"), nil)
 		if err != nil {
-			return about(full, err)
+			return errorAt(full, err)
 		}
 		f, err := dir.Open(".")
 		if err == nil {
-			err = cmp.Or(u.made[full].apply(f), f.Close())
+			err = cmp.Or(u.createdDirs[full].apply(f), f.Close())
 		}
 		if err != nil {
-			return about(full, err)
+			return errorAt(full, err)
 		}
 	}
 	return nil

@@ -100,7 +100,8 @@ func (w *Writer) writeFrame(dst io.Writer, f *Format, payload []byte) error {
 	}
 	buf := buffers.Get().(*[]byte)
 	*buf = append(f.AppendHeader((*buf)[:0], w.offset, len(payload)), payload...)
-	if _, w.err = dst.Write(*buf); w.err != nil {
+	_, w.err = dst.Write(*buf)
+	if w.err != nil {
 		return w.err // dst may still hold buf, so it is not reused
 	}
 	buffers.Put(buf)

@@ -2,11 +2,13 @@ package wire
 
 // The agent's routes. Each needs the bearer token, and fails with a Failure.
 //
-//	PUT defaults              set agent.Defaults                   204
-//	PUT commands/{id}         start an agent.Command               204
+//	PUT defaults              set agentproto.Defaults              204
+//	PUT trust                 install an agentproto.Trust          204
+//	PUT commands/{id}         start an agentproto.Command          204
 //	GET commands/{id}         is it running?                       204, or 410
 //	GET commands/{id}/attach  Upgrade to a Session                 101; 409 if replaced
 //	GET ports/{port}          Upgrade to a Tunnel                  101
+//	GET ssh-agent             Upgrade to a Tunnel                  101
 //
 // The agent never answers 502, 503 or 504, which are left to the proxies before it.
 const (

@@ -18,7 +18,7 @@ type Session struct {
 	mu       sync.Mutex
 	readable [streamCount]sync.Cond // a Read may proceed
 	writable sync.Cond              // a Write may proceed
-	sendable sync.Cond              // a frame may be due
+	sendable sync.Cond              // there may be a frame to send
 	current  *Connection
 	closed   bool
 }
@@ -96,11 +96,11 @@ func (s *Session) Restart() {
 
 // Connection is a Session's use of one transport.
 type Connection struct {
-	session *Session
-	conn    io.ReadWriteCloser
-	over    chan struct{} // closed once err is set
-	err     error
-	heard   bool // guarded by the session's lock
+	session  *Session
+	conn     io.ReadWriteCloser
+	ended    chan struct{} // closed once err is set
+	err      error
+	gotFrame bool // guarded by the session's lock
 }
 
 // Connect makes conn the session's connection, ending any other. It does not block.
@@ -109,7 +109,7 @@ func (s *Session) Connect(conn io.ReadWriteCloser) *Connection {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.disconnectLocked(net.ErrClosed)
-	c := &Connection{session: s, conn: conn, over: make(chan struct{})}
+	c := &Connection{session: s, conn: conn, ended: make(chan struct{})}
 	s.current = c
 	for id := range streamCount {
 		if w := s.senders[id]; w != nil {
@@ -128,20 +128,20 @@ func (s *Session) Connect(conn io.ReadWriteCloser) *Connection {
 func (s *Session) disconnectLocked(cause error) {
 	if c := s.current; c != nil {
 		s.current, c.err = nil, cause
-		close(c.over)
+		close(c.ended)
 		s.sendable.Broadcast()
 	}
 }
 
 // Run moves frames until the connection fails or is ended, closes it and returns
 // why. It also reports whether the peer sent a valid frame. Its goroutines no longer
-// touch the streams by then, and end as soon as the transport lets go of them.
-func (c *Connection) Run() (heard bool, err error) {
+// touch the streams by then, and end as soon as the transport unblocks them.
+func (c *Connection) Run() (gotFrame bool, err error) {
 	go func() { c.fail(c.receive()) }()
 	go func() { c.fail(c.send()) }()
-	<-c.over
+	<-c.ended
 	_ = c.conn.Close() // c.err says what matters
-	return c.heard, c.err
+	return c.gotFrame, c.err
 }
 
 func (c *Connection) fail(cause error) {
@@ -184,7 +184,7 @@ func (c *Connection) handle(f frame) error {
 	if err != nil {
 		return err
 	}
-	c.heard = true
+	c.gotFrame = true
 	if !slices.ContainsFunc(s.senders[:], func(w *Sender) bool { return w != nil && !w.done }) {
 		closeOnce(s.delivered)
 	}
@@ -194,7 +194,8 @@ func (c *Connection) handle(f frame) error {
 func (c *Connection) send() error {
 	var batch []byte
 	for {
-		if batch = c.awaitDue(batch[:0]); batch == nil {
+		batch = c.awaitFrames(batch[:0])
+		if batch == nil {
 			return net.ErrClosed
 		}
 		if _, err := c.conn.Write(batch); err != nil {
@@ -203,18 +204,18 @@ func (c *Connection) send() error {
 	}
 }
 
-// awaitDue appends the frames that are due, waiting for some. It returns nil once
+// awaitFrames appends the frames that are ready to send, and waits if there are none. It returns nil once
 // the connection is over.
-func (c *Connection) awaitDue(b []byte) []byte {
+func (c *Connection) awaitFrames(b []byte) []byte {
 	s := c.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.current == c {
 		for id := range streamCount {
 			if w := s.senders[id]; w != nil {
-				b = w.appendDueLocked(b)
+				b = w.appendFramesLocked(b)
 			} else {
-				b = s.receivers[id].appendDueLocked(b)
+				b = s.receivers[id].appendFramesLocked(b)
 			}
 		}
 		if len(b) > 0 {

@@ -100,8 +100,8 @@ func (w *Sender) handleLocked(f frame) error {
 	return nil
 }
 
-// appendDueLocked appends at most one frame of data, so that streams take turns.
-func (w *Sender) appendDueLocked(b []byte) []byte {
+// appendFramesLocked appends at most one frame of data, so that no stream starves another.
+func (w *Sender) appendFramesLocked(b []byte) []byte {
 	if !w.resumed {
 		return b
 	}
@@ -179,7 +179,7 @@ func (r *Receiver) handleLocked(f frame) error {
 	return nil
 }
 
-func (r *Receiver) appendDueLocked(b []byte) []byte {
+func (r *Receiver) appendFramesLocked(b []byte) []byte {
 	if !r.resumeSent {
 		b = frame{kindResume, r.id, r.received, nil}.appendTo(b)
 		r.resumeSent = true
@@ -191,7 +191,7 @@ func (r *Receiver) appendDueLocked(b []byte) []byte {
 	}
 	// While there is a backlog, acknowledge in large steps.
 	consumed := r.received - int64(r.buf.Len())
-	if fresh := consumed - r.ackSent; fresh >= Window/4 || fresh > 0 && r.buf.Len() == 0 {
+	if unacked := consumed - r.ackSent; unacked >= Window/4 || unacked > 0 && r.buf.Len() == 0 {
 		b = frame{kindAck, r.id, consumed, nil}.appendTo(b)
 		r.ackSent = consumed
 	}

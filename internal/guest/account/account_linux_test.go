@@ -26,10 +26,10 @@ func must(t *testing.T, err error) {
 func image(t *testing.T, mounts ...string) System {
 	s := System{Root: t.TempDir(), Mounts: func() ([]string, error) { return append(mounts, "/"), nil }}
 	for _, dir := range append(mounts, "/etc", "/bin") {
-		must(t, os.MkdirAll(s.real(dir), 0o755))
+		must(t, os.MkdirAll(s.underRoot(dir), 0o755))
 	}
-	must(t, os.WriteFile(s.real(passwdFile), []byte(passwd), 0o644))
-	must(t, os.WriteFile(s.real(groupFile), []byte(group), 0o644))
+	must(t, os.WriteFile(s.underRoot(passwdFile), []byte(passwd), 0o644))
+	must(t, os.WriteFile(s.underRoot(groupFile), []byte(group), 0o644))
 	return s
 }
 
@@ -42,7 +42,7 @@ func needRoot(t *testing.T) {
 func wantOwners(t *testing.T, s System, uid int, paths ...string) {
 	t.Helper()
 	for _, path := range paths {
-		if got, err := (tree{System: s}).owner(path); got != uid || err != nil {
+		if got, err := (imageTree{System: s}).owner(path); got != uid || err != nil {
 			t.Errorf("%s belongs to %d (%v), want %d", path, got, err, uid)
 		}
 	}
@@ -50,7 +50,7 @@ func wantOwners(t *testing.T, s System, uid int, paths ...string) {
 
 func wantFile(t *testing.T, s System, path, want string) {
 	t.Helper()
-	if got, err := os.ReadFile(s.real(path)); string(got) != want {
+	if got, err := os.ReadFile(s.underRoot(path)); string(got) != want {
 		t.Errorf("%s holds %q (%v), want %q", path, got, err, want)
 	}
 }
@@ -84,8 +84,8 @@ func TestLookup(t *testing.T) {
 
 func TestLookupRefusesAFIFO(t *testing.T) {
 	s := image(t)
-	must(t, os.Remove(s.real(passwdFile)))
-	must(t, syscall.Mkfifo(s.real(passwdFile), 0o644))
+	must(t, os.Remove(s.underRoot(passwdFile)))
+	must(t, syscall.Mkfifo(s.underRoot(passwdFile), 0o644))
 	if _, err := s.Lookup("0"); err == nil {
 		t.Error("got no error")
 	}
@@ -137,7 +137,7 @@ func TestAddCallerUsesAMountedHomeOnlyIfItIsTheCallers(t *testing.T) {
 		t.Errorf("got %+v", u)
 	}
 	wantOwners(t, s, 0, "/home/node")
-	must(t, os.Chown(s.real("/home/node"), 1000, 1000))
+	must(t, os.Chown(s.underRoot("/home/node"), 1000, 1000))
 	if u := admit(t, s, 1000, "node"); u.Home != "/home/node" {
 		t.Errorf("got %+v", u)
 	}
@@ -145,18 +145,18 @@ func TestAddCallerUsesAMountedHomeOnlyIfItIsTheCallers(t *testing.T) {
 
 func TestAddCallerFollowsNoLinkIntoAMount(t *testing.T) {
 	s := image(t, "/host")
-	must(t, os.Rename(s.real(passwdFile), s.real("/host/file")))
-	must(t, os.Symlink("../host/file", s.real(passwdFile)))
-	must(t, os.Remove(s.real(groupFile)))
-	must(t, os.Symlink("../host/new", s.real(groupFile)))
-	must(t, os.Symlink("host", s.real("/home")))
+	must(t, os.Rename(s.underRoot(passwdFile), s.underRoot("/host/file")))
+	must(t, os.Symlink("../host/file", s.underRoot(passwdFile)))
+	must(t, os.Remove(s.underRoot(groupFile)))
+	must(t, os.Symlink("../host/new", s.underRoot(groupFile)))
+	must(t, os.Symlink("host", s.underRoot("/home")))
 
 	if u := admit(t, s, 501, "ann"); u.Home != "/sallyport-501" {
 		t.Errorf("got %+v", u)
 	}
 	wantFile(t, s, "/host/file", passwd)
 	wantOwners(t, s, 0, "/host")
-	if entries, err := os.ReadDir(s.real("/host")); len(entries) != 1 {
+	if entries, err := os.ReadDir(s.underRoot("/host")); len(entries) != 1 {
 		t.Errorf("the mount holds %v (%v)", entries, err)
 	}
 }
@@ -165,7 +165,7 @@ func TestMakeDirInAMountHasOnlyTheCallersRights(t *testing.T) {
 	needRoot(t)
 	s, ann := image(t, "/theirs", "/roots"), &User{UID: 501, GID: 501}
 	must(t, os.Chmod(filepath.Dir(s.Root), 0o755))
-	must(t, os.Chown(s.real("/theirs"), 501, 501))
+	must(t, os.Chown(s.underRoot("/theirs"), 501, 501))
 	must(t, s.MakeDir("/theirs/a/b", ann))
 	must(t, s.MakeDir("/work", ann))
 	wantOwners(t, s, 501, "/theirs/a", "/theirs/a/b", "/work")

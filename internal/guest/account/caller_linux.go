@@ -29,7 +29,7 @@ func (s System) AddCaller(uid, gid int, name string) (User, error) {
 	if !plainName.MatchString(name) {
 		name = "user"
 	}
-	t, err := s.tree()
+	t, err := s.imageTree()
 	if err != nil {
 		return User{}, err
 	}
@@ -43,8 +43,8 @@ func (s System) AddCaller(uid, gid int, name string) (User, error) {
 	return u, nil
 }
 
-// addUser settles u's name and home.
-func (t tree) addUser(u *User) error {
+// addUser sets u's name and home, and adds a passwd entry if the image has none.
+func (t imageTree) addUser(u *User) error {
 	data, err := t.read(passwdFile)
 	if err != nil {
 		return err
@@ -66,13 +66,13 @@ func (t tree) addUser(u *User) error {
 		return err
 	}
 	shell := "/bin/bash"
-	if _, err := os.Stat(t.real(shell)); err != nil {
+	if _, err := os.Stat(t.underRoot(shell)); err != nil {
 		shell = "/bin/sh"
 	}
 	return t.appendLine(passwdFile, data, fmt.Sprintf("%s:x:%d:%d::%s:%s", u.Name, u.UID, u.GID, u.Home, shell))
 }
 
-func (t tree) addGroup(gid int, name string) error {
+func (t imageTree) addGroup(gid int, name string) error {
 	data, err := t.read(groupFile)
 	if err != nil {
 		return err
@@ -88,24 +88,24 @@ func (t tree) addGroup(gid int, name string) error {
 }
 
 // makeHome returns the first of homes that is u's or can be made so, or else a
-// directory of its own naming.
-func (t tree) makeHome(u User, homes ...string) (string, error) {
-	spare := "sallyport-" + strconv.Itoa(u.UID)
-	for _, home := range append(homes, "/home/"+spare, "/"+spare) {
+// directory with a made-up name.
+func (t imageTree) makeHome(u User, homes ...string) (string, error) {
+	fallback := "sallyport-" + strconv.Itoa(u.UID)
+	for _, home := range append(homes, "/home/"+fallback, "/"+fallback) {
 		if !filepath.IsAbs(home) {
 			continue
 		}
 		home = filepath.Clean(home)
 		uid, err := t.owner(home)
-		theirs := err == nil && uid == u.UID
+		ownedByUser := err == nil && uid == u.UID
 		// An entry's home may be a system directory such as /bin, which stays root's.
 		free := (errors.Is(err, os.ErrNotExist) || err == nil && uid == 0) &&
-			(strings.HasPrefix(home, "/home/") || home == "/"+spare)
-		resolved, own := t.own(home)
+			(strings.HasPrefix(home, "/home/") || home == "/"+fallback)
+		resolved, inImage := t.resolveInImage(home)
 		switch {
-		case own && (theirs || free && filepath.Base(resolved) == filepath.Base(home)):
-			return home, t.give(resolved, u)
-		case theirs:
+		case inImage && (ownedByUser || free && filepath.Base(resolved) == filepath.Base(home)):
+			return home, t.chownDir(resolved, u)
+		case ownedByUser:
 			return home, nil
 		}
 	}
@@ -113,18 +113,18 @@ func (t tree) makeHome(u User, homes ...string) (string, error) {
 }
 
 // appendLine adds line to the database at path, whose content is data.
-func (t tree) appendLine(path string, data []byte, line string) error {
-	resolved, ok := t.own(path)
+func (t imageTree) appendLine(path string, data []byte, line string) error {
+	resolved, ok := t.resolveInImage(path)
 	if !ok {
 		return nil
 	}
-	if err := os.MkdirAll(t.real(filepath.Dir(resolved)), 0o755); err != nil {
+	if err := os.MkdirAll(t.underRoot(filepath.Dir(resolved)), 0o755); err != nil {
 		return err
 	}
 	if len(data) > 0 && !bytes.HasSuffix(data, []byte("\n")) {
 		line = "\n" + line
 	}
-	f, err := os.OpenFile(t.real(resolved), os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o644)
+	f, err := os.OpenFile(t.underRoot(resolved), os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o644)
 	if err != nil {
 		return err
 	}

@@ -1,3 +1,3 @@
-// Package account finds the users of a sandbox's image, and makes a place there for
-// the user who called from outside. It works on Linux only.
+// Package account finds the users of a sandbox's image, adds the user who called from outside,
+// and lets the agent touch files with a user's rights. It works on Linux only.
 package account

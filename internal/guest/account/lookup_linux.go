@@ -4,13 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 
 	"github.com/moby/sys/user"
+
+	"sallyport/api/files"
+	"sallyport/internal/guest/safepath"
 )
 
 const (
@@ -95,24 +97,16 @@ func (u User) Credential() *syscall.Credential {
 	return c
 }
 
-func (s System) real(path string) string { return filepath.Join(s.Root, path) }
+func (s System) underRoot(path string) string { return filepath.Join(s.Root, path) }
 
-// read returns a user database; a missing one is empty. The image chose the file,
-// so it may be endless, or a FIFO that would block its opening.
+// read returns a user database; a missing one is empty.
 func (s System) read(path string) ([]byte, error) {
-	f, err := os.OpenFile(s.real(path), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if errors.Is(err, os.ErrNotExist) {
+	data, err := safepath.ReadFile(s.underRoot(path), maxDatabase)
+	switch {
+	case errors.Is(err, files.NotFound):
 		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxDatabase {
+	case errors.Is(err, files.NotFile), errors.Is(err, files.IsDirectory), errors.Is(err, files.TooLarge):
 		return nil, fmt.Errorf("the image's %s is not a regular file of at most %d MiB", path, maxDatabase>>20)
 	}
-	return io.ReadAll(io.LimitReader(f, maxDatabase))
+	return data, err
 }

@@ -26,7 +26,7 @@ var threads = make(chan struct{}, 4)
 // Thread is the thread on which a function given to As runs.
 type Thread struct {
 	user, self User
-	held       bool
+	locked     bool
 }
 
 // As runs fn with u's rights. A goroutine that fn starts does not have them, and fn
@@ -50,7 +50,7 @@ func As(u User, fn func(*Thread) error) error {
 func (t *Thread) enter() error {
 	threads <- struct{}{}
 	runtime.LockOSThread()
-	t.held = true
+	t.locked = true
 	if t.self.UID != 0 {
 		return nil
 	}
@@ -58,10 +58,10 @@ func (t *Thread) enter() error {
 }
 
 func (t *Thread) leave() {
-	if !t.held {
+	if !t.locked {
 		return
 	}
-	t.held = false
+	t.locked = false
 	defer func() { <-threads }()
 	if t.self.UID == 0 {
 		if err := errors.Join(setEffective(unix.SYS_SETRESUID, 0), setGroups(t.self)); err != nil {
@@ -90,7 +90,7 @@ func setEffective(call uintptr, id int) error {
 	return nil
 }
 
-// Wait runs fn, which touches no file, off the thread.
+// Wait gives up the thread and the user's rights while it runs fn, which must touch no file.
 func (t *Thread) Wait(fn func()) {
 	t.leave()
 	fn()
@@ -99,10 +99,10 @@ func (t *Thread) Wait(fn func()) {
 	}
 }
 
-// Reader returns a reader that waits for r off the thread.
+// Reader returns a reader that gives up the thread while it waits for r.
 func (t *Thread) Reader(r io.Reader) io.Reader { return stream{t, r.Read} }
 
-// Writer returns a writer that waits for w off the thread.
+// Writer returns a writer that gives up the thread while it waits for w.
 func (t *Thread) Writer(w io.Writer) io.Writer { return stream{t, w.Write} }
 
 type stream struct {

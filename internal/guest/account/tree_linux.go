@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
-)
 
-const maxLinks = 40 // as in the kernel
+	"sallyport/internal/guest/safepath"
+)
 
 // MountPoints lists this process's mount points.
 func MountPoints() ([]string, error) {
@@ -34,113 +33,112 @@ func parseMountInfo(info string) []string {
 	return points
 }
 
-// tree tells the image's own files, which we may change, from what is mounted over
+// imageTree tells the image's own files, which we may change, from what is mounted over
 // them. It checks a path and then uses it, which is sound only while no process
 // runs in the sandbox: nobody else can change the image's files.
-type tree struct {
+type imageTree struct {
 	System
 	mounts []string // without "/"
 }
 
-func (s System) tree() (tree, error) {
+func (s System) imageTree() (imageTree, error) {
 	mounts, err := s.Mounts()
-	return tree{s, slices.DeleteFunc(slices.Clone(mounts), func(m string) bool { return m == "/" })}, err
+	return imageTree{s, slices.DeleteFunc(slices.Clone(mounts), func(m string) bool { return m == "/" })}, err
 }
 
-// own resolves the links in path, which need not exist. It fails if the way there
-// touches a mount, so the result is the image's and has no link in it.
-func (t tree) own(path string) (resolved string, ok bool) {
-	resolved = "/"
-	rest := strings.Split(path, "/")
-	for links := 0; len(rest) > 0; {
-		next := filepath.Join(resolved, rest[0])
-		rest = rest[1:]
+// resolveInImage resolves the links in path, which need not exist. It fails if the way there
+// touches a mount, so the result belongs to the image and has no link in it.
+func (t imageTree) resolveInImage(path string) (resolved string, ok bool) {
+	resolved, err := safepath.ResolveLinks(path, true, func(next string) (string, error) {
 		if slices.Contains(t.mounts, next) {
-			return "", false
+			return "", unix.EXDEV
 		}
-		target, err := os.Readlink(t.real(next))
-		if errors.Is(err, unix.EINVAL) || errors.Is(err, os.ErrNotExist) {
-			resolved = next
-			continue
-		}
-		if links++; err != nil || links > maxLinks {
-			return "", false
-		}
-		if filepath.IsAbs(target) {
-			resolved = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return resolved, true
+		return os.Readlink(t.underRoot(next))
+	})
+	return resolved, err == nil
 }
 
 // owner returns the uid that owns the directory at path.
-func (t tree) owner(path string) (int, error) {
+func (t imageTree) owner(path string) (int, error) {
 	var st unix.Stat_t
-	if err := unix.Stat(t.real(path)+"/", &st); err != nil {
+	if err := unix.Stat(t.underRoot(path)+"/", &st); err != nil {
 		return 0, err
 	}
 	return int(st.Uid), nil
 }
 
-// give creates dir, which came from own, if need be, and makes it u's. So too the
-// directories that the runtime made as root on the way to the mounts below it.
-func (t tree) give(dir string, u User) error {
-	if err := os.MkdirAll(t.real(dir), 0o755); err != nil {
+// chownDir makes u the owner of dir, a result of resolveInImage, and creates it if need be. u also
+// gets the directories that the runtime made as root on the way to the mounts below dir.
+func (t imageTree) chownDir(dir string, u User) error {
+	if err := os.MkdirAll(t.underRoot(dir), 0o755); err != nil {
 		return err
 	}
 	for _, mount := range t.mounts {
 		for parent := filepath.Dir(mount); strings.HasPrefix(parent, dir+"/"); parent = filepath.Dir(parent) {
-			if resolved, ok := t.own(parent); !ok || resolved != parent {
+			if resolved, ok := t.resolveInImage(parent); !ok || resolved != parent {
 				continue
 			}
 			if uid, err := t.owner(parent); err != nil || uid != 0 {
 				continue
 			}
-			if err := os.Lchown(t.real(parent), u.UID, u.GID); err != nil {
+			if err := os.Lchown(t.underRoot(parent), u.UID, u.GID); err != nil {
 				return err
 			}
 		}
 	}
-	return os.Lchown(t.real(dir), u.UID, u.GID)
+	return os.Lchown(t.underRoot(dir), u.UID, u.GID)
 }
 
 // MakeDir creates a working directory if it is missing. With a caller, the directory
 // is theirs, and in a mount it is made with their rights rather than ours. No
 // process may be running in the sandbox.
 func (s System) MakeDir(dir string, caller *User) error {
-	if info, err := os.Stat(s.real(dir)); err == nil && info.IsDir() {
+	if info, err := os.Stat(s.underRoot(dir)); err == nil && info.IsDir() {
 		return nil
 	}
-	mkdir := func() error { return os.MkdirAll(s.real(dir), 0o755) }
+	mkdir := func() error { return os.MkdirAll(s.underRoot(dir), 0o755) }
 	if caller == nil {
 		return mkdir()
 	}
-	t, err := s.tree()
+	t, err := s.imageTree()
 	if err != nil {
 		return err
 	}
-	if resolved, ok := t.own(dir); ok {
-		return t.give(resolved, *caller)
+	if resolved, ok := t.resolveInImage(dir); ok {
+		return t.chownDir(resolved, *caller)
 	}
-	return as(*caller, mkdir)
+	return As(*caller, func(*Thread) error { return mkdir() })
 }
 
-// as runs fn with u's rights to files, on a thread that ends with it.
-func as(u User, fn func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		// These calls report no failure, but each returns the id that was in force.
-		_, _ = unix.SetfsgidRetGid(u.GID)
-		_, _ = unix.SetfsuidRetUid(u.UID)
-		gid, _ := unix.SetfsgidRetGid(u.GID)
-		uid, _ := unix.SetfsuidRetUid(u.UID)
-		if uid != u.UID || gid != u.GID {
-			result <- fmt.Errorf("cannot act as %d:%d", u.UID, u.GID)
-			return
+// MakeWorkspace is MakeDir for a directory that u must be able to write. It also
+// gives u one that is root's and holds nothing but the way to mounts, as a runtime
+// leaves it. A mount never changes owner.
+func (s System) MakeWorkspace(dir string, u User) error {
+	t, err := s.imageTree()
+	if err != nil {
+		return err
+	}
+	resolved, ok := t.resolveInImage(dir)
+	if !ok {
+		return s.MakeDir(dir, &u)
+	}
+	uid, err := t.owner(resolved)
+	if errors.Is(err, os.ErrNotExist) {
+		return t.chownDir(resolved, u)
+	} else if err != nil || uid != 0 {
+		return err
+	}
+	f, err := os.Open(t.underRoot(resolved))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	names, _ := f.Readdirnames(len(t.mounts) + 1) // an empty directory is an error here
+	for _, name := range names {
+		entry := filepath.Join(resolved, name) + "/"
+		if !slices.ContainsFunc(t.mounts, func(m string) bool { return strings.HasPrefix(m+"/", entry) }) {
+			return nil
 		}
-		result <- fn()
-	}()
-	return <-result
+	}
+	return t.chownDir(resolved, u)
 }

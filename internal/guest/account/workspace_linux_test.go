@@ -31,7 +31,7 @@ func TestMakeWorkspace(t *testing.T) {
 				t.Fatal(err)
 			}
 			for dir, want := range c.owners {
-				if got, err := (tree{System: s}).owner(dir); got != want || err != nil {
+				if got, err := (imageTree{System: s}).owner(dir); got != want || err != nil {
 					t.Errorf("%s belongs to %d (%v), want %d", dir, got, err, want)
 				}
 			}

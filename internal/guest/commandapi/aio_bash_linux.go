@@ -4,15 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
 	"sallyport/internal/aio"
 	"sallyport/internal/guest/job"
+	"sallyport/internal/guest/proc"
+	"sallyport/internal/text"
 )
 
 const defaultBashChars = 50_000
@@ -56,7 +60,7 @@ func (a *API) bashExec(ctx context.Context, req aio.BashExecRequest) (any, error
 		return nil, err
 	}
 	result := aio.BashExecResult{
-		SessionID: s.ID, CommandID: c.id, Command: req.Command, Status: aio.BashRunning,
+		SessionID: s.ID, CommandID: c.ID, Command: req.Command, Status: aio.BashRunning,
 		Offset: c.base[job.Stdout], StderrOffset: c.base[job.Stderr],
 	}
 	if req.AsyncMode {
@@ -108,7 +112,7 @@ func (a *API) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any, e
 			}
 		}
 		// The status comes first: if it is final, the output is complete.
-		info := aio.BashCommandInfo{CommandID: c.id, Command: c.text}
+		info := aio.BashCommandInfo{CommandID: c.ID, Command: c.text}
 		info.Status, info.ExitCode = c.state()
 		e := c.since(from)
 		return aio.BashOutputResult{
@@ -121,7 +125,7 @@ func (a *API) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any, e
 func (a *API) bashWrite(_ context.Context, req aio.BashWriteRequest) (any, error) {
 	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
 		for _, c := range slices.Backward(s.running()) {
-			if req.CommandID == "" || req.CommandID == c.id {
+			if req.CommandID == "" || req.CommandID == c.ID {
 				return nil, badRequest(c.Type(req.Input))
 			}
 		}
@@ -166,4 +170,132 @@ func (a *API) bashList(http.ResponseWriter, *http.Request) (any, error) {
 func (a *API) bashClose(_ http.ResponseWriter, r *http.Request) (any, error) {
 	a.bashes.Remove(r.PathValue("id"))
 	return nil, nil
+}
+
+const maxBashCommands = 8 // that a session runs at once, or remembers
+
+// bashSession is a directory and a few commands, each a process of its own.
+type bashSession struct {
+	job.Entry
+	snapshot string // a script to source before each command
+	commands job.Table[*bashCommand]
+
+	mu    sync.Mutex
+	attr  proc.Attr
+	count int
+	ended bool
+}
+
+type bashCommand struct {
+	job.Entry
+	*job.Process
+	text string
+	base job.Offsets // a session's offsets count on from one command to the next
+}
+
+func errNoBash(id string) error { return failf(http.StatusNotFound, "Session %.256s not found", id) }
+
+func (s *bashSession) Evictable() bool { return len(s.running()) == 0 }
+
+func (c *bashCommand) Evictable() bool { return !c.Running() }
+
+func (c *bashCommand) End(bool) { c.Stop() }
+
+func (s *bashSession) running() []*bashCommand {
+	return slices.DeleteFunc(s.commands.All(), (*bashCommand).Evictable)
+}
+
+func (s *bashSession) End(bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	s.commands.Clear()
+}
+
+func (s *bashSession) start(req aio.BashExecRequest, timeout time.Duration) (*bashCommand, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return nil, errNoBash(s.ID)
+	}
+	earlier := s.commands.All()
+	c, err := s.commands.Open(newID(), maxBashCommands, func() (*bashCommand, error) {
+		if err := s.attr.Chdir(req.ExecDir); err != nil {
+			return nil, badRequest(err)
+		}
+		attr, script := s.attr, req.Command
+		attr.Setenv(req.Env)
+		if s.snapshot != "" {
+			script = ". " + job.Quote(s.snapshot) + "\n" + script
+		}
+		p, err := job.Start(attr, job.ShellProgram(attr.Shell(), false, script), job.Options{Output: job.NewLog(maxOutput), Timeout: timeout})
+		c := &bashCommand{Process: p, text: text.Clip(req.Command, maxCommandText)}
+		if len(earlier) > 0 {
+			c.base = earlier[len(earlier)-1].since(job.Offsets{math.MaxInt64, math.MaxInt64}).Next
+		}
+		return c, err
+	})
+	if errors.Is(err, job.ErrTableFull) {
+		return nil, failf(http.StatusTooManyRequests, "the session already runs %d commands; wait for one, or use another session", maxBashCommands)
+	} else if err != nil {
+		return nil, err
+	}
+	c.Release()
+	for _, old := range earlier {
+		if !old.Running() {
+			old.Output.Shrink(maxOldOutput)
+		}
+	}
+	s.count++
+	return c, nil
+}
+
+// command returns the command with id, or for "" the latest, which is nil if there is none.
+func (s *bashSession) command(id string) (*bashCommand, error) {
+	for _, c := range slices.Backward(s.commands.All()) {
+		if id == "" || c.ID == id {
+			return c, nil
+		}
+	}
+	if id == "" {
+		return nil, nil
+	}
+	return nil, failf(http.StatusNotFound, "Command %.256s not found", id)
+}
+
+func (s *bashSession) info() aio.BashSessionInfo {
+	info := aio.BashSessionInfo{SessionID: s.ID, Status: "ready", CreatedAt: s.Created}
+	info.LastUsedAt, _ = s.LastUse()
+	for _, c := range s.running() {
+		info.CurrentCommand = c.text
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info.WorkingDir, info.CommandCount = s.attr.Dir, s.count
+	return info
+}
+
+// since reads the command's output by the session's offsets.
+func (c *bashCommand) since(from job.Offsets) job.Excerpt {
+	for i := range from {
+		from[i] = max(from[i], 0) - c.base[i]
+	}
+	e := c.Output.Since(from)
+	for i := range from {
+		e.Next[i] += c.base[i]
+	}
+	return e
+}
+
+func (c *bashCommand) state() (aio.BashStatus, *int) {
+	o, done := c.Outcome()
+	switch {
+	case !done:
+		return aio.BashRunning, nil
+	case o.TimedOut:
+		return aio.BashTimedOut, new(-1)
+	case o.Stopped:
+		return aio.BashKilled, &o.Code
+	}
+	return aio.BashCompleted, &o.Code
 }

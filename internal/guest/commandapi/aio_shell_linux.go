@@ -95,7 +95,8 @@ func (s *shellSession) exec(ctx context.Context, req aio.ShellExecRequest) (any,
 	r := job.ShellRequest{Command: req.Command, Stdin: interactive(req.AsyncMode, wait, noChange), Timeout: positiveSeconds(req.HardTimeout, 0)}
 	if req.ExecDir != "" {
 		var err error
-		if r.Dir, err = execDir(s.currentAttr(), req.ExecDir, req.PreserveSymlinks); err != nil && req.Strict {
+		r.Dir, err = execDir(s.currentAttr(), req.ExecDir, req.PreserveSymlinks)
+		if err != nil && req.Strict {
 			return nil, err
 		}
 	}

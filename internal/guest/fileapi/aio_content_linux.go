@@ -26,13 +26,13 @@ func readText(p *safepath.Place) (string, error) {
 	return string(data), err
 }
 
-// newlines turns CRLF and CR into LF, as Python does in reading text.
-type newlines struct {
+// newlineReader turns CRLF and CR into LF, as Python does in reading text.
+type newlineReader struct {
 	r       io.Reader
 	afterCR bool
 }
 
-func (n *newlines) Read(p []byte) (int, error) {
+func (n *newlineReader) Read(p []byte) (int, error) {
 	size, err := n.r.Read(p)
 	out := p[:0]
 	for _, b := range p[:size] {
@@ -48,7 +48,7 @@ func (n *newlines) Read(p []byte) (int, error) {
 
 func aioRead(c *aioCall, req aio.FileReadRequest) (aio.FileReadResult, error) {
 	result := aio.FileReadResult{File: req.File}
-	start, end := or(req.StartLine, 0), or(req.EndLine, -1)
+	start, end := valueOr(req.StartLine, 0), valueOr(req.EndLine, -1)
 	if start < 0 {
 		return result, badField("start_line", "Input should be 0 or more")
 	}
@@ -58,7 +58,7 @@ func aioRead(c *aioCall, req aio.FileReadRequest) (aio.FileReadResult, error) {
 			return err
 		}
 		defer f.Close()
-		data, cut, err := safepath.Lines(c.Context, &newlines{r: f}, start, end, files.MaxText)
+		data, cut, err := safepath.Lines(c.Context, &newlineReader{r: f}, start, end, files.MaxText)
 		switch {
 		case err != nil:
 			return err
@@ -75,11 +75,11 @@ func aioRead(c *aioCall, req aio.FileReadRequest) (aio.FileReadResult, error) {
 	return result, err
 }
 
-func or[T any](given *T, otherwise T) T {
+func valueOr[T any](given *T, fallback T) T {
 	if given != nil {
 		return *given
 	}
-	return otherwise
+	return fallback
 }
 
 func aioWrite(c *aioCall, req aio.FileWriteRequest) (aio.FileWriteResult, error) {
@@ -125,15 +125,16 @@ func aioReplace(c *aioCall, req aio.FileReplaceRequest) (aio.FileReplaceResult, 
 	if req.OldStr == "" {
 		return result, badField("old_str", "Input should not be empty")
 	}
-	c.State.Editing.Lock()
-	defer c.State.Editing.Unlock()
+	c.State.EditMu.Lock()
+	defer c.State.EditMu.Unlock()
 	err := c.At(files.Path(req.File), safepath.Change, func(p *safepath.Place) error {
 		content, err := readText(p)
 		if err != nil {
 			return err
 		}
 		edit := fileops.Substitution{Old: req.OldStr, New: req.NewStr}.In(content)
-		if result.ReplacedCount = edit.Count; edit.Count == 0 {
+		result.ReplacedCount = edit.Count
+		if edit.Count == 0 {
 			return nil
 		}
 		if content, err = edit.All(2 * files.MaxText); err == nil {

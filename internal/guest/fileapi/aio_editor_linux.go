@@ -21,16 +21,17 @@ const (
 	maxUndoBytes = 32 << 20
 )
 
-// history holds what the editor's latest edits replaced, oldest first.
-type history []version
+// undoHistory holds what the editor's latest edits replaced, oldest first.
+type undoHistory []version
 
 type version struct{ path, content string }
 
-func (h *history) push(v version) {
+func (h *undoHistory) push(v version) {
 	*h = append(*h, v)
 	size := 0
 	for i, v := range slices.Backward(*h) {
-		if size += len(v.content); size > maxUndoBytes || len(*h)-i > maxUndoSteps {
+		size += len(v.content)
+		if size > maxUndoBytes || len(*h)-i > maxUndoSteps {
 			*h = slices.Delete(*h, 0, i+1)
 			return
 		}
@@ -38,7 +39,7 @@ func (h *history) push(v version) {
 }
 
 // latest returns the index of the newest version of path, or -1.
-func (h history) latest(path string) int {
+func (h undoHistory) latest(path string) int {
 	for i, v := range slices.Backward(h) {
 		if v.path == path {
 			return i
@@ -55,13 +56,13 @@ func (s *server) aioEditor(c *aioCall, req aio.EditorRequest) (aio.EditorResult,
 		result.Output, err = view(c, req)
 	case "create":
 		if req.FileText == nil {
-			return result, missing("body", "file_text")
+			return result, missingField("body", "file_text")
 		}
 		result.Output, result.NewContent = "File created successfully at: "+req.Path, req.FileText
 		_, err = c.Create(files.CreateRequest{Path: files.Path(req.Path), Data: files.Data{Content: *req.FileText}})
 	case "str_replace", "insert", "undo_edit":
-		c.State.Editing.Lock()
-		defer c.State.Editing.Unlock()
+		c.State.EditMu.Lock()
+		defer c.State.EditMu.Unlock()
 		err = c.At(files.Path(req.Path), safepath.Change, func(p *safepath.Place) error { return s.editLocked(p, req, &result) })
 	default:
 		err = badField("command", "Input should be 'view', 'create', 'str_replace', 'insert' or 'undo_edit'")
@@ -82,7 +83,8 @@ func (s *server) editLocked(p *safepath.Place, req aio.EditorRequest, result *ai
 	case "insert":
 		after, line, err = insert(before, req)
 	default:
-		if undone = s.undo.latest(p.Path); undone < 0 {
+		undone = s.undo.latest(p.Path)
+		if undone < 0 {
 			return fileerr.Errorf(files.Failed, "", "there is no edit to undo")
 		}
 		after = s.undo[undone].content
@@ -100,16 +102,16 @@ func (s *server) editLocked(p *safepath.Place, req aio.EditorRequest, result *ai
 		return nil
 	}
 	s.undo.push(version{p.Path, before})
-	last := line + strings.Count(or(req.NewStr, ""), "\n") + snippetLines
+	last := line + strings.Count(valueOr(req.NewStr, ""), "\n") + snippetLines
 	result.Output = fmt.Sprintf("The file %s has been edited.\n%s", req.Path, numbered(after, line-snippetLines, last))
 	return nil
 }
 
 func substitute(content string, req aio.EditorRequest) (after string, line int, err error) {
-	if or(req.OldStr, "") == "" {
-		return "", 0, missing("body", "old_str")
+	if valueOr(req.OldStr, "") == "" {
+		return "", 0, missingField("body", "old_str")
 	}
-	found := fileops.Substitution{Old: *req.OldStr, New: or(req.NewStr, "")}.In(content)
+	found := fileops.Substitution{Old: *req.OldStr, New: valueOr(req.NewStr, "")}.In(content)
 	switch mode := req.ReplaceMode; {
 	case !slices.Contains([]string{"", "ALL", "FIRST", "LAST"}, mode):
 		return "", 0, badField("replace_mode", "Input should be 'ALL', 'FIRST' or 'LAST'")
@@ -128,9 +130,9 @@ func substitute(content string, req aio.EditorRequest) (after string, line int, 
 
 func insert(content string, req aio.EditorRequest) (after string, line int, err error) {
 	if req.InsertLine == nil {
-		return "", 0, missing("body", "insert_line")
+		return "", 0, missingField("body", "insert_line")
 	} else if req.NewStr == nil {
-		return "", 0, missing("body", "new_str")
+		return "", 0, missingField("body", "new_str")
 	}
 	at, ending := 0, "\n"
 	for l := range strings.Lines(content) {
@@ -180,7 +182,8 @@ func numbered(content string, first, last int) string {
 	var out strings.Builder
 	n := 0
 	for line := range strings.Lines(content) {
-		if n++; last >= 0 && n > last || out.Len() > maxView {
+		n++
+		if last >= 0 && n > last || out.Len() > maxView {
 			break
 		} else if n >= first {
 			fmt.Fprintf(&out, "%6d\t%s\n", n, strings.TrimRight(line, "\r\n"))

@@ -48,7 +48,9 @@ func badField(name, format string, args ...any) error {
 	return invalidField("value_error", fmt.Sprintf(format, args...), "body", name)
 }
 
-func missing(place, name string) error { return invalidField("missing", "Field required", place, name) }
+func missingField(place, name string) error {
+	return invalidField("missing", "Field required", place, name)
+}
 
 // decodeAIO reports only the first invalid field, in the words that the file routes use.
 func decodeAIO(body []byte, request any, required []string) error {
@@ -77,7 +79,7 @@ func aioRoute[Request, Result any](s *server, mux *http.ServeMux, name string, o
 			aioFormat(name, http.StatusOK, call.hint).Write(w, result, err)
 		})
 		if err != nil {
-			// Some clients ignore success: false, and would take the file for written.
+			// Some clients ignore success: false, and would assume that the file was written.
 			aioFormat(name, fileerr.Classify("", err).Code.HTTPStatus(), nil).Write(w, nil, err)
 		}
 	})

@@ -78,7 +78,7 @@ func (s *server) aioDownload(w http.ResponseWriter, r *http.Request) {
 	var err error
 	switch {
 	case name == "":
-		err = missing("query", "path")
+		err = missingField("query", "path")
 	case policy != "" && policy != "ignore" && policy != "abort":
 		err = invalidField("enum", "Input should be 'ignore' or 'abort'", "query", "change_policy")
 	default:
@@ -108,7 +108,7 @@ func (s *server) aioUpload(w http.ResponseWriter, r *http.Request) {
 	err := s.asUser(r.Context(), "", everywhere, func(c *fileops.Call, t *account.Thread) (err error) {
 		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		if params["boundary"] == "" {
-			return missing("body", "file")
+			return missingField("body", "file")
 		}
 		result, err = receiveForm(c, multipart.NewReader(bufio.NewReaderSize(t.Reader(r.Body), 64<<10), params["boundary"]))
 		return err
@@ -152,7 +152,7 @@ func receiveForm(c *fileops.Call, form *multipart.Reader) (aio.FileUploadResult,
 		}
 	}
 	if content == nil {
-		return aio.FileUploadResult{}, missing("body", "file")
+		return aio.FileUploadResult{}, missingField("body", "file")
 	}
 	result := aio.FileUploadResult{FilePath: cmp.Or(target, fallback), Success: true}
 	written, err := c.Write(files.WriteRequest{Path: files.Path(result.FilePath)}, content)

@@ -100,7 +100,7 @@ func (q query) flag(name string) bool { return q.Get(name) == "true" }
 
 // streaming is asUser for a request whose fields are in its query. A misspelt "append"
 // would overwrite a file, so nothing unknown is let through.
-func (s *server) streaming(r *http.Request, reach reach, fn func(*fileops.Call, query, *account.Thread) error) error {
+func (s *server) streaming(r *http.Request, extent extent, fn func(*fileops.Call, query, *account.Thread) error) error {
 	values, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return fileerr.Errorf(files.InvalidRequest, "", "reading the query: %.300v", err)
@@ -111,7 +111,7 @@ func (s *server) streaming(r *http.Request, reach reach, fn func(*fileops.Call, 
 			return fileerr.Errorf(files.InvalidRequest, "", "%.40q is not a parameter, or is neither true nor false", name)
 		}
 	}
-	return s.asUser(r.Context(), values.Get("user"), reach, func(c *fileops.Call, t *account.Thread) error { return fn(c, query{values}, t) })
+	return s.asUser(r.Context(), values.Get("user"), extent, func(c *fileops.Call, t *account.Thread) error { return fn(c, query{values}, t) })
 }
 
 func (s *server) getContent(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -126,9 +126,9 @@ func (s *server) getContent(w http.ResponseWriter, r *http.Request) (any, error)
 	return httpjson.Sent{}, err
 }
 
-func (s *server) receive(reach reach, op func(*fileops.Call, query, io.Reader) (any, error)) httpjson.Route {
+func (s *server) receive(extent extent, op func(*fileops.Call, query, io.Reader) (any, error)) httpjson.Route {
 	return func(_ http.ResponseWriter, r *http.Request) (result any, err error) {
-		err = s.streaming(r, reach, func(c *fileops.Call, q query, t *account.Thread) (err error) {
+		err = s.streaming(r, extent, func(c *fileops.Call, q query, t *account.Thread) (err error) {
 			result, err = op(c, q, bufio.NewReaderSize(t.Reader(r.Body), 256<<10))
 			return err
 		})
@@ -136,10 +136,10 @@ func (s *server) receive(reach reach, op func(*fileops.Call, query, io.Reader) (
 	}
 }
 
-func (s *server) sendTar(reach reach, op func(*fileops.Call, query, fileops.Sink) error) httpjson.Route {
+func (s *server) sendTar(extent extent, op func(*fileops.Call, query, fileops.Sink) error) httpjson.Route {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		begun := false
-		err := s.streaming(r, reach, func(c *fileops.Call, q query, t *account.Thread) error {
+		err := s.streaming(r, extent, func(c *fileops.Call, q query, t *account.Thread) error {
 			return op(c, q, func(expected files.Totals) io.Writer {
 				begun = true
 				w.Header().Set("Content-Type", "application/octet-stream")

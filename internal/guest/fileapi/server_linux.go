@@ -18,9 +18,9 @@ import (
 
 const (
 	maxBody = 96 << 20 // of a JSON request: a file of 64 MiB in base64, and room to spare
-	// A request that works in memory takes its body's size, and at least minShare, out of memoryShares.
-	memoryShares = 128 << 20
-	minShare     = 16 << 20
+	// A request that works in memory reserves its body's size, and at least minRequestMemory, of requestMemory.
+	requestMemory    = 128 << 20
+	minRequestMemory = 16 << 20
 	// operationTimeout bounds a search or a read, which a huge tree or file could make endless.
 	operationTimeout = time.Minute
 )
@@ -32,7 +32,7 @@ type Sandbox struct {
 	// Lookup finds the user that a request names.
 	Lookup func(string) (account.User, error)
 
-	// View confines the extensions. These three are as in a fileops.Call.
+	// View confines Sallyport's own routes. These three are as in a fileops.Call.
 	View   safepath.View
 	Mounts []string
 	State  *fileops.State
@@ -41,13 +41,13 @@ type Sandbox struct {
 type server struct {
 	sandbox func() (Sandbox, error)
 	memory  *semaphore.Weighted
-	undo    history // guarded by the state's Editing
+	undo    undoHistory // guarded by fileops.State.EditMu
 }
 
 // Register adds the routes to mux. sandbox is called for each request, and fails
 // until the agent is configured.
 func Register(mux *http.ServeMux, sandbox func() (Sandbox, error)) {
-	s := &server{sandbox: sandbox, memory: semaphore.NewWeighted(memoryShares)}
+	s := &server{sandbox: sandbox, memory: semaphore.NewWeighted(requestMemory)}
 	s.aioRoutes(mux)
 	extFormat.Register(mux, s.extRoutes())
 }
@@ -61,10 +61,10 @@ func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(contex
 	} else if size < 0 {
 		size = maxBody
 	}
-	if err := s.memory.Acquire(r.Context(), max(size, minShare)); err != nil {
+	if err := s.memory.Acquire(r.Context(), max(size, minRequestMemory)); err != nil {
 		return err
 	}
-	defer s.memory.Release(max(size, minShare))
+	defer s.memory.Release(max(size, minRequestMemory))
 
 	// A client that stalls must not keep the others waiting for ever.
 	control := http.NewResponseController(w)
@@ -84,28 +84,28 @@ func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(contex
 	return nil
 }
 
-// reach says how far an operation may go.
-type reach bool
+// extent says how far an operation may go.
+type extent bool
 
 const (
-	confined   reach = false
-	everywhere reach = true
+	confined   extent = false
+	everywhere extent = true
 )
 
 // asUser runs fn with the rights of user, or else the default user's.
-func (s *server) asUser(ctx context.Context, user string, r reach, fn func(*fileops.Call, *account.Thread) error) error {
-	box, err := s.sandbox()
+func (s *server) asUser(ctx context.Context, user string, r extent, fn func(*fileops.Call, *account.Thread) error) error {
+	sandbox, err := s.sandbox()
 	if err != nil {
 		return err
 	}
 	if user != "" {
-		if box.User, err = box.Lookup(user); err != nil {
+		if sandbox.User, err = sandbox.Lookup(user); err != nil {
 			return fileerr.Errorf(files.InvalidRequest, "", "%.300v", err)
 		}
 	}
-	c := &fileops.Call{View: box.View, Mounts: box.Mounts, State: box.State, Context: ctx}
+	c := &fileops.Call{View: sandbox.View, Mounts: sandbox.Mounts, State: sandbox.State, Context: ctx}
 	if r == everywhere {
-		c.View = safepath.Everything(box.Dir)
+		c.View = safepath.Unconfined(sandbox.Dir)
 	}
-	return account.As(box.User, func(t *account.Thread) error { return fn(c, t) })
+	return account.As(sandbox.User, func(t *account.Thread) error { return fn(c, t) })
 }

@@ -1,3 +1,3 @@
-// Package fileops does the file operations of package files, inside a tree.View.
-// It works on Linux only, and with the rights of the thread that calls it.
+// Package fileops does the operations of package files inside a safepath.View, with the rights
+// of the thread that calls it. Except for matching and diffs, it works on Linux only.
 package fileops

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/safepath"
 )
 
@@ -25,7 +26,7 @@ func (q *quota) take(bytes int) bool {
 	return q.entries >= 0 && q.bytes <= maxPaths
 }
 
-// top returns where a listing or a search starts, as its results spell it.
+// top returns where a listing or a search starts, in the form that its results have.
 func (c *Call) top(name files.Path) string {
 	if name == "" || name == "." {
 		return c.Base
@@ -35,8 +36,9 @@ func (c *Call) top(name files.Path) string {
 
 // add returns fs.SkipAll if the listing was full.
 func add(l *files.Listing, q *quota, top string, e safepath.Entry) error {
-	info := describe(e.Shown(top), e.Place, e.Info)
-	if l.Truncated = !q.take(len(info.Path) + len(info.Target)); l.Truncated {
+	info := describe(e.PathFrom(top), e.Place, e.Info)
+	l.Truncated = !q.take(len(info.Path) + len(info.Target))
+	if l.Truncated {
 		return fs.SkipAll
 	}
 	l.Entries = append(l.Entries, info)
@@ -71,7 +73,9 @@ func (c *Call) List(req files.ListRequest) (files.Listing, error) {
 	return result, err
 }
 
-func noise(e safepath.Entry) bool { return e.Info.IsDir() && isSkippedDir(path.Base(e.Rel)) }
+func isSkippedDir(e safepath.Entry) bool {
+	return e.Info.IsDir() && slices.Contains(agentproto.SkippedDirs, path.Base(e.Rel))
+}
 
 // Glob finds paths.
 func (c *Call) Glob(req files.GlobRequest) (files.Listing, error) {
@@ -84,7 +88,7 @@ func (c *Call) Glob(req files.GlobRequest) (files.Listing, error) {
 	top, room := c.top(req.Path), &quota{entries: limit}
 	err := c.At(files.Path(top), 0, func(p *safepath.Place) error {
 		return p.Walk(c.Context, func(e safepath.Entry) error {
-			if noise(e) || !glob.Reaches(e.Depth) {
+			if isSkippedDir(e) || !glob.Reaches(e.Depth) {
 				return fs.SkipDir
 			} else if glob.Match(e.Rel) && (req.IncludeDirs || !e.Info.IsDir()) {
 				return add(&result, room, top, e)
@@ -105,12 +109,13 @@ func (c *Call) Grep(req files.GrepRequest) (files.GrepResult, error) {
 		return result, cmp.Or(err, badRequest("the pattern is empty"))
 	}
 	top, room := c.top(req.Path), &quota{entries: limit}
-	want := func(e safepath.Entry) bool { return !noise(e) && (e.Info.IsDir() || glob.Match(e.Rel)) }
+	want := func(e safepath.Entry) bool { return !isSkippedDir(e) && (e.Info.IsDir() || glob.Match(e.Rel)) }
 	err := c.At(files.Path(top), 0, func(p *safepath.Place) error {
 		return p.Contents(c.Context, maxGrepFile, want, func(e safepath.Entry, data []byte) error {
-			name := files.Path(e.Shown(top))
+			name := files.Path(e.PathFrom(top))
 			for m := range grep.Matches(c.Context, data) {
-				if result.Truncated = !room.take(len(name)); result.Truncated {
+				result.Truncated = !room.take(len(name))
+				if result.Truncated {
 					return fs.SkipAll
 				}
 				result.Matches = append(result.Matches, files.Match{Path: name, Line: m.Line, Text: m.Text(maxGrepLine)})

@@ -69,13 +69,6 @@ func (gs Globs) Match(rel string) bool {
 	return slices.ContainsFunc(gs, func(g Glob) bool { return g.Match(rel) })
 }
 
-var skippedDirs = strings.Fields(`.git .hg .svn .bzr node_modules .venv venv site-packages __pycache__ .tox .nox .eggs
-	.mypy_cache .pytest_cache .ruff_cache .cache .next .nuxt .turbo`)
-
-// isSkippedDir reports whether a directory's name is that of version control, installed
-// dependencies or a tool's cache.
-func isSkippedDir(name string) bool { return slices.Contains(skippedDirs, name) }
-
 // types holds the common ones of ripgrep's file types.
 var types = map[string]string{
 	"c": "*.{c,h}", "cpp": "*.{cc,cpp,cxx,h,hh,hpp,hxx}", "cs": "*.cs", "csharp": "*.cs", "css": "*.{css,scss}", "csv": "*.csv",

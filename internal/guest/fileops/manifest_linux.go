@@ -24,39 +24,39 @@ func (s *State) Environment() map[string]string {
 	return maps.Collect(maps.All(s.env))
 }
 
-// Apply puts a manifest in place. The marks come before the files, so that no
-// snapshot sees an ephemeral file unmarked.
-func (c *Call) Apply(m files.Manifest) (Done, error) {
-	marks, err := c.check(m)
+// Apply puts a manifest in place. It records the ephemeral paths before it writes
+// the files, so that no snapshot includes an ephemeral file.
+func (c *Call) Apply(m files.Manifest) (Empty, error) {
+	ephemeralPaths, err := c.check(m)
 	if err == nil {
-		err = c.State.add(m.Environment, marks)
+		err = c.State.add(m.Environment, ephemeralPaths)
 	}
 	if err != nil {
-		return Done{}, err
+		return Empty{}, err
 	}
 	for _, d := range m.Directories {
 		if _, err := c.Mkdir(files.MkdirRequest{Path: d.Path}); err != nil {
-			return Done{}, err
+			return Empty{}, err
 		}
 	}
 	for _, f := range m.Files {
 		if err := c.writeFile(f); err != nil {
-			return Done{}, err
+			return Empty{}, err
 		}
 	}
-	// Last, since a mode may forbid the writing above.
+	// Directories get their modes last, since a mode may forbid the writing above.
 	for _, d := range m.Directories {
 		if mode, _ := parseMode(d.Mode, 0); d.Mode != "" {
 			if err := c.At(d.Path, safepath.Change, func(p *safepath.Place) error { return p.Chmod(mode) }); err != nil {
-				return Done{}, err
+				return Empty{}, err
 			}
 		}
 	}
-	return Done{}, nil
+	return Empty{}, nil
 }
 
 // check returns the resolved paths to mark as ephemeral.
-func (c *Call) check(m files.Manifest) (marks []string, err error) {
+func (c *Call) check(m files.Manifest) (ephemeralPaths []string, err error) {
 	if len(m.Directories)+len(m.Files)+len(m.Ephemeral) > maxManifest {
 		return nil, badRequest("a manifest has at most %d entries", maxManifest)
 	}
@@ -83,20 +83,20 @@ func (c *Call) check(m files.Manifest) (marks []string, err error) {
 		if err != nil {
 			return nil, fileerr.Classify(name, err)
 		}
-		marks = append(marks, link)
+		ephemeralPaths = append(ephemeralPaths, link)
 		// An entry that is written through a link lands at its target.
 		if target, err := c.Resolve(link, 0); err == nil && written[target] {
-			marks = append(marks, target)
+			ephemeralPaths = append(ephemeralPaths, target)
 		}
 	}
-	if slices.ContainsFunc(marks, func(mark string) bool { return safepath.Within(c.Base, mark) }) {
+	if slices.ContainsFunc(ephemeralPaths, func(mark string) bool { return safepath.Within(c.Base, mark) }) {
 		return nil, badRequest("the whole workspace cannot be ephemeral")
 	}
-	return marks, nil
+	return ephemeralPaths, nil
 }
 
 // add records a manifest's variables and ephemeral paths, or fails and changes nothing.
-func (s *State) add(variables map[string]string, marks []string) error {
+func (s *State) add(variables map[string]string, ephemeralPaths []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	env, ephemeral := maps.Collect(maps.All(s.env)), maps.Collect(maps.All(s.ephemeral))
@@ -106,7 +106,7 @@ func (s *State) add(variables map[string]string, marks []string) error {
 		}
 		env[name] = value
 	}
-	for _, mark := range marks {
+	for _, mark := range ephemeralPaths {
 		ephemeral[mark] = true
 	}
 	size := -1 // as KEY=VALUE with a separator between two

@@ -21,7 +21,7 @@ type version struct {
 	content string
 	target  string // of a link
 	mode    fs.FileMode
-	unread  error // why content is missing
+	readErr error // why content is missing
 }
 
 type step struct {
@@ -29,7 +29,7 @@ type step struct {
 	before, after version
 }
 
-// plan is a patch worked out in memory, so that one which does not fit changes nothing.
+// plan is a patch applied in memory first, so that one which does not fit changes nothing.
 type plan struct {
 	*Call
 	steps []step
@@ -47,8 +47,8 @@ func (c *Call) Patch(req files.PatchRequest) (result files.PatchResult, err erro
 	if len(ops) == 0 || len(ops) > files.MaxBatchFiles || req.Patch != "" && len(req.Operations) > 0 {
 		return result, badRequest("give either patch or operations, for 1 to %d files", files.MaxBatchFiles)
 	}
-	c.State.Editing.Lock()
-	defer c.State.Editing.Unlock()
+	c.State.EditMu.Lock()
+	defer c.State.EditMu.Unlock()
 	p := &plan{Call: c}
 	for _, op := range ops {
 		if err := p.add(op); err != nil {
@@ -82,27 +82,27 @@ func (p *plan) add(op files.PatchOperation) error {
 }
 
 func (p *plan) create(name files.Path, v version) error {
-	s, err := p.look(name, safepath.NoFollow)
+	s, err := p.newStep(name, safepath.NoFollow)
 	if err != nil || s.before.exists {
 		return fileerr.Classify(name, cmp.Or(err, error(syscall.EEXIST)))
 	}
-	return p.then(s, v)
+	return p.addStep(s, v)
 }
 
 func (p *plan) remove(name files.Path) error {
-	s, err := p.look(name, safepath.NoFollow)
+	s, err := p.newStep(name, safepath.NoFollow)
 	if err != nil || !s.before.exists {
 		return cmp.Or(err, error(syscall.ENOENT))
 	}
-	return cmp.Or(p.removable(s.path), p.then(s, version{}))
+	return cmp.Or(p.removable(s.path), p.addStep(s, version{}))
 }
 
 func (p *plan) update(op files.PatchOperation) error {
-	s, err := p.look(op.Path, 0)
+	s, err := p.newStep(op.Path, 0)
 	if err != nil || !s.before.exists {
 		return cmp.Or(err, error(syscall.ENOENT))
-	} else if s.before.unread != nil {
-		return s.before.unread
+	} else if s.before.readErr != nil {
+		return s.before.readErr
 	} else if op.MoveTo == "" && strings.TrimSpace(op.Diff) == "" {
 		return fileerr.Errorf(files.InvalidPatch, "", "the update changes nothing")
 	}
@@ -111,22 +111,23 @@ func (p *plan) update(op files.PatchOperation) error {
 		return err
 	}
 	if to, _ := p.Resolve(string(op.MoveTo), safepath.NoFollow); op.MoveTo == "" || to == s.path {
-		return p.then(s, after)
+		return p.addStep(s, after)
 	}
 	return cmp.Or(p.create(op.MoveTo, after), p.remove(op.Path))
 }
 
-func (p *plan) then(s step, after version) error {
+func (p *plan) addStep(s step, after version) error {
 	s.after = after
 	p.steps = append(p.steps, s)
-	if p.size += len(s.before.content) + len(after.content); p.size > maxPatched {
+	p.size += len(s.before.content) + len(after.content)
+	if p.size > maxPatched {
 		return fileerr.Errorf(files.TooLarge, "", "the files of one patch have at most %d MiB, before and after together; split it", maxPatched>>20)
 	}
 	return nil
 }
 
-// look returns a step that starts from what name will be after the steps so far.
-func (p *plan) look(name files.Path, intent safepath.Intent) (s step, err error) {
+// newStep returns a step that starts from what name will be after the steps so far.
+func (p *plan) newStep(name files.Path, intent safepath.Intent) (s step, err error) {
 	for _, intent := range []safepath.Intent{safepath.NoFollow, intent} {
 		if s.path, err = p.Resolve(string(name), intent|safepath.Change); err != nil {
 			return s, err
@@ -161,7 +162,7 @@ func current(p *safepath.Place) (version, error) {
 		v.target, err = p.Readlink()
 	default:
 		var data []byte
-		data, v.unread = p.ReadAll(files.MaxText)
+		data, v.readErr = p.ReadAll(files.MaxText)
 		v.content = string(data)
 	}
 	return v, err
@@ -173,8 +174,8 @@ func (p *plan) put(path string, from, to version) error {
 		switch {
 		case !to.exists:
 			err = place.Remove()
-		case to.unread != nil:
-			err = to.unread
+		case to.readErr != nil:
+			err = to.readErr
 		case to.target != "":
 			err = place.Symlink(to.target)
 		case from.exists:

@@ -55,7 +55,7 @@ func wholeCharacters(data []byte) []byte {
 
 // Stat describes a file.
 func (c *Call) Stat(req files.StatRequest) (result files.Info, err error) {
-	err = c.At(req.Path, following(req.Follow), func(p *safepath.Place) error {
+	err = c.At(req.Path, followIntent(req.Follow), func(p *safepath.Place) error {
 		info, err := p.Stat()
 		if err == nil {
 			result = describe(c.Abs(string(req.Path)), p, info)
@@ -65,7 +65,7 @@ func (c *Call) Stat(req files.StatRequest) (result files.Info, err error) {
 	return result, err
 }
 
-func following(follow bool) safepath.Intent {
+func followIntent(follow bool) safepath.Intent {
 	if follow {
 		return 0
 	}
@@ -99,7 +99,8 @@ func (c *Call) Image(req files.Request) (result files.Image, err error) {
 		} else if err != nil {
 			return err
 		}
-		if result.MIMEType = agentproto.ImageType(result.Data); result.MIMEType == "" {
+		result.MIMEType = agentproto.ImageType(result.Data)
+		if result.MIMEType == "" {
 			return fileerr.Errorf(files.NotImage, "", "it is not a PNG, JPEG, GIF, WebP or BMP picture")
 		}
 		return nil
@@ -116,7 +117,7 @@ func (c *Call) Download(req files.DownloadRequest) (files.DownloadResult, error)
 	room := int64(files.MaxBatchBytes)
 	for _, name := range req.Paths {
 		got := files.Downloaded{Path: name}
-		got.Error = outcome(c.At(name, 0, func(p *safepath.Place) error {
+		got.Error = itemError(c.At(name, 0, func(p *safepath.Place) error {
 			data, err := p.ReadAll(room)
 			if errors.Is(err, files.TooLarge) {
 				return fileerr.Errorf(files.TooLarge, "", "a batch has at most %d MiB; download this file by itself, as a stream", files.MaxBatchBytes>>20)
@@ -132,7 +133,7 @@ func (c *Call) Download(req files.DownloadRequest) (files.DownloadResult, error)
 
 var errBatch = badRequest("a batch has at most %d files", files.MaxBatchFiles)
 
-func outcome(err error) *files.Error {
+func itemError(err error) *files.Error {
 	if err == nil {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 // Substitution is a string to replace, which is not empty, and its replacement.
 type Substitution struct{ Old, New string }
 
-// Occurrences is a Substitution fitted to one text.
+// Occurrences is a Substitution adapted to the line endings of one text.
 type Occurrences struct {
 	Substitution
 	Count int
@@ -25,15 +25,15 @@ func (s Substitution) In(text string) Occurrences {
 	crlf := strings.Count(text, "\r\n")
 	lf := strings.Count(text, "\n") - crlf
 	if strings.Contains(s.Old, "\r\n") && strings.Contains(text, s.Old) {
-		return Occurrences{s, strings.Count(text, s.Old), text} // the caller minds the endings
+		return Occurrences{s, strings.Count(text, s.Old), text} // the caller has written the endings exactly
 	}
-	fits := []Substitution{{asLF(s.Old), asLF(s.New)}, {asCRLF(s.Old), asCRLF(s.New)}}
+	variants := []Substitution{{asLF(s.Old), asLF(s.New)}, {asCRLF(s.Old), asCRLF(s.New)}}
 	if crlf > lf {
-		fits[0], fits[1] = fits[1], fits[0]
+		variants[0], variants[1] = variants[1], variants[0]
 	}
-	for _, fit := range append(fits, s) {
-		if n := strings.Count(text, fit.Old); n > 0 {
-			return Occurrences{fit, n, text}
+	for _, variant := range append(variants, s) {
+		if n := strings.Count(text, variant.Old); n > 0 {
+			return Occurrences{variant, n, text}
 		}
 	}
 	return Occurrences{s, 0, text}

@@ -15,14 +15,14 @@ import (
 	"sallyport/internal/guest/safepath"
 )
 
-// Sink returns where an archive goes, once it is known to be readable and within its limits.
+// Sink returns the writer for an archive. It is called once the files are known to be readable and within the limits.
 type Sink func(expected files.Totals) io.Writer
 
 // Pack sends a file or directory as a tar.
 func (c *Call) Pack(req files.PackRequest, sink Sink) error {
 	// As in cp, a slash or a dot after a link follows it.
 	follow := req.Follow || strings.HasSuffix(string(req.Path), "/")
-	return c.At(req.Path, following(follow), func(p *safepath.Place) error {
+	return c.At(req.Path, followIntent(follow), func(p *safepath.Place) error {
 		if p.Path == "/" {
 			return fileerr.Errorf(files.InvalidPath, "", "the whole file system cannot be copied; name a directory in it")
 		}
@@ -31,7 +31,7 @@ func (c *Call) Pack(req files.PackRequest, sink Sink) error {
 			return err
 		}
 		defer parent.Close()
-		return below(path.Dir(p.Path), c.pack(parent, name, archive.Options{}, sink))
+		return prefixErrorPath(path.Dir(p.Path), c.pack(parent, name, archive.Options{}, sink))
 	})
 }
 
@@ -43,8 +43,8 @@ func (c *Call) pack(root *os.Root, name string, o archive.Options, sink Sink) er
 	return err
 }
 
-// below makes the path in an archive's error, if there is one, a path in the sandbox.
-func below(dir string, err error) error {
+// prefixErrorPath makes the path in an archive's error, if there is one, a path in the sandbox.
+func prefixErrorPath(dir string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -73,9 +73,9 @@ func (c *Call) Unpack(req files.UnpackRequest, tar io.Reader) (totals files.Tota
 			return err
 		}
 		defer root.Close()
-		writable := func(name string) error { return c.Admit(path.Join(dir, name), safepath.Change) }
+		writable := func(name string) error { return c.Check(path.Join(dir, name), safepath.Change) }
 		totals, err = archive.UnpackAs(c.Context, tar, root, name, archive.Options{Filter: writable})
-		return below(dir, err)
+		return prefixErrorPath(dir, err)
 	})
 	return totals, err
 }

@@ -49,7 +49,7 @@ func (c *Call) Upload(req files.UploadRequest) (files.UploadResult, error) {
 		return result, errBatch
 	}
 	for _, f := range req.Files {
-		result.Files = append(result.Files, files.Uploaded{Path: f.Path, Error: outcome(c.writeFile(f))})
+		result.Files = append(result.Files, files.Uploaded{Path: f.Path, Error: itemError(c.writeFile(f))})
 	}
 	return result, nil
 }
@@ -73,15 +73,16 @@ func (c *Call) Edit(req files.EditRequest) (result files.EditResult, err error) 
 	if req.OldString == "" {
 		return result, badRequest("old_string is empty; write the file instead")
 	}
-	c.State.Editing.Lock()
-	defer c.State.Editing.Unlock()
+	c.State.EditMu.Lock()
+	defer c.State.EditMu.Unlock()
 	err = c.At(req.Path, safepath.Change, func(p *safepath.Place) error {
 		data, err := p.ReadAll(files.MaxText)
 		if err != nil {
 			return err
 		}
 		found := Substitution{Old: req.OldString, New: req.NewString}.In(string(data))
-		if result.Replacements = found.Count; found.Count == 0 {
+		result.Replacements = found.Count
+		if found.Count == 0 {
 			return fileerr.Errorf(files.NoMatch, "", "old_string is not in the file; it must match exactly, spaces included")
 		} else if found.Count > 1 && !req.ReplaceAll {
 			return fileerr.Errorf(files.ManyMatches, "", "old_string is in the file %d times; give more of its surroundings, or set replace_all", found.Count)
@@ -96,25 +97,25 @@ func (c *Call) Edit(req files.EditRequest) (result files.EditResult, err error) 
 }
 
 // Mkdir makes a directory, unless it exists.
-func (c *Call) Mkdir(req files.MkdirRequest) (Done, error) {
+func (c *Call) Mkdir(req files.MkdirRequest) (Empty, error) {
 	mode, err := parseMode(req.Mode, 0o755)
 	if err != nil {
-		return Done{}, err
+		return Empty{}, err
 	}
-	return Done{}, c.At(req.Path, safepath.Parents, func(p *safepath.Place) error {
+	return Empty{}, c.At(req.Path, safepath.Parents, func(p *safepath.Place) error {
 		if info, err := p.Stat(); err == nil && info.IsDir() {
 			return nil
 		}
 		if err := p.Mkdir(mode); err != nil || req.Mode == "" {
 			return err
 		}
-		return p.Chmod(mode) // past the umask
+		return p.Chmod(mode) // the umask may have cleared some bits
 	})
 }
 
 // Delete removes a file, a link or a directory.
-func (c *Call) Delete(req files.DeleteRequest) (Done, error) {
-	return Done{}, c.At(req.Path, safepath.Change|safepath.NoFollow, func(p *safepath.Place) error {
+func (c *Call) Delete(req files.DeleteRequest) (Empty, error) {
+	return Empty{}, c.At(req.Path, safepath.Change|safepath.NoFollow, func(p *safepath.Place) error {
 		if err := c.removable(p.Path); err != nil {
 			return err
 		}
@@ -131,7 +132,7 @@ func (c *Call) Delete(req files.DeleteRequest) (Done, error) {
 	})
 }
 
-// removable refuses a root or a mount, and what holds one: emptying it would cost the user's own files.
+// removable refuses a root or a mount, and any directory above one: emptying it would delete the user's own files.
 func (c *Call) removable(resolved string) error {
 	fixed := slices.Clone(c.Mounts)
 	for _, root := range c.Roots {

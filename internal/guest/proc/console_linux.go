@@ -71,7 +71,8 @@ func (c *Console) copyOutput() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			var n int
-			if n, inner = unix.Read(int(fd), c.buf); n > 0 {
+			n, inner = unix.Read(int(fd), c.buf)
+			if n > 0 {
 				_, _ = c.sink.Write(c.buf[:n]) // a sink that fails does not stop the reading
 			} else if inner == nil {
 				inner = io.EOF

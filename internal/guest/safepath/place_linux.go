@@ -15,8 +15,8 @@ import (
 
 const (
 	pathOnly = unix.O_PATH | unix.O_DIRECTORY
-	// kernelPatience bounds the reading of a file such as /proc/kmsg, which waits for news.
-	kernelPatience = 2 * time.Second
+	// kernelReadTimeout bounds the reading of a file such as /proc/kmsg, which blocks until the kernel logs something.
+	kernelReadTimeout = 2 * time.Second
 )
 
 // Place is a name in an open directory. No method follows a link.
@@ -70,9 +70,9 @@ func (p *Place) Symlink(target string) error { return unix.Symlinkat(target, p.d
 func (p *Place) Open() (*os.File, fs.FileInfo, error) { return p.openRegular(unix.O_RDONLY, 0) }
 
 func (p *Place) openRegular(flags int, mode fs.FileMode) (*os.File, fs.FileInfo, error) {
-	// Looking first spares a FIFO's other end, or a device, the effects of an open.
+	// Check the type first, since merely opening a FIFO or a device has effects.
 	if info, err := p.Stat(); err == nil && !info.Mode().IsRegular() {
-		return nil, nil, irregular(info)
+		return nil, nil, notRegularError(info)
 	}
 	f, err := p.open(flags, mode)
 	if err != nil {
@@ -80,26 +80,26 @@ func (p *Place) openRegular(flags int, mode fs.FileMode) (*os.File, fs.FileInfo,
 	}
 	info, err := f.Stat()
 	if err == nil && !info.Mode().IsRegular() {
-		err = irregular(info)
+		err = notRegularError(info)
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, f.Close())
 	}
-	if ofKernel(p.dir) {
-		_ = f.SetDeadline(time.Now().Add(kernelPatience)) // a file that takes none never waits
+	if inKernelFS(p.dir) {
+		_ = f.SetDeadline(time.Now().Add(kernelReadTimeout)) // a file that does not support deadlines never blocks
 	}
 	return f, info, nil
 }
 
-func irregular(info fs.FileInfo) error {
+func notRegularError(info fs.FileInfo) error {
 	if info.IsDir() {
 		return unix.EISDIR
 	}
 	return fileerr.Errorf(files.NotFile, "", "it is not a regular file")
 }
 
-// ofKernel reports whether fd is in /proc, /sys or the like.
-func ofKernel(fd int) bool {
+// inKernelFS reports whether fd is in /proc, /sys or the like.
+func inKernelFS(fd int) bool {
 	var st unix.Statfs_t
 	if unix.Fstatfs(fd, &st) != nil {
 		return false

@@ -14,7 +14,7 @@ import (
 
 const maxLinks = 40 // as in the kernel
 
-// Root is a file or directory that a View admits. Its Path is clean and has no links.
+// Root is a file or directory that a View permits. Its Path is clean and has no links.
 type Root struct {
 	Path     string
 	ReadOnly bool
@@ -26,8 +26,8 @@ type View struct {
 	Roots []Root
 }
 
-// Everything returns a View that confines nothing.
-func Everything(base string) View { return View{Base: base, Roots: []Root{{Path: "/"}}} }
+// Unconfined returns a View that confines nothing.
+func Unconfined(base string) View { return View{Base: base, Roots: []Root{{Path: "/"}}} }
 
 // Intent says what a path is wanted for. The zero value is to read what it leads to.
 type Intent int
@@ -57,30 +57,33 @@ func (v View) Resolve(name string, intent Intent) (string, error) {
 	if name == "" || len(name) >= unix.PathMax || strings.Contains(name, "\x00") {
 		return "", fileerr.Errorf(files.InvalidPath, "", "a path has 1 to %d bytes, none of them NUL", unix.PathMax-1)
 	}
-	resolved, err := resolve(v.Abs(name), intent&NoFollow == 0)
-	// Checked first, so that an error tells nothing about what lies outside.
-	if refused := v.Admit(resolved, intent); refused != nil {
+	resolved, err := ResolveLinks(v.Abs(name), intent&NoFollow == 0, os.Readlink)
+	// The roots are checked before err, so that an error tells nothing about files outside them.
+	if refused := v.Check(resolved, intent); refused != nil {
 		return "", refused
 	}
 	return resolved, err
 }
 
-// resolve returns, with an error, the path at which it stopped.
-func resolve(name string, followLast bool) (string, error) {
+// ResolveLinks returns the path without links that the absolute path name leads to. That need
+// not exist. With an error, it returns the path at which it stopped.
+func ResolveLinks(name string, followLast bool, readlink func(string) (string, error)) (string, error) {
 	resolved, rest := "/", strings.Split(strings.TrimRight(name, "/"), "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
-		if rest = rest[1:]; len(rest) == 0 && !followLast {
+		rest = rest[1:]
+		if len(rest) == 0 && !followLast {
 			return next, nil
 		}
-		target, err := os.Readlink(next)
+		target, err := readlink(next)
 		if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 			resolved = next
 			continue
 		} else if err != nil {
 			return next, err
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return next, unix.ELOOP
 		}
 		if path.IsAbs(target) {
@@ -91,8 +94,8 @@ func resolve(name string, followLast bool) (string, error) {
 	return resolved, nil
 }
 
-// Admit checks a resolved path against the innermost root that holds it.
-func (v View) Admit(resolved string, intent Intent) error {
+// Check tests a resolved path against the innermost root that holds it.
+func (v View) Check(resolved string, intent Intent) error {
 	var found Root
 	for _, root := range v.Roots {
 		inner := len(root.Path) > len(found.Path) || root.Path == found.Path && root.ReadOnly
@@ -116,10 +119,10 @@ func (v View) Find(name string, intent Intent) (*Place, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v.reach(resolved, intent)
+	return v.openPlace(resolved, intent)
 }
 
-func (v View) reach(resolved string, intent Intent) (*Place, error) {
+func (v View) openPlace(resolved string, intent Intent) (*Place, error) {
 	dir, err := openat(unix.AT_FDCWD, "/", pathOnly, 0)
 	if err != nil {
 		return nil, err
@@ -130,7 +133,7 @@ func (v View) reach(resolved string, intent Intent) (*Place, error) {
 	}
 	for name := range strings.SplitSeq(resolved[1:], "/") {
 		dir, err := openat(p.dir, p.name, pathOnly, 0)
-		if errors.Is(err, unix.ENOENT) && intent&Parents != 0 && v.Admit(p.Path, Change) == nil {
+		if errors.Is(err, unix.ENOENT) && intent&Parents != 0 && v.Check(p.Path, Change) == nil {
 			if err = p.Mkdir(0o755); err == nil {
 				dir, err = openat(p.dir, p.name, pathOnly, 0)
 			}

@@ -35,29 +35,29 @@ type defaults struct {
 
 // configure changes files as root, so it does so only before the first command,
 // while nothing can swap a path under it.
-func (s *server) configure(asked agentproto.Defaults) error {
+func (s *server) configure(requested agentproto.Defaults) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.defaults != nil && reflect.DeepEqual(s.defaults.Defaults, asked) {
+	if s.defaults != nil && reflect.DeepEqual(s.defaults.Defaults, requested) {
 		return nil
 	}
 	if s.started {
 		return errors.New("the defaults cannot change once a command has started")
 	}
 	s.defaults = nil
-	d := &defaults{Defaults: asked, dir: within(s.Dir, asked.Dir)}
+	d := &defaults{Defaults: requested, dir: resolveAgainst(s.Dir, requested.Dir)}
 	var caller *account.User
 	var err error
-	if c := asked.Caller; c != nil {
+	if c := requested.Caller; c != nil {
 		d.user, err = s.System.AddCaller(c.UID, c.GID, c.Name)
 		caller = &d.user
 	} else {
-		d.user, err = s.System.Lookup(asked.User)
+		d.user, err = s.System.Lookup(requested.User)
 	}
 	if err != nil {
 		return err
 	}
-	workspace := within(s.Dir, cmp.Or(asked.Workspace, agentproto.DefaultWorkspace))
+	workspace := resolveAgainst(s.Dir, cmp.Or(requested.Workspace, agentproto.DefaultWorkspace))
 	// A sandbox that cannot have one, as on a read-only root, can still run commands.
 	// Whatever needs the workspace then reports that it is missing.
 	_ = s.System.MakeWorkspace(workspace, d.user)
@@ -73,8 +73,8 @@ func (s *server) configure(asked agentproto.Defaults) error {
 	return nil
 }
 
-// within resolves dir, which may be empty or absolute, against base.
-func within(base, dir string) string {
+// resolveAgainst resolves dir, which may be empty or absolute, against base.
+func resolveAgainst(base, dir string) string {
 	if filepath.IsAbs(dir) {
 		return dir
 	}
@@ -84,31 +84,31 @@ func within(base, dir string) string {
 // confine resolves the permitted paths now, before a command could turn one into a link.
 func (s *server) confine(d *defaults, dir string) (fileapi.Sandbox, error) {
 	resolve := func(path string) string {
-		if resolved, err := safepath.Everything(s.Dir).Resolve(path, 0); err == nil {
+		if resolved, err := safepath.Unconfined(s.Dir).Resolve(path, 0); err == nil {
 			return resolved
 		}
-		return within(s.Dir, path) // nothing resolves to it, so it admits nothing
+		return resolveAgainst(s.Dir, path) // nothing resolves to it, so it permits nothing
 	}
-	box := fileapi.Sandbox{User: d.user, Dir: d.dir, Lookup: s.System.Lookup, View: safepath.View{Base: resolve(dir)}}
-	box.State = new(fileops.State)
+	sandbox := fileapi.Sandbox{User: d.user, Dir: d.dir, Lookup: s.System.Lookup, View: safepath.View{Base: resolve(dir)}}
+	sandbox.State = new(fileops.State)
 	if info, err := os.Stat(dir); err == nil && info.IsDir() && d.Dir == "" {
-		box.Dir = dir // as for a shell
+		sandbox.Dir = dir // as for a shell
 	}
 	for _, path := range append([]string{dir}, d.ExtraPaths...) {
-		box.View.Roots = append(box.View.Roots, safepath.Root{Path: resolve(path)})
+		sandbox.View.Roots = append(sandbox.View.Roots, safepath.Root{Path: resolve(path)})
 	}
 	for _, m := range d.Mounts {
-		box.View.Roots = append(box.View.Roots, safepath.Root{Path: resolve(m.Path), ReadOnly: m.ReadOnly})
-		box.Mounts = append(box.Mounts, resolve(m.Path))
+		sandbox.View.Roots = append(sandbox.View.Roots, safepath.Root{Path: resolve(m.Path), ReadOnly: m.ReadOnly})
+		sandbox.Mounts = append(sandbox.Mounts, resolve(m.Path))
 	}
 	// The runtime may have added more, such as an image's volumes.
 	points, err := s.System.Mounts()
 	for _, point := range points {
-		if strings.HasPrefix(point, box.View.Base+"/") {
-			box.Mounts = append(box.Mounts, point)
+		if strings.HasPrefix(point, sandbox.View.Base+"/") {
+			sandbox.Mounts = append(sandbox.Mounts, point)
 		}
 	}
-	return box, err
+	return sandbox, err
 }
 
 func (s *server) fileSandbox() (fileapi.Sandbox, error) {

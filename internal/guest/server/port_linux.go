@@ -76,7 +76,7 @@ func (r *portForward) run() {
 		r.copyToClient()
 	}()
 	if !r.copyToService() {
-		// The service takes no more, but what it sent before is still due.
+		// The service takes no more, but what it sent before must still be delivered.
 		go func() {
 			<-sentToClient
 			_ = r.client.SetReadDeadline(time.Now().Add(resetLinger))

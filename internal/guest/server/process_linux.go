@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	maxProcs     = 2
-	spareThreads = 6
-	lastSignal   = 64
+	maxProcs        = 2
+	reservedThreads = 6
+	lastSignal      = 64
 )
 
 // CatchSignals catches every signal that is meant for the main command, which
@@ -42,8 +42,8 @@ func CatchSignals() <-chan os.Signal {
 func ReserveThreads() {
 	runtime.GOMAXPROCS(min(runtime.NumCPU(), maxProcs))
 	var held sync.WaitGroup
-	held.Add(spareThreads)
-	for range spareThreads {
+	held.Add(reservedThreads)
+	for range reservedThreads {
 		go func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread() // the runtime keeps the idle thread
@@ -59,13 +59,13 @@ func ReserveThreads() {
 type Host struct {
 	// ReadyFD gets one byte, and is closed, once the agent listens.
 	ReadyFD int
-	// Processes limits the threads in the agent's user namespace. Set any further
-	// out, the limit would count the processes that look after the sandbox too.
+	// Processes limits the threads in the agent's user namespace. If it were set outside
+	// that namespace, it would also count the processes that supervise the sandbox.
 	Processes uint64
 }
 
-// Settle must be called before any command starts.
-func (h Host) Settle() error {
+// Prepare must be called before any command starts.
+func (h Host) Prepare() error {
 	if h.ReadyFD == 0 {
 		return nil
 	}

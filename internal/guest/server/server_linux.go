@@ -70,7 +70,7 @@ func Listen(addr netip.AddrPort) (net.Listener, error) {
 		}
 		return inner
 	}}
-	// A replaced sidecar closes nothing. Only a probe finds its connections dead.
+	// A replaced sidecar closes nothing. Only a keep-alive probe finds its connections dead.
 	config.KeepAliveConfig = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}
 	config.SetMultipathTCP(false)
 	return config.Listen(context.Background(), "tcp", addr.String())
@@ -85,17 +85,17 @@ func Serve(l net.Listener, config Config) (int, error) {
 		finished: make(chan int, 1),
 		used:     map[string]bool{},
 	}
-	web := &http.Server{
+	httpServer := &http.Server{
 		Handler:           s.routes(),
 		ReadHeaderTimeout: 10 * time.Second,
 		MaxHeaderBytes:    16 << 10,
-		// Else the sandbox could have us write to the container's log at will.
+		// Otherwise the sandbox could make the agent write to the container's log at will.
 		ErrorLog:                     log.New(io.Discard, "", 0),
 		DisableGeneralOptionsHandler: true,
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(l) }()
-	defer s.stop(web)
+	go func() { failed <- httpServer.Serve(l) }()
+	defer s.stop(httpServer)
 
 	for {
 		select {
@@ -127,12 +127,12 @@ func (s *server) forwardSignal(sig syscall.Signal) (code int, exit bool) {
 	return 128 + int(sig), true
 }
 
-func (s *server) stop(web *http.Server) {
+func (s *server) stop(httpServer *http.Server) {
 	// A main command may end before the reply to its own start has gone out.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if web.Shutdown(ctx) != nil {
-		_ = web.Close() // we are leaving either way
+	if httpServer.Shutdown(ctx) != nil {
+		_ = httpServer.Close() // the agent is exiting either way
 	}
 	s.mu.Lock()
 	s.closed = true

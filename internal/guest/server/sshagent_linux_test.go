@@ -22,10 +22,10 @@ func TestSSHConnectionOutlivesDeadOffers(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	check(os.WriteFile(path, nil, 0o600)) // as an earlier run leaves it
 	socket := newSSHSocket(path)
-	web := httptest.NewServer(format.Handler(socket.serveOffer))
-	defer web.Close()
+	httpServer := httptest.NewServer(format.Handler(socket.serveOffer))
+	defer httpServer.Close()
 	offer := func() agentclient.SSHOffer {
-		o, err := agentclient.NewClient(web.Client().Transport, web.URL, "").OfferSSHAgent(t.Context())
+		o, err := agentclient.NewClient(httpServer.Client().Transport, httpServer.URL, "").OfferSSHAgent(t.Context())
 		check(err)
 		t.Cleanup(func() { _ = o.Close() })
 		return o

@@ -2,12 +2,13 @@ package trust
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+
+	"sallyport/internal/guest/safepath"
 )
 
 // maxBundle bounds a file of roots. The usual one has about 200 KiB.
@@ -32,9 +33,9 @@ var pythonBundles = []string{
 	"/opt/*/lib/python3*/site-packages/certifi/cacert.pem",
 }
 
-// anchors are what a distribution's tool builds the bundles from, as it does whenever
+// anchorFiles are what a distribution's tool builds the bundles from, as it does whenever
 // its package of roots is installed or updated. Each is used if its marker exists.
-var anchors = []struct{ marker, file string }{
+var anchorFiles = []struct{ marker, file string }{
 	{"/", "/usr/local/share/ca-certificates/sallyport.crt"},
 	{"/etc/pki/ca-trust", "/etc/pki/ca-trust/source/anchors/sallyport.crt"},
 	{"/etc/pki/trust", "/etc/pki/trust/anchors/sallyport.crt"},
@@ -45,19 +46,8 @@ func (o Options) path(name string) string { return filepath.Join(o.root, name) }
 
 // read returns a regular file's content, or nil. The image may have put anything there.
 func (o Options) read(name string) []byte {
-	if !filepath.IsAbs(name) {
-		return nil
-	}
-	f, err := os.OpenFile(o.path(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxBundle+1))
-	if err != nil || len(data) > maxBundle {
+	data, err := safepath.ReadFile(o.path(name), maxBundle)
+	if err != nil || len(data) == 0 || !filepath.IsAbs(name) {
 		return nil
 	}
 	return data
@@ -78,9 +68,10 @@ func (o Options) imageRoots() []byte {
 	return nil
 }
 
-// addToSystem does what it can, and returns the main bundle if that now has the certificates.
-func (o Options) addToSystem(certificates, roots []byte) (main string) {
-	for _, a := range anchors {
+// addToSystem adds the certificates to every system store that it can write. It returns the path of
+// the main bundle if that has them.
+func (o Options) addToSystem(certificates, roots []byte) (mainBundle string) {
+	for _, a := range anchorFiles {
 		if _, err := os.Stat(o.path(a.marker)); err == nil {
 			o.writeToImage(a.file, certificates)
 		}
@@ -89,7 +80,7 @@ func (o Options) addToSystem(certificates, roots []byte) (main string) {
 	for _, name := range systemBundles {
 		if bundle := o.read(name); bundle != nil {
 			if o.writeToImage(name, merge(bundle, certificates)) && !found {
-				main = name
+				mainBundle = name
 			}
 			found = true
 		}
@@ -97,7 +88,7 @@ func (o Options) addToSystem(certificates, roots []byte) (main string) {
 	if !found && o.writeToImage(systemBundles[0], merge(roots, certificates)) {
 		return systemBundles[0]
 	}
-	return main
+	return mainBundle
 }
 
 // writeToImage writes a file only if it is on the container's own file system. A

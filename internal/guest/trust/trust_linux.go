@@ -60,7 +60,8 @@ func Install(certificates []byte, o Options) (env map[string]string, err error) 
 func check(certificates []byte) error {
 	for rest := certificates; ; {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil || block.Type != "CERTIFICATE" {
+		block, rest = pem.Decode(rest)
+		if block == nil || block.Type != "CERTIFICATE" {
 			return errors.New("only certificates in PEM can be installed")
 		}
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil || len(bytes.TrimSpace(rest)) == 0 {

@@ -66,13 +66,13 @@ func TestEveryLayoutKeepsItsRoots(t *testing.T) {
 		files                 []string
 		bundle, anchor, roots string
 	}{
-		"debian": {[]string{debian}, debian, anchors[0].file, ownRoots},
-		"alpine": {[]string{debian, "/etc/ssl/cert.pem -> certs/ca-certificates.crt"}, "/etc/ssl/cert.pem", anchors[0].file, ownRoots},
+		"debian": {[]string{debian}, debian, anchorFiles[0].file, ownRoots},
+		"alpine": {[]string{debian, "/etc/ssl/cert.pem -> certs/ca-certificates.crt"}, "/etc/ssl/cert.pem", anchorFiles[0].file, ownRoots},
 		"red hat": {[]string{
 			"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", redHat + " -> ../../ca-trust/extracted/pem/tls-ca-bundle.pem",
-		}, redHat, anchors[1].file, ownRoots},
-		"certifi only": {[]string{"/usr/local/lib/python3.12/site-packages/certifi/cacert.pem"}, debian, anchors[0].file, ownRoots},
-		"empty":        {nil, debian, anchors[0].file, ""},
+		}, redHat, anchorFiles[1].file, ownRoots},
+		"certifi only": {[]string{"/usr/local/lib/python3.12/site-packages/certifi/cacert.pem"}, debian, anchorFiles[0].file, ownRoots},
+		"empty":        {nil, debian, anchorFiles[0].file, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := image(t, nil, layout.files...)

@@ -13,11 +13,11 @@ import (
 
 // State is what lasts from one call to the next. The zero value is ready for use.
 type State struct {
-	// Editing is held from reading a file to writing it back, and while a restore swaps the workspace.
-	Editing sync.Mutex
-	// whole keeps a restore from any other, and from snapshots. Nobody waits for it,
-	// since its holder waits for a client.
-	whole sync.RWMutex
+	// EditMu is held from reading a file to writing it back, and while a restore swaps the workspace.
+	EditMu sync.Mutex
+	// restoreMu lets one restore, or any number of snapshots, run. It is only ever tried, never
+	// waited for, since its holder may be waiting for a client.
+	restoreMu sync.RWMutex
 
 	mu        sync.Mutex
 	env       map[string]string
@@ -29,22 +29,22 @@ type Call struct {
 	safepath.View // its Base is the workspace
 	State         *State
 	Context       context.Context
-	// Mounts holds the resolved paths at which something from outside is shown.
+	// Mounts holds the resolved paths of the mounts.
 	Mounts []string
 	Base64 bool // return text in base64 too
 }
 
-// Done is the result of an operation that has nothing to tell.
-type Done struct{}
+// Empty is the result of an operation that returns nothing.
+type Empty struct{}
 
 func badRequest(format string, args ...any) error {
 	return fileerr.Errorf(files.InvalidRequest, "", format, args...)
 }
 
 // parseMode refuses the set-id and sticky bits.
-func parseMode(mode string, otherwise fs.FileMode) (fs.FileMode, error) {
+func parseMode(mode string, fallback fs.FileMode) (fs.FileMode, error) {
 	if mode == "" {
-		return otherwise, nil
+		return fallback, nil
 	}
 	bits, err := strconv.ParseUint(mode, 8, 9)
 	if err != nil {
@@ -53,11 +53,11 @@ func parseMode(mode string, otherwise fs.FileMode) (fs.FileMode, error) {
 	return fs.FileMode(bits), nil
 }
 
-func resultLimit(asked, otherwise int) (int, error) {
+func resultLimit(asked, fallback int) (int, error) {
 	if asked < 0 || asked > files.MaxResults {
 		return 0, badRequest("max_results is 1 to %d", files.MaxResults)
 	} else if asked == 0 {
-		return otherwise, nil
+		return fallback, nil
 	}
 	return asked, nil
 }
