@@ -16,7 +16,6 @@ import (
 	"sallyport/internal/guest/agenttest"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/server"
-	"sallyport/internal/server/aioproxy"
 	"sallyport/internal/store/snapshot"
 )
 
@@ -35,14 +34,13 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	w := sandboxtest.New(t)
-	w.Fleet.ServeRelay = aioproxy.Serve
 	agent := agenttest.Start(t, agentproto.Defaults{})
 	w.Runtime.Serve(func(*sandboxtest.Instance, uint16) http.Handler {
 		return &httputil.ReverseProxy{Transport: agent, FlushInterval: -1, Rewrite: func(p *httputil.ProxyRequest) { p.SetURL(must(url.Parse(agent.URL))) }}
 	})
 	const key = "the-key-of-the-client-ci"
 	s := server.New(server.Options{
-		Fleet: w.Fleet, Snapshots: snapshot.New(w.Home.Snapshots()), Token: must(server.LoadToken(w.Home.Token())),
+		Backend: w.Backend, Snapshots: snapshot.New(w.Home.Snapshots()), Token: must(server.LoadToken(w.Home.Token())),
 		Config: config.Launcher{Clients: []config.Client{{Name: "ci", Key: key}}},
 	})
 	socket := &httptest.Server{Listener: must(adminsock.Listen(w.Home)), Config: &http.Server{Handler: s.Socket()}}

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"sallyport/e2e/lab"
-	"sallyport/internal/daemon"
 	"sallyport/internal/home"
+	"sallyport/internal/localclient"
 )
 
 func TestWarmPoolAndIdleTimeout(t *testing.T) {
@@ -16,7 +16,7 @@ func TestWarmPoolAndIdleTimeout(t *testing.T) {
 	h := lab.NewHome(t, lab.Set("sandbox.warm_pool", 1), lab.Set("sandbox.idle_timeout", 4),
 		lab.Set("sandbox.network.allow_domains", []string{allowed.Name}))
 	own := h.NewSandbox(t)
-	c := daemon.NewClient(home.Dir(h.Dir))
+	c := localclient.New(home.Dir(h.Dir))
 
 	// The pool is not listed, so nothing says when it is full.
 	s := lab.Sandbox{Home: h, ID: "warm"}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"sallyport/e2e/lab"
-	"sallyport/internal/daemon"
 	launcherhome "sallyport/internal/home"
+	"sallyport/internal/localclient"
 )
 
 func TestCopyBothWays(t *testing.T) {
@@ -87,7 +87,7 @@ func TestLargeStreamsTakeFlatMemory(t *testing.T) {
 	const sum = "cksum <%s"
 	want := s.Sh(t, "head -c %d /dev/urandom >big && "+sum, size, "big").OK().Stdout
 
-	about, err := daemon.NewClient(launcherhome.Dir(home.Dir)).Describe(t.Context())
+	about, err := localclient.New(launcherhome.Dir(home.Dir)).Describe(t.Context())
 	lab.Check(t, err)
 	server := procDir(fmt.Sprint("/proc/", about.PID))
 	t.Logf("the daemon's memory in KiB before any stream: %d, at its peak %d", server.status(t, "VmRSS"), server.status(t, "VmHWM"))

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/e2e/lab"
-	"sallyport/internal/sandbox"
 )
 
 // restClient is one key on clients_listen.
@@ -40,7 +40,7 @@ func (c restClient) call(want int, line, body string) string {
 	return reply
 }
 
-func (c restClient) command(route, body string) (result sandbox.CommandResult) {
+func (c restClient) command(route, body string) (result api.CommandResult) {
 	c.t.Helper()
 	lab.Check(c.t, json.Unmarshal([]byte(c.call(http.StatusOK, "POST sandboxes/"+route, body)), &result))
 	return result
@@ -81,10 +81,10 @@ func TestAClientWorksThroughREST(t *testing.T) {
 	result := alice.command("a/run_bash", fmt.Sprintf(`{"command": "curl -s http://%s/; curl -s https://%s/"}`, denied, asked))
 	states := map[string]string{}
 	for _, b := range result.Blocked {
-		states[b.Host] = b.State
+		states[b.Host] = string(b.State)
 	}
 	if len(states) != 2 || states[asked.Name] != "waiting" || states[denied.Name] != "refused" || result.Incomplete {
-		t.Errorf("blocked: %+v", result.Blocks)
+		t.Errorf("blocked: %+v", result.BlockedList)
 	}
 
 	alice.command("a/run_bash", `{"command": "python3 -m http.server -b 127.0.0.1 3000 >/dev/null 2>&1 &"}`)

@@ -3,10 +3,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 
-	"sallyport/internal/adminsock"
 	"sallyport/internal/cli"
 	"sallyport/internal/daemon"
 	"sallyport/internal/doctor"
@@ -16,11 +14,7 @@ import (
 func main() { os.Exit(cli.Main(os.Args[1:], cli.Backend{Serve: serve, Doctor: runDoctor})) }
 
 func serve(ctx context.Context, o cli.ServeOptions) error {
-	err := daemon.Serve(ctx, daemon.Options{Home: o.Home, Config: o.Config, ConfigPath: o.ConfigPath, OnDemand: o.OnDemand})
-	if o.OnDemand && errors.Is(err, daemon.ErrRunning) {
-		return adminsock.ErrRunning
-	}
-	return err
+	return daemon.Serve(ctx, daemon.Options{Home: o.Home, Config: o.Config, ConfigPath: o.ConfigPath, OnDemand: o.OnDemand})
 }
 
 func runDoctor(ctx context.Context, dir home.Dir, configPath string, report func(cli.Finding)) (passed bool, err error) {

@@ -17,7 +17,7 @@ import (
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/localclient"
-	"sallyport/internal/ports"
+	"sallyport/internal/ports/forward"
 	"sallyport/internal/spec"
 )
 
@@ -44,11 +44,11 @@ func newForwardCommand() *cobra.Command {
 			"The address is printed on stdout.",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSandbox,
-		RunE:              withDaemon(forward),
+		RunE:              withDaemon(forwardPort),
 	}
 }
 
-func forward(cmd *cobra.Command, c *localclient.Client, args []string) error {
+func forwardPort(cmd *cobra.Command, c *localclient.Client, args []string) error {
 	port, err := parsePort(args[1])
 	if err != nil {
 		return exitWith(exitUsage, err)
@@ -61,7 +61,7 @@ func forward(cmd *cobra.Command, c *localclient.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	l, err := ports.Listen(port, func(p uint16) bool { return slices.Contains(about.Ports, p) })
+	l, err := forward.Listen(port, func(p uint16) bool { return slices.Contains(about.Ports, p) })
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func forward(cmd *cobra.Command, c *localclient.Client, args []string) error {
 	say(cmd, "forwarding to port %d of %s until interrupted", port.Sandbox, info.ID)
 
 	agent, warning := c.Agent(info), rate.Sometimes{Interval: time.Second}
-	go ports.Forward(ctx, l, agent, port.Sandbox, func(err error) { warning.Do(func() { say(cmd, "%v", err) }) })
+	go forward.Serve(ctx, l, agent, port.Sandbox, func(err error) { warning.Do(func() { say(cmd, "%v", err) }) })
 	return awaitEnd(ctx, c, agent)
 }
 

@@ -1,5 +1,5 @@
-// Package daemon is the process that serves a home, and the client that finds
-// it or starts it.
+// Package daemon is the process that serves a home. It opens the runtimes, the backend
+// and the listeners.
 package daemon
 
 import (
@@ -12,8 +12,11 @@ import (
 	"os"
 	"time"
 
+	"sallyport/internal/adminsock"
 	"sallyport/internal/config"
 	"sallyport/internal/home"
+	"sallyport/internal/localapi"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server"
 	"sallyport/internal/store/snapshot"
@@ -40,7 +43,7 @@ func Serve(ctx context.Context, o Options) error {
 	if err := o.Home.Create(); err != nil {
 		return err
 	}
-	unlock, err := lock(o.Home)
+	unlock, err := adminsock.Lock(o.Home)
 	if err != nil {
 		return err
 	}
@@ -51,7 +54,7 @@ func Serve(ctx context.Context, o Options) error {
 		return err
 	}
 	defer network.Close()
-	about := server.Daemon{Version: version.Version, PID: os.Getpid(), ConfigPath: o.ConfigPath, OnDemand: o.OnDemand}
+	about := localapi.Daemon{Version: version.Version, PID: os.Getpid(), ConfigPath: o.ConfigPath, OnDemand: o.OnDemand}
 	about.URL, about.Ports = originOf(network, o.Config.PublicURL), portsOf(network.Addr().String(), o.Config.Listen, o.Config.ClientsListen)
 	options := server.Options{Config: o.Config, Site: siteOf(o.Config.Listen, o.Config.PublicURL)}
 	forClients, err := listenForClients(o)
@@ -69,24 +72,25 @@ func Serve(ctx context.Context, o Options) error {
 	}
 	var open closers
 	defer open.close()
-	fleet, err := openFleet(o, about.Ports, &open)
+	options.Backend, err = openBackend(o, about.Ports, &open)
 	if err != nil {
 		return err
 	}
-	about.Engine = fleet.Runtimes[config.RuntimeDocker].Endpoint()
+	fleet := options.Fleet
+	about.Engine = fleet.Runtimes[catalog.Docker].Endpoint()
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	options.Fleet, options.Token, options.Daemon, options.Stop = fleet, token, about, stop
+	options.Token, options.Daemon, options.Stop = token, about, stop
 	options.Snapshots = snapshot.New(o.Home.Snapshots())
 	server := server.New(options)
 	if o.Config.NotifyURL != "" {
-		if err := startNotifier(ctx, fleet, o.Config.NotifyURL, about.URL); err != nil {
+		if err := startNotifier(ctx, options.Backend, o.Config.NotifyURL, about.URL); err != nil {
 			return err
 		}
 	}
 
-	socket, err := listenSocket(o.Home)
+	socket, err := adminsock.Listen(o.Home)
 	if err != nil {
 		return err
 	}
@@ -96,7 +100,7 @@ func Serve(ctx context.Context, o Options) error {
 		slog.Info("serving clients", "url", about.ClientURL, "address", forClients.Addr())
 	}
 	slog.Info("serving", "url", about.URL, "home", o.Home, "engine", about.Engine, "version", about.Version)
-	keepHouse(ctx, o, fleet, server)
+	housekeep(ctx, o, fleet, server)
 
 	// The fleet goes first, or the end of a foreground command's stream would remove its sandbox.
 	_ = os.Remove(o.Home.Socket())
@@ -117,8 +121,8 @@ func serveHTTP(l net.Listener, h http.Handler) *http.Server {
 	return s
 }
 
-// keepHouse trims the log until the daemon should stop.
-func keepHouse(ctx context.Context, o Options, fleet *sandbox.Fleet, server *server.Server) {
+// housekeep trims the log until the daemon should stop.
+func housekeep(ctx context.Context, o Options, fleet *sandbox.Fleet, server *server.Server) {
 	tick := time.NewTicker(housekeeping)
 	defer tick.Stop()
 	for busy := time.Now(); !o.OnDemand || time.Since(busy) < IdleExit; {

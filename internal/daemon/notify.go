@@ -13,7 +13,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"sallyport/internal/sandbox"
+	"sallyport/internal/backend"
+	"sallyport/internal/inbox"
 )
 
 const (
@@ -32,19 +33,19 @@ type notifier struct {
 	url, page string
 	client    *http.Client
 	limit     *rate.Limiter
-	pending   func() []sandbox.Prompt
+	pending   func() []inbox.Prompt
 	told      map[string]bool // prompt ids
 }
 
 // startNotifier counts as an approver, so connections are held for as long as it runs.
-func startNotifier(ctx context.Context, fleet *sandbox.Fleet, to, page string) error {
-	watcher, err := fleet.Watch("", true)
+func startNotifier(ctx context.Context, b *backend.Backend, to, page string) error {
+	watcher, err := b.Watch(nil)
 	if err != nil {
 		return err
 	}
-	n := newNotifier(to, page, fleet.Prompts)
+	n, leave := newNotifier(to, page, b.Inbox.Prompts), b.Fleet.Attend()
 	go func() {
-		defer watcher.Close()
+		defer leave()
 		for {
 			changes, err := watcher.Next(ctx)
 			if err != nil {
@@ -58,7 +59,7 @@ func startNotifier(ctx context.Context, fleet *sandbox.Fleet, to, page string) e
 	return nil
 }
 
-func newNotifier(to, page string, pending func() []sandbox.Prompt) *notifier {
+func newNotifier(to, page string, pending func() []inbox.Prompt) *notifier {
 	return &notifier{
 		url: to, page: page, pending: pending, limit: rate.NewLimiter(rate.Every(notifyInterval), notifyBurst),
 		client: &http.Client{
@@ -69,7 +70,7 @@ func newNotifier(to, page string, pending func() []sandbox.Prompt) *notifier {
 	}
 }
 
-func (n *notifier) isNew(p sandbox.Prompt) bool { return !n.told[p.ID] }
+func (n *notifier) isNew(p inbox.Prompt) bool { return !n.told[p.ID] }
 
 // notify waits for its turn, and then tells of the prompts that are still pending
 // and new. A post that fails is tried again: nobody else may be watching.
@@ -80,10 +81,11 @@ func (n *notifier) notify(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		var fresh []sandbox.Prompt
+		var fresh []inbox.Prompt
 		told := map[string]bool{}
 		for _, p := range n.pending() {
-			if told[p.ID] = true; n.isNew(p) {
+			told[p.ID] = true
+			if n.isNew(p) {
 				fresh = append(fresh, p)
 			}
 		}
@@ -102,7 +104,7 @@ func (n *notifier) notify(ctx context.Context) {
 }
 
 // message carries the page's address and no way to sign in to it.
-func message(prompts []sandbox.Prompt, page string) string {
+func message(prompts []inbox.Prompt, page string) string {
 	var b strings.Builder
 	for _, p := range prompts[:min(len(prompts), notifyLines)] {
 		fmt.Fprintf(&b, "%s wants to reach %s\n", p.SandboxID, p.Target())

@@ -16,7 +16,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	et "sallyport/internal/egress/egresstest"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/inbox"
 	"sallyport/internal/sandbox/sandboxtest"
 )
 
@@ -34,7 +34,7 @@ func TestNotificationSaysWhatWaitsAndNothingElse(t *testing.T) {
 		posts <- string(bytes.ReplaceAll(dump, []byte("\r"), nil))
 	}))
 	defer receiver.Close()
-	if err := startNotifier(t.Context(), w.Fleet, receiver.URL+"/topic", notifyPage); err != nil {
+	if err := startNotifier(t.Context(), w.Backend, receiver.URL+"/topic", notifyPage); err != nil {
 		t.Fatal(err)
 	}
 	w.Create("a", w.Spec()).Connect("new.test:7000")
@@ -62,15 +62,15 @@ func (m *mailbox) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // notifierWith returns a notifier, and a function that raises a prompt for it.
 func notifierWith(t *testing.T, m *mailbox) (*notifier, func()) {
-	var pending []sandbox.Prompt
-	n := newNotifier("http://receiver.test/secret", notifyPage, func() []sandbox.Prompt { return pending })
+	var pending []inbox.Prompt
+	n := newNotifier("http://receiver.test/secret", notifyPage, func() []inbox.Prompt { return pending })
 	n.client.Transport = m
 	return n, func() {
 		host, err := allowlist.ParseHost(fmt.Sprintf("n%d.test", len(pending)))
 		if err != nil {
 			t.Fatal(err)
 		}
-		pending = append(pending, sandbox.Prompt{Prompt: approval.Prompt{ID: host.String(), Subject: approval.Subject{Host: host, Port: 443}}, SandboxID: "a"})
+		pending = append(pending, inbox.Prompt{Prompt: approval.Prompt{ID: host.String(), Subject: approval.Subject{Host: host, Port: 443}}, SandboxID: "a"})
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
 	"sallyport/internal/home"
+	"sallyport/internal/localclient"
 	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/runtime/process"
@@ -124,7 +125,7 @@ func (e *exam) checkConfig() *config.Config {
 }
 
 func (e *exam) checkPorts(ctx context.Context, c config.Launcher) {
-	if about, err := daemon.NewClient(e.Home).Describe(ctx); err == nil {
+	if about, err := localclient.New(e.Home).Describe(ctx); err == nil {
 		e.say("ports", OK, "the daemon, version %s, serves %s", about.Version, strings.TrimSpace(about.URL+" "+about.ClientURL))
 		return
 	}

@@ -13,14 +13,15 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/backend"
 	"sallyport/internal/config"
 	"sallyport/internal/doctor/selftest"
 	"sallyport/internal/home"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
-	"sallyport/internal/store"
 )
 
 const (
@@ -39,7 +40,7 @@ type evidence struct {
 func (e *exam) prove(ctx context.Context, runtime *docker.Runtime, engine docker.Report) {
 	ctx, cancel := context.WithTimeout(ctx, proofTimeout)
 	defer cancel()
-	closed, err := runtime.OpenClosed(ctx, "doctor-mock")
+	closed, err := runtime.OpenClosedNetwork(ctx, "doctor-mock")
 	defer func() {
 		if err := closed.Close(); err != nil {
 			e.say("clean-up", Warning, "%v; the next run tries again", err)
@@ -82,53 +83,45 @@ func (v *evidence) listenOnHostSide(gateway netip.Addr) (stop func()) {
 }
 
 // runProbe makes the sandbox as a daemon would, but with databases of its own.
-func (e *exam) runProbe(ctx context.Context, containers *docker.Runtime, closed *docker.Closed, v *evidence) error {
+func (e *exam) runProbe(ctx context.Context, containers *docker.Runtime, closed *docker.ClosedNetwork, v *evidence) error {
 	scratch, err := os.MkdirTemp("", "sallyport-doctor")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	dir, o := home.Dir(scratch), sandbox.Options{Runtimes: map[string]runtime.Runtime{config.RuntimeDocker: containers}, Reserved: func(uint16) bool { return false }}
-	if o.State, err = store.OpenState(dir.State()); err != nil {
-		return err
-	}
-	defer o.State.Close()
-	if o.Log, err = store.OpenLog(dir.Log()); err != nil {
-		return err
-	}
-	defer o.Log.Close()
-	fleet, err := sandbox.Open(o)
+	dir := home.Dir(scratch)
+	b, err := backend.Open(backend.Options{Home: dir, Runtimes: map[string]runtime.Runtime{catalog.Docker: containers}})
 	if err != nil {
 		return err
 	}
-	defer fleet.Close()
+	defer b.Close()
 
 	wanted, err := e.probeSpec(closed, v.targets, dir)
 	if err != nil {
 		return err
 	}
-	info, err := fleet.Create(ctx, "doctor", wanted, func(runtime.Progress) {})
+	box, err := b.Fleet.Create(ctx, "doctor", wanted, sandbox.NoProgress)
 	if err != nil {
 		return err
 	}
 	output := func() string {
-		v.probe, _ = containers.LastOutput(ctx, info.Instance)
+		v.probe, _ = containers.LastOutput(ctx, box.Instance())
 		return v.probe
 	}
 	if err := await(ctx, selftest.Waiting, output); err != nil {
 		return err
 	}
-	fleet.Close() // or it would replace the sidecar at once
-	if err := containers.Unlink(ctx, info.Instance); err != nil {
+	b.Fleet.Close() // or it would replace the sidecar at once
+	if err := containers.Unlink(ctx, box.Instance()); err != nil {
 		return err
 	}
-	if err := closed.Signal(ctx, info.Instance, "USR1"); err != nil {
+	if err := closed.Signal(ctx, box.Instance(), "USR1"); err != nil {
 		return err
 	}
 	return await(ctx, selftest.Finished, output)
 }
 
-func (e *exam) probeSpec(closed *docker.Closed, targets selftest.Targets, dir home.Dir) (spec.Spec, error) {
+func (e *exam) probeSpec(closed *docker.ClosedNetwork, targets selftest.Targets, dir home.Dir) (spec.Spec, error) {
 	allowed, ruleErr := allowlist.ParseRule(selftest.Allowed)
 	encoded, err := json.Marshal(targets)
 	wanted := spec.Spec{Config: config.Default().Sandbox, ConfigPath: dir.Config(), Command: []string{closed.Program, "doctor-probe", string(encoded)}}

@@ -21,6 +21,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/home"
 	"sallyport/internal/localapi"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/version"
 )
@@ -64,7 +65,7 @@ func (c *Client) Ensure(ctx context.Context) (localapi.Daemon, error) {
 // EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. If that
 // needs Docker, the daemon must use the engine that the caller's environment names.
 func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.Daemon, error) {
-	if s.Runtime == config.RuntimeProcess {
+	if s.Runtime == catalog.Process {
 		return c.Ensure(ctx)
 	}
 	endpoint, err := docker.ResolveEndpoint()

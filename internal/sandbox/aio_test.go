@@ -16,12 +16,13 @@ import (
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/spec"
 )
 
-func aioSpec(w *sandboxtest.World) sandbox.Spec {
-	spec := w.Spec()
-	spec.Config.Image, spec.Command = "mirror.test/agent-infra/sandbox:1", []string{"work"}
-	return spec
+func aioSpec(w *sandboxtest.World) spec.Spec {
+	wanted := w.Spec()
+	wanted.Config.Image, wanted.Command = "mirror.test/agent-infra/sandbox:1", []string{"work"}
+	return wanted
 }
 
 // serveAIO answers on AIO's port with the status that it is given at each request.
@@ -74,10 +75,10 @@ func TestAIOsEntrypointTakesOnlyTheCallersOwnDirectory(t *testing.T) {
 		"root":      {0, false, []string{"USER_UID=1000", "WORKSPACE=/home/gem"}},
 		"read-only": {1234, true, []string{"USER_UID=1000", "WORKSPACE=/home/gem"}},
 	} {
-		spec := aioSpec(w)
-		spec.Caller = &agentproto.Caller{UID: c.uid, GID: c.uid}
-		spec.Config.Mounts = []config.Mount{{HostPath: t.TempDir(), ContainerPath: "/workspace", ReadOnly: c.readOnly}}
-		_, started := w.Create(id, spec).Started()
+		wanted := aioSpec(w)
+		wanted.Caller = &agentproto.Caller{UID: c.uid, GID: c.uid}
+		wanted.Config.Mounts = []config.Mount{{HostPath: t.TempDir(), ContainerPath: "/workspace", ReadOnly: c.readOnly}}
+		_, started := w.Create(id, wanted).Started()
 		for _, want := range c.want {
 			if !slices.Contains(started[0].Env, want) {
 				t.Errorf("%s: %q lacks %s", id, started[0].Env, want)
@@ -93,7 +94,7 @@ func TestAIOThatDiesShowsItsOutputAndLeavesNothing(t *testing.T) {
 		w.Runtime.Instance(instance).Stop(runtime.Exit{Code: 3}, "no browser\x1b[2J")
 		return errors.New("stopped")
 	})
-	_, err := w.Fleet.Create(t.Context(), "a", aioSpec(w), func(runtime.Progress) {})
+	_, err := w.Fleet.Create(t.Context(), "a", aioSpec(w), sandbox.NoProgress)
 	if err == nil || !strings.Contains(err.Error(), "no browser") || !strings.Contains(err.Error(), "seccomp: unconfined") || strings.Contains(err.Error(), "\x1b") {
 		t.Errorf("got %q", err)
 	}

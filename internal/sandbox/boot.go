@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"strings"
+	"log/slog"
+	"reflect"
 	"time"
 
 	"sallyport/internal/agentproto"
@@ -14,7 +14,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/store"
-	"sallyport/internal/text"
+	"sallyport/internal/wait"
 )
 
 const (
@@ -25,77 +25,102 @@ const (
 	earlyExit = 150 * time.Millisecond
 )
 
-// boot takes a sandbox whose containers run to the point where it is ready: it gives
-// the sidecar its policy, and only then has the agent start anything. It is called
-// with op held, but lets go of it while it waits, so that prompts can be answered.
-func (b *box) boot(ctx context.Context, again bool, progress func(runtime.Progress)) error {
-	p, err := b.doc.program(again)
+// interruptibly runs a creation or a start, which Remove and the fleet's Close cut short.
+// The caller holds opMu.
+func (s *Sandbox) interruptibly(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	defer context.AfterFunc(s.doomed, cancel)()
+	err := work(ctx)
+	switch {
+	case err == nil:
+		return nil
+	case s.doomed.Err() != nil:
+		return errkind.Conflict.Errorf("the sandbox %s was removed while it started", s.ID())
+	}
+	return cmp.Or(s.fleet.Err(), err)
+}
+
+// prepare stores a sandbox that the runtime is about to create or start, and returns its plan.
+func (s *Sandbox) prepare() (runtime.Plan, error) {
+	s.update(func() { s.linkLost = false })
+	if err := s.save(); err != nil {
+		return runtime.Plan{}, err
+	}
+	return s.plan(), s.fleet.hooks.Starting(s)
+}
+
+// boot takes a sandbox that the runtime has started from plan to the state running. The
+// sidecar gets its policy first, and only then is the agent told to start anything.
+func (s *Sandbox) boot(ctx context.Context, plan runtime.Plan, p program, progress func(runtime.Progress)) error {
+	for _, note := range missingValues(s.Stored()) {
+		progress(runtime.Progress{Note: note})
+	}
+	if err := s.connectFirst(ctx, plan); err != nil {
+		return s.withOutput(fmt.Errorf("the sidecar did not come up: %w", err))
+	}
+	trusted, err := s.launch(ctx, p)
 	if err != nil {
 		return err
 	}
-	for _, note := range b.doc.lostValues() {
-		progress(runtime.Progress{Note: note})
-	}
-	if err := b.launch(ctx, p); err != nil {
+	r := s.supervise()
+	if err := s.awaitReady(ctx, p, progress); err != nil {
 		return err
 	}
-	b.fleet.update(func() { b.doc.Phase, b.doc.Exit = phaseStarted, nil })
-	b.fleet.workers.Go(b.supervisor())
-
-	b.op.Unlock()
-	err = b.settle(ctx, p, progress)
-	b.op.Lock()
-	if b.ctx.Err() != nil {
-		return cmp.Or(b.fleet.stopping(), errkind.Conflict.Errorf("the sandbox %s was removed while it started", b.doc.ID))
-	} else if err != nil {
+	if err := s.commit(running, func(stored *store.Sandbox) { stored.Exit = nil }); err != nil {
 		return err
 	}
-	stored := b.booting
-	b.fleet.update(func() { b.booting, b.used = "", time.Now() })
-	if err := b.save(store.Change{}, func(*document) {}); err != nil {
-		b.fleet.update(func() { b.booting = stored })
-		return err
+	s.Touch()
+	if r.hasEnded() {
+		s.handleEnd(r.exit, r.missing)
+	} else if err := s.installTrustBriefly(trusted); err != nil { // a reload may have come meanwhile
+		slog.Warn("a sandbox lacks its new certificates or placeholders", "sandbox", s.ID(), "error", err)
 	}
 	return nil
 }
 
-func (b *box) launch(ctx context.Context, p program) error {
+// connectFirst opens the first session of a run. The policy may have changed since the
+// plan was made, so much that it needs another sidecar.
+func (s *Sandbox) connectFirst(ctx context.Context, plan runtime.Plan) error {
+	s.lockSidecar()
+	defer s.unlockSidecar()
+	err := s.connect(ctx)
+	if ctx.Err() == nil && !reflect.DeepEqual(plan, s.plan()) {
+		return s.replaceSidecar()
+	}
+	return err
+}
+
+// launch sets the agent up and starts the first command. It returns the trust that it installed.
+func (s *Sandbox) launch(ctx context.Context, p program) (trusted agentproto.Trust, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if err := b.connect(ctx); err != nil {
-		return b.withOutput(fmt.Errorf("the sidecar did not come up: %w", err))
-	}
-	return b.tellAgent(ctx, func() error {
-		if err := b.agent.Configure(ctx, p.defaults); err != nil {
+	err = s.RetryAgent(ctx, func() (err error) {
+		if err := s.agent.Configure(ctx, p.defaults); err != nil {
 			return err
 		}
-		if err := b.equip(ctx); err != nil || p.first == nil {
+		if trusted, err = s.installTrust(ctx, trusted); err != nil {
 			return err
 		}
-		return b.agent.Start(ctx, *p.first)
+		if err := s.fleet.hooks.Configured(ctx, s); err != nil || p.first == nil {
+			return err
+		}
+		return s.agent.Start(ctx, *p.first)
 	})
+	return trusted, err
 }
 
-// tellAgent repeats call for a while, since the agent may not be listening yet.
-func (b *box) tellAgent(ctx context.Context, call func() error) error {
-	for wait := time.Millisecond; ; wait *= 2 {
-		if err := call(); !errors.Is(err, agentproto.ErrUnreachable) {
-			return err
-		} else if wait > 4*time.Second || !sleep(ctx, wait) {
-			return b.withOutput(err)
-		}
-	}
-}
-
-// settle waits until what was started is ready, or is seen to have failed.
-func (b *box) settle(ctx context.Context, p program, progress func(runtime.Progress)) error {
+// awaitReady waits until what was started is ready, or is seen to have failed.
+func (s *Sandbox) awaitReady(ctx context.Context, p program, progress func(runtime.Progress)) error {
 	command := p.first
 	if p.await {
-		if err := b.awaitAPI(ctx, command.ID, progress); err != nil {
+		if err := s.awaitAIO(ctx, command.ID, progress); err != nil {
 			return err
 		}
-		if command = p.last; command != nil {
-			if err := b.tellAgent(ctx, func() error { return b.agent.Start(ctx, *command) }); err != nil {
+		command = p.last
+		if command != nil {
+			if err := s.RetryAgent(ctx, func() error { return s.agent.Start(ctx, *command) }); err != nil {
 				return err
 			}
 		}
@@ -103,21 +128,21 @@ func (b *box) settle(ctx context.Context, p program, progress func(runtime.Progr
 	if command == nil || !command.Detached {
 		return nil
 	}
-	return b.checkEarlyExit(ctx, progress)
+	return s.checkEarlyExit(ctx, progress)
 }
 
-// awaitAPI returns once the AIO image, whose entrypoint has that id, answers.
-func (b *box) awaitAPI(ctx context.Context, entrypoint string, progress func(runtime.Progress)) error {
+// awaitAIO returns once the AIO image answers. entrypoint is the id of the command that starts it.
+func (s *Sandbox) awaitAIO(ctx context.Context, entrypoint string, progress func(runtime.Progress)) error {
 	failed := func(what string) error {
-		return fmt.Errorf("%w\n%s", b.withOutput(errors.New("the AIO image "+what)), aio.StartAdvice)
+		return fmt.Errorf("%w\n%s", s.withOutput(errors.New("the AIO image "+what)), aio.StartAdvice)
 	}
 	began := time.Now()
-	for told := time.Duration(0); b.checkHealth(ctx) != nil; {
+	for told := time.Duration(0); s.CheckHealth(ctx) != nil; {
 		waited := time.Since(began)
 		switch {
-		case !sleep(ctx, min(20*time.Millisecond+waited/10, time.Second/2)) || b.ctx.Err() != nil:
-			return cmp.Or(ctx.Err(), b.ctx.Err())
-		case b.info().ExitCode != nil || errors.Is(b.agent.Check(ctx, entrypoint), agentproto.ErrGone):
+		case !wait.Sleep(ctx, min(20*time.Millisecond+waited/10, time.Second/2)):
+			return ctx.Err()
+		case s.run.hasEnded() || errors.Is(s.agent.Check(ctx, entrypoint), agentproto.ErrGone):
 			return failed("ended before its API answered")
 		case waited > readyTimeout:
 			return failed(fmt.Sprintf("did not answer within %v", readyTimeout))
@@ -132,45 +157,22 @@ func (b *box) awaitAPI(ctx context.Context, entrypoint string, progress func(run
 	return nil
 }
 
-// checkHealth asks the sandbox's API, be it AIO's or the agent's, about itself.
-func (b *box) checkHealth(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+func (s *Sandbox) checkEarlyExit(ctx context.Context, progress func(runtime.Progress)) error {
+	brief, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	client := aio.NewClient(b.api(), agentURL, nil)
-	defer client.Close()
-	_, err := client.Sandbox(ctx)
-	if refusal, ok := errors.AsType[*aio.APIError](err); ok && refusal.Status == http.StatusUnauthorized && b.info().AIO {
-		return nil // the user has turned AIO's own authentication on
-	}
-	return err
-}
-
-func (b *box) checkEarlyExit(ctx context.Context, progress func(runtime.Progress)) error {
-	waitCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	if sleep(ctx, earlyExit) && b.agent.Check(waitCtx, agentproto.MainCommand) == nil {
+	if wait.Sleep(ctx, earlyExit) && !s.run.hasEnded() && s.agent.Check(brief, agentproto.MainCommand) == nil {
 		return nil
 	}
-	exit, err := b.runtime.Wait(waitCtx, b.instance)
+	select {
+	case <-s.run.ended:
+	case <-brief.Done():
+	}
 	switch {
-	case err != nil:
+	case !s.run.hasEnded() || s.run.missing:
 		return ctx.Err() // nil if it is running after all
-	case exit.Code != 0:
-		return b.withOutput(fmt.Errorf("the sandbox's command exited at once with code %d", exit.Code))
+	case s.run.exit.Code != 0:
+		return s.withOutput(fmt.Errorf("the sandbox's command exited at once with code %d", s.run.exit.Code))
 	}
-	progress(runtime.Progress{Note: b.withOutput(errors.New("the sandbox's command has ended already")).Error()})
+	progress(runtime.Progress{Note: s.withOutput(errors.New("the sandbox's command has ended already")).Error()})
 	return nil
-}
-
-// withOutput adds what the sandbox and its sidecar last wrote to err.
-func (b *box) withOutput(err error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	sandbox, sidecar := b.runtime.LastOutput(ctx, b.instance)
-	for _, output := range [][2]string{{"sandbox", sandbox}, {"sidecar", sidecar}} {
-		if lines := text.Lines(output[1]); strings.TrimSpace(lines) != "" {
-			err = fmt.Errorf("%w\nthe %s's last output:\n  %s", err, output[0], strings.ReplaceAll(lines, "\n", "\n  "))
-		}
-	}
-	return err
 }

@@ -1,208 +1,156 @@
-// Package sandbox runs the life of a home's sandboxes: it creates and removes
-// them through a Runtime, keeps each sidecar's policy equal to the stored one,
-// and brings prompts and records to whoever watches.
+// Package sandbox runs the life cycle of a home's sandboxes. It creates, starts and
+// removes them through a runtime, and keeps each one's sidecar on the stored policy.
+//
+// state.go has the states and their transitions, sandbox.go the locks, and enforce.go
+// the way in which a policy comes into force. Prompts, ports, presets and clients' pools
+// belong to other packages, which take part through Hooks.
 package sandbox
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
+	"log/slog"
 	"maps"
-	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"sallyport/internal/config"
+	"sallyport/internal/control"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/store"
+	"sallyport/internal/wait"
 )
 
-// Options are a Fleet's surroundings.
+// ErrStopping is the error of whatever is asked of a fleet that is closing.
+var ErrStopping = errkind.Unavailable.Errorf("the launcher is stopping; try again")
+
+// Options are what a Fleet works with.
 type Options struct {
 	Runtimes map[string]runtime.Runtime // by name
 	State    *store.State
 	Log      *store.Log
-	// Reserved reports whether a port on the loopback is, or by default would be,
-	// the launcher's own. No sandbox reaches such a port or serves on it.
-	Reserved func(port uint16) bool
-	// ServeRelay serves the relay of the sandbox id on l, until the result is closed.
-	ServeRelay func(l net.Listener, f *Fleet, id string) io.Closer
-
-	Capacity config.Capacity
 	// Leased means that peers remove the sandboxes, stopped ones too, of a launcher that is away.
 	Leased bool
-	// ConfigPath is the daemon's own file. A client's sandbox that was made from another
-	// is not judged by this one.
-	ConfigPath string
-	// Template returns what clients' sandboxes are made from at this moment.
-	Template func() (Spec, error)
+}
+
+// Hooks let other packages take part in the life of every sandbox. None may be nil.
+// An error fails the creation or the start.
+type Hooks struct {
+	// Starting is called before the runtime creates or starts the sandbox, and Stopped
+	// once it runs no more. Stopped may be called again, or alone.
+	Starting func(*Sandbox) error
+	Stopped  func(*Sandbox)
+	// Created is called when a new sandbox exists, and nothing runs in it yet.
+	Created func(context.Context, *Sandbox, func(runtime.Progress)) error
+	// Configured is called when the agent answers, before it starts any command.
+	Configured func(context.Context, *Sandbox) error
+	// Connected each run in a goroutine for every session with a sidecar that has its
+	// policy. The context ends with the session.
+	Connected []func(context.Context, *Sandbox)
+	// Closed is called when the sandbox has been removed, or the fleet closes.
+	Closed func(*Sandbox)
+	// HostDialer returns what connects the sandbox's sidecar to ports of the host.
+	HostDialer func(*Sandbox) control.DialFunc
 }
 
 // Fleet is the sandboxes of one home.
 type Fleet struct {
 	Options
-	ctx                  context.Context // ends at Close
-	cancel               context.CancelFunc
-	workers              sync.WaitGroup
-	spareTaken, leftOver nudge
-	upgrades             chan struct{} // holds a token for each sidecar that is being upgraded
+	hooks     Hooks
+	ctx       context.Context // ends at Close
+	cancel    context.CancelFunc
+	workers   sync.WaitGroup
+	changed   wait.Broadcast
+	leftover  wait.Broadcast // the runtime may have something for the sweep
+	upgrades  chan struct{}  // holds a token for each sidecar that is being upgraded
+	approvers atomic.Int64   // people who can answer prompts
 
-	// grantOp serialises changes of grants. It is taken after a box's op.
-	grantOp sync.Mutex
-
-	// mu guards what follows and the state of every box. It is never held during I/O.
-	mu        sync.Mutex
-	boxes     map[string]*box // by id
-	spares    []*box
-	claims    map[string]*claim // by id
-	grants    []store.Grant
-	grantsRev uint64
-	logRev    uint64
-	answers   answers
-	approvers int
-	totals    Totals
-	removed   time.Time     // when a sandbox last went
-	changed   chan struct{} // closed and replaced at every change
+	// mu guards only which sandboxes there are. It is never held during I/O.
+	mu          sync.Mutex
+	listed      map[string]*Sandbox // by id
+	unlisted    map[*Sandbox]bool
+	lastRemoval time.Time
 }
 
-// Open takes over the sandboxes in the database. Each gets its current policy,
-// in the background, before any other operation on it.
-func Open(o Options) (*Fleet, error) {
-	stored, grants, err := o.State.Load()
+// Load reads the stored sandboxes. Nothing happens to them until Run.
+func Load(o Options) (*Fleet, error) {
+	all, err := o.State.Sandboxes()
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{Options: o, boxes: map[string]*box{}, grants: grants, changed: make(chan struct{})}
-	f.claims, f.spareTaken, f.leftOver = map[string]*claim{}, make(nudge, 1), make(nudge, 1)
-	f.upgrades = make(chan struct{}, maxUpgrades)
+	f := &Fleet{Options: o, upgrades: make(chan struct{}, maxUpgrades), listed: map[string]*Sandbox{}, unlisted: map[*Sandbox]bool{}}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
-	for _, s := range stored {
-		var doc document
-		if err := json.Unmarshal(s.Document, &doc); err != nil {
-			f.cancel()
-			return nil, fmt.Errorf("the stored sandbox %.70q is damaged (%w); running sandboxes keep their policy. Restore the home's "+
-				"state.db from a backup, or move it away to start afresh, which removes this home's sandboxes", s.ID, err)
+	for _, stored := range all {
+		if name := stored.Spec.Config.RuntimeName(); o.Runtimes[name] == nil {
+			slog.Warn("a stored sandbox needs a runtime that this machine lacks", "sandbox", stored.ID, "runtime", name)
+			continue
 		}
-		f.boxes[doc.ID] = newBox(f, doc)
+		f.listed[stored.ID] = newSandbox(f, stored, afterRestart[stored.Phase])
 	}
-	template := sync.OnceValues(f.Template)
-	for _, b := range f.all() {
-		b.op.Lock()
-		b.refresh(template)
-		f.workers.Go(b.adopt)
-	}
-	if f.Capacity.IdleTimeout > 0 {
-		f.workers.Go(f.removeIdle)
-	}
-	if f.Capacity.WarmPool > 0 {
-		f.workers.Go(f.keepWarm)
-	}
-	f.workers.Go(f.sweep)
-	f.workers.Go(f.expireGrants)
 	return f, nil
 }
 
-// Close lets go of the sandboxes, which keep running under their last policy.
+// Run takes over the stored sandboxes, in the background. It must be called once, before
+// any sandbox is created, started or removed.
+func (f *Fleet) Run(hooks Hooks) {
+	f.hooks = hooks
+	for _, s := range f.List() {
+		s.opMu.Lock()
+		f.workers.Go(func() {
+			defer s.opMu.Unlock()
+			s.adopt()
+		})
+	}
+	f.Go(f.sweep)
+}
+
+// Close lets go of the sandboxes, which keep running under their last policy. Unlisted
+// ones are removed.
 func (f *Fleet) Close() {
+	f.mu.Lock()
 	f.cancel()
-	defer f.workers.Wait()
-	for _, b := range f.all() {
-		b.op.Lock()
-		b.disconnect()
-		b.closePorts()
-		b.closeRelay()
-		if b.doc.spare && !b.removed() {
-			b.discard()
-		}
-		b.op.Unlock()
+	f.mu.Unlock()
+	for _, s := range f.all() {
+		s.close()
+	}
+	f.workers.Wait()
+}
+
+// Context returns a context that ends when the fleet closes.
+func (f *Fleet) Context() context.Context { return f.ctx }
+
+// Go runs work in a goroutine that Close waits for. A closed fleet runs nothing.
+func (f *Fleet) Go(work func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.ctx.Err() == nil {
+		f.workers.Go(work)
 	}
 }
 
-// stopping returns an error once the fleet is closing.
-func (f *Fleet) stopping() error {
+// Err returns ErrStopping once the fleet is closing.
+func (f *Fleet) Err() error {
 	if f.ctx.Err() != nil {
-		return errStopping
+		return ErrStopping
 	}
 	return nil
 }
 
-// within returns a context that also ends when the fleet closes.
-func (f *Fleet) within(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(f.ctx, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
-}
+// Changed returns a channel that is closed at the next change of any sandbox.
+func (f *Fleet) Changed() <-chan struct{} { return f.changed.Next() }
 
-// List describes every sandbox, oldest first.
-func (f *Fleet) List() []Info {
+// Get returns the sandbox with that id. Unless instance is empty, it must be that
+// instance, and not a later sandbox with the same id.
+func (f *Fleet) Get(id, instance string) (*Sandbox, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	infos := make([]Info, 0, len(f.boxes))
-	for _, b := range f.sortedLocked() {
-		infos = append(infos, b.infoLocked())
-	}
-	return infos
-}
-
-// MarkChanged sets ConfigChanged, reading each file once.
-func MarkChanged(infos ...Info) []Info {
-	digests := map[string]string{}
-	for i, info := range infos {
-		if info.configDigest == "" || info.ConfigPath == "" {
-			continue
-		}
-		if digests[info.ConfigPath] == "" {
-			digests[info.ConfigPath] = config.Digest(info.ConfigPath)
-		}
-		infos[i].ConfigChanged = digests[info.ConfigPath] != info.configDigest
-	}
-	return infos
-}
-
-// LastUsed returns when the fleet last had a sandbox that needs a launcher.
-func (f *Fleet) LastUsed() time.Time {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, b := range f.boxes {
-		if f.Leased || b.stateLocked() != Stopped || b.doc.Phase == phaseRemoving {
-			return time.Now()
-		}
-	}
-	return f.removed
-}
-
-// Get describes one sandbox.
-func (f *Fleet) Get(id string) (Info, error) {
-	b, err := f.find(id)
-	if err != nil {
-		return Info{}, err
-	}
-	return b.info(), nil
-}
-
-// instance finds a sandbox. Unless instance is empty, a later one with its id will not do.
-func (f *Fleet) instance(id, instance string) (*box, error) {
-	b, err := f.find(id)
-	if err == nil && instance != "" && instance != b.instance {
+	s, ok := f.listed[id]
+	if !ok || instance != "" && instance != s.instance {
 		return nil, NotFound(id)
 	}
-	return b, err
-}
-
-func (f *Fleet) find(id string) (*box, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if b, ok := f.boxes[id]; ok {
-		return b, nil
-	}
-	return nil, NotFound(id)
+	return s, nil
 }
 
 // NotFound is the error for an id that names no sandbox.
@@ -210,65 +158,34 @@ func NotFound(id string) error {
 	return errkind.NotFound.Errorf("there is no sandbox %.70q; see 'launcher ls'", id)
 }
 
-// acquire returns the sandbox with its op held.
-func (f *Fleet) acquire(id string) (*box, error) {
-	b, err := f.find(id)
-	if err != nil {
-		return nil, err
-	}
-	b.op.Lock()
-	if b.ctx.Err() != nil {
-		b.op.Unlock()
-		if f.ctx.Err() != nil {
-			return nil, errStopping
-		}
-		return f.acquire(id) // it was removed meanwhile, and the id may be another's
-	}
-	return b, nil
-}
-
-var errStopping = errkind.Unavailable.Errorf("the launcher is stopping; try again")
-
-// all includes the spares.
-func (f *Fleet) all() []*box {
+// List returns the sandboxes, oldest first, without the unlisted ones.
+func (f *Fleet) List() []*Sandbox {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return append(f.sortedLocked(), f.spares...)
+	return f.listLocked()
 }
 
-func (f *Fleet) sortedLocked() []*box {
-	return slices.SortedFunc(maps.Values(f.boxes), func(a, b *box) int {
-		return cmp.Or(a.doc.Created.Compare(b.doc.Created), cmp.Compare(a.doc.ID, b.doc.ID))
+func (f *Fleet) listLocked() []*Sandbox {
+	return slices.SortedFunc(maps.Values(f.listed), func(a, b *Sandbox) int {
+		return cmp.Or(a.Stored().Created.Compare(b.Stored().Created), cmp.Compare(a.ID(), b.ID()))
 	})
 }
 
-// update edits guarded state and wakes the watchers.
-func (f *Fleet) update(edit func()) {
+// all includes the unlisted sandboxes.
+func (f *Fleet) all() []*Sandbox {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	edit()
-	close(f.changed)
-	f.changed = make(chan struct{})
+	return slices.AppendSeq(f.listLocked(), maps.Keys(f.unlisted))
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
+// LastUsed returns when the fleet last had a sandbox that needs a launcher.
+func (f *Fleet) LastUsed() time.Time {
+	for _, s := range f.List() {
+		if f.Leased || s.Active() {
+			return time.Now()
+		}
 	}
-}
-
-// nudge wakes a worker. Nudges that come while it is busy count as one.
-type nudge chan struct{}
-
-func (n nudge) send() {
-	select {
-	case n <- struct{}{}:
-	default:
-	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.lastRemoval
 }

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"context"
 	"time"
+
+	"sallyport/internal/wait"
 )
 
 // ownerGrace is how long a foreground sandbox waits for its command to take
@@ -11,37 +13,33 @@ const ownerGrace = 10 * time.Second
 
 // Own holds a foreground sandbox until ctx ends, and then removes it, unless it
 // is the launcher that is stopping.
-func (f *Fleet) Own(ctx context.Context, id, instance string) error {
-	b, err := f.instance(id, instance)
-	if err != nil {
-		return err
-	}
-	f.update(func() { b.owners++ })
+func (s *Sandbox) Own(ctx context.Context) {
+	s.update(func() { s.owners++ })
 	context.AfterFunc(ctx, func() {
-		f.update(func() { b.owners-- })
-		b.removeIfOwnerless()
+		s.update(func() { s.owners-- })
+		s.removeIfOwnerless()
 	})
-	return nil
 }
 
-func (b *box) expectOwner() {
-	if b.doc.Spec.Foreground {
-		b.fleet.workers.Go(func() {
-			if sleep(b.ctx, ownerGrace) {
-				b.removeIfOwnerless()
+func (s *Sandbox) expectOwner() {
+	if s.Stored().Spec.Foreground {
+		s.fleet.Go(func() {
+			if wait.Sleep(s.ctx, ownerGrace) {
+				s.removeIfOwnerless()
 			}
 		})
 	}
 }
 
-func (b *box) removeIfOwnerless() {
-	b.op.Lock()
-	defer b.op.Unlock()
-	b.fleet.mu.Lock()
-	ownerless := b.doc.Spec.Foreground && b.owners == 0
-	b.fleet.mu.Unlock()
-	// The fleet's context ends first, and owners leave before b.ctx has followed it.
-	if ownerless && b.fleet.stopping() == nil && b.ctx.Err() == nil {
-		b.discard()
+func (s *Sandbox) removeIfOwnerless() {
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	s.mu.Lock()
+	ownerless := s.owners == 0
+	s.mu.Unlock()
+	// Ask the fleet and not s.ctx: owners leave when the fleet's context ends, which is
+	// before that context has cancelled its children.
+	if ownerless && s.Stored().Spec.Foreground && s.fleet.Err() == nil {
+		s.discard()
 	}
 }

@@ -4,22 +4,24 @@ import (
 	"context"
 	"fmt"
 	"testing"
+
+	"sallyport/internal/sandbox/sandboxtest"
 )
 
 // An owner's stream ends as soon as the fleet's context does, which is before that
 // context has cancelled its children. Many more children make that moment long.
 func TestClosingKeepsForegroundSandboxes(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	const sandboxes, siblings = 8, 200_000
 	spec := s.Spec()
 	spec.Foreground = true
 	for i := range sandboxes {
 		id := fmt.Sprint("box", i)
-		box := s.Create(id, spec)
-		watcher, err := s.Fleet.Watch(id, false)
-		s.ok(err)
+		s.Create(id, spec)
+		watcher, err := s.Watch(s.Get(id))
+		s.OK(err)
 		stream, end := context.WithCancel(t.Context())
-		s.ok(s.Fleet.Own(stream, id, box.Name))
+		s.Get(id).Own(stream)
 		go func() {
 			defer end()
 			for err := error(nil); err == nil; {
@@ -34,7 +36,7 @@ func TestClosingKeepsForegroundSandboxes(t *testing.T) {
 
 	s.Close()
 	s.Open()
-	if left := s.ids(); len(left) != sandboxes || len(s.Runtime.Instances()) != sandboxes {
+	if left := s.IDs(); len(left) != sandboxes || len(s.Runtime.Instances()) != sandboxes {
 		t.Errorf("of %d sandboxes, only %q are left", sandboxes, left)
 	}
 }

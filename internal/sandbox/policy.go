@@ -1,189 +1,177 @@
 package sandbox
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"sallyport/internal/agentproto"
+	"sallyport/internal/aio"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/control"
 	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/secret"
 	"sallyport/internal/store"
 )
 
-// Policy is what a sandbox may reach.
-type Policy struct {
-	allowlist.Spec
-	Grants  []approval.Grant `json:"grants"`
-	Secrets []secret.Secret  `json:"secrets,omitempty"` // without their values
+// Mode returns the stored mode.
+func (s *Sandbox) Mode() allowlist.Mode { return modeOf(s.Stored()) }
+
+func modeOf(stored *store.Sandbox) allowlist.Mode {
+	return *cmp.Or(stored.Mode, &stored.Spec.Config.Network.Mode)
 }
 
-// Policy returns the rules in force, and the grants that apply.
-func (f *Fleet) Policy(id string) (Policy, error) {
-	b, err := f.find(id)
-	if err != nil {
-		return Policy{}, err
+// Network returns the stored settings: those of the spec and its tool presets, with what
+// was changed since. Grants come on top.
+func (s *Sandbox) Network() config.Network {
+	stored := s.Stored()
+	n := stored.Spec.Config.Network
+	n.Mode = modeOf(stored)
+	n.Allow = slices.DeleteFunc(configuredRules(stored), func(r allowlist.Rule) bool { return slices.Contains(stored.Revoked, r) })
+	if s.isAIO() {
+		n.Quiet = aio.Background()
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	p := Policy{Spec: b.doc.network().Spec, Grants: f.grantsLocked(b.coversLocked)}
-	for _, s := range b.doc.Spec.Config.Secrets {
-		p.Secrets = append(p.Secrets, secret.Secret{Env: s.Env, Hosts: s.Hosts, Exclusive: s.Exclusive})
-	}
-	return p, nil
+	return n
 }
 
-// Origin returns what a sandbox's policy was made from, so that a caller can make it again.
-func (f *Fleet) Origin(id string) (configPath string, flags config.Flags, err error) {
-	b, err := f.find(id)
-	if err != nil {
-		return "", flags, err
+// configuredRules returns a new list of what the spec and its tool presets allow.
+func configuredRules(stored *store.Sandbox) []allowlist.Rule {
+	rules := slices.Clone(stored.Spec.Config.Network.Allow)
+	for _, name := range stored.Spec.Config.Network.Presets {
+		rules = append(rules, stored.Tools[name].Rules...)
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return b.doc.Spec.ConfigPath, b.doc.Spec.Flags, nil
+	return rules
 }
 
-// Allow grants a rule. Like every change, it returns once it is stored and in
-// force. Its notes say what still stands in the way.
-func (f *Fleet) Allow(id string, rule allowlist.Rule, scope approval.Scope, by string) (notes []string, err error) {
-	if scope == approval.Once {
-		return nil, errkind.Invalid.Errorf(`"once" answers a prompt; allow a rule for temporary, sandbox or always`)
+// Source names the sandboxes that share grants of the scope Always with this one.
+func (s *Sandbox) Source() string {
+	wanted := &s.Stored().Spec
+	if wanted.Client != "" {
+		return "client " + wanted.Client
 	}
-	b, err := f.acquire(id)
-	if err != nil {
-		return nil, err
-	}
-	g, err := b.grant(rule, allowlist.Action{}, true, scope, by)
-	if d, t := b.decide(rule); d.Verdict != allowlist.Allow {
-		why, remedy := d.Explain(t)
-		notes = append(notes, fmt.Sprintf("%s is still refused: %s; %s", rule, why, remedy))
-	}
-	b.op.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	event := ruleEvent(record.Policy, rule, true, "allow", by)
-	event.Detail = "scope " + string(scope)
-	defer f.logEvent(id, event)
-	return notes, f.spread(g)
+	return wanted.ConfigPath
 }
 
-// decide returns the stored policy's decision on something that rule covers.
-func (b *box) decide(rule allowlist.Rule) (allowlist.Decision, allowlist.Target) {
-	t := allowlist.Target{Host: rule.Host, Port: rule.Port}
-	if t.Port == 0 {
-		t.Port = 443
+// Covers reports whether a grant applies to the sandbox.
+func (s *Sandbox) Covers(g store.Grant) bool {
+	if g.Scope == approval.Always {
+		return !s.isUnlisted() && g.Source == s.Source() && !slices.Contains(s.Stored().RevokedGrants, g.ID)
 	}
-	if below, err := allowlist.ParseHost("_." + rule.Host.String()); rule.Wildcard && err == nil {
-		t.Host = below
-	}
-	policy, _ := approval.Apply(allowlist.Compile(b.doc.network().Spec), b.grants(), time.Now())
-	return policy.Decide(t), t
+	return g.Instance == s.instance
 }
 
-// Revoke takes a rule away from one sandbox, whether a file, a flag or a grant
-// gave it. A rule without a port takes the name's other ports with it.
-func (f *Fleet) Revoke(id string, rule allowlist.Rule, by string) (notes []string, err error) {
-	b, err := f.acquire(id)
-	if err != nil {
-		return nil, err
-	}
-	defer b.op.Unlock()
-	matches := func(r allowlist.Rule) bool { return sameName(r, rule) && (rule.Port == 0 || r.Port == rule.Port) }
-	rules := slices.DeleteFunc(slices.Clone(b.doc.network().Allow), func(r allowlist.Rule) bool { return !matches(r) })
-	var own, shared []string
-	for _, g := range b.grants() {
-		switch {
-		case !g.Allow || !matches(g.Rule):
-		case g.Scope == approval.Always:
-			shared = append(shared, g.ID)
-			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Describe(), g.ID))
-		default:
-			own = append(own, g.ID)
+// Grants returns the grants that apply to the sandbox now, oldest first.
+func (s *Sandbox) Grants() (grants []approval.Grant) {
+	for _, g := range s.fleet.State.Grants() {
+		if s.Covers(g) && !g.Expired(time.Now()) {
+			grants = append(grants, g.Grant)
 		}
 	}
-	if len(rules)+len(own)+len(shared) == 0 {
-		if d, t := b.decide(rule); d.Verdict == allowlist.Allow {
-			why, _ := d.Explain(t)
-			return nil, errkind.Conflict.Errorf("%s has no rule %s, but can reach it because %s; change that instead", id, rule, why)
-		}
-		return nil, errkind.NotFound.Errorf("%s has no rule or grant %s, and cannot reach it", id, rule)
+	return grants
+}
+
+// policyUpdate returns the stored policy as a sidecar needs it, secret values and keys included.
+func (s *Sandbox) policyUpdate() *control.PolicyUpdate {
+	s.saveMu.Lock() // so that all of it comes from one version
+	defer s.saveMu.Unlock()
+	stored := s.Stored()
+	secrets := slices.Clone(stored.Spec.Config.Secrets)
+	for i := range secrets {
+		secrets[i].Placeholder = stored.Placeholders[secrets[i].Env]
 	}
-	err = b.change(ruleEvent(record.Policy, rule, false, "revoke", by), store.Change{RemoveGrants: own}, func(d *document) {
-		d.Revoked, d.RevokedGrants = slices.Concat(d.Revoked, rules), slices.Concat(d.RevokedGrants, shared)
+	return &control.PolicyUpdate{
+		Network: s.Network().Settings, Grants: s.Grants(),
+		Secrets: secrets, Values: secret.Pack(secrets), Authorities: stored.Authorities,
+	}
+}
+
+// SetMode changes the mode. Like every change of policy, it returns once that is stored
+// and in force. by says who asked, for the log.
+func (s *Sandbox) SetMode(mode allowlist.Mode, by string) error {
+	var old allowlist.Mode
+	err := s.Update(store.Change{}, func(stored *store.Sandbox) error {
+		old, stored.Mode = modeOf(stored), &mode
+		return nil
 	})
-	if d, t := b.decide(rule); d.Verdict == allowlist.Allow {
-		why, _ := d.Explain(t)
-		notes = append(notes, fmt.Sprintf("%s is still reachable: %s", rule, why))
+	if err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
 	}
-	return notes, err
+	event := record.Record{Kind: record.Policy, Verdict: record.Deny, Reason: "mode", Rule: mode.String(), By: by, Detail: fmt.Sprintf("from %s to %s", old, mode)}
+	if mode > old {
+		event.Verdict, err = record.Allow, s.Enforce()
+	} else {
+		err = s.Tighten()
+	}
+	s.fleet.Log.Event(s.ID(), event)
+	return err
 }
 
-// SetMode changes a sandbox's mode.
-func (f *Fleet) SetMode(id string, mode allowlist.Mode, by string) error {
-	b, err := f.acquire(id)
-	if err != nil {
-		return err
-	}
-	defer b.op.Unlock()
-	old := b.doc.network().Mode
-	event := record.Record{
-		Kind: record.Policy, Verdict: verdict(mode > old), Reason: "mode", Rule: mode.String(), By: by,
-		Detail: fmt.Sprintf("from %s to %s", old, mode),
-	}
-	return b.change(event, store.Change{}, func(d *document) { d.Mode = &mode })
-}
-
-// Reload replaces the network settings and secrets that a sandbox's file and flags gave it.
-// Grants and revocations stay, and so does a mode that was set while it ran,
-// unless the file's own has changed.
-func (f *Fleet) Reload(id string, p config.Policy, digest, by string) (notes []string, err error) {
-	b, err := f.acquire(id)
-	if err != nil {
+// Reload replaces the network settings and secrets that the sandbox's file and flags gave
+// it. Grants and revocations stay, and so does a mode that was set while it ran, unless
+// the file's own has changed.
+func (s *Sandbox) Reload(p config.Policy, digest, by string) (notes []string, err error) {
+	before := s.Stored()
+	if err := s.Update(store.Change{}, func(stored *store.Sandbox) error { return reload(stored, p, digest) }); errors.Is(err, errkind.Invalid) {
 		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
-	notes, err = b.reload(p, digest, by)
-	b.op.Unlock()
-	if err != nil {
-		return notes, err
+	if s.Stored().Relink { // the user wants to hear whether the new sidecar works
+		err = s.Enforce()
+	} else {
+		err = s.Tighten()
 	}
-	more, err := b.catchUpPresets()
-	return append(notes, more...), err
-}
+	after, id := s.Stored(), s.ID()
+	s.fleet.Log.Event(id, record.Record{Kind: record.Policy, Verdict: record.Allow, Reason: "reload", By: by, Detail: "from " + after.Spec.ConfigPath})
 
-func (b *box) reload(p config.Policy, digest, by string) (notes []string, err error) {
-	id, had, next := b.doc.ID, b.doc.inspection, b.doc
-	if err := next.reload(p, digest); err != nil {
-		return nil, err
-	}
-	event := record.Record{Kind: record.Policy, Verdict: record.Allow, Reason: "reload", By: by, Detail: "from " + b.doc.Spec.ConfigPath}
-	err = b.change(event, store.Change{}, func(d *document) { *d = next })
-	notes = b.doc.lostValues()
-	if err == nil {
-		if failed := b.equipAgain(); failed != nil {
+	notes = missingValues(after)
+	if err == nil && s.is(running) { // else its boot does this
+		if failed := s.installTrustBriefly(agentproto.Trust{}); failed != nil {
 			notes = append(notes, fmt.Sprintf("%s may lack certificates or placeholders until the next reload: %v", id, failed))
-		} else if b.doc.grewFrom(had) && b.doc.Phase == phaseStarted {
+		} else if len(after.Authorities) > len(before.Authorities) || len(after.Placeholders) > len(before.Placeholders) {
 			notes = append(notes, fmt.Sprintf("programs that already run in %s must be restarted to use the new secrets or inspected hosts", id))
 		}
 	}
-	if mode := b.doc.Mode; mode != nil && *mode != p.Network.Mode {
+	if mode := modeOf(after); mode != p.Network.Mode {
 		notes = append(notes, fmt.Sprintf("%s stays in %s mode, which was set while it ran", id, mode))
 	}
-	for _, r := range b.doc.Revoked {
+	for _, r := range after.Revoked {
 		notes = append(notes, fmt.Sprintf("%s stays revoked in %s", r, id))
 	}
 	return notes, err
 }
 
-// change stores an edit of the policy, puts it in force and logs event.
-func (b *box) change(event record.Record, c store.Change, edit func(*document)) error {
-	if err := b.save(c, edit); err != nil {
-		return fmt.Errorf("nothing was changed: %w", err)
+// Refresh is Reload for a stored sandbox, before the fleet runs. The new policy is the
+// first that its sidecar is sent, even if the disk is full.
+func (s *Sandbox) Refresh(p config.Policy, digest string) error {
+	next := *s.Stored()
+	if err := reload(&next, p, digest); err != nil {
+		return err
 	}
-	defer b.fleet.logEvent(b.doc.ID, event)
-	return b.enforce()
+	s.editUnsaved(func(stored *store.Sandbox) { *stored = next })
+	_ = s.save() // else the next launcher reads the file again
+	s.fleet.Go(s.installTrustOnceConnected)
+	return nil
+}
+
+// reload edits stored. A secret that comes without a value keeps the one that it has.
+func reload(stored *store.Sandbox, p config.Policy, digest string) error {
+	c := &stored.Spec.Config
+	if p.Network.Mode != c.Network.Mode {
+		stored.Mode = nil
+	}
+	stored.Relink = stored.Relink || p.Network.Uplink != c.Network.Uplink || p.Network.ProxyImage != c.Network.ProxyImage
+	c.Network, c.Secrets, stored.Spec.ConfigDigest = p.Network, secret.Pack(c.Secrets).Fill(p.Secrets), digest
+	// A rule that has left the file is a new one if it comes back.
+	configured := configuredRules(stored)
+	stored.Revoked = slices.DeleteFunc(slices.Clone(stored.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(configured, r) })
+	if err := c.Validate(); err != nil {
+		return errkind.Invalid.Errorf("%w", err)
+	}
+	return extendTrust(stored)
 }

@@ -10,6 +10,7 @@ import (
 	"sallyport/internal/aio"
 	"sallyport/internal/config"
 	"sallyport/internal/errkind"
+	"sallyport/internal/store"
 )
 
 // serviceCommand is the agent's id for an entrypoint that runs beside the main command.
@@ -24,30 +25,41 @@ type program struct {
 	await       bool
 }
 
-func (d *document) isAIO() bool {
-	c := d.Spec.Config
-	return c.Profile == config.ProfileAIO || c.Profile == config.ProfileAuto && !d.isProcess() && aio.IsImage(c.Image, d.Image.Entrypoint)
+func (s *Sandbox) isAIO() bool {
+	stored := s.Stored()
+	c := &stored.Spec.Config
+	return c.Profile == config.ProfileAIO ||
+		c.Profile == config.ProfileAuto && s.runtime.Capabilities().Images && aio.IsImage(c.Image, stored.Image.Entrypoint)
 }
 
-// program returns what to run. again is for a sandbox that has run before: its
-// image's own command is a service and starts anew, but the user's never does.
-func (d *document) program(again bool) (program, error) {
-	s := d.Spec
-	p := program{defaults: d.defaults()}
-	p.defaults.Env = append(p.defaults.Env, sshAgentEnv(s)...)
-	main := func(args []string) *agentproto.Command {
-		return &agentproto.Command{ID: agentproto.MainCommand, Main: true, Detached: !s.Foreground, Args: args, Terminal: s.Terminal}
-	}
-	own := slices.Concat(d.Image.Entrypoint, d.Image.Cmd)
-	given := len(s.Command) > 0
+// AgentDefaults returns how the sandbox's commands run: as whom, where and with which variables.
+func (s *Sandbox) AgentDefaults() (agentproto.Defaults, error) {
+	p, err := s.program(false)
+	return p.defaults, err
+}
 
-	if !d.isAIO() {
+func (s *Sandbox) program(again bool) (program, error) {
+	return programFor(s.Stored(), s.isAIO(), again)
+}
+
+// programFor returns what to run. again is for a sandbox that has run before: its
+// image's own command is a service and starts anew, but the user's never does.
+func programFor(stored *store.Sandbox, isAIO, again bool) (program, error) {
+	wanted := stored.Spec
+	p := program{defaults: defaultsFor(stored)}
+	main := func(args []string) *agentproto.Command {
+		return &agentproto.Command{ID: agentproto.MainCommand, Main: true, Detached: !wanted.Foreground, Args: args, Terminal: wanted.Terminal}
+	}
+	own := slices.Concat(stored.Image.Entrypoint, stored.Image.Cmd)
+	given := len(wanted.Command) > 0
+
+	if !isAIO {
 		switch {
-		case s.Idle || given && again:
+		case wanted.Idle || given && again:
 		case given:
-			p.first = main(s.Command)
+			p.first = main(wanted.Command)
 		case len(own) == 0:
-			return p, errkind.Invalid.Errorf("the image %s has no command of its own; give one after --", s.Config.Image)
+			return p, errkind.Invalid.Errorf("the image %s has no command of its own; give one after --", wanted.Config.Image)
 		default:
 			p.first = main(own)
 		}
@@ -55,68 +67,74 @@ func (d *document) program(again bool) (program, error) {
 	}
 
 	if len(own) == 0 {
-		return p, errkind.Invalid.Errorf("the image %s has no entrypoint, so it cannot be AIO's; set sandbox.profile to plain", s.Config.Image)
+		return p, errkind.Invalid.Errorf("the image %s has no entrypoint, so it cannot be AIO's; set sandbox.profile to plain", wanted.Config.Image)
 	}
-	launch := d.aioLaunch()
+	launch := aioLaunch(stored)
 	user, env := launch.User()
-	p.defaults.User, p.defaults.Caller, p.defaults.Env = cmp.Or(s.User, user), nil, append(env, p.defaults.Env...)
-	p.defaults.Dir = cmp.Or(s.Dir, p.defaults.Workspace)
+	p.defaults.User, p.defaults.Caller, p.defaults.Env = cmp.Or(wanted.User, user), nil, append(env, p.defaults.Env...)
+	p.defaults.Dir = cmp.Or(wanted.Dir, p.defaults.Workspace)
 	// A foreground entrypoint shows its own progress, and needs a reader at once.
-	p.first, p.await = main(own), !s.Foreground
-	if s.Idle || given && !again {
+	p.first, p.await = main(own), !wanted.Foreground
+	if wanted.Idle || given && !again {
 		p.first, p.await = &agentproto.Command{ID: agentproto.MainCommand, Main: true, Detached: true, Args: own}, true
 	}
 	if given && !again {
-		p.first.ID, p.first.Main, p.first.Log, p.last = serviceCommand, false, true, main(s.Command)
+		p.first.ID, p.first.Main, p.first.Log, p.last = serviceCommand, false, true, main(wanted.Command)
 	}
-	p.first.User, p.first.Dir, p.first.Env = "0:0", cmp.Or(d.Image.WorkingDir, "/"), launch.Env()
+	p.first.User, p.first.Dir, p.first.Env = "0:0", cmp.Or(stored.Image.WorkingDir, "/"), launch.Env()
 	return p, nil
 }
 
-// defaults says how commands run on an image with no profile.
-func (d *document) defaults() agentproto.Defaults {
-	s := d.Spec
+// defaultsFor says how commands run on an image with no profile.
+func defaultsFor(stored *store.Sandbox) agentproto.Defaults {
+	wanted := stored.Spec
 	defaults := agentproto.Defaults{
-		User: s.User, Dir: cmp.Or(s.Dir, d.Image.WorkingDir), Workspace: agentproto.DefaultWorkspace,
-		Listed:           slices.Sorted(maps.Keys(s.Config.Environment)),
-		MaxShellSessions: s.MaxShellSessions, MaxBashSessions: s.MaxBashSessions,
+		User: wanted.User, Dir: cmp.Or(wanted.Dir, stored.Image.WorkingDir), Workspace: agentproto.DefaultWorkspace,
+		Listed:           slices.Sorted(maps.Keys(wanted.Config.Environment)),
+		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
+		CommandTimeout: wanted.Config.Tools.CommandTimeout, ExtraPaths: wanted.Config.Tools.ExtraPaths,
 	}
-	for _, m := range s.Config.Mounts {
+	for _, m := range wanted.Config.Mounts {
 		defaults.Mounts = append(defaults.Mounts, agentproto.Mount{Path: m.ContainerPath, ReadOnly: m.ReadOnly})
 	}
-	d.addTools(&defaults)
-	if s.Idle {
-		defaults.Dir = cmp.Or(s.Dir, defaults.Workspace)
+	for _, name := range slices.Sorted(maps.Keys(stored.Manifests.Environment)) {
+		defaults.Env, defaults.Listed = append(defaults.Env, name+"="+stored.Manifests.Environment[name]), append(defaults.Listed, name)
+	}
+	if wanted.SSHAgent != "" {
+		defaults.Env = append(defaults.Env, "SSH_AUTH_SOCK="+agentproto.SSHAgentSocket)
+	}
+	if wanted.Idle {
+		defaults.Dir = cmp.Or(wanted.Dir, defaults.Workspace)
 	}
 	switch {
-	case s.User != "":
-	case !d.sharesFiles():
-		defaults.User = d.Image.User
-	case !d.Image.Rootless: // on a rootless engine the caller is root, the default
-		defaults.Caller = s.Caller
+	case wanted.User != "":
+	case !sharesFiles(stored):
+		defaults.User = stored.Image.User
+	case !stored.Image.Rootless: // on a rootless engine the caller is root, the default
+		defaults.Caller = wanted.Caller
 	}
 	return defaults
 }
 
 // sharesFiles reports whether what commands write should belong to the caller.
-func (d *document) sharesFiles() bool {
-	return d.Spec.Caller != nil && slices.ContainsFunc(d.Spec.Config.Mounts, func(m config.Mount) bool { return m.HostPath != "" && !m.ReadOnly })
+func sharesFiles(stored *store.Sandbox) bool {
+	return stored.Spec.Caller != nil && slices.ContainsFunc(stored.Spec.Config.Mounts, func(m config.Mount) bool { return m.HostPath != "" && !m.ReadOnly })
 }
 
-func (d *document) aioLaunch() aio.Launch {
-	s := d.Spec
+func aioLaunch(stored *store.Sandbox) aio.Launch {
+	wanted := stored.Spec
 	l := aio.Launch{
-		UID: aio.DefaultID, GID: aio.DefaultID, Workspace: agentproto.DefaultWorkspace, Chosen: s.Config.Environment,
-		MaxShellSessions: s.MaxShellSessions, MaxBashSessions: s.MaxBashSessions,
+		UID: aio.DefaultID, GID: aio.DefaultID, Workspace: agentproto.DefaultWorkspace, Chosen: wanted.Config.Environment,
+		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
 	}
 	// AIO's user cannot be root, so root's files cannot stay root's.
-	asCaller := d.sharesFiles() && s.Caller.UID != 0 && !d.Image.Rootless
+	asCaller := sharesFiles(stored) && wanted.Caller.UID != 0 && !stored.Image.Rootless
 	if asCaller {
-		l.UID, l.GID = s.Caller.UID, s.Caller.GID
+		l.UID, l.GID = wanted.Caller.UID, wanted.Caller.GID
 	}
 	// The entrypoint gives its workspace to its user, which must not happen to a
 	// host directory of someone else's, and fails on a read-only one.
-	if slices.ContainsFunc(s.Config.Mounts, func(m config.Mount) bool {
+	if slices.ContainsFunc(wanted.Config.Mounts, func(m config.Mount) bool {
 		return m.ContainerPath == l.Workspace && (m.ReadOnly || m.HostPath != "" && !asCaller)
 	}) {
 		l.Workspace = path.Join("/home", cmp.Or(l.Chosen["USER"], "gem"))

@@ -8,15 +8,19 @@ import (
 	"strings"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/backend"
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/spec"
 )
 
 func TestSidecarIsReplacedWithTheCurrentPolicy(t *testing.T) {
@@ -25,55 +29,55 @@ func TestSidecarIsReplacedWithTheCurrentPolicy(t *testing.T) {
 		"its link broke": func(box *sandboxtest.Instance) { box.Sidecar().BreakLink() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
+			s := sandboxtest.NewScene(t)
 			box := s.Create("a", s.Spec(listed))
-			s.ok(s.revoke("a", listed))
-			s.ok(s.allow("a", unlisted, approval.Sandbox))
+			s.OK(s.Revoke("a", listed))
+			s.OK(s.Allow("a", unlisted, approval.Sandbox))
 			old := box.Sidecar()
 			fault(box)
 			et.Eventually(t, "there is a new sidecar", func() bool { return box.Sidecar() != old && box.Reaches(unlisted) })
-			s.wantReach(listed, false, box)
+			s.WantReach(listed, false, box)
 		})
 	}
 }
 
 func TestRestartKeepsSandboxAndSidecar(t *testing.T) {
-	s := newScene(t)
-	conn := s.open(s.Create("a", s.Spec(listed)), listed)
-	s.restart("a")
+	s := sandboxtest.NewScene(t)
+	conn := s.Dial(s.Create("a", s.Spec(listed)), listed)
+	s.Restart("a")
 	if !conn.Works() {
 		t.Error("a restart of the launcher cut a connection")
 	}
 }
 
 func TestUnacknowledgedTighteningKillsTheSidecar(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	box := s.Create("a", s.Spec(listed, unlisted))
-	conn := s.open(box, listed)
+	conn := s.Dial(box, listed)
 	box.Sidecar().Deafen()
-	s.ok(s.revoke("a", listed))
+	s.OK(s.Revoke("a", listed))
 	if conn.Works() {
 		t.Error("the revocation succeeded with the old sidecar still relaying")
 	}
-	s.wantReach(listed, false, box)
-	s.wantReach(unlisted, true, box)
+	s.WantReach(listed, false, box)
+	s.WantReach(unlisted, true, box)
 }
 
 func TestSandboxHasNoNetworkWhileItsSidecarCannotBeReplaced(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	box := s.Create("a", s.Spec(listed))
-	s.ok(s.Fleet.SetMode("a", allowlist.Open, tester))
-	conn := s.open(box, unlisted)
+	s.OK(s.Get("a").SetMode(allowlist.Open, tester))
+	conn := s.Dial(box, unlisted)
 
-	s.Runtime.Fail(sandboxtest.Relink, errInjected)
-	s.wantError(s.Fleet.SetMode("a", allowlist.Allowlist, tester), errkind.Unavailable)
+	s.Runtime.Fail(sandboxtest.Relink, sandboxtest.ErrInjected)
+	s.WantError(s.Get("a").SetMode(allowlist.Allowlist, tester), errkind.Unavailable)
 	if conn.Works() || box.Sidecar() != nil {
 		t.Error("the open sidecar is still there")
 	}
 	s.Runtime.Fail(sandboxtest.Relink, nil)
-	s.AwaitState("a", sandbox.Running)
-	s.wantReach(listed, true, box)
-	s.wantReach(unlisted, false, box)
+	s.AwaitState("a", api.StateRunning)
+	s.WantReach(listed, true, box)
+	s.WantReach(unlisted, false, box)
 	if box.Plan().Forward {
 		t.Error("the new sidecar forwards packets")
 	}
@@ -82,11 +86,11 @@ func TestSandboxHasNoNetworkWhileItsSidecarCannotBeReplaced(t *testing.T) {
 func TestTighteningThatCannotBeDeliveredFailsAndIsDeliveredLater(t *testing.T) {
 	for name, restart := range map[string]bool{"by the same launcher": false, "by the next": true} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
+			s := sandboxtest.NewScene(t)
 			box := s.Create("a", s.Spec(listed))
-			conn := s.open(box, listed)
+			conn := s.Dial(box, listed)
 			s.Runtime.SetReachable(false)
-			if err := s.revoke("a", listed); err == nil || !strings.Contains(err.Error(), "may still be in force") {
+			if err := s.Revoke("a", listed); err == nil || !strings.Contains(err.Error(), "may still be in force") {
 				t.Fatalf("got %v", err)
 			}
 			if restart {
@@ -96,15 +100,15 @@ func TestTighteningThatCannotBeDeliveredFailsAndIsDeliveredLater(t *testing.T) {
 			if restart {
 				s.Open()
 			}
-			s.AwaitState("a", sandbox.Running)
-			s.wantReach(listed, false, box)
-			s.awaitCut(conn)
+			s.AwaitState("a", api.StateRunning)
+			s.WantReach(listed, false, box)
+			s.AwaitCut(conn)
 		})
 	}
 }
 
 func TestSurvivorIsNotUsedBeforeItHasTheCurrentPolicy(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	box := s.Create("a", s.Spec(listed))
 	s.Close()
 	release := make(chan struct{})
@@ -116,57 +120,59 @@ func TestSurvivorIsNotUsedBeforeItHasTheCurrentPolicy(t *testing.T) {
 		return nil
 	})
 	s.Open()
-	s.AwaitState("a", sandbox.Reconnecting)
+	s.AwaitState("a", api.StateReconnecting)
 	revoked := make(chan error, 1)
-	go func() { revoked <- s.revoke("a", listed) }()
-	if s.wantReach(listed, true, box); len(revoked) > 0 {
+	go func() { revoked <- s.Revoke("a", listed) }()
+	if s.WantReach(listed, true, box); len(revoked) > 0 {
 		t.Error("a change was answered before the sidecar was reached")
 	}
 	close(release)
-	s.ok(<-revoked)
-	s.wantReach(listed, false, box)
+	s.OK(<-revoked)
+	s.WantReach(listed, false, box)
 }
 
 func TestFailedCreationLeavesNothing(t *testing.T) {
-	faults := map[string]func(scene, context.CancelFunc) (mend func()){
-		"the database": func(s scene, _ context.CancelFunc) func() { return s.failWrites(s.Home.State(), "sandboxes") },
-		"the caller leaves": func(s scene, cancel context.CancelFunc) func() {
+	faults := map[string]func(sandboxtest.Scene, context.CancelFunc) (mend func()){
+		"the database": func(s sandboxtest.Scene, _ context.CancelFunc) func() {
+			return s.FailWrites(s.Home.State(), "sandboxes")
+		},
+		"the caller leaves": func(s sandboxtest.Scene, cancel context.CancelFunc) func() {
 			s.Runtime.Before(sandboxtest.Control, func(context.Context, string) error { cancel(); return nil })
 			return func() { s.Runtime.Fail(sandboxtest.Control, nil) }
 		},
-		"the command fails at once": func(s scene, _ context.CancelFunc) func() {
+		"the command fails at once": func(s sandboxtest.Scene, _ context.CancelFunc) func() {
 			s.Runtime.Before(sandboxtest.AgentCheck, func(_ context.Context, instance string) error {
 				s.Runtime.Instance(instance).Stop(runtime.Exit{Code: 3}, "\x1b[2J")
-				return errInjected
+				return sandboxtest.ErrInjected
 			})
 			return func() { s.Runtime.Fail(sandboxtest.AgentCheck, nil) }
 		},
 	}
 	for _, step := range []sandboxtest.Step{sandboxtest.Create, sandboxtest.Control, sandboxtest.AgentConfigure, sandboxtest.AgentStart} {
-		faults[string(step)] = func(s scene, _ context.CancelFunc) func() {
-			s.Runtime.Fail(step, errInjected)
+		faults[string(step)] = func(s sandboxtest.Scene, _ context.CancelFunc) func() {
+			s.Runtime.Fail(step, sandboxtest.ErrInjected)
 			return func() { s.Runtime.Fail(step, nil) }
 		}
 	}
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			spec, port := s.Spec(), et.ReservePort(t).Port()
-			spec.Ports = []sandbox.Port{{Host: port, Sandbox: 80}}
+			s := sandboxtest.NewScene(t)
+			wanted, port := s.Spec(), et.ReservePort(t).Port()
+			wanted.Ports = []spec.Port{{Host: port, Sandbox: 80}}
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			mend := fault(s, cancel)
 
-			if _, err := s.Fleet.Create(ctx, "a", spec, func(runtime.Progress) {}); err == nil || strings.Contains(err.Error(), "\x1b") {
+			if _, err := s.Fleet.Create(ctx, "a", wanted, sandbox.NoProgress); err == nil || strings.Contains(err.Error(), "\x1b") {
 				t.Fatalf("got the error %q", err)
 			}
-			stored, _, err := s.Fleet.State.Load()
-			if s.ok(err); len(stored)+len(s.Fleet.List())+len(s.Runtime.Instances()) > 0 {
+			stored, err := s.Fleet.State.Sandboxes()
+			if s.OK(err); len(stored)+len(s.Fleet.List())+len(s.Runtime.Instances()) > 0 {
 				t.Errorf("%d are stored, %d listed and %d in the runtime", len(stored), len(s.Fleet.List()), len(s.Runtime.Instances()))
 			}
 			l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(port)))
-			s.ok(err)
-			s.ok(l.Close())
+			s.OK(err)
+			s.OK(l.Close())
 			mend()
 			s.Create("a", s.Spec())
 		})
@@ -174,10 +180,10 @@ func TestFailedCreationLeavesNothing(t *testing.T) {
 }
 
 func TestPolicyIsInForceBeforeTheCommandStarts(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	s.Runtime.Before(sandboxtest.AgentStart, func(_ context.Context, instance string) error {
 		if box := s.Runtime.Instance(instance); !box.Reaches(listed) || box.Reaches(unlisted) {
-			return errInjected
+			return sandboxtest.ErrInjected
 		}
 		return nil
 	})
@@ -187,80 +193,80 @@ func TestPolicyIsInForceBeforeTheCommandStarts(t *testing.T) {
 }
 
 func TestWhatAFailedCleanUpLeftGoesAtTheNextStart(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	kept := s.Create("kept", s.Spec(listed))
-	s.Runtime.Fail(sandboxtest.AgentStart, errInjected)
-	s.Runtime.Fail(sandboxtest.Remove, errInjected)
-	if _, err := s.Fleet.Create(t.Context(), "a", s.Spec(), func(runtime.Progress) {}); err == nil || len(s.Runtime.Instances()) != 2 {
+	s.Runtime.Fail(sandboxtest.AgentStart, sandboxtest.ErrInjected)
+	s.Runtime.Fail(sandboxtest.Remove, sandboxtest.ErrInjected)
+	if _, err := s.Fleet.Create(t.Context(), "a", s.Spec(), sandbox.NoProgress); err == nil || len(s.Runtime.Instances()) != 2 {
 		t.Fatalf("got %v, with %d instances", err, len(s.Runtime.Instances()))
 	}
 	s.Runtime.Fail(sandboxtest.Remove, nil)
-	s.restart("kept")
+	s.Restart("kept")
 	et.Eventually(t, "the orphan is removed", func() bool { return len(s.Runtime.Instances()) == 1 })
-	s.wantReach(listed, true, kept)
+	s.WantReach(listed, true, kept)
 }
 
 func TestStoppedSandboxLosesItsSidecar(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	box := s.Create("a", s.Spec(listed))
 	box.Stop(runtime.Exit{Code: 137, OutOfMemory: true}, "")
 	et.Eventually(t, "the sidecar is removed", func() bool { return box.Sidecar() == nil })
-	s.restart()
-	if info := s.AwaitState("a", sandbox.Stopped); *info.ExitCode != 137 || !info.OutOfMemory {
+	s.Restart()
+	if info := s.AwaitState("a", api.StateStopped); *info.ExitCode != 137 || !info.OutOfMemory {
 		t.Errorf("got %+v", info)
 	}
 }
 
 func TestFailedRemovalAcknowledgesNoTighteningAndIsFinishedLater(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	box := s.Create("a", s.Spec(listed))
 	s.Runtime.SetReachable(false)
-	s.wantError(s.Fleet.Remove("a", ""), sandboxtest.ErrUnreachable)
-	s.wantReach(listed, true, box)
-	s.wantError(s.revoke("a", listed), sandboxtest.ErrUnreachable)
+	s.WantError(s.Get("a").Remove(), sandboxtest.ErrUnreachable)
+	s.WantReach(listed, true, box)
+	s.WantError(s.Revoke("a", listed), sandboxtest.ErrUnreachable)
 	s.Runtime.SetReachable(true)
 	et.Eventually(t, "it is removed", func() bool { return len(s.Runtime.Instances())+len(s.Fleet.List()) == 0 })
 }
 
 func TestSandboxOnAnotherEngineGetsItsRevocationWhenThatIsBack(t *testing.T) {
 	var away bool
-	s := newScene(t, func(o *sandbox.Options) {
+	s := sandboxtest.NewScene(t, func(o *backend.Options) {
 		if away {
-			o.Runtimes[config.RuntimeDocker] = anotherEngine{sandboxtest.NewRuntime(t)}
+			o.Runtimes[catalog.Docker] = sandboxtest.AnotherEngine{Runtime: sandboxtest.NewRuntime(t)}
 		}
 	})
 	box := s.Create("a", s.Spec(listed))
 	away = true
-	s.restart()
-	s.AwaitState("a", sandbox.Stopped)
-	s.wantError(s.revoke("a", listed), errkind.Unavailable)
+	s.Restart()
+	s.AwaitState("a", api.StateStopped)
+	s.WantError(s.Revoke("a", listed), errkind.Unavailable)
 	away = false
-	s.restart("a")
-	s.wantReach(listed, false, box)
+	s.Restart("a")
+	s.WantReach(listed, false, box)
 }
 
 func TestReplacementThatWasCutShortIsCompleted(t *testing.T) {
-	s := newScene(t)
-	spec := s.Spec(listed)
-	box := s.Create("a", spec)
-	s.Runtime.Fail(sandboxtest.Unlink, errInjected)
-	spec.Config.Network.Uplink = "another"
-	_, err := s.Fleet.Reload("a", config.Policy{Network: spec.Config.Network}, "", tester)
-	s.wantError(err, errInjected)
+	s := sandboxtest.NewScene(t)
+	wanted := s.Spec(listed)
+	box := s.Create("a", wanted)
+	s.Runtime.Fail(sandboxtest.Unlink, sandboxtest.ErrInjected)
+	wanted.Config.Network.Uplink = "another"
+	_, err := s.Get("a").Reload(config.Policy{Network: wanted.Config.Network}, "", tester)
+	s.WantError(err, sandboxtest.ErrInjected)
 	s.Runtime.Fail(sandboxtest.Unlink, nil)
-	et.Eventually(t, "it is on the new uplink", func() bool { return box.Plan().Config.Network.Uplink == "another" && box.Reaches(listed) })
+	et.Eventually(t, "it is on the new uplink", func() bool { return box.Plan().Uplink == "another" && box.Reaches(listed) })
 }
 
 func TestSurvivorsRecordsShowInANewLog(t *testing.T) {
-	s := newScene(t)
+	s := sandboxtest.NewScene(t)
 	s.Create("earlier", s.Spec())
-	s.ok(s.allow("earlier", listed, approval.Sandbox))
+	s.OK(s.Allow("earlier", listed, approval.Sandbox))
 	s.Create("a", s.Spec())
 	s.Close()
-	s.ok(os.Remove(s.Home.Log()))
-	s.restart("a")
-	s.ok(s.allow("a", listed, approval.Sandbox))
-	if r := s.awaitRecord("the grant", func(r record.Record) bool { return r.SandboxID == "a" }); r.ID <= s.AwaitState("a", sandbox.Running).LogStart {
+	s.OK(os.Remove(s.Home.Log()))
+	s.Restart("a")
+	s.OK(s.Allow("a", listed, approval.Sandbox))
+	if r := s.AwaitRecord("the grant", func(r record.Record) bool { return r.SandboxID == "a" }); r.ID <= s.AwaitState("a", api.StateRunning).LogStart {
 		t.Errorf("the record %d does not count as the sandbox's", r.ID)
 	}
 }

@@ -1,81 +1,68 @@
 package sandbox
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"sallyport/internal/approval"
 	"sallyport/internal/control"
 	"sallyport/internal/record"
-	"sallyport/internal/secret"
 	"sallyport/internal/store"
 	"sallyport/internal/text"
 )
 
+// A sidecar parses what its sandbox sends, so this file checks all that it reports.
 const (
 	// maxCount is more than a sidecar has to report at once, and too little to overflow a sum.
 	maxCount = 1 << 40
 	// maxPast is longer than any connection lasts.
 	maxPast = 10 * 365 * 24 * time.Hour
+	// maxHold is longer than any approval_timeout.
+	maxHold = 24 * time.Hour
 )
 
-// logTrouble keeps a full disk from filling the daemon's own messages.
-var logTrouble = rate.Sometimes{Interval: time.Minute}
-
-// receiver takes the reports of one session with a sidecar.
-type receiver struct {
-	box      *box
-	storing  atomic.Bool
-	closing  sync.Once
-	recalled atomic.Pointer[secret.Parcel]
-}
-
-func (b *box) newReceiver() *receiver { return &receiver{box: b} }
-
-func (r *receiver) id() string { return *r.box.name.Load() }
-
-func (r *receiver) receive(from *control.Sidecar, report control.Report) {
-	b := r.box
-	if !withinBounds(report) || report.Batch != nil && r.storing.Swap(true) {
-		slog.Warn("a sidecar broke the protocol", "sandbox", r.id())
+// receive takes one report. It may be called before c.Sidecar is set.
+func (c *session) receive(from *control.Sidecar, report control.Report) {
+	s := c.sandbox
+	if !withinBounds(report) || report.Batch != nil && c.storing.Swap(true) {
+		slog.Warn("a sidecar broke the protocol", "sandbox", s.ID())
 		from.Close()
 		return
 	}
 	if report.Values != nil {
-		r.recalled.Store(&report.Values)
+		c.recalled.Store(&report.Values)
 	}
 	if report.Batch != nil {
-		r.store(from, report.Batch)
+		c.store(from, report.Batch)
 	}
 	if report.Prompts == nil && report.Open == nil && !report.LinkLost {
 		return
 	}
-	var raised []record.Record
-	b.fleet.update(func() {
-		if from != b.current {
+	var asked []record.Record
+	s.update(func() {
+		if s.session != c {
 			return
 		}
 		if report.Prompts != nil {
-			raised = b.setPromptsLocked(*report.Prompts)
+			prompts := s.checkPrompts(*report.Prompts)
+			asked, s.status.Prompts = s.recordsOfNew(prompts, s.status.Prompts), prompts
 		}
 		if report.Open != nil {
-			b.open = r.vet(*report.Open)
-			b.openRev++
+			s.status.Open = s.checkRecords(*report.Open)
 		}
-		b.linkLost = b.linkLost || report.LinkLost
+		s.linkLost = s.linkLost || report.LinkLost
 	})
-	if len(raised) > 0 {
-		b.fleet.log(store.Entry{SandboxID: r.id(), Records: raised}, func() {})
+	if len(asked) > 0 {
+		s.fleet.Log.Append(store.Entry{SandboxID: s.ID(), Records: asked}, func(error) {})
 	}
 	if report.LinkLost {
 		// Usually the sandbox has stopped, and its last records are still to be
 		// collected. If it has not, the supervisor replaces the sidecar.
-		r.closing.Do(func() { time.AfterFunc(finishTimeout, from.Close) })
+		c.closing.Do(func() { time.AfterFunc(finishTimeout, from.Close) })
 	}
 }
 
@@ -84,29 +71,61 @@ func withinBounds(r control.Report) bool {
 		(r.Batch == nil || max(len(r.Batch.Records), len(r.Batch.Names), len(r.Batch.Usage)) <= control.MaxBatch)
 }
 
-func (r *receiver) store(from *control.Sidecar, batch *control.Batch) {
+// store confirms a batch even if the log cannot be written. Its records are then counted
+// as lost, and the sandbox carries on under its policy.
+func (c *session) store(from *control.Sidecar, batch *control.Batch) {
+	s := c.sandbox
 	for i, u := range batch.Usage {
 		batch.Usage[i] = record.Usage{Host: text.Clip(u.Host, 256), Up: plausibleCount(u.Up), Down: plausibleCount(u.Down)}
 	}
-	if len(batch.Usage) > 0 { // refusals do not count: a browser causes them all day
-		r.box.fleet.Use(r.id(), r.box.instance)()
+	if len(batch.Usage) > 0 { // refusals do not count as use: a browser causes them all day
+		s.Touch()
 	}
-	entry := store.Entry{SandboxID: r.id(), Instance: r.box.instance, Records: r.vet(batch.Records), Names: batch.Names, Usage: batch.Usage}
-	r.box.fleet.log(entry, func() {
-		r.storing.Store(false)
+	entry := store.Entry{SandboxID: s.ID(), Instance: s.instance, Records: s.checkRecords(batch.Records), Names: batch.Names, Usage: batch.Usage}
+	s.fleet.Log.Append(entry, func(error) {
+		c.storing.Store(false)
 		go from.Stored()
 	})
 }
 
-// vet keeps a sidecar to reporting its own sandbox's traffic.
-func (r *receiver) vet(records []record.Record) []record.Record {
-	records = slices.DeleteFunc(records, func(rec record.Record) bool {
-		return !rec.Kind.IsTraffic() && rec.Kind != record.Gap || rec.Verdict != record.Allow && rec.Verdict != record.Deny
+// checkRecords keeps a sidecar to reporting its own sandbox's traffic.
+func (s *Sandbox) checkRecords(records []record.Record) []record.Record {
+	records = slices.DeleteFunc(records, func(r record.Record) bool {
+		return !r.Kind.IsTraffic() && r.Kind != record.Gap || r.Verdict != record.Allow && r.Verdict != record.Deny
 	})
-	for i, rec := range records {
-		rec.ID, rec.SandboxID, rec.By = 0, r.id(), ""
-		rec.Time, rec.Count = plausibleTime(rec.Time, 0), plausibleCount(rec.Count)
-		records[i] = rec.Bounded()
+	for i, r := range records {
+		r.ID, r.SandboxID, r.By = 0, s.ID(), ""
+		r.Time, r.Count = plausibleTime(r.Time, 0), plausibleCount(r.Count)
+		records[i] = record.Bounded(r)
+	}
+	return records
+}
+
+// checkPrompts drops malformed prompts, and gives the others ids of the launcher's.
+func (s *Sandbox) checkPrompts(prompts []approval.Prompt) []approval.Prompt {
+	prompts = slices.DeleteFunc(prompts, func(p approval.Prompt) bool { return p.Host.Parent().IsZero() || p.Port == 0 || !p.ValidAction() })
+	for i, p := range prompts {
+		// The id is bound to what the person reads, so a sidecar can neither change
+		// the question under an answer nor pose as another sandbox.
+		sum := sha256.Sum256(fmt.Appendln(nil, s.instance, p.Subject, p.ID))
+		p.ID, p.Protocol, p.Created = hex.EncodeToString(sum[:6]), text.Clip(p.Protocol, 8), plausibleTime(p.Created, 0)
+		if !p.Deadline.IsZero() {
+			p.Deadline = plausibleTime(p.Deadline, maxHold)
+		}
+		prompts[i] = p
+	}
+	return prompts
+}
+
+// recordsOfNew returns a record for each of prompts that is not among the known ones.
+func (s *Sandbox) recordsOfNew(prompts, known []approval.Prompt) (records []record.Record) {
+	for _, p := range prompts {
+		if !slices.ContainsFunc(known, func(old approval.Prompt) bool { return old.ID == p.ID }) && s.promptLog.Allow() {
+			records = append(records, record.Record{
+				Time: p.Created, Kind: record.Prompt, Host: p.Host.String(), Port: p.Port, Protocol: p.Protocol,
+				Method: p.Method, Path: p.Path, Verdict: record.Deny, Reason: "asked", Detail: "prompt " + p.ID,
+			})
+		}
 	}
 	return records
 }
@@ -121,55 +140,4 @@ func plausibleTime(t time.Time, ahead time.Duration) time.Time {
 		t = now
 	}
 	return t.UTC()
-}
-
-// Totals count what has been logged since the launcher started.
-type Totals struct {
-	Records            map[RecordClass]int64
-	BytesUp, BytesDown int64
-	Lost               int64 // records that could not be stored
-}
-
-// RecordClass is what Totals counts records by.
-type RecordClass struct {
-	Kind    record.Kind
-	Verdict string
-}
-
-// log stores e and then calls done, which must not block. If the log cannot be
-// written the entry is lost, and the sandbox carries on under its policy.
-func (f *Fleet) log(e store.Entry, done func()) {
-	f.Log.Append(e, func(err error) {
-		if err != nil {
-			logTrouble.Do(func() { slog.Error("records are being lost", "error", err) })
-		}
-		f.update(func() {
-			f.logRev++
-			f.totals.add(e, err != nil)
-		})
-		done()
-	})
-}
-
-// logEvent records something that the launcher did, and waits until it shows in the log.
-func (f *Fleet) logEvent(sandboxID string, r record.Record) {
-	r.Time = time.Now()
-	stored := make(chan struct{})
-	f.log(store.Entry{SandboxID: sandboxID, Records: []record.Record{r}}, func() { close(stored) })
-	<-stored
-}
-
-func (t *Totals) add(e store.Entry, lost bool) {
-	if t.Records == nil {
-		t.Records = map[RecordClass]int64{}
-	}
-	for _, r := range e.Records {
-		t.Records[RecordClass{r.Kind, r.Verdict}] += max(r.Count, 1)
-	}
-	for _, u := range e.Usage {
-		t.BytesUp, t.BytesDown = t.BytesUp+u.Up, t.BytesDown+u.Down
-	}
-	if lost {
-		t.Lost += int64(len(e.Records))
-	}
 }

@@ -11,14 +11,18 @@ import (
 	"testing"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/approval"
-	"sallyport/internal/config"
+	"sallyport/internal/backend"
 	"sallyport/internal/control"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/errkind"
+	"sallyport/internal/inbox"
 	"sallyport/internal/record"
 	"sallyport/internal/runtime"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/runtime/catalog"
+	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/spec"
 	"sallyport/internal/store"
 )
 
@@ -49,23 +53,23 @@ func (r *impostor) Control(ctx context.Context, instance string) (io.ReadWriteCl
 }
 
 // withImpostor returns a scene where the test speaks as the sidecar of the sandbox "a".
-func withImpostor(t *testing.T, spec func(*sandbox.Spec)) (scene, *control.Launcher) {
+func withImpostor(t *testing.T, wanted func(*spec.Spec)) (sandboxtest.Scene, *control.Launcher) {
 	r := &impostor{launcher: make(chan *control.Launcher, 1)}
-	s := newScene(t, func(o *sandbox.Options) {
-		r.Runtime, o.Runtimes[config.RuntimeDocker] = o.Runtimes[config.RuntimeDocker], r
+	s := sandboxtest.NewScene(t, func(o *backend.Options) {
+		r.Runtime, o.Runtimes[catalog.Docker] = o.Runtimes[catalog.Docker], r
 	})
 	edited := s.Spec()
-	spec(&edited)
+	wanted(&edited)
 	box := s.Create("a", edited)
 	r.armed.Store(true)
 	box.Sidecar().CutControl()
 	l := <-r.launcher
-	s.AwaitState("a", sandbox.Running)
+	s.AwaitState("a", api.StateRunning)
 	return s, l
 }
 
 func TestSidecarCannotForgeOrPoisonRecords(t *testing.T) {
-	s, l := withImpostor(t, func(*sandbox.Spec) {})
+	s, l := withImpostor(t, func(*spec.Spec) {})
 	huge := record.Usage{Host: "huge.test", Up: math.MaxInt64, Down: -1}
 	l.Send(control.Report{Batch: &control.Batch{
 		Usage: []record.Usage{huge, huge},
@@ -75,9 +79,9 @@ func TestSidecarCannotForgeOrPoisonRecords(t *testing.T) {
 			{Kind: record.Connection, Verdict: record.Allow, SandboxID: "b", By: "admin", Host: strings.Repeat("x", 5000), Time: time.Now().AddDate(100, 0, 0)},
 		},
 	}})
-	s.awaitRecord("the batch", func(record.Record) bool { return true })
+	s.AwaitRecord("the batch", func(record.Record) bool { return true })
 	records, err := s.Fleet.Log.Records(store.Filter{Limit: 10})
-	if s.ok(err); len(records) != 1 {
+	if s.OK(err); len(records) != 1 {
 		t.Fatalf("the log holds %+v", records)
 	}
 	if r := records[0]; r.SandboxID != "a" || r.By != "" || len(r.Host) > 256 || r.Time.After(time.Now()) {
@@ -86,8 +90,8 @@ func TestSidecarCannotForgeOrPoisonRecords(t *testing.T) {
 }
 
 func TestSidecarCannotChangeTheQuestionOrBreakTheList(t *testing.T) {
-	s, l := withImpostor(t, func(*sandbox.Spec) {})
-	ask := func(target string) sandbox.Prompt {
+	s, l := withImpostor(t, func(*spec.Spec) {})
+	ask := func(target string) inbox.Prompt {
 		// It can be encoded and decoded as it is, but not once it is in UTC.
 		edge := time.Date(0, 1, 1, 0, 0, 0, 0, time.FixedZone("", 3600))
 		l.Send(control.Report{Prompts: &[]approval.Prompt{
@@ -98,11 +102,11 @@ func TestSidecarCannotChangeTheQuestionOrBreakTheList(t *testing.T) {
 	}
 	shown := ask(listed)
 	ask(unlisted)
-	s.wantError(s.Fleet.Answer(shown.ID, answer(true, approval.Always)), errkind.NotFound)
-	if _, err := json.Marshal(s.Fleet.Prompts()); err != nil || len(s.Fleet.Prompts()) != 1 {
-		t.Errorf("the prompts are %+v (%v)", s.Fleet.Prompts(), err)
+	s.WantError(s.Inbox.Answer(shown.ID, inbox.Answer{Allow: true, Scope: approval.Always}), errkind.NotFound)
+	if _, err := json.Marshal(s.Get("a").Status().Prompts); err != nil || len(s.Inbox.Prompts()) != 1 {
+		t.Errorf("the prompts are %+v (%v)", s.Inbox.Prompts(), err)
 	}
-	s.awaitRecord("the question", func(r record.Record) bool { return r.Kind == record.Prompt })
+	s.AwaitRecord("the question", func(r record.Record) bool { return r.Kind == record.Prompt })
 }
 
 func TestReportPastItsBoundsEndsTheSession(t *testing.T) {
@@ -112,7 +116,7 @@ func TestReportPastItsBoundsEndsTheSession(t *testing.T) {
 		"usage":   {Batch: &control.Batch{Usage: make([]record.Usage, control.MaxBatch+1)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, l := withImpostor(t, func(*sandbox.Spec) {})
+			_, l := withImpostor(t, func(*spec.Spec) {})
 			l.Send(report)
 			select {
 			case <-l.Done():
@@ -125,7 +129,7 @@ func TestReportPastItsBoundsEndsTheSession(t *testing.T) {
 
 func TestSidecarReachesOnlyTheListedHostPorts(t *testing.T) {
 	shared, private := et.AddrOf(et.NewOrigin(t, et.Echo)).Port(), et.AddrOf(et.NewOrigin(t, et.Echo)).Port()
-	_, l := withImpostor(t, func(spec *sandbox.Spec) { spec.Config.Network.HostPorts = []uint16{shared} })
+	_, l := withImpostor(t, func(wanted *spec.Spec) { wanted.Config.Network.HostPorts = []uint16{shared} })
 	for port, want := range map[uint16]bool{shared: true, private: false} {
 		if _, err := l.Dial(t.Context(), port); (err == nil) != want {
 			t.Errorf("a port that is shared (%v) gives %v", want, err)
@@ -134,11 +138,11 @@ func TestSidecarReachesOnlyTheListedHostPorts(t *testing.T) {
 }
 
 func TestRemovalWaitsForTheLastRecords(t *testing.T) {
-	s := newScene(t)
-	s.open(s.Create("a", s.Spec(listed)), listed)
-	s.ok(s.Fleet.Remove("a", ""))
+	s := sandboxtest.NewScene(t)
+	s.Dial(s.Create("a", s.Spec(listed)), listed)
+	s.OK(s.Get("a").Remove())
 	records, err := s.Fleet.Log.Records(store.Filter{Kinds: []record.Kind{record.Connection}, Limit: 10})
-	if s.ok(err); len(records) != 1 || records[0].BytesUp == 0 || s.Fleet.Totals().BytesUp != records[0].BytesUp {
-		t.Errorf("the log holds %+v, and the totals are %+v", records, s.Fleet.Totals())
+	if s.OK(err); len(records) != 1 || records[0].BytesUp == 0 || s.Fleet.Log.Totals().BytesUp != records[0].BytesUp {
+		t.Errorf("the log holds %+v, and the totals are %+v", records, s.Fleet.Log.Totals())
 	}
 }

@@ -12,99 +12,111 @@ import (
 )
 
 // killed is the exit of a sandbox that the launcher had to stop.
-var killed = runtime.Exit{Code: 137}
+var killed = store.Exit{Code: 137}
 
-// Start starts a stopped sandbox again, with its files, its grants and its current
-// policy. It succeeds at once for one that is not stopped. After an error the
-// sandbox is stopped, as it was.
-func (f *Fleet) Start(ctx context.Context, id string, progress func(runtime.Progress)) (Info, error) {
-	b, err := f.acquire(id)
-	if err != nil {
-		return Info{}, err
+// Start starts a stopped sandbox again, with its files, its grants and its current policy.
+// It does nothing to one that runs. After an error the sandbox is stopped, as it was;
+// errkind.Gone means that it has been removed.
+func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) error {
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	if err := s.checkUsable(); err != nil {
+		return err
 	}
-	defer b.op.Unlock()
-	if err := b.checkUsable(); err != nil {
-		return Info{}, err
+	if err := s.catchUp(ctx); err != nil || !s.is(stopping, stopped) {
+		return err
 	}
-	if err := b.catchUp(ctx); err != nil {
-		return Info{}, err
+	if s.Stored().Spec.Foreground {
+		return errkind.Conflict.Errorf("the sandbox %s belongs to a 'launcher run' that is ending", s.ID())
 	}
-	if b.removed() {
-		return Info{}, b.errRemoved()
+	s.enter(restarting)
+	err := s.interruptibly(ctx, func(ctx context.Context) error { return s.restart(ctx, progress) })
+	if err == nil {
+		return nil
 	}
-	if b.doc.Phase == phaseStopped {
-		if err := b.start(ctx, progress); err != nil {
-			return Info{}, err
-		}
+	s.enter(aborting)
+	s.abort()
+	if errors.Is(err, errkind.Gone) && s.forgetIfMissing() {
+		return s.errRemoved()
 	}
-	return b.info(), nil
+	return fmt.Errorf("the sandbox %s stays stopped: %w", s.ID(), err)
 }
 
-// checkUsable refuses a sandbox that is on its way in or out. The caller holds op.
-func (b *box) checkUsable() error {
-	switch {
-	case b.booting != "":
-		return errkind.Unavailable.Errorf("the sandbox %s is still starting; try again", b.doc.ID)
-	case b.doc.Phase == phaseRemoving:
-		return errkind.Conflict.Errorf("the sandbox %s is being removed", b.doc.ID)
+func (s *Sandbox) restart(ctx context.Context, progress func(runtime.Progress)) error {
+	p, err := s.program(true)
+	if err != nil {
+		return err
+	}
+	plan, err := s.prepare()
+	if err != nil {
+		return err
+	}
+	if err := s.runtime.Start(ctx, plan, progress); err != nil {
+		return err
+	}
+	return s.boot(ctx, plan, p, progress)
+}
+
+// abort undoes a start, whose sandbox may be running. Until that has worked, no change of
+// its policy succeeds without ending its sidecar. The caller holds opMu.
+func (s *Sandbox) abort() {
+	exit := *cmp.Or(s.Stored().Exit, &killed)
+	if s.run.hasEnded() && !s.run.missing {
+		exit = store.Exit(s.run.exit)
+	}
+	s.endRun()
+	s.retryInBackground(aborting, "cannot stop a sandbox whose start failed yet", func() error {
+		if err := s.shutDown(s.runtime.Stop); err != nil {
+			return err
+		}
+		s.handleStop(exit)
+		return nil
+	})
+}
+
+// Recover makes sure that the sandbox is either stopped or has a working sidecar. It asks
+// the runtime only if doubt is set, or the sidecar is known to be in trouble. errkind.Gone
+// means that the sandbox has been removed; trouble with the engine is another error.
+func (s *Sandbox) Recover(ctx context.Context, doubt bool) error {
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	if s.is(removing) && s.fleet.Err() == nil {
+		if err := s.remove(); err != nil {
+			return err
+		}
+	}
+	if err := s.checkUsable(); err != nil {
+		return err
+	}
+	if !doubt && s.connected() && !s.hasLostLink() {
+		return nil
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := s.Enforce(); err != nil {
+		// The cause is only quoted, since errkind.Gone from here would mean that it was removed.
+		return errkind.Unavailable.Errorf("cannot reach the sandbox %s; try again: %s", s.ID(), err.Error())
 	}
 	return nil
 }
 
-func (b *box) errRemoved() error {
-	return errkind.Gone.Errorf("the sandbox %s has been removed", b.doc.ID)
-}
-
-// start starts a sandbox that is stopped. The caller holds op.
-func (b *box) start(ctx context.Context, progress func(runtime.Progress)) error {
-	f := b.fleet
-	if b.doc.Spec.Foreground {
-		return errkind.Conflict.Errorf("the sandbox %s belongs to a 'launcher run' that is ending", b.doc.ID)
-	}
-	ctx, cancel := f.within(ctx)
-	defer cancel()
-	last := b.doc.Exit
-	f.update(func() { b.booting, b.linkLost = phaseRestarting, false })
-	err := b.save(store.Change{}, func(*document) {})
-	if err == nil {
-		_, err = b.openPorts()
-	}
-	if err == nil {
-		err = b.runtime.Start(ctx, b.plan(), progress)
-	}
-	if err == nil {
-		err = b.boot(ctx, true, progress)
-	}
-	if err == nil || b.removed() {
+// checkUsable refuses a sandbox that is on its way in or out. The caller holds opMu.
+func (s *Sandbox) checkUsable() error {
+	if err := s.fleet.Err(); err != nil {
 		return err
 	}
-	f.update(func() { b.doc.Exit = cmp.Or(b.doc.Exit, last) })
-	if b.halt(); errors.Is(err, errkind.Gone) && b.forgetIfMissing() {
-		return b.errRemoved()
+	switch s.currentState() {
+	case aborting:
+		return errkind.Unavailable.Errorf("the sandbox %s is still starting; try again", s.ID())
+	case removing:
+		return errkind.Conflict.Errorf("the sandbox %s is being removed", s.ID())
+	case removed:
+		return s.errRemoved()
 	}
-	return fmt.Errorf("the sandbox %s stays stopped: %w", b.doc.ID, err)
+	return nil
 }
 
-// halt undoes a start, whose sandbox may be running with nothing started in it. Until
-// that has worked the sandbox counts as starting, and no change of its policy succeeds
-// without reaching or removing its sidecar.
-func (b *box) halt() {
-	f := b.fleet
-	b.runs++ // which dismisses its supervisor
-	b.closePorts()
-	b.finish()
-	b.insist("cannot stop a sandbox whose start failed yet", func() error {
-		if b.doc.Phase == phaseRemoving {
-			return nil
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
-		defer cancel()
-		if err := b.runtime.Stop(ctx, b.instance); err != nil {
-			f.update(func() { b.doc.Phase = phaseStarted })
-			return err
-		}
-		f.update(func() { b.booting, b.doc.Phase = "", phaseStopped })
-		b.stopped(*cmp.Or(b.doc.Exit, &killed))
-		return nil
-	})
+func (s *Sandbox) errRemoved() error {
+	return errkind.Gone.Errorf("the sandbox %s has been removed", s.ID())
 }

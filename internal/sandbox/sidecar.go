@@ -2,18 +2,17 @@ package sandbox
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/control"
-	"sallyport/internal/egress/dial"
 	"sallyport/internal/errkind"
+	"sallyport/internal/secret"
 	"sallyport/internal/store"
+	"sallyport/internal/wait"
 )
 
 const (
@@ -22,181 +21,173 @@ const (
 	finishTimeout = 3 * time.Second
 )
 
-// enforce makes the stored policy the one in force. Whatever goes wrong, a
-// sidecar that has not acknowledged it does not stay. The caller holds op.
-func (b *box) enforce() error {
-	// A tightening is carried through even if the launcher is stopping.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.ctx), startTimeout)
-	defer cancel()
-	switch {
-	case b.elsewhere:
-		return errkind.Unavailable.Errorf("the change is stored, but %s is on the engine at %s, under its old policy until a daemon serves that engine", b.doc.ID, b.doc.Engine)
-	case b.doc.Phase == phaseRemoving: // a removal has failed, so it may be running
-		return b.unlink(ctx)
-	case b.doc.Phase != phaseStarted:
-		return nil // it has no network, and gets the stored policy if it starts
-	case b.doc.Relink:
-	case b.connected():
-		if b.sendPolicy(ctx, b.sidecar, nil) == nil {
-			return nil
-		}
-	case !b.hasLostLink():
-		if b.connect(ctx) == nil {
-			return nil
-		}
-	}
-	return b.replaceSidecar()
+// session is one control stream to a sandbox's sidecar.
+type session struct {
+	*control.Sidecar
+	sandbox *Sandbox
+
+	acknowledged atomic.Bool // the sidecar has a policy from this session
+	forwards     bool        // that policy is for open mode; guarded by sidecarMu
+	storing      atomic.Bool // a batch is on its way to the log
+	closing      sync.Once
+	recalled     atomic.Pointer[secret.Parcel]
 }
 
-// replaceSidecar is the one recovery, whatever was wrong.
-func (b *box) replaceSidecar() error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.ctx), startTimeout)
-	defer cancel()
-	if err := b.unlink(ctx); err != nil {
-		return err
-	}
-	if b.doc.Relink { // if this cannot be stored, the next change replaces the sidecar again
-		_ = b.save(store.Change{}, func(d *document) { d.Relink = false })
-	}
-	b.fleet.update(func() { b.linkLost = false })
-	err := b.runtime.Relink(ctx, b.plan())
-	if err == nil {
-		err = b.connect(ctx)
-	}
-	if err != nil {
-		return errkind.Unavailable.Errorf("the sandbox has no network until its sidecar can be replaced: %w", err)
-	}
-	return nil
+func (c *session) hasPolicy() bool { return c != nil && c.acknowledged.Load() }
+
+func (s *Sandbox) currentSession() *session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.session
 }
 
-func (b *box) unlink(ctx context.Context) error {
-	b.finish()
-	if err := b.runtime.Unlink(ctx, b.instance); err != nil {
-		return fmt.Errorf("the old policy may still be in force, because the sidecar could be neither reached nor removed: %w", err)
-	}
-	return nil
+func (s *Sandbox) connected() bool {
+	c := s.currentSession()
+	return c.hasPolicy() && !wait.IsClosed(c.Done())
 }
 
-func (b *box) connected() bool {
-	if b.sidecar == nil {
-		return false
-	}
-	select {
-	case <-b.sidecar.Done():
-		return false
-	default:
-		return true
-	}
+func (s *Sandbox) hasLostLink() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.linkLost
 }
 
-func (b *box) hasLostLink() bool {
-	b.fleet.mu.Lock()
-	defer b.fleet.mu.Unlock()
-	return b.linkLost
-}
-
-// connect opens a control stream, and uses it only once the policy is acknowledged.
-func (b *box) connect(ctx context.Context) error {
-	b.disconnect()
-	// A new sidecar answers once its link is up. An old one has no excuse.
+// connect opens a session, which is used only once the sidecar has acknowledged the stored
+// policy. The caller holds sidecarMu, as for everything down to disconnect.
+func (s *Sandbox) connect(ctx context.Context) error {
+	s.disconnect()
+	// A new sidecar answers only once its link is up.
 	ctx, cancel := context.WithTimeout(ctx, 3*ackTimeout)
 	defer cancel()
-	stream, err := b.runtime.Control(ctx, b.instance)
+	stream, err := s.runtime.Control(ctx, s.instance)
 	if err != nil {
 		return err
 	}
-	receiver := b.newReceiver()
-	sidecar, err := control.Connect(ctx, stream, receiver.receive, b.dialHost)
-	if err != nil {
+	c := &session{sandbox: s}
+	if c.Sidecar, err = control.Connect(ctx, stream, c.receive, s.fleet.hooks.HostDialer(s)); err != nil {
 		return err
 	}
-	b.fleet.update(func() { b.current = sidecar })
-	bindings, _ := b.fleet.Log.Names(b.instance) // without them, cached addresses are reset
-	if err := b.sendPolicy(ctx, sidecar, bindings); err != nil {
-		b.finish()
+	s.update(func() { s.session = c })
+	bindings, _ := s.fleet.Log.Names(s.instance) // without them, cached addresses are reset
+	if err := s.sendPolicy(ctx, bindings); err != nil {
+		s.finish()
 		return err
 	}
-	if values := receiver.recalled.Load(); values != nil {
-		b.recall(*values)
+	if values := c.recalled.Load(); values != nil {
+		// They go to no other sandbox's sidecar, so this one gains nothing by lying.
+		s.editUnsaved(func(stored *store.Sandbox) { stored.Spec.Config.Secrets = values.Fill(stored.Spec.Config.Secrets) })
 	}
-	b.fleet.update(func() { b.sidecar = sidecar })
-	b.catchUpPresetsLater()
-	return b.forwardSSHAgent(ctx, sidecar)
+	s.update(func() { c.acknowledged.Store(true) })
+	s.runConnectedHooks(c)
+	return nil
 }
 
-func (b *box) sendPolicy(ctx context.Context, sidecar *control.Sidecar, bindings []allowlist.Binding) error {
-	snapshot := &control.PolicyUpdate{Network: b.doc.network().Settings, Grants: b.grants(), Names: bindings}
-	b.doc.inspect(snapshot)
-	policy, _ := approval.Apply(allowlist.Compile(snapshot.Network.Spec), snapshot.Grants, time.Now())
-	b.fleet.update(func() {
-		b.policy = policy
-		b.policyRev++
+func (s *Sandbox) runConnectedHooks(c *session) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	go func() {
+		<-c.Done()
+		cancel()
+	}()
+	for _, hook := range s.fleet.hooks.Connected {
+		s.fleet.Go(func() { hook(ctx, s) })
+	}
+}
+
+func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) error {
+	s.mu.Lock()
+	s.setOnlineLocked()
+	s.mu.Unlock()
+	update := s.policyUpdate()
+	policy, _ := approval.Apply(allowlist.Compile(update.Network.Spec), update.Grants, time.Now())
+	s.update(func() {
+		s.status.Policy = policy
+		s.policyVersion++
 	})
-	return b.order(ctx, sidecar, control.Order{Policy: snapshot, Recall: len(snapshot.Values) < len(snapshot.Secrets)})
+	update.Names, update.Now = bindings, time.Now()
+	err := s.order(ctx, control.Order{Policy: update, Recall: len(update.Values) < len(update.Secrets)})
+	if err == nil {
+		s.currentSession().forwards = control.WiringFor(update.Network).Forward
+	}
+	return err
 }
 
-// order sends o, along with whether anyone can answer at this moment.
-func (b *box) order(ctx context.Context, sidecar *control.Sidecar, o control.Order) error {
-	b.orders.Lock()
-	defer b.orders.Unlock()
-	b.fleet.mu.Lock()
-	o.Attended = new(b.fleet.approvers > 0 || b.doc.Spec.Attended)
-	b.fleet.mu.Unlock()
-	if o.Policy != nil {
-		o.Policy.Now = time.Now()
-	}
+// order sends o, along with whether anyone can answer a prompt at this moment.
+func (s *Sandbox) order(ctx context.Context, o control.Order) error {
+	o.Attended = new(s.fleet.approvers.Load() > 0 || s.Stored().Spec.Attended)
 	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()
-	return sidecar.Do(ctx, o)
+	return s.currentSession().Do(ctx, o)
 }
 
-// tellAttendance tells every sidecar whether anyone can answer. It waits for them, briefly.
-func (f *Fleet) tellAttendance() {
-	var told sync.WaitGroup
-	f.mu.Lock()
-	for _, b := range f.boxes {
-		if sidecar := b.current; sidecar != nil {
-			told.Go(func() { _ = b.order(b.ctx, sidecar, control.Order{}) }) // a failure ends the session
+// finish stops the sidecar's proxy for good, collects its last records and ends the session.
+func (s *Sandbox) finish() {
+	if c := s.currentSession(); c != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
+		defer cancel()
+		// A failure changes nothing, since the sidecar is about to be killed.
+		if c.Do(ctx, control.Order{Finish: true}) == nil && c.hasPolicy() && !c.forwards {
+			s.setOffline()
 		}
 	}
-	f.mu.Unlock()
+	s.disconnect()
+}
+
+func (s *Sandbox) disconnect() {
+	if c := s.currentSession(); c != nil {
+		c.Close()
+		s.update(func() { s.session, s.status.Prompts, s.status.Open = nil, nil, nil })
+	}
+	s.transport.CloseIdleConnections()
+}
+
+// AnswerOnce answers a prompt for the connections that it holds now.
+func (s *Sandbox) AnswerOnce(subject approval.Subject, allow bool) error {
+	return s.orderIfConnected(control.Order{Once: &control.Once{Subject: subject, Allow: allow}})
+}
+
+func (s *Sandbox) orderIfConnected(o control.Order) error {
+	s.lockSidecar()
+	defer s.unlockSidecar()
+	if s.ctx.Err() != nil || !s.connected() {
+		return errkind.Unavailable.Errorf("the sandbox %s is not connected; try again", s.ID())
+	}
+	return s.order(s.ctx, o)
+}
+
+// Flush reports whether all the records and prompts that the sidecar has made so far have arrived.
+func (s *Sandbox) Flush() bool {
+	// It takes no context from its caller, whose end would close the session.
+	ctx, cancel := context.WithTimeout(context.Background(), 3*ackTimeout)
+	defer cancel()
+	c := s.currentSession()
+	return c.hasPolicy() && c.Do(ctx, control.Order{Flush: true}) == nil
+}
+
+// Attend counts one more person who can answer prompts, until leave is called. While there
+// is one, sidecars hold new connections instead of refusing them. Both calls wait up to
+// a second for the sidecars to hear of it.
+func (f *Fleet) Attend() (leave func()) {
+	if f.approvers.Add(+1) == 1 {
+		f.tellAttendance()
+	}
+	return func() {
+		if f.approvers.Add(-1) == 0 {
+			f.tellAttendance()
+		}
+	}
+}
+
+func (f *Fleet) tellAttendance() {
+	var told sync.WaitGroup
+	for _, s := range f.List() {
+		if s.currentSession() != nil { // else its first policy says so
+			told.Go(func() { _ = s.orderIfConnected(control.Order{}) }) // a failure ends the session
+		}
+	}
 	ctx, done := context.WithCancel(f.ctx)
 	go func() {
 		defer done()
 		told.Wait()
 	}()
-	sleep(ctx, time.Second)
-}
-
-// finish stops the sidecar's proxy for good, collects its last records and lets go of it.
-func (b *box) finish() {
-	if sidecar := b.current; sidecar != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
-		defer cancel()
-		_ = sidecar.Do(ctx, control.Order{Finish: true}) // it is about to be killed
-	}
-	b.disconnect()
-}
-
-func (b *box) disconnect() {
-	if b.current != nil {
-		b.current.Close()
-	}
-	b.fleet.update(func() {
-		b.sidecar, b.current, b.open = nil, nil, nil
-		b.setPromptsLocked(nil)
-		b.openRev++
-	})
-	b.transport.CloseIdleConnections()
-}
-
-// dialHost serves host_ports. The sidecar has checked too, but it faces the sandbox.
-func (b *box) dialHost(ctx context.Context, port uint16) (dial.Conn, error) {
-	b.fleet.mu.Lock()
-	listed := slices.Contains(b.doc.Spec.Config.Network.HostPorts, port) && b.policy.Mode() != allowlist.Isolated
-	b.fleet.mu.Unlock()
-	if !listed || b.fleet.ownPort(port) {
-		return nil, errors.New("that port is not shared")
-	}
-	return dial.Loopback(ctx, port)
+	wait.Sleep(ctx, time.Second)
 }

@@ -9,189 +9,163 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/store"
+	"sallyport/internal/wait"
 )
 
-const (
-	maxRetry = 10 * time.Second
-	// steady is how long a session must last for its end to be met without a pause.
-	steady = 3 * time.Second
-)
+// run is the time from one start of a sandbox to its stop.
+type run struct {
+	ctx    context.Context // ends with the run, or when the launcher stops watching it
+	cancel context.CancelFunc
 
-// adopt takes over a sandbox from the database. It is called with op held.
-func (b *box) adopt() {
-	defer b.op.Unlock()
-	if last, err := b.fleet.Log.LastID(); err == nil && last < b.doc.LogStart { // the log has been started afresh
-		_ = b.save(store.Change{}, func(d *document) { d.LogStart = 0 })
+	ended   chan struct{} // closed once the next two are set
+	exit    runtime.Exit
+	missing bool // the runtime no longer has the sandbox
+}
+
+func (r *run) hasEnded() bool { return r != nil && wait.IsClosed(r.ended) }
+
+// adopt takes over a stored sandbox. The caller holds opMu.
+func (s *Sandbox) adopt() {
+	if last, err := s.fleet.Log.LastID(); err == nil && last < s.Stored().LogStart { // the log has been started afresh
+		s.editUnsaved(func(stored *store.Sandbox) { stored.LogStart = 0 })
+		_ = s.save() // else the next launcher does the same
 	}
-	switch b.doc.Phase {
-	case phaseCreating, phaseRemoving:
-		b.discard()
+	switch s.currentState() {
+	case removing:
+		s.discard()
 		return
-	case phaseRestarting:
-		b.fleet.update(func() { b.booting = phaseRestarting })
-		b.halt()
-	case phaseStarted:
-		// If the sidecar is not there, the supervisor finds out why.
-		if b.doc.Relink {
-			_ = b.replaceSidecar()
-		} else if err := b.connect(b.ctx); err != nil {
-			slog.Info("cannot reach a sidecar", "sandbox", b.doc.ID, "error", err)
-			if errors.Is(err, context.DeadlineExceeded) { // a crash left it without a link
-				b.fleet.update(func() { b.linkLost = true })
-			}
-		}
-		if _, err := b.openPorts(); err != nil {
-			slog.Warn("cannot forward a port again", "sandbox", b.doc.ID, "error", err)
-		}
-		b.fleet.workers.Go(b.supervisor())
-		b.upgradeSidecar()
+	case aborting:
+		s.abort()
+	case running:
+		s.contactSurvivor()
+		r := s.supervise()
+		s.fleet.Go(func() { s.upgradeSidecar(r.ctx) })
 	}
-	b.reopenRelay()
-	b.expectOwner()
+	s.expectOwner()
 }
 
-// supervisor returns what watches the run that has just begun. The caller holds op.
-func (b *box) supervisor() func() {
-	b.runs++
-	run := b.runs
-	return func() { b.supervise(run) }
+// supervise watches the run that has just begun, and keeps a sidecar behind it. The
+// caller holds opMu.
+func (s *Sandbox) supervise() *run {
+	r := &run{ended: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancel(s.ctx)
+	s.run = r
+	s.fleet.Go(func() { s.keepSidecar(r.ctx) })
+	s.fleet.Go(func() { s.awaitEnd(r) })
+	return r
 }
 
-// supervise keeps a sidecar behind the sandbox until the sandbox stops.
-func (b *box) supervise(run int) {
-	ctx, stopped := context.WithCancel(b.ctx)
-	defer stopped()
-	b.fleet.workers.Go(func() {
-		defer stopped()
-		b.awaitExit(ctx, run)
-	})
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		b.op.Lock()
-		if b.runs != run {
-			b.op.Unlock()
+// endRun stops watching the sandbox. The caller holds opMu.
+func (s *Sandbox) endRun() {
+	if s.run != nil {
+		s.run.cancel()
+		s.run = nil
+	}
+	s.fleet.hooks.Stopped(s)
+}
+
+func (s *Sandbox) awaitEnd(r *run) {
+	exit, err := s.runtime.Wait(r.ctx, s.instance)
+	for pause := time.Second / 4; err != nil && !errors.Is(err, errkind.Gone); pause = min(2*pause, wait.MaxPause) {
+		if !wait.Sleep(r.ctx, pause) { // the engine is away
 			return
 		}
-		var err error
-		if ctx.Err() == nil && b.doc.Phase == phaseStarted && !b.connected() {
-			err = b.enforce()
-		}
-		sidecar := b.sidecar
-		b.op.Unlock()
+		exit, err = s.runtime.Wait(r.ctx, s.instance)
+	}
+	r.exit, r.missing = exit, err != nil
+	close(r.ended)
+	r.cancel()
 
-		if err != nil && !errors.Is(err, errkind.Gone) && ctx.Err() == nil {
-			slog.Warn("cannot replace a sidecar; the sandbox has no network", "sandbox", b.info().ID, "error", err)
-		}
-		began := time.Now()
-		if sidecar != nil {
-			select {
-			case <-sidecar.Done():
-			case <-ctx.Done():
-			}
-		}
-		if pause = min(max(2*pause, 50*time.Millisecond), maxRetry); time.Since(began) > steady {
-			pause = 0
-		}
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	if s.run == r && s.fleet.Err() == nil {
+		s.handleEnd(r.exit, r.missing)
 	}
 }
 
-// awaitExit returns once the sandbox's end has been dealt with, or ctx ends.
-func (b *box) awaitExit(ctx context.Context, run int) {
-	exit, err := b.runtime.Wait(ctx, b.instance)
-	for pause := time.Second / 4; err != nil && !errors.Is(err, errkind.Gone); pause = min(2*pause, maxRetry) {
-		if !sleep(ctx, pause) { // the engine is away
-			return
-		}
-		exit, err = b.runtime.Wait(ctx, b.instance)
-	}
-	b.op.Lock()
-	defer b.op.Unlock()
-	if b.ctx.Err() == nil && b.doc.Phase == phaseStarted && b.runs == run {
-		b.ended(exit, err != nil)
-	}
-}
-
-// catchUp deals with an end that the supervisor has yet to see, as just after a
-// reboot. An error means that the engine cannot say. The caller holds op.
-func (b *box) catchUp(ctx context.Context) error {
-	instances, err := b.runtime.List(ctx)
-	running, here := instances[b.instance]
+// catchUp handles an end that the supervisor has yet to see, as just after a reboot.
+// errkind.Gone means that the sandbox has been removed. The caller holds opMu.
+func (s *Sandbox) catchUp(ctx context.Context) error {
+	instances, err := s.runtime.List(ctx)
+	isRunning, here := instances[s.instance]
 	switch {
 	case err != nil && !here:
 		return errkind.Unavailable.Errorf("%w", err)
-	case !here && !b.onOurEngine():
-		return errkind.Conflict.Errorf("the sandbox %s is on the engine at %s; restart the daemon with that one", b.doc.ID, b.doc.Engine)
-	case running || b.doc.Phase != phaseStarted:
+	case !here && !s.onOurEndpoint():
+		return errkind.Conflict.Errorf("the sandbox %s is on the engine at %s; restart the daemon with that one", s.ID(), s.Stored().Endpoint)
+	case isRunning || !s.is(running):
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	exit, err := b.runtime.Wait(ctx, b.instance)
+	exit, err := s.runtime.Wait(ctx, s.instance)
 	if err != nil && !errors.Is(err, errkind.Gone) {
 		return errkind.Unavailable.Errorf("%w", err)
 	}
-	b.ended(exit, err != nil)
+	s.handleEnd(exit, err != nil)
+	if s.is(removed) {
+		return s.errRemoved()
+	}
 	return nil
 }
 
-// ended deals with a sandbox that has stopped, or that is missing from the engine.
-func (b *box) ended(exit runtime.Exit, missing bool) {
+// onOurEndpoint reports whether the runtime would have the sandbox if it existed.
+func (s *Sandbox) onOurEndpoint() bool {
+	endpoint := s.runtime.Endpoint()
+	return endpoint == "" || endpoint == s.Stored().Endpoint
+}
+
+// handleEnd deals with a running sandbox that has stopped, or that the runtime no longer
+// has. The caller holds opMu.
+func (s *Sandbox) handleEnd(exit runtime.Exit, missing bool) {
+	s.endRun()
 	switch {
 	case !missing:
-		b.stopped(exit)
-	case b.onOurEngine(): // removed by hand
-		b.discard()
+		s.handleStop(store.Exit(exit))
+	case s.onOurEndpoint(): // it was removed by hand
+		s.discard()
 	default:
-		slog.Warn("a sandbox is on another engine", "sandbox", b.doc.ID, "engine", b.doc.Engine)
-		b.closePorts()
-		b.fleet.update(func() { b.elsewhere = true })
+		slog.Warn("a sandbox is on another engine", "sandbox", s.ID(), "engine", s.Stored().Endpoint)
+		s.enter(elsewhere)
 	}
 }
 
-// stopped keeps the sandbox's files and takes its sidecar away. Only then is the
-// stop stored, so that after a crash the next launcher does it again.
-func (b *box) stopped(exit runtime.Exit) {
-	f := b.fleet
-	b.closePorts()
-	b.finish()
-	f.update(func() { b.doc.Phase, b.doc.Exit = phaseStopped, &exit })
-	if b.doc.Spec.Foreground { // it is about to be removed, sidecar and all
+// handleStop keeps the sandbox's files and takes its sidecar away. Only then is the stop
+// stored, so that after a crash the next launcher does it again.
+func (s *Sandbox) handleStop(exit store.Exit) {
+	s.lockSidecar()
+	s.finish() // so that the log is complete when the stop shows
+	s.setOffline()
+	s.editUnsaved(func(stored *store.Sandbox) { stored.Exit = &exit })
+	s.enter(stopping)
+	s.unlockSidecar()
+	if s.Stored().Spec.Foreground { // it is about to be removed, sidecar and all
 		return
 	}
-	b.insist("cannot remove a stopped sandbox's sidecar yet", func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
-		defer cancel()
-		if b.doc.Phase != phaseStopped {
-			return nil
-		} else if err := b.runtime.Unlink(ctx, b.instance); err != nil {
+	s.retryInBackground(stopping, "cannot remove a stopped sandbox's sidecar yet", func() error {
+		if err := s.shutDown(s.runtime.Unlink); err != nil {
 			return err
 		}
-		_ = b.save(store.Change{}, func(*document) {}) // else the next launcher finds out
-		f.leftOver.send()                              // a removal by hand looks like a stop at first
+		s.enter(stopped)
+		_ = s.save()              // else the next launcher finds out
+		s.fleet.leftover.Notify() // a removal by hand looks like a stop at first
 		return nil
 	})
 }
 
-// insist calls try, and after a failure repeats it in the background until it succeeds
-// or the sandbox is removed or started again. The caller holds op, and so does try.
-func (b *box) insist(complaint string, try func() error) {
+// retryInBackground calls try, and after a failure repeats it until it succeeds or the
+// sandbox leaves that state. The caller holds opMu, and so does try.
+func (s *Sandbox) retryInBackground(while state, warning string, try func() error) {
 	err := try()
-	if err == nil || b.ctx.Err() != nil {
+	if err == nil || s.ctx.Err() != nil {
 		return
 	}
-	slog.Warn(complaint, "sandbox", b.doc.ID, "error", err)
-	run := b.runs
-	b.fleet.workers.Go(func() {
-		retry(b.ctx, func() bool {
-			b.op.Lock()
-			defer b.op.Unlock()
-			return b.ctx.Err() != nil || b.runs != run || try() == nil
+	slog.Warn(warning, "sandbox", s.ID(), "error", err)
+	s.fleet.Go(func() {
+		wait.Retry(s.ctx, func() bool {
+			s.opMu.Lock()
+			defer s.opMu.Unlock()
+			return s.ctx.Err() != nil || !s.is(while) || try() == nil
 		})
 	})
-}
-
-// retry calls done after ever longer pauses, until it returns true or ctx ends.
-func retry(ctx context.Context, done func() bool) {
-	for pause := 50 * time.Millisecond; sleep(ctx, pause) && !done(); {
-		pause = min(2*pause, maxRetry)
-	}
 }

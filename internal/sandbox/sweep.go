@@ -7,25 +7,28 @@ import (
 	"time"
 
 	"sallyport/internal/errkind"
-	"sallyport/internal/runtime"
+	"sallyport/internal/wait"
 )
 
 // sweep removes what should be gone. A creation that a crash cut short can finish
 // inside the engine afterwards, so it looks again from time to time.
 func (f *Fleet) sweep() {
 	const soon = time.Second
-	for wait := soon; ; wait = min(2*wait, 5*time.Minute) {
-		if err := f.removeLeftovers(); err != nil && f.ctx.Err() == nil {
-			slog.Debug("cannot remove leftovers", "error", err)
-			wait = min(wait, maxRetry)
+	for pause := soon; ; pause = min(2*pause, 5*time.Minute) {
+		leftover := f.leftover.Next()
+		for name := range f.Runtimes {
+			if err := f.removeLeftovers(name); err != nil && f.ctx.Err() == nil {
+				slog.Debug("cannot remove leftovers", "error", err)
+				pause = min(pause, wait.MaxPause)
+			}
 		}
-		if !sleep(f.ctx, soon) {
+		if !wait.Sleep(f.ctx, soon) {
 			return
 		}
 		select {
-		case <-f.leftOver:
-			wait = soon
-		case <-time.After(wait - soon):
+		case <-leftover:
+			pause = soon
+		case <-time.After(pause - soon):
 		case <-f.ctx.Done():
 			return
 		}
@@ -34,33 +37,22 @@ func (f *Fleet) sweep() {
 
 // removeLeftovers finishes removals that failed, forgets stopped sandboxes that were
 // removed by hand, and removes what the runtime has for this home and the fleet does not know.
-func (f *Fleet) removeLeftovers() (err error) {
-	for _, r := range f.Runtimes {
-		err = errors.Join(err, f.removeLeftoversOf(r))
-	}
-	return err
-}
-
-func (f *Fleet) removeLeftoversOf(r runtime.Runtime) error {
-	// Listed first: a sandbox is known before the runtime hears of it.
+func (f *Fleet) removeLeftovers(runtimeName string) error {
+	r := f.Runtimes[runtimeName]
+	// The runtime is asked first, since the fleet knows a sandbox before the runtime hears of it.
 	instances, err := r.List(f.ctx)
-	listed := err == nil
-	for _, b := range f.all() {
-		if b.runtime != r {
-			continue
-		}
-		_, here := instances[b.instance]
-		delete(instances, b.instance)
-		f.mu.Lock()
-		phase := b.doc.Phase
-		f.mu.Unlock()
+	complete := err == nil
+	for _, s := range f.all() {
+		_, here := instances[s.instance]
+		delete(instances, s.instance)
 		switch {
-		case phase == phaseRemoving:
-			err = errors.Join(err, b.removeIf(func() bool { return true }))
-		case phase == phaseStopped && listed && !here:
-			b.op.Lock()
-			b.forgetIfMissing()
-			b.op.Unlock()
+		case s.Stored().Spec.Config.RuntimeName() != runtimeName:
+		case s.is(removing):
+			err = errors.Join(err, s.Remove())
+		case s.is(stopping, stopped) && complete && !here:
+			s.opMu.Lock()
+			s.forgetIfMissing()
+			s.opMu.Unlock()
 		}
 	}
 	for instance := range instances {
@@ -70,16 +62,16 @@ func (f *Fleet) removeLeftoversOf(r runtime.Runtime) error {
 }
 
 // forgetIfMissing forgets a stopped sandbox if its own engine says that it has none
-// such. A foreground one is left to its owner. The caller holds op.
-func (b *box) forgetIfMissing() bool {
-	if b.doc.Phase != phaseStopped || b.booting != "" || b.doc.Spec.Foreground || !b.onOurEngine() {
+// such. A foreground one is left to its owner. The caller holds opMu.
+func (s *Sandbox) forgetIfMissing() bool {
+	if !s.is(stopping, stopped) || s.Stored().Spec.Foreground || !s.onOurEndpoint() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Second) // someone may have started it by hand
+	ctx, cancel := context.WithTimeout(s.ctx, 5*time.Second) // someone may have started it by hand
 	defer cancel()
-	if _, err := b.runtime.Wait(ctx, b.instance); !errors.Is(err, errkind.Gone) {
+	if _, err := s.runtime.Wait(ctx, s.instance); !errors.Is(err, errkind.Gone) {
 		return false
 	}
-	b.discard()
+	s.discard()
 	return true
 }

@@ -3,40 +3,46 @@ package sandbox
 import (
 	"context"
 	"log/slog"
+
+	"sallyport/internal/wait"
 )
 
 // maxUpgrades bounds the sandboxes that are without a network for an upgrade's sake.
 const maxUpgrades = 2
 
-// upgradeSidecar replaces an adopted sidecar that another build made, in the background
-// and only once it has the current policy. The caller holds op.
-func (b *box) upgradeSidecar() {
-	f, run := b.fleet, b.runs
-	settled := func() bool {
+// upgradeSidecar replaces an adopted sidecar that another build made, once it has the
+// current policy. It gives up when the run ends.
+func (s *Sandbox) upgradeSidecar(run context.Context) {
+	wait.Retry(run, func() bool {
 		select {
-		case f.upgrades <- struct{}{}:
-			defer func() { <-f.upgrades }()
-		case <-b.ctx.Done():
+		case s.fleet.upgrades <- struct{}{}:
+			defer func() { <-s.fleet.upgrades }()
+		case <-run.Done():
 			return true
 		}
-		b.op.Lock()
-		defer b.op.Unlock()
-		if b.ctx.Err() != nil || b.runs != run || b.doc.Phase != phaseStarted || b.elsewhere {
-			return true
-		} else if !b.connected() {
+		if !s.connected() {
 			return false
 		}
-		ctx, cancel := context.WithTimeout(b.ctx, startTimeout)
-		defer cancel()
-		outdated, err := b.runtime.Outdated(ctx, b.plan())
-		if err == nil && outdated {
-			slog.Info("replacing an outdated sidecar", "sandbox", b.doc.ID)
-			err = b.replaceSidecar()
-		}
-		if err != nil && b.ctx.Err() == nil {
-			slog.Warn("cannot upgrade a sidecar yet", "sandbox", b.doc.ID, "error", err)
+		err := s.replaceIfOutdated(run)
+		if err != nil && run.Err() == nil {
+			slog.Warn("cannot upgrade a sidecar yet", "sandbox", s.ID(), "error", err)
 		}
 		return err == nil
+	})
+}
+
+func (s *Sandbox) replaceIfOutdated(run context.Context) error {
+	ctx, cancel := context.WithTimeout(run, startTimeout)
+	defer cancel()
+	outdated, err := s.runtime.Outdated(ctx, s.plan()) // it may load an image, so no lock is held
+	if err != nil || !outdated {
+		return err
 	}
-	f.workers.Go(func() { retry(b.ctx, settled) })
+	s.lockSidecar()
+	defer s.unlockSidecar()
+	if run.Err() != nil {
+		return nil
+	}
+	slog.Info("replacing an outdated sidecar", "sandbox", s.ID())
+	return s.replaceSidecar()
 }

@@ -27,7 +27,7 @@ func (s *Server) ForClients() http.Handler {
 		}
 	}
 	mux.Handle("/", s.requireKey(unknownRoute))
-	deerflow.Options{Fleet: s.Fleet, Client: s.clientOf, Layout: s.layoutOf, URL: s.sharedRelayURL}.Register(mux)
+	deerflow.Options{Fleet: s.Fleet, Pool: s.Pool, Client: s.clientOf, Layout: s.layoutOf, URL: s.sharedRelayURL}.Register(mux)
 
 	relays := aioproxy.Shared(s.Fleet)
 	return s.ClientSite.guard("launcher.advertise_url", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -83,23 +83,57 @@ func caller(r *http.Request) (c config.Client, isAdmin bool) {
 	return config.Client{Name: config.AdminClient}, true
 }
 
-// visible returns what the caller may know of a sandbox, if anything.
-func visible(r *http.Request, info sandbox.Info) (sandbox.Info, bool) {
+// owns reports whether a sandbox exists for the caller. Another's does not for a client.
+func owns(r *http.Request, box *sandbox.Sandbox) bool {
 	c, isAdmin := caller(r)
-	if !isAdmin {
-		info.ConfigPath = ""
-	}
-	return info, isAdmin || info.Client == c.Name
+	return isAdmin || box.Stored().Spec.Client == c.Name
 }
 
-// target returns the sandbox that the path names. Another's does not exist for a
-// client. Handlers go on with its Instance, which no later sandbox can have.
-func (s *Server) target(r *http.Request) (sandbox.Info, error) {
+// target returns the caller's sandbox that the path names, and notes that it is in use.
+func (s *Server) target(r *http.Request, instance string) (*sandbox.Sandbox, error) {
 	id := r.PathValue("id")
-	info, err := s.Fleet.Get(id)
-	if info, ok := visible(r, info); ok && err == nil {
-		s.Fleet.Use(id, info.Instance)()
-		return info, nil
+	box, err := s.Fleet.Get(id, instance)
+	if err != nil || !owns(r, box) {
+		return nil, sandbox.NotFound(id)
 	}
-	return sandbox.Info{}, sandbox.NotFound(id)
+	box.Touch()
+	return box, nil
+}
+
+// sandboxHandler serves a route of one sandbox.
+type sandboxHandler func(http.ResponseWriter, *http.Request, *sandbox.Sandbox) error
+
+// withTarget serves a route of the sandbox that target returns.
+func (s *Server) withTarget(serve sandboxHandler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		box, err := s.target(r, "")
+		if err != nil {
+			return err
+		}
+		return serve(w, r, box)
+	}
+}
+
+// inSandbox is withTarget for work inside the sandbox. The query may name an instance,
+// and the sandbox is not idle while serve runs.
+func (s *Server) inSandbox(serve sandboxHandler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		box, err := s.target(r, r.URL.Query().Get("instance"))
+		if err != nil {
+			return err
+		}
+		defer box.Use()()
+		return serve(w, r, box)
+	}
+}
+
+// byID serves an admin's route, which does not count as use of the sandbox.
+func (s *Server) byID(serve sandboxHandler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		box, err := s.Fleet.Get(r.PathValue("id"), r.PathValue("instance"))
+		if err != nil {
+			return err
+		}
+		return serve(w, r, box)
+	}
 }

@@ -10,11 +10,10 @@ import (
 	"strconv"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/internal/config"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/server"
-	"sallyport/internal/server/aioproxy"
 	"sallyport/internal/store/snapshot"
 )
 
@@ -49,11 +48,11 @@ func newTenants(t *testing.T, edits ...func(*config.Launcher)) *tenants {
 	for _, edit := range edits {
 		edit(&c)
 	}
-	r.World = sandboxtest.New(t, func(o *sandbox.Options) { o.ServeRelay = aioproxy.Serve })
+	r.World = sandboxtest.New(t)
 	token, err := server.LoadToken(r.Home.Token())
 	r.ok(err)
 	public, _ := url.Parse(advertised)
-	r.server = server.New(server.Options{Fleet: r.Fleet, Token: token, Config: c, ClientURL: advertised, ClientSite: server.Site{PublicURL: public}})
+	r.server = server.New(server.Options{Backend: r.Backend, Token: token, Config: c, ClientURL: advertised, ClientSite: server.Site{PublicURL: public}})
 	r.server.Snapshots = snapshot.New(r.Home.Snapshots())
 	r.network, r.clients = httptest.NewServer(r.server.Network()), httptest.NewServer(r.server.ForClients())
 	t.Cleanup(r.network.Close)
@@ -79,9 +78,7 @@ func (r *tenants) want(status int, what string, resp response) response {
 
 func (r *tenants) instance(id string) *sandboxtest.Instance {
 	r.Helper()
-	info, err := r.Fleet.Get(id)
-	r.ok(err)
-	return r.Runtime.Instance(info.Instance)
+	return r.Runtime.Instance(r.Get(id).Instance())
 }
 
 // freePort returns a port that was free a moment ago.
@@ -94,7 +91,7 @@ func (r *tenants) freePort() uint16 {
 
 // ownPort is a sandbox's own relay.
 type ownPort struct {
-	server.Relay
+	api.Relay
 	port     uint16
 	server   *url.URL
 	pageHost string // as a header

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
+	"sallyport/api"
 )
 
 func TestClientsListenerServesNoAdmin(t *testing.T) {
@@ -54,7 +53,7 @@ func TestAnothersSandboxDoesNotExistForAClient(t *testing.T) {
 	for _, id := range []string{"users", "alices"} {
 		r.ask(409, "POST /v1/sandboxes", `{"id": "`+id+`"}`, asBob)
 		r.ask(409, "POST /api/sandboxes", `{"sandbox_id": "`+id+`"}`, asDeerFlow)
-		if info, _ := r.Fleet.Get(id); info.State != sandbox.Running {
+		if info := r.Get(id).Info(); info.State != api.StateRunning {
 			t.Errorf("%s is %q", id, info.State)
 		}
 	}
@@ -71,7 +70,7 @@ func TestAnothersSandboxDoesNotExistForAClient(t *testing.T) {
 
 func (r *tenants) list(query, key string) (ids []string, next *string) {
 	r.Helper()
-	var list server.SandboxList
+	var list api.SandboxList
 	r.decode(r.ask(200, "GET /v1/sandboxes?"+query, "", key), &list)
 	for _, info := range list.Sandboxes {
 		ids = append(ids, info.ID)
@@ -125,7 +124,7 @@ func TestClientsMountOnlyFromTheirRoots(t *testing.T) {
 	r.ask(400, "POST /v1/sandboxes", body(r.path("alice/work"), "/w"), asBob)
 	r.ask(201, "POST /v1/sandboxes", body(r.path("alice/inward"), "/w"), asAlice)
 	// With Within, the runtime refuses a link that is swapped in later.
-	if mounts := r.instance("a").Plan().Config.Mounts; len(mounts) != 1 || mounts[0].Within != r.path("alice") {
+	if mounts := r.instance("a").Plan().Mounts; len(mounts) != 1 || mounts[0].Within != r.path("alice") {
 		t.Errorf("got %+v", mounts)
 	}
 }

@@ -5,14 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
 
-	"sallyport/internal/sandbox"
+	"sallyport/api"
+	"sallyport/internal/events"
 )
 
 const (
@@ -22,81 +22,38 @@ const (
 	maxWatchers = 256
 )
 
-// The types of event.
-const (
-	EventPrompt       = "prompt"
-	EventPromptClosed = "prompt_closed"
-	EventSandbox      = "sandbox"
-	EventRemoved      = "sandbox_removed"
-	EventGrants       = "grants"
-	EventConnections  = "connections"
-	EventRecord       = "record"
-	EventReady        = "ready"
-	EventPing         = "ping"
-	EventResult       = "result"
-)
+func event(kind api.EventType, body any) api.Event { return api.Event{Type: kind, Body: body} }
 
-// event is written as Body's object, with one more field for its type.
-type event struct {
-	Type string
-	Body any
-}
+func clock(kind api.EventType) api.Event { return event(kind, api.Clock{Now: time.Now().UTC()}) }
 
-func (e event) MarshalJSON() ([]byte, error) {
-	body, err := json.Marshal(e.Body)
-	if err != nil {
-		return nil, err
-	}
-	if string(body) == "{}" {
-		return fmt.Appendf(nil, `{"type":%q}`, e.Type), nil
-	}
-	return fmt.Appendf(nil, `{"type":%q,%s`, e.Type, body[1:]), nil
-}
-
-// AnswerMessage is what an approver sends on the websocket.
-type AnswerMessage struct {
-	Type string `json:"type"` // "answer"
-	ID   string `json:"id"`
-	Answer
-}
-
-// Result is the reply to an AnswerMessage.
-type Result struct {
-	ID    string `json:"id"`
-	Error string `json:"error,omitempty"`
-}
-
-func clock(kind string) event { return event{kind, map[string]time.Time{"now": time.Now().UTC()}} }
-
-func (s *Server) eventsOf(c sandbox.Changes) []event {
-	var events []event
+func (s *Server) eventsOf(c events.Changes) (all []api.Event) {
 	for _, p := range c.Closed {
-		events = append(events, event{EventPromptClosed, p})
+		all = append(all, event(api.EventPromptClosed, p))
 	}
 	for _, id := range c.Removed { // first, since an id can be reused
-		events = append(events, event{EventRemoved, map[string]string{"id": id}})
+		all = append(all, event(api.EventSandboxRemoved, api.RemovedSandbox{ID: id}))
 	}
-	for _, p := range s.advise(c.Prompts) {
-		events = append(events, event{EventPrompt, p})
+	for _, p := range publicPrompts(c.Prompts) {
+		all = append(all, event(api.EventPrompt, p))
 	}
 	for _, info := range c.Sandboxes {
-		events = append(events, event{EventSandbox, info})
+		all = append(all, event(api.EventSandbox, info))
 	}
-	if c.Grants != nil {
-		events = append(events, event{EventGrants, GrantList{c.Grants}})
+	if c.GrantsChanged {
+		all = append(all, event(api.EventGrants, api.GrantList{Grants: publicGrants(s.Inbox.Grants())}))
 	}
-	for id, open := range c.Connections {
-		events = append(events, event{EventConnections, Connections{id, open}})
+	for _, open := range c.Connections {
+		all = append(all, event(api.EventConnections, open))
 	}
 	for _, r := range c.Records {
-		events = append(events, event{EventRecord, r})
+		all = append(all, event(api.EventRecord, r))
 	}
-	return events
+	return all
 }
 
-// follow sends w's first look, then EventReady, then every change, until ctx ends or send fails.
-func (s *Server) follow(ctx context.Context, w *sandbox.Watcher, send func(...event) error) {
-	for ready := []event{clock(EventReady)}; ; ready = nil {
+// follow sends w's first poll, then EventReady, then every change, until ctx ends or send fails.
+func (s *Server) follow(ctx context.Context, w *events.Watcher, send func(...api.Event) error) {
+	for ready := []api.Event{clock(api.EventReady)}; ; ready = nil {
 		changes, err := w.Next(ctx)
 		if err != nil || send(append(s.eventsOf(changes), ready...)...) != nil {
 			return
@@ -110,10 +67,10 @@ type socket struct {
 	writing sync.Mutex
 }
 
-func (c *socket) send(events ...event) error {
+func (c *socket) send(all ...api.Event) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	for _, e := range events {
+	for _, e := range all {
 		_ = c.SetWriteDeadline(time.Now().Add(silence))
 		if err := c.WriteJSON(e); err != nil {
 			return err
@@ -122,7 +79,7 @@ func (c *socket) send(events ...event) error {
 	return nil
 }
 
-func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	defer s.watchers.Add(-1)
 	if s.watchers.Add(1) > maxWatchers {
 		return failf(http.StatusServiceUnavailable, "%d websockets are open already; close some", maxWatchers)
@@ -130,12 +87,14 @@ func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 	if !websocket.IsWebSocketUpgrade(r) {
 		return badRequest(errors.New("this route is a websocket"))
 	}
-	// Before the upgrade, so that connections are held from the moment it succeeds.
-	watcher, err := s.Fleet.Watch("", r.URL.Query().Get("observe") != "true")
+	watcher, err := s.Watch(nil)
 	if err != nil {
 		return err
 	}
-	defer watcher.Close()
+	// This comes before the upgrade, so that connections are held from the moment it succeeds.
+	if r.URL.Query().Get("observe") != "true" {
+		defer s.Fleet.Attend()()
+	}
 	upgrader := websocket.Upgrader{Subprotocols: []string{subprotocol}, CheckOrigin: s.Site.ownOrigin}
 	conn, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {
@@ -164,7 +123,7 @@ func (c *socket) keepAlive(ctx context.Context) {
 			return
 		case <-tick.C: // a failure shows as silence
 			_ = c.WriteControl(websocket.PingMessage, nil, time.Now().Add(silence))
-			_ = c.send(clock(EventPing))
+			_ = c.send(clock(api.EventPing))
 		}
 	}
 }
@@ -178,7 +137,7 @@ func (s *Server) takeAnswers(c *socket, by string) {
 		if err != nil {
 			return
 		}
-		var message AnswerMessage
+		var message api.AnswerMessage
 		decoder := json.NewDecoder(bytes.NewReader(raw))
 		decoder.DisallowUnknownFields()
 		if err = decoder.Decode(&message); err == nil && message.Type != "answer" {
@@ -186,11 +145,11 @@ func (s *Server) takeAnswers(c *socket, by string) {
 		} else if err == nil {
 			err = s.answer(message.ID, message.Answer, by)
 		}
-		result := Result{ID: message.ID}
+		result := api.AnswerResult{ID: message.ID}
 		if err != nil {
 			result.Error = err.Error()
 		}
-		if c.send(event{EventResult, result}) != nil {
+		if c.send(event(api.EventResult, result)) != nil {
 			return
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"sallyport/api"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/record"
-	"sallyport/internal/server"
 	"sallyport/internal/store"
 )
 
@@ -20,7 +20,7 @@ func TestPendingPromptsComeFirst(t *testing.T) {
 	r.Create("a", r.Spec()).Reaches(unlisted)
 	p := r.AwaitPrompt("a", unlisted, 0)
 	for range 2 {
-		if first := r.attend().seen[0]; first["type"] != server.EventPrompt || first["id"] != p.ID {
+		if first := r.attend().seen[0]; first["type"] != string(api.EventPrompt) || first["id"] != p.ID {
 			t.Errorf("the first event is %v", first)
 		}
 	}
@@ -31,8 +31,8 @@ func TestFirstAnswerWinsAndEveryoneIsTold(t *testing.T) {
 	box := r.Create("a", r.Spec())
 	first, second, bystander := r.attend(), r.attend(), r.attend()
 	conn := box.Connect(unlisted)
-	id := first.await(server.EventPrompt)["id"].(string)
-	bystander.await(server.EventPrompt)
+	id := first.await(api.EventPrompt)["id"].(string)
+	bystander.await(api.EventPrompt)
 
 	if failure := first.say(`{"type":"answer","id":"` + id + `","allow":true}`); failure != "" || !conn.Works() {
 		t.Fatalf("the answer gave %q, and the connection %d", failure, conn.Status())
@@ -41,7 +41,7 @@ func TestFirstAnswerWinsAndEveryoneIsTold(t *testing.T) {
 		t.Errorf("the second answer gave %q", failure)
 	}
 	r.call(http.StatusConflict, "POST /v1/prompts/"+id+"/answer", `{"allow":false}`)
-	if closed := bystander.await(server.EventPromptClosed); closed["outcome"] != "allowed" || closed["by"] != "admin via the API at 127.0.0.1" {
+	if closed := bystander.await(api.EventPromptClosed); closed["outcome"] != "allowed" || closed["by"] != "admin via the API at 127.0.0.1" {
 		t.Errorf("the bystander was told %v", closed)
 	}
 }
@@ -64,8 +64,8 @@ func TestBadAnswerChangesNothing(t *testing.T) {
 	}
 	r.call(http.StatusBadRequest, "POST /v1/prompts/"+id+"/answer", strings.Repeat(" ", 100<<10)+`{"allow":true}`)
 	r.call(http.StatusNotFound, "POST /v1/prompts/other/answer", `{"allow":true}`)
-	if len(r.Fleet.Prompts()) != 1 || len(r.Fleet.Grants()) != 0 {
-		t.Errorf("the prompts are %+v, and the grants %+v", r.Fleet.Prompts(), r.Fleet.Grants())
+	if len(r.Inbox.Prompts()) != 1 || len(r.Inbox.Grants()) != 0 {
+		t.Errorf("the prompts are %+v, and the grants %+v", r.Inbox.Prompts(), r.Inbox.Grants())
 	}
 }
 
@@ -78,7 +78,7 @@ func TestNothingIsHeldForAnObserverOrAnApproverThatLeft(t *testing.T) {
 	if status := box.Connect(unlisted).Status(); status != http.StatusForbidden {
 		t.Errorf("got %d", status)
 	}
-	observer.await(server.EventPrompt)
+	observer.await(api.EventPrompt)
 }
 
 // attendNarrowly is attend, on a socket whose buffers the kernel does not grow to megabytes.
@@ -109,15 +109,15 @@ func TestStalledApproverHoldsUpNobody(t *testing.T) {
 	if !box.Reaches(listed) {
 		t.Fatal("the policy is not in force")
 	}
-	stalled.await(server.EventRecord) // the one event that it reads of them
+	stalled.await(api.EventRecord) // the one event that it reads of them
 
 	quick := r.attend()
 	conn := box.Connect(unlisted)
-	id := quick.await(server.EventPrompt)["id"].(string)
+	id := quick.await(api.EventPrompt)["id"].(string)
 	if failure := quick.say(`{"type":"answer","id":"` + id + `","allow":true}`); failure != "" || !conn.Works() {
 		t.Errorf("the answer gave %q, and the connection %d", failure, conn.Status())
 	}
-	stalled.await(server.EventGrants)
+	stalled.await(api.EventGrants)
 }
 
 func TestWebsocketsAreCapped(t *testing.T) {

@@ -9,19 +9,20 @@ import (
 	"slices"
 	"strconv"
 
+	"sallyport/api"
 	"sallyport/api/files"
 	"sallyport/internal/agentclient"
 	"sallyport/internal/sandbox"
 )
 
-// Existence answers whether a path exists.
-type Existence struct {
-	Exists bool `json:"exists"`
+// filesOf returns the file operations of a sandbox that runs.
+func filesOf(box *sandbox.Sandbox) (*agentclient.Files, error) {
+	return box.Agent().Files(), box.CheckRunning()
 }
 
 func (s *Server) withFiles(serve func(http.ResponseWriter, *http.Request, *agentclient.Files) error) handler {
-	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
-		c, err := s.Fleet.Files(info.ID, info.Instance)
+	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+		c, err := filesOf(box)
 		if err != nil {
 			return err
 		}
@@ -50,15 +51,15 @@ func withoutResult[Request any](do func(*agentclient.Files, context.Context, Req
 	}
 }
 
-func exists(c *agentclient.Files, ctx context.Context, req files.StatRequest) (Existence, error) { //nolint:revive // the order of a method expression
+func exists(c *agentclient.Files, ctx context.Context, req files.StatRequest) (api.ExistsResult, error) { //nolint:revive // the order of a method expression
 	found, err := c.Exists(ctx, req)
-	return Existence{found}, err
+	return api.ExistsResult{Exists: found}, err
 }
 
-func (s *Server) applyManifest(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
+func (s *Server) postManifest(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
 	var m files.Manifest
 	return s.bodies.read(w, r, &m, func() error {
-		return done(w, s.Fleet.ApplyManifest(r.Context(), info.ID, info.Instance, m))
+		return done(w, applyManifest(r.Context(), box, m))
 	})
 }
 

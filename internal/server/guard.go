@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/gorilla/websocket"
+
+	"sallyport/api"
 )
 
 // A browser cannot put a header on a websocket, and a URL ends up in logs, so
@@ -101,9 +103,7 @@ func tokenOf(r *http.Request) string {
 
 // redeem trades the code of a one-time link for the token.
 func (s *Server) redeem(w http.ResponseWriter, r *http.Request) error {
-	var body struct {
-		Code string `json:"code"`
-	}
+	var body api.SessionRequest
 	if err := decode(w, r, maxBody, &body); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (s *Server) redeem(w http.ResponseWriter, r *http.Request) error {
 	if !ok {
 		return failf(http.StatusUnauthorized, "this link has been used or has expired; run 'launcher ui' for a new one")
 	}
-	return reply(w, map[string]string{"token": token}, nil)
+	return reply(w, api.Session{Token: token}, nil)
 }
 
 type actorKey struct{}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"sallyport/internal/sandbox"
+	"sallyport/api"
 )
 
 // everyRoute calls try with a request line for each route, and for some paths that are none.
@@ -137,7 +137,7 @@ func TestClientsGetOnlyTheRoutesDocumentedForThem(t *testing.T) {
 			t.Errorf("%s tells of the admin's sandbox: %s", line, resp.body)
 		}
 	})
-	if info, err := r.Fleet.Get("a"); err != nil || info.State != sandbox.Running {
-		t.Errorf("a client left the admin's sandbox %s (%v)", info.State, err)
+	if info := r.Get("a").Info(); info.State != api.StateRunning {
+		t.Errorf("a client left the admin's sandbox %s", info.State)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/errkind"
 )
 
@@ -16,11 +17,6 @@ const (
 	maxSpec     = 64 << 20
 	bodyTimeout = 30 * time.Second
 )
-
-// Problem is the body of every error reply.
-type Problem struct {
-	Error string `json:"error"`
-}
 
 // handler is an http.Handler that leaves the reply to an error to ServeHTTP. It
 // returns one only if it has written nothing.
@@ -48,7 +44,7 @@ func badRequest(err error) error { return statusError{http.StatusBadRequest, err
 func writeError(w http.ResponseWriter, err error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(statusOf(err))
-	_ = json.NewEncoder(w).Encode(Problem{err.Error()})
+	_ = json.NewEncoder(w).Encode(api.Error{Message: err.Error()})
 }
 
 func statusOf(err error) int {

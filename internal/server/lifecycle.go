@@ -7,141 +7,106 @@ import (
 	"io"
 	"net/http"
 
-	"sallyport/internal/errkind"
+	"sallyport/api"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server/aioproxy"
-	"sallyport/internal/spec"
 )
 
-// ClaimRequest is all that a client decides about a sandbox.
-type ClaimRequest struct {
-	ID     string             `json:"id,omitempty"`
-	Labels map[string]string  `json:"labels,omitempty"`
-	Mounts []spec.ClientMount `json:"mounts,omitempty"`
-}
-
-// Relay is the way to a sandbox's own API.
-type Relay struct {
-	URL   string `json:"url"`            // with the token in its path
-	Page  string `json:"page,omitempty"` // with the token as Basic credentials, for a browser
-	Token string `json:"token"`
-}
-
 func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
-	var body NewSandbox
+	var body api.CreateRequest
 	return s.bodies.read(w, r, &body, func() error {
-		end, err := s.furnishing.take(r.Context(), body.ID)
+		if body.ID != "" {
+			unlock, err := s.createMu.Lock(r.Context(), body.ID)
+			if err != nil {
+				return err
+			}
+			defer unlock()
+		}
+		box, created, err := s.provision(r, body)
 		if err != nil {
 			return err
 		}
-		defer end()
-		info, created, err := s.furnish(r, body)
-		if err == nil && created {
+		if created {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusCreated)
 		}
-		return reply(w, info, err)
+		return reply(w, publicSandbox(r, box), nil)
 	})
 }
 
-// furnish claims a sandbox and, if it is new, fills it or removes it again.
-func (s *Server) furnish(r *http.Request, want NewSandbox) (info sandbox.Info, created bool, err error) {
+// provision claims a sandbox. A new one gets its snapshot and manifest, or is removed again.
+func (s *Server) provision(r *http.Request, want api.CreateRequest) (box *sandbox.Sandbox, created bool, err error) {
 	ctx := r.Context()
 	client, _ := caller(r)
-	wanted, err := s.Fleet.SpecFor(client.Name)
+	wanted, err := s.Pool.SpecFor(client.Name)
 	if err != nil {
-		return info, false, err
+		return nil, false, err
 	}
 	wanted.Labels = want.Labels
 	if err := wanted.AddMounts(want.Mounts, client.MountRoots); err != nil {
-		return info, false, err
+		return nil, false, err
 	}
 	var archive io.ReadCloser
 	if want.Snapshot != "" {
 		if archive, _, err = s.Snapshots.Open(snapshotOwner(r), want.Snapshot); err != nil {
-			return info, false, err
+			return nil, false, err
 		}
 		defer archive.Close()
 	}
-	info, created, err = s.Fleet.Claim(ctx, want.ID, wanted)
-	if info, _ = visible(r, info); !created {
-		return info, false, err
+	if box, created, err = s.Pool.Claim(ctx, want.ID, wanted); !created {
+		return box, false, err
 	}
-	defer s.Fleet.Use(info.ID, info.Instance)()
+	defer box.Use()()
 	if archive != nil {
-		_, err = s.restore(ctx, info, archive, "")
+		_, err = restore(ctx, box, archive, "")
 	}
 	if err == nil && want.Manifest != nil {
-		err = s.Fleet.ApplyManifest(ctx, info.ID, info.Instance, *want.Manifest)
+		err = applyManifest(ctx, box, *want.Manifest)
 	}
 	if err != nil {
-		return sandbox.Info{}, false, errors.Join(err, s.Fleet.Remove(info.ID, info.Instance))
+		return nil, false, errors.Join(err, box.Remove())
 	}
-	return info, true, nil
+	return box, true, nil
 }
 
-func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {
-	info, err := s.target(r)
-	return reply(w, sandbox.MarkChanged(info)[0], err)
+func getSandbox(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	return reply(w, withConfigChanged(r, box)[0], nil)
 }
 
+// removeSandbox succeeds for a sandbox that does not exist.
 func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
-	info, err := s.target(r)
-	if only := r.URL.Query().Get("instance"); err == nil && (only == "" || only == info.Instance) {
-		err = s.Fleet.Remove(info.ID, info.Instance)
+	box, err := s.target(r, r.URL.Query().Get("instance"))
+	if err != nil {
+		return done(w, nil)
 	}
-	if errors.Is(err, errkind.NotFound) {
-		err = nil
-	}
-	return done(w, err)
+	return done(w, box.Remove())
 }
 
-func (s *Server) releaseSandbox(w http.ResponseWriter, r *http.Request) error {
-	info, err := s.target(r)
-	if err == nil {
-		err = s.Fleet.Release(info.ID, info.Instance)
-	}
-	return done(w, err)
+func (s *Server) releaseSandbox(w http.ResponseWriter, _ *http.Request, box *sandbox.Sandbox) error {
+	return done(w, s.Pool.Release(box))
 }
 
-// Started is the reply to a start.
-type Started struct {
-	Sandbox sandbox.Info `json:"sandbox"`
-	Notes   []string     `json:"notes,omitempty"`
-}
-
-func (s *Server) startSandbox(w http.ResponseWriter, r *http.Request) error {
-	var started Started
-	info, err := s.Fleet.Start(context.WithoutCancel(r.Context()), r.PathValue("id"), func(p runtime.Progress) {
+func startSandbox(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	var notes []string
+	err := box.Start(context.WithoutCancel(r.Context()), func(p runtime.Progress) {
 		if p.Note != "" {
-			started.Notes = append(started.Notes, p.Note)
+			notes = append(notes, p.Note)
 		}
 	})
-	started.Sandbox = info
-	return reply(w, started, err)
+	return reply(w, api.StartResult{Sandbox: box.Info(), Notes: notes}, err)
 }
 
 // openRelay gives a client the listener that it is known to reach, and the admin a
 // port of the sandbox's own, where its pages work too.
-func (s *Server) openRelay(w http.ResponseWriter, r *http.Request) error {
-	info, err := s.target(r)
-	if err != nil {
-		return err
-	}
-	token, err := s.Fleet.RelayToken(info.ID, info.Instance)
-	if err != nil {
-		return err
-	}
+func (s *Server) openRelay(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	token := box.Stored().RelayToken
 	if _, isAdmin := caller(r); !isAdmin {
-		return reply(w, Relay{URL: s.ClientURL + aioproxy.Path(info.ID, token), Token: token}, nil)
+		return reply(w, api.Relay{URL: s.sharedRelayURL(box), Token: token}, nil)
 	}
-	port, err := s.Fleet.OpenRelay(info.ID, info.Instance)
-	base := fmt.Sprintf("http://127.0.0.1:%d", port)
-	return reply(w, Relay{base + aioproxy.Path(info.ID, token), aioproxy.Page(info, port, token), token}, err)
+	port, err := s.Ports.OpenRelay(box)
+	url := fmt.Sprintf("http://127.0.0.1:%d", port) + aioproxy.Path(box)
+	return reply(w, api.Relay{URL: url, Page: aioproxy.Page(box, port), Token: token}, err)
 }
 
-func (s *Server) sharedRelayURL(info sandbox.Info) (string, error) {
-	token, err := s.Fleet.RelayToken(info.ID, info.Instance)
-	return s.ClientURL + aioproxy.Path(info.ID, token), err
-}
+func (s *Server) sharedRelayURL(box *sandbox.Sandbox) string { return s.ClientURL + aioproxy.Path(box) }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sallyport/api"
 	"sallyport/internal/sandbox"
 )
 
@@ -18,11 +19,7 @@ const (
 	maxPage     = 1000
 )
 
-// SandboxList is the reply to GET /v1/sandboxes.
-type SandboxList struct {
-	Sandboxes  []sandbox.Info `json:"sandboxes"`
-	NextCursor *string        `json:"next_cursor"` // null on the last page
-}
+var states = []api.State{api.StateStarting, api.StateRunning, api.StateReleased, api.StateReconnecting, api.StateStopped}
 
 // position is a place in the list's order. A cursor is the last one of its page, so
 // removals and additions between two pages skip and repeat nothing.
@@ -31,7 +28,7 @@ type position struct {
 	id      string
 }
 
-func positionOf(info sandbox.Info) position { return position{info.Created.UnixNano(), info.ID} }
+func positionOf(info api.Sandbox) position { return position{info.Created.UnixNano(), info.ID} }
 
 func (p position) after(other position) bool {
 	return cmp.Or(cmp.Compare(p.created, other.created), cmp.Compare(p.id, other.id)) > 0
@@ -50,8 +47,8 @@ type listQuery struct {
 func parseListQuery(values url.Values) (listQuery, error) {
 	q := listQuery{states: values["state"], labels: values["label"], limit: defaultPage}
 	for _, state := range q.states {
-		if !slices.Contains(sandbox.States, sandbox.State(state)) {
-			return q, failf(http.StatusBadRequest, "%.40q is not a state; use one of %v", state, sandbox.States)
+		if !slices.Contains(states, api.State(state)) {
+			return q, failf(http.StatusBadRequest, "%.40q is not a state; use one of %v", state, states)
 		}
 	}
 	if cursor := values.Get("cursor"); cursor != "" {
@@ -68,7 +65,7 @@ func parseListQuery(values url.Values) (listQuery, error) {
 	return q, nil
 }
 
-func (q listQuery) selects(info sandbox.Info) bool {
+func (q listQuery) selects(info api.Sandbox) bool {
 	lacks := func(label string) bool {
 		key, want, exact := strings.Cut(label, "=")
 		value, ok := info.Labels[key]
@@ -83,18 +80,17 @@ func (s *Server) listSandboxes(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	list := SandboxList{Sandboxes: []sandbox.Info{}}
-	for _, info := range s.Fleet.List() {
-		info, ok := visible(r, info)
-		if !ok || !q.selects(info) {
+	var page []*sandbox.Sandbox
+	var next *string
+	for _, box := range s.Fleet.List() {
+		if !owns(r, box) || !q.selects(box.Info()) {
 			continue
 		}
-		if len(list.Sandboxes) == q.limit {
-			list.NextCursor = new(positionOf(list.Sandboxes[q.limit-1]).cursor())
+		if len(page) == q.limit {
+			next = new(positionOf(page[q.limit-1].Info()).cursor())
 			break
 		}
-		list.Sandboxes = append(list.Sandboxes, info)
+		page = append(page, box)
 	}
-	sandbox.MarkChanged(list.Sandboxes...)
-	return reply(w, list, nil)
+	return reply(w, api.SandboxList{Sandboxes: withConfigChanged(r, page...), NextCursor: next}, nil)
 }

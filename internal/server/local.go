@@ -11,52 +11,13 @@ import (
 	"strings"
 	"sync"
 
+	"sallyport/api"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
+	"sallyport/internal/localapi"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
-	"sallyport/internal/secret"
 )
-
-// The events that only a creation sends. A foreground sandbox's stream then goes
-// on with its own events, and the sandbox lasts as long as the stream.
-const (
-	EventProgress = "progress"
-	EventCreated  = "created"
-	EventFailed   = "failed"
-)
-
-// CreateRequest asks for a sandbox.
-type CreateRequest struct {
-	ID     string        `json:"id,omitempty"`
-	Spec   sandbox.Spec  `json:"spec"`
-	Values secret.Parcel `json:"values,omitempty"` // of the spec's secrets
-}
-
-// Failure ends a creation.
-type Failure struct {
-	Error string `json:"error"`
-	Code  int    `json:"code"` // to exit with
-}
-
-// Origin is what a sandbox's policy was made from.
-type Origin struct {
-	ConfigPath string       `json:"config_path"`
-	Flags      config.Flags `json:"flags"`
-}
-
-// Reload is what a sandbox's file and flags now say.
-type Reload struct {
-	Network      config.Network  `json:"network"`
-	ConfigDigest string          `json:"config_digest"`
-	Secrets      []secret.Secret `json:"secrets,omitempty"`
-	Values       secret.Parcel   `json:"values,omitempty"` // those that the caller has
-}
-
-// Link is a one-time link to the page.
-type Link struct {
-	URL string `json:"url"`
-}
 
 func (s *Server) localRoutes() []route {
 	return []route{
@@ -65,10 +26,10 @@ func (s *Server) localRoutes() []route {
 		{pattern: "POST /local/link", handle: s.link},
 		{pattern: "POST /local/rotate", handle: s.rotate},
 		{pattern: "POST /local/sandboxes", handle: s.create},
-		{pattern: "GET /local/sandboxes/{id}/origin", handle: s.origin},
-		{pattern: "PUT /local/sandboxes/{id}/network", handle: s.reload},
-		{pattern: "POST /local/sandboxes/{id}/{instance}/own", handle: s.ownAgain},
-		{pattern: "/local/agents/{id}/{instance}/{path...}", handle: s.relayToAgent},
+		{pattern: "GET /local/sandboxes/{id}/origin", handle: s.byID(getOrigin)},
+		{pattern: "PUT /local/sandboxes/{id}/network", handle: s.byID(s.reload)},
+		{pattern: "POST /local/sandboxes/{id}/{instance}/own", handle: s.byID(s.ownAgain)},
+		{pattern: "/local/agents/{id}/{instance}/{path...}", handle: s.byID(proxyToAgent)},
 	}
 }
 
@@ -85,7 +46,7 @@ func (s *Server) stop(w http.ResponseWriter, _ *http.Request) error {
 
 // link puts the code in the fragment, which a browser sends to no server or proxy.
 func (s *Server) link(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, Link{strings.TrimSuffix(s.Daemon.URL, "/") + "/#code=" + s.Token.newCode()}, nil)
+	return reply(w, localapi.Link{URL: strings.TrimSuffix(s.Daemon.URL, "/") + "/#code=" + s.Token.newCode()}, nil)
 }
 
 func (s *Server) rotate(w http.ResponseWriter, _ *http.Request) error {
@@ -93,14 +54,14 @@ func (s *Server) rotate(w http.ResponseWriter, _ *http.Request) error {
 }
 
 // lines returns a function that writes events to w as JSON lines, at once.
-func lines(w http.ResponseWriter) func(...event) error {
+func lines(w http.ResponseWriter) func(...api.Event) error {
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	var writing sync.Mutex
 	encoder := json.NewEncoder(w)
-	return func(events ...event) error {
+	return func(all ...api.Event) error {
 		writing.Lock()
 		defer writing.Unlock()
-		for _, e := range events {
+		for _, e := range all {
 			if err := encoder.Encode(e); err != nil {
 				return err
 			}
@@ -110,72 +71,72 @@ func lines(w http.ResponseWriter) func(...event) error {
 }
 
 func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
-	var body CreateRequest
+	var body localapi.CreateRequest
 	if err := decode(w, r, maxSpec, &body); err != nil {
 		return err
 	}
 	_, _ = io.Copy(io.Discard, r.Body) // net/http notices a hang-up only after the body
 	body.Spec.Config.Secrets = body.Values.Fill(body.Spec.Config.Secrets)
 	send := lines(w)
-	info, err := s.Fleet.Create(r.Context(), body.ID, body.Spec, func(p runtime.Progress) { _ = send(event{EventProgress, p}) })
+	box, err := s.Fleet.Create(r.Context(), body.ID, body.Spec, func(p runtime.Progress) { _ = send(event(localapi.EventProgress, p)) })
 	if err != nil {
-		failure := Failure{err.Error(), agentproto.CodeFailed}
+		failure := localapi.Failure{Error: err.Error(), Code: agentproto.CodeFailed}
 		if start, ok := errors.AsType[*agentproto.StartError](err); ok {
 			failure.Code = start.Code
 		}
-		_ = send(event{EventFailed, failure})
+		_ = send(event(localapi.EventFailed, failure))
 		return nil
 	}
-	_ = send(event{EventCreated, info})
-	if info.Foreground {
-		_ = s.own(r, info.ID, info.Instance, send) // it has been removed already
+	_ = send(event(localapi.EventCreated, box.Info()))
+	if body.Spec.Foreground {
+		_ = s.own(r, box, send) // the reply has begun
 	}
 	return nil
 }
 
-func (s *Server) ownAgain(w http.ResponseWriter, r *http.Request) error {
-	return s.own(r, r.PathValue("id"), r.PathValue("instance"), lines(w))
+func (s *Server) ownAgain(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	return s.own(r, box, lines(w))
 }
 
-func (s *Server) own(r *http.Request, id, instance string, send func(...event) error) error {
-	if err := s.Fleet.Own(r.Context(), id, instance); err != nil {
-		return err
+// own keeps a foreground sandbox for as long as the request lasts, and sends its events.
+func (s *Server) own(r *http.Request, box *sandbox.Sandbox, send func(...api.Event) error) error {
+	box.Own(r.Context())
+	watcher, err := s.Watch(box)
+	if err == nil {
+		s.follow(r.Context(), watcher, send)
 	}
-	watcher, err := s.Fleet.Watch(id, false)
-	if err != nil {
-		return err
-	}
-	defer watcher.Close()
-	s.follow(r.Context(), watcher, send)
-	return nil
+	return err
 }
 
-func (s *Server) origin(w http.ResponseWriter, r *http.Request) error {
-	path, flags, err := s.Fleet.Origin(r.PathValue("id"))
-	return reply(w, Origin{path, flags}, err)
+func getOrigin(w http.ResponseWriter, _ *http.Request, box *sandbox.Sandbox) error {
+	wanted := box.Stored().Spec
+	return reply(w, localapi.Origin{ConfigPath: wanted.ConfigPath, Flags: wanted.Flags}, nil)
 }
 
-func (s *Server) reload(w http.ResponseWriter, r *http.Request) error {
-	var body Reload
+func (s *Server) reload(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	var body localapi.Reload
 	if err := decode(w, r, maxSpec, &body); err != nil {
 		return err
 	}
 	policy := config.Policy{Network: body.Network, Secrets: body.Values.Fill(body.Secrets)}
-	notes, err := s.Fleet.Reload(r.PathValue("id"), policy, body.ConfigDigest, actor(r))
-	return reply(w, Changed{notes}, err)
-}
-
-// relayToAgent lets the CLI speak to a sandbox's agent without learning its token.
-func (s *Server) relayToAgent(w http.ResponseWriter, r *http.Request) error {
-	transport, err := s.Fleet.Agent(r.PathValue("id"), r.PathValue("instance"))
+	notes, err := box.Reload(policy, body.ConfigDigest, actor(r))
 	if err != nil {
 		return err
 	}
-	defer s.Fleet.Use(r.PathValue("id"), r.PathValue("instance"))()
+	more, err := s.ToolHosts.CatchUp(box)
+	return reply(w, api.PolicyResult{Notes: append(notes, more...)}, err)
+}
+
+// proxyToAgent lets the CLI speak to a sandbox's agent without learning its token.
+func proxyToAgent(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	if err := box.CheckRunning(); err != nil {
+		return err
+	}
+	defer box.Use()()
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	defer r.Body.Close() // left to net/http, an unread full-duplex body makes it panic
 	proxy := httputil.ReverseProxy{
-		Transport: transport,
+		Transport: box.AgentTransport(),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL = &url.URL{Scheme: "http", Host: "sandbox", Path: "/" + r.PathValue("path"), RawQuery: r.URL.RawQuery}
 			p.Out.Host = ""

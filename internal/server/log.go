@@ -11,17 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/record"
 	"sallyport/internal/store"
 )
-
-// MaxRecords is the most that one request for the log returns.
-const MaxRecords = 1000
-
-// RecordList is the reply to GET /v1/log.
-type RecordList struct {
-	Records []record.Record `json:"records"`
-}
 
 // query reads parameters, and keeps the errors for the end.
 type query struct {
@@ -48,7 +41,7 @@ func (q *query) logFilter() store.Filter {
 	f := store.Filter{
 		SandboxID: q.Get("sandbox"), Host: q.Get("host"), Verdict: q.Get("verdict"),
 		After: q.number("after", 0, 0, math.MaxInt64), Before: q.number("before", 0, 0, math.MaxInt64),
-		OldestFirst: q.Get("after") != "", Limit: int(q.number("limit", 100, 1, MaxRecords)),
+		OldestFirst: q.Get("after") != "", Limit: int(q.number("limit", 100, 1, api.MaxRecords)),
 	}
 	if f.Verdict != "" && f.Verdict != record.Allow && f.Verdict != record.Deny {
 		q.fail("verdict must be allow or deny")
@@ -77,8 +70,9 @@ func (s *Server) readLog(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(wait)*time.Second)
 	defer cancel()
-	records, err := s.Fleet.Records(ctx, filter)
-	return reply(w, RecordList{records}, err)
+	defer context.AfterFunc(s.Fleet.Context(), cancel)()
+	records, err := s.Fleet.Log.AwaitRecords(ctx, filter)
+	return reply(w, api.RecordList{Records: records}, err)
 }
 
 func (s *Server) readTraffic(w http.ResponseWriter, r *http.Request) error {

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 
+	"sallyport/api"
 	et "sallyport/internal/egress/egresstest"
-	"sallyport/internal/server"
 )
 
 func TestLogIsFilteredAndFollowed(t *testing.T) {
 	r := newRig(t)
 	box := r.Create("a", r.Spec(listed))
 	hosts := func(query string) (got string) {
-		var list server.RecordList
+		var list api.RecordList
 		r.decode(r.call(http.StatusOK, "GET /v1/log?"+query, ""), &list)
 		for _, rec := range list.Records {
 			got += fmt.Sprint(rec.Host, " ")

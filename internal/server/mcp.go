@@ -10,7 +10,6 @@ import (
 	"sallyport/api"
 	"sallyport/internal/config"
 	"sallyport/internal/mcptools"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/server/mcp"
 )
 
@@ -48,19 +47,17 @@ type mcpSandbox struct {
 }
 
 func (s *Server) openForMCP(ctx context.Context, client string) (mcptools.Sandbox, error) {
-	spec, err := s.Fleet.SpecFor(client)
+	wanted, err := s.Pool.SpecFor(client)
 	if err != nil {
 		return nil, err
 	}
-	spec.Foreground, spec.Labels = true, mcptools.Labels()
-	info, _, err := s.Fleet.Claim(ctx, "", spec)
-	if err == nil {
-		err = s.Fleet.Own(ctx, info.ID, info.Instance)
-	}
+	wanted.Foreground, wanted.Labels = true, mcptools.Labels()
+	box, _, err := s.Pool.Claim(ctx, "", wanted)
 	if err != nil {
 		return nil, err
 	}
-	return mcpSandbox{runner{s, info}, spec.Config.Tools, s.Fleet.Use(info.ID, info.Instance)}, nil
+	box.Own(ctx)
+	return mcpSandbox{runner{s, box}, wanted.Config.Tools, box.Use()}, nil
 }
 
 func (m mcpSandbox) Limits() mcptools.Limits {
@@ -68,21 +65,20 @@ func (m mcpSandbox) Limits() mcptools.Limits {
 }
 
 func (m mcpSandbox) Files(context.Context) (mcptools.Files, error) {
-	return m.server.Fleet.Files(m.info.ID, m.info.Instance)
+	return filesOf(m.box)
 }
 
 func (m mcpSandbox) Network(context.Context) (api.Network, error) {
-	return public[api.Network](m.server.Fleet.Network(m.info.ID, m.info.Instance))
+	return networkOf(m.box), nil
 }
 
 func (m mcpSandbox) Ended(context.Context) bool {
-	now, _ := m.server.Fleet.Get(m.info.ID)
-	return now.Instance != m.info.Instance || now.State == sandbox.Stopped
+	return m.box.Info().State == api.StateStopped
 }
 
 func (m mcpSandbox) Remove() {
 	m.release()
-	if err := m.server.Fleet.Remove(m.info.ID, m.info.Instance); err != nil {
-		slog.Debug("cannot remove an MCP session's sandbox", "sandbox", m.info.ID, "error", err) // Own has, or will
+	if err := m.box.Remove(); err != nil {
+		slog.Debug("cannot remove an MCP session's sandbox", "sandbox", m.box.ID(), "error", err) // Own has, or will
 	}
 }

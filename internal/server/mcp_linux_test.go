@@ -12,8 +12,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	et "sallyport/internal/egress/egresstest"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/server/mcp"
+	"sallyport/internal/spec"
 )
 
 type withHeader string
@@ -65,7 +65,7 @@ func (h host) want(tool string, in args, pattern string) []string {
 }
 
 func TestMCPTools(t *testing.T) {
-	r := newWorkshop(t, func(s *sandbox.Spec) {
+	r := newWorkshop(t, func(s *spec.Spec) {
 		s.Config.Tools.OutputChars, s.Config.Tools.ReadChars, s.Config.Tools.ListingChars = 100, 120, 500
 	})
 	h := r.connect(asAlice)
@@ -98,7 +98,7 @@ func TestMCPTools(t *testing.T) {
 	h.want("list_dir", args{}, `.{400,480}more characters cut\]`)
 
 	process := h.want("exec", args{"command": "cat", "yield_ms": 0}, `.*process id (\w+)`)[1]
-	id := r.Fleet.List()[0].ID
+	id := r.Fleet.List()[0].ID()
 	r.instance(id).Reaches(unlisted)
 	r.instance(id).Reaches("denied.test:7000")
 	h.want("write_stdin", args{"process_id": process}, `.*- unlisted.test:7000: it is not on the allowlist[^\n]*Wait for the user.*`+
@@ -106,7 +106,7 @@ func TestMCPTools(t *testing.T) {
 	h.want("stop_process", args{"process_id": process}, `.*Exit code: 143`)
 	h.want("network_policy", args{}, `Mode: allowlist.*Waiting for the user: unlisted.test:7000\nAllowed[^\n]*listed.test:7000\nDenied: denied.test`)
 
-	r.ok(r.Fleet.Remove(id, ""))
+	r.ok(r.Get(id).Remove())
 	h.want("read_file", args{"path": "d/a"}, `error: the sandbox has stopped or been removed.*`)
 	h.want("read_file", args{"path": "d/a"}, `error: .*\(file_not_found\)`)
 }
@@ -136,7 +136,7 @@ func TestMCPSessionsAreTheirKeys(t *testing.T) {
 	first.want("read_file", args{"path": "a"}, `a`)
 
 	// A session's end does not wait for its command.
-	running := r.in(r.Fleet.List()[0].ID, "running")
+	running := r.in(r.Fleet.List()[0].ID(), "running")
 	go first.CallTool(t.Context(), &sdk.CallToolParams{Name: "run_bash", Arguments: args{"command": "touch running; sleep 600"}}) //nolint:errcheck // it is cut short
 	et.Eventually(t, "the command runs", func() bool { _, err := os.Stat(running); return err == nil })
 	r.want(204, "the end", r.raw("DELETE", first.ID(), "", asAlice))

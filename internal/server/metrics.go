@@ -7,8 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"sallyport/api"
 	"sallyport/internal/record"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
 )
 
 // No label holds a host or a sandbox's id: a sandbox could make any number of those.
@@ -44,25 +45,25 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	counter := func(d *prometheus.Desc, n int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
 	}
-	states := map[sandbox.State]int{sandbox.Starting: 0, sandbox.Running: 0, sandbox.Reconnecting: 0, sandbox.Stopped: 0}
-	for _, info := range s.Fleet.List() {
-		states[info.State]++
+	counts := map[api.State]int{api.StateStarting: 0, api.StateRunning: 0, api.StateReconnecting: 0, api.StateStopped: 0}
+	for _, box := range s.Fleet.List() {
+		counts[box.Info().State]++
 	}
-	for state, n := range states {
+	for state, n := range counts {
 		gauge(sandboxesMetric, n, string(state))
 	}
-	prompts, held := s.Fleet.Prompts(), 0
+	prompts, held := s.Inbox.Prompts(), 0
 	for _, p := range prompts {
 		held += p.Waiting
 	}
 	gauge(promptsMetric, len(prompts))
 	gauge(heldMetric, held)
-	gauge(grantsMetric, len(s.Fleet.Grants()))
+	gauge(grantsMetric, len(s.Inbox.Grants()))
 
-	totals := s.Fleet.Totals()
+	totals := s.Fleet.Log.Totals()
 	for _, kind := range record.Kinds {
 		for _, verdict := range []string{record.Allow, record.Deny} {
-			counter(recordsMetric, totals.Records[sandbox.RecordClass{Kind: kind, Verdict: verdict}], string(kind), verdict)
+			counter(recordsMetric, totals.Records[store.RecordClass{Kind: kind, Verdict: verdict}], string(kind), verdict)
 		}
 	}
 	counter(bytesMetric, totals.BytesUp, "up")

@@ -19,11 +19,11 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	"sallyport/api"
 	"sallyport/internal/approval"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/runtime"
-	"sallyport/internal/sandbox"
-	"sallyport/internal/server"
+	"sallyport/internal/spec"
 )
 
 var (
@@ -140,12 +140,12 @@ func TestDocumentAndRoutesAgree(t *testing.T) {
 
 // busy gives the sandbox "a" some of everything that a reply can hold.
 func (r *rig) busy() {
-	spec := r.Spec(listed, "paypal.com")
-	spec.Ports = []sandbox.Port{{Sandbox: 80}}
-	spec.Config.Network.Deny = append(spec.Config.Network.Deny, r.Rule("denied.test"))
-	box := r.Create("a", spec)
+	wanted := r.Spec(listed, "paypal.com")
+	wanted.Ports = []spec.Port{{Sandbox: 80}}
+	wanted.Config.Network.Deny = append(wanted.Config.Network.Deny, r.Rule("denied.test"))
+	box := r.Create("a", wanted)
 	for _, scope := range []approval.Scope{approval.Temporary, approval.Always} {
-		_, err := r.Fleet.Allow("a", r.Rule(string(scope)+".test"), scope, "the tester")
+		_, err := r.Inbox.Allow(r.Get("a"), r.Rule(string(scope)+".test"), scope, "the tester")
 		r.ok(err)
 	}
 	if !box.Connect(listed).Works() || !box.Reaches(listed) || box.Reaches("denied.test:7000") {
@@ -154,8 +154,8 @@ func (r *rig) busy() {
 	box.Connect("www.xn--pypal-4ve.com:7000")
 	r.AwaitPrompt("a", "www.xn--pypal-4ve.com:7000", 1)
 	et.Eventually(r, "a connection is listed and counted", func() bool {
-		open, _ := r.Fleet.Connections("a")
-		return len(open) > 0 && r.Fleet.Totals().BytesUp > 0
+		open := r.Get("a").Status().Open
+		return len(open) > 0 && r.Fleet.Log.Totals().BytesUp > 0
 	})
 }
 
@@ -189,16 +189,16 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	watcher := r.attend()
 	r.busy()
 	getAll(true)
-	watcher.await(server.EventConnections)
+	watcher.await(api.EventConnections)
 
 	call("POST /v1/session", "", `{"code": "`+r.newCode()+`"}`)
-	call("POST /v1/prompts/{id}/answer", r.Fleet.Prompts()[0].ID, `{"allow": false, "scope": "temporary", "rule": "*.xn--pypal-4ve.com"}`)
+	call("POST /v1/prompts/{id}/answer", r.Inbox.Prompts()[0].ID, `{"allow": false, "scope": "temporary", "rule": "*.xn--pypal-4ve.com"}`)
 	call("POST /v1/sandboxes/{id}/allow", "a", `{"rule": "denied.test", "scope": "sandbox"}`)
 	call("POST /v1/sandboxes/{id}/revoke", "a", `{"rule": "always.test"}`)
 	call("PUT /v1/sandboxes/{id}/mode", "a", `{"mode": "isolated"}`)
-	call("DELETE /v1/grants/{id}", r.Fleet.Grants()[0].ID, "")
+	call("DELETE /v1/grants/{id}", r.Inbox.Grants()[0].ID, "")
 	r.Runtime.Instances()[0].Stop(runtime.Exit{Code: 137, OutOfMemory: true}, "")
-	r.AwaitState("a", sandbox.Stopped)
+	r.AwaitState("a", api.StateStopped)
 	getAll(true)
 	call("POST /v1/sandboxes/{id}/start", "a", "")
 	call("POST /v1/sandboxes", "", `{"id": "claimed", "labels": {"team": "ci"}}`)
@@ -214,10 +214,10 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 		r.wantDocumented(op, r.send(r.network, wildcard.ReplaceAllString(pattern, "missing"), "{", r.bearer()))
 	}
 
-	watcher.await(server.EventRemoved)
+	watcher.await(api.EventSandboxRemoved)
 	for kind, schema := range map[string]string{
-		server.EventPrompt: "Prompt", server.EventPromptClosed: "ClosedPrompt", server.EventSandbox: "Sandbox",
-		server.EventGrants: "GrantList", server.EventConnections: "Connections", server.EventRecord: "Record",
+		string(api.EventPrompt): "Prompt", string(api.EventPromptClosed): "ClosedPrompt", string(api.EventSandbox): "Sandbox",
+		string(api.EventGrants): "GrantList", string(api.EventConnections): "Connections", string(api.EventRecord): "Record",
 	} {
 		events := slices.DeleteFunc(slices.Clone(watcher.seen), func(e map[string]any) bool { return e["type"] != kind })
 		if len(events) == 0 {

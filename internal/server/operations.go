@@ -8,11 +8,11 @@ import (
 	"net/http"
 	"sync"
 
+	"sallyport/api"
 	"sallyport/api/commands"
 	"sallyport/api/files"
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/store/snapshot"
 )
 
@@ -31,11 +31,11 @@ func (s *Server) operationRoutes() []route {
 		{pattern: "POST /v1/sandboxes/{id}/exec/stream", handle: s.inSandbox(s.execStream)},
 		{pattern: "POST /v1/sandboxes/{id}/run_bash", handle: onCommands(s, runner.RunBash)},
 		{pattern: "POST /v1/sandboxes/{id}/run_python", handle: onCommands(s, runner.RunPython)},
-		{pattern: "GET /v1/sandboxes/{id}/processes", handle: s.inSandbox(s.listProcesses)},
+		{pattern: "GET /v1/sandboxes/{id}/processes", handle: s.inSandbox(listProcesses)},
 		{pattern: "POST /v1/sandboxes/{id}/processes/{process}/stdin", handle: s.inSandbox(s.writeStdin)},
 		{pattern: "POST /v1/sandboxes/{id}/processes/{process}/stop", handle: s.inSandbox(s.stopProcess)},
 		{pattern: "GET /v1/sandboxes/{id}/processes/{process}/stream", handle: s.inSandbox(s.followProcess)},
-		{pattern: "GET /v1/sandboxes/{id}/network", handle: s.inSandbox(s.getNetwork)},
+		{pattern: "GET /v1/sandboxes/{id}/network", handle: s.inSandbox(getNetwork)},
 		{pattern: "POST /v1/sandboxes/{id}/ports", handle: s.inSandbox(s.exposePort)},
 
 		{pattern: "POST /v1/sandboxes/{id}/files/read", handle: onFiles(s, (*agentclient.Files).Read)},
@@ -56,7 +56,7 @@ func (s *Server) operationRoutes() []route {
 		{pattern: "PUT /v1/sandboxes/{id}/files/content", handle: s.withFiles(putContent)},
 		{pattern: "GET /v1/sandboxes/{id}/files/tar", handle: s.withFiles(getTar)},
 		{pattern: "PUT /v1/sandboxes/{id}/files/tar", handle: s.withFiles(putTar)},
-		{pattern: "POST /v1/sandboxes/{id}/manifest", handle: s.inSandbox(s.applyManifest)},
+		{pattern: "POST /v1/sandboxes/{id}/manifest", handle: s.inSandbox(s.postManifest)},
 
 		{pattern: "POST /v1/sandboxes/{id}/snapshots", handle: s.inSandbox(s.saveSnapshot)},
 		{pattern: "POST /v1/sandboxes/{id}/restore", handle: s.inSandbox(s.restoreSnapshot)},
@@ -72,31 +72,6 @@ func (s *Server) operationRoutes() []route {
 	return append(routes, s.mcpRoutes()...)
 }
 
-// sandboxHandler serves a route of a sandbox that is the caller's.
-type sandboxHandler func(http.ResponseWriter, *http.Request, sandbox.Info) error
-
-// inSandbox finds the sandbox, and keeps it from being idle while serve runs.
-func (s *Server) inSandbox(serve sandboxHandler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		info, err := s.target(r)
-		if err != nil {
-			return err
-		}
-		if only := r.URL.Query().Get("instance"); only != "" && only != info.Instance {
-			return sandbox.NotFound(info.ID)
-		}
-		defer s.Fleet.Use(info.ID, info.Instance)()
-		return serve(w, r, info)
-	}
-}
-
-// operationProblem is a Problem that a program can tell from others.
-type operationProblem struct {
-	Problem
-	Code string     `json:"code,omitempty"`
-	Path files.Path `json:"path,omitempty"`
-}
-
 // withCodes replies to the errors of commands, files and snapshots.
 func withCodes(next handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
@@ -104,17 +79,17 @@ func withCodes(next handler) handler {
 		if err == nil {
 			return nil
 		}
-		status, p := statusOf(err), operationProblem{Problem: Problem{err.Error()}}
+		status, p := statusOf(err), api.Error{Message: err.Error()}
 		if e, ok := errors.AsType[*files.Error](err); ok {
-			status, p.Code, p.Path = e.Code.Status(), string(e.Code), e.Path
+			status, p.Code, p.Path = e.Code.HTTPStatus(), string(e.Code), e.Path
 		} else if e, ok := errors.AsType[*commands.Error](err); ok {
-			status, p.Code = e.HTTPStatus(), string(e.Code)
+			status, p.Code = e.Code.HTTPStatus(), string(e.Code)
 		}
 		switch {
 		case errors.Is(err, snapshot.ErrNotFound):
-			status, p.Code = http.StatusNotFound, "snapshot_not_found"
+			status, p.Code = http.StatusNotFound, api.CodeSnapshotNotFound
 		case errors.Is(err, snapshot.ErrFull):
-			status, p.Code = http.StatusInsufficientStorage, "snapshot_quota"
+			status, p.Code = http.StatusInsufficientStorage, api.CodeSnapshotQuota
 		case errors.Is(err, snapshot.ErrName):
 			status = http.StatusBadRequest
 		case errors.Is(err, agentproto.ErrUnreachable), errors.Is(err, agentproto.ErrGone):

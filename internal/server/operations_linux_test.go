@@ -3,6 +3,7 @@ package server_test
 import (
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"slices"
@@ -10,12 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/approval"
+	"sallyport/internal/inbox"
 	"sallyport/internal/runtime"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
-	"sallyport/internal/server"
+	"sallyport/internal/spec"
 )
 
 func TestOperationsFitTheDocument(t *testing.T) {
@@ -43,7 +45,7 @@ func TestOperationsFitTheDocument(t *testing.T) {
 		return resp
 	}
 	start := func(body string) {
-		var started sandbox.CommandResult
+		var started api.CommandResult
 		r.decode(call("POST ./exec", body, `"process_id"`), &started)
 		process = started.ProcessID
 	}
@@ -153,8 +155,8 @@ func TestResultsListWhatWasBlocked(t *testing.T) {
 
 	box.Reaches(unlisted)
 	box.Reaches("before.test:7000")
-	r.ok(r.Fleet.Answer(r.AwaitPrompt("a", unlisted, 0).ID, sandbox.Answer{Allow: true, Scope: approval.Sandbox, By: "a secret name"}))
-	r.ok(r.Fleet.Answer(r.AwaitPrompt("a", "before.test:7000", 0).ID, sandbox.Answer{Scope: approval.Sandbox}))
+	r.ok(r.Inbox.Answer(r.AwaitPrompt("a", unlisted, 0).ID, inbox.Answer{Allow: true, Scope: approval.Sandbox, By: "a secret name"}))
+	r.ok(r.Inbox.Answer(r.AwaitPrompt("a", "before.test:7000", 0).ID, inbox.Answer{Scope: approval.Sandbox}))
 	want("unlisted.test allowed awaiting_approval", "before.test refused denied_by_user")
 	if resp := r.ask(200, "GET /v1/sandboxes/a/network", "", asAlice); strings.Contains(resp.body, "secret") || strings.Contains(resp.body, "others.test") {
 		t.Errorf("the client learns too much: %s", resp.body)
@@ -164,7 +166,7 @@ func TestResultsListWhatWasBlocked(t *testing.T) {
 		box.Reaches(fmt.Sprintf("denied.test:%d", 7000+i))
 	}
 	if result := r.result("a/processes/"+started.ProcessID+"/stop", ""); len(result.Blocked) != 20 || !result.Incomplete {
-		t.Errorf("of 25, got %+v", result.Blocks)
+		t.Errorf("of 25, got %+v", result.BlockedList)
 	}
 }
 
@@ -220,7 +222,7 @@ func TestASandboxsBytesAreNeverRenderedNorTakenForWhole(t *testing.T) {
 
 func TestToolSettingsReachTheAgent(t *testing.T) {
 	extra := t.TempDir()
-	r := newWorkshop(t, func(s *sandbox.Spec) {
+	r := newWorkshop(t, func(s *spec.Spec) {
 		s.Config.Tools.CommandTimeout, s.Config.Tools.ExtraPaths = 50*time.Millisecond, []string{extra}
 	})
 	r.create(`{"id": "a"}`)
@@ -239,7 +241,7 @@ func TestManifestOutlastsARestart(t *testing.T) {
 	r.post(409, "a/manifest", `{"directories": [{"path": "d"}], "files": [{"path": "d", "content": ""}], "ephemeral": ["half"]}`)
 	box := r.instance("a")
 	box.Stop(runtime.Exit{}, "")
-	r.AwaitState("a", sandbox.Stopped)
+	r.AwaitState("a", api.StateStopped)
 	r.post(410, "a/run_bash", `{"command": "true"}`)
 	r.mu.Lock()
 	clear(r.agents)
@@ -290,7 +292,7 @@ func TestSnapshotsResumeAndStayPrivate(t *testing.T) {
 			t.Errorf("bob sees %s", resp.body)
 		}
 	}
-	var resumed server.Resumed
+	var resumed api.ResumeResult
 	if r.decode(r.post(200, "a/resume", ""), &resumed); resumed.Snapshot != "second" {
 		t.Errorf("got %+v", resumed)
 	}
@@ -305,13 +307,15 @@ func TestSnapshotsResumeAndStayPrivate(t *testing.T) {
 }
 
 func TestExposedPorts(t *testing.T) {
-	r := newWorkshop(t, func(s *sandbox.Spec) { s.Config.Tools.ExposedPorts = []uint16{3000, 3001} })
+	r := newWorkshop(t, func(s *spec.Spec) { s.Config.Tools.ExposedPorts = []uint16{3000, 3001} })
 	r.create(`{"id": "a"}`)
 	r.post(400, "a/ports", `{"port": 3002}`)
 	first := r.post(200, "a/ports", `{"port": 3000}`).body
 	if again := r.post(200, "a/ports", `{"port": 3000}`).body; again != first {
 		t.Errorf("got %s and then %s", first, again)
 	}
-	r.Fleet.Reserved = func(uint16) bool { return true }
+	for port := range math.MaxUint16 + 1 {
+		r.Ports.Reserved = append(r.Ports.Reserved, uint16(port))
+	}
 	r.post(503, "a/ports", `{"port": 3001}`)
 }

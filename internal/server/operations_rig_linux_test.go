@@ -9,9 +9,10 @@ import (
 	"sync"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/internal/guest/agenttest"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/spec"
 )
 
 // workshop is tenants whose sandboxes have real agents, each with a workspace of its own.
@@ -21,15 +22,15 @@ type workshop struct {
 	agents map[string]*agenttest.Agent // by instance
 }
 
-func newWorkshop(t *testing.T, edits ...func(*sandbox.Spec)) *workshop {
+func newWorkshop(t *testing.T, edits ...func(*spec.Spec)) *workshop {
 	r := &workshop{tenants: newTenants(t), agents: map[string]*agenttest.Agent{}}
-	r.Fleet.Template = func() (sandbox.Spec, error) {
-		spec := r.Spec(listed)
-		spec.Idle, spec.Config.Network.Deny = true, append(spec.Config.Network.Deny, r.Rule("denied.test"))
+	r.Pool.Template = func() (spec.Spec, error) {
+		wanted := r.Spec(listed)
+		wanted.Idle, wanted.Config.Network.Deny = true, append(wanted.Config.Network.Deny, r.Rule("denied.test"))
 		for _, edit := range edits {
-			edit(&spec)
+			edit(&wanted)
 		}
-		return spec, nil
+		return wanted, nil
 	}
 	r.Runtime.Serve(func(i *sandboxtest.Instance, _ uint16) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -70,7 +71,7 @@ func (r *workshop) post(status int, route, body string) response {
 	return r.ask(status, "POST /v1/sandboxes/"+route, body, asAlice)
 }
 
-func (r *workshop) result(route, body string) (result sandbox.CommandResult) {
+func (r *workshop) result(route, body string) (result api.CommandResult) {
 	r.Helper()
 	r.decode(r.post(200, route, body), &result)
 	return result

@@ -10,11 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/internal/config"
 	"sallyport/internal/runtime"
-	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
-	"sallyport/internal/spec"
 )
 
 type provisioned struct {
@@ -87,7 +86,7 @@ func TestProvisionerRevivesAStoppedSandboxOrKeepsItsFiles(t *testing.T) {
 	r := newTenants(t)
 	first := r.provision("POST /api/sandboxes", `{"sandbox_id": "a"}`)
 	r.instance("a").Stop(runtime.Exit{Code: 137}, "")
-	r.AwaitState("a", sandbox.Stopped)
+	r.AwaitState("a", api.StateStopped)
 	r.Runtime.Fail(sandboxtest.Start, errors.New("the engine is busy"))
 	r.ask(500, "GET /api/sandboxes/a", "", asDeerFlow)
 	r.Runtime.Fail(sandboxtest.Start, nil)
@@ -98,10 +97,10 @@ func TestProvisionerRevivesAStoppedSandboxOrKeepsItsFiles(t *testing.T) {
 
 // extra returns the field extra_mounts for mounts written as SOURCE:TARGET[:ro].
 func (r *tenants) extra(mounts ...string) string {
-	var list []spec.ClientMount
+	var list []api.Mount
 	for _, m := range mounts {
 		parts := strings.Split(m, ":")
-		list = append(list, spec.ClientMount{HostPath: r.path("deerflow") + "/" + parts[0], ContainerPath: parts[1], ReadOnly: len(parts) > 2})
+		list = append(list, api.Mount{HostPath: r.path("deerflow") + "/" + parts[0], ContainerPath: parts[1], ReadOnly: len(parts) > 2})
 	}
 	encoded, _ := json.Marshal(list)
 	return `"extra_mounts": ` + string(encoded)
@@ -110,7 +109,7 @@ func (r *tenants) extra(mounts ...string) string {
 func (r *tenants) wantMounts(id string, want ...string) {
 	r.Helper()
 	var got []string
-	for _, m := range r.instance(id).Plan().Config.Mounts {
+	for _, m := range r.instance(id).Plan().Mounts {
 		got = append(got, strings.TrimPrefix(m.HostPath, m.Within+"/")+":"+m.ContainerPath+map[bool]string{true: ":ro"}[m.ReadOnly])
 	}
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {

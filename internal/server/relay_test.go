@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"sallyport/api"
 	"sallyport/internal/aio"
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
@@ -78,7 +79,7 @@ func TestRelayTakesTheTokenEachWayAndPassesItNoWay(t *testing.T) {
 	}
 	const rest = "/v1/a%2Fb?x=1"
 	for token, status := range map[string]int{p.Token: 200, other.Token: 401, r.token(): 401, "the-key-of-alice": 401, p.Token[1:]: 401, "": 401} {
-		inPath := "GET " + aioproxy.Path("a", token) + rest
+		inPath := "GET " + aioproxy.Prefix + "a" + "/" + token + rest
 		replies := []response{r.ask(status, inPath, "", asAlice, "Referer: "+p.URL), r.visit(p, status, inPath)}
 		for _, header := range []string{"Authorization: Bearer " + token, "X-AIO-API-Key: " + token, basic("any", token), basic(token, "")} {
 			replies = append(replies, r.ask(status, "GET /s/a"+rest, "", header), r.visit(p, status, "GET "+rest, header))
@@ -89,9 +90,9 @@ func TestRelayTakesTheTokenEachWayAndPassesItNoWay(t *testing.T) {
 			}
 		}
 	}
-	r.visit(p, 401, "GET "+aioproxy.Path("b", other.Token)+rest)
-	r.ask(401, "GET "+aioproxy.Path("missing", p.Token)+rest, "")
-	if resp := r.send(r.network, "GET "+aioproxy.Path("a", p.Token)+rest, "", r.bearer()); strings.Contains(resp.body, "mirror") {
+	r.visit(p, 401, "GET "+aioproxy.Prefix+"b"+"/"+other.Token+rest)
+	r.ask(401, "GET "+aioproxy.Prefix+"missing"+"/"+p.Token+rest, "")
+	if resp := r.send(r.network, "GET "+aioproxy.Prefix+"a"+"/"+p.Token+rest, "", r.bearer()); strings.Contains(resp.body, "mirror") {
 		t.Error("a sandbox answered on the admin's origin")
 	}
 }
@@ -107,7 +108,7 @@ func TestRelayHidesTheAgentsPrivateRoutes(t *testing.T) {
 		"/v1%2f..%2f" + private, "/v1/x/../../" + private, "/v1//../" + private, "/%73" + private[1:], "/v1", "/",
 	} {
 		r.visit(p, 404, "PUT "+path, p.auth())
-		r.ask(404, "PUT "+aioproxy.Path("a", p.Token)+path, "{}")
+		r.ask(404, "PUT "+aioproxy.Prefix+"a"+"/"+p.Token+path, "{}")
 	}
 	for _, path := range []string{"/v1/%252e%252e/", "/v1/..;/", "/v1/..%5c"} { // these are only odd names
 		if resp := r.visit(p, 200, "PUT "+path+private, p.auth()); !strings.Contains(resp.body, path) {
@@ -122,7 +123,7 @@ func TestRelayHidesTheAgentsPrivateRoutes(t *testing.T) {
 func TestRelayStreamsBothWaysAndCarriesWebsockets(t *testing.T) {
 	r := newTenants(t)
 	p := r.relayed("a", config.ProfileAIO, r.freePort())
-	for _, base := range []string{p.URL, r.clients.URL + aioproxy.Path("a", p.Token)} {
+	for _, base := range []string{p.URL, r.clients.URL + aioproxy.Prefix + "a" + "/" + p.Token} {
 		ctx, cancel := context.WithTimeout(t.Context(), et.Patience)
 		defer cancel()
 		body, send := io.Pipe()
@@ -158,21 +159,21 @@ func TestRelayNeverSays404ForAnUnavailableSandbox(t *testing.T) {
 	want := func(status int) {
 		t.Helper()
 		r.visit(p, status, "POST /v1/bash/exec", p.auth())
-		if resp := r.ask(status, "POST "+aioproxy.Path("a", p.Token)+"/v1/bash/exec", "{}"); status != 200 && !strings.Contains(resp.body, `"success":false`) {
+		if resp := r.ask(status, "POST "+aioproxy.Prefix+"a"+"/"+p.Token+"/v1/bash/exec", "{}"); status != 200 && !strings.Contains(resp.body, `"success":false`) {
 			t.Errorf("%s is not AIO's envelope", resp.body)
 		}
 	}
 	r.Runtime.Serve(nil) // nothing listens
 	r.instance("a").Stop(runtime.Exit{Code: 1}, "")
-	r.AwaitState("a", sandbox.Stopped)
+	r.AwaitState("a", api.StateStopped)
 	want(503)
 
 	started := make(chan error)
 	go func() {
-		_, err := r.Fleet.Start(t.Context(), "a", func(runtime.Progress) {})
+		err := r.Get("a").Start(t.Context(), sandbox.NoProgress)
 		started <- err
 	}()
-	r.AwaitState("a", sandbox.Starting)
+	r.AwaitState("a", api.StateStarting)
 	want(503)
 	r.Runtime.Serve(mirror)
 	r.ok(<-started)
@@ -230,7 +231,7 @@ func TestScriptsAndCookiesNeedTheSandboxsOwnName(t *testing.T) {
 // DeerFlow follows redirects, from a network that the sandbox must not reach.
 func TestRedirectsStayInTheSandbox(t *testing.T) {
 	r := newTenants(t)
-	prefix := aioproxy.Path("a", r.relayed("a", config.ProfileAIO, r.freePort()).Token)
+	prefix := aioproxy.Prefix + "a" + "/" + r.relayed("a", config.ProfileAIO, r.freePort()).Token
 	for location, want := range map[string]string{
 		"/x?y=1": "/x?y=1", "x": "/dir/x", "../../../../v1/sandboxes": "/v1/sandboxes", "http://launcher.test:8080/x": "/x",
 		`/\other.test`: "/%5Cother.test", "http://other.test/": "", "//other.test/": "", "http://launcher.test//other.test": "",
@@ -246,17 +247,17 @@ func TestRedirectsStayInTheSandbox(t *testing.T) {
 func TestRelayOutlastsTheLauncherButNotItsSandbox(t *testing.T) {
 	r := newTenants(t)
 	old := r.relayed("a", config.ProfilePlain, r.freePort())
-	r.ok(r.Fleet.Remove("a", ""))
+	r.ok(r.Get("a").Remove())
 	p := r.relayed("a", config.ProfilePlain, old.port)
-	r.visit(p, 401, "GET "+aioproxy.Path("a", old.Token)+"/v1/x")
+	r.visit(p, 401, "GET "+aioproxy.Prefix+"a"+"/"+old.Token+"/v1/x")
 	if p.pageHost == old.pageHost {
 		t.Error("a later sandbox has the earlier one's origin")
 	}
 
 	r.Open()
-	port, err := r.Fleet.OpenRelay("a", r.instance("a").Name) // it waits for the sandbox to be adopted
+	port, err := r.Ports.OpenRelay(r.Get("a"))
 	if r.ok(err); port != p.port {
 		t.Errorf("the port went from %d to %d", p.port, port)
 	}
-	r.visit(p, 200, "GET "+aioproxy.Path("a", p.Token)+"/v1/x")
+	r.visit(p, 200, "GET "+aioproxy.Prefix+"a"+"/"+p.Token+"/v1/x")
 }

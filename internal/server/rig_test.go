@@ -14,8 +14,11 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"sallyport/api"
+	"sallyport/internal/backend"
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/localapi"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/server"
@@ -39,13 +42,13 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{T: t, World: sandboxtest.New(t, func(o *sandbox.Options) {
-		o.ServeRelay = func(l net.Listener, _ *sandbox.Fleet, _ string) io.Closer { return l }
+	r := &rig{T: t, World: sandboxtest.New(t, func(o *backend.Options) {
+		o.Ports.ServeRelay = func(l net.Listener, _ *sandbox.Sandbox) io.Closer { return l }
 	})}
 	token, err := server.LoadToken(r.Home.Token())
 	r.ok(err)
 	r.server = server.New(server.Options{
-		Fleet: r.Fleet, Snapshots: snapshot.New(r.Home.Snapshots()), Token: token, Daemon: server.Daemon{URL: "https://" + publicHost},
+		Backend: r.Backend, Snapshots: snapshot.New(r.Home.Snapshots()), Token: token, Daemon: localapi.Daemon{URL: "https://" + publicHost},
 		Site:   server.Site{ListenHost: "127.0.0.1", PublicURL: &url.URL{Scheme: "https", Host: publicHost}},
 		Config: config.Launcher{Clients: []config.Client{{Name: "ci", Key: clientKey}, {Name: "unset"}}},
 		Stop:   func() { t.Error("the daemon was told to stop") },
@@ -153,12 +156,12 @@ func (r *rig) attend() *approver {
 	if a == nil {
 		r.Fatalf("the websocket is refused with %d", status)
 	}
-	a.await(server.EventReady)
+	a.await(api.EventReady)
 	return a
 }
 
 // await reads up to the next event of a type.
-func (a *approver) await(kind string) map[string]any {
+func (a *approver) await(kind api.EventType) map[string]any {
 	a.rig.Helper()
 	_ = a.SetReadDeadline(time.Now().Add(2 * et.Patience))
 	for {
@@ -166,7 +169,7 @@ func (a *approver) await(kind string) map[string]any {
 		if err := a.ReadJSON(&event); err != nil {
 			a.rig.Fatalf("waiting for %s: %v", kind, err)
 		}
-		if a.seen = append(a.seen, event); event["type"] == kind {
+		if a.seen = append(a.seen, event); event["type"] == string(kind) {
 			return event
 		}
 	}
@@ -176,6 +179,6 @@ func (a *approver) await(kind string) map[string]any {
 func (a *approver) say(message string) string {
 	a.rig.Helper()
 	a.rig.ok(a.WriteMessage(websocket.TextMessage, []byte(message)))
-	failure, _ := a.await(server.EventResult)["error"].(string)
+	failure, _ := a.await(api.EventResult)["error"].(string)
 	return failure
 }

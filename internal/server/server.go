@@ -11,10 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"sallyport/internal/backend"
 	"sallyport/internal/config"
+	"sallyport/internal/localapi"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server/ui"
 	"sallyport/internal/store/snapshot"
+	"sallyport/internal/wait"
 )
 
 //go:embed openapi.json
@@ -22,10 +25,10 @@ var openAPI []byte
 
 // Options configure a Server.
 type Options struct {
-	Fleet     *sandbox.Fleet
+	*backend.Backend
 	Token     *Token
 	Snapshots *snapshot.Store
-	Daemon    Daemon
+	Daemon    localapi.Daemon
 	Config    config.Launcher
 	// Site is the admin's listener, and ClientSite the clients', which they know as ClientURL.
 	Site, ClientSite Site
@@ -33,32 +36,22 @@ type Options struct {
 	Stop             func()
 }
 
-// Daemon describes the running launcher.
-type Daemon struct {
-	Version    string `json:"version"`
-	PID        int    `json:"pid"`
-	Engine     string `json:"engine"`
-	URL        string `json:"url"` // of the page
-	ClientURL  string `json:"client_url,omitempty"`
-	ConfigPath string `json:"config_path"`
-	OnDemand   bool   `json:"on_demand"`
-	Sandboxes  int    `json:"sandboxes"`
-	// Ports on the loopback are its own, or would be by default.
-	Ports []uint16 `json:"ports"`
-}
-
 // Server holds the handlers.
 type Server struct {
 	Options
-	watchers   atomic.Int64
-	marks      marks
-	bodies     largeBodies
-	furnishing turns
+	watchers atomic.Int64
+	marks    marks
+	bodies   largeBodies
+	// createMu lets one request at a time create a sandbox with a given id, so that a
+	// repeated request does not get it before its snapshot and manifest are in place.
+	createMu   wait.KeyedMutex
 	mcpServers sync.Map // by client
 }
 
 // New returns a server.
-func New(o Options) *Server { return &Server{Options: o} }
+func New(o Options) *Server {
+	return &Server{Options: o, marks: marks{bySandbox: map[*sandbox.Sandbox][]processMark{}}}
+}
 
 // Watched reports whether any websocket is connected.
 func (s *Server) Watched() bool { return s.watchers.Load() > 0 }
@@ -84,21 +77,21 @@ func (s *Server) routes() []route {
 	return append([]route{
 		{pattern: "GET /v1/openapi.json", handle: serveOpenAPI, access: anyone},
 		{pattern: "POST /v1/session", handle: s.redeem, access: signIn},
-		{pattern: "GET /v1/events", handle: s.events},
+		{pattern: "GET /v1/events", handle: s.serveEvents},
 		{pattern: "GET /v1/prompts", handle: s.listPrompts},
 		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
 		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes, access: clients},
 		{pattern: "POST /v1/sandboxes", handle: withCodes(s.createSandbox), access: clients},
-		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox, access: clients},
+		{pattern: "GET /v1/sandboxes/{id}", handle: s.withTarget(getSandbox), access: clients},
 		{pattern: "DELETE /v1/sandboxes/{id}", handle: s.removeSandbox, access: clients},
-		{pattern: "POST /v1/sandboxes/{id}/release", handle: s.releaseSandbox, access: clients},
-		{pattern: "POST /v1/sandboxes/{id}/relay", handle: s.openRelay, access: clients},
-		{pattern: "POST /v1/sandboxes/{id}/start", handle: s.startSandbox},
-		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.getPolicy, access: clients},
-		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.listConnections},
-		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.allow},
-		{pattern: "POST /v1/sandboxes/{id}/revoke", handle: s.revoke},
-		{pattern: "PUT /v1/sandboxes/{id}/mode", handle: s.setMode},
+		{pattern: "POST /v1/sandboxes/{id}/release", handle: s.withTarget(s.releaseSandbox), access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/relay", handle: s.withTarget(s.openRelay), access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/start", handle: s.byID(startSandbox)},
+		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.withTarget(getPolicy), access: clients},
+		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.byID(listConnections)},
+		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.byID(s.allow)},
+		{pattern: "POST /v1/sandboxes/{id}/revoke", handle: s.byID(s.revoke)},
+		{pattern: "PUT /v1/sandboxes/{id}/mode", handle: s.byID(setMode)},
 		{pattern: "GET /v1/grants", handle: s.listGrants},
 		{pattern: "DELETE /v1/grants/{id}", handle: s.removeGrant},
 		{pattern: "GET /v1/log", handle: s.readLog},

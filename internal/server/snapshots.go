@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"sallyport/api"
 	"sallyport/api/files"
 	"sallyport/internal/errkind"
 	"sallyport/internal/sandbox"
@@ -17,36 +18,6 @@ import (
 
 // snapshotTimeout keeps a stalled sandbox from holding a save or a restore for ever.
 const snapshotTimeout = time.Hour
-
-// SaveRequest asks for a snapshot of a sandbox's workspace.
-type SaveRequest struct {
-	Name string `json:"name,omitempty"` // default: the sandbox's id
-	User string `json:"user,omitempty"`
-}
-
-// RestoreRequest replaces a sandbox's workspace.
-type RestoreRequest struct {
-	Snapshot string `json:"snapshot"`
-	User     string `json:"user,omitempty"`
-}
-
-// SnapshotList has the oldest first.
-type SnapshotList struct {
-	Snapshots []snapshot.Info `json:"snapshots"`
-}
-
-// Resumed is the reply to a resume.
-type Resumed struct {
-	Sandbox  sandbox.Info `json:"sandbox"`
-	Snapshot string       `json:"snapshot,omitempty"` // what it was made from, unless it was live
-}
-
-// NewSandbox is a ClaimRequest with what a sandbox starts with, if it is new.
-type NewSandbox struct {
-	ClaimRequest
-	Snapshot string          `json:"snapshot,omitempty"`
-	Manifest *files.Manifest `json:"manifest,omitempty"` // applied over the snapshot
-}
 
 // snapshotOwner is the caller, unless the admin names a client.
 func snapshotOwner(r *http.Request) string {
@@ -62,7 +33,11 @@ func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	if _, isAdmin := caller(r); isAdmin {
 		owner = r.URL.Query().Get("client")
 	}
-	return reply(w, SnapshotList{s.Snapshots.List(owner)}, nil)
+	list := api.SnapshotList{Snapshots: []api.Snapshot{}}
+	for _, info := range s.Snapshots.List(owner) {
+		list.Snapshots = append(list.Snapshots, api.Snapshot(info))
+	}
+	return reply(w, list, nil)
 }
 
 func (s *Server) downloadSnapshot(w http.ResponseWriter, r *http.Request) error {
@@ -77,19 +52,19 @@ func (s *Server) downloadSnapshot(w http.ResponseWriter, r *http.Request) error 
 func (s *Server) uploadSnapshot(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(snapshotTimeout))
 	info, err := s.Snapshots.Save(r.Context(), snapshot.Info{Client: snapshotOwner(r), Name: r.PathValue("name")}, r.Body)
-	return reply(w, info, err)
+	return reply(w, api.Snapshot(info), err)
 }
 
 func (s *Server) removeSnapshot(w http.ResponseWriter, r *http.Request) error {
 	return done(w, s.Snapshots.Remove(snapshotOwner(r), r.PathValue("name")))
 }
 
-func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
-	var body SaveRequest
+func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	var body api.SaveRequest
 	return s.bodies.read(w, r, &body, func() error {
 		ctx, cancel := context.WithTimeout(r.Context(), snapshotTimeout)
 		defer cancel()
-		workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance, body.User)
+		workspace, err := workspaceOf(ctx, box, body.User)
 		if err != nil {
 			return err
 		}
@@ -98,28 +73,28 @@ func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, info sandb
 			return err
 		}
 		defer archive.Close()
-		saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, info.ID), SandboxID: info.ID}, archive)
-		return reply(w, saved, err)
+		saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, box.ID()), SandboxID: box.ID()}, archive)
+		return reply(w, api.Snapshot(saved), err)
 	})
 }
 
-func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, info sandbox.Info) error {
-	var body RestoreRequest
+func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	var body api.RestoreRequest
 	return s.bodies.read(w, r, &body, func() error {
 		archive, _, err := s.Snapshots.Open(snapshotOwner(r), body.Snapshot)
 		if err != nil {
 			return err
 		}
 		defer archive.Close()
-		totals, err := s.restore(r.Context(), info, archive, body.User)
+		totals, err := restore(r.Context(), box, archive, body.User)
 		return reply(w, totals, err)
 	})
 }
 
-func (s *Server) restore(ctx context.Context, info sandbox.Info, archive io.Reader, user string) (files.Totals, error) {
+func restore(ctx context.Context, box *sandbox.Sandbox, archive io.Reader, user string) (files.Totals, error) {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
-	workspace, err := s.Fleet.Workspace(ctx, info.ID, info.Instance, user)
+	workspace, err := workspaceOf(ctx, box, user)
 	if err != nil {
 		return files.Totals{}, err
 	}
@@ -128,24 +103,26 @@ func (s *Server) restore(ctx context.Context, info sandbox.Info, archive io.Read
 
 func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
 	id := r.PathValue("id")
-	end, err := s.furnishing.take(r.Context(), id)
+	unlock, err := s.createMu.Lock(r.Context(), id)
 	if err != nil {
 		return err
 	}
-	defer end()
-	if live, err := s.target(r); err == nil {
-		if live, err = s.Fleet.Revive(r.Context(), id, live.Instance); !errors.Is(err, errkind.Gone) && !errors.Is(err, errkind.NotFound) {
-			live, _ = visible(r, live)
-			return reply(w, Resumed{Sandbox: live}, err)
+	defer unlock()
+	if box, err := s.target(r, ""); err == nil {
+		if err := s.Pool.Reclaim(r.Context(), box); !errors.Is(err, errkind.Gone) && !errors.Is(err, errkind.NotFound) {
+			return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, box)}, err)
 		}
 	}
 	name, ok := s.Snapshots.Latest(snapshotOwner(r), id)
 	if !ok {
 		return fmt.Errorf("%w of %.70q to resume, and no such sandbox", snapshot.ErrNotFound, id)
 	}
-	info, created, err := s.furnish(r, NewSandbox{ClaimRequest: ClaimRequest{ID: id}, Snapshot: name})
+	box, created, err := s.provision(r, api.CreateRequest{ID: id, Snapshot: name})
+	if err != nil {
+		return err
+	}
 	if !created {
 		name = ""
 	}
-	return reply(w, Resumed{info, name}, err)
+	return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, box), Snapshot: name}, nil)
 }

@@ -15,12 +15,11 @@ import (
 	"time"
 
 	"sallyport/internal/home"
+	"sallyport/internal/localapi"
 )
 
 const (
 	minToken = 16
-	// CodeLifetime is how long a one-time link works.
-	CodeLifetime = 5 * time.Minute
 )
 
 // Token is the admin's secret, and the one-time codes that can be traded for it.
@@ -83,7 +82,7 @@ func (t *Token) newCode() string {
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.codes, func(_ [sha256.Size]byte, expires time.Time) bool { return time.Now().After(expires) })
 	code := rand.Text()
-	t.codes[sha256.Sum256([]byte(code))] = time.Now().Add(CodeLifetime)
+	t.codes[sha256.Sum256([]byte(code))] = time.Now().Add(localapi.LinkLifetime)
 	return code
 }
 

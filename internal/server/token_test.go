@@ -11,12 +11,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"sallyport/internal/localapi"
 	"sallyport/internal/server"
 )
 
 func (r *rig) newCode() string {
 	r.Helper()
-	var link server.Link
+	var link localapi.Link
 	r.decode(r.send(r.socket, "POST /local/link", ""), &link)
 	code, ok := strings.CutPrefix(link.URL, "https://"+publicHost+"/#code=")
 	if !ok || strings.Contains(code, r.token()) {
@@ -50,7 +51,7 @@ func TestLinkExpires(t *testing.T) {
 		return w
 	}
 	synctest.Test(t, func(t *testing.T) {
-		for age, want := range map[time.Duration]int{server.CodeLifetime - time.Second: http.StatusOK, server.CodeLifetime: http.StatusUnauthorized} {
+		for age, want := range map[time.Duration]int{localapi.LinkLifetime - time.Second: http.StatusOK, localapi.LinkLifetime: http.StatusUnauthorized} {
 			_, code, _ := strings.Cut(post(socket, "/local/link", "").Body.String(), "#code=")
 			time.Sleep(age)
 			if got := post(network, "/v1/session", `{"code":"`+code).Code; got != want {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sallyport/api"
 	"sallyport/internal/config"
 	"sallyport/internal/errkind"
 )
@@ -20,16 +21,9 @@ const (
 
 var validLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_./-]{0,62}$`)
 
-// ClientMount is a host directory that a client asks for.
-type ClientMount struct {
-	HostPath      string `json:"host_path"`
-	ContainerPath string `json:"container_path"`
-	ReadOnly      bool   `json:"read_only,omitempty"`
-}
-
 // AddMounts adds mounts that must each lie in one of roots, links resolved. The
 // runtime checks that again as it mounts them.
-func (s *Spec) AddMounts(mounts []ClientMount, roots []string) error {
+func (s *Spec) AddMounts(mounts []api.Mount, roots []string) error {
 	if len(mounts) > maxClientMounts {
 		return errkind.Invalid.Errorf("a sandbox may ask for at most %d mounts", maxClientMounts)
 	}

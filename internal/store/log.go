@@ -10,8 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"sallyport/internal/allowlist"
 	"sallyport/internal/record"
+	"sallyport/internal/wait"
 )
 
 var logMigrations = []string{`
@@ -47,10 +50,14 @@ type Log struct {
 	queue   []queued
 	writing bool
 	closed  bool
+	totals  Totals
 	writer  sync.WaitGroup
 
 	// gaps counts, by sandbox, the records lost since the last write that worked. It is the writer's.
 	gaps map[string]record.Record
+
+	written wait.Broadcast
+	warning rate.Sometimes // keeps a full disk from filling the daemon's own messages
 }
 
 // Entry is what one sandbox adds to the log at one time.
@@ -81,7 +88,10 @@ func OpenLog(path string) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Log{path: path, db: db, gaps: map[string]record.Record{}}, nil
+	return &Log{
+		path: path, db: db, gaps: map[string]record.Record{},
+		totals: Totals{Records: map[RecordClass]int64{}}, warning: rate.Sometimes{Interval: time.Minute},
+	}, nil
 }
 
 // Append queues e and returns at once. Whatever has queued up is written in one
@@ -94,11 +104,23 @@ func (l *Log) Append(e Entry, done func(error)) {
 		go done(os.ErrClosed)
 		return
 	}
-	if l.queue = append(l.queue, queued{e, done}); !l.writing {
+	l.queue = append(l.queue, queued{e, done})
+	if !l.writing {
 		l.writing = true
 		l.writer.Go(l.drain)
 	}
 }
+
+// Event records something that the launcher has just done, and waits until it shows in the log.
+func (l *Log) Event(sandboxID string, r record.Record) {
+	r.Time = time.Now()
+	stored := make(chan struct{})
+	l.Append(Entry{SandboxID: sandboxID, Records: []record.Record{r}}, func(error) { close(stored) })
+	<-stored
+}
+
+// Written returns a channel that the next write closes.
+func (l *Log) Written() <-chan struct{} { return l.written.Next() }
 
 func (l *Log) drain() {
 	for {
@@ -110,9 +132,14 @@ func (l *Log) drain() {
 			return
 		}
 		err := l.store(batch)
+		if err != nil {
+			l.warning.Do(func() { slog.Error("records are being lost", "error", err) })
+		}
 		for _, q := range batch {
+			l.count(q.Entry, err != nil)
 			q.done(err)
 		}
+		l.written.Notify()
 	}
 }
 
@@ -164,7 +191,7 @@ func write(tx *sql.Tx, batch []queued) error {
 	for _, q := range batch {
 		for _, r := range q.Records {
 			r.ID, r.SandboxID, r.Time = 0, q.SandboxID, r.Time.UTC()
-			if document, err := json.Marshal(r); err == nil { // only an absurd time fails
+			if document, err := json.Marshal(storedRecord(r)); err == nil { // only an absurd time fails
 				exec(addRecord, r.Time.UnixMilli(), r.SandboxID, string(r.Kind), r.Host, r.Verdict, document)
 			}
 		}

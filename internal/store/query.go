@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"encoding/json"
 	"maps"
@@ -9,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/record"
+	"sallyport/internal/wait"
 )
 
 // Filter selects records. Its zero fields select all.
@@ -42,7 +45,8 @@ func (l *Log) Records(f Filter) ([]record.Record, error) {
 	where(f.Verdict != "", "verdict = ?", f.Verdict)
 	where(!f.Since.IsZero(), "time >= ?", f.Since.UnixMilli())
 	where(len(kinds) > 0, "kind IN (NULL"+strings.Repeat(", ?", len(kinds))+")", kinds...)
-	if query += " ORDER BY id"; !f.OldestFirst {
+	query += " ORDER BY id"
+	if !f.OldestFirst {
 		query += " DESC"
 	}
 	records, err := collect(l.db, func(rows *sql.Rows, r *record.Record) error {
@@ -50,9 +54,28 @@ func (l *Log) Records(f Filter) ([]record.Record, error) {
 		if err := rows.Scan(&r.ID, &document); err != nil {
 			return err
 		}
-		return json.Unmarshal(document, r)
+		return json.Unmarshal(document, (*storedRecord)(r))
 	}, query+" LIMIT ?", append(args, f.Limit)...)
 	return records, l.explain(err)
+}
+
+// AwaitRecords is Records, but while f selects nothing it waits for more, until ctx ends.
+func (l *Log) AwaitRecords(ctx context.Context, f Filter) ([]record.Record, error) {
+	const pace = 25 * time.Millisecond // bounds what a waiting reader costs
+	for {
+		written := l.Written()
+		records, err := l.Records(f)
+		if err != nil || len(records) > 0 {
+			return records, err
+		}
+		select {
+		case <-written:
+		case <-ctx.Done():
+		}
+		if !wait.Sleep(ctx, pace) {
+			return records, nil
+		}
+	}
 }
 
 // LastID returns an id that every stored record is at or below, and every later one above.
@@ -70,22 +93,8 @@ const (
 	chartHosts = 8
 )
 
-// Traffic is bytes by host over time.
-type Traffic struct {
-	Start       time.Time `json:"start"`
-	StepSeconds int64     `json:"step_seconds"`
-	Series      []Series  `json:"series"` // the busiest hosts, then "" for all others
-}
-
-// Series is one host's bytes in each step.
-type Series struct {
-	Host string  `json:"host"`
-	Up   []int64 `json:"up"`
-	Down []int64 `json:"down"`
-}
-
 // Traffic sums the span before now, for one sandbox or, with no id, for all.
-func (l *Log) Traffic(sandboxID string, span time.Duration, now time.Time) (Traffic, error) {
+func (l *Log) Traffic(sandboxID string, span time.Duration, now time.Time) (api.Traffic, error) {
 	step := int64((max(span/chartSteps, 1) + UsageStep - 1) / UsageStep * UsageStep / time.Second)
 	steps := max(int64(span/time.Second)/step, 1)
 	start := (now.Unix()/step - steps + 1) * step
@@ -100,18 +109,18 @@ func (l *Log) Traffic(sandboxID string, span time.Duration, now time.Time) (Traf
 		SELECT iif(host IN busiest, host, ''), (time - ?1) / ?2, sum(up), sum(down) FROM recent GROUP BY 1, 2`,
 		start, step, steps, sandboxID, chartHosts)
 
-	byHost, totals := map[string]Series{}, map[string]int64{}
+	byHost, totals := map[string]api.TrafficSeries{}, map[string]int64{}
 	for _, c := range cells {
 		if _, ok := byHost[c.Host]; !ok {
-			byHost[c.Host] = Series{c.Host, make([]int64, steps), make([]int64, steps)}
+			byHost[c.Host] = api.TrafficSeries{Host: c.Host, Up: make([]int64, steps), Down: make([]int64, steps)}
 		}
 		byHost[c.Host].Up[c.step], byHost[c.Host].Down[c.step] = c.Up, c.Down
 		totals[c.Host] += c.Up + c.Down
 	}
 	totals[""] = -1
-	series := slices.AppendSeq([]Series{}, maps.Values(byHost))
-	slices.SortFunc(series, func(a, b Series) int {
+	series := slices.AppendSeq([]api.TrafficSeries{}, maps.Values(byHost))
+	slices.SortFunc(series, func(a, b api.TrafficSeries) int {
 		return cmp.Or(cmp.Compare(totals[b.Host], totals[a.Host]), cmp.Compare(a.Host, b.Host))
 	})
-	return Traffic{time.Unix(start, 0).UTC(), step, series}, l.explain(err)
+	return api.Traffic{Start: time.Unix(start, 0).UTC(), StepSeconds: step, Series: series}, l.explain(err)
 }

@@ -58,7 +58,7 @@ func fillDisk(t testing.TB, db *sql.DB) (free func()) {
 }
 
 func put(instance, id string) Change {
-	return Change{Put: &Sandbox{Instance: instance, ID: id, Document: []byte("{}")}}
+	return Change{Put: &Sandbox{Instance: instance, ID: id}}
 }
 
 func grant(t testing.TB, id, instance string) Grant {
@@ -71,13 +71,13 @@ func grant(t testing.TB, id, instance string) Grant {
 // wantState compares the instances, and then the grants' ids.
 func wantState(t testing.TB, s *State, want ...string) {
 	t.Helper()
-	sandboxes, grants, err := s.Load()
-	must(t, err)
+	sandboxes, err := s.Sandboxes()
+	must(t, errors.Join(err, s.loadGrants()))
 	var got []string
 	for _, b := range sandboxes {
 		got = append(got, b.Instance)
 	}
-	for _, g := range grants {
+	for _, g := range s.Grants() {
 		got = append(got, g.ID)
 	}
 	if !slices.Equal(got, want) {
@@ -89,7 +89,7 @@ func TestStateIsPrivateAndSurvivesReopening(t *testing.T) {
 	path := newPath(t)
 	s, change := openState(t, path), put("i1", "a")
 	must(t, s.Apply(change))
-	change.Put.Document, change.AddGrants = []byte(`{"edited":true}`), []Grant{grant(t, "own", "i1"), grant(t, "always", "")}
+	change.Put.RelayToken, change.AddGrants = "edited", []Grant{grant(t, "own", "i1"), grant(t, "always", "")}
 	must(t, s.Apply(change))
 	for _, suffix := range []string{"", "-wal", "-shm"} {
 		if info, err := os.Stat(path + suffix); err != nil || info.Mode().Perm() != 0o600 {
@@ -98,7 +98,9 @@ func TestStateIsPrivateAndSurvivesReopening(t *testing.T) {
 	}
 	must(t, s.Close())
 
-	sandboxes, grants, err := openState(t, path).Load()
+	s = openState(t, path)
+	grants := s.Grants()
+	sandboxes, err := s.Sandboxes()
 	if err != nil || !reflect.DeepEqual(sandboxes, []Sandbox{*change.Put}) || !reflect.DeepEqual(grants, change.AddGrants) {
 		t.Errorf("got %+v, %+v, %v", sandboxes, grants, err)
 	}
@@ -108,7 +110,7 @@ func TestGrantsGoWithTheirInstance(t *testing.T) {
 	s := openState(t, newPath(t))
 	must(t, errors.Join(s.Apply(put("i1", "a")), s.Apply(put("i2", "b"))))
 	must(t, s.Apply(Change{AddGrants: []Grant{grant(t, "of-a", "i1"), grant(t, "of-b", "i2"), grant(t, "always", "")}}))
-	must(t, s.Apply(Change{Delete: "i1"}))
+	must(t, s.Delete("i1"))
 	wantState(t, s, "i2", "of-b", "always")
 	must(t, s.Apply(put("i3", "b")))
 	wantState(t, s, "i3", "always")

@@ -51,10 +51,10 @@ type portServer struct {
 }
 
 // Plan returns the plan that the instance was last linked with.
-func (i *Instance) Plan() planWithConfig {
+func (i *Instance) Plan() runtime.Plan {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return withConfig(i.plan)
+	return i.plan
 }
 
 // Started returns what the agent has been told since the sandbox last started.

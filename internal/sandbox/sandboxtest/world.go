@@ -1,35 +1,39 @@
 package sandboxtest
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"testing"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
+	"sallyport/internal/backend"
 	"sallyport/internal/config"
 	"sallyport/internal/egress/egresstest"
 	"sallyport/internal/home"
+	"sallyport/internal/inbox"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
-	"sallyport/internal/store"
+	"sallyport/internal/server/aioproxy"
+	"sallyport/internal/spec"
 )
 
 // ReservedPort is the one port that a World's fleet takes for the launcher's own.
 const ReservedPort = 7600
 
-// World is a fleet on a fake runtime, with its databases in a temporary home.
+// World is a backend on a fake runtime, with its databases in a temporary home.
 type World struct {
-	Fleet   *sandbox.Fleet // nil while it is closed
-	Runtime *Runtime
-	Home    home.Dir
+	*backend.Backend // nil while it is closed
+	Runtime          *Runtime
+	Home             home.Dir
 
 	t       testing.TB
-	options []func(*sandbox.Options)
+	options []func(*backend.Options)
 }
 
-// New opens a world until the test ends. options edit the fleet's at every Open.
-func New(t testing.TB, options ...func(*sandbox.Options)) *World {
+// New opens a world until the test ends. options edit the backend's at every Open.
+func New(t testing.TB, options ...func(*backend.Options)) *World {
 	t.Helper()
 	w := &World{Home: home.Dir(t.TempDir()), Runtime: NewRuntime(t), t: t, options: options}
 	t.Cleanup(w.Close)
@@ -41,45 +45,41 @@ func New(t testing.TB, options ...func(*sandbox.Options)) *World {
 func (w *World) Open() {
 	w.t.Helper()
 	w.Close()
-	o := sandbox.Options{Runtimes: map[string]runtime.Runtime{config.RuntimeDocker: w.Runtime}, Reserved: func(port uint16) bool { return port == ReservedPort }}
-	o.ConfigPath, o.Template = w.Home.Config(), func() (sandbox.Spec, error) {
-		spec := w.Spec()
-		spec.Idle = true
-		return spec, nil
+	o := backend.Options{Home: w.Home, Runtimes: map[string]runtime.Runtime{catalog.Docker: w.Runtime}}
+	o.Ports.Reserved, o.Ports.ServeRelay = []uint16{ReservedPort}, aioproxy.Serve
+	o.Pool.ConfigPath, o.Pool.Template = w.Home.Config(), func() (spec.Spec, error) {
+		wanted := w.Spec()
+		wanted.Idle = true
+		return wanted, nil
 	}
-	var err error
-	o.State, err = store.OpenState(w.Home.State())
-	w.must(err)
-	o.Log, err = store.OpenLog(w.Home.Log())
-	w.must(err)
 	for _, option := range w.options {
 		option(&o)
 	}
-	w.Fleet, err = sandbox.Open(o)
+	var err error
+	w.Backend, err = backend.Open(o)
 	w.must(err)
 }
 
 // Close ends the launcher, and leaves the sandboxes running.
 func (w *World) Close() {
 	w.t.Helper()
-	if f := w.Fleet; f != nil {
-		w.Fleet = nil
-		f.Close()
-		w.must(errors.Join(f.Log.Close(), f.State.Close()))
+	if b := w.Backend; b != nil {
+		w.Backend = nil
+		w.must(b.Close())
 	}
 }
 
 // Spec returns the default spec, with the fake resolver and these rules.
-func (w *World) Spec(allow ...string) sandbox.Spec {
+func (w *World) Spec(allow ...string) spec.Spec {
 	w.t.Helper()
-	spec := sandbox.Spec{Config: config.Default().Sandbox, ConfigPath: w.Home.Config()}
-	spec.Config.Image = "plain:1"
-	n := &spec.Config.Network
+	wanted := spec.Spec{Config: config.Default().Sandbox, ConfigPath: w.Home.Config()}
+	wanted.Config.Image = "plain:1"
+	n := &wanted.Config.Network
 	n.DNSServers = []netip.AddrPort{w.Runtime.DNS.Addr}
 	for _, rule := range allow {
 		n.Allow = append(n.Allow, w.Rule(rule))
 	}
-	return spec
+	return wanted
 }
 
 // Rule parses a rule.
@@ -91,28 +91,38 @@ func (w *World) Rule(s string) allowlist.Rule {
 }
 
 // Create makes a sandbox, and returns it as the runtime has it.
-func (w *World) Create(id string, spec sandbox.Spec) *Instance {
+func (w *World) Create(id string, wanted spec.Spec) *Instance {
 	w.t.Helper()
-	info, err := w.Fleet.Create(w.t.Context(), id, spec, func(runtime.Progress) {})
+	s, err := w.Fleet.Create(w.t.Context(), id, wanted, sandbox.NoProgress)
 	w.must(err)
-	return w.Runtime.Instance(info.Instance)
+	return w.Runtime.Instance(s.Instance())
+}
+
+// Get returns a sandbox that must exist.
+func (w *World) Get(id string) *sandbox.Sandbox {
+	w.t.Helper()
+	s, err := w.Fleet.Get(id, "")
+	w.must(err)
+	return s
 }
 
 // AwaitState waits until a sandbox is in a state.
-func (w *World) AwaitState(id string, state sandbox.State) (info sandbox.Info) {
+func (w *World) AwaitState(id string, state api.State) (info api.Sandbox) {
 	w.t.Helper()
 	egresstest.Eventually(w.t, id+" is "+string(state), func() bool {
-		info, _ = w.Fleet.Get(id)
+		if s, err := w.Fleet.Get(id, ""); err == nil {
+			info = s.Info()
+		}
 		return info.State == state
 	})
 	return info
 }
 
 // AwaitPrompt waits until a sandbox has a prompt for target that holds so many connections.
-func (w *World) AwaitPrompt(id, target string, waiting int) (prompt sandbox.Prompt) {
+func (w *World) AwaitPrompt(id, target string, waiting int) (prompt inbox.Prompt) {
 	w.t.Helper()
 	egresstest.Eventually(w.t, id+" asks about "+target, func() bool {
-		return slices.ContainsFunc(w.Fleet.Prompts(), func(p sandbox.Prompt) bool {
+		return slices.ContainsFunc(w.Inbox.Prompts(), func(p inbox.Prompt) bool {
 			prompt = p
 			return p.SandboxID == id && p.Target().String() == target && p.Waiting == waiting
 		})

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"sallyport/api"
 	"sallyport/internal/aio"
 	"sallyport/internal/errkind"
 	"sallyport/internal/sandbox"
@@ -32,22 +33,22 @@ const Prefix = "/s/"
 const maxConnections = 1024
 
 // Path returns the prefix that carries a sandbox's token.
-func Path(id, token string) string { return Prefix + id + "/" + token }
+func Path(s *sandbox.Sandbox) string { return Prefix + s.ID() + "/" + s.Stored().RelayToken }
 
 // Shared returns the relay of every sandbox, for paths under Prefix. They share one
 // origin there, so their pages run no script. The caller checks Host and Origin.
-func Shared(fleet *sandbox.Fleet) http.Handler { return &relay{fleet: fleet} }
+func Shared(fleet *sandbox.Fleet) http.Handler { return &handler{fleet: fleet} }
 
 // Serve serves the relay of one sandbox on its own loopback port, until it is closed.
-func Serve(l net.Listener, fleet *sandbox.Fleet, id string) io.Closer {
-	relay := &relay{fleet: fleet, only: id}
+func Serve(l net.Listener, s *sandbox.Sandbox) io.Closer {
+	h := &handler{only: s}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if why := foreign(r); why != "" {
 				refuse(w, http.StatusForbidden, why)
 				return
 			}
-			relay.ServeHTTP(w, r)
+			h.ServeHTTP(w, r)
 		}),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: quiet,
 	}
@@ -57,40 +58,36 @@ func Serve(l net.Listener, fleet *sandbox.Fleet, id string) io.Closer {
 
 var quiet = log.New(io.Discard, "", 0)
 
-type relay struct {
-	fleet *sandbox.Fleet
-	only  string // the id, on a sandbox's own port
+// handler has one of its two fields.
+type handler struct {
+	fleet *sandbox.Fleet   // on the shared listener
+	only  *sandbox.Sandbox // on a sandbox's own port
 }
 
-func (rl *relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	v, ok := rl.admit(r)
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v, ok := h.authenticate(r)
 	if !ok { // also for a sandbox that does not exist, which is nobody else's business
 		w.Header().Set("WWW-Authenticate", `Basic realm="sandbox"`)
 		refuse(w, http.StatusUnauthorized, "the sandbox's token is missing or wrong, or the sandbox has been removed; see 'launcher url'")
 		return
 	}
-	v.atHome = rl.only != "" && hostname(r.Host) == pageHost(v.Info)
-	if v.atHome && v.path == entrance {
+	v.ownOrigin = h.only != nil && hostname(r.Host) == pageHost(v.sandbox)
+	if v.ownOrigin && v.path == entrance {
 		enter(w, r, v)
 		return
 	}
-	defer rl.fleet.Use(v.ID, v.Instance)()
-	if v.State == sandbox.Starting || v.State == sandbox.Stopped {
-		refuse(w, http.StatusServiceUnavailable, "the sandbox is "+string(v.State))
-		return
-	}
-	transport, err := rl.fleet.API(v.ID, v.Instance)
-	if err != nil {
-		refuse(w, http.StatusServiceUnavailable, "the sandbox is not running")
+	defer v.sandbox.Use()()
+	if state := v.sandbox.Info().State; state == api.StateStarting || state == api.StateStopped {
+		refuse(w, http.StatusServiceUnavailable, "the sandbox is "+string(state))
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // a reply may start before its request ends
 	// In that mode the server would race its next read against the rest of an unread body.
 	defer r.Body.Close()
 	proxy := httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+		Transport: v.sandbox.AIOTransport(), FlushInterval: -1, ErrorLog: quiet,
 		Rewrite:        v.rewrite,
-		ModifyResponse: v.vet,
+		ModifyResponse: v.confineReply,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			switch {
 			case errors.Is(err, errkind.NotFound):
@@ -118,18 +115,18 @@ func (v visit) rewrite(p *httputil.ProxyRequest) {
 		p.Out.Host = "localhost"
 	}
 	v.stripCredentials(p.Out.Header)
-	if !v.atHome { // cookies ignore ports, so these are of other programs
+	if !v.ownOrigin { // cookies ignore ports, so these are of other programs
 		p.Out.Header.Del("Cookie")
 	}
 }
 
-// vet keeps a reply from reaching beyond its own sandbox.
-func (v visit) vet(resp *http.Response) error {
+// confineReply keeps a reply from reaching beyond its own sandbox.
+func (v visit) confineReply(resp *http.Response) error {
 	h := resp.Header
 	for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Refresh", "Strict-Transport-Security", "Access-Control-Allow-Credentials"} {
 		h.Del(name)
 	}
-	if !v.atHome {
+	if !v.ownOrigin {
 		h.Del("Set-Cookie")
 		h.Add("Content-Security-Policy", "sandbox")
 	}

@@ -1,6 +1,7 @@
 package aioproxy
 
 import (
+	"crypto/subtle"
 	"maps"
 	"net/http"
 	"slices"
@@ -11,30 +12,42 @@ import (
 
 // visit is a request that came with its sandbox's token.
 type visit struct {
-	sandbox.Info
+	sandbox      *sandbox.Sandbox
 	token        string
 	prefix, path string // escaped; the first is ours and the second the sandbox's
-	atHome       bool   // it came under the sandbox's own host name
+	ownOrigin    bool   // it came under the sandbox's own host name
 }
 
-// admit finds the token in the path, a header or Basic credentials.
-func (rl *relay) admit(r *http.Request) (visit, bool) {
-	id, v := rl.only, visit{path: r.URL.EscapedPath()}
+// checkRelayToken returns the sandbox id if token is its relay's, and else nil.
+func (h *handler) checkRelayToken(id, token string) *sandbox.Sandbox {
+	s := h.only
+	if s == nil {
+		s, _ = h.fleet.Get(id, "")
+	}
+	if s == nil || s.ID() != id || token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(s.Stored().RelayToken)) != 1 {
+		return nil
+	}
+	return s
+}
+
+// authenticate finds the token in the path, a header or Basic credentials.
+func (h *handler) authenticate(r *http.Request) (visit, bool) {
+	id, v := "", visit{path: r.URL.EscapedPath()}
+	if h.only != nil {
+		id = h.only.ID()
+	}
 	take := func() string { // moves the path's first segment to the prefix
 		segment, rest, _ := strings.Cut(strings.TrimPrefix(v.path, "/"), "/")
 		v.prefix, v.path = v.prefix+"/"+segment, "/"+rest
 		return segment
 	}
-	accepts := func(token string) (ok bool) {
-		v.Info, ok = rl.fleet.Admit(id, token)
-		v.token = token
-		return ok
+	accepts := func(token string) bool {
+		v.sandbox, v.token = h.checkRelayToken(id, token), token
+		return v.sandbox != nil
 	}
 	if strings.HasPrefix(v.path, Prefix+id) {
 		take()
-		if id = take(); rl.only != "" && id != rl.only {
-			return v, false
-		}
+		id = take()
 		named := v
 		if accepts(take()) {
 			return v, true

@@ -15,21 +15,21 @@ import (
 const entrance = "/.sallyport"
 
 // Page returns the address at which a browser opens a sandbox, whose relay has that port.
-func Page(info sandbox.Info, port uint16, token string) string {
-	u := url.URL{Scheme: "http", User: url.UserPassword("sandbox", token), Host: fmt.Sprintf("%s:%d", pageHost(info), port), Path: entrance}
+func Page(s *sandbox.Sandbox, port uint16) string {
+	u := url.URL{Scheme: "http", User: url.UserPassword("sandbox", s.Stored().RelayToken), Host: fmt.Sprintf("%s:%d", pageHost(s), port), Path: entrance}
 	return u.String()
 }
 
 // pageHost is the only name under which a sandbox's pages run scripts and have cookies.
 // A port passes to later sandboxes, and under a shared name an earlier one's open tab
 // or cached script would be lent their credentials.
-func pageHost(info sandbox.Info) string { return "s" + info.Instance + ".localhost" }
+func pageHost(s *sandbox.Sandbox) string { return "s" + s.Instance() + ".localhost" }
 
 // enter leads on to an address without credentials, since a page cannot fetch a
 // relative URL while its own has them.
 func enter(w http.ResponseWriter, r *http.Request, v visit) {
 	first := "/v1/sandbox"
-	if v.AIO {
+	if v.sandbox.Info().AIO {
 		first = "/"
 	}
 	http.Redirect(w, r, "http://"+r.Host+first, http.StatusSeeOther)

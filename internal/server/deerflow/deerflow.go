@@ -13,8 +13,10 @@ import (
 	"net/http"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/config"
 	"sallyport/internal/errkind"
+	"sallyport/internal/pool"
 	"sallyport/internal/sandbox"
 )
 
@@ -31,12 +33,13 @@ const (
 // Options configure the routes.
 type Options struct {
 	Fleet *sandbox.Fleet
+	Pool  *pool.Pool
 	// Client returns whose key it is.
 	Client func(key string) (config.Client, bool)
 	// Layout returns the directories that a client's sandboxes get.
 	Layout func(config.Client) Layout
 	// URL returns the relay of a sandbox, token included.
-	URL func(sandbox.Info) (string, error)
+	URL func(*sandbox.Sandbox) string
 }
 
 // Register adds the routes to mux.
@@ -125,18 +128,18 @@ type description struct {
 }
 
 // describe calls a starting sandbox Running, since DeerFlow deletes one in any other phase.
-func (o Options) describe(info sandbox.Info) (description, error) {
-	url, err := o.URL(info)
-	d := description{info.ID, url, "Running", info.Instance, cmp.Or(info.MaxShellSessions, 10), cmp.Or(info.MaxBashSessions, 50)}
-	if info.State == sandbox.Stopped {
+func (o Options) describe(box *sandbox.Sandbox) description {
+	info := box.Info()
+	d := description{info.ID, o.URL(box), "Running", info.Instance, cmp.Or(info.MaxShellSessions, 10), cmp.Or(info.MaxBashSessions, 50)}
+	if info.State == api.StateStopped {
 		d.Status = "Failed"
 	}
-	return d, err
+	return d
 }
 
-func (o Options) own(client config.Client, id string) (sandbox.Info, bool) {
-	info, err := o.Fleet.Get(id)
-	return info, err == nil && info.Client == client.Name
+func (o Options) own(client config.Client, id string) (*sandbox.Sandbox, bool) {
+	box, err := o.Fleet.Get(id, "")
+	return box, err == nil && box.Stored().Spec.Client == client.Name
 }
 
 func (o Options) create(client config.Client, r *http.Request) (any, error) {
@@ -144,33 +147,33 @@ func (o Options) create(client config.Client, r *http.Request) (any, error) {
 	if err := req.decode(r.Body); err != nil {
 		return nil, refusal{http.StatusUnprocessableEntity, err}
 	}
-	spec, err := o.Fleet.SpecFor(client.Name)
+	wanted, err := o.Pool.SpecFor(client.Name)
 	if err != nil {
 		return nil, err
 	}
-	if err := req.shape(&spec, o.Layout(client)); err != nil {
+	if err := req.shape(&wanted, o.Layout(client)); err != nil {
 		return nil, refusal{http.StatusBadRequest, err}
 	}
-	return o.within(createPatience, client, req.SandboxID, func(ctx context.Context) (sandbox.Info, error) {
-		info, _, err := o.Fleet.Claim(ctx, req.SandboxID, spec)
-		return info, err
+	return o.within(createPatience, client, req.SandboxID, func(ctx context.Context) (*sandbox.Sandbox, error) {
+		box, _, err := o.Pool.Claim(ctx, req.SandboxID, wanted)
+		return box, err
 	})
 }
 
 // get starts a stopped sandbox, since DeerFlow adopts whatever gets a 200.
 func (o Options) get(client config.Client, r *http.Request) (any, error) {
-	info, ok := o.own(client, r.PathValue("id"))
+	box, ok := o.own(client, r.PathValue("id"))
 	if !ok {
 		return nil, errNoSandbox
 	}
-	o.Fleet.Use(info.ID, info.Instance)()
-	if info.State != sandbox.Stopped && info.State != sandbox.Starting {
-		return o.describe(info)
+	box.Touch()
+	if state := box.Info().State; state != api.StateStopped && state != api.StateStarting {
+		return o.describe(box), nil
 	}
-	d, err := o.within(getPatience, client, info.ID, func(ctx context.Context) (sandbox.Info, error) {
-		return o.Fleet.Revive(ctx, info.ID, info.Instance)
+	d, err := o.within(getPatience, client, box.ID(), func(ctx context.Context) (*sandbox.Sandbox, error) {
+		return box, o.Pool.Reclaim(ctx, box)
 	})
-	if _, exists := o.own(client, info.ID); !exists || err == nil && d.Status != "Running" {
+	if _, exists := o.own(client, box.ID()); !exists || err == nil && d.Status != "Running" {
 		return nil, errNoSandbox
 	}
 	return d, err // any other error makes DeerFlow keep the sandbox, and so its files
@@ -178,14 +181,14 @@ func (o Options) get(client config.Client, r *http.Request) (any, error) {
 
 // within answers when start ends or patience does. A sandbox that is starting by then
 // goes on; a wait for capacity does not.
-func (o Options) within(patience time.Duration, client config.Client, id string, start func(context.Context) (sandbox.Info, error)) (description, error) {
+func (o Options) within(patience time.Duration, client config.Client, id string, start func(context.Context) (*sandbox.Sandbox, error)) (description, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var info sandbox.Info
+	var box *sandbox.Sandbox
 	ended := make(chan error, 1)
 	go func() {
 		defer cancel()
 		var err error
-		if info, err = start(ctx); err != nil {
+		if box, err = start(ctx); err != nil {
 			slog.Warn("cannot provision a sandbox", "client", client.Name, "sandbox", id, "error", err)
 		}
 		ended <- err
@@ -195,11 +198,11 @@ func (o Options) within(patience time.Duration, client config.Client, id string,
 		if err != nil {
 			return description{}, err
 		}
-		return o.describe(info)
+		return o.describe(box), nil
 	case <-time.After(patience):
 	}
-	if starting, ok := o.own(client, id); ok && starting.State != sandbox.Stopped {
-		return o.describe(starting)
+	if starting, ok := o.own(client, id); ok && starting.Info().State != api.StateStopped {
+		return o.describe(starting), nil
 	}
 	cancel()
 	return description{}, refuse(http.StatusServiceUnavailable, "there was no room for the sandbox within %v; raise sandbox.replicas", patience)
@@ -207,12 +210,9 @@ func (o Options) within(patience time.Duration, client config.Client, id string,
 
 func (o Options) list(client config.Client, _ *http.Request) (any, error) {
 	list := []description{}
-	for _, info := range o.Fleet.List() {
-		if info.Client != client.Name {
-			continue
-		}
-		if d, err := o.describe(info); err == nil { // else it has just been removed
-			list = append(list, d)
+	for _, box := range o.Fleet.List() {
+		if box.Stored().Spec.Client == client.Name {
+			list = append(list, o.describe(box))
 		}
 	}
 	return map[string]any{"sandboxes": list, "count": len(list)}, nil
@@ -220,8 +220,8 @@ func (o Options) list(client config.Client, _ *http.Request) (any, error) {
 
 func (o Options) remove(client config.Client, r *http.Request) (any, error) {
 	id := r.PathValue("id")
-	if info, ok := o.own(client, id); ok {
-		if err := o.Fleet.Remove(id, info.Instance); err != nil && !errors.Is(err, errkind.NotFound) {
+	if box, ok := o.own(client, id); ok {
+		if err := box.Remove(); err != nil {
 			return nil, err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"sallyport/internal/sandbox"
+	"sallyport/api"
 	"sallyport/internal/spec"
 )
 
@@ -25,7 +25,7 @@ type Layout struct {
 var skillKinds = []string{"public", "custom", "legacy", "integrations"}
 
 // mount adds the thread's data, the skills and the request's extra mounts to wanted.
-func (l Layout) mount(wanted *sandbox.Spec, r *request) error {
+func (l Layout) mount(wanted *spec.Spec, r *request) error {
 	if err := r.checkExtraMounts(); err != nil {
 		return err
 	}
@@ -49,10 +49,10 @@ func (l Layout) mount(wanted *sandbox.Spec, r *request) error {
 		}
 	}
 	builtIn := func(rel, target string, readOnly bool, inside ...string) {
-		if wanted.Covers(target) || slices.ContainsFunc(mounts, func(m spec.ClientMount) bool { return m.ContainerPath == target }) {
+		if wanted.Covers(target) || slices.ContainsFunc(mounts, func(m api.Mount) bool { return m.ContainerPath == target }) {
 			return
 		}
-		mounts = append(mounts, spec.ClientMount{HostPath: filepath.Join(l.Dir, rel), ContainerPath: target, ReadOnly: readOnly})
+		mounts = append(mounts, api.Mount{HostPath: filepath.Join(l.Dir, rel), ContainerPath: target, ReadOnly: readOnly})
 		dirs[rel] = !readOnly
 		for _, name := range inside {
 			dirs[path.Join(rel, name)] = !readOnly

@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"sallyport/internal/sandbox"
+	"sallyport/api"
 	"sallyport/internal/spec"
 )
 
@@ -29,13 +29,13 @@ var (
 // request is the body of a create. Later versions of DeerFlow add fields, so unknown
 // ones are ignored; none could loosen a policy.
 type request struct {
-	SandboxID        string             `json:"sandbox_id"`
-	ThreadID         string             `json:"thread_id"`
-	UserID           string             `json:"user_id"`
-	ExtraMounts      []spec.ClientMount `json:"extra_mounts"`
-	SkillsPath       string             `json:"skills_container_path"`
-	MaxShellSessions int                `json:"max_shell_sessions"`
-	MaxBashSessions  int                `json:"max_bash_sessions"`
+	SandboxID        string      `json:"sandbox_id"`
+	ThreadID         string      `json:"thread_id"`
+	UserID           string      `json:"user_id"`
+	ExtraMounts      []api.Mount `json:"extra_mounts"`
+	SkillsPath       string      `json:"skills_container_path"`
+	MaxShellSessions int         `json:"max_shell_sessions"`
+	MaxBashSessions  int         `json:"max_bash_sessions"`
 }
 
 func (r *request) decode(body io.Reader) error {
@@ -59,10 +59,10 @@ func (r *request) decode(body io.Reader) error {
 }
 
 // shape makes the configured spec into this request's.
-func (r *request) shape(wanted *sandbox.Spec, layout Layout) error {
+func (r *request) shape(wanted *spec.Spec, layout Layout) error {
 	wanted.IdleGrace = idleGrace
 	wanted.Labels = map[string]string{"user_id": r.UserID, "thread_id": r.ThreadID}
-	// What is reported must be what is in force, so the variable gives way to the spec.
+	// What is reported must be what is in force, so the variable gives way to the wanted.
 	env := maps.Clone(wanted.Config.Environment)
 	sessions := func(asked int, variable string) int {
 		configured, _ := strconv.Atoi(env[variable])

@@ -40,7 +40,7 @@ var (
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
-// Info describes a snapshot.
+// Info describes a snapshot. Its JSON is part of the stored format.
 type Info struct {
 	Name      string       `json:"name"`
 	Client    string       `json:"client"`

@@ -1,0 +1,78 @@
+// Package backend joins the packages that look after a home's sandboxes. The server and
+// the doctor work through it.
+package backend
+
+import (
+	"context"
+	"errors"
+
+	"sallyport/internal/events"
+	"sallyport/internal/home"
+	"sallyport/internal/inbox"
+	"sallyport/internal/pool"
+	"sallyport/internal/ports"
+	"sallyport/internal/runtime"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
+	"sallyport/internal/toolhosts"
+)
+
+// Options configure a Backend.
+type Options struct {
+	Home     home.Dir
+	Runtimes map[string]runtime.Runtime // by name
+	Leased   bool                       // see sandbox.Options
+	Pool     pool.Options
+	Ports    ports.Options
+}
+
+// Backend is a home's sandboxes, and what serves them.
+type Backend struct {
+	Fleet     *sandbox.Fleet
+	Pool      *pool.Pool
+	Inbox     *inbox.Inbox
+	Ports     *ports.Ports
+	ToolHosts *toolhosts.Finder
+}
+
+// Open opens the home's databases and takes over its sandboxes. It needs no engine to be up.
+func Open(o Options) (*Backend, error) {
+	state, err := store.OpenState(o.Home.State())
+	if err != nil {
+		return nil, err
+	}
+	log, err := store.OpenLog(o.Home.Log())
+	if err != nil {
+		return nil, errors.Join(err, state.Close())
+	}
+	fleet, err := sandbox.Load(sandbox.Options{Runtimes: o.Runtimes, State: state, Log: log, Leased: o.Leased})
+	if err != nil {
+		return nil, errors.Join(err, log.Close(), state.Close())
+	}
+	b := &Backend{
+		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Inbox: inbox.New(fleet),
+		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet),
+	}
+	fleet.Run(sandbox.Hooks{
+		Starting:   b.Ports.OpenForwards,
+		Created:    b.ToolHosts.Prepare,
+		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly},
+		Configured: b.Ports.MakeSSHSocket,
+		Stopped:    b.Ports.CloseForwards,
+		Closed:     b.Ports.CloseRelay,
+		HostDialer: b.Ports.HostDialer,
+	})
+	b.Pool.Run()
+	return b, nil
+}
+
+// Watch follows every sandbox, or only that one if it is not nil.
+func (b *Backend) Watch(only *sandbox.Sandbox) (*events.Watcher, error) {
+	return events.Watch(b.Fleet, b.Inbox, only)
+}
+
+// Close closes the fleet and the databases. The sandboxes keep running.
+func (b *Backend) Close() error {
+	b.Fleet.Close()
+	return errors.Join(b.Fleet.Log.Close(), b.Fleet.State.Close())
+}

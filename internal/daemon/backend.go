@@ -1,0 +1,55 @@
+package daemon
+
+import (
+	"os"
+	"slices"
+
+	"sallyport/internal/backend"
+	"sallyport/internal/config"
+	"sallyport/internal/pool"
+	"sallyport/internal/ports"
+	"sallyport/internal/server/aioproxy"
+	"sallyport/internal/spec"
+)
+
+// closers are run last to first.
+type closers []func() error
+
+func (c *closers) add(f func() error) { *c = append(*c, f) }
+
+func (c *closers) close() {
+	for _, f := range slices.Backward(*c) {
+		_ = f()
+	}
+}
+
+// openBackend opens the runtimes and the databases. The reserved ports are the launcher's own.
+func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend, error) {
+	runtimes, err := openRuntimes(o, reserved, open)
+	if err != nil {
+		return nil, err
+	}
+	b, err := backend.Open(backend.Options{
+		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "",
+		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.template},
+		Ports: ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
+	})
+	if err == nil {
+		open.add(b.Close)
+	}
+	return b, err
+}
+
+// template reads the file each time, so that a client's new sandbox has today's policy.
+func (o Options) template() (spec.Spec, error) {
+	load := config.Load
+	if o.ConfigPath == o.Home.Config() {
+		load = config.LoadDefault
+	}
+	digest := config.Digest(o.ConfigPath)
+	c, err := load(o.ConfigPath, os.LookupEnv)
+	if err != nil {
+		return spec.Spec{}, err
+	}
+	return spec.Spec{Config: c.Sandbox, ConfigPath: c.Path, ConfigDigest: digest, Idle: true, Caller: spec.Self()}, nil
+}

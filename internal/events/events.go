@@ -1,0 +1,142 @@
+// Package events follows a fleet for those who watch it: the page, the command line and
+// the notifier.
+package events
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"sallyport/api"
+	"sallyport/internal/approval"
+	"sallyport/internal/inbox"
+	"sallyport/internal/record"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
+	"sallyport/internal/wait"
+)
+
+const (
+	// pace is the least time between two polls, which bounds what a watcher costs.
+	pace = 25 * time.Millisecond
+	// maxRecords is how many of the newest records one poll returns.
+	maxRecords = 200
+)
+
+// Changes is what happened between two polls of a Watcher. The first poll has
+// everything that there is, except old records.
+type Changes struct {
+	Prompts       []inbox.Prompt // new or changed
+	Closed        []api.ClosedPrompt
+	Sandboxes     []api.Sandbox // new or changed
+	Removed       []string
+	GrantsChanged bool
+	Connections   []api.ConnectionList // the open ones
+	Records       []record.Record
+}
+
+// Watcher has no queue. Each poll compares the present with what it has reported, so a
+// slow watcher gets fewer, later changes and holds up nobody.
+type Watcher struct {
+	fleet *sandbox.Fleet
+	inbox *inbox.Inbox
+	only  string
+
+	polled                 time.Time
+	sandboxes, grants, log <-chan struct{} // each is closed by a change since the last poll
+	reported               map[*sandbox.Sandbox]*reported
+	lastRecord             int64
+}
+
+// reported is what a watcher last said of one sandbox.
+type reported struct {
+	sandbox.Status
+	state    api.State
+	revision uint64
+}
+
+// Watch follows every sandbox. If only is not nil it follows that one's id, with the
+// records since its creation.
+func Watch(fleet *sandbox.Fleet, in *inbox.Inbox, only *sandbox.Sandbox) (w *Watcher, err error) {
+	atOnce := make(chan struct{})
+	close(atOnce)
+	w = &Watcher{fleet: fleet, inbox: in, sandboxes: atOnce, grants: atOnce, log: atOnce, reported: map[*sandbox.Sandbox]*reported{}}
+	if only == nil {
+		w.lastRecord, err = fleet.Log.LastID()
+	} else {
+		w.only, w.lastRecord = only.ID(), only.Stored().LogStart
+	}
+	return w, err
+}
+
+// Next blocks until something may have changed. The result can be empty.
+func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
+	select {
+	case <-w.sandboxes:
+	case <-w.grants:
+	case <-w.log:
+	case <-ctx.Done():
+		return c, ctx.Err()
+	case <-w.fleet.Context().Done():
+		return c, sandbox.ErrStopping
+	}
+	wait.Sleep(ctx, time.Until(w.polled.Add(pace)))
+	w.polled, w.sandboxes = time.Now(), w.fleet.Changed()
+	w.compareSandboxes(&c)
+	if wait.IsClosed(w.grants) {
+		w.grants, c.GrantsChanged = w.fleet.State.GrantsChanged(), true
+	}
+	if wait.IsClosed(w.log) {
+		w.log = w.fleet.Log.Written()
+		// Prompts must get through even if the log cannot be read.
+		c.Records, _ = w.fleet.Log.Records(store.Filter{SandboxID: w.only, After: w.lastRecord, Limit: maxRecords})
+		slices.Reverse(c.Records)
+	}
+	if len(c.Records) > 0 {
+		w.lastRecord = c.Records[len(c.Records)-1].ID
+	}
+	return c, nil
+}
+
+func (w *Watcher) compareSandboxes(c *Changes) {
+	before := w.reported
+	w.reported = make(map[*sandbox.Sandbox]*reported, len(before))
+	for _, s := range w.fleet.List() {
+		if w.only == "" || w.only == s.ID() {
+			w.reported[s] = cmp.Or(before[s], new(reported))
+			w.compare(s, w.reported[s], c)
+			delete(before, s)
+		}
+	}
+	for s, last := range before {
+		c.Closed = append(c.Closed, w.inbox.Outcomes(s, last.Prompts)...)
+		c.Removed = append(c.Removed, s.ID())
+	}
+}
+
+func (w *Watcher) compare(s *sandbox.Sandbox, last *reported, c *Changes) {
+	now := s.Status()
+	if last.state != "" && now.Version == last.Version {
+		return
+	}
+	if info := s.Info(); info.State != last.state || info.Revision != last.revision {
+		c.Sandboxes = append(c.Sandboxes, info)
+		last.state, last.revision = info.State, info.Revision
+	}
+	closed := slices.Clone(last.Prompts)
+	for _, p := range now.Prompts {
+		i := slices.IndexFunc(closed, func(old approval.Prompt) bool { return old.ID == p.ID })
+		if i < 0 || closed[i].Waiting != p.Waiting || closed[i].Attempts != p.Attempts || !closed[i].Deadline.Equal(p.Deadline) {
+			c.Prompts = append(c.Prompts, inbox.Prompt{Prompt: p, SandboxID: s.ID(), Sandbox: s})
+		}
+		if i >= 0 {
+			closed = slices.Delete(closed, i, i+1)
+		}
+	}
+	c.Closed = append(c.Closed, w.inbox.Outcomes(s, closed)...)
+	if !slices.Equal(now.Open, last.Open) {
+		c.Connections = append(c.Connections, api.ConnectionList{SandboxID: s.ID(), Connections: append([]record.Record{}, now.Open...)})
+	}
+	last.Status = now
+}

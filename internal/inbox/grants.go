@@ -1,0 +1,218 @@
+package inbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/errkind"
+	"sallyport/internal/record"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
+	"sallyport/internal/wait"
+)
+
+// Grants returns every grant that holds, oldest first.
+func (in *Inbox) Grants() (grants []approval.Grant) {
+	for _, g := range in.fleet.State.Grants() {
+		if !g.Expired(time.Now()) {
+			grants = append(grants, g.Grant)
+		}
+	}
+	return grants
+}
+
+// Allow grants a rule to a sandbox. Like every change, it returns once that is stored and
+// in force. Its notes say what still stands in the way.
+func (in *Inbox) Allow(s *sandbox.Sandbox, rule allowlist.Rule, scope approval.Scope, by string) (notes []string, err error) {
+	if scope == approval.Once {
+		return nil, errkind.Invalid.Errorf(`"once" answers a prompt; allow a rule for temporary, sandbox or always`)
+	}
+	g, err := in.storeGrant(s, approval.Grant{Rule: rule, Allow: true, Scope: scope, By: by})
+	if err != nil {
+		return nil, err
+	}
+	if d, t := decide(s, rule); d.Verdict != allowlist.Allow {
+		why, remedy := d.Explain(t)
+		notes = append(notes, fmt.Sprintf("%s is still refused: %s; %s", rule, why, remedy))
+	}
+	event := ruleEvent(record.Policy, rule, true, "allow", by)
+	event.Detail = "scope " + string(scope)
+	defer in.fleet.Log.Event(s.ID(), event)
+	return notes, in.pushGrant(g, true)
+}
+
+// storeGrant completes a standing answer for the sandbox, and stores it in place of those
+// that it repeats or contradicts. The caller then calls pushGrant.
+func (in *Inbox) storeGrant(s *sandbox.Sandbox, answer approval.Grant) (store.Grant, error) {
+	g := store.Grant{Grant: answer, Instance: s.Instance()}
+	g.ID, g.SandboxID, g.Created = approval.NewID(), s.ID(), time.Now().UTC()
+	switch g.Scope {
+	case approval.Temporary:
+		g.Expires = g.Created.Add(s.Stored().Spec.Config.Network.TemporaryGrantTTL)
+	case approval.Always:
+		g.Instance, g.SandboxID, g.Source = "", "", s.Source()
+	}
+	in.grantMu.Lock()
+	defer in.grantMu.Unlock()
+	var replaced []string
+	for _, old := range s.Grants() {
+		if old.Action != g.Action {
+			continue
+		}
+		repeats := old.Rule == g.Rule && old.Scope == g.Scope
+		if repeats && g.Scope == approval.Always && g.Allow && old.Allow {
+			g.ID = old.ID // sandboxes that have revoked the grant know it by its id
+		}
+		if repeats || lifts(g.Grant, old) {
+			replaced = append(replaced, old.ID)
+		}
+	}
+	return g, s.Update(store.Change{AddGrants: []store.Grant{g}, RemoveGrants: replaced}, nil)
+}
+
+// lifts reports whether an approval ends an older denial of the same name. A denial that
+// is shared with other sandboxes gives way only to an approval that is shared too.
+func lifts(g, old approval.Grant) bool {
+	isWebPort := allowlist.RuleFor(allowlist.Target{Port: old.Rule.Port}).Port == 0
+	return g.Allow && !old.Allow && sameName(g.Rule, old.Rule) && (old.Scope != approval.Always || g.Scope == approval.Always) &&
+		(old.Rule.Port == g.Rule.Port || g.Rule.Port == 0 && isWebPort)
+}
+
+func sameName(a, b allowlist.Rule) bool { return a.Host == b.Host && a.Wildcard == b.Wildcard }
+
+// pushGrant puts a change of g in force in every sandbox that it applies to.
+func (in *Inbox) pushGrant(g store.Grant, loosens bool) error {
+	enforce := (*sandbox.Sandbox).Tighten
+	if loosens {
+		enforce = (*sandbox.Sandbox).Enforce
+	}
+	covered := slices.DeleteFunc(in.fleet.List(), func(s *sandbox.Sandbox) bool { return !s.Covers(g) })
+	errs := make([]error, len(covered))
+	var group sync.WaitGroup
+	for i, s := range covered {
+		group.Go(func() { errs[i] = enforce(s) })
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}
+
+// Revoke takes a rule away from one sandbox, whether a file, a flag or a grant gave it.
+// A rule without a port takes the name's other ports with it.
+func (in *Inbox) Revoke(s *sandbox.Sandbox, rule allowlist.Rule, by string) (notes []string, err error) {
+	if notes, err = in.storeRevocation(s, rule); err != nil {
+		return nil, err
+	}
+	err = s.Tighten()
+	in.fleet.Log.Event(s.ID(), ruleEvent(record.Policy, rule, false, "revoke", by))
+	if d, t := decide(s, rule); d.Verdict == allowlist.Allow {
+		why, _ := d.Explain(t)
+		notes = append(notes, fmt.Sprintf("%s is still reachable: %s", rule, why))
+	}
+	return notes, err
+}
+
+func (in *Inbox) storeRevocation(s *sandbox.Sandbox, rule allowlist.Rule) (notes []string, err error) {
+	in.grantMu.Lock()
+	defer in.grantMu.Unlock()
+	matches := func(r allowlist.Rule) bool { return sameName(r, rule) && (rule.Port == 0 || r.Port == rule.Port) }
+	rules := slices.DeleteFunc(s.Network().Allow, func(r allowlist.Rule) bool { return !matches(r) })
+	var own, shared []string
+	for _, g := range s.Grants() {
+		switch {
+		case !g.Allow || !matches(g.Rule):
+		case g.Scope == approval.Always:
+			shared = append(shared, g.ID)
+			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Describe(), g.ID))
+		default:
+			own = append(own, g.ID)
+		}
+	}
+	if len(rules)+len(own)+len(shared) == 0 {
+		if d, t := decide(s, rule); d.Verdict == allowlist.Allow {
+			why, _ := d.Explain(t)
+			return nil, errkind.Conflict.Errorf("%s has no rule %s, but can reach it because %s; change that instead", s.ID(), rule, why)
+		}
+		return nil, errkind.NotFound.Errorf("%s has no rule or grant %s, and cannot reach it", s.ID(), rule)
+	}
+	err = s.Update(store.Change{RemoveGrants: own}, func(stored *store.Sandbox) error {
+		stored.Revoked, stored.RevokedGrants = slices.Concat(stored.Revoked, rules), slices.Concat(stored.RevokedGrants, shared)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	return notes, nil
+}
+
+// decide returns the stored policy's decision on some target that rule covers.
+func decide(s *sandbox.Sandbox, rule allowlist.Rule) (allowlist.Decision, allowlist.Target) {
+	t := allowlist.Target{Host: rule.Host, Port: cmp.Or(rule.Port, 443)}
+	if below, err := allowlist.ParseHost("_." + rule.Host.String()); rule.Wildcard && err == nil {
+		t.Host = below
+	}
+	policy, _ := approval.Apply(allowlist.Compile(s.Network().Spec), s.Grants(), time.Now())
+	return policy.Decide(t), t
+}
+
+// RemoveGrant takes back an approval or a remembered denial.
+func (in *Inbox) RemoveGrant(id, by string) error {
+	grants := in.fleet.State.Grants()
+	i := slices.IndexFunc(grants, func(g store.Grant) bool { return g.ID == id })
+	if i < 0 {
+		return errkind.NotFound.Errorf("there is no grant %.40q; see 'launcher grants'", id)
+	}
+	g := grants[i]
+	if err := in.deleteGrant(id); err != nil {
+		return err
+	}
+	defer in.logEnd(g.Grant, "grant_removed", by)
+	return in.pushGrant(g, !g.Allow)
+}
+
+func (in *Inbox) deleteGrant(id string) error {
+	in.grantMu.Lock()
+	defer in.grantMu.Unlock()
+	return in.fleet.State.Apply(store.Change{RemoveGrants: []string{id}})
+}
+
+// expireGrants deletes the grants that have run out. Each sidecar ends its own on time.
+func (in *Inbox) expireGrants() {
+	warning := rate.Sometimes{Interval: time.Minute}
+	for wait.Sleep(in.fleet.Context(), time.Second) {
+		for _, g := range in.fleet.State.Grants() {
+			if !g.Expired(time.Now()) {
+				continue
+			}
+			if err := in.deleteGrant(g.ID); err != nil {
+				warning.Do(func() { slog.Error("cannot delete an expired grant", "error", err) })
+				break
+			}
+			in.logEnd(g.Grant, "grant_expired", "")
+		}
+	}
+}
+
+func (in *Inbox) logEnd(g approval.Grant, reason, by string) {
+	event := ruleEvent(record.Policy, g.Rule, !g.Allow, reason, by)
+	event.Method, event.Path = g.Method, g.Path
+	in.fleet.Log.Event(g.SandboxID, event)
+}
+
+// ruleEvent describes a change about one rule, for the log.
+func ruleEvent(kind record.Kind, rule allowlist.Rule, loosens bool, reason, by string) record.Record {
+	name := allowlist.Rule{Host: rule.Host, Wildcard: rule.Wildcard}
+	event := record.Record{Kind: kind, Host: name.String(), Port: rule.Port, Verdict: record.Deny, Reason: reason, Rule: rule.String(), By: by}
+	if loosens {
+		event.Verdict = record.Allow
+	}
+	return event
+}

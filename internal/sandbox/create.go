@@ -1,0 +1,195 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"regexp"
+	"strings"
+	"time"
+
+	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+	"sallyport/internal/spec"
+	"sallyport/internal/store"
+)
+
+var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+
+// CheckID returns id if it can name a sandbox, or a new one in place of an empty one.
+func CheckID(id string) (string, error) {
+	if id == "" {
+		return randomName(8), nil
+	}
+	if !validID.MatchString(id) {
+		return "", errkind.Invalid.Errorf("%.70q cannot name a sandbox; use up to 63 letters, digits, '-', '_' or '.', starting with a letter or digit", id)
+	}
+	return id, nil
+}
+
+func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }
+
+// NoProgress ignores the progress of a creation or a start.
+func NoProgress(runtime.Progress) {}
+
+// Create makes a sandbox, puts its policy in force and only then starts its command. An
+// empty id is made up. After an error nothing is left. A command that cannot be started
+// gives an *agentproto.StartError.
+func (f *Fleet) Create(ctx context.Context, id string, wanted spec.Spec, progress func(runtime.Progress)) (*Sandbox, error) {
+	id, err := CheckID(id)
+	if err != nil {
+		return nil, err
+	}
+	if err := wanted.Validate(); err != nil {
+		return nil, err
+	}
+	return f.create(ctx, id, wanted, creation{progress: progress})
+}
+
+// CreateUnlisted is Create for a sandbox of the launcher's own, whose id starts with
+// purpose. It is neither listed nor stored, has no grants, and does not outlive the
+// fleet. If defaults is not nil, it replaces the spec's, and no command is started.
+func (f *Fleet) CreateUnlisted(ctx context.Context, purpose string, wanted spec.Spec, defaults *agentproto.Defaults) (*Sandbox, error) {
+	return f.create(ctx, purpose+"-"+randomName(8), wanted, creation{progress: NoProgress, unlisted: true, defaults: defaults})
+}
+
+// creation is how a sandbox is to be made.
+type creation struct {
+	progress func(runtime.Progress)
+	unlisted bool
+	defaults *agentproto.Defaults
+}
+
+func (f *Fleet) create(ctx context.Context, id string, wanted spec.Spec, how creation) (*Sandbox, error) {
+	stored, err := f.newStored(id, wanted)
+	if err != nil {
+		return nil, err
+	}
+	s := newSandbox(f, stored, creating)
+	s.unlisted = how.unlisted
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	if err := f.add(s); err != nil {
+		s.cancel()
+		return nil, err
+	}
+	if err := s.interruptibly(ctx, func(ctx context.Context) error { return s.create(ctx, how) }); err != nil {
+		s.discard()
+		return nil, err
+	}
+	s.expectOwner()
+	return s, nil
+}
+
+func (f *Fleet) newStored(id string, wanted spec.Spec) (stored store.Sandbox, err error) {
+	name := wanted.Config.RuntimeName()
+	r := f.Runtimes[name]
+	if r == nil {
+		return stored, errkind.Invalid.Errorf("the %s runtime needs Linux; use --runtime docker", name)
+	}
+	if wanted.User != "" && !r.Capabilities().Users {
+		return stored, errkind.Invalid.Errorf("the %s runtime has only one user; leave --user out, or use --runtime docker", name)
+	}
+	stored = store.Sandbox{
+		ID: id, Instance: randomName(20), Created: time.Now().UTC(), Endpoint: r.Endpoint(),
+		Spec: wanted, AgentToken: rand.Text(), RelayToken: rand.Text(),
+	}
+	if stored.LogStart, err = f.Log.LastID(); err != nil {
+		return stored, err
+	}
+	return stored, extendTrust(&stored)
+}
+
+// add makes a new sandbox known, before the runtime hears of it.
+func (f *Fleet) add(s *Sandbox) error {
+	defer f.changed.Notify()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.checkVacantLocked(s.ID()); err != nil {
+		return err
+	}
+	if s.unlisted {
+		f.unlisted[s] = true
+	} else {
+		f.listed[s.ID()] = s
+	}
+	return nil
+}
+
+func (f *Fleet) checkVacantLocked(id string) error {
+	if _, taken := f.listed[id]; taken {
+		return errkind.Conflict.Errorf("a sandbox named %s exists; choose another name, or remove it with 'launcher rm %s'", id, id)
+	}
+	return f.Err()
+}
+
+func (s *Sandbox) create(ctx context.Context, how creation) error {
+	plan, err := s.prepare()
+	if err != nil {
+		return err
+	}
+	image, err := s.runtime.Create(ctx, plan, how.progress)
+	if err != nil {
+		return err
+	}
+	s.editUnsaved(func(stored *store.Sandbox) { stored.Image = store.Image(image) })
+	if err := s.fleet.hooks.Created(ctx, s, how.progress); err != nil {
+		return err
+	}
+	if how.defaults != nil {
+		return s.boot(ctx, plan, program{defaults: *how.defaults}, how.progress)
+	}
+	p, err := s.program(false)
+	if err != nil {
+		return err
+	}
+	return s.boot(ctx, plan, p, how.progress)
+}
+
+// Assign lists and stores an unlisted sandbox as id, with a spec that differs only in whom
+// it is for, and gives it its grants. After an error the sandbox has been removed, and
+// errkind.Gone means that the fault was its own.
+func (s *Sandbox) Assign(id string, wanted spec.Spec) error {
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	err := s.list(id, wanted)
+	if err == nil {
+		if failed := s.Enforce(); failed != nil {
+			slog.Info("a sandbox of the warm pool has failed", "error", failed)
+			err = errkind.Gone
+		}
+	}
+	if err != nil {
+		s.discard()
+	}
+	return err
+}
+
+func (s *Sandbox) list(id string, wanted spec.Spec) (err error) {
+	if !s.is(running) {
+		return errkind.Gone
+	}
+	f := s.fleet
+	s.saveMu.Lock()
+	defer s.saveMu.Unlock()
+	stored := *s.Stored()
+	stored.ID, stored.Spec, stored.Created = id, wanted, time.Now().UTC()
+	if stored.LogStart, err = f.Log.LastID(); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	if err = f.checkVacantLocked(id); err == nil {
+		delete(f.unlisted, s)
+		f.listed[id] = s
+		s.update(func() {
+			s.unlisted, s.used = false, time.Now()
+			s.stored.Store(new(stored))
+		})
+	}
+	f.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return s.write(running, &stored, store.Change{})
+}

@@ -1,0 +1,176 @@
+package sandbox
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sallyport/api"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/record"
+	"sallyport/internal/runtime"
+	"sallyport/internal/store"
+)
+
+// Sandbox is one instance. It never comes to stand for a later sandbox with the same id.
+//
+// Its locks are taken in the order in which they are declared, with the fleet's just
+// before mu. A change of policy takes every one but opMu, so it waits for no pull, boot
+// or health check.
+type Sandbox struct {
+	fleet     *Fleet
+	runtime   runtime.Runtime
+	instance  string
+	ctx       context.Context // ends when it is removed, or the fleet closes
+	cancel    context.CancelFunc
+	doomed    context.Context // ends when Remove is called
+	doom      context.CancelFunc
+	transport *http.Transport // to its ports, through its sidecar
+	agent     *agentclient.Client
+	promptLog *rate.Limiter // bounds the records of new prompts
+
+	// opMu is held through a whole creation, start, stop or removal, which can take minutes.
+	opMu sync.Mutex
+	run  *run // nil unless it is supervised
+
+	// sidecarMu is held while the sidecar is contacted, replaced or removed. It is a
+	// channel so that Tighten can stop waiting for it.
+	sidecarMu chan struct{}
+
+	// saveMu is held while stored is replaced, which may include a write to the disk.
+	saveMu sync.Mutex
+	stored atomic.Pointer[store.Sandbox]
+
+	// mu guards the rest, and is never held during I/O.
+	mu       sync.Mutex
+	state    state
+	unlisted bool     // it is a warm sandbox or a probe, and is not stored
+	session  *session // nil unless a control stream is open
+	linkLost bool
+	// offline is closed while nothing can get out: no sidecar passes traffic, or nothing
+	// runs yet that could send any. See Tighten.
+	offline       chan struct{}
+	cancelForward context.CancelFunc // ends the start of a sidecar that would forward packets
+	owners        int                // foreground commands that hold it
+	calls         int                // in progress
+	used          time.Time          // when it last had traffic or a call
+	status        Status
+	policyVersion uint64
+}
+
+// Status is what a sandbox and its sidecar are doing at one moment. It must not be edited.
+type Status struct {
+	Version uint64            // grows with every change
+	Policy  *allowlist.Policy // as last sent to the sidecar
+	Prompts []approval.Prompt // oldest first
+	Open    []record.Record   // the long connections, as of a second ago at most
+}
+
+func newSandbox(f *Fleet, stored store.Sandbox, initial state) *Sandbox {
+	s := &Sandbox{
+		fleet: f, runtime: f.Runtimes[stored.Spec.Config.RuntimeName()], instance: stored.Instance,
+		promptLog: rate.NewLimiter(10, 200), sidecarMu: make(chan struct{}, 1), offline: make(chan struct{}),
+		state: initial, used: time.Now(), status: Status{Policy: new(allowlist.Policy)},
+	}
+	s.stored.Store(&stored)
+	s.ctx, s.cancel = context.WithCancel(f.ctx)
+	s.doomed, s.doom = context.WithCancel(context.Background())
+	s.initTransport()
+	if s.is(creating, stopped) {
+		close(s.offline)
+	}
+	return s
+}
+
+// update edits what mu guards, and wakes those who wait for a change.
+func (s *Sandbox) update(edit func()) {
+	s.mu.Lock()
+	defer s.fleet.changed.Notify()
+	defer s.mu.Unlock()
+	edit()
+	s.status.Version++
+}
+
+// ID returns the user's name for the sandbox.
+func (s *Sandbox) ID() string { return s.Stored().ID }
+
+// Instance returns a name that no other sandbox ever has.
+func (s *Sandbox) Instance() string { return s.instance }
+
+// Context returns a context that ends when the sandbox is removed or the fleet closes.
+func (s *Sandbox) Context() context.Context { return s.ctx }
+
+// ImageID names the content of the sandbox's image. It is empty if the runtime has no images.
+func (s *Sandbox) ImageID(ctx context.Context) (string, error) {
+	return s.runtime.ImageID(ctx, s.instance)
+}
+
+// Status returns what the sidecar was last told, and what it last reported.
+func (s *Sandbox) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status
+}
+
+// Info describes the sandbox. It holds nothing secret.
+func (s *Sandbox) Info() api.Sandbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stored := s.Stored()
+	wanted := stored.Spec
+	info := api.Sandbox{
+		ID: stored.ID, Instance: s.instance, State: states[s.state].shown, Runtime: wanted.Config.RuntimeName(),
+		Command: append([]string{}, wanted.Command...), Mode: api.Mode(s.Mode().String()), Approval: "deny", Created: stored.Created,
+		ConfigPath: wanted.ConfigPath, Foreground: wanted.Foreground, AIO: s.isAIO(), Client: wanted.Client, Labels: wanted.Labels,
+		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
+		Revision: s.policyVersion, LogStart: stored.LogStart,
+	}
+	for _, p := range wanted.Ports {
+		info.Ports = append(info.Ports, api.Port(p))
+	}
+	if s.runtime.Capabilities().Images {
+		info.Image = wanted.Config.Image
+	}
+	if wanted.Config.Network.Prompt {
+		info.Approval = "prompt"
+	}
+	switch {
+	case s.state == running && !s.session.hasPolicy():
+		info.State = api.StateReconnecting
+	case s.state == running && !stored.Released.IsZero():
+		info.State = api.StateReleased
+	case info.State == api.StateStopped && s.state != elsewhere && stored.Exit != nil:
+		info.ExitCode, info.OutOfMemory = new(stored.Exit.Code), stored.Exit.OutOfMemory
+	}
+	return info
+}
+
+// Use marks the sandbox as in use until done is called.
+func (s *Sandbox) Use() (done func()) {
+	count := func(delta int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.calls, s.used = s.calls+delta, time.Now()
+	}
+	count(+1)
+	return func() { count(-1) }
+}
+
+// Touch notes that the sandbox has just been used.
+func (s *Sandbox) Touch() { s.Use()() }
+
+// Unused returns how long the sandbox has had neither traffic nor a call.
+func (s *Sandbox) Unused() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.calls > 0 {
+		return 0
+	}
+	return time.Since(s.used)
+}

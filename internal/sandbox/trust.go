@@ -1,0 +1,87 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+
+	"sallyport/internal/agentproto"
+	"sallyport/internal/ca"
+	"sallyport/internal/secret"
+	"sallyport/internal/store"
+	"sallyport/internal/wait"
+)
+
+// extendTrust makes the placeholders and the certificate authority that the spec's secrets
+// and request rules need, and that the sandbox does not have yet.
+func extendTrust(stored *store.Sandbox) (err error) {
+	c, placeholders := stored.Spec.Config, map[string]string{}
+	maps.Copy(placeholders, stored.Placeholders)
+	for _, s := range c.Secrets {
+		if placeholders[s.Env] == "" {
+			placeholders[s.Env] = secret.NewPlaceholder()
+		}
+	}
+	hosts := secret.Hosts(c.Secrets)
+	for _, r := range c.Network.Requests {
+		hosts = append(hosts, r.Host)
+	}
+	stored.Placeholders = placeholders
+	stored.Authorities, err = ca.Extend(stored.Authorities, hosts)
+	return err
+}
+
+// missingValues returns a note for each secret whose value the launcher lacks.
+func missingValues(stored *store.Sandbox) (notes []string) {
+	for _, s := range stored.Spec.Config.Secrets {
+		if s.Value.IsZero() {
+			notes = append(notes, fmt.Sprintf("the secret %s has no value, since values are kept only in memory; set its variable and run 'launcher reload %s'", s.Env, stored.ID))
+		}
+	}
+	return notes
+}
+
+// trust returns what the agent is given. It holds no key and no secret's value.
+func (s *Sandbox) trust() (t agentproto.Trust) {
+	stored := s.Stored()
+	t.Certificates = string(ca.Certificates(stored.Authorities))
+	for _, secret := range stored.Spec.Config.Secrets {
+		t.Env = append(t.Env, secret.Env+"="+stored.Placeholders[secret.Env])
+	}
+	return t
+}
+
+// installTrust gives the sandbox its certificates, and its later commands their
+// placeholders, unless they are what it has already. It goes on until the agent has the
+// latest, so concurrent calls need no lock. It returns what the agent has then.
+func (s *Sandbox) installTrust(ctx context.Context, has agentproto.Trust) (agentproto.Trust, error) {
+	for t := s.trust(); t.Certificates != "" && !reflect.DeepEqual(t, has); t = s.trust() {
+		if err := s.agent.Trust(ctx, t); err != nil {
+			return has, err
+		}
+		has = t
+	}
+	return has, nil
+}
+
+// installTrustBriefly follows a change of policy, which is in force already. The agent may
+// be hostile, so it gets no more time than a sidecar does.
+func (s *Sandbox) installTrustBriefly(has agentproto.Trust) error {
+	ctx, cancel := context.WithTimeout(s.ctx, ackTimeout)
+	defer cancel()
+	_, err := s.installTrust(ctx, has)
+	return err
+}
+
+// installTrustOnceConnected is for a sandbox that has no sidecar to be reached through yet.
+func (s *Sandbox) installTrustOnceConnected() {
+	wait.Retry(s.ctx, func() bool { return s.connected() || !s.is(running) })
+	if s.ctx.Err() != nil || !s.is(running) {
+		return
+	}
+	if err := s.installTrustBriefly(agentproto.Trust{}); err != nil {
+		slog.Warn("a sandbox lacks its new certificates or placeholders", "sandbox", s.ID(), "error", err)
+	}
+}

@@ -1,0 +1,123 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"sallyport/api"
+	"sallyport/internal/advice"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	"sallyport/internal/blocked"
+	"sallyport/internal/config"
+	"sallyport/internal/inbox"
+	"sallyport/internal/sandbox"
+)
+
+// This file turns the launcher's own types into the API's, and decides what a client may see.
+
+func publicSandbox(r *http.Request, box *sandbox.Sandbox) api.Sandbox {
+	info := box.Info()
+	if _, isAdmin := caller(r); !isAdmin {
+		info.ConfigPath = ""
+	}
+	return info
+}
+
+// withConfigChanged is publicSandbox with ConfigChanged set. It reads each file once.
+func withConfigChanged(r *http.Request, boxes ...*sandbox.Sandbox) []api.Sandbox {
+	infos, digests := []api.Sandbox{}, map[string]string{}
+	for _, box := range boxes {
+		info := publicSandbox(r, box)
+		if madeFrom := box.Stored().Spec.ConfigDigest; madeFrom != "" && info.ConfigPath != "" {
+			if digests[info.ConfigPath] == "" {
+				digests[info.ConfigPath] = config.Digest(info.ConfigPath)
+			}
+			info.ConfigChanged = digests[info.ConfigPath] != madeFrom
+		}
+		infos = append(infos, info)
+	}
+	return infos
+}
+
+// publicPolicy holds no secret's value, and says who answered only to the admin.
+func publicPolicy(box *sandbox.Sandbox, isAdmin bool) api.Policy {
+	n := box.Network()
+	p := api.Policy{
+		Mode: api.Mode(n.Mode.String()), Allow: texts(n.Allow), Deny: texts(n.Deny), AllowPrivate: texts(n.AllowPrivate),
+		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(n.Quiet), Learn: n.Learn,
+		Grants: publicGrants(box.Grants()),
+	}
+	for _, r := range n.Requests {
+		p.Requests = append(p.Requests, api.RequestRule{Host: r.Host.String(), Methods: texts(r.Methods), Paths: texts(r.Paths)})
+	}
+	for _, s := range box.Stored().Spec.Config.Secrets {
+		p.Secrets = append(p.Secrets, api.Secret{Env: s.Env, Hosts: texts(s.Hosts), Exclusive: s.Exclusive})
+	}
+	if !isAdmin {
+		for i := range p.Grants {
+			p.Grants[i].By = ""
+		}
+	}
+	return p
+}
+
+func texts[T any](values []T) (all []string) {
+	for _, v := range values {
+		all = append(all, fmt.Sprint(v))
+	}
+	return all
+}
+
+// networkOf returns what a sandbox's user may know of its network.
+func networkOf(box *sandbox.Sandbox) api.Network {
+	n := api.Network{Policy: publicPolicy(box, false), Waiting: []api.Blocked{}}
+	for _, p := range box.Status().Prompts {
+		n.Waiting = append(n.Waiting, blocked.Waiting(p))
+	}
+	return n
+}
+
+func publicGrants(grants []approval.Grant) []api.Grant {
+	public := make([]api.Grant, len(grants))
+	for i, g := range grants {
+		public[i] = api.Grant{
+			ID: g.ID, Rule: g.Rule.String(), Method: g.Method, Path: g.Path, Allow: g.Allow, Scope: api.Scope(g.Scope),
+			SandboxID: g.SandboxID, Source: g.Source, Created: g.Created, Expires: g.Expires, By: g.By,
+		}
+	}
+	return public
+}
+
+// publicPrompts adds help for judging each prompt.
+func publicPrompts(prompts []inbox.Prompt) []api.Prompt {
+	public, allowed := make([]api.Prompt, len(prompts)), map[*sandbox.Sandbox][]allowlist.Rule{}
+	for i, p := range prompts {
+		if _, ok := allowed[p.Sandbox]; !ok {
+			allowed[p.Sandbox] = allowedRules(p.Sandbox)
+		}
+		public[i] = api.Prompt{
+			ID: p.ID, Subject: inbox.PublicSubject(p.Subject), Protocol: p.Protocol, Waiting: p.Waiting, Attempts: p.Attempts,
+			Created: p.Created, Deadline: p.Deadline, SandboxID: p.SandboxID, Advice: advice.For(p.Host, p.Port, allowed[p.Sandbox]),
+			TemporarySeconds: int(p.Sandbox.Stored().Spec.Config.Network.TemporaryGrantTTL.Seconds()),
+		}
+		if !p.AboutHost() {
+			public[i].Advice.Wildcard = "" // the answer cannot be widened
+		}
+	}
+	return public
+}
+
+// allowedRules returns some of the rules that a sandbox may use, for spotting look-alikes.
+func allowedRules(box *sandbox.Sandbox) []allowlist.Rule {
+	const enough = 1000
+	configured := box.Stored().Spec.Config.Network.Allow
+	rules := slices.Clone(configured[:min(len(configured), enough)])
+	for _, g := range box.Grants() {
+		if g.Allow && g.AboutHost() {
+			rules = append(rules, g.Rule)
+		}
+	}
+	return rules
+}
