@@ -28,14 +28,14 @@ func (s Subject) Target() allowlist.Target {
 	return allowlist.Target{Host: s.Host, Addr: s.literal, Port: s.Port}
 }
 
-func (s Subject) String() string { return s.Action.On(s.Target().String()) }
+func (s Subject) String() string { return s.On(s.Target().String()) }
 
 // Verdict returns what policy says about s without a person.
 func (s Subject) Verdict(policy *allowlist.Policy) allowlist.Verdict {
-	if v := policy.Decide(s.Target()).Verdict; v == allowlist.Deny || s.Action.AboutHost() {
+	if v := policy.Decide(s.Target()).Verdict; v == allowlist.Deny || s.AboutHost() {
 		return v
 	}
-	return policy.DecideRequest(s.Target(), s.Action.Request()).Verdict
+	return policy.DecideRequest(s.Target(), s.Request()).Verdict
 }
 
 // Prompt asks whether a sandbox may connect to a host and port, or send them a request.
