@@ -19,13 +19,17 @@ import (
 	"sallyport/internal/agentclient/bounded"
 )
 
-// The results and errors that come from the sandbox.
 type (
+	// SandboxInfo describes a sandbox.
 	SandboxInfo = aiotypes.SandboxInfo
-	FileInfo    = aiotypes.FileInfo
-	GrepMatch   = aiotypes.GrepMatch
-	APIError    = aiotypes.APIError
-	FileError   = aiotypes.FileError
+	// FileInfo is one entry of a listing.
+	FileInfo = aiotypes.FileInfo
+	// GrepMatch is one matching line.
+	GrepMatch = aiotypes.GrepMatch
+	// APIError is a request that the sandbox or its relay refused.
+	APIError = aiotypes.APIError
+	// FileError is a failed file operation.
+	FileError = aiotypes.FileError
 )
 
 // ErrClosed is the error of a call that Close ended or preceded.

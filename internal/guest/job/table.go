@@ -29,7 +29,7 @@ type Entry struct {
 	users int // callers that have acquired the item, and so keep it from eviction
 }
 
-func (e *Entry) entry() *Entry { return e }
+func (e *Entry) entry() *Entry { return e } //nolint:unused // Table calls it on the types that embed an Entry
 
 func (e *Entry) addUsers(n int) {
 	e.mu.Lock()
