@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -133,6 +134,8 @@ func FuzzUnpack(f *testing.F) {
 			f.Add([]byte(seed), uint8(script+i%2), destination)
 		}
 	}
+	// By default the fuzzer spends a minute on shrinking each new input, which for a tar is most of a run.
+	must(f, flag.Set("test.fuzzminimizetime", "20x"))
 	// Memory is several times faster than a disk.
 	scratch, err := os.MkdirTemp("/dev/shm", "fuzz-unpack-")
 	if err != nil {
