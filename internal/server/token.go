@@ -18,9 +18,7 @@ import (
 	"sallyport/internal/localapi"
 )
 
-const (
-	minToken = 16
-)
+const minToken = 16
 
 // Token is the admin's secret, and the one-time codes that can be traded for it.
 type Token struct {

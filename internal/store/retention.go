@@ -57,7 +57,8 @@ func (t *trimmer) delete(statement string, args ...any) bool {
 		return false
 	}
 	result, err := t.db.Exec(statement, args...)
-	if t.err = err; err != nil {
+	if err != nil {
+		t.err = err
 		return false
 	}
 	deleted, _ := result.RowsAffected() // SQLite always knows

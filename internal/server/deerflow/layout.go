@@ -84,7 +84,8 @@ func (r *request) checkExtraMounts() error {
 		targets = append(targets, r.SkillsPath+"/"+kind)
 	}
 	for i, m := range r.ExtraMounts {
-		if r.ExtraMounts[i].ContainerPath = path.Clean(m.ContainerPath); !slices.Contains(targets, r.ExtraMounts[i].ContainerPath) {
+		r.ExtraMounts[i].ContainerPath = path.Clean(m.ContainerPath)
+		if !slices.Contains(targets, r.ExtraMounts[i].ContainerPath) {
 			return fmt.Errorf("%.200q is not a path that extra_mounts may target", m.ContainerPath)
 		}
 	}

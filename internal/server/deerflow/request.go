@@ -62,7 +62,7 @@ func (r *request) decode(body io.Reader) error {
 func (r *request) shape(wanted *spec.Spec, layout Layout) error {
 	wanted.IdleGrace = idleGrace
 	wanted.Labels = map[string]string{"user_id": r.UserID, "thread_id": r.ThreadID}
-	// What is reported must be what is in force, so the variable gives way to the wanted.
+	// What is reported must be what is in force, so the variable gives way to the spec.
 	env := maps.Clone(wanted.Config.Environment)
 	sessions := func(asked int, variable string) int {
 		configured, _ := strconv.Atoi(env[variable])
