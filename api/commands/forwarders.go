@@ -1,4 +1,0 @@
-package commands
-
-// HTTPStatus is e.Code.HTTPStatus.
-func (e *Error) HTTPStatus() int { return e.Code.HTTPStatus() }
