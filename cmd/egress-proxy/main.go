@@ -72,8 +72,8 @@ func run(ctx context.Context, args []string) error {
 			return helper.RunSidecar(ctx, w)
 		}
 		return sidecar.RunContainer(ctx, w)
-	case helper.KeeperCommand:
-		return helper.RunKeeper()
+	case helper.SupervisorCommand:
+		return helper.RunSupervisor()
 	case "link": // runs in the sandbox's network namespace and the sidecar's pid namespace
 		return link.Create(1)
 	case "bridge":

@@ -48,7 +48,7 @@ func newSidecar(i *Instance, p runtime.Plan) (*Sidecar, error) {
 	}
 	lost := make(chan struct{})
 	s := &Sidecar{listener: l, BreakLink: sync.OnceFunc(func() { close(lost) })}
-	s.Sidecar = sidecar.New(sidecar.Surroundings{
+	s.Sidecar = sidecar.New(sidecar.Environment{
 		Wiring: wiring, Dial: i.runtime.dial, DialSandbox: i.dial, LinkLost: lost,
 		Own:      func(netip.AddrPort) bool { return false },
 		Rejected: func() (int64, error) { return 0, nil },

@@ -54,7 +54,7 @@ func RunSidecar(ctx context.Context, wiring control.Wiring) error {
 	if err != nil {
 		return err
 	}
-	s := sidecar.New(sidecar.Surroundings{
+	s := sidecar.New(sidecar.Environment{
 		Wiring: wiring, Dial: dial.TCP, DialSandbox: k.dialAgent, Rejected: k.rejected,
 		Own: func(dst netip.AddrPort) bool { return isForbidden(dst, config.Ports, isLocal) },
 	})

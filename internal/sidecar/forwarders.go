@@ -1,4 +1,0 @@
-package sidecar
-
-// Surroundings is Environment, which its callers are to use instead.
-type Surroundings = Environment
