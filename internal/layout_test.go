@@ -2,6 +2,7 @@
 package internal_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"io/fs"
 	"os"
@@ -9,79 +10,167 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
 const module = "sallyport/"
 
-// layers lists the packages from the top down. A package may import only its
-// own sub-packages and those on a later line; a sub-package counts as its parent.
+// layers names every package, from the top down. A package may import only those on a
+// later line, so two on one line never import each other. A sub-package has its own place.
+// "internal/" is left out of the names.
 var layers = [][]string{
-	{"e2e", "bench"},
-	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent"},
-	{"internal/cli"},
-	{"internal/doctor"},
-	{"internal/daemon"},
-	{"internal/api"},
-	{"internal/advice"},
-	{"internal/ui"},
-	{"internal/runtime/docker", "internal/runtime/process"},
-	{"internal/sandbox"},
-	{"internal/store", "internal/lease"},
-	{"internal/sidecar", "internal/agent"},
-	{"internal/control", "internal/link"},
-	{"internal/egress"},
-	{"internal/mount"},
-	{"internal/config", "internal/aio"},
-	{"internal/approval"},
-	{"internal/record"},
-	{"internal/allowlist"},
-	{"internal/home", "internal/text", "internal/version"},
+	// Programs, and what supports tests.
+	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest"},
+	{"egress/egresstest"},
+
+	// The launcher.
+	{"cli", "doctor"},
+	{"daemon", "localclient", "doctor/selftest"},
+	{"client", "client/aio"},
+	{"server"},
+	{"server/mcp", "server/deerflow", "server/aioproxy", "server/ui", "localapi", "adminsock"},
+	{"backend", "mcptools", "advice/suggest"},
+	{"events", "blocked", "advice"},
+	{"pool", "inbox", "ports", "toolhosts"},
+	{"sandbox", "ports/forward", "ports/sshagent"},
+	{"store", "store/snapshot"},
+	{"spec"},
+	{"runtime/docker", "runtime/process", "runtime/lease"},
+	{"runtime/process/helper", "runtime/mount"},
+	{"config"},
+	{"config/preset", "runtime/catalog"},
+	{"runtime"},
+	{"agentclient"},
+	{"agentclient/bounded"},
+
+	// The agent, which runs inside a sandbox.
+	{"guest/server"},
+	{"guest/commandapi", "guest/fileapi"},
+	{"guest/job", "guest/fileops", "guest/httpjson", "guest/trust"},
+	{"guest/proc"},
+	{"guest/account"},
+	{"guest/safepath"},
+
+	// What the launcher and the agent share.
+	{"agentproto", "aio", "archive", "modeltext"},
+	{"agentproto/wire", "fileerr"},
+
+	// The sidecar. The protocols share a line, and so return to egress instead of calling each other.
+	{"sidecar"},
+	{"egress", "control", "link"},
+	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault"},
+	{"egress/gate"},
+	{"egress/dial", "egress/names", "egress/resolve"},
+
+	// Leaves.
+	{"approval", "ca", "proxyconf", "secret", "record"},
+	{"allowlist", "splice", "framed", "errkind", "wait", "home", "text", "version"},
+	{"api"},
+	{"api/commands", "api/files", "api/aiotypes"},
 }
 
-var dockerModules = []string{"github.com/docker/docker", "github.com/docker/cli", "github.com/moby/moby"}
+var (
+	docker     = []string{"github.com/docker/docker", "github.com/docker/cli", "github.com/moby/moby"}
+	kubernetes = []string{"k8s.io", "sigs.k8s.io"}
+	databases  = []string{"modernc.org/sqlite", "std/database/sql", "github.com/redis"}
+	launcher   = []string{"cli", "daemon", "server", "backend", "sandbox", "store", "agentclient"}
+)
 
-// pkg is what `go list` says of a package, its tests left out.
+// bans lists what a package and those below it in the tree may not link, even indirectly.
+var bans = []struct {
+	from string
+	to   []string
+	why  string
+}{
+	{"cmd/launcher", []string{"guest"}, "that code runs only inside a sandbox"},
+	{"cmd/egress-proxy", slices.Concat(docker, kubernetes, databases, []string{"guest"}, launcher), "it faces hostile input and must stay small"},
+	{"cmd/sandbox-agent", slices.Concat(docker, kubernetes, databases, launcher, []string{"egress", "control", "config", "secret"}), "it runs inside the sandbox"},
+	{"client", []string{"guest", "server", "sandbox", "store", "config"}, "other programs link it"},
+	{"cli", []string{"server", "sandbox", "store", "daemon", "backend"}, "it works through the API"},
+	{"agentproto", []string{"guest", "agentclient"}, "both sides link it"},
+	{"agentclient", []string{"guest"}, "it guards against that code"},
+	{"egress", []string{"config", "go.yaml.in"}, "its settings are plain values"},
+	{"store", []string{"egress"}, "stored formats must not follow the proxy's"},
+	{"sandbox", slices.Concat(docker, []string{"runtime/docker", "runtime/process"}), "it works with any runtime"},
+}
+
+// pkg is what `go list` says of a package, its tests left out. Our own names are as in layers.
 type pkg struct {
 	ImportPath string
 	Imports    []string // direct
 	Deps       []string // direct and indirect
+	GoFiles    []string
 }
 
 func TestImportsPointDownward(t *testing.T) {
-	for _, p := range packages(t) {
-		from, fromDepth := place(p.ImportPath)
-		if from == "" {
+	all := packages(t)
+	for _, p := range all {
+		if within(p.ImportPath, "e2e") || within(p.ImportPath, "bench") {
+			continue
+		}
+		if depth(p.ImportPath) < 0 {
 			t.Errorf("%s has no place in the layout; add it to layers", p.ImportPath)
 			continue
 		}
 		for _, imported := range p.Imports {
-			if to, toDepth := place(imported); to != "" && to != from && toDepth <= fromDepth {
+			if isOurs(all, imported) && depth(imported) <= depth(p.ImportPath) {
 				t.Errorf("%s imports %s, which is not below it", p.ImportPath, imported)
 			}
 		}
 	}
+	for _, name := range slices.Concat(layers...) {
+		if !isOurs(all, name) {
+			t.Errorf("there is no package %s; remove it from layers", name)
+		}
+	}
 }
 
-func TestProgramsNearTheSandboxLinkNoEngineOrDatabase(t *testing.T) {
-	banned := append([]string{"modernc.org/sqlite", "database/sql", "github.com/redis"}, dockerModules...)
-	all := packages(t)
-	for _, program := range []string{"cmd/egress-proxy", "cmd/sandbox-agent"} {
-		forbid(t, program, find(t, all, program).Deps, banned, "it faces hostile input and must stay small")
+func TestTrustBoundariesAreNotLinkedAcross(t *testing.T) {
+	for _, ban := range bans {
+		checked := 0
+		for _, p := range packages(t) {
+			if within(p.ImportPath, ban.from) && !strings.HasSuffix(p.ImportPath, "test") {
+				forbid(t, p.ImportPath, p.Deps, ban.to, ban.why)
+				checked++
+			}
+		}
+		if checked == 0 {
+			t.Errorf("there is no package %s", ban.from)
+		}
 	}
 }
 
 func TestOnlyTheDockerRuntimeKnowsDocker(t *testing.T) {
 	for _, p := range packages(t) {
-		if parent, _ := place(p.ImportPath); parent != "internal/runtime/docker" {
-			forbid(t, p.ImportPath, p.Imports, dockerModules, "other runtimes must work without it")
+		if p.ImportPath != "runtime/docker" {
+			forbid(t, p.ImportPath, p.Imports, docker, "other runtimes must work without it")
+		}
+	}
+}
+
+func TestRuntimesKnowNoSecretAndNoConfig(t *testing.T) {
+	for _, p := range packages(t) {
+		if within(p.ImportPath, "runtime") {
+			forbid(t, p.ImportPath, p.Imports, []string{"secret", "config", "spec"}, "a runtime is told only its plan")
+		}
+	}
+}
+
+func TestPublicTypesNeedOnlyTheStandardLibrary(t *testing.T) {
+	for _, p := range packages(t) {
+		for _, dep := range p.Deps {
+			if within(p.ImportPath, "api") && !within(dep, "api") && !within(dep, "std") {
+				t.Errorf("%s links %s", p.ImportPath, dep)
+			}
 		}
 	}
 }
 
 func TestAllowlistDoesNoIO(t *testing.T) {
-	p := find(t, packages(t), "internal/allowlist")
-	forbid(t, p.ImportPath, p.Imports, []string{"net/http", "os"}, "decisions must be testable without a server")
+	all := packages(t)
+	p := all[slices.IndexFunc(all, func(p pkg) bool { return p.ImportPath == "allowlist" })]
+	forbid(t, p.ImportPath, p.Imports, []string{"std/net/http", "std/os"}, "decisions must be testable without a server")
 }
 
 func forbid(t *testing.T, who string, used, banned []string, why string) {
@@ -95,60 +184,63 @@ func forbid(t *testing.T, who string, used, banned []string, why string) {
 
 func within(path, root string) bool { return path == root || strings.HasPrefix(path, root+"/") }
 
-// place returns the entry of layers that covers an import path and its line, or "" if none does.
-func place(path string) (entry string, depth int) {
-	for depth, layer := range layers {
-		for _, entry := range layer {
-			if within(path, module+entry) {
-				return entry, depth
-			}
-		}
-	}
-	return "", 0
+// depth returns the line of layers that names a package, or -1.
+func depth(name string) int {
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
 }
 
-func find(t *testing.T, all []pkg, dir string) pkg {
-	t.Helper()
-	i := slices.IndexFunc(all, func(p pkg) bool { return p.ImportPath == module+dir })
-	if i < 0 {
-		t.Fatalf("there is no package %s", dir)
+func isOurs(all []pkg, name string) bool {
+	return slices.ContainsFunc(all, func(p pkg) bool { return p.ImportPath == name })
+}
+
+// shorten names our packages as layers does, and puts the standard library's under "std".
+func shorten(path string) string {
+	if ours, ok := strings.CutPrefix(path, module); ok {
+		return strings.TrimPrefix(ours, "internal/")
 	}
-	return all[i]
+	if first, _, _ := strings.Cut(path, "/"); !strings.Contains(first, ".") {
+		return "std/" + path
+	}
+	return path
 }
 
 // packages lists the module as it is built for Linux, but for packages that hold only tests.
 func packages(t *testing.T) []pkg {
 	t.Helper()
+	all, err := listPackages()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
+var listPackages = sync.OnceValues(func() (all []pkg, err error) {
 	// go test caches a result until a file that the test itself looked at changes.
-	err := filepath.WalkDir("..", func(_ string, d fs.DirEntry, err error) error {
+	err = filepath.WalkDir("..", func(_ string, d fs.DirEntry, err error) error {
 		if err == nil && d.Name() == ".git" && d.IsDir() {
 			return fs.SkipDir
 		}
 		return err
 	})
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
 
-	cmd := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Imports,Deps,GoFiles", module+"...")
-	cmd.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0")
-	cmd.Stderr = t.Output()
+	cmd := exec.Command("go", "list", "-json=ImportPath,Imports,Deps,GoFiles", module+"...")
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0"), os.Stderr
 	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("go list: %v", err)
-	}
-	var all []pkg
-	for dec := json.NewDecoder(strings.NewReader(string(out))); dec.More(); {
-		var p struct {
-			pkg
-			GoFiles []string
-		}
-		if err := dec.Decode(&p); err != nil {
-			t.Fatal(err)
+	for dec := json.NewDecoder(bytes.NewReader(out)); err == nil && dec.More(); {
+		var p pkg
+		err = dec.Decode(&p)
+		p.ImportPath = shorten(p.ImportPath)
+		for _, paths := range [][]string{p.Imports, p.Deps} {
+			for i, path := range paths {
+				paths[i] = shorten(path)
+			}
 		}
 		if len(p.GoFiles) > 0 {
-			all = append(all, p.pkg)
+			all = append(all, p)
 		}
 	}
-	return all
-}
+	return all, err
+})
