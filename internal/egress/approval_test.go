@@ -211,3 +211,18 @@ func TestStopRecordsWhatIsOpen(t *testing.T) {
 		r.wantRecord("allow allow_rule proxy_stopped")
 	})
 }
+
+func TestHeldConnectIsScreenedByTheModeThatAdmitsIt(t *testing.T) {
+	each(t, []way{connect}, asking, func(r *rig) {
+		r.Gate.Board.SetHold(time.Minute)
+		r.raw(et.Echo)
+		hello := et.ClientHello("other.test")
+		c := r.open(secure)
+		r.awaitHeld(1)
+		r.apply("mode: open")
+		c.Ready().Send(hello).Want(hello)
+		r.apply(allowed) // its name was never checked, so it ends with open mode
+		c.WantReset()
+		r.wantRecord("allow open_mode revoked")
+	})
+}

@@ -48,7 +48,9 @@ func (p *Proxy) serveRedirected(client *gate.Client, dst netip.AddrPort) {
 		drop(client, target, err)
 		return
 	}
-	c := p.newConn(client, target, nil)
+	client.Begin(target)
+	c := &conn{Client: client, proxy: p, target: target}
+	c.beginOpening(nil)
 	if c.Over != nil {
 		c.refuse(c.Over.About(target))
 		return
@@ -60,15 +62,9 @@ func (p *Proxy) serveRedirected(client *gate.Client, dst netip.AddrPort) {
 // serveConnect serves a connection to the explicit proxy that has asked for a tunnel.
 // Its other requests name their own targets, and go straight to the stages.
 func (p *Proxy) serveConnect(client *gate.Client, request *web.Connect) {
-	c := p.newConn(client, request.Target, request.Early)
-	c.connect = request
+	client.Begin(request.Target)
+	c := &conn{Client: client, proxy: p, target: request.Target, connect: request}
 	c.run(c.admit, c.dial, c.acceptConnect, c.screen, c.decrypt, c.copy)
-}
-
-func (p *Proxy) newConn(client *gate.Client, target allowlist.Target, early []byte) *conn {
-	flow := client.Begin(target)
-	opening := sniff.NewOpening(client, early, target, flow.NameMustHold, p.options.Handshake)
-	return &conn{Client: client, proxy: p, target: target, opening: opening}
 }
 
 // run takes the steps in order. The first error is told to the client and recorded.
@@ -85,7 +81,7 @@ func (c *conn) run(steps ...func() error) {
 // before anybody is asked and before anything is dialled.
 func (c *conn) preview() error {
 	verdict := c.Flow.Verdict()
-	if !c.Flow.NameMustHold && verdict != allowlist.Deny && c.isInspected() {
+	if !c.opening.NameMustHold && verdict != allowlist.Deny && c.isInspected() {
 		// The address may serve other names too, and the opening says which is meant.
 		c.opening.Await()
 		_ = c.noteOpening() // admit judges it
@@ -136,7 +132,9 @@ func (c *conn) dial() (err error) {
 }
 
 // acceptConnect comes after the dial, so that a refusal can say what went wrong.
+// The name check is decided only now, since the mode may have changed during the hold.
 func (c *conn) acceptConnect() error {
+	c.beginOpening(c.connect.Early)
 	c.connect = nil
 	return web.AcceptConnect(c.Client)
 }

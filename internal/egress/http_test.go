@@ -316,3 +316,19 @@ func TestUpgrades(t *testing.T) {
 		}
 	})
 }
+
+func TestHeadOfAnUpgradeIsUnchanged(t *testing.T) {
+	each(t, everyWay, allowed, func(r *rig) {
+		accepted := strings.Replace(switching, "Upgrade: websocket", "Content-Length: 0\r\nUpgrade: websocket", 1)
+		r.raw(func(c *et.Conn) {
+			c.Head()
+			c.Send(accepted)
+			et.Echo(c)
+		})
+		for _, version := range []string{"HTTP/1.1", "HTTP/1.0"} {
+			c := r.open(web)
+			c.Send("GET " + c.Prefix + "/ " + version + "\r\nHost: " + host + "\r\n" + strings.Join(upgrade, "\r\n") + "\r\n\r\n")
+			c.Want(accepted).Send("ping").Want("ping")
+		}
+	})
+}

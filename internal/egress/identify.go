@@ -26,6 +26,11 @@ func (p *Proxy) identify(dst netip.AddrPort) (target allowlist.Target, label all
 	return allowlist.Target{Host: host, Port: dst.Port()}, label, nil
 }
 
+// beginOpening prepares to read the client's first bytes, of which early have arrived.
+func (c *conn) beginOpening(early []byte) {
+	c.opening = sniff.NewOpening(c.Client, early, c.target, c.Flow.DecideNameCheck(), c.proxy.options.Handshake)
+}
+
 // noteOpening tells the flow what a settled opening shows. Its error is a refusal of the label.
 func (c *conn) noteOpening() error {
 	if c.opening.Certainty != sniff.Settled {

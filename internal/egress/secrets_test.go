@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/ca"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/secret"
+	"sallyport/internal/splice"
 )
 
 const (
@@ -312,5 +313,42 @@ func TestOpenModeSendsTheValueOnlyWhereTheNameLeads(t *testing.T) {
 		if impostor.AwaitIdle(r); impostor.Received() != "" {
 			r.Errorf("the address that the client chose got %q", impostor.Received())
 		}
+	})
+}
+
+func TestStreamCountsTheHeadersThatLeaveButNoValue(t *testing.T) {
+	eachInspected(t, onlyHTTP2, func(r *inspectRig) {
+		r.serve(et.Hello)
+		r.fetch(200, "GET "+api+"/v1", bearer, "User-Agent: test", "Proxy-Authorization: dropped")
+		want := len("/v1" + "Authorization" + "Bearer " + r.placeholder + "User-Agent" + "test")
+		if rec := r.wantRecord("allow allow_rule"); rec.BytesUp != int64(want) {
+			r.Errorf("counted %d bytes, want %d", rec.BytesUp, want)
+		}
+		r.wantRefused("wrong_protocol", "TRACE "+api, bearer)
+		if rec := r.wantRecord("deny wrong_protocol"); rec.BytesUp != 0 {
+			r.Errorf("counted %d bytes of a request that never left", rec.BytesUp)
+		}
+	})
+}
+
+func TestUpgradedTLSOriginGetsAHalfCloseAsAnAlertOnly(t *testing.T) {
+	eachInspected(t, onlyHTTP1, func(r *inspectRig) {
+		origin := make(chan *tls.Conn, 1)
+		r.serve(func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, switching)
+			_, _ = io.Copy(io.Discard, conn)
+			origin <- conn.(*tls.Conn)
+		})
+		c := r.openSecure(other+":443", other).Request("GET /", other, upgrade...).Want(switching)
+		_ = c.Conn.(*tls.Conn).CloseWrite()
+		conn := receive(r, origin)
+		_, _ = io.WriteString(conn, "bye")
+		c.Want("bye")
+		if state := splice.Probe(conn.NetConn().(*et.Conn).Conn); state != splice.Alive {
+			r.Errorf("the origin's socket is in state %d", state)
+		}
+		_ = conn.Close()
+		c.WantEnd("")
 	})
 }

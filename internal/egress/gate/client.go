@@ -43,11 +43,7 @@ func (c *Client) BeginRequest(t allowlist.Target) *Flow { return c.begin(record.
 func (c *Client) HandOver() { c.gate.forget(c.Flow) }
 
 func (c *Client) begin(kind record.Kind, t allowlist.Target) *Flow {
-	policy := c.gate.Policy()
-	named := !t.Host.IsZero()
-	excused := named && policy.Mode() == allowlist.Open && !policy.Inspects(t)
 	f := &Flow{
-		NameMustHold: named && !excused, excused: excused,
 		client: c, serial: c.flows.Add(1), pinned: kind == record.Connection || c.Flow != nil,
 		facts: Facts{Target: t}, rec: record.Record{Time: time.Now(), Kind: kind},
 	}

@@ -17,20 +17,17 @@ import (
 // the meter is paused. A change of policy cuts it at any point after Admit.
 type Flow struct {
 	Meter Meter
-	// NameMustHold says that an SNI or a Host must be the target's name. It need not for an
-	// address that the user listed, nor in open mode unless the host is inspected.
-	NameMustHold bool
 
 	client   *Client
 	serial   uint64       // tells it from the client's other flows
 	pinned   bool         // the client's whole connection is to this flow's host
-	excused  bool         // open mode excused it from holding its name, so it ends with that mode
 	reported record.Usage // guarded by the gate's usage
 
 	mu       sync.Mutex
 	facts    Facts
 	rec      record.Record
 	admitted bool
+	excused  bool // open mode excused it from the name check, so it ends with that mode
 }
 
 // Context ends when the flow is cut or ends. Whoever waits on its sockets must then stop.

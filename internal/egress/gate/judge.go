@@ -39,6 +39,17 @@ func (f *Flow) Learn(edit func(*Facts)) error {
 	return f.recheckLocked()
 }
 
+// DecideNameCheck decides, by the policy in force, whether an SNI or a Host must be the
+// target's name. It need not for an address that the user listed, nor in open mode unless
+// the host is inspected. Call it once, before the client's bytes are read.
+func (f *Flow) DecideNameCheck() (nameMustHold bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	policy, named := f.client.gate.Policy(), !f.facts.Target.Host.IsZero()
+	f.excused = named && policy.Mode() == allowlist.Open && !policy.Inspects(f.facts.Target)
+	return named && !f.excused
+}
+
 // Verdict returns the verdict that Admit would start from.
 func (f *Flow) Verdict() allowlist.Verdict {
 	f.mu.Lock()

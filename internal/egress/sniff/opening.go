@@ -23,11 +23,11 @@ var errTooLong = errors.New("the opening is too long")
 // Opening reads a client's first bytes, until they show a protocol and a name.
 type Opening struct {
 	Result
+	NameMustHold bool // an SNI or a Host must be the target's name
 
-	client       net.Conn
-	target       allowlist.Target
-	nameMustHold bool
-	timeout      time.Duration
+	client  net.Conn
+	target  allowlist.Target
+	timeout time.Duration
 
 	buf       []byte
 	forwarded int   // how much of buf Screen has passed on
@@ -40,7 +40,7 @@ type Opening struct {
 // NewOpening returns the opening of a connection to target, which starts with early.
 // The client gets timeout to name a host, which must be target's if nameMustHold is set.
 func NewOpening(client net.Conn, early []byte, target allowlist.Target, nameMustHold bool, timeout time.Duration) Opening {
-	o := Opening{client: client, target: target, nameMustHold: nameMustHold, timeout: timeout, buf: early}
+	o := Opening{client: client, target: target, NameMustHold: nameMustHold, timeout: timeout, buf: early}
 	o.classify()
 	return o
 }
@@ -69,7 +69,7 @@ func (o *Opening) Preview(allowed bool) error {
 	default:
 		return nil
 	}
-	stalled := o.nameMustHold && o.Certainty == Partial
+	stalled := o.NameMustHold && o.Certainty == Partial
 	failed := o.err != nil && (o.strict() || len(o.buf) == 0 && !allowed)
 	if stalled || failed {
 		return o.incomplete()
@@ -163,4 +163,4 @@ func (o *Opening) tooLong() error {
 func (o *Opening) onWebPort() bool { return o.target.Port == 80 || o.target.Port == 443 }
 
 // strict reports whether the port admits only protocols that carry the name.
-func (o *Opening) strict() bool { return o.nameMustHold && o.onWebPort() }
+func (o *Opening) strict() bool { return o.NameMustHold && o.onWebPort() }

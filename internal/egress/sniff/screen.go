@@ -36,11 +36,11 @@ func (o *Opening) Screen(forward func([]byte) error) error {
 		case o.strict() && ended && len(o.buf) == 0: // there is only the end of the stream to pass on
 			o.Result = Result{Certainty: Settled}
 			return nil
-		case o.strict(), o.nameMustHold && (o.Certainty == Partial || long && o.mayHideName()):
+		case o.strict(), o.NameMustHold && (o.Certainty == Partial || long && o.mayHideName()):
 			return o.incomplete()
-		case o.nameMustHold && ended && o.endsRequestLine():
+		case o.NameMustHold && ended && o.endsRequestLine():
 			return gate.BadRequest("the request was unfinished", "")
-		case ended || long && !o.nameMustHold:
+		case ended || long && !o.NameMustHold:
 			o.Result = raw
 		case o.err != nil && !long:
 			return o.incomplete()
@@ -60,7 +60,7 @@ func (o *Opening) Screen(forward func([]byte) error) error {
 // Check refuses a settled opening that names another host than the target, or that
 // would hide the name. The requests of HTTP are checked as they come, and not here.
 func (o *Opening) Check() error {
-	if !o.nameMustHold || o.Certainty != Settled {
+	if !o.NameMustHold || o.Certainty != Settled {
 		return nil
 	}
 	if err := CheckPort(o.target, o.Protocol); err != nil {
@@ -105,7 +105,7 @@ func CheckPort(t allowlist.Target, p Protocol) error {
 // Rest returns what a tunnel is to forward once Screen has passed: first, and then the
 // client's further bytes, which are to be read from filter if that is not nil.
 func (o *Opening) Rest() (first []byte, filter io.Reader) {
-	if !o.nameMustHold || o.Protocol != H2C {
+	if !o.NameMustHold || o.Protocol != H2C {
 		return o.buf[o.forwarded:], nil
 	}
 	filter = filterH2C(o.target, io.MultiReader(bytes.NewReader(o.buf), o.client))
@@ -115,7 +115,7 @@ func (o *Opening) Rest() (first []byte, filter io.Reader) {
 
 // IsPlainHTTP reports whether the client speaks HTTP/1 to a name that each request must hold.
 func (o *Opening) IsPlainHTTP() bool {
-	return o.nameMustHold && o.Certainty == Settled && o.Protocol == HTTP && o.target.Port != 443
+	return o.NameMustHold && o.Certainty == Settled && o.Protocol == HTTP && o.target.Port != 443
 }
 
 // MayBeRaw reports whether the client has sent something that is, or may be, a raw protocol.
@@ -125,7 +125,7 @@ func (o *Opening) MayBeRaw() bool {
 
 // Label returns the name that the client claims where the name need not hold, if it claims one.
 func (o *Opening) Label() allowlist.Host {
-	if o.nameMustHold {
+	if o.NameMustHold {
 		return allowlist.Host{}
 	}
 	claimed, _ := allowlist.ParseTarget(o.Name, o.target.Port) // what is not a name labels nothing

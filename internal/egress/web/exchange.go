@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -35,6 +36,7 @@ type Exchange struct {
 	session   *session
 	w         http.ResponseWriter
 	head      []byte         // the request's head, as far as it was seen
+	headSize  int            // what a stream's head counts for, before any secret is in it
 	upgrade   string         // the protocols that the client asks to switch to
 	via       *gate.Upstream // set if the request is addressed to the parent proxy
 	interim   *interim
@@ -94,11 +96,11 @@ func (x *Exchange) serve() {
 func (x *Exchange) runStages() {
 	in := x.In
 	x.interim = newInterim(x.w, in)
-	defer x.interim.release()
 
 	out := in.WithContext(httptrace.WithClientTrace(context.WithValue(x.Flow.Context(), exchangeKey{}, x), x.trace()))
 	out.RequestURI, out.URL = "", outboundURL(in, x.Target, x.Secure)
 	out.Header, out.Body = outboundHeader(in.Header, x.upgrade), http.NoBody
+	x.headSize = len(in.RequestURI) + headerSize(out.Header)
 	if in.ContentLength != 0 {
 		x.upload = &upload{body: in.Body, interim: x.interim, multiplexed: x.session.multiplexed}
 		out.Body = x.upload
@@ -106,7 +108,7 @@ func (x *Exchange) runStages() {
 	if out.Host == "" || !allowlist.IsASCII(out.Host) {
 		out.Host = x.authority()
 	}
-	x.session.server.chain.ServeHTTP(x.w, out)
+	x.session.server.chain.ServeHTTP(replyWriter{x.w, x}, out)
 }
 
 // authority returns the target as a Host header.
@@ -149,12 +151,15 @@ func (x *Exchange) passHalfClose(condition *bool) {
 	}
 }
 
-// switchProtocols follows a 101, and copies raw bytes until both ends are done.
+// switchProtocols passes on the origin's 101, and copies raw bytes until both ends are done.
 func (x *Exchange) switchProtocols() error {
 	client, upstream := x.session.spliceEnd(), x.switched
 	stop := context.AfterFunc(x.Flow.Context(), func() { splice.Reset(upstream) })
 	defer stop()
 	early, err := x.session.hijack(x.w)
+	if err == nil {
+		_, err = io.WriteString(client, rawHead("HTTP/1.1", http.StatusSwitchingProtocols, x.w.Header()))
+	}
 	if err != nil {
 		splice.Reset(client)
 		splice.Reset(upstream)

@@ -79,15 +79,19 @@ func (x *Exchange) serveStream() {
 	}
 }
 
-// meterStream counts a stream's head, and returns its body with the meter on it, since the
-// connection's bytes cannot be told apart. size is what the head holds beside h.
-func (x *Exchange) meterStream(d splice.Direction, size int, h http.Header, body io.ReadCloser) io.ReadCloser {
+func headerSize(h http.Header) (size int) {
 	for name, values := range h {
 		for _, value := range values {
 			size += len(name) + len(value)
 		}
 	}
-	x.Flow.Meter.Count(d, size)
+	return size
+}
+
+// meterStream counts a stream's head, and returns its body with the meter on it, since the
+// connection's bytes cannot be told apart.
+func (x *Exchange) meterStream(d splice.Direction, headSize int, body io.ReadCloser) io.ReadCloser {
+	x.Flow.Meter.Count(d, headSize)
 	if body == nil || body == http.NoBody {
 		return body
 	}

@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"time"
 
@@ -43,15 +42,13 @@ type layeredConn struct {
 
 func (c *layeredConn) Read(p []byte) (int, error)  { return c.in.Read(p) }
 func (c *layeredConn) Write(p []byte) (int, error) { return c.out.Write(p) }
-func (c *layeredConn) CloseWrite() error {
-	return errors.Join(c.out.CloseWrite(), c.NetConn.CloseWrite())
-}
-func (c *layeredConn) SetLinger(sec int) error { return splice.SetLinger(c.NetConn, sec) }
+func (c *layeredConn) CloseWrite() error           { return c.out.CloseWrite() }
+func (c *layeredConn) SetLinger(sec int) error     { return splice.SetLinger(c.NetConn, sec) }
 
 // spliceEnd returns the client as one end of a splice.
 func (ss *session) spliceEnd() splice.Conn {
 	if ss.tls == nil {
 		return ss.client
 	}
-	return &layeredConn{ss.client, ss.tls, ss.tls}
+	return &layeredConn{ss.client, ss.tls, ss}
 }

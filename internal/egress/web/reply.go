@@ -68,15 +68,35 @@ func (x *Exchange) setHead(resp *http.Response) {
 	resp.Header = nil
 }
 
-// Refusal returns the reply that explains a refusal, for a connection that net/http is not serving.
-func Refusal(refusal *gate.Refusal) string { return rawRefusal("HTTP/1.1", "", refusal) }
+// replyWriter keeps net/http from writing the head of a 101, which it would edit.
+type replyWriter struct {
+	http.ResponseWriter
+	x *Exchange
+}
 
-func rawRefusal(version, extraHeaders string, refusal *gate.Refusal) string {
+func (w replyWriter) WriteHeader(status int) {
+	if w.x.switched == nil {
+		w.ResponseWriter.WriteHeader(status)
+	}
+	w.x.interim.release()
+}
+
+func (w replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// Refusal returns the reply that explains a refusal, for a connection that net/http is not serving.
+func Refusal(refusal *gate.Refusal) string { return rawRefusal("HTTP/1.1", nil, refusal) }
+
+func rawRefusal(version string, date []string, refusal *gate.Refusal) string {
 	header, body := refusal.Reply()
+	header["Connection"], header["Date"] = []string{"close"}, date
+	return rawHead(version, refusal.Status, header) + body
+}
+
+func rawHead(version string, status int, header http.Header) string {
 	var head strings.Builder
-	fmt.Fprintf(&head, "%s %d %s\r\nConnection: close\r\n", version, refusal.Status, http.StatusText(refusal.Status))
-	_ = header.Write(&head)
-	return head.String() + extraHeaders + "\r\n" + body
+	fmt.Fprintf(&head, "%s %d %s\r\n", version, status, http.StatusText(status))
+	_ = header.Write(&head) // a Builder cannot fail
+	return head.String() + "\r\n"
 }
 
 // replyBody is an origin's body. goproxy copies it with io.Copy, and so through
@@ -89,7 +109,6 @@ type replyBody struct {
 }
 
 func (b *replyBody) WriteTo(io.Writer) (written int64, err error) {
-	b.x.interim.release() // the head is written
 	w := b.x.w
 	control := http.NewResponseController(w)
 	buf := buffers.Get().(*[64 << 10]byte)

@@ -35,7 +35,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		session: ss, w: w, head: head, upgrade: upgrade,
 	}
 	x.Flow.Note(func(rec *record.Record) { rec.Protocol, rec.Method, rec.Path = ss.scheme(), r.Method, x.Summary.Path })
-	if err == nil && x.Flow.NameMustHold {
+	if err == nil && x.Flow.DecideNameCheck() {
 		err = s.CheckPort(target, secure)
 	}
 	switch {
@@ -169,7 +169,7 @@ func (s *Server) giveBack(w http.ResponseWriter, r *http.Request, ss *session, t
 
 // Refusal returns the reply that refuses the tunnel.
 func (c *Connect) Refusal(refusal *gate.Refusal) string {
-	return rawRefusal(c.version, "Date: "+time.Now().UTC().Format(http.TimeFormat)+"\r\n", refusal)
+	return rawRefusal(c.version, []string{time.Now().UTC().Format(http.TimeFormat)}, refusal)
 }
 
 // AcceptConnect tells a client that its tunnel is open.

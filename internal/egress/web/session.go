@@ -55,7 +55,12 @@ func (ss *session) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (ss *session) CloseWrite() error { return ss.spliceEnd().CloseWrite() }
+func (ss *session) CloseWrite() error {
+	if ss.tls == nil {
+		return ss.client.CloseWrite()
+	}
+	return errors.Join(ss.tls.CloseWrite(), ss.client.CloseWrite())
+}
 
 func (ss *session) Close() error {
 	ss.closeNotify()

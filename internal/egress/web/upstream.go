@@ -32,7 +32,7 @@ func (x *Exchange) RoundTrip(out *http.Request, _ *goproxy.ProxyCtx) (*http.Resp
 func (x *Exchange) send(out *http.Request) (*http.Response, error) {
 	ss := x.session
 	if ss.multiplexed {
-		out.Body = x.meterStream(splice.Up, len(x.In.RequestURI), x.In.Header, out.Body)
+		out.Body = x.meterStream(splice.Up, x.headSize, out.Body)
 	}
 	respell(out.Header, x.head)
 	// The parent is chosen this late because the settings may change while a request is held.
@@ -60,7 +60,7 @@ func (x *Exchange) send(out *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		return nil, errors.New("a switch of protocols that nobody asked for")
 	case ss.multiplexed:
-		resp.Body = x.meterStream(splice.Down, 0, resp.Header, resp.Body)
+		resp.Body = x.meterStream(splice.Down, headerSize(resp.Header), resp.Body)
 	}
 	return resp, nil
 }
