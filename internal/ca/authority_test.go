@@ -88,7 +88,7 @@ func TestLeavesAreCachedRenewedAndBounded(t *testing.T) {
 	for i := range MaxLeaves + 10 {
 		must(issuer.Leaf(must(allowlist.ParseHost(fmt.Sprintf("n%d.a.test", i)))))
 	}
-	if len(issuer.leaves) != MaxLeaves {
-		t.Errorf("%d leaves are cached", len(issuer.leaves))
+	if issuer.leaves.Len() != MaxLeaves {
+		t.Errorf("%d leaves are cached", issuer.leaves.Len())
 	}
 }

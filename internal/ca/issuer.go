@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"sallyport/internal/allowlist"
 )
 
@@ -32,8 +34,8 @@ type Issuer struct {
 	signers []signer
 	key     *ecdsa.PrivateKey // of every leaf
 
-	mu     sync.Mutex
-	leaves map[allowlist.Host]*tls.Certificate
+	mu     sync.Mutex // held while a leaf is signed, so that it is signed once
+	leaves *lru.Cache[allowlist.Host, *tls.Certificate]
 }
 
 type signer struct {
@@ -48,7 +50,8 @@ func NewIssuer(authorities []Authority) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	issuer := &Issuer{key: key, leaves: map[allowlist.Host]*tls.Certificate{}}
+	issuer := &Issuer{key: key}
+	issuer.leaves, _ = lru.New[allowlist.Host, *tls.Certificate](MaxLeaves) // it fails only for a size below one
 	for _, a := range authorities {
 		cert, certErr := x509.ParseCertificate(a.Certificate)
 		key, keyErr := x509.ParseECPrivateKey(a.Key)
@@ -68,7 +71,7 @@ func (issuer *Issuer) Leaf(h allowlist.Host) (*tls.Certificate, error) {
 	issuer.mu.Lock()
 	defer issuer.mu.Unlock()
 	now := time.Now()
-	if leaf, ok := issuer.leaves[h]; ok && leaf.Leaf.NotAfter.Sub(now) > renewBefore {
+	if leaf, ok := issuer.leaves.Get(h); ok && leaf.Leaf.NotAfter.Sub(now) > renewBefore {
 		return leaf, nil
 	}
 	i := slices.IndexFunc(issuer.signers, func(s signer) bool { return permits(s.cert.PermittedDNSDomains, h) })
@@ -87,12 +90,6 @@ func (issuer *Issuer) Leaf(h allowlist.Host) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("signing a certificate: %w", err)
 	}
-	for other := range issuer.leaves { // evicts at random
-		if len(issuer.leaves) < MaxLeaves {
-			break
-		}
-		delete(issuer.leaves, other)
-	}
-	issuer.leaves[h] = leaf
+	issuer.leaves.Add(h, leaf)
 	return leaf, nil
 }

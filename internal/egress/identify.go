@@ -15,7 +15,7 @@ import (
 func (p *Proxy) identify(dst netip.AddrPort) (target allowlist.Target, label allowlist.Host, err error) {
 	target = allowlist.Target{Addr: dst.Addr(), Port: dst.Port()}
 	// A real answer comes first: in open mode a VPN may use the synthetic range too.
-	label, answered := p.seen.Name(dst.Addr())
+	label, answered := p.Names.Label(dst.Addr())
 	if answered || !names.Range.Contains(dst.Addr()) {
 		return target, label, nil
 	}

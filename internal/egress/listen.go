@@ -58,7 +58,7 @@ func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
 
 // ServeDNS answers questions on both sockets, until either is closed.
 func (p *Proxy) ServeDNS(udp net.PacketConn, tcp net.Listener) error {
-	handler := dnsd.NewHandler(p.Gate, p.Names, &p.seen, p.ask)
+	handler := dnsd.NewHandler(p.Gate, p.Names)
 	ended := make(chan error, 2)
 	for _, s := range []*dns.Server{
 		{PacketConn: udp, Handler: handler, UDPSize: 1232},

@@ -16,8 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/miekg/dns"
-
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/ca"
@@ -58,12 +56,10 @@ type Proxy struct {
 	Gate  *gate.Gate
 	Names *names.Book
 
-	options  Options
-	seen     names.Seen
-	web      *web.Server
-	resolver atomic.Pointer[resolve.Client]
-	issuer   atomic.Pointer[ca.Issuer]
-	vault    atomic.Pointer[vault.Vault]
+	options Options
+	web     *web.Server
+	issuer  atomic.Pointer[ca.Issuer]
+	vault   atomic.Pointer[vault.Vault]
 
 	mu          sync.Mutex
 	upstream    *upstreamSettings // nil before the first Apply
@@ -160,15 +156,15 @@ func (p *Proxy) setUpstreamLocked(s *upstreamSettings) (err error) {
 	if reflect.DeepEqual(s, p.upstream) {
 		return nil
 	}
-	resolver := &resolve.Client{Servers: s.servers}
+	resolver := resolve.Client{Servers: s.servers}
 	if len(s.servers) == 0 {
 		if resolver.Servers, err = resolve.SystemServers(); err != nil {
 			return err
 		}
 	}
 	u := &gate.Upstream{
-		Lookup: resolve.NewCache(resolver.Ask).Lookup,
-		Dial:   p.options.Dial, DialHost: p.options.DialHost, Own: p.options.Own,
+		Ask: resolver.Ask, Lookup: resolve.NewCache(resolver.Ask).Lookup,
+		Dial: p.options.Dial, DialHost: p.options.DialHost, Own: p.options.Own,
 	}
 	if s.roots != "" {
 		if u.Roots, err = x509.SystemCertPool(); err != nil {
@@ -184,14 +180,8 @@ func (p *Proxy) setUpstreamLocked(s *upstreamSettings) (err error) {
 		}
 	}
 	p.upstream = s
-	p.resolver.Store(resolver)
 	p.Gate.SetUpstream(u)
 	return nil
-}
-
-// ask is reached only for an allowed name, and so only after an Apply.
-func (p *Proxy) ask(ctx context.Context, name string, qtype uint16) (*dns.Msg, error) {
-	return p.resolver.Load().Ask(ctx, name, qtype)
 }
 
 // Values returns the secrets' values, for a launcher that has lost them.

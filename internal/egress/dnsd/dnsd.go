@@ -36,14 +36,12 @@ var overLimit = allowlist.Decision{Reason: gate.ReasonLimit}
 type Handler struct {
 	gate   *gate.Gate
 	book   *names.Book
-	seen   *names.Seen
-	ask    resolve.AskFunc
 	asking chan struct{}
 }
 
-// NewHandler returns a handler that sends what may go upstream to ask.
-func NewHandler(g *gate.Gate, book *names.Book, seen *names.Seen, ask resolve.AskFunc) *Handler {
-	return &Handler{gate: g, book: book, seen: seen, ask: ask, asking: make(chan struct{}, maxAsking)}
+// NewHandler returns a handler that applies g's policy, and takes addresses from book.
+func NewHandler(g *gate.Gate, book *names.Book) *Handler {
+	return &Handler{gate: g, book: book, asking: make(chan struct{}, maxAsking)}
 }
 
 // ServeDNS implements dns.Handler.
@@ -152,7 +150,7 @@ func (h *Handler) forward(reply *dns.Msg, q dns.Question, name string, label all
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	upstream, err := h.ask(ctx, name, q.Qtype)
+	upstream, err := h.gate.Upstream().Ask(ctx, name, q.Qtype) // a policy that allows anything has an upstream
 	if err != nil {
 		reply.Rcode = dns.RcodeServerFailure
 		return
@@ -160,7 +158,7 @@ func (h *Handler) forward(reply *dns.Msg, q dns.Question, name string, label all
 	reply.Rcode, reply.Answer, reply.Ns = upstream.Rcode, upstream.Answer, upstream.Ns
 	for _, rr := range upstream.Answer {
 		if addr, ok := resolve.Address(rr); ok && !label.IsZero() {
-			h.seen.Note(addr, label)
+			h.book.NoteAnswer(addr, label)
 		}
 	}
 }

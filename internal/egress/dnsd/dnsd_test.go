@@ -19,10 +19,11 @@ import (
 func newHandler(spec allowlist.Spec, records *[]record.Record) (*Handler, func() int) {
 	g := gate.New(func(r record.Record) { *records = append(*records, r) }, false)
 	g.SetPolicy(allowlist.Compile(spec))
-	h := NewHandler(g, names.NewBook(func(allowlist.Binding) {}), new(names.Seen), func(ctx context.Context, _ string, _ uint16) (*dns.Msg, error) {
+	g.SetUpstream(&gate.Upstream{Ask: func(ctx context.Context, _ string, _ uint16) (*dns.Msg, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
-	})
+	}})
+	h := NewHandler(g, names.NewBook(func(allowlist.Binding) {}))
 	return h, func() int {
 		var reply dns.Msg
 		h.answer(&reply, dns.Question{Name: "a.test.", Qtype: dns.TypeA, Qclass: dns.ClassINET})

@@ -10,6 +10,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/dial"
+	"sallyport/internal/egress/resolve"
 )
 
 // connectTimeout covers resolving a name and dialling all its addresses.
@@ -17,6 +18,7 @@ const connectTimeout = 30 * time.Second
 
 // Upstream is how allowed flows reach the outside.
 type Upstream struct {
+	Ask    resolve.AskFunc // for the DNS questions that may be forwarded
 	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial   dial.Func
 	// DialHost connects to a port on the loopback of the user's machine.

@@ -3,11 +3,12 @@
 package names
 
 import (
-	"container/list"
 	"crypto/sha256"
 	"encoding/binary"
 	"net/netip"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"sallyport/internal/allowlist"
 )
@@ -30,34 +31,38 @@ const (
 
 // Book hands out synthetic addresses. An address never comes to mean another name.
 type Book struct {
-	bound func(allowlist.Binding)
+	bound   func(allowlist.Binding)
+	answers *lru.Cache[netip.Addr, allowlist.Host] // the real addresses given in open mode
 
 	mu             sync.Mutex
-	byHost         map[allowlist.Host]*entry
-	byAddr         map[netip.Addr]*entry
-	allowed, other list.List // of *entry, most recently used first
+	allowed, other *lru.Cache[allowlist.Host, netip.Addr] // a name is in at most one
+	byAddr         map[netip.Addr]allowlist.Host          // of the names in either
 	taken          [slots/64 + 1]uint64
 	used           int
 }
 
-type entry struct {
-	allowlist.Binding
-	list    *list.List
-	element *list.Element
-}
-
 // NewBook returns an empty book that calls bound, which must not block, for every new binding.
 func NewBook(bound func(allowlist.Binding)) *Book {
-	return &Book{bound: bound, byHost: map[allowlist.Host]*entry{}, byAddr: map[netip.Addr]*entry{}}
+	b := &Book{bound: bound, byAddr: map[netip.Addr]allowlist.Host{}}
+	forget := func(_ allowlist.Host, addr netip.Addr) { delete(b.byAddr, addr) }
+	// These fail only for a size below one.
+	b.allowed, _ = lru.NewWithEvict(MaxLive, forget)
+	b.other, _ = lru.NewWithEvict(MaxLive, forget)
+	b.answers, _ = lru.New[netip.Addr, allowlist.Host](MaxLive)
+	return b
 }
 
 // Assign returns the address of h. It fails only when the range is used up.
 func (b *Book) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e, ok := b.byHost[h]; ok {
-		b.touchLocked(e, allowed)
-		return e.Addr, true
+	addr, known := b.allowed.Peek(h)
+	if !known {
+		addr, known = b.other.Peek(h)
+	}
+	if known {
+		b.bindLocked(h, addr, allowed)
+		return addr, true
 	}
 	if b.used >= slots || !allowed && b.used >= slots-reserved {
 		return netip.Addr{}, false
@@ -69,12 +74,10 @@ func (b *Book) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
 	for !b.takeLocked(slot) {
 		slot = (slot + 1) % slots
 	}
-	var raw [4]byte
-	binary.BigEndian.PutUint32(raw[:], base+slot)
-	binding := allowlist.Binding{Host: h, Addr: netip.AddrFrom4(raw)}
-	b.addLocked(binding, allowed)
-	b.bound(binding)
-	return binding.Addr, true
+	addr, _ = netip.AddrFromSlice(binary.BigEndian.AppendUint32(nil, base+slot))
+	b.bindLocked(h, addr, allowed)
+	b.bound(allowlist.Binding{Host: h, Addr: addr})
+	return addr, true
 }
 
 // Restore adopts an earlier book's bindings, oldest first, where they are free.
@@ -87,10 +90,7 @@ func (b *Book) Restore(bindings []allowlist.Binding) {
 		}
 		slot := binary.BigEndian.Uint32(binding.Addr.AsSlice()) - base
 		if slot < slots && b.takeLocked(slot) {
-			if old, ok := b.byHost[binding.Host]; ok {
-				b.removeLocked(old)
-			}
-			b.addLocked(binding, true)
+			b.bindLocked(binding.Host, binding.Addr, true)
 		}
 	}
 }
@@ -99,13 +99,18 @@ func (b *Book) Restore(bindings []allowlist.Binding) {
 func (b *Book) Name(addr netip.Addr) (allowlist.Host, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	e, ok := b.byAddr[addr]
-	if !ok {
-		return allowlist.Host{}, false
-	}
-	e.list.MoveToFront(e.element)
-	return e.Host, true
+	h, ok := b.byAddr[addr]
+	b.allowed.Get(h) // marks the name as used, whichever kind it is
+	b.other.Get(h)
+	return h, ok
 }
+
+// NoteAnswer remembers that h resolved to the real address addr.
+func (b *Book) NoteAnswer(addr netip.Addr, h allowlist.Host) { b.answers.Add(addr, h) }
+
+// Label returns the name that last resolved to the real address addr. Many names can
+// share an address, so it is a label for the log, and never a reason to allow.
+func (b *Book) Label(addr netip.Addr) (allowlist.Host, bool) { return b.answers.Peek(addr) }
 
 // takeLocked claims a slot. Addresses that end in 0 or 255 are left out, as
 // some programs refuse them.
@@ -122,32 +127,14 @@ func (b *Book) takeLocked(slot uint32) bool {
 	return true
 }
 
-func (b *Book) addLocked(binding allowlist.Binding, allowed bool) {
-	e := &entry{Binding: binding}
-	b.byHost[e.Host], b.byAddr[e.Addr] = e, e
-	b.touchLocked(e, allowed)
-}
-
-func (b *Book) touchLocked(e *entry, allowed bool) {
-	to := &b.other
+// bindLocked makes addr the only address of h, and h the most recently used name of its kind.
+func (b *Book) bindLocked(h allowlist.Host, addr netip.Addr, allowed bool) {
+	b.allowed.Remove(h)
+	b.other.Remove(h)
+	b.byAddr[addr] = h
 	if allowed {
-		to = &b.allowed
+		b.allowed.Add(h, addr)
+	} else {
+		b.other.Add(h, addr)
 	}
-	if e.list == to {
-		to.MoveToFront(e.element)
-		return
-	}
-	if e.list != nil {
-		e.list.Remove(e.element)
-	}
-	e.list, e.element = to, to.PushFront(e)
-	if to.Len() > MaxLive {
-		b.removeLocked(to.Back().Value.(*entry))
-	}
-}
-
-func (b *Book) removeLocked(e *entry) {
-	e.list.Remove(e.element)
-	delete(b.byHost, e.Host)
-	delete(b.byAddr, e.Addr)
 }

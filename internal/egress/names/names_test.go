@@ -37,8 +37,9 @@ func TestFloodNeverReusesAnAddress(t *testing.T) {
 	if h, ok := book.Name(lost); ok {
 		t.Errorf("a displaced address means %s", h)
 	}
-	if n := flood(true); n < reserved-slots/128 || len(book.byHost) > 2*MaxLive || len(book.byAddr) != len(book.byHost) {
-		t.Errorf("%d allowed names found room, and %d are remembered", n, len(book.byHost))
+	n := flood(true)
+	if live := book.allowed.Len() + book.other.Len(); n < reserved-slots/128 || live > 2*MaxLive || len(book.byAddr) != live {
+		t.Errorf("%d allowed names found room, and %d are remembered", n, live)
 	}
 }
 
@@ -54,14 +55,33 @@ func TestRestoreKeepsWhatAddressesMean(t *testing.T) {
 	}
 }
 
-func TestSeenIsBounded(t *testing.T) {
-	var seen Seen
+func TestAnswersAreBounded(t *testing.T) {
+	book := NewBook(nil)
 	addr := netip.MustParseAddr("2001:db8::")
 	for i := range 3 * MaxLive {
 		addr = addr.Next()
-		seen.Note(addr, host(i))
+		book.NoteAnswer(addr, host(i))
 	}
-	if h, _ := seen.Name(addr); h != host(3*MaxLive-1) || len(seen.new)+len(seen.old) > MaxLive {
-		t.Errorf("the last is %s, among %d", h, len(seen.new)+len(seen.old))
+	if h, _ := book.Label(addr); h != host(3*MaxLive-1) || book.answers.Len() > MaxLive {
+		t.Errorf("the last is %s, among %d", h, book.answers.Len())
+	}
+}
+
+func TestLeastRecentlyUsedNameLosesItsAddress(t *testing.T) {
+	book := NewBook(func(allowlist.Binding) {})
+	used, _ := book.Assign(host(0), false)
+	promoted, _ := book.Assign(host(1), false)
+	unused, _ := book.Assign(host(2), false)
+	book.Name(used)
+	if again, _ := book.Assign(host(1), true); again != promoted {
+		t.Errorf("a name moved from %s to %s when it was allowed", promoted, again)
+	}
+	for i := range MaxLive - 1 {
+		book.Assign(host(3+i), false)
+	}
+	for addr, want := range map[netip.Addr]allowlist.Host{used: host(0), promoted: host(1), unused: {}} {
+		if got, _ := book.Name(addr); got != want {
+			t.Errorf("%s means %q, want %q", addr, got, want)
+		}
 	}
 }

@@ -3,9 +3,9 @@ package resolve
 import (
 	"context"
 	"net/netip"
-	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/miekg/dns"
 	"golang.org/x/sync/singleflight"
 )
@@ -28,9 +28,7 @@ type AskFunc func(ctx context.Context, name string, qtype uint16) (*dns.Msg, err
 type Cache struct {
 	ask     AskFunc
 	flights singleflight.Group
-
-	mu      sync.Mutex
-	entries map[string]entry
+	entries *lru.Cache[string, entry]
 }
 
 type entry struct {
@@ -40,13 +38,14 @@ type entry struct {
 }
 
 // NewCache returns an empty cache in front of ask.
-func NewCache(ask AskFunc) *Cache { return &Cache{ask: ask, entries: map[string]entry{}} }
+func NewCache(ask AskFunc) *Cache {
+	entries, _ := lru.New[string, entry](maxCached) // it fails only for a size below one
+	return &Cache{ask: ask, entries: entries}
+}
 
 // Lookup returns the addresses of name, IPv4 first. The caller must not change them.
 func (c *Cache) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
-	c.mu.Lock()
-	e, ok := c.entries[name]
-	c.mu.Unlock()
+	e, ok := c.entries.Get(name)
 	if ok && time.Now().Before(e.expires) {
 		return e.addrs, nil
 	}
@@ -82,7 +81,7 @@ func (c *Cache) refresh(name string) entry {
 	switch {
 	case len(e.addrs) > 0:
 		e.err = nil
-		c.store(name, e)
+		c.entries.Add(name, e)
 	case e.err == nil:
 		e.err = ErrNoAddress
 	}
@@ -105,16 +104,4 @@ func (c *Cache) family(ctx context.Context, name string, qtype uint16) entry {
 	}
 	e.expires = time.Now().Add(ttl)
 	return e
-}
-
-func (c *Cache) store(name string, e entry) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for other := range c.entries { // in random order
-		if len(c.entries) < maxCached {
-			break
-		}
-		delete(c.entries, other)
-	}
-	c.entries[name] = e
 }

@@ -85,10 +85,10 @@ func TestCacheKeepsNoFailureAndOutlastsSilentAAAA(t *testing.T) {
 func TestCacheIsBounded(t *testing.T) {
 	cache := NewCache(nil)
 	for i := range 2 * maxCached {
-		cache.store(fmt.Sprint(i), entry{})
+		cache.entries.Add(fmt.Sprint(i), entry{})
 	}
-	if len(cache.entries) != maxCached {
-		t.Errorf("it holds %d names", len(cache.entries))
+	if cache.entries.Len() != maxCached {
+		t.Errorf("it holds %d names", cache.entries.Len())
 	}
 }
 
