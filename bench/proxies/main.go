@@ -69,23 +69,15 @@ func run(egressProxy string) error {
 		work, unit string
 		measure    func(way) (float64, error)
 		ways       []way
-		rows       func(work string, s []tally.Sample) []tally.Row
-	}
-	atLeast := func(targets ...float64) func(string, []tally.Sample) []tally.Row {
-		return func(work string, s []tally.Sample) (rows []tally.Row) {
-			for i, target := range targets {
-				rows = append(rows, tally.AtLeast(work, target, s[0], s[i+1]))
-			}
-			return rows
-		}
+		targets    []float64 // the least ratio of the first way to each of the next
 	}
 	for _, j := range []job{
-		{"Bulk through one tunnel", "GB/s", bulk, []way{f.ours, f.squid, direct, f.haproxy}, atLeast(1.8, 0.8)},
-		{"New tunnels by CONNECT", "a second", newTunnels, []way{f.ours, f.squid, direct}, atLeast(1.3)},
-		{"New tunnels by SNI", "a second", newTunnels, []way{f.transparent, f.haproxy}, atLeast(0.8)},
-		{"Plain HTTP requests", "a second", plainHTTP, []way{f.ours, f.squid, direct}, atLeast(1.2)},
-		{"New tunnels with 100,000 rules", "a second", newTunnels, []way{f.manyRules, f.ours.named("10 rules")}, atLeast(0.9)},
-		{"DNS answers", "a second", dnsAnswers, []way{f.transparent, direct.named("a fixed answer")}, atLeast()},
+		{"Bulk through one tunnel", "GB/s", bulk, []way{f.ours, f.squid, direct, f.haproxy}, []float64{1.8, 0.8}},
+		{"New tunnels by CONNECT", "a second", newTunnels, []way{f.ours, f.squid, direct}, []float64{1.3}},
+		{"New tunnels by SNI", "a second", newTunnels, []way{f.transparent, f.haproxy}, []float64{0.8}},
+		{"Plain HTTP requests", "a second", plainHTTP, []way{f.ours, f.squid, direct}, []float64{1.2}},
+		{"New tunnels with 100,000 rules", "a second", newTunnels, []way{f.manyRules, f.ours.named("10 rules")}, []float64{0.9}},
+		{"DNS answers", "a second", dnsAnswers, []way{f.transparent, direct.named("a fixed answer")}, nil},
 	} {
 		if !tally.Wanted(j.work) {
 			continue
@@ -95,10 +87,14 @@ func run(egressProxy string) error {
 			contenders = append(contenders, tally.Contender{Name: w.name, Run: func() (float64, error) { return j.measure(w) }})
 		}
 		samples, err := tally.Compare(j.work, j.unit, contenders...)
-		if err == nil {
-			err = tally.Report(j.rows(j.work, samples)...)
-		}
 		if err != nil {
+			return err
+		}
+		var rows []tally.Row
+		for i, target := range j.targets {
+			rows = append(rows, tally.AtLeast(j.work, target, samples[0], samples[i+1]))
+		}
+		if err := tally.Report(rows...); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -11,6 +10,8 @@ import (
 	"os"
 
 	"github.com/miekg/dns"
+
+	"sallyport/internal/egress/egresstest"
 )
 
 const (
@@ -23,14 +24,7 @@ const (
 
 // hello is a real TLS hello. The origin answers it with one byte and does no
 // cryptography, which would only hide what the proxies cost.
-var hello = func() []byte {
-	client, server := net.Pipe()
-	defer server.Close()
-	go tls.Client(client, &tls.Config{ServerName: originName}).Handshake() //nolint:errcheck // it is cut short
-	buf := make([]byte, 16<<10)
-	n, _ := server.Read(buf)
-	return buf[:n]
-}()
+var hello = []byte(egresstest.ClientHello(originName))
 
 func serveOrigin() error {
 	tunnels, tunnelErr := net.Listen("tcp", originAddr+":443")

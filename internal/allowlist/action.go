@@ -48,11 +48,3 @@ type ActionAt struct {
 	Host Rule
 	Action
 }
-
-// WithActionAnswers returns p with a person's standing answers about requests in
-// place of any it had. They count only where request rules do, and open no host.
-func (p *Policy) WithActionAnswers(allowed map[ActionAt]bool) *Policy {
-	next := *p
-	next.actions = allowed
-	return &next
-}

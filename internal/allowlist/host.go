@@ -56,11 +56,9 @@ func canonical(s string) (string, error) {
 	}
 	if !IsASCII(name) || strings.Contains(name, "xn--") {
 		converted, err := idnaProfile.ToASCII(name)
+		again, againErr := idnaProfile.ToASCII(converted)
 		// Punycode has spellings that decode to another name: xn--a- is "a".
-		if err != nil || (IsASCII(name) && converted != name) {
-			return "", errors.New("it is not a valid international name")
-		}
-		if again, err := idnaProfile.ToASCII(converted); err != nil || again != converted {
+		if err != nil || againErr != nil || again != converted || (IsASCII(name) && converted != name) {
 			return "", errors.New("it is not a valid international name")
 		}
 		name = converted
@@ -117,12 +115,7 @@ func isNumber(label string) bool {
 
 // IsASCII reports whether a name is spelled as it must be on the wire.
 func IsASCII(s string) bool {
-	for i := range len(s) {
-		if s[i] >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
+	return !strings.ContainsFunc(s, func(c rune) bool { return c >= utf8.RuneSelf })
 }
 
 // quote renders outside text for an error message: escaped, of bounded length,

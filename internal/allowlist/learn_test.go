@@ -8,7 +8,7 @@ import (
 func TestLearningAllowsOnlyUnlistedNames(t *testing.T) {
 	rules := func(s string) []Rule { return []Rule{{Host: Host{s}}} }
 	spec := Spec{Mode: Allowlist, Learn: true, Allow: rules("listed.test"), Deny: rules("denied.test"), Quiet: rules("quiet.test")}
-	p := Compile(spec).WithAnswers(nil, rules("refused.test"))
+	p := Compile(spec).WithAnswers(nil, rules("refused.test"), nil)
 	for text, want := range map[string]Reason{
 		"new.test:22": ReasonLearning, "listed.test": ReasonRule, "denied.test": ReasonDenyRule, "refused.test": ReasonDeniedByUser,
 		"quiet.test": ReasonNotListed, "11.0.0.1": ReasonLiteral, "host.docker.internal": ReasonHostPortClosed, "intranet": ReasonBadName,

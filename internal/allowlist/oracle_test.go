@@ -47,7 +47,7 @@ func agree(t *testing.T, s Spec, target Target) Verdict {
 			t.Fatalf("%+v, %s: cites %s", s, target, r)
 		}
 	}
-	if answered := Compile(Spec{Mode: Allowlist, Prompt: s.Prompt}).WithAnswers(s.Allow, s.Deny).Decide(target); answered.Verdict != d.Verdict {
+	if answered := Compile(Spec{Mode: Allowlist, Prompt: s.Prompt}).WithAnswers(s.Allow, s.Deny, nil).Decide(target); answered.Verdict != d.Verdict {
 		t.Fatalf("%+v, %s: %s as rules but %s as answers", s, target, describe(d), describe(answered))
 	}
 

@@ -59,9 +59,10 @@ func Compile(s Spec) *Policy {
 }
 
 // WithAnswers returns p with a person's standing answers in place of any it had.
-func (p *Policy) WithAnswers(granted, refused []Rule) *Policy {
+// Those about actions count only where request rules do, and open no host.
+func (p *Policy) WithAnswers(granted, refused []Rule, actions map[ActionAt]bool) *Policy {
 	next := *p
-	next.granted, next.refused = newIndex(granted), newIndex(refused)
+	next.granted, next.refused, next.actions = newIndex(granted), newIndex(refused), actions
 	return &next
 }
 

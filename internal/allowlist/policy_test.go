@@ -91,7 +91,7 @@ func TestOpenMode(t *testing.T) {
 
 func TestIsolatedAndZeroPoliciesDenyEverything(t *testing.T) {
 	const want = "deny isolated"
-	for _, p := range []*Policy{Compile(testSpec(Isolated)).WithAnswers(rules("granted.test"), nil), Compile(Spec{Prompt: true}), {}} {
+	for _, p := range []*Policy{Compile(testSpec(Isolated)).WithAnswers(rules("granted.test"), nil, nil), Compile(Spec{Prompt: true}), {}} {
 		wantDecisions(t, parseHTTPS, p.Decide, map[string]string{
 			"allowed.test": want, "granted.test": want, "10.2.0.5:5432": want, "host.docker.internal:11434": want,
 		})
@@ -121,7 +121,7 @@ func TestPromptsAndAnswers(t *testing.T) {
 	spec := testSpec(Allowlist)
 	spec.Prompt = true
 	base := Compile(spec)
-	answered := base.WithAnswers(rules("granted.test denied.test host.docker.internal:22"), rules("refused.test a.wild.test"))
+	answered := base.WithAnswers(rules("granted.test denied.test host.docker.internal:22"), rules("refused.test a.wild.test"), nil)
 	wantDecisions(t, parseHTTPS, answered.Decide, map[string]string{
 		"other.test":              "ask not_listed",
 		"granted.test":            "allow grant granted.test",
@@ -133,7 +133,7 @@ func TestPromptsAndAnswers(t *testing.T) {
 		"localhost":               "deny invalid_name",
 		"host.docker.internal:22": "deny host_port_closed",
 	})
-	for _, p := range []*Policy{base, answered.WithAnswers(nil, nil)} {
+	for _, p := range []*Policy{base, answered.WithAnswers(nil, nil, nil)} {
 		wantDecisions(t, parseHTTPS, p.Decide, map[string]string{"granted.test": "ask not_listed"})
 	}
 }

@@ -79,7 +79,7 @@ func Apply(base *allowlist.Policy, grants []Grant, now time.Time) (*allowlist.Po
 			next = g.Expires
 		}
 	}
-	return base.WithAnswers(granted, refused).WithActionAnswers(actions), next
+	return base.WithAnswers(granted, refused, actions), next
 }
 
 // NewID returns an id for a prompt or a grant that is short enough to type.

@@ -86,7 +86,7 @@ func (c *Sidecar) Do(ctx context.Context, o Order) error {
 	c.mu.Unlock()
 
 	defer context.AfterFunc(ctx, c.Close)()
-	_ = c.send(o) // a failure closes the session
+	c.send(o)
 	select {
 	case err := <-result:
 		return err
@@ -96,7 +96,7 @@ func (c *Sidecar) Do(ctx context.Context, o Order) error {
 }
 
 // Stored confirms the last batch.
-func (c *Sidecar) Stored() { _ = c.send(Order{Stored: true}) }
+func (c *Sidecar) Stored() { c.send(Order{Stored: true}) }
 
 // Launcher is the sidecar's end of a session.
 type Launcher struct{ *session }
@@ -120,4 +120,4 @@ func (l *Launcher) Next() (o Order, err error) {
 }
 
 // Send sends r. After a failure the session is closed.
-func (l *Launcher) Send(r Report) { _ = l.send(r) }
+func (l *Launcher) Send(r Report) { l.send(r) }

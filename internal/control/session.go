@@ -156,15 +156,14 @@ type hijackable struct {
 
 func (h *hijackable) Hijack() (net.Conn, *bufio.ReadWriter, error) { return h.conn, h.rw, nil }
 
-func (s *session) send(message any) error {
+// send closes the session if it fails.
+func (s *session) send(message any) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	_ = s.ws.SetWriteDeadline(time.Now().Add(writeTimeout))
-	err := s.ws.WriteJSON(message)
-	if err != nil {
+	if s.ws.WriteJSON(message) != nil {
 		s.Close()
 	}
-	return err
 }
 
 // Done is closed when the session has ended.
@@ -242,6 +241,6 @@ func serveDial(stream *yamux.Stream, open DialFunc) {
 	_, _ = stream.Write([]byte{status}) // a failure ends the splice at once
 	_ = stream.SetDeadline(time.Time{})
 	if err == nil {
-		_ = splice.Run(conn, local) // both peers have been told
+		_ = splice.Run(conn, local, nil) // both peers have been told
 	}
 }

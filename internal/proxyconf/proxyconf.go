@@ -53,9 +53,3 @@ func (l Limits) ForSidecar() Limits {
 		DNSRate:        cmp.Or(l.DNSRate, DefaultDNSRate),
 	}
 }
-
-// ForStandalone returns l with the defaults of a proxy that runs alone.
-func (l Limits) ForStandalone() Limits {
-	l.Connections = cmp.Or(l.Connections, DefaultConnections)
-	return l
-}

@@ -48,11 +48,11 @@ type Sidecar struct {
 	finished bool          // guarded by serving
 	timeout  time.Duration // approval_timeout; guarded by serving
 
-	skew atomic.Int64 // our clock minus the launcher's, as a time.Duration
+	launcher atomic.Pointer[control.Launcher] // the latest to connect
+	skew     atomic.Int64                     // our clock minus the launcher's, as a time.Duration
 
 	mu       sync.Mutex
-	launcher *control.Launcher
-	rejected int64
+	rejected int64 // the packets that have been recorded
 }
 
 // New returns a sidecar that denies everything. The caller gives its Proxy listeners.
@@ -71,12 +71,9 @@ func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	if s.launcher != nil {
-		s.launcher.Close()
+	if previous := s.launcher.Swap(l); previous != nil {
+		previous.Close()
 	}
-	s.launcher = l
-	s.mu.Unlock()
 
 	s.serving.Lock()
 	defer s.serving.Unlock()
@@ -193,9 +190,7 @@ func poll(ctx context.Context, done func() bool) bool {
 }
 
 func (s *Sidecar) dialHost(ctx context.Context, port uint16) (dial.Conn, error) {
-	s.mu.Lock()
-	l := s.launcher
-	s.mu.Unlock()
+	l := s.launcher.Load()
 	if l == nil {
 		return nil, errors.New("no launcher is connected")
 	}

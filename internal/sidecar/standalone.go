@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,7 +55,8 @@ func (s *Standalone) Addr() netip.AddrPort { return s.listener.Addr().(*net.TCPA
 
 // Apply replaces the settings, and cuts the connections that n does not allow.
 func (s *Standalone) Apply(n proxyconf.Settings) error {
-	n.Prompt, n.Limits = false, n.Limits.ForStandalone()
+	n.Prompt = false
+	n.Limits.Connections = cmp.Or(n.Limits.Connections, proxyconf.DefaultConnections)
 	return s.proxy.Apply(n, nil, egress.Inspection{})
 }
 

@@ -27,14 +27,10 @@ type Meter interface {
 	Count(d Direction, n int)
 }
 
-// Unmetered is a Meter that allows everything and counts nothing.
-type Unmetered struct{}
+type unmetered struct{}
 
-// Allow implements Meter.
-func (Unmetered) Allow(Direction, int) error { return nil }
-
-// Count implements Meter.
-func (Unmetered) Count(Direction, int) {}
+func (unmetered) Allow(Direction, int) error { return nil }
+func (unmetered) Count(Direction, int)       {}
 
 // writeError marks a failure of the destination, as opposed to the source.
 type writeError struct{ error }

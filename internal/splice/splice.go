@@ -89,10 +89,11 @@ func (p *Pair) Detach() (upstreamEnded bool) {
 }
 
 // Run copies both ways until both have ended, and closes both connections.
-func Run(client, upstream Conn) error {
+// early is what has been read from the client already.
+func Run(client, upstream Conn, early []byte) error {
 	result := make(chan error, 1)
 	ResetOnExit(client)
-	Start(client, upstream, Unmetered{}).Release(nil, nil, func(err error) { result <- err })
+	Start(client, upstream, unmetered{}).Release(early, nil, func(err error) { result <- err })
 	return <-result
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -97,15 +98,9 @@ func (open Func) try(ctx context.Context, dst netip.AddrPort, results chan<- att
 	}
 }
 
-func interleave(addrs []netip.Addr) []netip.Addr {
-	var v4, v6, out []netip.Addr
-	for _, a := range addrs {
-		if a.Is4() {
-			v4 = append(v4, a)
-		} else {
-			v6 = append(v6, a)
-		}
-	}
+func interleave(addrs []netip.Addr) (out []netip.Addr) {
+	v4 := slices.DeleteFunc(slices.Clone(addrs), netip.Addr.Is6)
+	v6 := slices.DeleteFunc(slices.Clone(addrs), netip.Addr.Is4)
 	for i := range max(len(v4), len(v6)) {
 		if i < len(v4) {
 			out = append(out, v4[i])

@@ -10,6 +10,7 @@ import (
 
 	"sallyport/internal/record"
 	"sallyport/internal/splice"
+	"sallyport/internal/wait"
 )
 
 // Meter is the one place where a flow's bytes are counted, and every piece asks it before
@@ -20,16 +21,19 @@ type Meter struct {
 	cancel context.CancelCauseFunc
 	bytes  [2]atomic.Int64 // by splice.Direction
 
-	mu      sync.Mutex
-	running bool
-	resumed chan struct{} // made by the first piece that has to wait
+	running atomic.Bool
+	changed wait.Broadcast // of running
 }
 
 // Allow waits while the meter is paused, and fails if the piece may not pass.
 func (m *Meter) Allow(splice.Direction, int) error {
-	for resumed := m.pause(); resumed != nil; resumed = m.pause() {
+	for !m.running.Load() {
+		changed := m.changed.Next()
+		if m.running.Load() { // it resumed before Next
+			break
+		}
 		select {
-		case <-resumed:
+		case <-changed:
 		case <-m.ctx.Done():
 			return context.Cause(m.ctx)
 		}
@@ -67,24 +71,9 @@ func (m *Meter) refusal() *Refusal {
 	return refusal
 }
 
-// pause returns a channel that closes when the pause ends, or nil if there is no pause.
-func (m *Meter) pause() <-chan struct{} {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.running && m.resumed == nil {
-		m.resumed = make(chan struct{})
-	}
-	return m.resumed
-}
-
 func (m *Meter) setPaused(paused bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.running = !paused
-	if m.running && m.resumed != nil {
-		close(m.resumed)
-		m.resumed = nil
-	}
+	m.running.Store(!paused)
+	m.changed.Notify()
 }
 
 // MaxUsageHosts is how many hosts one call of TakeUsage tells apart.

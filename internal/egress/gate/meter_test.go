@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -60,21 +61,30 @@ func socketPair(t *testing.T) (*et.Client, *net.TCPConn) {
 	return near, far
 }
 
+// askedMeter counts the calls of Allow that have not returned.
+type askedMeter struct {
+	*Meter
+	waiting atomic.Int64
+}
+
+func (m *askedMeter) Allow(d splice.Direction, n int) error {
+	m.waiting.Add(1)
+	defer m.waiting.Add(-1)
+	return m.Meter.Allow(d, n)
+}
+
 // Nothing here resets the sockets on a cut, as a connection does, so the meter alone stops the bytes.
 func TestMeterPausesAndRefusesASplice(t *testing.T) {
 	g := newGate(allowlist.Spec{Mode: allowlist.Open})
 	f, ended := (&Client{gate: g}).Begin(target), make(chan error, 1)
 	client, clientEnd := socketPair(t)
 	origin, originEnd := socketPair(t)
-	splice.Start(clientEnd, originEnd, &f.Meter).Release(nil, nil, func(err error) { ended <- err })
+	meter := &askedMeter{Meter: &f.Meter}
+	splice.Start(clientEnd, originEnd, meter).Release(nil, nil, func(err error) { ended <- err })
 
 	const bulk = 4 << 20 // enough to go through a pipe
 	go client.Send(string(make([]byte, bulk)))
-	et.Eventually(t, "a piece waits", func() bool {
-		f.Meter.mu.Lock()
-		defer f.Meter.mu.Unlock()
-		return f.Meter.resumed != nil
-	})
+	et.Eventually(t, "a piece waits", func() bool { return meter.waiting.Load() > 0 })
 	if up, _ := f.Meter.Bytes(); up > 0 {
 		t.Fatalf("%d bytes passed during the pause", up)
 	}

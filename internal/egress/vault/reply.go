@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"compress/zlib"
@@ -61,15 +62,12 @@ func (p *Plan) Reply(resp *http.Response) error {
 	if len(p.needles) == 0 {
 		return nil
 	}
-	if resp.StatusCode == http.StatusSwitchingProtocols {
-		p.Header(resp.Header)
-		resp.Body = &scrubbedBody{Reader: p.messages(resp.Body), Closer: resp.Body, ended: func() {}}
-		return nil
-	}
 	body := &scrubbedBody{Reader: resp.Body, Closer: resp.Body, ended: func() { p.Header(resp.Trailer) }}
 	empty := resp.ContentLength == 0 || resp.Request.Method == http.MethodHead ||
 		resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified
 	switch text := isText(resp.Header.Get("Content-Type")); {
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		body.Reader = &messages{src: bufio.NewReader(resp.Body), needles: p.needles}
 	case text && empty && resp.Header["Content-Encoding"] != nil:
 		// How well a page compresses tells how much of a guess in it matches the value.
 		delete(resp.Header, "Content-Encoding")

@@ -125,12 +125,21 @@ func TestWebsocketFragmentsAreScrubbedAsOneMessage(t *testing.T) {
 	plan := &Plan{needles: spellings(value, placeholder)}
 	in := slices.Concat(frame(text, []byte("a "+value[:9])), frame(ping, []byte(value)), frame(frameFinal, []byte(value[9:]+" sk")))
 	want := slices.Concat(frame(text, []byte("a ")), frame(ping, []byte(placeholder)), frame(frameFinal, []byte(placeholder+" sk")))
-	if got, err := io.ReadAll(plan.messages(bytes.NewReader(in))); err != nil || !bytes.Equal(got, want) {
+	if got, err := io.ReadAll(afterUpgrade(t, plan, bytes.NewReader(in))); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %q (%v), want %q", got, err, want)
 	}
 	for _, bad := range []string{"\xc1\x01x", "\x81\x81maskx", "\x89\x7e\x00\x01x", "\x81\x05sk-", "\x81\x7f"} {
-		if got, err := io.ReadAll(plan.messages(strings.NewReader(bad))); err == nil || len(got) > 0 {
+		if got, err := io.ReadAll(afterUpgrade(t, plan, strings.NewReader(bad))); err == nil || len(got) > 0 {
 			t.Errorf("%q gave %q (%v)", bad, got, err)
 		}
 	}
+}
+
+// afterUpgrade returns what a client reads of server, once plan has seen its 101.
+func afterUpgrade(t *testing.T, plan *Plan, server io.Reader) io.Reader {
+	resp := &http.Response{StatusCode: http.StatusSwitchingProtocols, Body: io.NopCloser(server)}
+	if err := plan.Reply(resp); err != nil {
+		t.Fatal(err)
+	}
+	return resp.Body
 }

@@ -24,11 +24,7 @@ const (
 	maxFrame = 256 << 10
 )
 
-// messages returns what the server sends on a websocket, with the values taken out.
-func (p *Plan) messages(server io.Reader) io.Reader {
-	return &messages{src: bufio.NewReader(server), needles: p.needles}
-}
-
+// messages reads what the server sends on a websocket, with the values taken out.
 type messages struct {
 	src     *bufio.Reader
 	needles []needle

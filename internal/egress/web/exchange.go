@@ -165,8 +165,5 @@ func (x *Exchange) switchProtocols() error {
 		splice.Reset(upstream)
 		return gate.ErrClientGone
 	}
-	done := make(chan error, 1)
-	// The upstream connection asks the flow's meter.
-	splice.Start(client, upstream, splice.Unmetered{}).Release(early, nil, func(err error) { done <- err })
-	return <-done
+	return splice.Run(client, upstream, early) // the upstream connection asks the flow's meter
 }

@@ -59,20 +59,16 @@ func outboundHeader(in http.Header, upgrade string) http.Header {
 	return h
 }
 
-// stripReplyHeader does the same for a reply's headers, in place.
-func stripReplyHeader(h http.Header) {
+// prepareReplyHeader leaves a reply only the origin's end-to-end headers.
+func prepareReplyHeader(h http.Header) {
 	offered := h["Upgrade"] // a 426 says here what it wants
 	stripHopByHop(h)
 	if offered != nil {
 		h["Upgrade"] = offered
 	}
-}
-
-// addNoHeaders stops net/http from making up the headers that a reply lacks.
-func addNoHeaders(h http.Header) {
 	for _, name := range []string{"Content-Type", "Date"} {
 		if _, ok := h[name]; !ok {
-			h[name] = nil
+			h[name] = nil // stops net/http from making one up
 		}
 	}
 }

@@ -26,10 +26,9 @@ func deliver(x *Exchange, resp *http.Response) error {
 	if x.switched != nil {
 		x.switched.in, resp.Body = resp.Body, http.NoBody
 	} else {
-		stripReplyHeader(resp.Header)
+		prepareReplyHeader(resp.Header)
 		resp.Body = &replyBody{ReadCloser: resp.Body, x: x, sized: resp.ContentLength >= 0}
 	}
-	addNoHeaders(resp.Header)
 	if x.conn != nil {
 		respell(resp.Header, x.conn.head.stop())
 	}

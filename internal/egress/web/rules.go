@@ -22,20 +22,15 @@ var overrides = []string{
 // overrideParameters do the same in a query.
 var overrideParameters = []string{"-method", "$httpmethod", "$method"}
 
+// dashes folds the characters that gateways in the style of CGI do not tell apart.
+var dashes = strings.NewReplacer("_", "-", ".", "-")
+
 // bodyMethods are those whose body every server expects.
 var bodyMethods = []string{http.MethodPost, http.MethodPut, http.MethodPatch}
 
 // overrideIn names what in r could make a server take it for another request.
 func overrideIn(r *http.Request) string {
-	// Gateways in the style of CGI do not tell these characters apart.
-	fold := func(name string) string {
-		return strings.Map(func(c rune) rune {
-			if c == '_' || c == '.' {
-				return '-'
-			}
-			return c
-		}, strings.ToLower(strings.TrimSpace(name)))
-	}
+	fold := func(name string) string { return dashes.Replace(strings.ToLower(strings.TrimSpace(name))) }
 	for name := range r.Header {
 		if (name[0] == 'X' || name[0] == 'F') && slices.Contains(overrides, fold(name)) {
 			return "header " + name

@@ -11,6 +11,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/egress/gate"
@@ -63,7 +64,12 @@ func (ss *session) CloseWrite() error {
 }
 
 func (ss *session) Close() error {
-	ss.closeNotify()
+	if ss.tls != nil {
+		// The alert says that the end is meant. A write that is stuck would hold it up for ever.
+		stuck := time.AfterFunc(lingerTime, func() { splice.Reset(ss.client) })
+		defer stuck.Stop()
+		_ = ss.tls.CloseWrite()
+	}
 	splice.Close(ss.client)
 	return nil
 }
@@ -145,4 +151,25 @@ func (c *replayed) Read(p []byte) (int, error) {
 	n := copy(p, c.early)
 	c.early = c.early[n:]
 	return n, nil
+}
+
+// layeredConn moves bytes through a layer above its socket: crypto/tls, or net/http after a
+// 101. It closes as the socket does, since a layer would make a cut stream look complete.
+type layeredConn struct {
+	splice.NetConn // the socket
+	in             io.Reader
+	out            splice.Conn
+}
+
+func (c *layeredConn) Read(p []byte) (int, error)  { return c.in.Read(p) }
+func (c *layeredConn) Write(p []byte) (int, error) { return c.out.Write(p) }
+func (c *layeredConn) CloseWrite() error           { return c.out.CloseWrite() }
+func (c *layeredConn) SetLinger(sec int) error     { return splice.SetLinger(c.NetConn, sec) }
+
+// spliceEnd returns the client as one end of a splice.
+func (ss *session) spliceEnd() splice.Conn {
+	if ss.tls == nil {
+		return ss.client
+	}
+	return &layeredConn{ss.client, ss.tls, ss}
 }

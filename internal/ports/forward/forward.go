@@ -60,7 +60,7 @@ func Serve(ctx context.Context, l *net.TCPListener, c *agentclient.Client, port 
 				failed(err)
 				return
 			}
-			_ = splice.Run(conn, inside) // both peers have been told
+			_ = splice.Run(conn, inside, nil) // both peers have been told
 		}()
 	}
 }
