@@ -5,18 +5,12 @@ import (
 	"path/filepath"
 )
 
-// BinDir returns the directory of the launcher's companion programs.
+// BinDir returns the directory of the launcher's companion programs. They lie beside the
+// launcher itself, not beside a link to it.
 func BinDir() (string, error) {
-	self, err := executable()
-	return filepath.Dir(self), err
-}
-
-// executable returns the launcher's path with links resolved, which is where the
-// other two binaries are.
-func executable() (string, error) {
-	path, err := os.Executable()
-	if err != nil {
-		return "", err
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
 	}
-	return filepath.EvalSymlinks(path)
+	return filepath.Dir(self), err
 }

@@ -1,8 +1,11 @@
 // Package errkind sorts the launcher's errors into the kinds that callers act on.
-// The server turns each kind into an HTTP status.
 package errkind
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
 
 // Kind is a class of errors. Test for one with errors.Is.
 type Kind string
@@ -24,10 +27,24 @@ func (k Kind) Errorf(format string, args ...any) error {
 	return kindError{k, fmt.Errorf(format, args...)}
 }
 
+var statuses = map[Kind]int{
+	Invalid: http.StatusBadRequest, NotFound: http.StatusNotFound, Conflict: http.StatusConflict,
+	Full: http.StatusTooManyRequests, Unavailable: http.StatusServiceUnavailable, Gone: http.StatusGone,
+}
+
+// HTTPStatus returns the status for err. Of several kinds, the first in this list decides.
+func HTTPStatus(err error) int {
+	for _, kind := range []Kind{Invalid, NotFound, Conflict, Full, Unavailable, Gone} {
+		if errors.Is(err, kind) {
+			return statuses[kind]
+		}
+	}
+	return http.StatusInternalServerError
+}
+
 type kindError struct {
 	kind Kind
 	error
 }
 
-func (e kindError) Is(target error) bool { return target == e.kind }
-func (e kindError) Unwrap() error        { return e.error }
+func (e kindError) Unwrap() []error { return []error{e.kind, e.error} }

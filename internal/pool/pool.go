@@ -184,7 +184,8 @@ func (p *Pool) examine(ctx context.Context, s *sandbox.Sandbox) error {
 			return cmp.Or(s.Remove(), errkind.Gone.Errorf("the sandbox %s has been removed", s.ID()))
 		}
 		wait.Sleep(s.Context(), time.Duration(try)*time.Second/2)
-		if sick = s.CheckHealth(s.Context()); sick == nil {
+		sick = s.CheckHealth(s.Context())
+		if sick == nil {
 			return nil
 		}
 	}

@@ -42,37 +42,26 @@ func failf(status int, format string, args ...any) error {
 func badRequest(err error) error { return statusError{http.StatusBadRequest, err} }
 
 func writeError(w http.ResponseWriter, err error) {
+	writeJSON(w, statusOf(err), api.Error{Message: err.Error()})
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(statusOf(err))
-	_ = json.NewEncoder(w).Encode(api.Error{Message: err.Error()})
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // the client has gone
 }
 
 func statusOf(err error) int {
 	if e, ok := errors.AsType[statusError](err); ok {
 		return e.status
 	}
-	switch {
-	case errors.Is(err, errkind.Invalid):
-		return http.StatusBadRequest
-	case errors.Is(err, errkind.NotFound):
-		return http.StatusNotFound
-	case errors.Is(err, errkind.Conflict):
-		return http.StatusConflict
-	case errors.Is(err, errkind.Full):
-		return http.StatusTooManyRequests
-	case errors.Is(err, errkind.Unavailable):
-		return http.StatusServiceUnavailable
-	case errors.Is(err, errkind.Gone):
-		return http.StatusGone
-	}
-	return http.StatusInternalServerError
+	return errkind.HTTPStatus(err)
 }
 
 // reply writes value, unless there is an error to return instead.
 func reply(w http.ResponseWriter, value any, err error) error {
 	if err == nil {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(value) // the client has gone
+		writeJSON(w, http.StatusOK, value)
 	}
 	return err
 }

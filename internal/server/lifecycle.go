@@ -27,11 +27,12 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
+		status := http.StatusOK
 		if created {
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(http.StatusCreated)
+			status = http.StatusCreated
 		}
-		return reply(w, publicSandbox(r, box), nil)
+		writeJSON(w, status, publicSandbox(r, box))
+		return nil
 	})
 }
 

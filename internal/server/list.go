@@ -58,7 +58,8 @@ func parseListQuery(values url.Values) (listQuery, error) {
 		}
 	}
 	if values.Has("limit") {
-		if q.limit, _ = strconv.Atoi(values.Get("limit")); q.limit < 1 || q.limit > maxPage {
+		q.limit, _ = strconv.Atoi(values.Get("limit"))
+		if q.limit < 1 || q.limit > maxPage {
 			return q, failf(http.StatusBadRequest, "limit must be from 1 to %d", maxPage)
 		}
 	}

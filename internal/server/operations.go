@@ -1,12 +1,8 @@
 package server
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
-	"sync"
 
 	"sallyport/api"
 	"sallyport/api/commands"
@@ -14,14 +10,6 @@ import (
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/store/snapshot"
-)
-
-const (
-	// maxOperation bounds a body that carries a command or files. It is held in memory,
-	// so a key may have only maxLarge of over largeBody at a time, and the rest wait.
-	maxOperation = 48 << 20
-	largeBody    = 1 << 20
-	maxLarge     = 4
 )
 
 // operationRoutes are what an agent framework does in a sandbox.
@@ -95,89 +83,9 @@ func withCodes(next handler) handler {
 		case errors.Is(err, agentproto.ErrUnreachable), errors.Is(err, agentproto.ErrGone):
 			status = http.StatusBadGateway
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(p)
+		writeJSON(w, status, p)
 		return nil
 	}
-}
-
-// largeBodies has each client's turns at sending one.
-type largeBodies struct{ turns sync.Map }
-
-// take waits for one of the caller's turns. release may be repeated.
-func (l *largeBodies) take(r *http.Request) (release func(), err error) {
-	client, _ := caller(r)
-	stored, _ := l.turns.LoadOrStore(client.Name, make(chan struct{}, maxLarge))
-	turns := stored.(chan struct{})
-	select {
-	case turns <- struct{}{}:
-		return sync.OnceFunc(func() { <-turns }), nil
-	case <-r.Context().Done():
-		return nil, r.Context().Err()
-	}
-}
-
-// pass gives a request to a handler that reads the body itself, in a turn if that is large.
-func (l *largeBodies) pass(w http.ResponseWriter, r *http.Request, next http.Handler) error {
-	size := r.ContentLength
-	if size < 0 {
-		head := new(bytes.Buffer)
-		size, _ = head.ReadFrom(io.LimitReader(r.Body, largeBody+1)) // next meets any error again
-		r.Body = io.NopCloser(io.MultiReader(head, r.Body))
-	}
-	if size > largeBody {
-		release, err := l.take(r)
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
-	next.ServeHTTP(w, r)
-	return nil
-}
-
-// read decodes a request's body, which may be empty or large, and runs then.
-func (l *largeBodies) read(w http.ResponseWriter, r *http.Request, into any, then func() error) error {
-	if r.ContentLength < 0 || r.ContentLength > largeBody {
-		release, err := l.take(r)
-		if err != nil {
-			return err
-		}
-		defer release()
-		counted := &countingBody{ReadCloser: r.Body}
-		r.Body = counted
-		if err := decodeAll(w, r, into); err != nil {
-			return err
-		} else if counted.n <= largeBody { // it only had no length
-			release()
-		}
-	} else if r.ContentLength > 0 {
-		if err := decodeAll(w, r, into); err != nil {
-			return err
-		}
-	}
-	return then()
-}
-
-// decodeAll reads to the body's end, since only then does net/http notice a hang-up.
-func decodeAll(w http.ResponseWriter, r *http.Request, into any) error {
-	err := decode(w, r, maxOperation, into)
-	if err == nil {
-		_, _ = io.CopyN(io.Discard, r.Body, maxBody)
-	}
-	return err
-}
-
-type countingBody struct {
-	io.ReadCloser
-	n int
-}
-
-func (b *countingBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.n += n
-	return n, err
 }
 
 // abort breaks off a reply that has begun, so that it cannot be taken for whole.

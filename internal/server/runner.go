@@ -66,8 +66,9 @@ func (r runner) begin(process string) (c *agentclient.Commands, since start, err
 	if err := r.box.CheckRunning(); err != nil {
 		return nil, since, err
 	}
-	var known bool
-	if since.Mark, known = r.server.marks.find(r.box, process); !known {
+	mark, known := r.server.marks.find(r.box, process)
+	since.Mark = mark
+	if !known {
 		since.late = process != ""
 		since.Mark, err = blocked.Now(r.server.Fleet.Log, r.box)
 	}

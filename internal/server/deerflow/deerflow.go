@@ -93,15 +93,8 @@ func statusOf(err error) int {
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r.status
 	}
-	switch {
-	case errors.Is(err, errkind.Invalid):
-		return http.StatusBadRequest
-	case errors.Is(err, errkind.Conflict):
-		return http.StatusConflict
-	case errors.Is(err, errkind.Full):
-		return http.StatusTooManyRequests
-	case errors.Is(err, errkind.Unavailable):
-		return http.StatusServiceUnavailable
+	if status := errkind.HTTPStatus(err); status != http.StatusNotFound && status != http.StatusGone {
+		return status
 	}
 	return http.StatusInternalServerError
 }
