@@ -42,7 +42,7 @@ func New(fleet *sandbox.Fleet) *Inbox {
 type Prompt struct {
 	approval.Prompt
 	SandboxID string
-	Sandbox *sandbox.Sandbox
+	Sandbox   *sandbox.Sandbox
 }
 
 // Answer is a person's reply to a prompt.

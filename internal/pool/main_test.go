@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	listed = sandboxtest.Listed
+	listed   = sandboxtest.Listed
 	unlisted = sandboxtest.Unlisted
 )
 

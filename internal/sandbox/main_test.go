@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	listed = sandboxtest.Listed
+	listed   = sandboxtest.Listed
 	unlisted = sandboxtest.Unlisted
-	tester = sandboxtest.Tester
+	tester   = sandboxtest.Tester
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }
