@@ -63,9 +63,9 @@ func (c *Client) Ensure(ctx context.Context) (localapi.Daemon, error) {
 }
 
 // EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. If that
-// needs Docker, the daemon must use the engine that the caller's environment names.
+// runs an image, the daemon must use the engine that the caller's environment names.
 func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.Daemon, error) {
-	if s.Runtime == catalog.Process {
+	if !catalog.Capabilities(cmp.Or(s.Runtime, catalog.Default)).Images {
 		return c.Ensure(ctx)
 	}
 	endpoint, err := docker.ResolveEndpoint()
