@@ -59,15 +59,15 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host) (int, error) {
 		return 0, err
 	}
 	return server.Serve(l, server.Config{
-		TokenDigest: [sha256.Size]byte(digest),
-		Reaper:      reaper,
-		System:      account.System{Root: "/", Mounts: account.MountPoints},
-		Env:         os.Environ(),
-		Dir:         dir,
-		Stdout:      os.Stdout,
-		Stderr:      os.Stderr,
-		Signals:     signals,
-		OnHost:      host.ReadyFD != 0,
-		Patience:    server.DefaultPatience,
+		TokenDigest:   [sha256.Size]byte(digest),
+		Reaper:        reaper,
+		System:        account.System{Root: "/", Mounts: account.MountPoints},
+		Env:           os.Environ(),
+		Dir:           dir,
+		Stdout:        os.Stdout,
+		Stderr:        os.Stderr,
+		Signals:       signals,
+		OnHost:        host.ReadyFD != 0,
+		AttachTimeout: server.DefaultAttachTimeout,
 	})
 }

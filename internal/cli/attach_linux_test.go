@@ -59,7 +59,7 @@ func serveAttachAgent() (int, error) {
 	}
 	return server.Serve(l, server.Config{
 		TokenDigest: sha256.Sum256([]byte(attachToken)), Reaper: reaper, System: account.System{Root: "/", Mounts: account.MountPoints}, Dir: "/",
-		Stdout: os.Stdout, Stderr: os.Stderr, Signals: server.CatchSignals(), Patience: server.DefaultPatience,
+		Stdout: os.Stdout, Stderr: os.Stderr, Signals: server.CatchSignals(), AttachTimeout: server.DefaultAttachTimeout,
 	})
 }
 

@@ -70,7 +70,7 @@ func StartUnconfigured(t testing.TB) *Agent {
 		_, _ = server.Serve(l, server.Config{ // it ends with the listener's error
 			TokenDigest: sha256.Sum256([]byte(Token)), Reaper: r,
 			System: account.System{Root: root, Mounts: func() ([]string, error) { return nil, nil }},
-			Dir:    "/", Stdout: os.Stderr, Stderr: os.Stderr, Patience: server.DefaultPatience,
+			Dir:    "/", Stdout: os.Stderr, Stderr: os.Stderr, AttachTimeout: server.DefaultAttachTimeout,
 		})
 	})
 	t.Cleanup(func() {

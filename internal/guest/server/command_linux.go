@@ -264,7 +264,7 @@ func (s *server) newCommand(cmd agentproto.Command, attr proc.Attr) (*command, e
 	if err != nil {
 		return nil, err
 	}
-	return &command{process: process, session: wire.NewAgentSession(), detached: cmd.Detached, attachTimeout: s.Patience, changed: make(chan struct{}, 1)}, nil
+	return &command{process: process, session: wire.NewAgentSession(), detached: cmd.Detached, attachTimeout: s.AttachTimeout, changed: make(chan struct{}, 1)}, nil
 }
 
 // Busy reports whether a command that needs a client is running. It implements commandapi.Sandbox.

@@ -65,7 +65,7 @@ func unconfiguredRig(t testing.TB, options ...func(*Config)) *rig {
 	r.config = Config{
 		TokenDigest: sha256.Sum256([]byte(token)),
 		System:      account.System{Root: root, Mounts: func() ([]string, error) { return nil, nil }},
-		Dir:         "/", Stdout: log, Stderr: log, Signals: r.signals, Patience: DefaultPatience,
+		Dir:         "/", Stdout: log, Stderr: log, Signals: r.signals, AttachTimeout: DefaultAttachTimeout,
 	}
 	r.config.Reaper, err = reaper()
 	must(t, err)

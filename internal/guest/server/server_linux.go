@@ -23,9 +23,9 @@ import (
 	"sallyport/internal/guest/proc"
 )
 
-// DefaultPatience is the usual Config.Patience. It is twice what a client spends on
+// DefaultAttachTimeout is the usual Config.AttachTimeout. It is twice what a client spends on
 // reconnecting.
-const DefaultPatience = time.Minute
+const DefaultAttachTimeout = time.Minute
 
 // Config is what a server takes from its process. Every field is required.
 type Config struct {
@@ -38,8 +38,8 @@ type Config struct {
 	Stdout, Stderr *os.File
 	// Signals are passed on to the main command. With none running, SIGTERM ends Serve.
 	Signals <-chan os.Signal
-	// Patience is how long a command, or its last output, waits for a client.
-	Patience time.Duration
+	// AttachTimeout is how long a command, or its last output, waits for a client.
+	AttachTimeout time.Duration
 	// OnHost means that the system directories are the host's, and must be left alone.
 	OnHost bool
 }

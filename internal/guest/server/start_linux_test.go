@@ -153,7 +153,7 @@ func TestAgentEndsWithMainOnceItsOutputIsDelivered(t *testing.T) {
 
 func TestAbandonedCommandIsKilled(t *testing.T) {
 	for script, want := range map[string]int{"sleep 1000": 137, "exit 6": 6} {
-		r := newRig(t, func(c *Config) { c.Patience = 500 * time.Millisecond })
+		r := newRig(t, func(c *Config) { c.AttachTimeout = 500 * time.Millisecond })
 		r.start(script, agentproto.Command{Main: true})
 		if got := r.wait(); got != want {
 			t.Errorf("%s: the agent exited with %d, want %d", script, got, want)
@@ -162,7 +162,7 @@ func TestAbandonedCommandIsKilled(t *testing.T) {
 }
 
 func TestDetachedMainLogsAndGetsSignals(t *testing.T) {
-	r := newRig(t, func(c *Config) { c.Patience = 0 })
+	r := newRig(t, func(c *Config) { c.AttachTimeout = 0 })
 	r.start("echo out; echo err >&2; read line", agentproto.Command{Main: true, Detached: true})
 	for log := []byte(nil); string(log) != "out\nerr\n"; time.Sleep(time.Millisecond) {
 		var err error
