@@ -205,7 +205,7 @@ func TestAIOListings(t *testing.T) {
 
 func TestAIOGrepAndSearch(t *testing.T) {
 	r := newRig(t)
-	r.put("a.py", "one\nTwo.\r\nthree\ntwo\n", "sub/b.go", "two\n", "binary", "two\x00\xff")
+	r.put("a.py", "one\nTwo.\r\nthree\ntwo\n", "sub/b.go", "two\n", "binary", "two\x00")
 	grep := func(request object) aio.FileGrepResult {
 		request["path"] = r.ws
 		return call[aio.FileGrepResult](r, "grep", request)

@@ -273,7 +273,7 @@ func TestAFailedPatchChangesNothing(t *testing.T) {
 func TestGlobAndGrep(t *testing.T) {
 	r := newRig(t)
 	long := strings.Repeat("é", 300)
-	r.put("a.go", "x\nNeedle.\n", "src/b.go", "needle"+long, "src/c.txt", "needle\n", "src/binary", "needle\x00\xff",
+	r.put("a.go", "x\nNeedle.\n", "src/b.go", "needle"+long, "src/c.txt", "needle\n", "src/binary", "needle\x00",
 		".git/d.go", "needle", "src/node_modules/e.go", "needle", "large", "needle"+strings.Repeat("\n", 1<<20))
 	for want, req := range map[string]files.GlobRequest{
 		"a.go src/b.go":         {Pattern: "*.go", MaxResults: 2},
@@ -301,6 +301,9 @@ func TestGlobAndGrep(t *testing.T) {
 	}
 	equal(t, ok(r.Grep(r.ctx, files.GrepRequest{Pattern: "é"})).Matches[0].Text, "needle"+long[:2*191]+"...")
 	r.refuses(errOf(r.Grep(r.ctx, files.GrepRequest{Pattern: "("})), files.InvalidRequest)
+
+	r.put("latin1", "caf\xe9 au lait\n")
+	equal(t, ok(r.Grep(r.ctx, files.GrepRequest{Pattern: "au lait"})).Matches[0].Text, "caf\uFFFD au lait")
 }
 
 func TestImage(t *testing.T) {

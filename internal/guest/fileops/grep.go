@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"sallyport/api/files"
 	"sallyport/internal/fileerr"
@@ -62,11 +61,11 @@ type Match struct {
 	start, end int // end is past the line ending
 }
 
-// Matches yields each line of data that matches, until ctx ends. Data that is not
-// UTF-8 is binary, and has none.
+// Matches yields each line of data that matches, until ctx ends. Data with a NUL is
+// binary, and has none. Text in another encoding than UTF-8 is searched.
 func (g *LineMatcher) Matches(ctx context.Context, data []byte) iter.Seq[Match] {
 	return func(yield func(Match) bool) {
-		if !utf8.Valid(data) {
+		if bytes.IndexByte(data, 0) >= 0 {
 			return
 		}
 		if g.multiline {
