@@ -19,19 +19,6 @@ import (
 	"sallyport/internal/agentclient/bounded"
 )
 
-type (
-	// SandboxInfo describes a sandbox.
-	SandboxInfo = aiotypes.SandboxInfo
-	// FileInfo is one entry of a listing.
-	FileInfo = aiotypes.FileInfo
-	// GrepMatch is one matching line.
-	GrepMatch = aiotypes.GrepMatch
-	// APIError is a request that the sandbox or its relay refused.
-	APIError = aiotypes.APIError
-	// FileError is a failed file operation.
-	FileError = aiotypes.FileError
-)
-
 // ErrClosed is the error of a call that Close ended or preceded.
 var ErrClosed = errors.New("the sandbox client is closed")
 
@@ -46,7 +33,7 @@ type Client struct {
 	calls    sync.WaitGroup
 	closed   func() error
 
-	info            atomic.Pointer[SandboxInfo]
+	info            atomic.Pointer[aiotypes.SandboxInfo]
 	lacksBashRoutes atomic.Bool
 
 	mu     sync.Mutex // also orders calls.Add before the cancellation of lifetime
@@ -69,10 +56,10 @@ func NewClient(rt http.RoundTripper, baseURL string, header http.Header) *Client
 }
 
 // Sandbox describes the sandbox. It succeeds once the API is ready.
-func (c *Client) Sandbox(ctx context.Context) (SandboxInfo, error) {
+func (c *Client) Sandbox(ctx context.Context) (aiotypes.SandboxInfo, error) {
 	ctx, done, err := c.beginCall(ctx)
 	if err != nil {
-		return SandboxInfo{}, err
+		return aiotypes.SandboxInfo{}, err
 	}
 	defer done()
 	var reply protocol.SandboxReply
@@ -89,7 +76,7 @@ func (c *Client) HomeDir(ctx context.Context) (string, error) {
 	return info.HomeDir, nil
 }
 
-func (c *Client) cachedInfo(ctx context.Context) (*SandboxInfo, error) {
+func (c *Client) cachedInfo(ctx context.Context) (*aiotypes.SandboxInfo, error) {
 	if info := c.info.Load(); info != nil {
 		return info, nil
 	}

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"sallyport/api/aiotypes"
 )
 
 func TestClientIgnoresProxyVariables(t *testing.T) {
@@ -71,7 +73,7 @@ func TestHostileReplies(t *testing.T) {
 }
 
 func TestListsInRepliesAreBounded(t *testing.T) {
-	var list boundedList[FileInfo]
+	var list boundedList[aiotypes.FileInfo]
 	wantIs(t, json.Unmarshal([]byte("["+strings.Repeat("{},", maxItems)+"{}]"), &list), nil)
 	if len(list.items) != maxItems || !list.cut {
 		t.Errorf("%d items, cut = %v", len(list.items), list.cut)
@@ -81,7 +83,7 @@ func TestListsInRepliesAreBounded(t *testing.T) {
 func TestCredentialsInTheURL(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth()
-		_ = json.NewEncoder(w).Encode(SandboxInfo{Version: password})
+		_ = json.NewEncoder(w).Encode(aiotypes.SandboxInfo{Version: password})
 	}))
 	defer server.Close()
 	info, err := NewClient(nil, strings.Replace(server.URL, "//", "//u:hunter2@", 1), nil).Sandbox(t.Context())

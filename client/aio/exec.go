@@ -15,6 +15,7 @@ import (
 
 	protocol "sallyport/internal/aio"
 
+	"sallyport/api/aiotypes"
 	"sallyport/internal/agentproto"
 )
 
@@ -106,7 +107,7 @@ func newSessionID() string { return "sallyport-" + strings.ToLower(rand.Text()) 
 var lostMessage = regexp.MustCompile(`(?i)session (\S+ )?not found`)
 
 func sessionLost(err error) bool {
-	e, ok := errors.AsType[*APIError](err)
+	e, ok := errors.AsType[*aiotypes.APIError](err)
 	return ok && e.Status == http.StatusNotFound && lostMessage.MatchString(e.Message)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	protocol "sallyport/internal/aio"
 
+	"sallyport/api/aiotypes"
 	"sallyport/api/files"
 )
 
@@ -67,8 +68,8 @@ func (c *Client) write(ctx context.Context, req protocol.FileWriteRequest, data 
 
 // List returns what is in dir, down to depth levels (0 means 2), sorted by
 // path. Of more than 500 entries it keeps the shallowest.
-func (c *Client) List(ctx context.Context, dir string, depth int) (Found[FileInfo], error) {
-	var found Found[FileInfo]
+func (c *Client) List(ctx context.Context, dir string, depth int) (Found[aiotypes.FileInfo], error) {
+	var found Found[aiotypes.FileInfo]
 	if err := checkPath(dir); err != nil {
 		return found, err
 	}
@@ -83,7 +84,7 @@ func (c *Client) List(ctx context.Context, dir string, depth int) (Found[FileInf
 	for _, entry := range reply.Files.items {
 		rel, err := relativePath(entry.Path, dir, reply.Path)
 		if err != nil {
-			return Found[FileInfo]{}, err
+			return Found[aiotypes.FileInfo]{}, err
 		}
 		// AIO does not say whether its max_depth counts from 0 or 1.
 		if rel != "" && strings.Count(rel, "/") < depth {
@@ -91,19 +92,19 @@ func (c *Client) List(ctx context.Context, dir string, depth int) (Found[FileInf
 			found.Items = append(found.Items, entry)
 		}
 	}
-	slices.SortFunc(found.Items, func(a, b FileInfo) int {
+	slices.SortFunc(found.Items, func(a, b aiotypes.FileInfo) int {
 		return cmp.Or(strings.Count(a.Path, "/")-strings.Count(b.Path, "/"), strings.Compare(a.Path, b.Path))
 	})
 	found.limit(maxListEntries, reply.Files.cut)
-	slices.SortFunc(found.Items, func(a, b FileInfo) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(found.Items, func(a, b aiotypes.FileInfo) int { return strings.Compare(a.Path, b.Path) })
 	return found, nil
 }
 
 // fileList is the part of a FileListResult or FileGlobResult that is used.
 type fileList struct {
-	Path      string                `json:"path"`
-	Files     boundedList[FileInfo] `json:"files"`
-	Truncated bool                  `json:"truncated"`
+	Path      string                         `json:"path"`
+	Files     boundedList[aiotypes.FileInfo] `json:"files"`
+	Truncated bool                           `json:"truncated"`
 }
 
 // Download streams a file that lies under one of roots to w, and returns the

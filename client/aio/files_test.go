@@ -45,14 +45,14 @@ func TestWriteAndAppend(t *testing.T) {
 func TestFailureWithStatus200(t *testing.T) {
 	f := newFake(t)
 	for _, route := range []string{routeRead, routeWrite, routeList, routeGlob, routeGrep} {
-		f.on(route, enveloped(200, protocol.Envelope[any]{Data: FileError{Path: "/f", ErrorType: aiotypes.FileNotFound}}))
+		f.on(route, enveloped(200, protocol.Envelope[any]{Data: aiotypes.FileError{Path: "/f", ErrorType: aiotypes.FileNotFound}}))
 	}
 	_, read := f.ReadFile(t.Context(), "/f", 0, 0)
 	_, list := f.List(t.Context(), "/f", 0)
 	_, glob := f.Glob(t.Context(), GlobQuery{Root: "/f", Pattern: "*"})
 	_, grep := f.Grep(t.Context(), GrepQuery{Root: "/f", Pattern: "x"})
 	for _, err := range []error{read, list, glob, grep, f.WriteFile(t.Context(), "/f", nil)} {
-		if e, ok := errors.AsType[*FileError](err); !ok || e.ErrorType != aiotypes.FileNotFound {
+		if e, ok := errors.AsType[*aiotypes.FileError](err); !ok || e.ErrorType != aiotypes.FileNotFound {
 			t.Errorf("got %v, want a FileError", err)
 		}
 	}
@@ -62,13 +62,13 @@ func TestFailureWithStatus200(t *testing.T) {
 
 func TestListDepthAndLimit(t *testing.T) {
 	f := newFake(t)
-	list := func(depth int, paths ...string) Found[FileInfo] {
+	list := func(depth int, paths ...string) Found[aiotypes.FileInfo] {
 		f.on(routeList, listed(false, paths...))
 		found, err := f.List(t.Context(), "/w/", depth)
 		wantIs(t, err, nil)
 		return found
 	}
-	wantSame(t, list(0, "/w/z", "/w", "/w/a/b/c", "/w/a/b").Items, []FileInfo{{Name: "b", Path: "/w/a/b"}, {Name: "z", Path: "/w/z"}})
+	wantSame(t, list(0, "/w/z", "/w", "/w/a/b/c", "/w/a/b").Items, []aiotypes.FileInfo{{Name: "b", Path: "/w/a/b"}, {Name: "z", Path: "/w/z"}})
 	f.wantSent(routeList, object{"path": "/w", "recursive": true, "max_depth": 2})
 	wantSame(t, len(list(1, "/w/a", "/w/a/b").Items), 1)
 

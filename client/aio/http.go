@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"sallyport/api/aiotypes"
 	"sallyport/internal/agentclient/bounded"
 	protocol "sallyport/internal/aio"
 )
@@ -29,7 +30,7 @@ var ErrTooLarge = errors.New("too large")
 
 // statusOf returns the HTTP status behind err, or 0 if there was no reply.
 func statusOf(err error) int {
-	if e, ok := errors.AsType[*APIError](err); ok {
+	if e, ok := errors.AsType[*aiotypes.APIError](err); ok {
 		return e.Status
 	}
 	return 0
@@ -53,7 +54,7 @@ func callError(ctx context.Context, r request, err error) error {
 		return nil
 	}
 	if reply, ok := errors.AsType[*bounded.StatusError](err); ok {
-		return &APIError{Route: r.String(), Status: reply.Status, Message: protocol.ErrorMessage(reply.Body)}
+		return &aiotypes.APIError{Route: r.String(), Status: reply.Status, Message: protocol.ErrorMessage(reply.Body)}
 	}
 	if errors.Is(err, bounded.ErrReplyTooLarge) {
 		err = fmt.Errorf("the reply is %w (over %d MiB); ask for less", ErrTooLarge, r.MaxReply>>20)
@@ -70,11 +71,11 @@ func (c *Client) callEnveloped(ctx context.Context, r request, data any) error {
 		return err
 	}
 	if !reply.Success {
-		var failure FileError
+		var failure aiotypes.FileError
 		if json.Unmarshal(reply.Data, &failure) == nil && failure.ErrorType != "" {
 			return &failure
 		}
-		return &APIError{Route: r.String(), Status: http.StatusOK, Message: cmp.Or(reply.Message, "failed without a reason")}
+		return &aiotypes.APIError{Route: r.String(), Status: http.StatusOK, Message: cmp.Or(reply.Message, "failed without a reason")}
 	}
 	if data == nil {
 		return nil
@@ -88,7 +89,7 @@ func (c *Client) callEnveloped(ctx context.Context, r request, data any) error {
 	return nil
 }
 
-// call is invoke for an operation that consists of one request.
+// call is callEnveloped for an operation that consists of one request.
 func (c *Client) call(ctx context.Context, r request, data any) error {
 	ctx, done, err := c.beginCall(ctx)
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	protocol "sallyport/internal/aio"
+
+	"sallyport/api/aiotypes"
 )
 
 const (
@@ -184,7 +186,7 @@ func printed(output string) http.HandlerFunc {
 func listed(truncated bool, paths ...string) http.HandlerFunc {
 	result := protocol.FileGlobResult{Truncated: truncated}
 	for _, p := range paths {
-		result.Files = append(result.Files, FileInfo{Path: p})
+		result.Files = append(result.Files, aiotypes.FileInfo{Path: p})
 	}
 	return succeed(result)
 }

@@ -15,6 +15,7 @@ import (
 
 	protocol "sallyport/internal/aio"
 
+	"sallyport/api/aiotypes"
 	"sallyport/internal/agentproto"
 )
 
@@ -91,14 +92,14 @@ func (c *Client) Glob(ctx context.Context, q GlobQuery) (Found[string], error) {
 }
 
 // Grep returns the matching lines, each cut to 200 characters.
-func (c *Client) Grep(ctx context.Context, q GrepQuery) (Found[GrepMatch], error) {
+func (c *Client) Grep(ctx context.Context, q GrepQuery) (Found[aiotypes.GrepMatch], error) {
 	filter, err := anchoredGlob(cmp.Or(q.Glob, "*"))
 	err = cmp.Or(checkPath(q.Root), q.checkPattern(), err)
 	if err != nil {
-		return Found[GrepMatch]{}, err
+		return Found[aiotypes.GrepMatch]{}, err
 	}
 	root := path.Clean(q.Root)
-	return search(cmp.Or(q.MaxResults, defaultGrepResults), maxGrepResults, func(n int) (matches []GrepMatch, more bool, err error) {
+	return search(cmp.Or(q.MaxResults, defaultGrepResults), maxGrepResults, func(n int) (matches []aiotypes.GrepMatch, more bool, err error) {
 		var reply struct {
 			Path    string `json:"path"`
 			Matches boundedList[struct {
@@ -121,7 +122,7 @@ func (c *Client) Grep(ctx context.Context, q GrepQuery) (Found[GrepMatch], error
 				return nil, false, err
 			}
 			if !inSkippedDir(rel) && doublestar.MatchUnvalidated(filter, cmp.Or(rel, path.Base(root))) {
-				matches = append(matches, GrepMatch{File: path.Join(root, rel), LineNumber: m.Line, LineContent: cutLine(m.Text)})
+				matches = append(matches, aiotypes.GrepMatch{File: path.Join(root, rel), LineNumber: m.Line, LineContent: cutLine(m.Text)})
 			}
 		}
 		return matches, reply.Truncated || reply.Matches.cut, nil

@@ -8,13 +8,14 @@ import (
 
 	protocol "sallyport/internal/aio"
 
+	"sallyport/api/aiotypes"
 	"sallyport/internal/agentproto"
 )
 
 func matched(truncated bool, line string, files ...string) http.HandlerFunc {
 	result := protocol.FileGrepResult{Truncated: truncated}
 	for _, file := range files {
-		result.Matches = append(result.Matches, GrepMatch{File: file, LineNumber: 7, LineContent: line})
+		result.Matches = append(result.Matches, aiotypes.GrepMatch{File: file, LineNumber: 7, LineContent: line})
 	}
 	return succeed(result)
 }
@@ -27,7 +28,7 @@ func (f *fake) glob(q GlobQuery, replies ...http.HandlerFunc) Found[string] {
 	return found
 }
 
-func (f *fake) grep(q GrepQuery, replies ...http.HandlerFunc) Found[GrepMatch] {
+func (f *fake) grep(q GrepQuery, replies ...http.HandlerFunc) Found[aiotypes.GrepMatch] {
 	f.t.Helper()
 	f.on(routeGrep, replies...)
 	found, err := f.Grep(f.t.Context(), q)
@@ -72,7 +73,7 @@ func TestSearchesSkipOnlyBelowTheRoot(t *testing.T) {
 	paths := []string{root + "/.git/HEAD", root + "/a/node_modules/x", root + "/.venv/x", root + "/.gitignore"}
 	wantSame(t, f.glob(GlobQuery{Root: root, Pattern: "*"}, listed(false, paths...)).Items, paths[3:])
 	wantSame(t, f.grep(GrepQuery{Root: root, Pattern: "x"}, matched(false, "x\r\n", paths...)).Items,
-		[]GrepMatch{{File: paths[3], LineNumber: 7, LineContent: "x"}})
+		[]aiotypes.GrepMatch{{File: paths[3], LineNumber: 7, LineContent: "x"}})
 	if excluded := fmt.Sprint(f.sent(routeGrep)[0]["exclude"]); strings.Contains(excluded, "node_modules") {
 		t.Errorf("the root itself is excluded by %s", excluded)
 	}
@@ -135,7 +136,7 @@ func TestTruncatedMeansThereAreMore(t *testing.T) {
 func TestPathsInRepliesStayUnderTheRoot(t *testing.T) {
 	f := newFake(t)
 	q := GlobQuery{Root: "/w", Pattern: "*"}
-	resolved := succeed(protocol.FileGlobResult{Path: "/real", Files: []FileInfo{{Path: "/real/a"}, {Path: "b"}}})
+	resolved := succeed(protocol.FileGlobResult{Path: "/real", Files: []aiotypes.FileInfo{{Path: "/real/a"}, {Path: "b"}}})
 	wantSame(t, f.glob(q, resolved).Items, []string{"/w/a", "/w/b"})
 	for _, p := range []string{"/etc/passwd", "/w/../etc", "../etc", "/w2/a", ""} {
 		f.on(routeGlob, listed(false, p))

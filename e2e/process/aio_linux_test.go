@@ -75,7 +75,7 @@ func TestAIOClientThroughTheRelay(t *testing.T) {
 	stranger := aio.NewClient(nil, address, nil)
 	defer stranger.Close()
 	_, err = stranger.Exec(ctx, aio.Command{Line: "touch /workspace/intruded"})
-	if e, ok := errors.AsType[*aio.APIError](err); !ok || e.Status != http.StatusUnauthorized {
+	if e, ok := errors.AsType[*aiotypes.APIError](err); !ok || e.Status != http.StatusUnauthorized {
 		t.Errorf("without the token: got %v", err)
 	}
 	s.Sh(t, "test -e /workspace/intruded").WantCode(1)
