@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"sallyport/internal/aio"
+	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/text"
@@ -37,7 +38,7 @@ func (a *API) openBash(req aio.BashCreateRequest) (*bashSession, error) {
 	}
 	if path := req.SnapshotPath; path != "" {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !filepath.IsAbs(path) {
-			return nil, failf(http.StatusBadRequest, "snapshot_path %.200q is not the absolute path of a file", path)
+			return nil, httpjson.Errorf(http.StatusBadRequest, "snapshot_path %.200q is not the absolute path of a file", path)
 		}
 	}
 	return openSession(&a.bashes, req.SessionID, maxBashes(attr), &bashSession{attr: attr, snapshot: req.SnapshotPath})
@@ -48,7 +49,7 @@ func (a *API) bashExec(ctx context.Context, req aio.BashExecRequest) (any, error
 		return nil, badRequest(err)
 	}
 	if req.ExecDir != "" && !filepath.IsAbs(req.ExecDir) {
-		return nil, failf(http.StatusBadRequest, "exec_dir %.200q must be an absolute path", req.ExecDir)
+		return nil, httpjson.Errorf(http.StatusBadRequest, "exec_dir %.200q must be an absolute path", req.ExecDir)
 	}
 	s, err := a.openBash(aio.BashCreateRequest{SessionID: req.SessionID, ExecDir: req.ExecDir})
 	if err != nil {
@@ -85,18 +86,8 @@ func (a *API) bashExec(ctx context.Context, req aio.BashExecRequest) (any, error
 	return result, nil
 }
 
-// inBash runs serve on the session with id.
-func (a *API) inBash(id string, serve func(*bashSession) (any, error)) (any, error) {
-	s, ok := a.bashes.Acquire(id)
-	if !ok {
-		return nil, errNoBash(id)
-	}
-	defer s.Release()
-	return serve(s)
-}
-
 func (a *API) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any, error) {
-	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
+	return inSession(&a.bashes, req.SessionID, errNoBash(req.SessionID), func(s *bashSession) (any, error) {
 		c, err := s.command(req.CommandID)
 		if c == nil {
 			return aio.BashOutputResult{SessionID: s.ID}, err
@@ -123,21 +114,21 @@ func (a *API) bashOutput(ctx context.Context, req aio.BashOutputRequest) (any, e
 }
 
 func (a *API) bashWrite(_ context.Context, req aio.BashWriteRequest) (any, error) {
-	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
+	return inSession(&a.bashes, req.SessionID, errNoBash(req.SessionID), func(s *bashSession) (any, error) {
 		for _, c := range slices.Backward(s.running()) {
 			if req.CommandID == "" || req.CommandID == c.ID {
 				return nil, badRequest(c.Type(req.Input))
 			}
 		}
-		return nil, failf(http.StatusBadRequest, "No running process to write to")
+		return nil, httpjson.Errorf(http.StatusBadRequest, "No running process to write to")
 	})
 }
 
 func (a *API) bashKill(ctx context.Context, req aio.BashKillRequest) (any, error) {
-	return a.inBash(req.SessionID, func(s *bashSession) (any, error) {
+	return inSession(&a.bashes, req.SessionID, errNoBash(req.SessionID), func(s *bashSession) (any, error) {
 		sig, ok := bashSignals[cmp.Or(req.Signal, "SIGTERM")]
 		if !ok {
-			return nil, failf(http.StatusBadRequest, "unknown signal %.32q: use SIGTERM, SIGKILL or SIGINT", req.Signal)
+			return nil, httpjson.Errorf(http.StatusBadRequest, "unknown signal %.32q: use SIGTERM, SIGKILL or SIGINT", req.Signal)
 		}
 		running := s.running()
 		for _, c := range running {
@@ -193,7 +184,9 @@ type bashCommand struct {
 	base job.Offsets // a session's offsets count on from one command to the next
 }
 
-func errNoBash(id string) error { return failf(http.StatusNotFound, "Session %.256s not found", id) }
+func errNoBash(id string) error {
+	return httpjson.Errorf(http.StatusNotFound, "Session %.256s not found", id)
+}
 
 func (s *bashSession) Evictable() bool { return len(s.running()) == 0 }
 
@@ -236,7 +229,7 @@ func (s *bashSession) start(req aio.BashExecRequest, timeout time.Duration) (*ba
 		return c, err
 	})
 	if errors.Is(err, job.ErrTableFull) {
-		return nil, failf(http.StatusTooManyRequests, "the session already runs %d commands; wait for one, or use another session", maxBashCommands)
+		return nil, httpjson.Errorf(http.StatusTooManyRequests, "the session already runs %d commands; wait for one, or use another session", maxBashCommands)
 	} else if err != nil {
 		return nil, err
 	}
@@ -260,7 +253,7 @@ func (s *bashSession) command(id string) (*bashCommand, error) {
 	if id == "" {
 		return nil, nil
 	}
-	return nil, failf(http.StatusNotFound, "Command %.256s not found", id)
+	return nil, httpjson.Errorf(http.StatusNotFound, "Command %.256s not found", id)
 }
 
 func (s *bashSession) info() aio.BashSessionInfo {

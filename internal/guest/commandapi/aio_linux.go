@@ -32,24 +32,12 @@ const (
 	maxCommandText = 4 << 10   // bytes of a command's text that its session keeps
 )
 
-// failure is an error with its HTTP status. Any other error is a 500.
-type failure struct {
-	status  int
-	message string
-}
-
-func (f *failure) Error() string { return f.message }
-
-func failf(status int, format string, args ...any) error {
-	return &failure{status, fmt.Sprintf(format, args...)}
-}
-
 // badRequest passes nil through.
 func badRequest(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &failure{http.StatusBadRequest, err.Error()}
+	return httpjson.Errorf(http.StatusBadRequest, "%v", err)
 }
 
 // hinted is a reply's data with the envelope's hint.
@@ -62,10 +50,8 @@ type hinted struct {
 func aioFormat(result any, err error) (int, any) {
 	if invalid, ok := errors.AsType[*aio.ValidationError](err); ok {
 		return http.StatusUnprocessableEntity, invalid
-	} else if f, ok := errors.AsType[*failure](err); ok {
-		return f.status, aio.Envelope[any]{Message: err.Error()}
 	} else if err != nil {
-		return http.StatusInternalServerError, aio.Envelope[any]{Message: err.Error()}
+		return httpjson.Status(err, http.StatusInternalServerError), aio.Envelope[any]{Message: err.Error()}
 	}
 	switch result := result.(type) {
 	case aio.SandboxReply:
@@ -81,7 +67,7 @@ func aioRoute[T any](serve func(context.Context, T) (any, error), required ...st
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, commands.MaxRequest))
 		if err != nil {
-			return nil, failf(http.StatusRequestEntityTooLarge, "the request was cut short or is over %d MiB; upload large content as a file", commands.MaxRequest>>20)
+			return nil, httpjson.Errorf(http.StatusRequestEntityTooLarge, "the request was cut short or is over %d MiB; upload large content as a file", commands.MaxRequest>>20)
 		}
 		if len(bytes.TrimSpace(body)) == 0 {
 			body = []byte("{}")
@@ -95,7 +81,7 @@ func aioRoute[T any](serve func(context.Context, T) (any, error), required ...st
 }
 
 func notFound(http.ResponseWriter, *http.Request) (any, error) {
-	return nil, failf(http.StatusNotFound, "Not Found")
+	return nil, httpjson.Errorf(http.StatusNotFound, "Not Found")
 }
 
 func newID() string { return strings.ToLower(rand.Text()) }
@@ -104,13 +90,23 @@ func newID() string { return strings.ToLower(rand.Text()) }
 // caller must release the session that is returned.
 func openSession[S job.Item](table *job.Table[S], id string, capacity int, session S) (S, error) {
 	if len(id) > maxSessionID {
-		return session, failf(http.StatusBadRequest, "a session's id is at most %d bytes", maxSessionID)
+		return session, httpjson.Errorf(http.StatusBadRequest, "a session's id is at most %d bytes", maxSessionID)
 	}
 	session, err := table.Open(cmp.Or(id, newID()), capacity, func() (S, error) { return session, nil })
 	if err != nil {
-		err = failf(http.StatusTooManyRequests, "all %d sessions are running commands; close one, or wait for one to finish", capacity)
+		err = httpjson.Errorf(http.StatusTooManyRequests, "all %d sessions are running commands; close one, or wait for one to finish", capacity)
 	}
 	return session, err
+}
+
+// inSession runs serve on the session with id. If there is none, it returns missing.
+func inSession[S job.Item](table *job.Table[S], id string, missing error, serve func(S) (any, error)) (any, error) {
+	s, ok := table.Acquire(id)
+	if !ok {
+		return nil, missing
+	}
+	defer s.Release()
+	return serve(s)
 }
 
 func maxShells(attr proc.Attr) int {

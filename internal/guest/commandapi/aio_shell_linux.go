@@ -9,6 +9,7 @@ import (
 
 	"sallyport/api/commands"
 	"sallyport/internal/aio"
+	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/modeltext"
@@ -58,16 +59,6 @@ func (a *API) shellOrNew(id string) (*shellSession, error) {
 		return s, nil
 	}
 	return nil, errNoShell
-}
-
-// inShell runs serve on the session with id.
-func (a *API) inShell(id string, serve func(*shellSession) (any, error)) (any, error) {
-	s, ok := a.shells.Acquire(id)
-	if !ok {
-		return nil, errNoShell
-	}
-	defer s.Release()
-	return serve(s)
 }
 
 func (a *API) shellExec(ctx context.Context, req aio.ShellExecRequest) (any, error) {
@@ -132,7 +123,7 @@ func (s *shellSession) console(c *shellCommand, output string) []aio.ConsoleReco
 }
 
 func (a *API) shellView(_ context.Context, req aio.ShellIDRequest) (any, error) {
-	return a.inShell(req.ID, func(s *shellSession) (any, error) {
+	return inSession(&a.shells, req.ID, errNoShell, func(s *shellSession) (any, error) {
 		c, result := s.latest.Load(), aio.ShellViewResult{SessionID: s.ID}
 		result.Status, result.ExitCode = c.state()
 		if c != nil {
@@ -144,7 +135,7 @@ func (a *API) shellView(_ context.Context, req aio.ShellIDRequest) (any, error) 
 }
 
 func (a *API) shellWait(ctx context.Context, req aio.ShellWaitRequest) (any, error) {
-	return a.inShell(req.ID, func(s *shellSession) (any, error) {
+	return inSession(&a.shells, req.ID, errNoShell, func(s *shellSession) (any, error) {
 		c := s.latest.Load()
 		if c != nil {
 			c.stalled.Store(false)
@@ -157,7 +148,7 @@ func (a *API) shellWait(ctx context.Context, req aio.ShellWaitRequest) (any, err
 
 // shellWrite takes a line typed at an idle shell as a command.
 func (a *API) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any, error) {
-	return a.inShell(req.ID, func(s *shellSession) (any, error) {
+	return inSession(&a.shells, req.ID, errNoShell, func(s *shellSession) (any, error) {
 		var err error
 		switch c := s.running(); {
 		case c != nil:
@@ -170,7 +161,7 @@ func (a *API) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any, e
 		case req.PressEnter:
 			_, err = a.shellExec(ctx, aio.ShellExecRequest{ID: s.ID, Command: req.Input, AsyncMode: true})
 		default:
-			err = failf(http.StatusBadRequest, "no command is running in the session; set press_enter to run the input as one")
+			err = httpjson.Errorf(http.StatusBadRequest, "no command is running in the session; set press_enter to run the input as one")
 		}
 		status, _ := s.latest.Load().state()
 		return aio.ShellStatusResult{Status: status}, err
@@ -178,7 +169,7 @@ func (a *API) shellWrite(ctx context.Context, req aio.ShellWriteRequest) (any, e
 }
 
 func (a *API) shellKill(_ context.Context, req aio.ShellIDRequest) (any, error) {
-	return a.inShell(req.ID, func(s *shellSession) (any, error) {
+	return inSession(&a.shells, req.ID, errNoShell, func(s *shellSession) (any, error) {
 		c := s.latest.Load()
 		if c != nil {
 			c.Stop()
@@ -198,7 +189,7 @@ func (a *API) shellCreate(_ context.Context, req aio.ShellCreateRequest) (any, e
 }
 
 func (a *API) shellUpdate(_ context.Context, req aio.ShellUpdateRequest) (any, error) {
-	return a.inShell(req.ID, func(s *shellSession) (any, error) {
+	return inSession(&a.shells, req.ID, errNoShell, func(s *shellSession) (any, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.noChange = positiveSeconds(req.NoChangeTimeout, s.noChange)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sallyport/internal/aio"
+	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/text"
@@ -19,7 +20,7 @@ const (
 	queueWait = time.Second
 )
 
-var errNoShell = failf(http.StatusNotFound, aio.MessageSessionNotFound)
+var errNoShell = httpjson.Errorf(http.StatusNotFound, aio.MessageSessionNotFound)
 
 // shellSession outlives its shells. The first command starts one, and so does the
 // command after a shell's end.
@@ -91,7 +92,7 @@ func (s *shellSession) currentAttrLocked() proc.Attr {
 
 // lock returns once no other command runs. The caller must then unlock.
 func (s *shellSession) lock(ctx context.Context, deadline <-chan time.Time) error {
-	busy := failf(http.StatusConflict, "the session is still running a command; wait for it, kill it, or use another session")
+	busy := httpjson.Errorf(http.StatusConflict, "the session is still running a command; wait for it, kill it, or use another session")
 	select {
 	case s.inCall <- struct{}{}:
 	default:

@@ -44,7 +44,7 @@ func (a *API) terminalURL(http.ResponseWriter, *http.Request) (any, error) {
 // terminal runs a shell for a person, in a session's directory, for as long as the socket is open.
 func (a *API) terminal(w http.ResponseWriter, r *http.Request) (any, error) {
 	if !websocket.IsWebSocketUpgrade(r) {
-		return nil, failf(http.StatusBadRequest, "this route is a websocket")
+		return nil, httpjson.Errorf(http.StatusBadRequest, "this route is a websocket")
 	}
 	id := r.URL.Query().Get("session_id")
 	s, err := a.shellOrNew(id)
@@ -56,7 +56,7 @@ func (a *API) terminal(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	defer s.Release()
 	if !s.terminal.CompareAndSwap(false, true) {
-		return nil, failf(http.StatusConflict, "the session already has a terminal; connect without session_id for a new one")
+		return nil, httpjson.Errorf(http.StatusConflict, "the session already has a terminal; connect without session_id for a new one")
 	}
 	defer s.terminal.Store(false)
 	if conn, err := upgrader.Upgrade(w, r, nil); err == nil { // else Upgrade has replied

@@ -1,6 +1,7 @@
 package fileops
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"strconv"
@@ -56,8 +57,6 @@ func parseMode(mode string, fallback fs.FileMode) (fs.FileMode, error) {
 func resultLimit(asked, fallback int) (int, error) {
 	if asked < 0 || asked > files.MaxResults {
 		return 0, badRequest("max_results is 1 to %d", files.MaxResults)
-	} else if asked == 0 {
-		return fallback, nil
 	}
-	return asked, nil
+	return cmp.Or(asked, fallback), nil
 }

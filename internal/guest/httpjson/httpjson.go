@@ -4,6 +4,7 @@ package httpjson
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -15,6 +16,24 @@ type Route func(http.ResponseWriter, *http.Request) (any, error)
 
 // Sent is the result of a Route that has written its own reply, or has nobody left to reply to.
 type Sent struct{}
+
+type statusError struct {
+	error
+	status int
+}
+
+// Errorf returns an error that has an HTTP status.
+func Errorf(status int, format string, args ...any) error {
+	return statusError{fmt.Errorf(format, args...), status}
+}
+
+// Status returns the status that Errorf gave err, or else fallback.
+func Status(err error, fallback int) int {
+	if e, ok := errors.AsType[statusError](err); ok {
+		return e.status
+	}
+	return fallback
+}
 
 // Format turns a Route's result or error into a reply. A nil body sends the status alone.
 type Format func(result any, err error) (status int, body any)

@@ -13,6 +13,7 @@ var ErrTableFull = errors.New("the table is full")
 // Item is a command or a session in a Table. It embeds an Entry.
 type Item interface {
 	entry() *Entry
+	Release()
 	// Evictable reports whether the item may be dropped to make room. The table is locked meanwhile.
 	Evictable() bool
 	// End is called once, when the item leaves the table.

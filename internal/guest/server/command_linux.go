@@ -16,13 +16,14 @@ import (
 
 	"sallyport/internal/agentproto"
 	"sallyport/internal/agentproto/wire"
+	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
 )
 
 var (
-	errRetired  = failure{http.StatusGone, "it has ended, or was killed because nobody was attached"}
-	errReplaced = failure{http.StatusConflict, "this client is no longer the latest"}
+	errRetired  = httpjson.Errorf(http.StatusGone, "it has ended, or was killed because nobody was attached")
+	errReplaced = httpjson.Errorf(http.StatusConflict, "this client is no longer the latest")
 )
 
 // command joins a process to its session. It is retired when its client has the

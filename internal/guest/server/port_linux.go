@@ -30,7 +30,7 @@ const (
 func getPort(w http.ResponseWriter, r *http.Request) (any, error) {
 	port, err := strconv.ParseUint(r.PathValue("port"), 10, 16)
 	if err != nil || port == 0 || !wantsUpgrade(r) {
-		return nil, failure{http.StatusBadRequest, "a tunnel needs a port from 1 to 65535 and an Upgrade to " + wire.Protocol}
+		return nil, httpjson.Errorf(http.StatusBadRequest, "a tunnel needs a port from 1 to 65535 and an Upgrade to "+wire.Protocol)
 	}
 	service, err := dialLoopback(r.Context(), uint16(port))
 	if err != nil {

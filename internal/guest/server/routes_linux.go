@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -47,20 +46,12 @@ func (s *server) requireToken(next http.Handler) http.Handler {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now())
 			w.Header().Set("Connection", "close")
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			format.Write(w, nil, failure{http.StatusUnauthorized, "the sandbox's agent needs its token"})
+			format.Write(w, nil, httpjson.Errorf(http.StatusUnauthorized, "the sandbox's agent needs its token"))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 }
-
-// failure is an error with its HTTP status. Any other error is a 422.
-type failure struct {
-	status  int
-	message string
-}
-
-func (f failure) Error() string { return f.message }
 
 // format is that of the routes under wire.Prefix, whose good replies are empty.
 var format httpjson.Format = func(_ any, err error) (int, any) {
@@ -73,8 +64,7 @@ var format httpjson.Format = func(_ any, err error) (int, any) {
 	} else if errors.Is(err, proc.ErrNotExecutable) {
 		body.Code = agentproto.CodeNotExecutable
 	}
-	f, _ := errors.AsType[failure](err)
-	return cmp.Or(f.status, http.StatusUnprocessableEntity), body
+	return httpjson.Status(err, http.StatusUnprocessableEntity), body
 }
 
 // withBody decodes the request for serve, and gives it the id in the route, if there is one.
@@ -82,7 +72,7 @@ func withBody[T any](serve func(id string, req T) error) httpjson.Route {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		var req T
 		if err := httpjson.Decode(http.MaxBytesReader(w, r.Body, maxRequest), &req); err != nil {
-			return nil, failure{http.StatusBadRequest, "reading the request: " + err.Error()}
+			return nil, httpjson.Errorf(http.StatusBadRequest, "reading the request: %v", err)
 		}
 		return nil, serve(r.PathValue("id"), req)
 	}
@@ -90,7 +80,7 @@ func withBody[T any](serve func(id string, req T) error) httpjson.Route {
 
 func (s *server) getCommand(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if c, ok := s.commands.Get(r.PathValue("id")); !ok || !c.process.Running() {
-		return nil, failure{http.StatusGone, "it is not running"}
+		return nil, httpjson.Errorf(http.StatusGone, "it is not running")
 	}
 	return nil, nil
 }
@@ -102,7 +92,7 @@ func (s *server) getAttach(w http.ResponseWriter, r *http.Request) (any, error) 
 	}
 	client := r.Header.Get(wire.ClientHeader)
 	if client == "" || !wantsUpgrade(r) {
-		return nil, failure{http.StatusBadRequest, "attaching needs " + wire.ClientHeader + " and an Upgrade to " + wire.Protocol}
+		return nil, httpjson.Errorf(http.StatusBadRequest, "attaching needs "+wire.ClientHeader+" and an Upgrade to "+wire.Protocol)
 	}
 	return httpjson.Sent{}, c.attach(w, client, r.Header.Get(wire.ResumeHeader) != "")
 }

@@ -84,7 +84,7 @@ func (s *sshSocket) queue(program net.Conn) {
 // serveOffer takes one tunnel from the launcher; see agentclient.SSHOffer.
 func (s *sshSocket) serveOffer(w http.ResponseWriter, r *http.Request) (any, error) {
 	if !wantsUpgrade(r) {
-		return nil, failure{http.StatusBadRequest, "a tunnel needs an Upgrade to " + wire.Protocol}
+		return nil, httpjson.Errorf(http.StatusBadRequest, "a tunnel needs an Upgrade to "+wire.Protocol)
 	}
 	if _, err := s.listener(); err != nil {
 		return nil, err
