@@ -50,7 +50,7 @@ func TestAIOClientThroughTheRelay(t *testing.T) {
 		t.Errorf("download: got %q, %v", downloaded.Bytes(), err)
 	}
 	_, err = c.ReadFile(ctx, "/workspace/missing", 0, 0)
-	if e, ok := errors.AsType[*aio.FileError](err); !ok || e.ErrorType != aiotypes.FileNotFound {
+	if e, ok := errors.AsType[*aiotypes.FileError](err); !ok || e.ErrorType != aiotypes.FileNotFound {
 		t.Errorf("a missing file: got %v", err)
 	}
 
