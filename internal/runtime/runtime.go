@@ -7,9 +7,16 @@ import (
 	"io"
 )
 
-// Runtime starts sandboxes and their sidecars. It knows nothing of policy. Calls
-// for different instances may run at once; Wait and LastOutput may run at any time.
-// An error about a sandbox that the runtime no longer has matches errkind.Gone.
+// Runtime starts sandboxes and their sidecars. It knows nothing of policy. An
+// error about a sandbox that the runtime no longer has matches errkind.Gone.
+//
+// Calls for different instances may run at once. For one instance, Wait, LastOutput,
+// List, Outdated and ImageID may run at any time, beside any other call. If that call
+// changes the instance, their answer may be out of date.
+//
+// Create, Start and Relink can be cut short by their context at any point: a removal
+// interrupts a pull, and leaving open mode cancels a Relink. Once such a call has
+// returned it makes nothing more, so Remove, or Unlink and Relink, may follow at once.
 type Runtime interface {
 	// Capabilities says what the runtime can do.
 	Capabilities() Capabilities

@@ -79,7 +79,7 @@ func (e Endpoint) dialer() (dialFunc, error) {
 	case err != nil:
 		return nil, err
 	case u.Scheme == "ssh":
-		return sshDialer(e.Host)
+		return func(context.Context) (net.Conn, error) { return dialSSH(u) }, nil
 	case e.TLS == nil:
 		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "tcp", u.Host) }, nil
 	}

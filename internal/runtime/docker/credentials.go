@@ -3,11 +3,13 @@ package docker
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
+	"strings"
 	"time"
 
 	cliconfig "github.com/docker/cli/cli/config"
@@ -26,7 +28,7 @@ const (
 )
 
 // readCLIConfig reads the Docker CLI's config.json. A damaged login is no error here:
-// it stops only the decoding of the logins, which leaves their Auth set.
+// the library stops decoding at it, and leaves Auth set in the logins that remain.
 func readCLIConfig(dir string) (*configfile.ConfigFile, error) {
 	if dir == "" {
 		return configfile.New(""), nil
@@ -68,8 +70,13 @@ func registryAuth(ctx context.Context, configDir, domain string) (string, error)
 
 func storedAuth(cli *configfile.ConfigFile, server string) (registry.AuthConfig, error) {
 	stored, err := clicredentials.NewFileStore(cli).Get(server)
-	if err != nil || stored.Auth != "" {
-		return registry.AuthConfig{}, fmt.Errorf("a stored login in %s is damaged", cli.Filename)
+	if err == nil && stored.Auth != "" { // see readCLIConfig
+		var pair []byte
+		pair, err = base64.StdEncoding.DecodeString(stored.Auth)
+		stored.Username, stored.Password, _ = strings.Cut(string(pair), ":")
+	}
+	if err != nil {
+		return registry.AuthConfig{}, fmt.Errorf("the stored login for %s is damaged", server)
 	}
 	return registry.AuthConfig{Username: stored.Username, Password: stored.Password, IdentityToken: stored.IdentityToken, RegistryToken: stored.RegistryToken}, nil
 }

@@ -9,12 +9,15 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/docker/docker/api/types/registry"
 )
 
 // setDockerEnv sets the variables in env, clears Docker's others, and uses dir
@@ -135,11 +138,22 @@ func TestNoPermissionNamesTheFix(t *testing.T) {
 	wantError(t, err, "no permission to use the Docker socket "+f.endpoint.socket(), "usermod")
 }
 
-// The remote command is split by a shell, as sshd would have it.
+// A shell splits the remote command again, as sshd would have it.
 func TestSSHArguments(t *testing.T) {
-	onPath(t, "ssh", `while [ $# -gt 1 ]; do printf '%s ' "$1" >&2; shift; done; eval "set -- $1"; printf '<%s>' "$@" >&2; exit 255`)
-	wantError(t, Ping(t.Context(), Endpoint{Host: "ssh://me@engine.test:2222/run/it's%20$a.sock"}),
-		`: -l me -p 2222 -o ConnectTimeout=30 -T -- engine.test <docker><--host=unix:///run/it's $a.sock><system><dial-stdio> (exit status 255)`)
+	onPath(t, "ssh", `while [ "$1" != docker ]; do printf '%s ' "$1" >&2; shift; done; eval "set -- $*"; printf '<%s>' "$@" >&2; exit 255`)
+	wantError(t, Ping(t.Context(), Endpoint{Host: "ssh://me@engine.test:2222/run/it's%20$a.sock?query#fragment"}),
+		`: -T -o ConnectTimeout=30 -l me -p 2222 -- engine.test <docker><--host><unix:///run/it's $a.sock><system><dial-stdio> (exit status 255)`)
+}
+
+// Only a process in the terminal's foreground group can prompt there.
+func TestSSHStaysInOurProcessGroup(t *testing.T) {
+	onPath(t, "ssh", "exec cat")
+	conn, err := dialSSH(&url.URL{Scheme: "ssh", Host: "engine.test"})
+	must(t, err)
+	defer conn.Close()
+	group, err := syscall.Getpgid(conn.(*sshConn).cmd.Process.Pid)
+	must(t, err)
+	equal(t, "process group", group, syscall.Getpgrp())
 }
 
 func TestContextKeyIsProtected(t *testing.T) {
@@ -156,11 +170,18 @@ func TestContextKeyIsProtected(t *testing.T) {
 func TestDamagedLoginStopsOnlyItsOwnUse(t *testing.T) {
 	dir := t.TempDir()
 	setDockerEnv(t, dir, "")
-	write(t, filepath.Join(dir, "config.json"), `{"auths":{"a.test":{"auth":"?"}}}`)
+	write(t, filepath.Join(dir, "config.json"), `{"auths":{"a.test":{"auth":"?"},"b.test":{"auth":"bWU6cHc="}}}`)
 	_, err := ResolveEndpoint()
 	must(t, err)
 	_, err = registryAuth(t.Context(), dir, "a.test")
-	wantError(t, err, "is damaged")
+	wantError(t, err, "the stored login for a.test is damaged")
+	want, err := registry.EncodeAuthConfig(registry.AuthConfig{Username: "me", Password: "pw", ServerAddress: "b.test"})
+	must(t, err)
+	for range 100 { // the library decodes the logins in a map's random order
+		got, err := registryAuth(t.Context(), dir, "b.test")
+		must(t, err)
+		equal(t, "the other login", got, want)
+	}
 
 	for _, text := range []string{`{"auths":{"a.test":{}},"currentContext":1}`, `{"auths":{"a.test":{}}`} {
 		write(t, filepath.Join(dir, "config.json"), text)

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"sallyport/internal/runtime"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -59,5 +61,17 @@ func TestBubblewrapComesOnlyFromTheSystem(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(planted, "bwrap"), nil, 0o755), os.Symlink("/bin/sh", filepath.Join(linked, "bwrap")))
 	if path, err := findBwrap(planted + ":" + linked); err == nil {
 		t.Errorf("found %s", path)
+	}
+}
+
+func TestASidecarThatIsBeingRecordedIsNotOutdated(t *testing.T) {
+	home := t.TempDir()
+	r, d := &Runtime{opts: Options{BinDir: home}, root: home}, dir(filepath.Join(home, "a"))
+	must(t, os.Mkdir(string(d), 0o700), os.WriteFile(r.program(runtime.ProxyProgram), nil, 0o700))
+	for text, want := range map[string]bool{"": false, `{"pid":1,"edition":"old"}`: true} {
+		must(t, os.WriteFile(d.file("sidecar.json"), []byte(text), 0o600))
+		if got, err := r.Outdated(t.Context(), runtime.Plan{Instance: "a"}); got != want || err != nil {
+			t.Errorf("with %q: %v, %v", text, got, err)
+		}
 	}
 }

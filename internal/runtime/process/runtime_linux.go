@@ -113,7 +113,8 @@ func (r *Runtime) Outdated(_ context.Context, p runtime.Plan) (bool, error) {
 		return false, err
 	}
 	id, err := r.dir(p.Instance).identity(sidecar)
-	return err == nil && id.Fingerprint != now, err
+	// There is no identity while Relink rewrites it, and that sidecar is new.
+	return id.PID > 0 && id.Fingerprint != now, err
 }
 
 // sidecarFingerprint identifies the program and the ports that a new sidecar would get.
