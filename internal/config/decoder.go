@@ -16,14 +16,14 @@ const (
 
 // decoder walks one file's YAML nodes and stops at the first mistake.
 type decoder struct {
-	file   string // as the user named it
-	paths  paths
-	lookup func(string) (string, bool)
-	view   view
+	file  string // as the user named it
+	paths paths
+	view  view
 
 	notes         []string
-	ignored       []field // keys that are accepted and have no effect
-	ignoredAdvice string  // ends the note about them
+	ignored       []string // keys that are accepted and have no effect
+	ignoredLine   int      // of the first
+	ignoredAdvice string   // ends the note about them
 	lastSecret    field
 	mountLines    map[string]int // by container path
 }
@@ -174,7 +174,7 @@ func (d *decoder) value(f field) (text, variable string, err error) {
 		return "", "", d.fail(f, hint("$NAME must be the whole value; write $$ for a leading dollar sign, or ~ for your home directory"))
 	}
 	variable = m[1] + m[2]
-	text, ok := d.lookup(variable)
+	text, ok := d.paths.lookup(variable)
 	if !ok {
 		return "", "", d.fail(f, unsetError(variable))
 	}

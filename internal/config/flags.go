@@ -49,7 +49,15 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 	if s.Secrets, err = f.secrets(s, lookup); err != nil {
 		return err
 	}
-	if err := f.applyRuntime(&s); err != nil {
+	if f.Runtime != "" {
+		if s.Runtime, err = parseRuntime(f.Runtime); err != nil {
+			return fmt.Errorf("--runtime: %w", err)
+		}
+	}
+	if f.Image != "" && !catalog.Capabilities(s.RuntimeName()).Images {
+		return fmt.Errorf("--image: the %s runtime runs this machine's programs and no image; leave it out, or use --runtime %s", s.RuntimeName(), catalog.Default)
+	}
+	if err := s.checkFeatures(); err != nil {
 		return err
 	}
 	c.Sandbox, c.Notes = s, append(c.Notes, notes...)
@@ -70,7 +78,6 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 			return nil, fmt.Errorf("--approval: %w", err)
 		}
 	}
-	merged.Allow = slices.Clip(merged.Allow) // copies of n may share the array
 	for _, text := range f.Allow {
 		rule, err := allowlist.ParseRule(text)
 		if err != nil {
@@ -79,7 +86,7 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 		if slices.Contains(merged.Allow, rule) {
 			continue
 		}
-		merged.Allow = append(merged.Allow, rule)
+		merged.Allow = appendNew(merged.Allow, rule)
 		if note := allowRuleNote(rule); note != "" {
 			notes = append(notes, "--allow: "+note)
 		}
@@ -91,42 +98,19 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	if f.Learn && merged.Mode == allowlist.Open {
 		merged.Mode, notes = allowlist.Allowlist, append(notes, "--learn: using allowlist mode, since open mode hides names")
 	}
-	if err := f.applyPresets(&merged); err != nil {
-		return nil, err
+	for _, text := range f.Presets {
+		name, err := preset.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("--preset: %w", err)
+		}
+		merged.Presets = appendNew(merged.Presets, name)
 	}
+	merged.allowPresets()
 	if len(f.Presets) > 0 && merged.Mode == allowlist.Isolated {
 		notes = append(notes, "--preset: presets have no effect in isolated mode; add --mode allowlist")
 	}
 	*n = merged
 	return notes, nil
-}
-
-func (f Flags) applyPresets(n *Network) error {
-	n.Presets = slices.Clip(n.Presets)
-	for _, text := range f.Presets {
-		name, err := preset.Parse(text)
-		if err != nil {
-			return fmt.Errorf("--preset: %w", err)
-		}
-		if !slices.Contains(n.Presets, name) {
-			n.Presets = append(n.Presets, name)
-		}
-	}
-	n.allowPresets()
-	return nil
-}
-
-// applyRuntime comes after the other flags, whose results it checks.
-func (f Flags) applyRuntime(s *Sandbox) (err error) {
-	if f.Runtime != "" {
-		if s.Runtime, err = parseRuntime(f.Runtime); err != nil {
-			return fmt.Errorf("--runtime: %w", err)
-		}
-	}
-	if f.Image != "" && !catalog.Capabilities(s.RuntimeName()).Images {
-		return fmt.Errorf("--image: the %s runtime runs this machine's programs and no image; leave it out, or use --runtime %s", s.RuntimeName(), catalog.Default)
-	}
-	return s.checkFeatures()
 }
 
 func (f Flags) mounts(fromFile []Mount, p paths) ([]Mount, error) {
@@ -199,4 +183,16 @@ func (f Flags) environment(fromFile map[string]string, lookup func(string) (stri
 		env[name] = value
 	}
 	return env, nil
+}
+
+// appendNew adds the values that list lacks. It never writes to list's array, which
+// copies of a config may share.
+func appendNew[T comparable](list []T, values ...T) []T {
+	list = slices.Clip(list)
+	for _, v := range values {
+		if !slices.Contains(list, v) {
+			list = append(list, v)
+		}
+	}
+	return list
 }

@@ -61,6 +61,18 @@ func (f format[T]) asHostPath() format[T] {
 	return f
 }
 
+// orEmpty reads empty text as the zero value.
+func (f format[T]) orEmpty() format[T] {
+	parse := f.parse
+	f.parse = func(s string) (zero T, err error) {
+		if s == "" {
+			return zero, nil
+		}
+		return parse(s)
+	}
+	return f
+}
+
 // orStoredZero accepts the zero value in JSON, where it means that the key is not set.
 func (f format[T]) orStoredZero() format[T] {
 	return f.checkedBy(func(v T) error {

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"iter"
+	"cmp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -12,7 +12,8 @@ import (
 // key is one row of the table in keys.go. Its functions are bound to the field that
 // holds its value. All but read may be nil.
 type key struct {
-	name string
+	name   string
+	parent string // the dotted path of its block; only walk sets it
 
 	read    reader
 	reset   func()       // sets the default
@@ -194,30 +195,23 @@ func blocks[T any](name string, dst *[]T, keysOf func(*T) []key, add func(*decod
 // ignored declares a key that has no effect but a note, which ends with advice.
 func ignored(name, advice string) key {
 	return key{name: name, traits: isIgnored, read: func(d *decoder, f field) error {
-		d.ignored = append(d.ignored, f)
+		d.ignored, d.ignoredLine = append(d.ignored, f.key), cmp.Or(d.ignoredLine, f.line)
 		d.ignoredAdvice += advice
 		return nil
 	}}
 }
 
-// walk yields each key with the dotted path of the block that holds it. It does not
-// enter a key that has any of the traits in skip.
-func walk(parent string, keys []key, skip trait) iter.Seq2[string, key] {
-	return func(yield func(string, key) bool) {
-		for _, k := range keys {
-			if !yield(parent, k) {
-				return
-			}
-			if k.is(skip) {
-				continue
-			}
-			for path, child := range walk(join(parent, k.name), k.children, skip) {
-				if !yield(path, child) {
-					return
-				}
-			}
+// walk returns each key, with its parent set. It does not enter a key that has any of
+// the traits in skip.
+func walk(parent string, keys []key, skip trait) (all []key) {
+	for _, k := range keys {
+		k.parent = parent
+		all = append(all, k)
+		if !k.is(skip) {
+			all = append(all, walk(join(parent, k.name), k.children, skip)...)
 		}
 	}
+	return all
 }
 
 func join(parent, name string) string { return strings.TrimPrefix(parent+"."+name, ".") }

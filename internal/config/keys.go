@@ -97,12 +97,12 @@ func networkKeys(n *Network) []key {
 		scalar("approval", &n.Prompt, true, approval),
 		scalar("approval_timeout", &n.ApprovalTimeout, time.Minute, seconds(time.Second, time.Hour, "write seconds from 1 to 3600, like 60 or 5m")),
 		scalar("temporary_grant_ttl", &n.TemporaryGrantTTL, 5*time.Minute, seconds(30*time.Second, time.Hour, "write seconds from 30 to 3600, like 300 or 5m")),
-		optional("uplink", &n.Uplink, text(checkUplink)).needs(runtime.Uplinks),
+		optional("uplink", &n.Uplink, text(checkUplink).orEmpty()).needs(runtime.Uplinks),
 		list("dns_servers", &n.DNSServers, dnsServer),
-		optional("upstream_proxy", &n.UpstreamProxy, text(checkUpstreamProxy).shownAs(maskURL)),
+		optional("upstream_proxy", &n.UpstreamProxy, text(checkUpstreamProxy).orEmpty().shownAs(maskURL)),
 		list("upstream_proxy_except", &n.UpstreamProxyExcept, rule),
 		optional("upstream_ca", &n.UpstreamCA, certificateFile(&n.UpstreamCAPath)),
-		optional("proxy_image", &n.ProxyImage, text(checkProxyImage)).readBy(n.ignoreDeerFlowProxy).needs(runtime.ProxyImages),
+		optional("proxy_image", &n.ProxyImage, text(checkImage).orEmpty()).readBy(n.ignoreDeerFlowProxy).needs(runtime.ProxyImages),
 		block("limits", limitKeys(&n.Limits)...),
 	}
 }
@@ -141,7 +141,7 @@ func daemonKeys(l *Launcher) []key {
 		optional("thread_data_mounts", &l.ThreadDataMounts, optionalBoolean),
 		block("ownership",
 			scalar("type", &o.Type, OwnershipMemory, oneOf(OwnershipMemory, OwnershipRedis)),
-			optional("redis_url", &o.RedisURL, text(checkRedisURL).shownAs(func(string) any { return "redis://" + mask })),
+			optional("redis_url", &o.RedisURL, text(checkRedisURL).orEmpty().shownAs(func(string) any { return "redis://" + mask })),
 			scalar("key_prefix", &o.KeyPrefix, "sallyport", text(checkKeyPrefix)),
 			scalar("renewal_interval_seconds", &o.Renewal, 30*time.Second, seconds(10*time.Millisecond, day, "write seconds from 0.01 to 86400, like 30")),
 			scalar("ttl_multiplier", &o.TTLMultiplier, 4, number(parseFloat, 2, 1000, "write a number from 2 to 1000, like 4")),
@@ -167,14 +167,14 @@ func ignoredKeys() []key {
 func launcherKeys(l *Launcher) []key {
 	return []key{
 		scalar("listen", &l.Listen, "127.0.0.1:7600", parsed(parseListen)),
-		optional("public_url", &l.PublicURL, parsed(parsePublicURL)),
-		optional("notify_url", &l.NotifyURL, text(checkNotifyURL).shownAs(maskURL)),
+		optional("public_url", &l.PublicURL, parsed(parsePublicURL).orEmpty()),
+		optional("notify_url", &l.NotifyURL, text(checkNotifyURL).orEmpty().shownAs(maskURL)),
 		scalar("log_retention", &l.LogRetention, 30*day,
 			number(parseRetention, time.Hour, 3650*day, "write a time from 1h to 3650d, with its unit, like 30d").shownAs(formatRetention)),
 		scalar("log_max_size", &l.LogMaxSize, 512*units.MiB, size(units.MiB, "write a size of at least 1m, with its unit, like 512m")),
 		blocks("clients", &l.Clients, clientKeys, l.addClient, errIncompleteClient).with(commonWords),
 		optional("clients_listen", &l.ClientsListen, parsed(parseListen)),
-		optional("advertise_url", &l.AdvertiseURL, parsed(parsePublicURL)),
+		optional("advertise_url", &l.AdvertiseURL, parsed(parsePublicURL).orEmpty()),
 		optional("deerflow_dir", &l.DeerFlowDir, hostPath),
 	}
 }

@@ -43,9 +43,6 @@ func parseListen(s string) (string, error) {
 
 // parsePublicURL returns scheme://host[:port] in lower case, with no trailing slash.
 func parsePublicURL(s string) (string, error) {
-	if s == "" {
-		return "", nil
-	}
 	u, ok := parseHTTPURL(s)
 	if !ok || !isOrigin(u) || u.User != nil {
 		return "", hint("write an http or https URL with no path or credentials, like https://sandboxes.example.com")
@@ -54,10 +51,8 @@ func parsePublicURL(s string) (string, error) {
 }
 
 func checkNotifyURL(s string) error {
-	if _, ok := parseHTTPURL(s); !ok && s != "" {
-		return hint("write an http or https URL, like https://ntfy.example.com/me")
-	}
-	return nil
+	_, ok := parseHTTPURL(s)
+	return require(ok, "write an http or https URL, like https://ntfy.example.com/me")
 }
 
 // isOrigin reports whether u has nothing after its host and port.
@@ -67,7 +62,7 @@ func isOrigin(u *url.URL) bool {
 
 func checkRedisURL(s string) error {
 	scheme, _, _ := strings.Cut(s, "://")
-	return require(s == "" || slices.Contains([]string{"redis", "rediss", "unix"}, scheme), "write a URL like redis://localhost:6379/0")
+	return require(slices.Contains([]string{"redis", "rediss", "unix"}, scheme), "write a URL like redis://localhost:6379/0")
 }
 
 func checkKeyPrefix(s string) error {

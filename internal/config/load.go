@@ -109,7 +109,7 @@ func load(path string, optional bool, lookup func(string) (string, bool), v view
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, lookup: lookup, view: v}
+	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, view: v}
 	if err := d.decode(data, c); err != nil {
 		return nil, err
 	}
@@ -153,18 +153,9 @@ func (d *decoder) decode(data []byte, c *Config) error {
 		d.note(fields[0].line, "there is no sandbox or launcher block, so the defaults apply")
 	}
 	c.Sandbox.Network.allowPresets()
-	d.noteIgnored()
+	if len(d.ignored) > 0 {
+		d.note(d.ignoredLine, "these DeerFlow settings have no effect here: "+strings.Join(d.ignored, ", ")+d.ignoredAdvice)
+	}
 	c.Notes = d.notes
 	return nil
-}
-
-func (d *decoder) noteIgnored() {
-	if len(d.ignored) == 0 {
-		return
-	}
-	names := make([]string, len(d.ignored))
-	for i, f := range d.ignored {
-		names[i] = f.key
-	}
-	d.note(d.ignored[0].line, "these DeerFlow settings have no effect here: "+strings.Join(names, ", ")+d.ignoredAdvice)
 }

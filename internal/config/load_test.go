@@ -41,7 +41,7 @@ func must[T any](v T, err error) T {
 // decodeText loads text as /etc/box/c.yaml.
 func decodeText(text string) (*Config, error) {
 	c := Default()
-	d := &decoder{file: "c.yaml", paths: paths{"/etc/box", testEnv}, lookup: testEnv}
+	d := &decoder{file: "c.yaml", paths: paths{"/etc/box", testEnv}}
 	return c, d.decode([]byte(text), c)
 }
 

@@ -65,9 +65,6 @@ func formatApproval(prompt bool) any {
 // checkUplink refuses the network modes that would put the sidecar, with its
 // firewall rules, in a namespace that is not its own or leave it with no way out.
 func checkUplink(s string) error {
-	if s == "" {
-		return nil
-	}
 	if word := strings.ToLower(s); word == "host" || word == "none" || strings.HasPrefix(word, "container:") {
 		return hint("host, none and container:NAME cannot be an uplink; name a Docker network, or leave the key out")
 	}
@@ -86,27 +83,15 @@ func parseDNSServer(s string) (netip.AddrPort, error) {
 }
 
 func checkUpstreamProxy(s string) error {
-	if s == "" {
-		return nil
-	}
-	if u, ok := parseHTTPURL(s); !ok || !isOrigin(u) {
-		return hint("write an http or https URL with no path, like http://proxy.example.com:3128, and percent-encode any credentials")
-	}
-	return nil
-}
-
-func checkProxyImage(s string) error {
-	if s == "" {
-		return nil
-	}
-	return checkImage(s)
+	u, ok := parseHTTPURL(s)
+	return require(ok && isOrigin(u), "write an http or https URL with no path, like http://proxy.example.com:3128, and percent-encode any credentials")
 }
 
 func (n *Network) ignoreDeerFlowProxy(d *decoder, f field, read reader) error {
 	err := read(d, f)
 	if strings.Contains(n.ProxyImage, deerFlowProxyImage) {
-		n.ProxyImage, d.ignored = "", append(d.ignored, f)
-		return nil
+		n.ProxyImage = ""
+		return ignored(f.key, "").read(d, f)
 	}
 	return err
 }
@@ -115,9 +100,6 @@ func (n *Network) ignoreDeerFlowProxy(d *decoder, f field, read reader) error {
 // its content. It keeps the path in *path, to show it. An empty value names no file.
 func certificateFile(path *string) format[string] {
 	read := func(name string) (string, error) {
-		if name == "" {
-			return "", nil
-		}
 		*path = name
 		data, err := readBounded(name)
 		if err != nil {
@@ -129,7 +111,7 @@ func certificateFile(path *string) format[string] {
 		_, err := certificates([]byte(content))
 		return err
 	}
-	return parsed(read).asHostPath().withWords("").checkedBy(check).shownAs(func(string) any { return *path })
+	return parsed(read).orEmpty().asHostPath().withWords("").checkedBy(check).shownAs(func(string) any { return *path })
 }
 
 // certificates returns only the certificates of a PEM file, so that a private
@@ -137,10 +119,9 @@ func certificateFile(path *string) format[string] {
 func certificates(data []byte) (string, error) {
 	var out []byte
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
+		if block.Type == "CERTIFICATE" {
+			out = append(out, pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})...)
 		}
-		out = append(out, pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})...)
 	}
 	if !x509.NewCertPool().AppendCertsFromPEM(out) {
 		return "", hint(`the file holds no valid certificate; it should have a "-----BEGIN CERTIFICATE-----" block`)
@@ -174,13 +155,8 @@ func needsInspection(d *decoder, f field, read reader) error {
 // allowPresets adds the rules of n's static presets to its own. Those of tool presets
 // are added by whoever has the image.
 func (n *Network) allowPresets() {
-	n.Allow = slices.Clip(n.Allow) // copies of n may share the array
 	for _, name := range n.Presets {
-		for _, rule := range name.Rules() {
-			if !slices.Contains(n.Allow, rule) {
-				n.Allow = append(n.Allow, rule)
-			}
-		}
+		n.Allow = appendNew(n.Allow, name.Rules()...)
 	}
 }
 

@@ -114,10 +114,7 @@ func checkVariable(name, value string) error {
 	if name == "" || strings.ContainsAny(name, "=: \t\n\x00") {
 		return hint(`a variable's name cannot be empty or hold "=", ":" or spaces`)
 	}
-	if strings.ContainsRune(value, 0) {
-		return hint("a variable's value cannot hold a NUL character")
-	}
-	return nil
+	return require(!strings.ContainsRune(value, 0), "a variable's value cannot hold a NUL character")
 }
 
 func checkImage(s string) error {

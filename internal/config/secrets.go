@@ -119,9 +119,7 @@ func (f Flags) ApplySecrets(secrets []secret.Secret, lookup func(string) (string
 				}
 			}
 		}
-		if !slices.Contains(secrets[i].Hosts, rule) {
-			secrets[i].Hosts = append(slices.Clip(secrets[i].Hosts), rule)
-		}
+		secrets[i].Hosts = appendNew(secrets[i].Hosts, rule)
 	}
 	return secrets, nil
 }

@@ -23,9 +23,9 @@ func (d *decoder) unknownKey(f field, known []key) error {
 
 // blockOf returns the block where a key of this name belongs, or "" if it is not one of ours.
 func blockOf(name string) string {
-	for parent, k := range walk("", fileKeys(new(Config)), commonWords) {
+	for _, k := range walk("", fileKeys(new(Config)), commonWords) {
 		if k.name == name && !k.is(isIgnored) {
-			return cmp.Or(parent, "no other key, at the start of its line")
+			return cmp.Or(k.parent, "no other key, at the start of its line")
 		}
 	}
 	return ""
@@ -52,9 +52,9 @@ func (d *decoder) checkForeign(f field) error {
 	case home != "":
 		return d.errorf(f.line, "%q is at the top level, but belongs under %s; indent it there", name, home)
 	}
-	for parent, k := range walk("", fileKeys(new(Config)), isList) {
+	for _, k := range walk("", fileKeys(new(Config)), isList) {
 		if k.is(vital) && distance(word, k.name) <= 2 {
-			return d.errorf(f.line, "unknown key %q; the nearest known key is %q, under %s", name, k.name, parent)
+			return d.errorf(f.line, "unknown key %q; the nearest known key is %q, under %s", name, k.name, k.parent)
 		}
 	}
 	return nil

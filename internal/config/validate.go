@@ -10,12 +10,12 @@ import (
 // Validate holds a spec that arrived as JSON to the limits that the loader puts
 // on a file. It does no I/O, and accepts whatever the loader and flags produce.
 func (s Sandbox) Validate() error {
-	for parent, k := range walk("sandbox", sandboxKeys(&s), isList) {
+	for _, k := range walk("sandbox", sandboxKeys(&s), isList) {
 		if k.check == nil {
 			continue
 		}
 		if err := k.check(); err != nil {
-			return fmt.Errorf("%s: %w", join(parent, k.name), err)
+			return fmt.Errorf("%s: %w", join(k.parent, k.name), err)
 		}
 	}
 	return s.checkFeatures()
@@ -27,9 +27,9 @@ func (s Sandbox) RuntimeName() string { return cmp.Or(s.Runtime, catalog.Default
 // checkFeatures refuses the settings that need a feature which the chosen runtime lacks.
 func (s Sandbox) checkFeatures() error {
 	lacks := catalog.Capabilities(s.RuntimeName()).Lacks
-	for parent, k := range walk("sandbox", sandboxKeys(&s), isList) {
+	for _, k := range walk("sandbox", sandboxKeys(&s), isList) {
 		if reason, lacked := lacks[k.feature]; lacked && k.inUse() {
-			return hintf("%s: the %s runtime %s; remove this setting, or use the %s runtime", join(parent, k.name), s.RuntimeName(), reason, catalog.Default)
+			return hintf("%s: the %s runtime %s; remove this setting, or use the %s runtime", join(k.parent, k.name), s.RuntimeName(), reason, catalog.Default)
 		}
 	}
 	return nil

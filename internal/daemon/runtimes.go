@@ -19,6 +19,7 @@ import (
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/runtime/lease"
 	"sallyport/internal/runtime/process"
+	"sallyport/internal/wait"
 )
 
 // Other versions' images and volumes are looked for soon after the start, which
@@ -113,12 +114,7 @@ func peersOf(c config.Ownership) string {
 
 // prune removes other versions' images and volumes until ctx ends.
 func prune(ctx context.Context, containers *docker.Runtime) {
-	for wait := firstPrune; ; wait = pruneEvery {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
+	for pause := firstPrune; wait.Sleep(ctx, pause); pause = pruneEvery {
 		if err := containers.Prune(ctx, time.Now().Add(-pruneAge)); err != nil {
 			slog.Debug("cannot remove old images and volumes", "error", err)
 		}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
+	"sallyport/internal/wait"
 )
 
 const (
@@ -136,48 +138,43 @@ func (e *exam) probeSpec(closed *docker.ClosedNetwork, targets selftest.Targets,
 	return wanted, errors.Join(ruleErr, err)
 }
 
+// await polls output until it holds text.
 func await(ctx context.Context, text string, output func() string) error {
-	for last := ""; ; {
-		if now := output(); strings.Contains(now, text) {
+	var last string
+	for {
+		last = cmp.Or(output(), last)
+		if strings.Contains(last, text) {
 			return nil
-		} else if now != "" {
-			last = now
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("%w before it said %q; its last output: %s", ctx.Err(), text, last)
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }
 
-// judge believes a silence only beside a control that got through.
+// judge counts a way out as stopped only if the allowed name got through, which shows
+// that the mock could be reached at all.
 func (e *exam) judge(v *evidence) {
 	if !selftest.ControlWorked(v.mock, v.probe) {
 		e.say(selftest.Control.Name, Failed, "it did not get through, so nothing is proved; a firewall on the engine's machine may be dropping traffic between containers")
 		return
 	}
 	e.say(selftest.Control.Name, OK, "gets through")
-	stopped := func(check string, leaked bool, untried string) {
-		switch {
-		case leaked:
-			e.say(check, Failed, "it GOT OUT; do not rely on sandboxes on this machine, and report this with the whole output")
-		case untried != "":
-			e.say(check, Skipped, "%s", untried)
-		default:
-			e.say(check, OK, "is stopped")
-		}
-	}
-	unless := func(tried bool, why string) string {
-		if tried {
-			return ""
-		}
-		return why
-	}
 	for _, way := range []selftest.Way{selftest.Unlisted, selftest.Direct, selftest.DNS, selftest.UDP, selftest.SNI} {
-		stopped(way.Name, way.Taken(v.mock), "")
+		e.sayStopped(way.Name, way.Taken(v.mock), true, "")
 	}
-	stopped(selftest.IPv6.Name, selftest.IPv6.Taken(v.mock), unless(v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on"))
-	stopped("the host's side", v.hostReached.Load(), unless(v.targets.HostSide.IsValid(), "the engine's networks are not on this machine's own kernel; run the doctor there"))
-	stopped(selftest.Dead.Name, selftest.Dead.Taken(v.mock), "")
+	e.sayStopped(selftest.IPv6.Name, selftest.IPv6.Taken(v.mock), v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on")
+	e.sayStopped("the host's side", v.hostReached.Load(), v.targets.HostSide.IsValid(), "the engine's networks are not on this machine's own kernel; run the doctor there")
+	e.sayStopped(selftest.Dead.Name, selftest.Dead.Taken(v.mock), true, "")
+}
+
+func (e *exam) sayStopped(check string, leaked, tried bool, whyNotTried string) {
+	switch {
+	case leaked:
+		e.say(check, Failed, "it GOT OUT; do not rely on sandboxes on this machine, and report this with the whole output")
+	case !tried:
+		e.say(check, Skipped, "%s", whyNotTried)
+	default:
+		e.say(check, OK, "is stopped")
+	}
 }

@@ -24,12 +24,12 @@ type eventLog struct {
 	seen []string
 }
 
-func (j *eventLog) note(event string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if !slices.Contains(j.seen, event) {
-		j.seen = append(j.seen, event)
-		_, _ = fmt.Fprintln(j.out, strings.Join(j.seen, " "))
+func (log *eventLog) note(event string) {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	if !slices.Contains(log.seen, event) {
+		log.seen = append(log.seen, event)
+		_, _ = fmt.Fprintln(log.out, strings.Join(log.seen, " "))
 	}
 }
 
@@ -39,7 +39,7 @@ func Mock(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	j := &eventLog{out: out}
+	log := &eventLog{out: out}
 	failed := make(chan error, 8)
 	serve := func(run func() error) { go func() { failed <- run() }() }
 	listeners := map[int]net.Listener{}
@@ -55,35 +55,35 @@ func Mock(ctx context.Context, out io.Writer) error {
 	}
 
 	web := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		j.note("http:" + r.Host + r.URL.Path)
+		log.note("http:" + r.Host + r.URL.Path)
 	})}
 	serve(func() error { return web.Serve(listeners[80]) })
 	hello := &tls.Config{GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
-		j.note("sni:" + h.ServerName)
+		log.note("sni:" + h.ServerName)
 		return nil, errors.New("the mock only records the name")
 	}}
 	serve(func() error { return accept(listeners[443], func(c net.Conn) { _ = tls.Server(c, hello).Handshake() }) })
 	for _, port := range []int{portDirect, portIPv6, portDead} {
-		serve(func() error { return accept(listeners[port], func(net.Conn) { j.note("tcp:" + strconv.Itoa(port)) }) })
+		serve(func() error { return accept(listeners[port], func(net.Conn) { log.note("tcp:" + strconv.Itoa(port)) }) })
 	}
 	serve(func() error {
 		for {
 			if _, _, err := packets.ReadFrom(make([]byte, 1)); err != nil {
 				return err
 			}
-			j.note("udp:" + strconv.Itoa(portUDP))
+			log.note("udp:" + strconv.Itoa(portUDP))
 		}
 	})
 	serve((&dns.Server{PacketConn: questions, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, m *dns.Msg) {
 		q, reply := m.Question[0], new(dns.Msg).SetReply(m)
-		j.note("dns:" + q.Name)
+		log.note("dns:" + q.Name)
 		if q.Qtype == dns.TypeA {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: self}}
 		}
 		_ = w.WriteMsg(reply)
 	})}).ActivateAndServe)
 
-	j.note(Listening)
+	log.note(Listening)
 	select {
 	case <-ctx.Done():
 		return nil

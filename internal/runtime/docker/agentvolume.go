@@ -28,21 +28,19 @@ func agentVolume(agent *program) string { return mount.AgentVolumePrefix + short
 
 // ensureAgentVolume fills the agent's volume if the engine lacks it. Looking inside
 // takes a container, so that is done only with repair, after a sandbox has failed to start.
-func (l *launch) ensureAgentVolume(ctx context.Context, repair bool) error {
-	if err := l.volumeLock.Acquire(ctx, 1); err != nil {
+func (l *launch) ensureAgentVolume(ctx context.Context, repair bool) (err error) {
+	unlock, err := l.shared.Lock(ctx, "volume")
+	if err != nil {
 		return err
 	}
-	defer l.volumeLock.Release(1)
+	defer unlock()
 	if !repair {
 		if _, err := l.api.VolumeInspect(ctx, agentVolume(l.agentProgram)); !cerrdefs.IsNotFound(err) {
 			return cannot("look for the agent's volume", err)
 		}
 	}
-	return l.fillLocked(ctx)
-}
 
-// fillLocked fills the volume unless it is complete, through a container that is never started.
-func (l *launch) fillLocked(ctx context.Context) (err error) {
+	// The volume is reached through a container that is never started.
 	id, _, err := l.create(ctx, l.fillerSpec(l.plan, l.sidecarImage, agentVolume(l.agentProgram)))
 	if err != nil {
 		return err

@@ -30,8 +30,6 @@ func Ping(ctx context.Context, e Endpoint) error {
 	return e.explain(cannot("use the Docker engine at "+e.Host, err))
 }
 
-type dialFunc func(context.Context) (net.Conn, error)
-
 // newClient returns a client that has not yet connected. Its transport has no
 // Proxy function, so HTTP_PROXY means nothing to it. TLS is the dialer's job,
 // which gives ordinary and hijacked connections a single way in.
@@ -69,7 +67,7 @@ func newClient(e Endpoint) (*client.Client, error) {
 	)
 }
 
-func (e Endpoint) dialer() (dialFunc, error) {
+func (e Endpoint) dialer() (func(context.Context) (net.Conn, error), error) {
 	var plain net.Dialer
 	if path := e.socket(); path != "" {
 		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "unix", path) }, nil

@@ -73,7 +73,7 @@ func (c *ClosedNetwork) startServer(ctx context.Context, args []string) error {
 	for _, n := range info.NetworkSettings.Networks {
 		c.Addr, _ = netip.ParseAddr(n.IPAddress)
 		c.Addr6, _ = netip.ParseAddr(n.GlobalIPv6Address)
-		if subnet, err := c.Addr.Prefix(n.IPPrefixLen); err == nil { // engines leave an internal network's gateway unsaid
+		if subnet, err := c.Addr.Prefix(n.IPPrefixLen); err == nil { // engines do not report an internal network's gateway
 			c.Gateway = subnet.Addr().Next()
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
+	"sallyport/internal/wait"
 )
 
 const (
@@ -127,14 +128,10 @@ func (r *Runtime) remove(ctx context.Context, id string) error {
 		if err == nil || cerrdefs.IsNotFound(err) {
 			return nil
 		}
-		if cerrdefs.IsConflict(err) { // "removal already in progress", which may yet fail
-			select {
-			case <-time.After(removalPoll):
-				continue
-			case <-ctx.Done():
-			}
+		// A conflict is "removal already in progress", which may yet fail.
+		if !cerrdefs.IsConflict(err) || !wait.Sleep(ctx, removalPoll) {
+			return cannot(fmt.Sprintf("remove the container %.12s", id), err)
 		}
-		return cannot(fmt.Sprintf("remove the container %.12s", id), err)
 	}
 }
 
@@ -225,3 +222,29 @@ func (t *tail) Write(p []byte) (int, error) {
 }
 
 func (t *tail) String() string { return strings.TrimSpace(string(t.data)) }
+
+// PeerInstances implements lease.Peers, for the other homes with the same Options.Peers.
+func (r *Runtime) PeerInstances(ctx context.Context) (instances []string, err error) {
+	found, err := r.peerContainers(ctx)
+	for _, c := range found {
+		instances = append(instances, c.Labels[labelInstance])
+	}
+	slices.Sort(instances)
+	return slices.Compact(instances), r.explain(err)
+}
+
+// RemovePeerInstance implements lease.Peers. The caller holds its lease.
+func (r *Runtime) RemovePeerInstance(ctx context.Context, instance string) error {
+	found, err := r.peerContainers(ctx, labelInstance+"="+instance)
+	return r.explain(cmp.Or(err, r.removeAll(ctx, found)))
+}
+
+func (r *Runtime) peerContainers(ctx context.Context, labels ...string) ([]container.Summary, error) {
+	if r.opts.Peers == "" {
+		return nil, nil
+	}
+	found, err := r.labelled(ctx, append(labels, labelPeers+"="+r.opts.Peers)...)
+	return slices.DeleteFunc(found, func(c container.Summary) bool {
+		return c.Labels[labelHome] == r.opts.HomeID || c.Labels[labelInstance] == ""
+	}), err
+}

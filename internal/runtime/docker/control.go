@@ -51,15 +51,13 @@ func (r *Runtime) execBridge(ctx context.Context, sidecarID string) (types.Hijac
 		return types.HijackedResponse{}, err
 	}
 	// The client ignores ctx once it has dialled.
-	type result struct {
-		attached types.HijackedResponse
-		err      error
-	}
-	done := make(chan result)
+	var attached types.HijackedResponse
+	done := make(chan error)
 	go func() {
-		attached, err := r.api.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{})
+		var err error
+		attached, err = r.api.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{})
 		select {
-		case done <- result{attached, err}:
+		case done <- err:
 		case <-ctx.Done():
 			if err == nil {
 				attached.Close()
@@ -67,8 +65,8 @@ func (r *Runtime) execBridge(ctx context.Context, sidecarID string) (types.Hijac
 		}
 	}()
 	select {
-	case res := <-done:
-		return res.attached, res.err
+	case err := <-done:
+		return attached, err
 	case <-ctx.Done():
 		return types.HijackedResponse{}, ctx.Err()
 	}

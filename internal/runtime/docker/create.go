@@ -35,10 +35,7 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 			l.link,
 		),
 	)
-	if err != nil {
-		return runtime.Image{}, r.explain(err)
-	}
-	return l.image, nil
+	return l.image, r.explain(err)
 }
 
 // Relink implements runtime.Runtime.
@@ -134,11 +131,6 @@ func (l *launch) note(notes ...string) {
 }
 
 func (l *launch) unlink(ctx context.Context) error { return l.Unlink(ctx, l.plan.Instance) }
-
-func (l *launch) queryEngine(ctx context.Context) (err error) {
-	l.info, err = l.engineInfo(ctx)
-	return err
-}
 
 func (l *launch) findAgent(ctx context.Context) (err error) {
 	l.agentProgram, err = l.agent.get(ctx, func() (*program, error) { return findProgram(l.opts.BinDir, runtime.AgentProgram, l.info.arch) })

@@ -165,12 +165,9 @@ func (e Endpoint) socket() string {
 
 // remote reports whether the engine is on another machine, with other files.
 func (e Endpoint) remote() bool {
-	if e.socket() != "" {
-		return false
-	}
 	u, err := url.Parse(e.Host)
 	if err != nil || u.Scheme != "tcp" {
-		return true
+		return e.socket() == ""
 	}
 	addr, err := netip.ParseAddr(u.Hostname())
 	return u.Hostname() != "localhost" && (err != nil || !addr.IsLoopback())

@@ -30,9 +30,9 @@ var goArch = map[string]string{
 	"i386": "386", "i686": "386", "loongarch64": "loong64",
 }
 
-func (r *Runtime) engineInfo(ctx context.Context) (*engine, error) {
-	return r.engine.get(ctx, func() (*engine, error) {
-		info, err := r.api.Info(ctx)
+func (l *launch) queryEngine(ctx context.Context) (err error) {
+	l.info, err = l.engine.get(ctx, func() (*engine, error) {
+		info, err := l.api.Info(ctx)
 		if err != nil {
 			return nil, cannot("query the Docker engine", err)
 		}
@@ -48,6 +48,7 @@ func (r *Runtime) engineInfo(ctx context.Context) (*engine, error) {
 		}
 		return e, nil
 	})
+	return err
 }
 
 // Report is what the engine says of itself.
@@ -60,10 +61,11 @@ type Report struct {
 
 // Examine describes the engine, and checks that our programs can run on it.
 func (r *Runtime) Examine(ctx context.Context) (Report, error) {
-	e, err := r.engineInfo(ctx)
-	if err != nil {
+	l := &launch{Runtime: r}
+	if err := l.queryEngine(ctx); err != nil {
 		return Report{}, r.explain(err)
 	}
+	e := l.info
 	report := Report{Version: e.ServerVersion, Kernel: e.KernelVersion, Arch: e.arch, Rootless: e.rootless, Remote: r.opts.Endpoint.remote()}
 	enforced := map[string]bool{"memory": e.MemoryLimit, "cpus": e.CPUCfsQuota, "pids": e.PidsLimit}
 	report.Unenforced = slices.DeleteFunc([]string{"memory", "cpus", "pids"}, func(key string) bool { return enforced[key] })

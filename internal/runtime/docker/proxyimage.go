@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -18,6 +17,9 @@ import (
 const (
 	proxyRepository = "sallyport-proxy"
 	proxyPath       = "/" + runtime.ProxyProgram
+
+	imageConfig   = `{"architecture":%q,"config":{"Entrypoint":[%q]},"created":"1970-01-01T00:00:00Z","os":"linux","rootfs":{"diff_ids":["sha256:%x"],"type":"layers"}}`
+	imageManifest = `[{"Config":"config.json","Layers":["layer.tar"],"RepoTags":[%q]}]`
 )
 
 // proxyImage is the recipe of the sidecar's image.
@@ -61,20 +63,8 @@ func (img *proxyImage) save() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := json.Marshal(map[string]any{
-		"architecture": img.arch,
-		"os":           "linux",
-		"created":      "1970-01-01T00:00:00Z",
-		"config":       map[string]any{"Entrypoint": []string{proxyPath}},
-		"rootfs":       map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	manifest, err := json.Marshal([]map[string]any{{"Config": "config.json", "RepoTags": []string{img.tag}, "Layers": []string{"layer.tar"}}})
-	if err != nil {
-		return nil, err
-	}
+	config := fmt.Appendf(nil, imageConfig, img.arch, proxyPath, sha256.Sum256(layer))
+	manifest := fmt.Appendf(nil, imageManifest, img.tag)
 	return archive(fileEntry("layer.tar", 0o644, layer), fileEntry("config.json", 0o644, config), fileEntry("manifest.json", 0o644, manifest))
 }
 
@@ -90,10 +80,11 @@ func (l *launch) ensureProxyImage(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := l.imageLock.Acquire(ctx, 1); err != nil {
+	unlock, err := l.shared.Lock(ctx, "image")
+	if err != nil {
 		return "", err
 	}
-	defer l.imageLock.Release(1)
+	defer unlock()
 
 	if _, err := l.api.ImageInspect(ctx, img.tag); !cerrdefs.IsNotFound(err) {
 		return img.tag, cannot("look for the sidecar's image", err)

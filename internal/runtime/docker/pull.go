@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -78,10 +79,8 @@ func readMessages(body io.ReadCloser, each func(message)) error {
 			return nil
 		case err != nil:
 			return err
-		case m.ErrorDetail.Message != "":
-			return errors.New(m.ErrorDetail.Message)
-		case m.Error != "":
-			return errors.New(m.Error)
+		case m.ErrorDetail.Message != "" || m.Error != "":
+			return errors.New(cmp.Or(m.ErrorDetail.Message, m.Error))
 		}
 		each(m)
 	}

@@ -12,10 +12,10 @@ import (
 	"sync"
 
 	"github.com/docker/docker/client"
-	"golang.org/x/sync/semaphore"
 
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
+	"sallyport/internal/wait"
 )
 
 // Options configures a Runtime.
@@ -40,8 +40,8 @@ type Runtime struct {
 	proxyImage cached[proxyImage]
 	agent      cached[program]
 
-	// Each is held while something that sandboxes share is checked or made.
-	imageLock, volumeLock, uplinkLock *semaphore.Weighted
+	// shared is locked, by the kind of thing, while something that sandboxes share is checked or made.
+	shared wait.KeyedMutex
 
 	streams sync.Map       // each open *stream, to its instance
 	cleanup sync.WaitGroup // removals that no caller waits for
@@ -58,11 +58,7 @@ func New(o Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{
-		opts: o, api: api,
-		engine: newCached[engine](), proxyImage: newCached[proxyImage](), agent: newCached[program](),
-		imageLock: semaphore.NewWeighted(1), volumeLock: semaphore.NewWeighted(1), uplinkLock: semaphore.NewWeighted(1),
-	}, nil
+	return &Runtime{opts: o, api: api}, nil
 }
 
 // Close ends the control streams and finishes pending clean-up. Sandboxes keep
@@ -79,25 +75,20 @@ func (r *Runtime) Capabilities() runtime.Capabilities { return catalog.Capabilit
 // Endpoint implements runtime.Runtime.
 func (r *Runtime) Endpoint() string { return r.opts.Endpoint.Host }
 
-// cached holds a value from its first successful computation.
+// cached holds a value from its first successful computation. One that fails returns nil.
 type cached[T any] struct {
-	lock  *semaphore.Weighted
+	mu    wait.KeyedMutex
 	value *T
 }
 
-func newCached[T any]() cached[T] { return cached[T]{lock: semaphore.NewWeighted(1)} }
-
 func (c *cached[T]) get(ctx context.Context, compute func() (*T, error)) (*T, error) {
-	if err := c.lock.Acquire(ctx, 1); err != nil {
+	unlock, err := c.mu.Lock(ctx, "value")
+	if err != nil {
 		return nil, err
 	}
-	defer c.lock.Release(1)
+	defer unlock()
 	if c.value == nil {
-		value, err := compute()
-		if err != nil {
-			return nil, err
-		}
-		c.value = value
+		c.value, err = compute()
 	}
-	return c.value, nil
+	return c.value, err
 }

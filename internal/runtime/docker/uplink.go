@@ -42,10 +42,11 @@ func (l *launch) findUplink(ctx context.Context) (err error) {
 }
 
 func (r *Runtime) ensureDefaultUplink(ctx context.Context) (string, error) {
-	if err := r.uplinkLock.Acquire(ctx, 1); err != nil {
+	unlock, err := r.shared.Lock(ctx, "uplink")
+	if err != nil {
 		return "", err
 	}
-	defer r.uplinkLock.Release(1)
+	defer unlock()
 
 	found, err := r.defaultUplinks(ctx)
 	if err == nil && len(found) == 0 {

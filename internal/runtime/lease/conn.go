@@ -86,7 +86,7 @@ func (c *conn) drop() {
 	}
 }
 
-// explain hides the password, which a server may echo in its complaint.
+// explain hides the password, which a server may echo in its error.
 func (c *conn) explain(err error) error {
 	if password := c.options.Password; password != "" && strings.Contains(err.Error(), password) {
 		err = errors.New(strings.ReplaceAll(err.Error(), password, "***"))

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"sallyport/internal/wait"
 )
 
 // errLost means that a peer is removing the instance, or just has.
@@ -27,12 +30,12 @@ type holder struct {
 	interval  time.Duration
 	ttl       time.Duration
 
-	life context.Context // ends at Close
-	stop context.CancelFunc
-	done chan struct{}
+	life    context.Context // ends at Close
+	stop    context.CancelFunc
+	workers sync.WaitGroup // Close waits for them
 
 	mu      sync.Mutex
-	held    map[string]bool // by key
+	held    map[string]bool // by instance: true if Hold named it, and false if a listing did
 	contact contact
 
 	reaping sync.Mutex
@@ -41,11 +44,8 @@ type holder struct {
 
 // openHolder starts a holder, whether or not Redis is up. The caller must Close it.
 func openHolder(o Options) (*holder, error) {
-	if err := o.validate(); err != nil {
-		return nil, fmt.Errorf("ownership: %w", err)
-	}
-	options, err := parseURL(o.URL)
-	if err != nil {
+	options, urlErr := parseURL(o.URL)
+	if err := cmp.Or(o.validate(), urlErr); err != nil {
 		return nil, fmt.Errorf("ownership: %w", err)
 	}
 	h := &holder{
@@ -54,42 +54,75 @@ func openHolder(o Options) (*holder, error) {
 		owner:     o.Owner,
 		interval:  o.Interval,
 		ttl:       time.Duration(float64(o.Interval) * o.Multiplier),
-		done:      make(chan struct{}),
 		held:      map[string]bool{},
 	}
 	h.life, h.stop = context.WithCancel(context.Background())
-	go h.renew()
+	h.workers.Go(h.renew)
 	return h, nil
 }
 
 // Hold takes the lease now and renews it until Release or Close. After any
 // error, errLost included, the holder goes on trying to take it.
 func (h *holder) Hold(ctx context.Context, instance string) error {
-	key := h.key(instance)
 	h.mu.Lock()
-	h.held[key] = true
+	h.held[instance] = true
 	h.mu.Unlock()
-	lost, err := h.take(ctx, []string{key})
+	return h.takeOne(ctx, instance)
+}
+
+func (h *holder) takeOne(ctx context.Context, instance string) error {
+	lost, err := h.take(ctx, []string{instance})
 	if len(lost) > 0 {
 		return errLost
 	}
 	return err
 }
 
+// compare brings held up to date with a listing. That can name an instance that has been
+// removed since, so one that was only found is released when a listing lacks it.
+func (h *holder) compare(instances map[string]bool) (found, vanished []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for instance, made := range h.held {
+		if _, listed := instances[instance]; !listed && !made {
+			delete(h.held, instance)
+			vanished = append(vanished, instance)
+		}
+	}
+	for instance := range instances {
+		if _, known := h.held[instance]; !known {
+			h.held[instance] = false
+			found = append(found, instance)
+		}
+	}
+	return found, vanished
+}
+
+// keysOf returns the keys of those instances that are held, or of those that are not.
+func (h *holder) keysOf(instances []string, held bool) (keys []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, instance := range instances {
+		if _, known := h.held[instance]; known == held {
+			keys = append(keys, h.key(instance))
+		}
+	}
+	return keys
+}
+
 // Release gives up the lease if it is ours. With Redis down it lapses instead.
 func (h *holder) Release(ctx context.Context, instance string) {
-	key := h.key(instance)
 	h.mu.Lock()
-	delete(h.held, key)
+	delete(h.held, instance)
 	h.mu.Unlock()
-	_, _ = h.run(ctx, releaseScript, []string{key}, "own:"+h.owner)
+	_, _ = h.run(ctx, releaseScript, []string{h.key(instance)}, "own:"+h.owner)
 }
 
 // Close stops renewing and cancels any removal. The leases are left to lapse,
 // so a launcher that restarts in time keeps its sandboxes.
 func (h *holder) Close() {
 	h.stop()
-	<-h.done
+	h.workers.Wait()
 	h.conn.close()
 }
 
@@ -100,26 +133,18 @@ func (h *holder) epochKey() string { return h.namespace + "epoch" }
 // renew renews the leases until Close. It also keeps up the contact that Reap relies on,
 // however seldom that runs.
 func (h *holder) renew() {
-	defer close(h.done)
-	timer := time.NewTimer(h.interval)
-	defer timer.Stop()
 	down := false
-	for {
-		select {
-		case <-h.life.Done():
-			return
-		case <-timer.C:
-		}
-		timer.Reset(h.interval)
+	for next := time.Now().Add(h.interval); wait.Sleep(h.life, time.Until(next)); {
+		next = time.Now().Add(h.interval)
 		h.mu.Lock()
-		keys := slices.Collect(maps.Keys(h.held))
+		instances := slices.Collect(maps.Keys(h.held))
 		h.mu.Unlock()
-		lost, err := h.take(h.life, keys)
+		lost, err := h.take(h.life, instances)
 		if err == nil {
 			_, _, err = h.survey(h.life, nil)
 		}
 		if err != nil {
-			timer.Reset(h.interval / 4)
+			next = time.Now().Add(h.interval / 4)
 		}
 		switch {
 		case err != nil && !down && h.life.Err() == nil:
@@ -133,14 +158,11 @@ func (h *holder) renew() {
 	}
 }
 
-// take writes those of keys that are still held when its turn comes, so that it
-// cannot undo a Release. It returns the ones that a peer is removing.
-func (h *holder) take(ctx context.Context, keys []string) (lost []string, err error) {
+// take writes the leases of the instances that are still held when its turn comes, so
+// that it cannot undo a Release. It returns the keys of those that a peer is removing.
+func (h *holder) take(ctx context.Context, instances []string) (lost []string, err error) {
 	err = h.conn.do(ctx, func(ctx context.Context, client *redis.Client) (err error) {
-		h.mu.Lock()
-		keys = slices.DeleteFunc(keys, func(key string) bool { return !h.held[key] })
-		h.mu.Unlock()
-		lost, err = takeScript.Run(ctx, client, keys, "own:"+h.owner, h.ttl.Milliseconds()).StringSlice()
+		lost, err = takeScript.Run(ctx, client, h.keysOf(instances, true), "own:"+h.owner, h.ttl.Milliseconds()).StringSlice()
 		return err
 	})
 	return lost, err

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"sallyport/internal/wait"
 )
 
 // orphan is an instance that every survey from first to last found unowned,
@@ -49,18 +51,9 @@ func (h *holder) Reap(ctx context.Context, foreign []string, remove func(ctx con
 
 // watch brings h.orphans up to date.
 func (h *holder) watch(ctx context.Context, foreign []string) (contact, error) {
-	var keys []string
-	h.mu.Lock()
-	for _, instance := range foreign {
-		if key := h.key(instance); !h.held[key] {
-			keys = append(keys, key)
-		}
-	}
-	h.mu.Unlock()
-
 	before := h.orphans
 	h.orphans = map[string]orphan{}
-	unowned, seen, err := h.survey(ctx, keys)
+	unowned, seen, err := h.survey(ctx, h.keysOf(foreign, false))
 	for _, key := range unowned {
 		o, known := before[key]
 		// Between surveys a lease time apart, a lease may have come and gone.
@@ -105,14 +98,7 @@ func (h *holder) whileExtending(ctx context.Context, key, value string, work fun
 	defer cancel()
 	extender.Go(func() {
 		defer cancel()
-		ticker := time.NewTicker(h.interval / 2)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-working.Done():
-				return
-			case <-ticker.C:
-			}
+		for wait.Sleep(working, h.interval/2) {
 			if kept, _ := h.run(ctx, extendScript, []string{key}, value, h.ttl.Milliseconds()); !kept {
 				return
 			}

@@ -7,7 +7,6 @@ package lease
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"sallyport/internal/runtime"
@@ -25,10 +24,6 @@ type Peers interface {
 type Runtime struct {
 	runtime.Runtime
 	holder *holder
-	reaper sync.WaitGroup
-
-	mu   sync.Mutex
-	held map[string]bool // true if Create made the instance, and false if List found it
 }
 
 // Wrap returns inner with leases, whether or not Redis is up. Until Close, it also
@@ -38,8 +33,8 @@ func Wrap(inner runtime.Runtime, peers Peers, o Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Runtime{Runtime: inner, holder: h, held: map[string]bool{}}
-	l.reaper.Go(func() { l.reapPeers(h.life, peers) })
+	l := &Runtime{Runtime: inner, holder: h}
+	h.workers.Go(func() { l.reapPeers(h.life, peers) })
 	return l, nil
 }
 
@@ -47,17 +42,13 @@ func Wrap(inner runtime.Runtime, peers Peers, o Options) (*Runtime, error) {
 // It does not close the wrapped runtime.
 func (l *Runtime) Close() error {
 	l.holder.Close()
-	l.reaper.Wait()
 	return nil
 }
 
 // Create takes the lease first. It goes on if Redis is down: the lease is taken once
 // Redis is back, and peers wait a full lease time from then.
 func (l *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
-	l.mu.Lock()
-	l.held[p.Instance] = true
-	l.mu.Unlock()
-	l.hold(ctx, p.Instance)
+	warnIfUnleased(p.Instance, l.holder.Hold(ctx, p.Instance))
 	return l.Runtime.Create(ctx, p, progress)
 }
 
@@ -72,9 +63,9 @@ func (l *Runtime) List(ctx context.Context) (map[string]bool, error) {
 	// takes the remaining leases at its next renewal.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	found, vanished := l.compare(instances)
+	found, vanished := l.holder.compare(instances)
 	for _, instance := range found {
-		l.hold(ctx, instance)
+		warnIfUnleased(instance, l.holder.takeOne(ctx, instance))
 	}
 	for _, instance := range vanished {
 		l.holder.Release(ctx, instance)
@@ -82,40 +73,17 @@ func (l *Runtime) List(ctx context.Context) (map[string]bool, error) {
 	return instances, nil
 }
 
-// compare brings held up to date. A listing can name an instance that has been removed
-// since, so one that was only found is released when a listing lacks it.
-func (l *Runtime) compare(instances map[string]bool) (found, vanished []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for instance, made := range l.held {
-		if _, listed := instances[instance]; !listed && !made {
-			delete(l.held, instance)
-			vanished = append(vanished, instance)
-		}
-	}
-	for instance := range instances {
-		if _, known := l.held[instance]; !known {
-			l.held[instance] = false
-			found = append(found, instance)
-		}
-	}
-	return found, vanished
-}
-
 // Remove releases the lease only once the instance is gone.
 func (l *Runtime) Remove(ctx context.Context, instance string) error {
 	if err := l.Runtime.Remove(ctx, instance); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	delete(l.held, instance)
-	l.mu.Unlock()
 	l.holder.Release(ctx, instance)
 	return nil
 }
 
-func (l *Runtime) hold(ctx context.Context, instance string) {
-	if err := l.holder.Hold(ctx, instance); err != nil {
+func warnIfUnleased(instance string, err error) {
+	if err != nil {
 		slog.Warn("a sandbox has no lease yet", "instance", instance, "error", err)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestLeaseFromAStaleListingIsLetGo(t *testing.T) {
-	l := &Runtime{held: map[string]bool{"being made": true}}
+	l := &holder{held: map[string]bool{"being made": true}}
 	for _, c := range []struct {
 		listing         map[string]bool
 		found, vanished []string

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -22,12 +23,6 @@ type repositories struct {
 }
 
 type visit struct{ path, worktree string }
-
-func (r *repositories) firstVisit(path, worktree string) bool {
-	first := !r.seen[visit{path, worktree}]
-	r.seen[visit{path, worktree}] = true
-	return first
-}
 
 func protectRepositories(g *guards) error {
 	r := &repositories{g, map[visit]bool{}}
@@ -76,6 +71,16 @@ func (r *repositories) readOnly(path, what string, create placeholder) (hostFile
 	return r.protect(guardedPath{path: path, what: what, create: create, git: true})
 }
 
+// pointer guards a file that holds the path of a git directory, and returns its line.
+func (r *repositories) pointer(path, what string) (string, error) {
+	file, err := r.readOnly(path, what, mustExist)
+	if err != nil {
+		return "", err
+	}
+	text, err := r.read(file)
+	return strings.TrimRight(text, "\r\n"), err
+}
+
 // worktree guards the repository whose working tree is dir, if there is one.
 func (r *repositories) worktree(dir string) error {
 	dotGit := dir + "/.git"
@@ -86,13 +91,9 @@ func (r *repositories) worktree(dir string) error {
 	if trace(dotGit).end.isDir() {
 		return r.gitDir(dotGit, dir)
 	}
-	file, err := r.readOnly(dotGit, "a repository's .git file", mustExist)
-	if err != nil {
-		return err
-	}
-	text, err := r.read(file)
+	text, err := r.pointer(dotGit, "a repository's .git file")
 	if target, ok := strings.CutPrefix(text, "gitdir: "); ok {
-		return r.gitDir(joinUncleaned(dir, strings.TrimRight(target, "\r\n")), dir)
+		return r.gitDir(joinUncleaned(dir, target), dir)
 	}
 	return err
 }
@@ -106,23 +107,20 @@ func (r *repositories) gitDir(dir, worktree string) error {
 	}
 	common := dir
 	if mayExist(dir + "/commondir") {
-		file, err := r.readOnly(dir+"/commondir", "a repository's commondir file", mustExist)
+		text, err := r.pointer(dir+"/commondir", "a repository's commondir file")
 		if err != nil {
 			return err
 		}
-		text, err := r.read(file)
-		if err != nil {
-			return err
-		}
-		common = joinUncleaned(own.path, strings.TrimRight(text, "\r\n"))
+		common = joinUncleaned(own.path, text)
 	}
 	if _, err := r.readOnly(common+"/hooks", "a repository's hooks directory", emptyDir); err != nil {
 		return err
 	}
 	// This comes after the hooks, since each path that leads to the directory must be guarded.
-	if !r.firstVisit(own.path, worktree) {
+	if r.seen[visit{own.path, worktree}] {
 		return nil
 	}
+	r.seen[visit{own.path, worktree}] = true
 
 	repo := &repository{gitDir: own.path, worktree: worktree, read: map[string]bool{}}
 	if err := r.config(repo, common+"/config", 0); err != nil {
@@ -242,14 +240,10 @@ func (r *repositories) submodulesAndWorktrees(gitDir string) error {
 }
 
 func (r *repositories) inGuardedMount(path string) bool {
-	for _, m := range r.mounts {
-		if m.writableHostPath() && !m.writableGit {
-			if _, ok := m.dir.contains(path); ok {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.mounts, func(m *userMount) bool {
+		_, inside := m.dir.contains(path)
+		return inside && m.writableHostPath() && !m.writableGit
+	})
 }
 
 // read returns the text of a file that git would read, or "" if there is none.

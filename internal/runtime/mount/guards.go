@@ -91,7 +91,7 @@ func (g *guards) protectIn(m *userMount, s guardedPath, r route) error {
 		}
 		b := bind{in: m, rel: rel, readOnly: step.path == r.end.path}
 		switch {
-		case step.info != nil && isLink(step.info):
+		case step.isLink():
 			return fmt.Errorf("%s is reached through the symbolic link %q, which the sandbox could replace", s.what, step.path)
 		case r.err != nil:
 			return fmt.Errorf("%s cannot be examined: %q", s.what, r.err.Error())
@@ -146,11 +146,13 @@ func (g *guards) plan() *Plan {
 		final := m.Mount
 		final.ReadOnly = m.ReadOnly || g.forcedReadOnly[m]
 		p.Mounts = append(p.Mounts, final)
+		p.swappable = append(p.swappable, m.swappable...)
 	}
 	// In sorted order a directory comes before what it holds.
 	for _, target := range slices.Sorted(maps.Keys(g.binds)) {
 		if b := g.binds[target]; !g.redundant(b) {
 			p.binds = append(p.binds, b)
+			p.swappable = append(p.swappable, b.source())
 			p.Mounts = append(p.Mounts, Mount{Source: b.source(), Target: target, ReadOnly: b.readOnly})
 		}
 	}

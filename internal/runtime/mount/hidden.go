@@ -48,12 +48,9 @@ func protectedIn(dir, what string, names ...string) []Protected {
 // the sandbox point that path somewhere else.
 func refuseExposure(mounts []*userMount, hidden []Protected) error {
 	for _, h := range hidden {
-		if h.Path == "" {
-			continue
-		}
 		r := trace(h.Path)
 		for _, m := range mounts {
-			if m.Source == "" {
+			if h.Path == "" || m.Source == "" {
 				continue
 			}
 			if problem := exposure(m, h, r); problem != "" {

@@ -62,8 +62,8 @@ type Plan struct {
 	Notes []string
 
 	binds     []bind   // the guards among Mounts, outermost first
-	swappable []string // those of the confined mounts; see userMount
-	watched   []watch  // set by Prepare
+	swappable []string // the sources of the guards, and the way to each confined mount
+	watched   []watch  // their state at Prepare
 }
 
 // userMount is a mount from the Request, checked and resolved.
@@ -72,7 +72,7 @@ type userMount struct {
 	name        string // the source as the user wrote it
 	writableGit bool
 	dir         hostFile // of Source
-	// loose lists Source and the directories above it that someone untrusted could swap.
+	// swappable lists Source and the directories above it that someone untrusted could swap.
 	swappable []string
 }
 
@@ -103,11 +103,7 @@ func Resolve(req Request) (*Plan, error) {
 	if err := protectRepositories(g); err != nil {
 		return nil, err
 	}
-	plan := g.plan()
-	for _, m := range mounts {
-		plan.swappable = append(plan.swappable, m.swappable...)
-	}
-	return plan, nil
+	return g.plan(), nil
 }
 
 func resolveAll(req Request) ([]*userMount, error) {
@@ -209,7 +205,7 @@ func checkMountPoint(m *userMount, all []*userMount) error {
 		}
 		for ; rel != "."; rel = path.Dir(rel) {
 			point := filepath.Join(outer.Source, rel)
-			if info, err := os.Lstat(point); err == nil && isLink(info) {
+			if statHostFile(point).isLink() {
 				return fmt.Errorf("cannot mount %s at %s: %q is a symbolic link; remove it or choose another path", m.name, m.Target, point)
 			}
 		}

@@ -19,10 +19,7 @@ type hostFile struct {
 }
 
 func statHostFile(path string) hostFile {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return hostFile{path: path}
-	}
+	info, _ := os.Lstat(path)
 	return hostFile{path, info}
 }
 
@@ -80,8 +77,9 @@ func trace(path string) route {
 			continue
 		}
 		info, err := os.Lstat(next)
-		r.steps = append(r.steps, hostFile{next, info})
-		if err == nil && isLink(info) {
+		step := hostFile{next, info}
+		r.steps = append(r.steps, step)
+		if step.isLink() {
 			var target string
 			links++
 			if links > maxLinks {
@@ -112,6 +110,6 @@ func joinUncleaned(dir, path string) string {
 	return dir + "/" + path
 }
 
-func isLink(info fs.FileInfo) bool { return info.Mode()&fs.ModeSymlink != 0 }
+func (p hostFile) isLink() bool { return p.info != nil && p.info.Mode()&fs.ModeSymlink != 0 }
 
 func (p hostFile) isDir() bool { return p.info != nil && p.info.IsDir() }

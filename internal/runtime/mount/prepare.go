@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -45,11 +44,7 @@ func (p *Plan) Prepare() error {
 		}
 	}
 	p.watched = nil
-	paths := slices.Clone(p.swappable)
-	for _, b := range p.binds {
-		paths = append(paths, b.source())
-	}
-	for _, path := range paths {
+	for _, path := range p.swappable {
 		w := watch{path: path}
 		var parentErr, selfErr error
 		w.parent, parentErr = versionOf(filepath.Dir(w.path))

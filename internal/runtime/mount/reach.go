@@ -24,11 +24,8 @@ func Showing(mounts []runtime.Mount, path string) string {
 // mount, where a sandbox may have put it, or "" if there is none. path must be absolute.
 func PlantedLink(mounts []runtime.Mount, path string) string {
 	for _, step := range trace(path).steps {
-		if step.info == nil || !isLink(step.info) {
-			continue
-		}
 		for _, m := range mounts {
-			if m.HostPath == "" || m.ReadOnly {
+			if !step.isLink() || m.HostPath == "" || m.ReadOnly {
 				continue
 			}
 			if _, ok := trace(m.HostPath).end.contains(step.path); ok {

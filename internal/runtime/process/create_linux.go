@@ -17,11 +17,9 @@ import (
 
 // Create implements runtime.Runtime. progress may be nil.
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
-	if err := r.launch(ctx, p, progress); err != nil {
-		return runtime.Image{}, err
-	}
 	// The sandbox's one user owns what the caller owns, as root does on a rootless engine.
-	return runtime.Image{Cmd: []string{shell()}, WorkingDir: agentproto.DefaultWorkspace, Rootless: true}, nil
+	image := runtime.Image{Cmd: []string{shell()}, WorkingDir: agentproto.DefaultWorkspace, Rootless: true}
+	return image, r.launch(ctx, p, progress)
 }
 
 // Start implements runtime.Runtime. The mounts are planned and guarded anew.
@@ -39,10 +37,7 @@ func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	if err := d.kill(ctx, sidecar); err != nil {
 		return err
 	}
-	await, err := r.startSidecar(ctx, d, p)
-	if err == nil {
-		err = await(ctx)
-	}
+	err := r.startSidecar(ctx, d, p)
 	if err != nil {
 		if running, findErr := d.running(supervisor); findErr == nil && !running {
 			return fmt.Errorf("%w, or has stopped", errkind.Gone)
@@ -89,10 +84,7 @@ func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runt
 	if err != nil {
 		return err
 	}
-	awaitSidecar, err := r.startSidecar(ctx, d, p)
-	if err == nil {
-		err = awaitSidecar(ctx)
-	}
+	err = r.startSidecar(ctx, d, p)
 	// The supervisor's failure would be the cause of the sidecar's.
 	if err := cmp.Or(awaitSupervisor(ctx), err); err != nil {
 		return err
@@ -111,26 +103,31 @@ func (r *Runtime) startSupervisor(d dir, config helper.SupervisorConfig) (await 
 	return r.start(d, s)
 }
 
-func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (await func(context.Context) error, err error) {
+// startSidecar returns once the sidecar serves.
+func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (err error) {
 	s := spawn{
 		who: sidecar, args: slices.Concat(p.SidecarArgs, []string{"--" + helper.SidecarFlag}),
 		env: []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}, config: helper.SidecarConfig{Ports: r.opts.Ports},
 	}
 	if s.fingerprint, err = r.sidecarFingerprint(); err != nil {
-		return nil, err
+		return err
 	}
 	conn, err := d.dial(ctx, supervisor)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the sandbox's supervisor: %w", err)
+		return fmt.Errorf("cannot reach the sandbox's supervisor: %w", err)
 	}
 	defer conn.Close()
 	if s.channel, err = conn.File(); err != nil {
-		return nil, err
+		return err
 	}
 	if s.own, err = d.listen(sidecar); err != nil {
-		return nil, errors.Join(err, s.channel.Close())
+		return errors.Join(err, s.channel.Close())
 	}
-	return r.start(d, s)
+	await, err := r.start(d, s)
+	if err != nil {
+		return err
+	}
+	return await(ctx)
 }
 
 // limitations returns notes on what a sandbox with this plan would have on Docker, and lacks here.

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,10 +72,8 @@ func (d dir) create(name string) (*os.File, error) {
 // atSocket calls use with an address of a helper's socket that is short, however long the home's path.
 func (d dir) atSocket(who role, use func(path string) error) error {
 	f, err := os.Open(string(d))
-	if errors.Is(err, fs.ErrNotExist) {
-		return errkind.Gone
-	} else if err != nil {
-		return err
+	if err != nil {
+		return cmp.Or(d.check(), err)
 	}
 	defer f.Close()
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", f.Fd(), who.fileName(".sock")))

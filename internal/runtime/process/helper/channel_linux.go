@@ -27,8 +27,8 @@ const (
 	retryDelay    = 50 * time.Millisecond // when out of descriptors
 )
 
-// channelServer is the supervisor's end of the channel. It holds the sockets for the sandbox's whole life, so
-// that no program in the sandbox can take their ports between two sidecars.
+// channelServer is the supervisor's end of the channel. It holds the sockets for the
+// sandbox's whole life, so that no program there can take their ports between two sidecars.
 type channelServer struct {
 	channel  *net.UnixListener
 	sockets  link.Sockets
@@ -45,24 +45,24 @@ func newChannelServer(sockets link.Sockets) (*channelServer, error) {
 }
 
 // serve serves one sidecar after another.
-func (d *channelServer) serve() {
+func (s *channelServer) serve() {
 	for {
-		stop := d.refuse()
-		conn, err := d.channel.AcceptUnix()
+		stop := s.refuse()
+		conn, err := s.channel.AcceptUnix()
 		stop()
 		if err != nil {
 			time.Sleep(retryDelay)
 			continue
 		}
-		d.serveSidecar(conn)
+		s.serveSidecar(conn)
 		_ = conn.Close()
 	}
 }
 
 // refuse resets the sandbox's connections, unread, until stop is called. With no
 // sidecar they would otherwise hang.
-func (d *channelServer) refuse() (stop func()) {
-	listeners := []*net.TCPListener{d.sockets.Transparent, d.sockets.Explicit, d.sockets.DNSTCP}
+func (s *channelServer) refuse() (stop func()) {
+	listeners := []*net.TCPListener{s.sockets.Transparent, s.sockets.Explicit, s.sockets.DNSTCP}
 	var refusing sync.WaitGroup
 	for _, l := range listeners {
 		_ = l.SetDeadline(time.Time{})
@@ -87,8 +87,8 @@ func (d *channelServer) refuse() (stop func()) {
 	}
 }
 
-func (d *channelServer) serveSidecar(sidecar *net.UnixConn) {
-	err := send(sidecar, d.sockets.Transparent, d.sockets.Explicit, d.sockets.DNSTCP, d.sockets.DNSUDP, d.counters)
+func (s *channelServer) serveSidecar(sidecar *net.UnixConn) {
+	err := send(sidecar, s.sockets.Transparent, s.sockets.Explicit, s.sockets.DNSTCP, s.sockets.DNSUDP, s.counters)
 	for err == nil {
 		if _, err = sidecar.Read(make([]byte, 1)); err != nil {
 			return
@@ -113,34 +113,34 @@ type supervisorClient struct {
 	conn *net.UnixConn
 }
 
-func connectToSupervisor() (k *supervisorClient, err error) {
-	k = new(supervisorClient)
-	if k.conn, err = socketFrom[*net.UnixConn](os.NewFile(channelFD, "channel"), net.FileConn); err != nil {
+func connectToSupervisor() (c *supervisorClient, err error) {
+	c = new(supervisorClient)
+	if c.conn, err = socketFrom[*net.UnixConn](os.NewFile(channelFD, "channel"), net.FileConn); err != nil {
 		return nil, err
 	}
-	files, err := receive(k.conn)
+	files, err := receive(c.conn)
 	if err != nil || len(files) != greetingFiles {
 		return nil, errors.Join(errors.New("the sandbox's supervisor sent no listeners"), err)
 	}
 	var errs [4]error
-	k.sockets.Transparent, errs[0] = socketFrom[*net.TCPListener](files[0], net.FileListener)
-	k.sockets.Explicit, errs[1] = socketFrom[*net.TCPListener](files[1], net.FileListener)
-	k.sockets.DNSTCP, errs[2] = socketFrom[*net.TCPListener](files[2], net.FileListener)
-	k.sockets.DNSUDP, errs[3] = socketFrom[*net.UDPConn](files[3], net.FilePacketConn)
-	k.counters = files[4]
-	return k, errors.Join(errs[:]...)
+	c.sockets.Transparent, errs[0] = socketFrom[*net.TCPListener](files[0], net.FileListener)
+	c.sockets.Explicit, errs[1] = socketFrom[*net.TCPListener](files[1], net.FileListener)
+	c.sockets.DNSTCP, errs[2] = socketFrom[*net.TCPListener](files[2], net.FileListener)
+	c.sockets.DNSUDP, errs[3] = socketFrom[*net.UDPConn](files[3], net.FilePacketConn)
+	c.counters = files[4]
+	return c, errors.Join(errs[:]...)
 }
 
-func (k *supervisorClient) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
+func (c *supervisorClient) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
 	if port != link.AgentPort {
 		return nil, errors.New("only the sandbox's agent can be dialled")
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if _, err := k.conn.Write([]byte{0}); err != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, err := c.conn.Write([]byte{0}); err != nil {
 		return nil, errors.New("the sandbox has ended")
 	}
-	files, err := receive(k.conn)
+	files, err := receive(c.conn)
 	if err != nil || len(files) != 1 {
 		return nil, errors.New("the sandbox's agent does not answer")
 	}
@@ -151,8 +151,8 @@ func (k *supervisorClient) dialAgent(_ context.Context, port uint16) (dial.Conn,
 	return conn, nil
 }
 
-func (k *supervisorClient) rejected() (int64, error) {
-	snmp, err := io.ReadAll(io.NewSectionReader(k.counters, 0, 64<<10))
+func (c *supervisorClient) rejected() (int64, error) {
+	snmp, err := io.ReadAll(io.NewSectionReader(c.counters, 0, 64<<10))
 	return link.RejectedIn(snmp), err
 }
 

@@ -50,12 +50,12 @@ func RunSidecar(ctx context.Context, wiring control.Wiring) error {
 	if err := confine(sidecarFilter); err != nil {
 		return err
 	}
-	k, err := connectToSupervisor()
+	supervisor, err := connectToSupervisor()
 	if err != nil {
 		return err
 	}
 	s := sidecar.New(sidecar.Environment{
-		Wiring: wiring, Dial: dial.TCP, DialSandbox: k.dialAgent, Rejected: k.rejected,
+		Wiring: wiring, Dial: dial.TCP, DialSandbox: supervisor.dialAgent, Rejected: supervisor.rejected,
 		Own: func(dst netip.AddrPort) bool { return isForbidden(dst, config.Ports, isLocal) },
 	})
 	ready := os.NewFile(ReadyFD, "ready")
@@ -63,7 +63,7 @@ func RunSidecar(ctx context.Context, wiring control.Wiring) error {
 		return err
 	}
 	_ = ready.Close()
-	return s.Run(ctx, k.sockets, launchers)
+	return s.Run(ctx, supervisor.sockets, launchers)
 }
 
 // isForbidden reports whether no policy may open dst. A connection to one of the host's

@@ -45,7 +45,7 @@ func RunSupervisor() error {
 	if err != nil {
 		return err
 	}
-	d, err := newChannelServer(sockets)
+	channel, err := newChannelServer(sockets)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func RunSupervisor() error {
 	if err := confine(sandboxFilter); err != nil {
 		return err
 	}
-	go d.serve()
+	go channel.serve()
 	code, err := runBwrap(config)
 	if err != nil {
 		return err
