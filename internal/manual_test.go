@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -83,4 +84,27 @@ func TestManualNamesOnlyTestsThatExist(t *testing.T) {
 			t.Errorf("%s: there is no test %s", page, name)
 		}
 	})
+}
+
+func TestAuditGuideCountsItsLines(t *testing.T) {
+	parts := regexp.MustCompile(`(?m)^## (.*): ([\d,]+) lines\n\n((?:\|.*\n)+)`).FindAllStringSubmatch(read(t, "../docs/audit.md"), -1)
+	if len(parts) == 0 {
+		t.Fatal("the guide has no part with a count")
+	}
+	check := func(what, claimed, links string) {
+		lines := 0
+		for _, link := range regexp.MustCompile(`\]\((\.\./[^)]+\.go)\)`).FindAllStringSubmatch(links, -1) {
+			lines += strings.Count(read(t, link[1]), "\n")
+		}
+		if n, _ := strconv.Atoi(strings.ReplaceAll(claimed, ",", "")); n < lines*9/10 || n > lines*11/10 {
+			t.Errorf("%s: the guide says %s lines, and its files have %d", what, claimed, lines)
+		}
+	}
+	for _, part := range parts {
+		check(part[1], part[2], part[3])
+		for _, step := range strings.Split(strings.TrimSpace(part[3]), "\n")[2:] {
+			cells := strings.Split(step, " | ")
+			check(cells[0], cells[2], cells[1])
+		}
+	}
 }
