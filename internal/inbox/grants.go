@@ -46,7 +46,7 @@ func (in *Inbox) Allow(s *sandbox.Sandbox, rule allowlist.Rule, scope approval.S
 	}
 	event := ruleEvent(record.Policy, rule, true, "allow", by)
 	event.Detail = "scope " + string(scope)
-	defer in.fleet.Log.Event(s.ID(), event)
+	defer in.fleet.Log.Event(s.ID(), event)()
 	return notes, in.pushGrant(g, true)
 }
 
@@ -108,11 +108,15 @@ func (in *Inbox) pushGrant(g store.Grant, loosens bool) error {
 // Revoke takes a rule away from one sandbox, whether a file, a flag or a grant gave it.
 // A rule without a port takes the name's other ports with it.
 func (in *Inbox) Revoke(s *sandbox.Sandbox, rule allowlist.Rule, by string) (notes []string, err error) {
-	if notes, err = in.storeRevocation(s, rule); err != nil {
+	notes, err = in.storeRevocation(s, rule)
+	if errors.Is(err, errkind.NotFound) { // an earlier revocation may not be in force yet
+		err = cmp.Or(s.Tighten(), err)
+	}
+	if err != nil {
 		return nil, err
 	}
+	defer in.fleet.Log.Event(s.ID(), ruleEvent(record.Policy, rule, false, "revoke", by))()
 	err = s.Tighten()
-	in.fleet.Log.Event(s.ID(), ruleEvent(record.Policy, rule, false, "revoke", by))
 	if d, t := decide(s, rule); d.Verdict == allowlist.Allow {
 		why, _ := d.Explain(t)
 		notes = append(notes, fmt.Sprintf("%s is still reachable: %s", rule, why))
@@ -174,7 +178,7 @@ func (in *Inbox) RemoveGrant(id, by string) error {
 	if err := in.deleteGrant(id); err != nil {
 		return err
 	}
-	defer in.logEnd(g.Grant, "grant_removed", by)
+	defer in.logEnd(g.Grant, "grant_removed", by)()
 	return in.pushGrant(g, !g.Allow)
 }
 
@@ -201,10 +205,10 @@ func (in *Inbox) expireGrants() {
 	}
 }
 
-func (in *Inbox) logEnd(g approval.Grant, reason, by string) {
+func (in *Inbox) logEnd(g approval.Grant, reason, by string) (await func()) {
 	event := ruleEvent(record.Policy, g.Rule, !g.Allow, reason, by)
 	event.Method, event.Path = g.Method, g.Path
-	in.fleet.Log.Event(g.SandboxID, event)
+	return in.fleet.Log.Event(g.SandboxID, event)
 }
 
 // ruleEvent describes a change about one rule, for the log.

@@ -13,6 +13,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
 )
 
 // keptAnswers is how many of the latest answers are remembered, so that a late one is told why.
@@ -74,8 +75,13 @@ func (in *Inbox) Answer(promptID string, a Answer) error {
 	if a.Rule != nil {
 		rule = *a.Rule
 	}
-	taken, err := in.carryOut(p, rule, a)
-	if !taken {
+	var g store.Grant
+	if a.Scope == approval.Once {
+		err = p.Sandbox.AnswerOnce(p.Subject, a.Allow)
+	} else {
+		g, err = in.storeGrant(p.Sandbox, approval.Grant{Rule: rule, Action: p.Action, Allow: a.Allow, Scope: a.Scope, By: a.By})
+	}
+	if err != nil { // nothing has changed, so the prompt can be answered again
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		delete(in.answers, promptID)
@@ -83,8 +89,11 @@ func (in *Inbox) Answer(promptID string, a Answer) error {
 	}
 	event := ruleEvent(record.Answer, rule, a.Allow, string(a.Scope), a.By)
 	event.Host, event.Port, event.Method, event.Path, event.Detail = p.Host.String(), p.Port, p.Method, p.Path, "prompt "+p.ID
-	in.fleet.Log.Event(p.SandboxID, event)
-	return err
+	defer in.fleet.Log.Event(p.SandboxID, event)()
+	if a.Scope == approval.Once {
+		return nil
+	}
+	return in.pushGrant(g, a.Allow)
 }
 
 // accept makes a the answer to a prompt, if it fits and is the first.
@@ -122,19 +131,6 @@ func (a Answer) checkRule(asked approval.Subject) error {
 		return errkind.Invalid.Errorf("the rule %s does not cover %s", r, asked.Target())
 	}
 	return nil
-}
-
-// carryOut puts an answer in force. taken is false if nothing has changed.
-func (in *Inbox) carryOut(p Prompt, rule allowlist.Rule, a Answer) (taken bool, err error) {
-	if a.Scope == approval.Once {
-		err := p.Sandbox.AnswerOnce(p.Subject, a.Allow)
-		return err == nil, err
-	}
-	g, err := in.storeGrant(p.Sandbox, approval.Grant{Rule: rule, Action: p.Action, Allow: a.Allow, Scope: a.Scope, By: a.By})
-	if err != nil {
-		return false, err
-	}
-	return true, in.pushGrant(g, a.Allow)
 }
 
 // Outcomes says what became of a sandbox's prompts that are no longer pending.

@@ -147,7 +147,12 @@ func (p *Pool) Reclaim(ctx context.Context, s *sandbox.Sandbox) error {
 }
 
 // reuse makes a sandbox that is being claimed ready for its client.
-func (p *Pool) reuse(ctx context.Context, s *sandbox.Sandbox) error {
+func (p *Pool) reuse(ctx context.Context, s *sandbox.Sandbox) (err error) {
+	defer func() {
+		if s.Context().Err() != nil { // it was removed at some point of this
+			err = cmp.Or(p.fleet.Err(), errkind.Gone.Errorf("the sandbox %s has been removed", s.ID()))
+		}
+	}()
 	if err := p.examine(ctx, s); err != nil {
 		return err
 	}
@@ -181,7 +186,7 @@ func (p *Pool) examine(ctx context.Context, s *sandbox.Sandbox) error {
 		}
 		if try == healthTries {
 			slog.Info("replacing a released sandbox that fails its health check", "sandbox", s.ID(), "error", sick)
-			return cmp.Or(s.Remove(), errkind.Gone.Errorf("the sandbox %s has been removed", s.ID()))
+			return cmp.Or[error](s.Remove(), errkind.Gone)
 		}
 		wait.Sleep(s.Context(), time.Duration(try)*time.Second/2)
 		sick = s.CheckHealth(s.Context())

@@ -45,7 +45,7 @@ func (p *Ports) ServeSSH(ctx context.Context, s *sandbox.Sandbox) {
 	filter := &sshagent.Filter{
 		Socket: socket, Pace: rate.NewLimiter(sshRate, sshBurst),
 		Open:   func() bool { return s.Mode() != allowlist.Isolated },
-		Report: func(e sshagent.Event) { p.fleet.Log.Event(s.ID(), sshRecord(e)) },
+		Report: func(e sshagent.Event) { p.fleet.Log.Event(s.ID(), sshRecord(e))() },
 	}
 	var clients sync.WaitGroup
 	defer clients.Wait()

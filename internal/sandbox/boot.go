@@ -31,24 +31,28 @@ func (s *Sandbox) interruptibly(ctx context.Context, work func(context.Context) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
-	defer context.AfterFunc(s.doomed, cancel)()
+	defer context.AfterFunc(s.removeRequested, cancel)()
 	err := work(ctx)
 	switch {
 	case err == nil:
 		return nil
-	case s.doomed.Err() != nil:
-		return errkind.Conflict.Errorf("the sandbox %s was removed while it started", s.ID())
+	case s.removeRequested.Err() != nil:
+		return s.errRemovedWhileStarting()
 	}
 	return cmp.Or(s.fleet.Err(), err)
 }
 
-// prepare stores a sandbox that the runtime is about to create or start, and returns its plan.
-func (s *Sandbox) prepare() (runtime.Plan, error) {
+func (s *Sandbox) errRemovedWhileStarting() error {
+	return errkind.Conflict.Errorf("the sandbox %s was removed while it started", s.ID())
+}
+
+// prepare stores a sandbox that the runtime is about to create or start.
+func (s *Sandbox) prepare() error {
 	s.update(func() { s.linkLost = false })
 	if err := s.save(); err != nil {
-		return runtime.Plan{}, err
+		return err
 	}
-	return s.plan(), s.fleet.hooks.Starting(s)
+	return s.fleet.hooks.Starting(s)
 }
 
 // boot takes a sandbox that the runtime has started from plan to the state running. The
@@ -68,28 +72,33 @@ func (s *Sandbox) boot(ctx context.Context, plan runtime.Plan, p program, progre
 	if err := s.awaitReady(ctx, p, progress); err != nil {
 		return err
 	}
+	if r.hasEnded() && r.missing {
+		return s.errRemovedWhileStarting()
+	}
 	if err := s.commit(running, func(stored *store.Sandbox) { stored.Exit = nil }); err != nil {
 		return err
 	}
 	s.Touch()
-	if r.hasEnded() {
-		s.handleEnd(r.exit, r.missing)
+	if r.hasEnded() && !r.missing {
+		s.handleEnd(r.exit, false)
 	} else if err := s.installTrustBriefly(trusted); err != nil { // a reload may have come meanwhile
 		slog.Warn("a sandbox lacks its new certificates or placeholders", "sandbox", s.ID(), "error", err)
 	}
 	return nil
 }
 
-// connectFirst opens the first session of a run. The policy may have changed since the
-// plan was made, so much that it needs another sidecar.
+// connectFirst opens the first session of a run. If the policy needs another sidecar
+// than the plan's, now or by the time it is sent, that sidecar is replaced.
 func (s *Sandbox) connectFirst(ctx context.Context, plan runtime.Plan) error {
 	s.lockSidecar()
 	defer s.unlockSidecar()
-	err := s.connect(ctx)
-	if ctx.Err() == nil && !reflect.DeepEqual(plan, s.plan()) {
-		return s.replaceSidecar()
+	fits := func() bool { return reflect.DeepEqual(plan, s.plan(s.wiring())) }
+	if fits() {
+		if err := s.connect(ctx); ctx.Err() != nil || fits() {
+			return err
+		}
 	}
-	return err
+	return s.replaceSidecar()
 }
 
 // launch sets the agent up and starts the first command. It returns the trust that it installed.

@@ -125,10 +125,11 @@ func (f *Fleet) checkVacantLocked(id string) error {
 }
 
 func (s *Sandbox) create(ctx context.Context, how creation) error {
-	plan, err := s.prepare()
-	if err != nil {
+	if err := s.prepare(); err != nil {
 		return err
 	}
+	// The sandbox counts as offline even in open mode, since nothing of its image runs before its boot.
+	plan := s.plan(s.wiring())
 	image, err := s.runtime.Create(ctx, plan, how.progress)
 	if err != nil {
 		return err

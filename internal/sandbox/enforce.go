@@ -25,8 +25,9 @@ func (s *Sandbox) Enforce() error {
 	return s.enforceLocked()
 }
 
-// Tighten is Enforce for a change that only takes something away. It also returns as soon
-// as the sandbox is offline, however long the next sidecar takes to start.
+// Tighten is Enforce for a change that only takes something away. It does not wait for a
+// sidecar that someone else is starting: it returns as soon as the sandbox is offline. If
+// it has to remove the sidecar itself, it goes on to start the next, and reports on that.
 //
 // That is safe because a sandbox goes online before the stored policy is read for a sidecar.
 // Either Tighten finds the sandbox online and waits, or that sidecar gets the new policy.
@@ -47,6 +48,18 @@ func (s *Sandbox) Tighten() error {
 	case s.sidecarMu <- struct{}{}:
 		defer s.unlockSidecar()
 		return s.enforceLocked()
+	}
+}
+
+// enforceMixed is for a change that may both give and take. It is Enforce, unless that
+// would mean waiting for someone else's work on the sidecar.
+func (s *Sandbox) enforceMixed() error {
+	select {
+	case s.sidecarMu <- struct{}{}:
+		defer s.unlockSidecar()
+		return s.enforceLocked()
+	default:
+		return s.Tighten()
 	}
 }
 
@@ -146,7 +159,7 @@ func (s *Sandbox) startSidecar(ctx context.Context) error {
 	var plan runtime.Plan
 	s.update(func() { // in one step, so that no change of mode comes between
 		s.linkLost, s.cancelForward = false, nil
-		plan = s.plan()
+		plan = s.plan(s.wiring())
 		if plan.Forward {
 			s.cancelForward = cancel
 			s.setOnlineLocked()
@@ -157,9 +170,9 @@ func (s *Sandbox) startSidecar(ctx context.Context) error {
 
 func (s *Sandbox) wiring() control.Wiring { return control.WiringFor(s.Network().Settings) }
 
-func (s *Sandbox) plan() runtime.Plan {
+func (s *Sandbox) plan(wiring control.Wiring) runtime.Plan {
 	stored := s.Stored()
-	return planFor(stored.ID, s.instance, stored.AgentToken, stored.Spec, s.wiring())
+	return planFor(stored.ID, s.instance, stored.AgentToken, stored.Spec, wiring)
 }
 
 // contactSurvivor gives the stored policy to a sidecar that an earlier launcher left. If

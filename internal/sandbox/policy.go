@@ -102,13 +102,12 @@ func (s *Sandbox) SetMode(mode allowlist.Mode, by string) error {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
 	event := record.Record{Kind: record.Policy, Verdict: record.Deny, Reason: "mode", Rule: mode.String(), By: by, Detail: fmt.Sprintf("from %s to %s", old, mode)}
+	enforce := s.Tighten
 	if mode > old {
-		event.Verdict, err = record.Allow, s.Enforce()
-	} else {
-		err = s.Tighten()
+		event.Verdict, enforce = record.Allow, s.Enforce
 	}
-	s.fleet.Log.Event(s.ID(), event)
-	return err
+	defer s.fleet.Log.Event(s.ID(), event)()
+	return enforce()
 }
 
 // Reload replaces the network settings and secrets that the sandbox's file and flags gave
@@ -121,15 +120,15 @@ func (s *Sandbox) Reload(p config.Policy, digest, by string) (notes []string, er
 	} else if err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
-	if s.Stored().Relink { // the user wants to hear whether the new sidecar works
+	after, id := s.Stored(), s.ID()
+	defer s.fleet.Log.Event(id, record.Record{Kind: record.Policy, Verdict: record.Allow, Reason: "reload", By: by, Detail: "from " + after.Spec.ConfigPath})()
+	if after.Relink { // a sidecar that someone else is starting has the old settings too
 		err = s.Enforce()
 	} else {
-		err = s.Tighten()
+		err = s.enforceMixed()
 	}
-	after, id := s.Stored(), s.ID()
-	s.fleet.Log.Event(id, record.Record{Kind: record.Policy, Verdict: record.Allow, Reason: "reload", By: by, Detail: "from " + after.Spec.ConfigPath})
 
-	notes = missingValues(after)
+	notes = missingValues(s.Stored())
 	if err == nil && s.is(running) { // else its boot does this
 		if failed := s.installTrustBriefly(agentproto.Trust{}); failed != nil {
 			notes = append(notes, fmt.Sprintf("%s may lack certificates or placeholders until the next reload: %v", id, failed))

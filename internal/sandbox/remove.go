@@ -11,7 +11,7 @@ const removeTimeout = 2 * time.Minute
 // Remove ends the sandbox and deletes it, once its last records are stored. It interrupts
 // a creation or a start, and succeeds for a sandbox that is gone already.
 func (s *Sandbox) Remove() error {
-	s.doom()
+	s.requestRemove()
 	return s.RemoveIf(func() bool { return true })
 }
 

@@ -18,6 +18,9 @@ var killed = store.Exit{Code: 137}
 // It does nothing to one that runs. After an error the sandbox is stopped, as it was;
 // errkind.Gone means that it has been removed.
 func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) error {
+	if s.is(creating, restarting) && s.connected() { // the wait until it is ready can take minutes
+		return s.errStarting()
+	}
 	s.opMu.Lock()
 	defer s.opMu.Unlock()
 	if err := s.checkUsable(); err != nil {
@@ -47,10 +50,14 @@ func (s *Sandbox) restart(ctx context.Context, progress func(runtime.Progress)) 
 	if err != nil {
 		return err
 	}
-	plan, err := s.prepare()
-	if err != nil {
+	if err := s.prepare(); err != nil {
 		return err
 	}
+	// The sandbox's files are hostile by now, so it must really be offline until its boot.
+	// In open mode the boot replaces this sidecar.
+	wiring := s.wiring()
+	wiring.Forward = false
+	plan := s.plan(wiring)
 	if err := s.runtime.Start(ctx, plan, progress); err != nil {
 		return err
 	}
@@ -108,13 +115,17 @@ func (s *Sandbox) checkUsable() error {
 	}
 	switch s.currentState() {
 	case aborting:
-		return errkind.Unavailable.Errorf("the sandbox %s is still starting; try again", s.ID())
+		return s.errStarting()
 	case removing:
 		return errkind.Conflict.Errorf("the sandbox %s is being removed", s.ID())
 	case removed:
 		return s.errRemoved()
 	}
 	return nil
+}
+
+func (s *Sandbox) errStarting() error {
+	return errkind.Unavailable.Errorf("the sandbox %s is still starting; try again", s.ID())
 }
 
 func (s *Sandbox) errRemoved() error {

@@ -204,3 +204,23 @@ func TestStoppedSandboxNeedsItsLauncherOnlyIfPeersWouldRemoveIt(t *testing.T) {
 		})
 	}
 }
+
+func TestCreationFailsForASandboxRemovedByHandMeanwhile(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	s.Runtime.Before(sandboxtest.Wait, func(_ context.Context, instance string) error {
+		s.Runtime.Instance(instance).Delete()
+		return nil
+	})
+	s.WantError(create(s), errkind.Conflict)
+	s.WantIDs()
+}
+
+func TestStartDoesNotWaitForASandboxToBecomeReady(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	entered, open := s.Gate(sandboxtest.AgentCheck)
+	created := inBackground(s, func() error { return create(s) })
+	<-entered
+	s.WantError(inBackground(s, func() error { return s.Start("a") })(), errkind.Unavailable)
+	open()
+	s.OK(created())
+}

@@ -24,16 +24,16 @@ import (
 // before mu. A change of policy takes every one but opMu, so it waits for no pull, boot
 // or health check.
 type Sandbox struct {
-	fleet     *Fleet
-	runtime   runtime.Runtime
-	instance  string
-	ctx       context.Context // ends when it is removed, or the fleet closes
-	cancel    context.CancelFunc
-	doomed    context.Context // ends when Remove is called
-	doom      context.CancelFunc
-	transport *http.Transport // to its ports, through its sidecar
-	agent     *agentclient.Client
-	promptLog *rate.Limiter // bounds the records of new prompts
+	fleet           *Fleet
+	runtime         runtime.Runtime
+	instance        string
+	ctx             context.Context // ends when it is removed, or the fleet closes
+	cancel          context.CancelFunc
+	removeRequested context.Context // ends when Remove is called
+	requestRemove   context.CancelFunc
+	transport       *http.Transport // to its ports, through its sidecar
+	agent           *agentclient.Client
+	promptLog       *rate.Limiter // bounds the records of new prompts
 
 	// opMu is held through a whole creation, start, stop or removal, which can take minutes.
 	opMu sync.Mutex
@@ -53,8 +53,7 @@ type Sandbox struct {
 	unlisted bool     // it is a warm sandbox or a probe, and is not stored
 	session  *session // nil unless a control stream is open
 	linkLost bool
-	// offline is closed while nothing can get out: no sidecar passes traffic, or nothing
-	// runs yet that could send any. See Tighten.
+	// offline is closed while nothing can get out of the sandbox. See Tighten.
 	offline       chan struct{}
 	cancelForward context.CancelFunc // ends the start of a sidecar that would forward packets
 	owners        int                // foreground commands that hold it
@@ -80,7 +79,7 @@ func newSandbox(f *Fleet, stored store.Sandbox, initial state) *Sandbox {
 	}
 	s.stored.Store(&stored)
 	s.ctx, s.cancel = context.WithCancel(f.ctx)
-	s.doomed, s.doom = context.WithCancel(context.Background())
+	s.removeRequested, s.requestRemove = context.WithCancel(context.Background())
 	s.initTransport()
 	if s.is(creating, stopped) {
 		close(s.offline)

@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/store"
 )
 
 // inBackground starts work, and returns a function that waits for its result.
@@ -165,4 +167,67 @@ func TestRemovalInterruptsAPull(t *testing.T) {
 	if left := len(s.Runtime.Instances()) + len(s.IDs()); left > 0 {
 		t.Errorf("%d are left", left)
 	}
+}
+
+func TestRestartInOpenModeForwardsNothingBeforeItsBoot(t *testing.T) {
+	for _, mode := range []allowlist.Mode{allowlist.Open, allowlist.Isolated} {
+		t.Run(mode.String(), func(t *testing.T) {
+			s := sandboxtest.NewScene(t)
+			box := createStopped(s)
+			s.OK(s.Get("a").SetMode(allowlist.Open, tester))
+			entered, open := s.Gate(sandboxtest.Unlink)
+			started := inBackground(s, func() error { return s.Start("a") })
+			<-entered
+			if !box.Running() || box.Plan().Forward {
+				t.Errorf("it runs: %v, with the plan %+v", box.Running(), box.Plan())
+			}
+			if mode == allowlist.Isolated {
+				s.OK(inBackground(s, func() error { return s.Get("a").SetMode(mode, tester) })())
+			}
+			open()
+			s.OK(started())
+			if box.Plan().Forward != (mode == allowlist.Open) {
+				t.Errorf("its plan is %+v", box.Plan())
+			}
+			s.WantReach(unlisted, mode == allowlist.Open, box)
+		})
+	}
+}
+
+func TestRepeatedRevocationDoesNotHideThatTheFirstFailed(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	box := s.Create("a", s.Spec(listed))
+	s.Runtime.SetReachable(false)
+	for range 2 {
+		s.WantError(s.Revoke("a", listed), sandboxtest.ErrUnreachable)
+	}
+	s.Runtime.SetReachable(true)
+	s.WantError(s.Revoke("a", listed), errkind.NotFound)
+	s.WantReach(listed, false, box)
+}
+
+func TestChangesAreLoggedInTheOrderInWhichTheyWereStored(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	s.Create("a", s.Spec())
+	entered, open := s.Gate(sandboxtest.Unlink)
+	loosened := inBackground(s, func() error { return s.Get("a").SetMode(allowlist.Open, tester) })
+	<-entered
+	s.OK(inBackground(s, func() error { return s.Get("a").SetMode(allowlist.Isolated, tester) })())
+	open()
+	s.OK(loosened())
+	records, err := s.Fleet.Log.Records(store.Filter{Limit: 10})
+	if s.OK(err); len(records) != 2 || records[0].Detail != "from open to isolated" {
+		t.Errorf("newest first, the log holds %+v", records)
+	}
+}
+
+func TestReloadSaysThatTheSandboxHasNoNetwork(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	box := s.Create("a", s.Spec())
+	s.Runtime.Fail(sandboxtest.Relink, sandboxtest.ErrInjected)
+	box.KillSidecar()
+	et.Eventually(t, "a reload fails", func() bool { // one that meets the supervisor at work does not wait for it
+		_, err := s.Get("a").Reload(config.Policy{Network: s.Spec(listed).Config.Network}, "", tester)
+		return errors.Is(err, errkind.Unavailable) && s.Runtime.Calls(sandboxtest.Relink) > 2
+	})
 }

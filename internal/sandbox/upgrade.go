@@ -34,7 +34,7 @@ func (s *Sandbox) upgradeSidecar(run context.Context) {
 func (s *Sandbox) replaceIfOutdated(run context.Context) error {
 	ctx, cancel := context.WithTimeout(run, startTimeout)
 	defer cancel()
-	outdated, err := s.runtime.Outdated(ctx, s.plan()) // it may load an image, so no lock is held
+	outdated, err := s.runtime.Outdated(ctx, s.plan(s.wiring())) // it may load an image, so no lock is held
 	if err != nil || !outdated {
 		return err
 	}

@@ -111,12 +111,13 @@ func (l *Log) Append(e Entry, done func(error)) {
 	}
 }
 
-// Event records something that the launcher has just done, and waits until it shows in the log.
-func (l *Log) Event(sandboxID string, r record.Record) {
+// Event queues a record of something that the launcher has just done, so that events keep
+// their order. The result waits until the record shows in the log.
+func (l *Log) Event(sandboxID string, r record.Record) (await func()) {
 	r.Time = time.Now()
 	stored := make(chan struct{})
 	l.Append(Entry{SandboxID: sandboxID, Records: []record.Record{r}}, func(error) { close(stored) })
-	<-stored
+	return func() { <-stored }
 }
 
 // Written returns a channel that the next write closes.

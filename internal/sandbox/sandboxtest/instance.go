@@ -19,6 +19,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/link"
 	"sallyport/internal/runtime"
+	"sallyport/internal/wait"
 )
 
 // Instance is a sandbox as the runtime has it.
@@ -65,7 +66,7 @@ func (i *Instance) Started() (agentproto.Defaults, []agentproto.Command) {
 }
 
 // Running reports whether the sandbox is.
-func (i *Instance) Running() bool { return !isClosed(i.current().ended) }
+func (i *Instance) Running() bool { return !wait.IsClosed(i.current().ended) }
 
 func (i *Instance) current() *run {
 	i.mu.Lock()
@@ -77,7 +78,7 @@ func (i *Instance) current() *run {
 func (i *Instance) Stop(exit runtime.Exit, output string) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if isClosed(i.run.ended) {
+	if wait.IsClosed(i.run.ended) {
 		return
 	}
 	i.run.exit, i.output = exit, output
@@ -94,7 +95,7 @@ func (i *Instance) Stop(exit runtime.Exit, output string) {
 func (i *Instance) Restart() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.run == nil || isClosed(i.run.ended) {
+	if i.run == nil || wait.IsClosed(i.run.ended) {
 		i.run = &run{ended: make(chan struct{}), ports: map[uint16]*portServer{}}
 	}
 }
@@ -130,7 +131,7 @@ func (i *Instance) link(p runtime.Plan) (err error) {
 	i.KillSidecar()
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if isClosed(i.run.ended) {
+	if wait.IsClosed(i.run.ended) {
 		return fmt.Errorf("instance %s is not running: %w", i.Name, errkind.Gone)
 	}
 	i.plan = p
@@ -145,7 +146,7 @@ func (i *Instance) dial(ctx context.Context, port uint16) (dial.Conn, error) {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if isClosed(i.run.ended) {
+	if wait.IsClosed(i.run.ended) {
 		return nil, syscall.EHOSTUNREACH
 	}
 	s, ok := i.run.ports[port]

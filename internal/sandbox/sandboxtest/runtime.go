@@ -17,6 +17,7 @@ import (
 	"sallyport/internal/egress/egresstest"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
+	"sallyport/internal/wait"
 )
 
 // public is what every name resolves to. It is never dialled.
@@ -113,7 +114,7 @@ func (r *Runtime) Serve(handler func(i *Instance, port uint16) http.Handler) {
 // it, while sandboxes and sidecars run on.
 func (r *Runtime) SetReachable(reachable bool) {
 	r.mu.Lock()
-	if away := isClosed(r.away); away && reachable {
+	if away := wait.IsClosed(r.away); away && reachable {
 		r.away = make(chan struct{})
 	} else if !away && !reachable {
 		close(r.away)
@@ -165,7 +166,7 @@ func (r *Runtime) gone() <-chan struct{} {
 
 // begin opens every method of the runtime.
 func (r *Runtime) begin(ctx context.Context, step Step, instance string) error {
-	if isClosed(r.gone()) {
+	if wait.IsClosed(r.gone()) {
 		return ErrUnreachable
 	}
 	return r.hook(ctx, step, instance)
@@ -197,7 +198,7 @@ func (r *Runtime) find(ctx context.Context, step Step, instance string) (*Instan
 
 // Create implements runtime.Runtime. The image's command is "sleep".
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, _ func(runtime.Progress)) (runtime.Image, error) {
-	if isClosed(r.gone()) {
+	if wait.IsClosed(r.gone()) {
 		return runtime.Image{}, ErrUnreachable
 	}
 	i := &Instance{Name: p.Instance, runtime: r, plan: p}
@@ -306,15 +307,6 @@ func (r *Runtime) List(ctx context.Context) (map[string]bool, error) {
 		running[i.Name] = i.Running()
 	}
 	return running, nil
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
 
 // Capabilities implements runtime.Runtime.
