@@ -77,7 +77,7 @@ func (e Endpoint) dialer() (func(context.Context) (net.Conn, error), error) {
 	case err != nil:
 		return nil, err
 	case u.Scheme == "ssh":
-		return func(context.Context) (net.Conn, error) { return dialSSH(u) }, nil
+		return sshDialer(e.Host)
 	case e.TLS == nil:
 		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "tcp", u.Host) }, nil
 	}

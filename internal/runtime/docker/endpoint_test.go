@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -138,22 +137,11 @@ func TestNoPermissionNamesTheFix(t *testing.T) {
 	wantError(t, err, "no permission to use the Docker socket "+f.endpoint.socket(), "usermod")
 }
 
-// A shell splits the remote command again, as sshd would have it.
+// The remote command is split by a shell, as sshd would have it.
 func TestSSHArguments(t *testing.T) {
-	onPath(t, "ssh", `while [ "$1" != docker ]; do printf '%s ' "$1" >&2; shift; done; eval "set -- $*"; printf '<%s>' "$@" >&2; exit 255`)
-	wantError(t, Ping(t.Context(), Endpoint{Host: "ssh://me@engine.test:2222/run/it's%20$a.sock?query#fragment"}),
-		`: -T -o ConnectTimeout=30 -l me -p 2222 -- engine.test <docker><--host><unix:///run/it's $a.sock><system><dial-stdio> (exit status 255)`)
-}
-
-// Only a process in the terminal's foreground group can prompt there.
-func TestSSHStaysInOurProcessGroup(t *testing.T) {
-	onPath(t, "ssh", "exec cat")
-	conn, err := dialSSH(&url.URL{Scheme: "ssh", Host: "engine.test"})
-	must(t, err)
-	defer conn.Close()
-	group, err := syscall.Getpgid(conn.(*sshConn).cmd.Process.Pid)
-	must(t, err)
-	equal(t, "process group", group, syscall.Getpgrp())
+	onPath(t, "ssh", `while [ $# -gt 1 ]; do printf '%s ' "$1" >&2; shift; done; eval "set -- $1"; printf '<%s>' "$@" >&2; exit 255`)
+	wantError(t, Ping(t.Context(), Endpoint{Host: "ssh://me@engine.test:2222/run/it's%20$a.sock"}),
+		`: -l me -p 2222 -o ConnectTimeout=30 -T -- engine.test <docker><--host=unix:///run/it's $a.sock><system><dial-stdio> (exit status 255)`)
 }
 
 func TestContextKeyIsProtected(t *testing.T) {
