@@ -31,9 +31,9 @@ type Data struct {
 // Base64 is the Encoding of binary Data.
 const Base64 = "base64"
 
-// DataOf returns b as text if it is UTF-8, and else in base64.
+// DataOf returns b as text if it is UTF-8 without a NUL, and else in base64.
 func DataOf(b []byte) Data {
-	if !utf8.Valid(b) {
+	if !utf8.Valid(b) || slices.Contains(b, 0) {
 		return Data{Content: base64.StdEncoding.EncodeToString(b), Encoding: Base64}
 	}
 	return Data{Content: string(b)}

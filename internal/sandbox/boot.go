@@ -98,7 +98,7 @@ func (s *Sandbox) connectFirst(ctx context.Context, plan runtime.Plan) error {
 			return err
 		}
 	}
-	return s.replaceSidecar()
+	return s.replaceSidecar(ctx)
 }
 
 // launch sets the agent up and starts the first command. It returns the trust that it installed.

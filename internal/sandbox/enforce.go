@@ -116,12 +116,12 @@ func (s *Sandbox) syncSidecar(ctx context.Context) error {
 			return nil
 		}
 	}
-	return s.replaceSidecar()
+	return s.replaceSidecar(context.WithoutCancel(ctx))
 }
 
 // replaceSidecar is the one recovery, whatever was wrong. The caller holds sidecarMu.
-func (s *Sandbox) replaceSidecar() error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), startTimeout)
+func (s *Sandbox) replaceSidecar(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if err := s.removeSidecar(ctx); err != nil {
 		return err
@@ -181,7 +181,7 @@ func (s *Sandbox) contactSurvivor() {
 	s.lockSidecar()
 	defer s.unlockSidecar()
 	if s.Stored().Relink {
-		_ = s.replaceSidecar()
+		_ = s.replaceSidecar(context.WithoutCancel(s.ctx))
 		return
 	}
 	if s.connected() {

@@ -18,7 +18,7 @@ var killed = store.Exit{Code: 137}
 // It does nothing to one that runs. After an error the sandbox is stopped, as it was;
 // errkind.Gone means that it has been removed.
 func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) error {
-	if s.is(creating, restarting) && s.connected() { // the wait until it is ready can take minutes
+	if s.isBooting() {
 		return s.errStarting()
 	}
 	s.opMu.Lock()
@@ -37,9 +37,10 @@ func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) er
 	if err == nil {
 		return nil
 	}
+	mayBeGone := errors.Is(err, errkind.Gone) || s.run.hasEnded()
 	s.enter(aborting)
 	s.abort()
-	if errors.Is(err, errkind.Gone) && s.forgetIfMissing() {
+	if mayBeGone && s.forgetIfMissing() {
 		return s.errRemoved()
 	}
 	return fmt.Errorf("the sandbox %s stays stopped: %w", s.ID(), err)
@@ -85,6 +86,9 @@ func (s *Sandbox) abort() {
 // the runtime only if doubt is set, or the sidecar is known to be in trouble. errkind.Gone
 // means that the sandbox has been removed; trouble with the engine is another error.
 func (s *Sandbox) Recover(ctx context.Context, doubt bool) error {
+	if s.isBooting() {
+		return s.errStarting()
+	}
 	s.opMu.Lock()
 	defer s.opMu.Unlock()
 	if s.is(removing) && s.fleet.Err() == nil {
@@ -107,6 +111,10 @@ func (s *Sandbox) Recover(ctx context.Context, doubt bool) error {
 	}
 	return nil
 }
+
+// isBooting reports whether a creation or a start waits for the sandbox to be ready, which
+// can hold opMu for minutes.
+func (s *Sandbox) isBooting() bool { return s.is(creating, restarting) && s.connected() }
 
 // checkUsable refuses a sandbox that is on its way in or out. The caller holds opMu.
 func (s *Sandbox) checkUsable() error {

@@ -221,6 +221,20 @@ func TestStartDoesNotWaitForASandboxToBecomeReady(t *testing.T) {
 	created := inBackground(s, func() error { return create(s) })
 	<-entered
 	s.WantError(inBackground(s, func() error { return s.Start("a") })(), errkind.Unavailable)
+	s.WantError(inBackground(s, func() error { return s.Get("a").Recover(t.Context(), false) })(), errkind.Unavailable)
 	open()
 	s.OK(created())
+}
+
+func TestStartForgetsASandboxRemovedByHandMeanwhile(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	box := s.Create("a", s.Spec())
+	box.Stop(runtime.Exit{Code: 3}, "")
+	wantStopped(s, box)
+	s.Runtime.Before(sandboxtest.Wait, func(context.Context, string) error {
+		box.Delete()
+		return nil
+	})
+	s.WantError(s.Start("a"), errkind.Gone)
+	s.WantIDs()
 }

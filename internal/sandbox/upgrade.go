@@ -44,5 +44,5 @@ func (s *Sandbox) replaceIfOutdated(run context.Context) error {
 		return nil
 	}
 	slog.Info("replacing an outdated sidecar", "sandbox", s.ID())
-	return s.replaceSidecar()
+	return s.replaceSidecar(context.WithoutCancel(run))
 }
