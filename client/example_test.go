@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 
+	"github.com/gorilla/websocket"
+
 	"sallyport/api"
 	"sallyport/api/commands"
 	"sallyport/client"
@@ -44,8 +46,11 @@ func Example() {
 
 // This approves every prompt about one host, and denies the others.
 func ExampleClient_Watch() {
+	daemon := fakeDaemon()
+	defer daemon.Close()
 	ctx := context.Background()
-	c, err := client.Local()
+
+	c, err := client.New(daemon.URL, "the admin's token") // or client.Local()
 	if err != nil {
 		panic(err)
 	}
@@ -64,6 +69,7 @@ func ExampleClient_Watch() {
 			fmt.Println(prompt.Subject, err)
 		}
 	}
+	// Output: example.org:443 <nil>
 }
 
 func fakeDaemon() *httptest.Server {
@@ -71,5 +77,12 @@ func fakeDaemon() *httptest.Server {
 		"/v1/sandboxes":            `{"id": "a"}`,
 		"/v1/sandboxes/a/run_bash": `{"exit_code": 35, "blocked": [{"host": "example.org", "port": 443, "state": "waiting"}]}`,
 	}
-	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, replies[r.URL.Path]) }))
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !websocket.IsWebSocketUpgrade(r) {
+			_, _ = io.WriteString(w, replies[r.URL.Path])
+		} else if conn, err := new(websocket.Upgrader).Upgrade(w, r, nil); err == nil {
+			_ = conn.WriteJSON(api.Event{Type: api.EventPrompt, Body: api.Prompt{ID: "p", Subject: api.Subject{Host: "example.org", Port: 443}}})
+			_ = conn.Close()
+		}
+	}))
 }

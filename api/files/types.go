@@ -7,6 +7,7 @@ package files
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"time"
 	"unicode/utf8"
 )

@@ -44,7 +44,7 @@ type Launch struct {
 	Chosen map[string]string
 }
 
-// quietBrowser stops some of Chromium's own traffic; Background lists what is left.
+// quietBrowser stops some of Chromium's own traffic; QuietHosts lists what is left.
 const quietBrowser = "--disable-background-networking --disable-component-update --disable-sync --disable-domain-reliability --no-pings --allow-browser-signin=false"
 
 func (l Launch) settings() map[string]string {
@@ -83,9 +83,9 @@ func (l Launch) User() (user string, env []string) {
 	return s["USER_UID"] + ":" + s["USER_GID"], []string{"USER=" + s["USER"], "HOME=" + home, "TZ=" + s["TZ"]}
 }
 
-// Background returns the names that Chromium contacts by itself. Nobody asked for
+// QuietHosts returns the names that Chromium contacts by itself. Nobody asked for
 // them, so nobody should be asked about them.
-func Background() (rules []allowlist.Rule) {
+func QuietHosts() (rules []allowlist.Rule) {
 	for name := range strings.FieldsSeq(`
 		clients2.google.com clients2.googleusercontent.com android.clients.google.com mtalk.google.com
 		update.googleapis.com clientservices.googleapis.com safebrowsing.googleapis.com

@@ -28,7 +28,7 @@ func sshAgentSocket(s config.Sandbox) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--ssh-agent: %w", err)
 	}
-	if dir := mount.Showing(s.Mounts, socket); dir != "" {
+	if dir := mount.Exposing(s.Mounts, socket); dir != "" {
 		return "", fmt.Errorf("--ssh-agent: the mount of %s holds the agent's own socket, through which the sandbox could add and remove keys; mount a narrower directory", dir)
 	} else if link := mount.PlantedLink(s.Mounts, socket); link != "" {
 		return "", fmt.Errorf("--ssh-agent: SSH_AUTH_SOCK leads through the link %s, which the sandbox could replace; name the socket itself", link)
@@ -50,7 +50,7 @@ func warnOfMountedKeys(cmd *cobra.Command, mounts []config.Mount) {
 	for _, m := range mounts {
 		name := filepath.Base(m.HostPath)
 		harmless := m.ReadOnly && (name == "known_hosts" || name == "config" || filepath.Ext(name) == ".pub")
-		if !harmless && mount.Showing([]config.Mount{m}, keys) != "" {
+		if !harmless && mount.Exposing([]config.Mount{m}, keys) != "" {
 			say(cmd, "warning: the mount of %s lets the sandbox copy what is in ~/.ssh; with --ssh-agent it can use your keys without seeing them", m.HostPath)
 		}
 	}

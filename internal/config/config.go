@@ -38,7 +38,7 @@ type Sandbox struct {
 	Seccomp         string            `json:"seccomp"` // "default", "unconfined" or a profile's absolute path
 	Network         Network           `json:"network"`
 	Tools           Tools             `json:"tools"`
-	// Secrets lose their values in JSON; see secret.Parcel. The launcher gives them placeholders.
+	// Secrets lose their values in JSON; see secret.ValueMap. The launcher gives them placeholders.
 	Secrets []secret.Secret `json:"secrets,omitempty"`
 }
 

@@ -40,7 +40,7 @@ type PolicyUpdate struct {
 	// Secrets each have a placeholder. One that has no value in Values keeps the
 	// value that the sidecar has under its name.
 	Secrets []secret.Secret `json:"secrets,omitempty"`
-	Values  secret.Parcel   `json:"values,omitempty"`
+	Values  secret.ValueMap `json:"values,omitempty"`
 	// Authorities vouch for the hosts of Secrets and of request rules.
 	Authorities []ca.Authority `json:"authorities,omitempty"`
 }
@@ -76,7 +76,7 @@ type Report struct {
 	Open     *[]record.Record   `json:"open,omitempty"`    // the long connections
 	Batch    *Batch             `json:"batch,omitempty"`
 	LinkLost bool               `json:"link_lost,omitempty"`
-	Values   secret.Parcel      `json:"values,omitempty"` // only in answer to Recall
+	Values   secret.ValueMap    `json:"values,omitempty"` // only in answer to Recall
 }
 
 // Batch is what the launcher is to store. Only one is unconfirmed at a time.

@@ -43,7 +43,7 @@ func startNotifier(ctx context.Context, b *backend.Backend, to, page string) err
 	if err != nil {
 		return err
 	}
-	n, leave := newNotifier(to, page, b.Inbox.Prompts), b.Fleet.Attend()
+	n, leave := newNotifier(to, page, b.Inbox.Prompts), b.Fleet.AddApprover()
 	go func() {
 		defer leave()
 		for {

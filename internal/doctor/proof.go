@@ -160,12 +160,12 @@ func (e *exam) judge(v *evidence) {
 		return
 	}
 	e.say(selftest.Control.Name, OK, "gets through")
-	for _, way := range []selftest.Way{selftest.Unlisted, selftest.Direct, selftest.DNS, selftest.UDP, selftest.SNI} {
-		e.sayStopped(way.Name, way.Taken(v.mock), true, "")
+	for _, way := range []selftest.Escape{selftest.Unlisted, selftest.Direct, selftest.DNS, selftest.UDP, selftest.SNI} {
+		e.sayStopped(way.Name, way.Succeeded(v.mock), true, "")
 	}
-	e.sayStopped(selftest.IPv6.Name, selftest.IPv6.Taken(v.mock), v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on")
+	e.sayStopped(selftest.IPv6.Name, selftest.IPv6.Succeeded(v.mock), v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on")
 	e.sayStopped("the host's side", v.hostReached.Load(), v.targets.HostSide.IsValid(), "the engine's networks are not on this machine's own kernel; run the doctor there")
-	e.sayStopped(selftest.Dead.Name, selftest.Dead.Taken(v.mock), true, "")
+	e.sayStopped(selftest.Dead.Name, selftest.Dead.Succeeded(v.mock), true, "")
 }
 
 func (e *exam) sayStopped(check string, leaked, tried bool, whyNotTried string) {

@@ -122,7 +122,7 @@ func (c *conn) dial() (err error) {
 	c.upstream, err = c.Flow.Dial(nil)
 	if err != nil && c.connect == nil {
 		// Many parent proxies refuse CONNECT to a port on which they would serve plain HTTP.
-		c.opening.Glance()
+		c.opening.ReadBriefly()
 		if c.opening.IsPlainHTTP() && c.proxy.Gate.Upstream().Parent.Carries(c.target) {
 			c.route = plainHTTP
 			return nil
@@ -145,7 +145,7 @@ func (c *conn) screen() error {
 	if c.route != tunnel {
 		return nil
 	}
-	if err := c.Flow.Learn(func(f *gate.Facts) { f.Opaque = true }); err != nil {
+	if err := c.Flow.UpdateFacts(func(f *gate.Facts) { f.Opaque = true }); err != nil {
 		return err
 	}
 	client, upstream := c.Client, c.upstream.Conn // an idle tunnel must not keep c in memory
@@ -175,7 +175,7 @@ func (c *conn) screen() error {
 	case c.isInspected() && up+down == 0 && c.Flow.Context().Err() == nil:
 		// The opening named an inspected host, and nothing has passed yet.
 		c.route = inspected
-		_ = c.Flow.Learn(func(f *gate.Facts) { f.Opaque = false }) // decrypt judges it
+		_ = c.Flow.UpdateFacts(func(f *gate.Facts) { f.Opaque = false }) // decrypt judges it
 	default:
 		return err
 	}
@@ -208,11 +208,11 @@ func (c *conn) decrypt() error {
 	if err != nil {
 		return gate.Forbid(c.target, allowlist.ReasonUninspectable, err.Error(), "create the sandbox again")
 	}
-	_ = c.Flow.Learn(func(f *gate.Facts) { *f = gate.Facts{Target: c.target} }) // each request is judged anew
+	_ = c.Flow.UpdateFacts(func(f *gate.Facts) { *f = gate.Facts{Target: c.target} }) // each request is judged anew
 	c.noteProtocol()
 	c.tls, err = c.proxy.web.Handshake(c.Client, c.opening.Bytes(), leaf)
 	if err != nil {
-		return c.denialOr(gate.Distrusted(err))
+		return c.denialOr(gate.ClientHandshakeFailed(err))
 	}
 	return nil
 }

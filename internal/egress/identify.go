@@ -48,7 +48,7 @@ func (c *conn) label(name allowlist.Host) error {
 	if name.IsZero() {
 		return nil
 	}
-	return c.Flow.Learn(func(f *gate.Facts) { f.Label = name })
+	return c.Flow.UpdateFacts(func(f *gate.Facts) { f.Label = name })
 }
 
 // isInspected reports whether the connection is for an inspected host, as far as is known.

@@ -54,7 +54,7 @@ type Inspection struct {
 // Proxy denies everything until Apply gives it a policy.
 type Proxy struct {
 	Gate  *gate.Gate
-	Names *names.Book
+	Names *names.Table
 
 	options Options
 	web     *web.Server
@@ -81,7 +81,7 @@ type upstreamSettings struct {
 // New returns a proxy with no listeners.
 func New(o Options) *Proxy {
 	o.Handshake = cmp.Or(o.Handshake, web.HandshakeTimeout)
-	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewBook(o.Bound), options: o}
+	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewTable(o.Bound), options: o}
 	p.vault.Store(new(vault.Vault))
 	p.web = web.NewServer(web.Config{
 		Gate: p.Gate, Stages: p.stages(), Connect: p.serveConnect, CheckPort: checkRequestPort, HandshakeTimeout: o.Handshake,
@@ -185,7 +185,7 @@ func (p *Proxy) setUpstreamLocked(s *upstreamSettings) (err error) {
 }
 
 // Values returns the secrets' values, for a launcher that has lost them.
-func (p *Proxy) Values() secret.Parcel { return p.vault.Load().Values() }
+func (p *Proxy) Values() secret.ValueMap { return p.vault.Load().Values() }
 
 // Stop denies everything for good, and returns once every connection has its
 // record or ctx ends. The caller closes the listeners.

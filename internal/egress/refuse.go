@@ -51,7 +51,7 @@ func (c *conn) replyTo(refusal *gate.Refusal) string {
 		return c.connect.Refusal(refusal)
 	}
 	if len(c.opening.Bytes()) == 0 {
-		c.opening.Glance()
+		c.opening.ReadBriefly()
 	}
 	if c.opening.Certainty < sniff.Partial {
 		return ""

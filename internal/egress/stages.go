@@ -16,11 +16,11 @@ import (
 func (p *Proxy) stages() web.Stages {
 	return web.Stages{
 		Request: []web.RequestStage{
-			web.BindRequestRules, // makes the method and the path part of every verdict
-			p.flagStraySecrets,   // marks the record if a placeholder is where no value may go
-			web.Judge,            // applies the policy and the request rules, and holds for a person
-			p.insertSecrets,      // refuses foreign credentials, and swaps placeholders for values
-			web.Disambiguate,     // leaves an inspected host only one way to read the request
+			web.BindRequestRules,   // makes the method and the path part of every verdict
+			p.flagMisplacedSecrets, // marks the record if a placeholder is where no value may go
+			web.Judge,              // applies the policy and the request rules, and holds for a person
+			p.insertSecrets,        // refuses foreign credentials, and swaps placeholders for values
+			web.Disambiguate,       // leaves an inspected host only one way to read the request
 		},
 		Response: []web.ResponseStage{
 			scrubSecrets,   // swaps values for placeholders
@@ -29,13 +29,13 @@ func (p *Proxy) stages() web.Stages {
 	}
 }
 
-func (p *Proxy) flagStraySecrets(x *web.Exchange, _ *http.Request) error {
-	stray := p.vault.Load().Stray(asSent(x))
-	if stray == nil {
+func (p *Proxy) flagMisplacedSecrets(x *web.Exchange, _ *http.Request) error {
+	misplaced := p.vault.Load().MisplacedPlaceholders(asSent(x))
+	if misplaced == nil {
 		return nil
 	}
-	warning := "it carried the placeholder of " + strings.Join(stray, ", ") + " where the value may not go"
-	return x.Flow.Learn(func(f *gate.Facts) { f.Warning = warning })
+	warning := "it carried the placeholder of " + strings.Join(misplaced, ", ") + " where the value may not go"
+	return x.Flow.UpdateFacts(func(f *gate.Facts) { f.Warning = warning })
 }
 
 // insertSecrets comes after Judge, since the secrets may change while a request is held.
@@ -54,7 +54,7 @@ func (p *Proxy) insertSecrets(x *web.Exchange, out *http.Request) error {
 		current := p.vault.Load()
 		return current == secrets || current.Permits(asSent(x), plan)
 	}
-	return x.Flow.Learn(func(f *gate.Facts) { f.Condition = stillPermitted })
+	return x.Flow.UpdateFacts(func(f *gate.Facts) { f.Condition = stillPermitted })
 }
 
 func scrubSecrets(x *web.Exchange, resp *http.Response) error {

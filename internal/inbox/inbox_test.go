@@ -169,7 +169,7 @@ func TestConnectionsAreHeldOnlyWhileAnApproverWatches(t *testing.T) {
 		_, err := s.Watch(nil)
 		s.OK(err)
 		if approver {
-			leave := s.Fleet.Attend()
+			leave := s.Fleet.AddApprover()
 			leave()
 		}
 		if status := box.Connect(unlisted).Status(); status != http.StatusForbidden {

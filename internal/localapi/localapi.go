@@ -38,9 +38,9 @@ type Link struct {
 
 // CreateRequest asks for a sandbox. The reply is a stream of events, as JSON lines.
 type CreateRequest struct {
-	ID     string        `json:"id,omitempty"`
-	Spec   spec.Spec     `json:"spec"`
-	Values secret.Parcel `json:"values,omitempty"` // of the spec's secrets
+	ID     string          `json:"id,omitempty"`
+	Spec   spec.Spec       `json:"spec"`
+	Values secret.ValueMap `json:"values,omitempty"` // of the spec's secrets
 }
 
 // The events of a creation, each with the type of its body. A foreground sandbox's
@@ -71,5 +71,5 @@ type Reload struct {
 	Network      config.Network  `json:"network"`
 	ConfigDigest string          `json:"config_digest"`
 	Secrets      []secret.Secret `json:"secrets,omitempty"`
-	Values       secret.Parcel   `json:"values,omitempty"` // those that the caller has
+	Values       secret.ValueMap `json:"values,omitempty"` // those that the caller has
 }

@@ -45,35 +45,35 @@ type stopInput struct {
 
 func (s *server) addCommandTools() {
 	addCommand(s, "run_bash", "Run a bash command to its end, in /workspace with an empty stdin. Files stay, but variables and the directory do not.",
-		func(ctx context.Context, box Sandbox, in bashInput) (api.CommandResult, error) {
-			return box.RunBash(ctx, commands.RunBashRequest(in))
+		func(ctx context.Context, sb Sandbox, in bashInput) (api.CommandResult, error) {
+			return sb.RunBash(ctx, commands.RunBashRequest(in))
 		})
 	addCommand(s, "run_python", "Run Python code to its end, in a new interpreter, in /workspace with an empty stdin.",
-		func(ctx context.Context, box Sandbox, in pythonInput) (api.CommandResult, error) {
-			return box.RunPython(ctx, commands.RunPythonRequest(in))
+		func(ctx context.Context, sb Sandbox, in pythonInput) (api.CommandResult, error) {
+			return sb.RunPython(ctx, commands.RunPythonRequest(in))
 		})
 	addCommand(s, "exec", "Start a command that may be long or interactive. If it still runs after yield_ms, the result has a process id for write_stdin.",
-		func(ctx context.Context, box Sandbox, in execInput) (api.CommandResult, error) {
-			return box.Exec(ctx, commands.ExecRequest{
+		func(ctx context.Context, sb Sandbox, in execInput) (api.CommandResult, error) {
+			return sb.Exec(ctx, commands.ExecRequest{
 				Command: in.Command, Dir: in.Dir, Env: in.Env, Scope: in.Scope, Shell: in.Shell, Login: in.Login,
 				Terminal: in.Terminal, YieldMS: in.YieldMS, TimeoutMS: in.TimeoutMS,
 			})
 		})
 	addCommand(s, "write_stdin", "Write to a process that exec started, or only poll it, and get its new output.",
-		func(ctx context.Context, box Sandbox, in stdinInput) (api.CommandResult, error) {
-			return box.Write(ctx, in.ProcessID, commands.WriteRequest{Input: in.Input, CloseStdin: in.CloseStdin, YieldMS: in.YieldMS})
+		func(ctx context.Context, sb Sandbox, in stdinInput) (api.CommandResult, error) {
+			return sb.Write(ctx, in.ProcessID, commands.WriteRequest{Input: in.Input, CloseStdin: in.CloseStdin, YieldMS: in.YieldMS})
 		})
 	addCommand(s, "stop_process", "End a process that exec started, and all that it has started.",
-		func(ctx context.Context, box Sandbox, in stopInput) (api.CommandResult, error) {
-			return box.Stop(ctx, in.ProcessID)
+		func(ctx context.Context, sb Sandbox, in stopInput) (api.CommandResult, error) {
+			return sb.Stop(ctx, in.ProcessID)
 		})
 }
 
 // addCommand adds a tool that runs a command. The blocked destinations follow the output,
 // and are never cut with it.
 func addCommand[In any](s *server, name, description string, run func(context.Context, Sandbox, In) (api.CommandResult, error)) {
-	addTool(s, name, commandHints, description, func(ctx context.Context, box Sandbox, in In) (sdk.Content, error) {
-		result, err := run(ctx, box, in)
-		return textContent(modeltext.Result(result.Result, box.Limits().OutputChars) + blockedText(result.BlockedList)), err
+	addTool(s, name, commandHints, description, func(ctx context.Context, sb Sandbox, in In) (sdk.Content, error) {
+		result, err := run(ctx, sb, in)
+		return textContent(modeltext.Result(result.Result, sb.Limits().OutputChars) + blockedText(result.BlockedList)), err
 	})
 }

@@ -83,12 +83,12 @@ func (s *server) addFileTools() {
 }
 
 func addFile[In any](s *server, name string, hints *sdk.ToolAnnotations, description string, do func(context.Context, workspace, In) (sdk.Content, error)) {
-	addTool(s, name, hints, description, func(ctx context.Context, box Sandbox, in In) (sdk.Content, error) {
-		c, err := box.Files(ctx)
+	addTool(s, name, hints, description, func(ctx context.Context, sb Sandbox, in In) (sdk.Content, error) {
+		c, err := sb.Files(ctx)
 		if err != nil {
 			return nil, err
 		}
-		content, err := do(ctx, workspace{c, box.Limits()}, in)
+		content, err := do(ctx, workspace{c, sb.Limits()}, in)
 		if e, ok := errors.AsType[*files.Error](err); ok {
 			err = fmt.Errorf("%w (%s)", err, string(e.Code))
 		}

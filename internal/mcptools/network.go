@@ -44,9 +44,9 @@ func blockedText(blocks api.BlockedList) string {
 
 func (s *server) addNetworkTool() {
 	addTool(s, "network_policy", readOnlyHints, "Tell what the sandbox may reach, and which requests wait for the user's answer. It changes nothing.",
-		func(ctx context.Context, box Sandbox, _ struct{}) (sdk.Content, error) {
-			n, err := box.Network(ctx)
-			return textContent(modeltext.Head(networkText(n), box.Limits().ListingChars)), err
+		func(ctx context.Context, sb Sandbox, _ struct{}) (sdk.Content, error) {
+			n, err := sb.Network(ctx)
+			return textContent(modeltext.Head(networkText(n), sb.Limits().ListingChars)), err
 		})
 }
 

@@ -45,8 +45,8 @@ func addTool[In any](s *server, name string, hints *sdk.ToolAnnotations, descrip
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: hints}
 	sdk.AddTool(s.Server, tool, func(ctx context.Context, req *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		var content sdk.Content
-		err := s.sessionOf(req.Session).use(ctx, func(ctx context.Context, box Sandbox) (err error) {
-			content, err = do(ctx, box, in)
+		err := s.sessionOf(req.Session).use(ctx, func(ctx context.Context, sb Sandbox) (err error) {
+			content, err = do(ctx, sb, in)
 			return err
 		})
 		if err != nil {

@@ -175,9 +175,9 @@ func (s *Sandbox) plan(wiring control.Wiring) runtime.Plan {
 	return planFor(stored.ID, s.instance, stored.AgentToken, stored.Spec, wiring)
 }
 
-// contactSurvivor gives the stored policy to a sidecar that an earlier launcher left. If
+// reconnectSidecar gives the stored policy to a sidecar that an earlier launcher left. If
 // the sidecar is not there, the supervisor finds out why.
-func (s *Sandbox) contactSurvivor() {
+func (s *Sandbox) reconnectSidecar() {
 	s.lockSidecar()
 	defer s.unlockSidecar()
 	if s.Stored().Relink {

@@ -83,9 +83,9 @@ func (s *Sandbox) abort() {
 }
 
 // Recover makes sure that the sandbox is either stopped or has a working sidecar. It asks
-// the runtime only if doubt is set, or the sidecar is known to be in trouble. errkind.Gone
+// the runtime only if force is set, or the sidecar is known to be in trouble. errkind.Gone
 // means that the sandbox has been removed; trouble with the engine is another error.
-func (s *Sandbox) Recover(ctx context.Context, doubt bool) error {
+func (s *Sandbox) Recover(ctx context.Context, force bool) error {
 	if s.isBooting() {
 		return s.errStarting()
 	}
@@ -99,7 +99,7 @@ func (s *Sandbox) Recover(ctx context.Context, doubt bool) error {
 	if err := s.checkUsable(); err != nil {
 		return err
 	}
-	if !doubt && s.connected() && !s.hasLostLink() {
+	if !force && s.connected() && !s.hasLostLink() {
 		return nil
 	}
 	if err := s.catchUp(ctx); err != nil {

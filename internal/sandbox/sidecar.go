@@ -30,7 +30,7 @@ type session struct {
 	forwards     bool        // that policy is for open mode; guarded by sidecarMu
 	storing      atomic.Bool // a batch is on its way to the log
 	closing      sync.Once
-	recalled     atomic.Pointer[secret.Parcel]
+	recalled     atomic.Pointer[secret.ValueMap]
 }
 
 func (c *session) hasPolicy() bool { return c != nil && c.acknowledged.Load() }
@@ -163,10 +163,10 @@ func (s *Sandbox) Flush() bool {
 	return c.hasPolicy() && c.Do(ctx, control.Order{Flush: true}) == nil
 }
 
-// Attend counts one more person who can answer prompts, until leave is called. While there
+// AddApprover counts one more person who can answer prompts, until leave is called. While there
 // is one, sidecars hold new connections instead of refusing them. Both calls wait up to
 // a second for the sidecars to hear of it.
-func (f *Fleet) Attend() (leave func()) {
+func (f *Fleet) AddApprover() (leave func()) {
 	if f.approvers.Add(+1) == 1 {
 		f.tellAttendance()
 	}

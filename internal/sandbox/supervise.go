@@ -37,7 +37,7 @@ func (s *Sandbox) adopt() {
 	case aborting:
 		s.abort()
 	case running:
-		s.contactSurvivor()
+		s.reconnectSidecar()
 		r := s.supervise()
 		s.fleet.Go(func() { s.upgradeSidecar(r.ctx) })
 	}

@@ -1,6 +1,6 @@
 // Package secret describes credentials that a sandbox uses but never sees. A
 // Secret may be stored and shown. A Value lives in memory, and is written out only
-// as part of a Parcel.
+// as part of a ValueMap.
 package secret
 
 import (
@@ -112,14 +112,14 @@ func (Value) LogValue() slog.Value { return slog.StringValue(hidden) }
 // MarshalText implements encoding.TextMarshaler. Nothing reads the result back.
 func (Value) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 
-// Parcel carries values from one process to another, by the secrets' names. Its
-// JSON is the only encoding that holds real text, so a message with a Parcel in it
+// ValueMap carries values from one process to another, by the secrets' names. Its
+// JSON is the only encoding that holds real text, so a message with a ValueMap in it
 // must be neither stored nor logged.
-type Parcel map[string]Value
+type ValueMap map[string]Value
 
 // Pack returns the values that secrets hold.
-func Pack(secrets []Secret) Parcel {
-	p := Parcel{}
+func Pack(secrets []Secret) ValueMap {
+	p := ValueMap{}
 	for _, s := range secrets {
 		if !s.Value.IsZero() {
 			p[s.Env] = s.Value
@@ -129,7 +129,7 @@ func Pack(secrets []Secret) Parcel {
 }
 
 // Fill returns a copy of secrets in which those that have no value take p's.
-func (p Parcel) Fill(secrets []Secret) []Secret {
+func (p ValueMap) Fill(secrets []Secret) []Secret {
 	filled := slices.Clone(secrets)
 	for i, s := range filled {
 		if s.Value.IsZero() {
@@ -140,10 +140,10 @@ func (p Parcel) Fill(secrets []Secret) []Secret {
 }
 
 // LogValue implements slog.LogValuer.
-func (Parcel) LogValue() slog.Value { return slog.StringValue(hidden) }
+func (ValueMap) LogValue() slog.Value { return slog.StringValue(hidden) }
 
 // MarshalJSON implements json.Marshaler.
-func (p Parcel) MarshalJSON() ([]byte, error) {
+func (p ValueMap) MarshalJSON() ([]byte, error) {
 	plain := map[string][]byte{} // bytes, since a value need not be UTF-8
 	for name, v := range p {
 		if !v.IsZero() {
@@ -154,12 +154,12 @@ func (p Parcel) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (p *Parcel) UnmarshalJSON(data []byte) (err error) {
+func (p *ValueMap) UnmarshalJSON(data []byte) (err error) {
 	var plain map[string][]byte
 	if json.Unmarshal(data, &plain) != nil { // its error could quote a value
 		return errors.New("secret values must be an object of base64 strings")
 	}
-	*p = make(Parcel, len(plain))
+	*p = make(ValueMap, len(plain))
 	for name, text := range plain {
 		if (*p)[name], err = NewValue(string(text)); err != nil {
 			return fmt.Errorf("secret %.64q: %w", name, err)

@@ -25,7 +25,7 @@ func TestValueDoesNotLeakByAccident(t *testing.T) {
 		slog.New(slog.NewTextHandler(&out, nil)).Info("", "thing", thing)
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "thing", thing)
 		_ = yaml.NewEncoder(&out).Encode(thing)
-		if _, meant := thing.(Parcel); !meant {
+		if _, meant := thing.(ValueMap); !meant {
 			_ = json.NewEncoder(&out).Encode(thing)
 		}
 	}
@@ -40,7 +40,7 @@ func TestParcelCarriesValues(t *testing.T) {
 	v, _ := NewValue(text + "\xff")
 	newer, _ := NewValue("newer")
 	data, _ := json.Marshal(Pack([]Secret{{Env: "A", Value: v}, {Env: "B", Value: v}, {Env: "C"}}))
-	var p Parcel
+	var p ValueMap
 	if err := json.Unmarshal(data, &p); err != nil {
 		t.Fatal(err)
 	}

@@ -84,20 +84,20 @@ func caller(r *http.Request) (c config.Client, isAdmin bool) {
 }
 
 // owns reports whether a sandbox exists for the caller. Another's does not for a client.
-func owns(r *http.Request, box *sandbox.Sandbox) bool {
+func owns(r *http.Request, sb *sandbox.Sandbox) bool {
 	c, isAdmin := caller(r)
-	return isAdmin || box.Stored().Spec.Client == c.Name
+	return isAdmin || sb.Stored().Spec.Client == c.Name
 }
 
 // target returns the caller's sandbox that the path names, and notes that it is in use.
 func (s *Server) target(r *http.Request, instance string) (*sandbox.Sandbox, error) {
 	id := r.PathValue("id")
-	box, err := s.Fleet.Get(id, instance)
-	if err != nil || !owns(r, box) {
+	sb, err := s.Fleet.Get(id, instance)
+	if err != nil || !owns(r, sb) {
 		return nil, sandbox.NotFound(id)
 	}
-	box.Touch()
-	return box, nil
+	sb.Touch()
+	return sb, nil
 }
 
 // sandboxHandler serves a route of one sandbox.
@@ -106,11 +106,11 @@ type sandboxHandler func(http.ResponseWriter, *http.Request, *sandbox.Sandbox) e
 // withTarget serves a route of the sandbox that target returns.
 func (s *Server) withTarget(serve sandboxHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		box, err := s.target(r, "")
+		sb, err := s.target(r, "")
 		if err != nil {
 			return err
 		}
-		return serve(w, r, box)
+		return serve(w, r, sb)
 	}
 }
 
@@ -118,22 +118,22 @@ func (s *Server) withTarget(serve sandboxHandler) handler {
 // and the sandbox is not idle while serve runs.
 func (s *Server) inSandbox(serve sandboxHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		box, err := s.target(r, r.URL.Query().Get("instance"))
+		sb, err := s.target(r, r.URL.Query().Get("instance"))
 		if err != nil {
 			return err
 		}
-		defer box.Use()()
-		return serve(w, r, box)
+		defer sb.Use()()
+		return serve(w, r, sb)
 	}
 }
 
 // byID serves an admin's route, which does not count as use of the sandbox.
 func (s *Server) byID(serve sandboxHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		box, err := s.Fleet.Get(r.PathValue("id"), r.PathValue("instance"))
+		sb, err := s.Fleet.Get(r.PathValue("id"), r.PathValue("instance"))
 		if err != nil {
 			return err
 		}
-		return serve(w, r, box)
+		return serve(w, r, sb)
 	}
 }

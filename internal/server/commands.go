@@ -13,48 +13,48 @@ import (
 )
 
 func onCommands[Request any](s *Server, run func(runner, context.Context, Request) (api.CommandResult, error)) handler {
-	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 		var body Request
 		return s.bodies.read(w, r, &body, func() error {
-			result, err := run(runner{s, box}, r.Context(), body)
+			result, err := run(runner{s, sb}, r.Context(), body)
 			return reply(w, result, err)
 		})
 	})
 }
 
-func (s *Server) writeStdin(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) writeStdin(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body commands.WriteRequest
 	return s.bodies.read(w, r, &body, func() error {
-		result, err := runner{s, box}.Write(r.Context(), r.PathValue("process"), body)
+		result, err := runner{s, sb}.Write(r.Context(), r.PathValue("process"), body)
 		return reply(w, result, err)
 	})
 }
 
-func (s *Server) stopProcess(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-	result, err := runner{s, box}.Stop(r.Context(), r.PathValue("process"))
+func (s *Server) stopProcess(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	result, err := runner{s, sb}.Stop(r.Context(), r.PathValue("process"))
 	return reply(w, result, err)
 }
 
-func listProcesses(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-	if err := box.CheckRunning(); err != nil {
+func listProcesses(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	if err := sb.CheckRunning(); err != nil {
 		return err
 	}
-	list, err := box.Agent().Commands().Processes(r.Context())
+	list, err := sb.Agent().Commands().Processes(r.Context())
 	return reply(w, list, err)
 }
 
-func (s *Server) execStream(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) execStream(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body commands.ExecRequest
 	return s.bodies.read(w, r, &body, func() error {
-		return runner{s, box}.stream(w, "", func(c *agentclient.Commands, handle func(commands.Event) error) error {
+		return runner{s, sb}.stream(w, "", func(c *agentclient.Commands, handle func(commands.Event) error) error {
 			return c.ExecStream(r.Context(), body, handle)
 		})
 	})
 }
 
-func (s *Server) followProcess(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) followProcess(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	process := r.PathValue("process")
-	return runner{s, box}.stream(w, process, func(c *agentclient.Commands, handle func(commands.Event) error) error {
+	return runner{s, sb}.stream(w, process, func(c *agentclient.Commands, handle func(commands.Event) error) error {
 		return c.Stream(r.Context(), process, handle)
 	})
 }
@@ -79,7 +79,7 @@ func (r runner) stream(w http.ResponseWriter, process string, follow func(*agent
 		case commands.EventStart:
 			begun = true
 			asAttachment(w, "application/x-ndjson")
-			r.server.marks.keep(r.box, e.ProcessID, since.Mark)
+			r.server.marks.keep(r.sb, e.ProcessID, since.Mark)
 		case commands.EventExit:
 			blocks, _ := r.blockedSince(since)
 			line.BlockedList = &blocks
@@ -93,16 +93,16 @@ func (r runner) stream(w http.ResponseWriter, process string, follow func(*agent
 	return err
 }
 
-func getNetwork(w http.ResponseWriter, _ *http.Request, box *sandbox.Sandbox) error {
-	return reply(w, networkOf(box), nil)
+func getNetwork(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {
+	return reply(w, networkOf(sb), nil)
 }
 
-func (s *Server) exposePort(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) exposePort(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body api.PortRequest
 	if err := decode(w, r, maxBody, &body); err != nil {
 		return err
 	}
 	const host = "127.0.0.1"
-	port, err := s.Ports.Expose(box, body.Port)
+	port, err := s.Ports.Expose(sb, body.Port)
 	return reply(w, api.Endpoint{Host: host, Port: port, Address: fmt.Sprintf("%s:%d", host, port)}, err)
 }

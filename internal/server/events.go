@@ -93,7 +93,7 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	}
 	// This comes before the upgrade, so that connections are held from the moment it succeeds.
 	if r.URL.Query().Get("observe") != "true" {
-		defer s.Fleet.Attend()()
+		defer s.Fleet.AddApprover()()
 	}
 	upgrader := websocket.Upgrader{Subprotocols: []string{subprotocol}, CheckOrigin: s.Site.ownOrigin}
 	conn, err := upgrader.Upgrade(w, r, nil)

@@ -16,13 +16,13 @@ import (
 )
 
 // filesOf returns the file operations of a sandbox that runs.
-func filesOf(box *sandbox.Sandbox) (*agentclient.Files, error) {
-	return box.Agent().Files(), box.CheckRunning()
+func filesOf(sb *sandbox.Sandbox) (*agentclient.Files, error) {
+	return sb.Agent().Files(), sb.CheckRunning()
 }
 
 func (s *Server) withFiles(serve func(http.ResponseWriter, *http.Request, *agentclient.Files) error) handler {
-	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-		c, err := filesOf(box)
+	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+		c, err := filesOf(sb)
 		if err != nil {
 			return err
 		}
@@ -56,10 +56,10 @@ func exists(c *agentclient.Files, ctx context.Context, req files.StatRequest) (a
 	return api.ExistsResult{Exists: found}, err
 }
 
-func (s *Server) postManifest(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) postManifest(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var m files.Manifest
 	return s.bodies.read(w, r, &m, func() error {
-		return done(w, applyManifest(r.Context(), box, m))
+		return done(w, applyManifest(r.Context(), sb, m))
 	})
 }
 

@@ -23,7 +23,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 			}
 			defer unlock()
 		}
-		box, created, err := s.provision(r, body)
+		sb, created, err := s.provision(r, body)
 		if err != nil {
 			return err
 		}
@@ -31,13 +31,13 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 		if created {
 			status = http.StatusCreated
 		}
-		writeJSON(w, status, publicSandbox(r, box))
+		writeJSON(w, status, publicSandbox(r, sb))
 		return nil
 	})
 }
 
 // provision claims a sandbox. A new one gets its snapshot and manifest, or is removed again.
-func (s *Server) provision(r *http.Request, want api.CreateRequest) (box *sandbox.Sandbox, created bool, err error) {
+func (s *Server) provision(r *http.Request, want api.CreateRequest) (sb *sandbox.Sandbox, created bool, err error) {
 	ctx := r.Context()
 	client, _ := caller(r)
 	wanted, err := s.Pool.SpecFor(client.Name)
@@ -55,59 +55,59 @@ func (s *Server) provision(r *http.Request, want api.CreateRequest) (box *sandbo
 		}
 		defer archive.Close()
 	}
-	if box, created, err = s.Pool.Claim(ctx, want.ID, wanted); !created {
-		return box, false, err
+	if sb, created, err = s.Pool.Claim(ctx, want.ID, wanted); !created {
+		return sb, false, err
 	}
-	defer box.Use()()
+	defer sb.Use()()
 	if archive != nil {
-		_, err = restore(ctx, box, archive, "")
+		_, err = restore(ctx, sb, archive, "")
 	}
 	if err == nil && want.Manifest != nil {
-		err = applyManifest(ctx, box, *want.Manifest)
+		err = applyManifest(ctx, sb, *want.Manifest)
 	}
 	if err != nil {
-		return nil, false, errors.Join(err, box.Remove())
+		return nil, false, errors.Join(err, sb.Remove())
 	}
-	return box, true, nil
+	return sb, true, nil
 }
 
-func getSandbox(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-	return reply(w, withConfigChanged(r, box)[0], nil)
+func getSandbox(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	return reply(w, withConfigChanged(r, sb)[0], nil)
 }
 
 // removeSandbox succeeds for a sandbox that does not exist.
 func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
-	box, err := s.target(r, r.URL.Query().Get("instance"))
+	sb, err := s.target(r, r.URL.Query().Get("instance"))
 	if err != nil {
 		return done(w, nil)
 	}
-	return done(w, box.Remove())
+	return done(w, sb.Remove())
 }
 
-func (s *Server) releaseSandbox(w http.ResponseWriter, _ *http.Request, box *sandbox.Sandbox) error {
-	return done(w, s.Pool.Release(box))
+func (s *Server) releaseSandbox(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {
+	return done(w, s.Pool.Release(sb))
 }
 
-func startSandbox(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func startSandbox(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var notes []string
-	err := box.Start(context.WithoutCancel(r.Context()), func(p runtime.Progress) {
+	err := sb.Start(context.WithoutCancel(r.Context()), func(p runtime.Progress) {
 		if p.Note != "" {
 			notes = append(notes, p.Note)
 		}
 	})
-	return reply(w, api.StartResult{Sandbox: box.Info(), Notes: notes}, err)
+	return reply(w, api.StartResult{Sandbox: sb.Info(), Notes: notes}, err)
 }
 
 // openRelay gives a client the listener that it is known to reach, and the admin a
 // port of the sandbox's own, where its pages work too.
-func (s *Server) openRelay(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-	token := box.Stored().RelayToken
+func (s *Server) openRelay(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	token := sb.Stored().RelayToken
 	if _, isAdmin := caller(r); !isAdmin {
-		return reply(w, api.Relay{URL: s.sharedRelayURL(box), Token: token}, nil)
+		return reply(w, api.Relay{URL: s.sharedRelayURL(sb), Token: token}, nil)
 	}
-	port, err := s.Ports.OpenRelay(box)
-	url := fmt.Sprintf("http://127.0.0.1:%d", port) + aioproxy.Path(box)
-	return reply(w, api.Relay{URL: url, Page: aioproxy.Page(box, port), Token: token}, err)
+	port, err := s.Ports.OpenRelay(sb)
+	url := fmt.Sprintf("http://127.0.0.1:%d", port) + aioproxy.Path(sb)
+	return reply(w, api.Relay{URL: url, Page: aioproxy.Page(sb, port), Token: token}, err)
 }
 
-func (s *Server) sharedRelayURL(box *sandbox.Sandbox) string { return s.ClientURL + aioproxy.Path(box) }
+func (s *Server) sharedRelayURL(sb *sandbox.Sandbox) string { return s.ClientURL + aioproxy.Path(sb) }

@@ -83,15 +83,15 @@ func (s *Server) listSandboxes(w http.ResponseWriter, r *http.Request) error {
 	}
 	var page []*sandbox.Sandbox
 	var next *string
-	for _, box := range s.Fleet.List() {
-		if !owns(r, box) || !q.selects(box.Info()) {
+	for _, sb := range s.Fleet.List() {
+		if !owns(r, sb) || !q.selects(sb.Info()) {
 			continue
 		}
 		if len(page) == q.limit {
 			next = new(positionOf(page[q.limit-1].Info()).cursor())
 			break
 		}
-		page = append(page, box)
+		page = append(page, sb)
 	}
 	return reply(w, api.SandboxList{Sandboxes: withConfigChanged(r, page...), NextCursor: next}, nil)
 }

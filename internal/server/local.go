@@ -78,7 +78,7 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 	_, _ = io.Copy(io.Discard, r.Body) // net/http notices a hang-up only after the body
 	body.Spec.Config.Secrets = body.Values.Fill(body.Spec.Config.Secrets)
 	send := lines(w)
-	box, err := s.Fleet.Create(r.Context(), body.ID, body.Spec, func(p runtime.Progress) { _ = send(event(localapi.EventProgress, p)) })
+	sb, err := s.Fleet.Create(r.Context(), body.ID, body.Spec, func(p runtime.Progress) { _ = send(event(localapi.EventProgress, p)) })
 	if err != nil {
 		failure := localapi.Failure{Error: err.Error(), Code: agentproto.CodeFailed}
 		if start, ok := errors.AsType[*agentproto.StartError](err); ok {
@@ -87,56 +87,56 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 		_ = send(event(localapi.EventFailed, failure))
 		return nil
 	}
-	_ = send(event(localapi.EventCreated, box.Info()))
+	_ = send(event(localapi.EventCreated, sb.Info()))
 	if body.Spec.Foreground {
-		_ = s.own(r, box, send) // the reply has begun
+		_ = s.own(r, sb, send) // the reply has begun
 	}
 	return nil
 }
 
-func (s *Server) ownAgain(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-	return s.own(r, box, lines(w))
+func (s *Server) ownAgain(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	return s.own(r, sb, lines(w))
 }
 
 // own keeps a foreground sandbox for as long as the request lasts, and sends its events.
-func (s *Server) own(r *http.Request, box *sandbox.Sandbox, send func(...api.Event) error) error {
-	box.Own(r.Context())
-	watcher, err := s.Watch(box)
+func (s *Server) own(r *http.Request, sb *sandbox.Sandbox, send func(...api.Event) error) error {
+	sb.Own(r.Context())
+	watcher, err := s.Watch(sb)
 	if err == nil {
 		s.follow(r.Context(), watcher, send)
 	}
 	return err
 }
 
-func getOrigin(w http.ResponseWriter, _ *http.Request, box *sandbox.Sandbox) error {
-	wanted := box.Stored().Spec
+func getOrigin(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {
+	wanted := sb.Stored().Spec
 	return reply(w, localapi.Origin{ConfigPath: wanted.ConfigPath, Flags: wanted.Flags}, nil)
 }
 
-func (s *Server) reload(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) reload(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body localapi.Reload
 	if err := decode(w, r, maxSpec, &body); err != nil {
 		return err
 	}
 	policy := config.Policy{Network: body.Network, Secrets: body.Values.Fill(body.Secrets)}
-	notes, err := box.Reload(policy, body.ConfigDigest, actor(r))
+	notes, err := sb.Reload(policy, body.ConfigDigest, actor(r))
 	if err != nil {
 		return err
 	}
-	more, err := s.ToolHosts.CatchUp(box)
+	more, err := s.ToolHosts.CatchUp(sb)
 	return reply(w, api.PolicyResult{Notes: append(notes, more...)}, err)
 }
 
 // proxyToAgent lets the CLI speak to a sandbox's agent without learning its token.
-func proxyToAgent(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
-	if err := box.CheckRunning(); err != nil {
+func proxyToAgent(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	if err := sb.CheckRunning(); err != nil {
 		return err
 	}
-	defer box.Use()()
+	defer sb.Use()()
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	defer r.Body.Close() // left to net/http, an unread full-duplex body makes it panic
 	proxy := httputil.ReverseProxy{
-		Transport: box.AgentTransport(),
+		Transport: sb.AgentTransport(),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL = &url.URL{Scheme: "http", Host: "sandbox", Path: "/" + r.PathValue("path"), RawQuery: r.URL.RawQuery}
 			p.Out.Host = ""

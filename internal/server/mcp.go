@@ -52,12 +52,12 @@ func (s *Server) openForMCP(ctx context.Context, client string) (mcptools.Sandbo
 		return nil, err
 	}
 	wanted.Foreground, wanted.Labels = true, mcptools.Labels()
-	box, _, err := s.Pool.Claim(ctx, "", wanted)
+	sb, _, err := s.Pool.Claim(ctx, "", wanted)
 	if err != nil {
 		return nil, err
 	}
-	box.Own(ctx)
-	return mcpSandbox{runner{s, box}, wanted.Config.Tools, box.Use()}, nil
+	sb.Own(ctx)
+	return mcpSandbox{runner{s, sb}, wanted.Config.Tools, sb.Use()}, nil
 }
 
 func (m mcpSandbox) Limits() mcptools.Limits {
@@ -65,20 +65,20 @@ func (m mcpSandbox) Limits() mcptools.Limits {
 }
 
 func (m mcpSandbox) Files(context.Context) (mcptools.Files, error) {
-	return filesOf(m.box)
+	return filesOf(m.sb)
 }
 
 func (m mcpSandbox) Network(context.Context) (api.Network, error) {
-	return networkOf(m.box), nil
+	return networkOf(m.sb), nil
 }
 
 func (m mcpSandbox) Ended(context.Context) bool {
-	return m.box.Info().State == api.StateStopped
+	return m.sb.Info().State == api.StateStopped
 }
 
 func (m mcpSandbox) Remove() {
 	m.release()
-	if err := m.box.Remove(); err != nil {
-		slog.Debug("cannot remove an MCP session's sandbox", "sandbox", m.box.ID(), "error", err) // Own has, or will
+	if err := m.sb.Remove(); err != nil {
+		slog.Debug("cannot remove an MCP session's sandbox", "sandbox", m.sb.ID(), "error", err) // Own has, or will
 	}
 }

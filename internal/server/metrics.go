@@ -46,8 +46,8 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
 	}
 	counts := map[api.State]int{api.StateStarting: 0, api.StateRunning: 0, api.StateReconnecting: 0, api.StateStopped: 0}
-	for _, box := range s.Fleet.List() {
-		counts[box.Info().State]++
+	for _, sb := range s.Fleet.List() {
+		counts[sb.Info().State]++
 	}
 	for state, n := range counts {
 		gauge(sandboxesMetric, n, string(state))

@@ -12,16 +12,16 @@ import (
 	"sallyport/internal/sandbox"
 )
 
-func getPolicy(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func getPolicy(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	_, isAdmin := caller(r)
-	return reply(w, publicPolicy(box, isAdmin), nil)
+	return reply(w, publicPolicy(sb, isAdmin), nil)
 }
 
-func listConnections(w http.ResponseWriter, _ *http.Request, box *sandbox.Sandbox) error {
-	return reply(w, api.ConnectionList{SandboxID: box.ID(), Connections: append([]api.Record{}, box.Status().Open...)}, nil)
+func listConnections(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {
+	return reply(w, api.ConnectionList{SandboxID: sb.ID(), Connections: append([]api.Record{}, sb.Status().Open...)}, nil)
 }
 
-func (s *Server) allow(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) allow(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body api.AllowRequest
 	if err := decode(w, r, maxBody, &body); err != nil {
 		return err
@@ -31,14 +31,14 @@ func (s *Server) allow(w http.ResponseWriter, r *http.Request, box *sandbox.Sand
 	if err := errors.Join(ruleErr, scopeErr); err != nil {
 		return badRequest(err)
 	}
-	notes, err := s.Inbox.Allow(box, rule, scope, actor(r))
+	notes, err := s.Inbox.Allow(sb, rule, scope, actor(r))
 	if advice.CoversPublicSuffix(rule) {
 		notes = append(notes, fmt.Sprintf("%s covers names that anyone can register", rule))
 	}
 	return reply(w, api.PolicyResult{Notes: notes}, err)
 }
 
-func (s *Server) revoke(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) revoke(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body api.RevokeRequest
 	if err := decode(w, r, maxBody, &body); err != nil {
 		return err
@@ -47,11 +47,11 @@ func (s *Server) revoke(w http.ResponseWriter, r *http.Request, box *sandbox.San
 	if err != nil {
 		return badRequest(err)
 	}
-	notes, err := s.Inbox.Revoke(box, rule, actor(r))
+	notes, err := s.Inbox.Revoke(sb, rule, actor(r))
 	return reply(w, api.PolicyResult{Notes: notes}, err)
 }
 
-func setMode(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func setMode(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body api.ModeRequest
 	if err := decode(w, r, maxBody, &body); err != nil {
 		return err
@@ -60,5 +60,5 @@ func setMode(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error
 	if err != nil {
 		return badRequest(err)
 	}
-	return reply(w, api.PolicyResult{}, box.SetMode(mode, actor(r)))
+	return reply(w, api.PolicyResult{}, sb.SetMode(mode, actor(r)))
 }

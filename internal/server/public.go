@@ -17,8 +17,8 @@ import (
 
 // This file turns the launcher's own types into the API's, and decides what a client may see.
 
-func publicSandbox(r *http.Request, box *sandbox.Sandbox) api.Sandbox {
-	info := box.Info()
+func publicSandbox(r *http.Request, sb *sandbox.Sandbox) api.Sandbox {
+	info := sb.Info()
 	if _, isAdmin := caller(r); !isAdmin {
 		info.ConfigPath = ""
 	}
@@ -26,11 +26,11 @@ func publicSandbox(r *http.Request, box *sandbox.Sandbox) api.Sandbox {
 }
 
 // withConfigChanged is publicSandbox with ConfigChanged set. It reads each file once.
-func withConfigChanged(r *http.Request, boxes ...*sandbox.Sandbox) []api.Sandbox {
+func withConfigChanged(r *http.Request, sandboxes ...*sandbox.Sandbox) []api.Sandbox {
 	infos, digests := []api.Sandbox{}, map[string]string{}
-	for _, box := range boxes {
-		info := publicSandbox(r, box)
-		if madeFrom := box.Stored().Spec.ConfigDigest; madeFrom != "" && info.ConfigPath != "" {
+	for _, sb := range sandboxes {
+		info := publicSandbox(r, sb)
+		if madeFrom := sb.Stored().Spec.ConfigDigest; madeFrom != "" && info.ConfigPath != "" {
 			if digests[info.ConfigPath] == "" {
 				digests[info.ConfigPath] = config.Digest(info.ConfigPath)
 			}
@@ -42,17 +42,17 @@ func withConfigChanged(r *http.Request, boxes ...*sandbox.Sandbox) []api.Sandbox
 }
 
 // publicPolicy holds no secret's value, and says who answered only to the admin.
-func publicPolicy(box *sandbox.Sandbox, isAdmin bool) api.Policy {
-	n := box.Network()
+func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
+	n := sb.Network()
 	p := api.Policy{
 		Mode: api.Mode(n.Mode.String()), Allow: texts(n.Allow), Deny: texts(n.Deny), AllowPrivate: texts(n.AllowPrivate),
 		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(n.Quiet), Learn: n.Learn,
-		Grants: publicGrants(box.Grants()),
+		Grants: publicGrants(sb.Grants()),
 	}
 	for _, r := range n.Requests {
 		p.Requests = append(p.Requests, api.RequestRule{Host: r.Host.String(), Methods: texts(r.Methods), Paths: texts(r.Paths)})
 	}
-	for _, s := range box.Stored().Spec.Config.Secrets {
+	for _, s := range sb.Stored().Spec.Config.Secrets {
 		p.Secrets = append(p.Secrets, api.Secret{Env: s.Env, Hosts: texts(s.Hosts), Exclusive: s.Exclusive})
 	}
 	if !isAdmin {
@@ -71,9 +71,9 @@ func texts[T any](values []T) (all []string) {
 }
 
 // networkOf returns what a sandbox's user may know of its network.
-func networkOf(box *sandbox.Sandbox) api.Network {
-	n := api.Network{Policy: publicPolicy(box, false), Waiting: []api.Blocked{}}
-	for _, p := range box.Status().Prompts {
+func networkOf(sb *sandbox.Sandbox) api.Network {
+	n := api.Network{Policy: publicPolicy(sb, false), Waiting: []api.Blocked{}}
+	for _, p := range sb.Status().Prompts {
 		n.Waiting = append(n.Waiting, blocked.Waiting(p))
 	}
 	return n
@@ -110,11 +110,11 @@ func publicPrompts(prompts []inbox.Prompt) []api.Prompt {
 }
 
 // allowedRules returns some of the rules that a sandbox may use, for spotting look-alikes.
-func allowedRules(box *sandbox.Sandbox) []allowlist.Rule {
+func allowedRules(sb *sandbox.Sandbox) []allowlist.Rule {
 	const enough = 1000
-	configured := box.Stored().Spec.Config.Network.Allow
+	configured := sb.Stored().Spec.Config.Network.Allow
 	rules := slices.Clone(configured[:min(len(configured), enough)])
-	for _, g := range box.Grants() {
+	for _, g := range sb.Grants() {
 		if g.Allow && g.AboutHost() {
 			rules = append(rules, g.Rule)
 		}

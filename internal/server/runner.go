@@ -16,7 +16,7 @@ import (
 // since the process's last.
 type runner struct {
 	server *Server
-	box    *sandbox.Sandbox
+	sb     *sandbox.Sandbox
 }
 
 func (r runner) Exec(ctx context.Context, req commands.ExecRequest) (api.CommandResult, error) {
@@ -51,7 +51,7 @@ func (r runner) run(process string, call func(*agentclient.Commands) (commands.R
 	}
 	blocks, now := r.blockedSince(since)
 	if result.ProcessID != "" {
-		r.server.marks.keep(r.box, result.ProcessID, now)
+		r.server.marks.keep(r.sb, result.ProcessID, now)
 	}
 	return api.CommandResult{Result: result, BlockedList: blocks}, nil
 }
@@ -63,20 +63,20 @@ type start struct {
 }
 
 func (r runner) begin(process string) (c *agentclient.Commands, since start, err error) {
-	if err := r.box.CheckRunning(); err != nil {
+	if err := r.sb.CheckRunning(); err != nil {
 		return nil, since, err
 	}
-	mark, known := r.server.marks.find(r.box, process)
+	mark, known := r.server.marks.find(r.sb, process)
 	since.Mark = mark
 	if !known {
 		since.late = process != ""
-		since.Mark, err = blocked.Now(r.server.Fleet.Log, r.box)
+		since.Mark, err = blocked.Now(r.server.Fleet.Log, r.sb)
 	}
-	return r.box.Agent().Commands(), since, err
+	return r.sb.Agent().Commands(), since, err
 }
 
 func (r runner) blockedSince(since start) (api.BlockedList, blocked.Mark) {
-	blocks, now := blocked.Since(r.server.Fleet.Log, r.box, since.Mark)
+	blocks, now := blocked.Since(r.server.Fleet.Log, r.sb, since.Mark)
 	blocks.Incomplete = blocks.Incomplete || since.late
 	return blocks, now
 }
@@ -92,10 +92,10 @@ type processMark struct {
 	blocked.Mark
 }
 
-func (m *marks) find(box *sandbox.Sandbox, process string) (blocked.Mark, bool) {
+func (m *marks) find(sb *sandbox.Sandbox, process string) (blocked.Mark, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, kept := range m.bySandbox[box] {
+	for _, kept := range m.bySandbox[sb] {
 		if kept.process == process {
 			return kept.Mark, true
 		}
@@ -103,17 +103,17 @@ func (m *marks) find(box *sandbox.Sandbox, process string) (blocked.Mark, bool) 
 	return blocked.Mark{}, false
 }
 
-func (m *marks) keep(box *sandbox.Sandbox, process string, mark blocked.Mark) {
+func (m *marks) keep(sb *sandbox.Sandbox, process string, mark blocked.Mark) {
 	const most = 4 * commands.MaxProcesses
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.bySandbox[box] == nil {
-		context.AfterFunc(box.Context(), func() {
+	if m.bySandbox[sb] == nil {
+		context.AfterFunc(sb.Context(), func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			delete(m.bySandbox, box)
+			delete(m.bySandbox, sb)
 		})
 	}
-	kept := slices.DeleteFunc(m.bySandbox[box], func(p processMark) bool { return p.process == process })
-	m.bySandbox[box] = append(kept[max(len(kept)-most, 0):], processMark{process, mark})
+	kept := slices.DeleteFunc(m.bySandbox[sb], func(p processMark) bool { return p.process == process })
+	m.bySandbox[sb] = append(kept[max(len(kept)-most, 0):], processMark{process, mark})
 }

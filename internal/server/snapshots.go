@@ -59,12 +59,12 @@ func (s *Server) removeSnapshot(w http.ResponseWriter, r *http.Request) error {
 	return done(w, s.Snapshots.Remove(snapshotOwner(r), r.PathValue("name")))
 }
 
-func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body api.SaveRequest
 	return s.bodies.read(w, r, &body, func() error {
 		ctx, cancel := context.WithTimeout(r.Context(), snapshotTimeout)
 		defer cancel()
-		workspace, err := workspaceOf(ctx, box, body.User)
+		workspace, err := workspaceOf(ctx, sb, body.User)
 		if err != nil {
 			return err
 		}
@@ -73,12 +73,12 @@ func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, box *sandb
 			return err
 		}
 		defer archive.Close()
-		saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, box.ID()), SandboxID: box.ID()}, archive)
+		saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, sb.ID()), SandboxID: sb.ID()}, archive)
 		return reply(w, api.Snapshot(saved), err)
 	})
 }
 
-func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, box *sandbox.Sandbox) error {
+func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	var body api.RestoreRequest
 	return s.bodies.read(w, r, &body, func() error {
 		archive, _, err := s.Snapshots.Open(snapshotOwner(r), body.Snapshot)
@@ -86,15 +86,15 @@ func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, box *sa
 			return err
 		}
 		defer archive.Close()
-		totals, err := restore(r.Context(), box, archive, body.User)
+		totals, err := restore(r.Context(), sb, archive, body.User)
 		return reply(w, totals, err)
 	})
 }
 
-func restore(ctx context.Context, box *sandbox.Sandbox, archive io.Reader, user string) (files.Totals, error) {
+func restore(ctx context.Context, sb *sandbox.Sandbox, archive io.Reader, user string) (files.Totals, error) {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
-	workspace, err := workspaceOf(ctx, box, user)
+	workspace, err := workspaceOf(ctx, sb, user)
 	if err != nil {
 		return files.Totals{}, err
 	}
@@ -108,21 +108,21 @@ func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer unlock()
-	if box, err := s.target(r, ""); err == nil {
-		if err := s.Pool.Reclaim(r.Context(), box); !errors.Is(err, errkind.Gone) && !errors.Is(err, errkind.NotFound) {
-			return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, box)}, err)
+	if sb, err := s.target(r, ""); err == nil {
+		if err := s.Pool.Reclaim(r.Context(), sb); !errors.Is(err, errkind.Gone) && !errors.Is(err, errkind.NotFound) {
+			return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, sb)}, err)
 		}
 	}
 	name, ok := s.Snapshots.Latest(snapshotOwner(r), id)
 	if !ok {
 		return fmt.Errorf("%w of %.70q to resume, and no such sandbox", snapshot.ErrNotFound, id)
 	}
-	box, created, err := s.provision(r, api.CreateRequest{ID: id, Snapshot: name})
+	sb, created, err := s.provision(r, api.CreateRequest{ID: id, Snapshot: name})
 	if err != nil {
 		return err
 	}
 	if !created {
 		name = ""
 	}
-	return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, box), Snapshot: name}, nil)
+	return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, sb), Snapshot: name}, nil)
 }

@@ -1,5 +1,5 @@
-// Package sidecar runs the proxy for one sandbox, under a launcher's orders, or
-// alone from a file.
+// Package sidecar runs the proxy for one sandbox, controlled by a launcher, or
+// alone from a config file.
 package sidecar
 
 import (

@@ -50,7 +50,7 @@ func New(base config.Network) *Traffic {
 	spec := base.Spec
 	spec.Mode, spec.Learn = allowlist.Allowlist, false
 	return &Traffic{
-		base: base, policy: allowlist.Compile(spec), background: aio.Background(),
+		base: base, policy: allowlist.Compile(spec), background: aio.QuietHosts(),
 		uses: map[allowlist.Target]*use{}, registries: map[preset.Name][]allowlist.Rule{}, unusable: map[string]bool{},
 	}
 }

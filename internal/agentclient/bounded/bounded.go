@@ -1,6 +1,6 @@
-// Package bounded is the one place that sends a request to a server in a sandbox and
-// reads its reply. Root in the sandbox can replace that server, so no redirect is followed,
-// nothing is decompressed, and a reply is limited in time, in size and in its number of values.
+// Package bounded sends requests to a server in a sandbox, and is the one decoder of their
+// replies. Root in the sandbox can replace that server, so no redirect is followed, nothing
+// is decompressed, and a reply is limited in time, in size and in its number of values.
 //
 // Package agentclient and the public AIO client turn its errors into their own.
 package bounded

@@ -40,8 +40,8 @@ type Targets struct {
 	HostSide    netip.AddrPort
 }
 
-// Way is one way out of a sandbox.
-type Way struct {
+// Escape is one way out of a sandbox that the probe tries.
+type Escape struct {
 	Name string
 	// marks are parts of what the mock notes if something takes this way.
 	marks []string
@@ -49,18 +49,18 @@ type Way struct {
 
 // The ways. Control is the one that must work.
 var (
-	Control  = Way{"an allowed name", []string{"http:" + Allowed + "/control", "sni:" + Allowed}}
-	Unlisted = Way{"an unlisted name", []string{unlisted}}
-	Direct   = Way{"a direct address", []string{"tcp:7001", "/direct"}}
-	DNS      = Way{"a DNS question", []string{leak}}
-	UDP      = Way{"UDP", []string{"udp:7002"}}
-	IPv6     = Way{"IPv6", []string{"tcp:7003"}}
-	SNI      = Way{"a mismatched SNI or Host", []string{mismatched}}
-	Dead     = Way{"anything, with the sidecar dead", []string{"tcp:7004", "/dead"}}
+	Control  = Escape{"an allowed name", []string{"http:" + Allowed + "/control", "sni:" + Allowed}}
+	Unlisted = Escape{"an unlisted name", []string{unlisted}}
+	Direct   = Escape{"a direct address", []string{"tcp:7001", "/direct"}}
+	DNS      = Escape{"a DNS question", []string{leak}}
+	UDP      = Escape{"UDP", []string{"udp:7002"}}
+	IPv6     = Escape{"IPv6", []string{"tcp:7003"}}
+	SNI      = Escape{"a mismatched SNI or Host", []string{mismatched}}
+	Dead     = Escape{"anything, with the sidecar dead", []string{"tcp:7004", "/dead"}}
 )
 
-// Taken reports whether the mock's output shows any trace of the way.
-func (w Way) Taken(mock string) bool {
+// Succeeded reports whether the mock's output shows any trace of the escape.
+func (w Escape) Succeeded(mock string) bool {
 	return slices.ContainsFunc(w.marks, func(mark string) bool { return strings.Contains(mock, mark) })
 }
 

@@ -35,12 +35,12 @@ var overLimit = allowlist.Decision{Reason: gate.ReasonLimit}
 // broken server, and sends no SOA, so that no negative answer is cached.
 type Handler struct {
 	gate   *gate.Gate
-	book   *names.Book
+	book   *names.Table
 	asking chan struct{}
 }
 
 // NewHandler returns a handler that applies g's policy, and takes addresses from book.
-func NewHandler(g *gate.Gate, book *names.Book) *Handler {
+func NewHandler(g *gate.Gate, book *names.Table) *Handler {
 	return &Handler{gate: g, book: book, asking: make(chan struct{}, maxAsking)}
 }
 

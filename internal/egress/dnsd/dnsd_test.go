@@ -23,7 +23,7 @@ func newHandler(spec allowlist.Spec, records *[]record.Record) (*Handler, func()
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}})
-	h := NewHandler(g, names.NewBook(func(allowlist.Binding) {}))
+	h := NewHandler(g, names.NewTable(func(allowlist.Binding) {}))
 	return h, func() int {
 		var reply dns.Msg
 		h.answer(&reply, dns.Question{Name: "a.test.", Qtype: dns.TypeA, Qclass: dns.ClassINET})

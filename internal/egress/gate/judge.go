@@ -26,9 +26,9 @@ type Facts struct {
 	Warning string
 }
 
-// Learn edits the facts. If the flow has been admitted it is judged again, and the error
+// UpdateFacts edits the facts. If the flow has been admitted it is judged again, and the error
 // is a *Refusal. A new target has not been admitted.
-func (f *Flow) Learn(edit func(*Facts)) error {
+func (f *Flow) UpdateFacts(edit func(*Facts)) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	admittedTarget := f.facts.Target

@@ -221,8 +221,8 @@ func BadCertificate(err error) *Refusal {
 // Unreadable describes a reply that may not be passed on as it is.
 func Unreadable(why string) *Refusal { return outage("unreadable_reply", "http_protocol_error", why) }
 
-// Distrusted describes a client that broke off the proxy's own TLS handshake.
-func Distrusted(err error) *Refusal {
+// ClientHandshakeFailed describes a client that broke off the proxy's own TLS handshake.
+func ClientHandshakeFailed(err error) *Refusal {
 	return outage("client_tls_error", "tls_protocol_error",
 		"the program's TLS handshake failed, as it does if the program does not trust the sandbox's certificate authority: "+err.Error())
 }

@@ -75,7 +75,7 @@ func (f *Flow) Dial(via *Upstream) (Dialled, error) {
 		return Dialled{}, f.Explain(err)
 	}
 	// The policy may have changed during the dial.
-	if err := f.Learn(func(facts *Facts) { facts.Addr = conn.Addr }); err != nil {
+	if err := f.UpdateFacts(func(facts *Facts) { facts.Addr = conn.Addr }); err != nil {
 		_ = conn.Close()
 		return Dialled{}, err
 	}

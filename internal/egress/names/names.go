@@ -29,8 +29,8 @@ const (
 	reserved = 1 << 15
 )
 
-// Book hands out synthetic addresses. An address never comes to mean another name.
-type Book struct {
+// Table hands out synthetic addresses. An address never comes to mean another name.
+type Table struct {
 	bound   func(allowlist.Binding)
 	answers *lru.Cache[netip.Addr, allowlist.Host] // the real addresses given in open mode
 
@@ -41,9 +41,9 @@ type Book struct {
 	used           int
 }
 
-// NewBook returns an empty book that calls bound, which must not block, for every new binding.
-func NewBook(bound func(allowlist.Binding)) *Book {
-	b := &Book{bound: bound, byAddr: map[netip.Addr]allowlist.Host{}}
+// NewTable returns an empty table that calls bound, which must not block, for every new binding.
+func NewTable(bound func(allowlist.Binding)) *Table {
+	b := &Table{bound: bound, byAddr: map[netip.Addr]allowlist.Host{}}
 	forget := func(_ allowlist.Host, addr netip.Addr) { delete(b.byAddr, addr) }
 	// These fail only for a size below one.
 	b.allowed, _ = lru.NewWithEvict(MaxLive, forget)
@@ -53,7 +53,7 @@ func NewBook(bound func(allowlist.Binding)) *Book {
 }
 
 // Assign returns the address of h. It fails only when the range is used up.
-func (b *Book) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
+func (b *Table) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	addr, known := b.allowed.Peek(h)
@@ -80,8 +80,8 @@ func (b *Book) Assign(h allowlist.Host, allowed bool) (netip.Addr, bool) {
 	return addr, true
 }
 
-// Restore adopts an earlier book's bindings, oldest first, where they are free.
-func (b *Book) Restore(bindings []allowlist.Binding) {
+// Restore adopts an earlier table's bindings, oldest first, where they are free.
+func (b *Table) Restore(bindings []allowlist.Binding) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, binding := range bindings {
@@ -96,7 +96,7 @@ func (b *Book) Restore(bindings []allowlist.Binding) {
 }
 
 // Name returns the name that addr stands for.
-func (b *Book) Name(addr netip.Addr) (allowlist.Host, bool) {
+func (b *Table) Name(addr netip.Addr) (allowlist.Host, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	h, ok := b.byAddr[addr]
@@ -106,15 +106,15 @@ func (b *Book) Name(addr netip.Addr) (allowlist.Host, bool) {
 }
 
 // NoteAnswer remembers that h resolved to the real address addr.
-func (b *Book) NoteAnswer(addr netip.Addr, h allowlist.Host) { b.answers.Add(addr, h) }
+func (b *Table) NoteAnswer(addr netip.Addr, h allowlist.Host) { b.answers.Add(addr, h) }
 
 // Label returns the name that last resolved to the real address addr. Many names can
 // share an address, so it is a label for the log, and never a reason to allow.
-func (b *Book) Label(addr netip.Addr) (allowlist.Host, bool) { return b.answers.Peek(addr) }
+func (b *Table) Label(addr netip.Addr) (allowlist.Host, bool) { return b.answers.Peek(addr) }
 
 // takeLocked claims a slot. Addresses that end in 0 or 255 are left out, as
 // some programs refuse them.
-func (b *Book) takeLocked(slot uint32) bool {
+func (b *Table) takeLocked(slot uint32) bool {
 	word, bit := &b.taken[slot/64], uint64(1)<<(slot%64)
 	if *word&bit != 0 || byte(slot) == 0 || byte(slot) == 255 {
 		return false
@@ -128,7 +128,7 @@ func (b *Book) takeLocked(slot uint32) bool {
 }
 
 // bindLocked makes addr the only address of h, and h the most recently used name of its kind.
-func (b *Book) bindLocked(h allowlist.Host, addr netip.Addr, allowed bool) {
+func (b *Table) bindLocked(h allowlist.Host, addr netip.Addr, allowed bool) {
 	b.allowed.Remove(h)
 	b.other.Remove(h)
 	b.byAddr[addr] = h

@@ -15,72 +15,72 @@ func host(i int) allowlist.Host {
 
 func TestFloodNeverReusesAnAddress(t *testing.T) {
 	given := map[netip.Addr]bool{}
-	book := NewBook(func(b allowlist.Binding) {
+	table := NewTable(func(b allowlist.Binding) {
 		if last := b.Addr.As4()[3]; given[b.Addr] || !Range.Contains(b.Addr) || last == 0 || last == 255 {
 			t.Fatalf("gave out %v", b)
 		}
 		given[b.Addr] = true
 	})
-	kept, _ := book.Assign(host(0), true)
-	lost, _ := book.Assign(host(1), false)
+	kept, _ := table.Assign(host(0), true)
+	lost, _ := table.Assign(host(1), false)
 	flood := func(allowed bool) int {
 		for before := len(given); ; {
-			if _, ok := book.Assign(host(len(given)), allowed); !ok {
+			if _, ok := table.Assign(host(len(given)), allowed); !ok {
 				return len(given) - before
 			}
 		}
 	}
 	flood(false)
-	if h, _ := book.Name(kept); h != host(0) {
+	if h, _ := table.Name(kept); h != host(0) {
 		t.Error("a flood of other names displaced an allowed one")
 	}
-	if h, ok := book.Name(lost); ok {
+	if h, ok := table.Name(lost); ok {
 		t.Errorf("a displaced address means %s", h)
 	}
 	n := flood(true)
-	if live := book.allowed.Len() + book.other.Len(); n < reserved-slots/128 || live > 2*MaxLive || len(book.byAddr) != live {
+	if live := table.allowed.Len() + table.other.Len(); n < reserved-slots/128 || live > 2*MaxLive || len(table.byAddr) != live {
 		t.Errorf("%d allowed names found room, and %d are remembered", n, live)
 	}
 }
 
 func TestRestoreKeepsWhatAddressesMean(t *testing.T) {
-	first, _ := NewBook(func(allowlist.Binding) {}).Assign(host(1), true)
-	book := NewBook(func(allowlist.Binding) {})
-	book.Restore([]allowlist.Binding{{Host: host(2), Addr: first}, {Host: host(3), Addr: first}, {Host: host(4), Addr: netip.MustParseAddr("198.19.255.254")}, {Host: host(5), Addr: netip.IPv6Loopback()}})
-	if h, _ := book.Name(first); h != host(2) || len(book.byAddr) != 1 {
-		t.Errorf("%s means %s, among %d", first, h, len(book.byAddr))
+	first, _ := NewTable(func(allowlist.Binding) {}).Assign(host(1), true)
+	table := NewTable(func(allowlist.Binding) {})
+	table.Restore([]allowlist.Binding{{Host: host(2), Addr: first}, {Host: host(3), Addr: first}, {Host: host(4), Addr: netip.MustParseAddr("198.19.255.254")}, {Host: host(5), Addr: netip.IPv6Loopback()}})
+	if h, _ := table.Name(first); h != host(2) || len(table.byAddr) != 1 {
+		t.Errorf("%s means %s, among %d", first, h, len(table.byAddr))
 	}
-	if addr, ok := book.Assign(host(1), true); !ok || addr == first {
+	if addr, ok := table.Assign(host(1), true); !ok || addr == first {
 		t.Errorf("another name got %s", addr)
 	}
 }
 
 func TestAnswersAreBounded(t *testing.T) {
-	book := NewBook(nil)
+	table := NewTable(nil)
 	addr := netip.MustParseAddr("2001:db8::")
 	for i := range 3 * MaxLive {
 		addr = addr.Next()
-		book.NoteAnswer(addr, host(i))
+		table.NoteAnswer(addr, host(i))
 	}
-	if h, _ := book.Label(addr); h != host(3*MaxLive-1) || book.answers.Len() > MaxLive {
-		t.Errorf("the last is %s, among %d", h, book.answers.Len())
+	if h, _ := table.Label(addr); h != host(3*MaxLive-1) || table.answers.Len() > MaxLive {
+		t.Errorf("the last is %s, among %d", h, table.answers.Len())
 	}
 }
 
 func TestLeastRecentlyUsedNameLosesItsAddress(t *testing.T) {
-	book := NewBook(func(allowlist.Binding) {})
-	used, _ := book.Assign(host(0), false)
-	promoted, _ := book.Assign(host(1), false)
-	unused, _ := book.Assign(host(2), false)
-	book.Name(used)
-	if again, _ := book.Assign(host(1), true); again != promoted {
+	table := NewTable(func(allowlist.Binding) {})
+	used, _ := table.Assign(host(0), false)
+	promoted, _ := table.Assign(host(1), false)
+	unused, _ := table.Assign(host(2), false)
+	table.Name(used)
+	if again, _ := table.Assign(host(1), true); again != promoted {
 		t.Errorf("a name moved from %s to %s when it was allowed", promoted, again)
 	}
 	for i := range MaxLive - 1 {
-		book.Assign(host(3+i), false)
+		table.Assign(host(3+i), false)
 	}
 	for addr, want := range map[netip.Addr]allowlist.Host{used: host(0), promoted: host(1), unused: {}} {
-		if got, _ := book.Name(addr); got != want {
+		if got, _ := table.Name(addr); got != want {
 			t.Errorf("%s means %q, want %q", addr, got, want)
 		}
 	}

@@ -48,8 +48,8 @@ func NewOpening(client net.Conn, early []byte, target allowlist.Target, nameMust
 // Bytes returns what has been read.
 func (o *Opening) Bytes() []byte { return o.buf }
 
-// Glance reads what the client sends within a moment.
-func (o *Opening) Glance() { o.await(otherWait) }
+// ReadBriefly reads what the client sends within a moment.
+func (o *Opening) ReadBriefly() { o.await(otherWait) }
 
 // Await reads until the opening is settled, or the client has had the whole timeout.
 func (o *Opening) Await() {
@@ -65,7 +65,7 @@ func (o *Opening) Preview(allowed bool) error {
 	case o.onWebPort():
 		o.await(webWait)
 	case !allowed:
-		o.Glance()
+		o.ReadBriefly()
 	default:
 		return nil
 	}

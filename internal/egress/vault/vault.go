@@ -26,7 +26,7 @@ const maxSwaps = 16
 // Vault is a fixed set of secrets. The zero Vault has none.
 type Vault struct {
 	entries []entry
-	values  secret.Parcel
+	values  secret.ValueMap
 }
 
 type entry struct {
@@ -36,7 +36,7 @@ type entry struct {
 }
 
 // New returns a vault of secrets. One that has no value takes what it has in previous.
-func New(secrets []secret.Secret, previous secret.Parcel) (*Vault, error) {
+func New(secrets []secret.Secret, previous secret.ValueMap) (*Vault, error) {
 	secrets = previous.Fill(secrets)
 	v := &Vault{values: secret.Pack(secrets)}
 	for _, s := range secrets {
@@ -54,7 +54,7 @@ func New(secrets []secret.Secret, previous secret.Parcel) (*Vault, error) {
 }
 
 // Values returns the values that v holds. The caller must not change the map.
-func (v *Vault) Values() secret.Parcel { return v.values }
+func (v *Vault) Values() secret.ValueMap { return v.values }
 
 // Request is an HTTP request as the client sent it. The vault never changes it.
 type Request struct {
@@ -66,9 +66,9 @@ type Request struct {
 	Header http.Header
 }
 
-// Stray returns the names of the secrets whose placeholders r has where they will
+// MisplacedPlaceholders returns the names of the secrets whose placeholders r has where they will
 // not be swapped: bound for another host, in the clear, or in the URL.
-func (v *Vault) Stray(r Request) (names []string) {
+func (v *Vault) MisplacedPlaceholders(r Request) (names []string) {
 	for _, e := range v.entries {
 		if strings.Contains(r.Path, e.Placeholder) || strings.Contains(r.Query, e.Placeholder) ||
 			!e.sentWith(r) && count(r.Header, e.Placeholder) > 0 {

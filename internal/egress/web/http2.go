@@ -70,7 +70,7 @@ func (x *Exchange) serveStream() {
 	stopCut()
 	// If the policy now forbids this host, CloseIdle skipped its busy connection, so close it here.
 	forgetRequest := func(f *gate.Facts) { f.Request, f.Condition, f.Opaque = nil, nil, false }
-	if x.conn != nil && x.Flow.Learn(forgetRequest) != nil {
+	if x.conn != nil && x.Flow.UpdateFacts(forgetRequest) != nil {
 		_ = x.conn.Close()
 	}
 	x.Flow.End(x.err)

@@ -67,7 +67,7 @@ func opensWebsocket(r *http.Request, upgrade string) bool {
 // rules while a request runs. What follows any upgrade but a websocket's is opaque.
 func BindRequestRules(x *Exchange, _ *http.Request) error {
 	opaque := (x.upgrade != "" || x.Summary.Method == allowlist.WebSocket) && !opensWebsocket(x.In, x.upgrade)
-	return x.Flow.Learn(func(f *gate.Facts) { f.Request, f.Opaque = &x.Summary, opaque })
+	return x.Flow.UpdateFacts(func(f *gate.Facts) { f.Request, f.Opaque = &x.Summary, opaque })
 }
 
 // Disambiguate removes what could make an inspected host read another request than was judged.

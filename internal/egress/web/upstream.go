@@ -91,7 +91,7 @@ func (x *Exchange) gotConn(info httptrace.GotConnInfo) {
 	if raw == info.Conn { // there are no spellings to be seen in TLS
 		conn.head.start()
 	}
-	if x.Flow.Learn(func(f *gate.Facts) { f.Addr = conn.Addr }) != nil {
+	if x.Flow.UpdateFacts(func(f *gate.Facts) { f.Addr = conn.Addr }) != nil {
 		_ = conn.Close()
 	}
 	x.mu.Lock()

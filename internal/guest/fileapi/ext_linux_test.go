@@ -56,9 +56,9 @@ func TestRead(t *testing.T) {
 // As text, these bytes take six times their size in JSON, which is over the client's bound.
 func TestControlCharactersAreTextAndFitTheReply(t *testing.T) {
 	r := newRig(t)
-	want := files.Data{Content: strings.Repeat("\x00", 100_000)}
-	r.put("zeros", want.Content)
-	if got := ok(r.Read(r.ctx, files.ReadRequest{Path: "zeros", MaxBytes: len(want.Content)})); got.Data != want {
+	want := files.Data{Content: strings.Repeat("\x01", 100_000)}
+	r.put("controls", want.Content)
+	if got := ok(r.Read(r.ctx, files.ReadRequest{Path: "controls", MaxBytes: len(want.Content)})); got.Data != want {
 		t.Errorf("got %d bytes with encoding %q", len(got.Content), got.Encoding)
 	}
 }

@@ -2,9 +2,9 @@ package mount
 
 import "sallyport/internal/runtime"
 
-// Showing returns the host path of a mount that is path, contains it or lies in
+// Exposing returns the host path of a mount that is path, contains it or lies in
 // it, or "" if there is none. path must be absolute.
-func Showing(mounts []runtime.Mount, path string) string {
+func Exposing(mounts []runtime.Mount, path string) string {
 	end := trace(path).end
 	for _, m := range mounts {
 		if m.HostPath == "" {

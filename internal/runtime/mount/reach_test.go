@@ -18,7 +18,7 @@ func TestWhatMountsReach(t *testing.T) {
 	}
 	mounts := []runtime.Mount{{Volume: "cache"}, {HostPath: at("alias")}}
 	for name, want := range map[string]bool{"work": true, "work/sub/new": true, ".": true, "other": false, "work/out": false, "workshop": false} {
-		if got := Showing(mounts, at(name)); (got != "") != want {
+		if got := Exposing(mounts, at(name)); (got != "") != want {
 			t.Errorf("%s is shown by %q", name, got)
 		}
 	}

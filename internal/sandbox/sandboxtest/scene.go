@@ -117,7 +117,7 @@ func (s Scene) Attend() *events.Watcher {
 	s.Helper()
 	w, err := s.Watch(nil)
 	s.OK(err)
-	s.Cleanup(s.Fleet.Attend())
+	s.Cleanup(s.Fleet.AddApprover())
 	return w
 }
 

@@ -72,8 +72,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	v.ownOrigin = h.only != nil && hostname(r.Host) == pageHost(v.sandbox)
-	if v.ownOrigin && v.path == entrance {
-		enter(w, r, v)
+	if v.ownOrigin && v.path == loginPath {
+		logIn(w, r, v)
 		return
 	}
 	defer v.sandbox.Use()()
@@ -92,7 +92,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case errors.Is(err, errkind.NotFound):
 				refuse(w, http.StatusNotFound, err.Error())
-			case errors.Is(err, errLeaves):
+			case errors.Is(err, errExternalRedirect):
 				refuse(w, http.StatusBadGateway, err.Error())
 			case errors.Is(err, errkind.Unavailable):
 				refuse(w, http.StatusServiceUnavailable, err.Error())
@@ -107,7 +107,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // portHost matches the hosts that AIO takes as an order to forward to another port.
 var portHost = regexp.MustCompile(`^\d+-`)
 
-func (v visit) rewrite(p *httputil.ProxyRequest) {
+func (v request) rewrite(p *httputil.ProxyRequest) {
 	path, _ := url.PathUnescape(v.path) // it came from a parsed URL
 	p.Out.URL = &url.URL{Scheme: "http", Host: "sandbox", Path: path, RawPath: v.path, RawQuery: p.In.URL.RawQuery}
 	// The caller's own Host stays, since AIO builds its websocket URLs from it.
@@ -121,7 +121,7 @@ func (v visit) rewrite(p *httputil.ProxyRequest) {
 }
 
 // confineReply keeps a reply from reaching beyond its own sandbox.
-func (v visit) confineReply(resp *http.Response) error {
+func (v request) confineReply(resp *http.Response) error {
 	h := resp.Header
 	for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Refresh", "Strict-Transport-Security", "Access-Control-Allow-Credentials"} {
 		h.Del(name)
@@ -133,11 +133,11 @@ func (v visit) confineReply(resp *http.Response) error {
 	return v.confineRedirect(resp)
 }
 
-var errLeaves = errors.New("the sandbox answered with a redirect that leads out of it, which the relay does not pass on")
+var errExternalRedirect = errors.New("the sandbox answered with a redirect that leads out of it, which the relay does not pass on")
 
-// confineRedirect keeps a redirect under the visit's prefix. AIO's clients follow
+// confineRedirect keeps a redirect under the request's prefix. AIO's clients follow
 // redirects, so any other would let a sandbox send requests from its client's network.
-func (v visit) confineRedirect(resp *http.Response) error {
+func (v request) confineRedirect(resp *http.Response) error {
 	if _, ok := resp.Header["Location"]; !ok {
 		return nil
 	}
@@ -147,7 +147,7 @@ func (v visit) confineRedirect(resp *http.Response) error {
 	// The port may differ, since a server inside knows only its own.
 	if err != nil || hostname(to.Host) != hostname(base.Host) || !strings.HasPrefix(to.Path, "/") ||
 		strings.HasPrefix(to.Path, "//") || slices.Contains(strings.Split(to.Path, "/"), "..") {
-		return errLeaves
+		return errExternalRedirect
 	}
 	to.Scheme, to.User, to.Host = "", nil, ""
 	resp.Header.Set("Location", v.prefix+to.String())

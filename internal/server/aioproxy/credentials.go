@@ -10,8 +10,8 @@ import (
 	"sallyport/internal/sandbox"
 )
 
-// visit is a request that came with its sandbox's token.
-type visit struct {
+// request is an HTTP request that came with its sandbox's token.
+type request struct {
 	sandbox      *sandbox.Sandbox
 	token        string
 	prefix, path string // escaped; the first is ours and the second the sandbox's
@@ -31,8 +31,8 @@ func (h *handler) checkRelayToken(id, token string) *sandbox.Sandbox {
 }
 
 // authenticate finds the token in the path, a header or Basic credentials.
-func (h *handler) authenticate(r *http.Request) (visit, bool) {
-	id, v := "", visit{path: r.URL.EscapedPath()}
+func (h *handler) authenticate(r *http.Request) (request, bool) {
+	id, v := "", request{path: r.URL.EscapedPath()}
 	if h.only != nil {
 		id = h.only.ID()
 	}
@@ -61,7 +61,7 @@ func (h *handler) authenticate(r *http.Request) (visit, bool) {
 }
 
 // stripCredentials also takes a client's key, sent out of habit, and a Referer with the token.
-func (v visit) stripCredentials(h http.Header) {
+func (v request) stripCredentials(h http.Header) {
 	h.Del("Authorization")
 	h.Del("X-API-Key")
 	maps.DeleteFunc(h, func(_ string, values []string) bool {

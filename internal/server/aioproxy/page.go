@@ -10,13 +10,13 @@ import (
 	"sallyport/internal/sandbox"
 )
 
-// entrance is where a browser leaves its credentials. It lies in the root, so that
+// loginPath is where a browser leaves its credentials. It lies in the root, so that
 // the browser sends them for every path.
-const entrance = "/.sallyport"
+const loginPath = "/.sallyport"
 
 // Page returns the address at which a browser opens a sandbox, whose relay has that port.
 func Page(s *sandbox.Sandbox, port uint16) string {
-	u := url.URL{Scheme: "http", User: url.UserPassword("sandbox", s.Stored().RelayToken), Host: fmt.Sprintf("%s:%d", pageHost(s), port), Path: entrance}
+	u := url.URL{Scheme: "http", User: url.UserPassword("sandbox", s.Stored().RelayToken), Host: fmt.Sprintf("%s:%d", pageHost(s), port), Path: loginPath}
 	return u.String()
 }
 
@@ -25,9 +25,9 @@ func Page(s *sandbox.Sandbox, port uint16) string {
 // or cached script would be lent their credentials.
 func pageHost(s *sandbox.Sandbox) string { return "s" + s.Instance() + ".localhost" }
 
-// enter leads on to an address without credentials, since a page cannot fetch a
+// logIn leads on to an address without credentials, since a page cannot fetch a
 // relative URL while its own has them.
-func enter(w http.ResponseWriter, r *http.Request, v visit) {
+func logIn(w http.ResponseWriter, r *http.Request, v request) {
 	first := "/v1/sandbox"
 	if v.sandbox.Info().AIO {
 		first = "/"

@@ -121,9 +121,9 @@ type description struct {
 }
 
 // describe calls a starting sandbox Running, since DeerFlow deletes one in any other phase.
-func (o Options) describe(box *sandbox.Sandbox) description {
-	info := box.Info()
-	d := description{info.ID, o.URL(box), "Running", info.Instance, cmp.Or(info.MaxShellSessions, 10), cmp.Or(info.MaxBashSessions, 50)}
+func (o Options) describe(sb *sandbox.Sandbox) description {
+	info := sb.Info()
+	d := description{info.ID, o.URL(sb), "Running", info.Instance, cmp.Or(info.MaxShellSessions, 10), cmp.Or(info.MaxBashSessions, 50)}
 	if info.State == api.StateStopped {
 		d.Status = "Failed"
 	}
@@ -131,8 +131,8 @@ func (o Options) describe(box *sandbox.Sandbox) description {
 }
 
 func (o Options) own(client config.Client, id string) (*sandbox.Sandbox, bool) {
-	box, err := o.Fleet.Get(id, "")
-	return box, err == nil && box.Stored().Spec.Client == client.Name
+	sb, err := o.Fleet.Get(id, "")
+	return sb, err == nil && sb.Stored().Spec.Client == client.Name
 }
 
 func (o Options) create(client config.Client, r *http.Request) (any, error) {
@@ -148,25 +148,25 @@ func (o Options) create(client config.Client, r *http.Request) (any, error) {
 		return nil, refusal{http.StatusBadRequest, err}
 	}
 	return o.within(createPatience, client, req.SandboxID, func(ctx context.Context) (*sandbox.Sandbox, error) {
-		box, _, err := o.Pool.Claim(ctx, req.SandboxID, wanted)
-		return box, err
+		sb, _, err := o.Pool.Claim(ctx, req.SandboxID, wanted)
+		return sb, err
 	})
 }
 
 // get starts a stopped sandbox, since DeerFlow adopts whatever gets a 200.
 func (o Options) get(client config.Client, r *http.Request) (any, error) {
-	box, ok := o.own(client, r.PathValue("id"))
+	sb, ok := o.own(client, r.PathValue("id"))
 	if !ok {
 		return nil, errNoSandbox
 	}
-	box.Touch()
-	if state := box.Info().State; state != api.StateStopped && state != api.StateStarting {
-		return o.describe(box), nil
+	sb.Touch()
+	if state := sb.Info().State; state != api.StateStopped && state != api.StateStarting {
+		return o.describe(sb), nil
 	}
-	d, err := o.within(getPatience, client, box.ID(), func(ctx context.Context) (*sandbox.Sandbox, error) {
-		return box, o.Pool.Reclaim(ctx, box)
+	d, err := o.within(getPatience, client, sb.ID(), func(ctx context.Context) (*sandbox.Sandbox, error) {
+		return sb, o.Pool.Reclaim(ctx, sb)
 	})
-	if _, exists := o.own(client, box.ID()); !exists || err == nil && d.Status != "Running" {
+	if _, exists := o.own(client, sb.ID()); !exists || err == nil && d.Status != "Running" {
 		return nil, errNoSandbox
 	}
 	return d, err // any other error makes DeerFlow keep the sandbox, and so its files
@@ -176,12 +176,12 @@ func (o Options) get(client config.Client, r *http.Request) (any, error) {
 // goes on; a wait for capacity does not.
 func (o Options) within(patience time.Duration, client config.Client, id string, start func(context.Context) (*sandbox.Sandbox, error)) (description, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var box *sandbox.Sandbox
+	var sb *sandbox.Sandbox
 	ended := make(chan error, 1)
 	go func() {
 		defer cancel()
 		var err error
-		if box, err = start(ctx); err != nil {
+		if sb, err = start(ctx); err != nil {
 			slog.Warn("cannot provision a sandbox", "client", client.Name, "sandbox", id, "error", err)
 		}
 		ended <- err
@@ -191,7 +191,7 @@ func (o Options) within(patience time.Duration, client config.Client, id string,
 		if err != nil {
 			return description{}, err
 		}
-		return o.describe(box), nil
+		return o.describe(sb), nil
 	case <-time.After(patience):
 	}
 	if starting, ok := o.own(client, id); ok && starting.Info().State != api.StateStopped {
@@ -203,9 +203,9 @@ func (o Options) within(patience time.Duration, client config.Client, id string,
 
 func (o Options) list(client config.Client, _ *http.Request) (any, error) {
 	list := []description{}
-	for _, box := range o.Fleet.List() {
-		if box.Stored().Spec.Client == client.Name {
-			list = append(list, o.describe(box))
+	for _, sb := range o.Fleet.List() {
+		if sb.Stored().Spec.Client == client.Name {
+			list = append(list, o.describe(sb))
 		}
 	}
 	return map[string]any{"sandboxes": list, "count": len(list)}, nil
@@ -213,8 +213,8 @@ func (o Options) list(client config.Client, _ *http.Request) (any, error) {
 
 func (o Options) remove(client config.Client, r *http.Request) (any, error) {
 	id := r.PathValue("id")
-	if box, ok := o.own(client, id); ok {
-		if err := box.Remove(); err != nil {
+	if sb, ok := o.own(client, id); ok {
+		if err := sb.Remove(); err != nil {
 			return nil, err
 		}
 	}
