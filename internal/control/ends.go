@@ -41,7 +41,7 @@ func (c *Sidecar) read(report func(*Sidecar, Report)) {
 	for {
 		var r Report
 		_, message, err := c.ws.ReadMessage()
-		if err != nil || countValues(message) > maxValues || json.Unmarshal(message, &r) != nil {
+		if err != nil || text.CountJSONValues(message) > maxValues || json.Unmarshal(message, &r) != nil {
 			return
 		}
 		report(c, r) // first, so that what an order caused is known when Do returns
@@ -60,21 +60,6 @@ func (c *Sidecar) read(report func(*Sidecar, Report)) {
 // maxValues bounds the fields and elements in one report. Its size alone does not
 // bound its cost, since two bytes in a list decode to a whole record.
 const maxValues = 64 * MaxBatch
-
-// countValues counts the commas of a JSON text that are not in a string.
-func countValues(message []byte) (n int) {
-	for i, quoted := 0, false; i < len(message); i++ {
-		switch c := message[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == ',' && !quoted:
-			n++
-		}
-	}
-	return n
-}
 
 // Do sends o and waits until it is in force. If ctx ends first, the state of the
 // sidecar is unknown, so the session is closed.

@@ -167,7 +167,7 @@ func TestBadReportEndsTheSession(t *testing.T) {
 // Otherwise a sandbox could make a batch that ends every session, and is sent again on the next.
 func TestLargestHonestBatchFits(t *testing.T) {
 	t.Parallel()
-	for _, filler := range []string{"\x00", ","} { // the longest when encoded, and what countValues looks for
+	for _, filler := range []string{"\x00", ","} { // the longest when encoded, and what the reader counts
 		r := record.Record{Time: time.Now(), Port: 65535, Status: 599, Open: true}
 		for _, field := range reflect.ValueOf(&r).Elem().Fields() {
 			if field.Kind() == reflect.String {

@@ -166,27 +166,11 @@ func (e *Endpoint) Decode(resp *http.Response, limit int64, reply any) error {
 	if err != nil {
 		return &TransportError{Printable{Err: err}}
 	}
-	if int64(len(body)) > limit || e.MaxValues > 0 && countValues(body) > e.MaxValues {
+	if int64(len(body)) > limit || e.MaxValues > 0 && text.CountJSONValues(body) > e.MaxValues {
 		return ErrReplyTooLarge
 	}
 	if err := json.Unmarshal(body, reply); err != nil {
 		return &DecodeError{Printable{Err: err}}
 	}
 	return nil
-}
-
-// countValues counts the commas outside strings.
-func countValues(body []byte) (n int) {
-	quoted := false
-	for i := 0; i < len(body); i++ {
-		switch {
-		case body[i] == '\\':
-			i++
-		case body[i] == '"':
-			quoted = !quoted
-		case body[i] == ',' && !quoted:
-			n++
-		}
-	}
-	return n
 }
