@@ -177,7 +177,7 @@ func TestRestartInOpenModeForwardsNothingBeforeItsBoot(t *testing.T) {
 			s.OK(s.Get("a").SetMode(allowlist.Open, tester))
 			entered, open := s.Gate(sandboxtest.Unlink)
 			started := inBackground(s, func() error { return s.Start("a") })
-			<-entered
+			et.Eventually(t, "the boot replaces its first sidecar", func() bool { return len(entered) > 0 })
 			if !box.Running() || box.Plan().Forward {
 				t.Errorf("it runs: %v, with the plan %+v", box.Running(), box.Plan())
 			}
