@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/api/types/versions"
 	"golang.org/x/sync/semaphore"
 
 	"sallyport/internal/runtime"
@@ -17,8 +19,13 @@ import (
 // engine is what does not change about an engine while it runs.
 type engine struct {
 	system.Info
-	arch     string // as in GOARCH
+	arch string // as in GOARCH
+	// podman is set for Podman behind its Docker-compatible API. ServerVersion is then Podman's own.
+	podman bool
+	// rootless is set if root in a container is the user who runs the engine.
 	rootless bool
+	// remapped is set for Docker's userns-remap, where no user of a container is one of the host's.
+	remapped bool
 	// starts bounds the sandboxes being set up. Beyond a few for each core, more
 	// at once only makes all of them late.
 	starts *semaphore.Weighted
@@ -30,25 +37,48 @@ var goArch = map[string]string{
 	"i386": "386", "i686": "386", "loongarch64": "loong64",
 }
 
+// minPodman is the first major version of Podman that gets the owners of files right.
+const minPodman = "5"
+
 func (l *launch) queryEngine(ctx context.Context) (err error) {
 	l.info, err = l.engine.get(ctx, func() (*engine, error) {
-		info, err := l.api.Info(ctx)
+		var info system.Info
+		var version types.Version
+		err := inParallel(
+			func(ctx context.Context) (err error) { info, err = l.api.Info(ctx); return err },
+			func(ctx context.Context) (err error) { version, err = l.api.ServerVersion(ctx); return err },
+		)(ctx)
 		if err != nil {
-			return nil, cannot("query the Docker engine", err)
+			return nil, cannot("query the engine", err)
 		}
-		if info.OSType != "linux" {
-			return nil, fmt.Errorf("the Docker engine runs %s containers; switch it to Linux containers", info.OSType)
-		}
-		e := &engine{
-			Info: info, arch: cmp.Or(goArch[info.Architecture], info.Architecture),
-			starts: semaphore.NewWeighted(int64(min(max(2*info.NCPU, 4), 16))),
-		}
-		for _, option := range info.SecurityOptions {
-			e.rootless = e.rootless || slices.Contains(strings.Split(option, ","), "name=rootless")
-		}
-		return e, nil
+		return newEngine(info, version)
 	})
 	return err
+}
+
+// newEngine reads what an engine says of itself, and refuses one that cannot run sandboxes.
+func newEngine(info system.Info, version types.Version) (*engine, error) {
+	if info.OSType != "linux" {
+		return nil, fmt.Errorf("the Docker engine runs %s containers; switch it to Linux containers", info.OSType)
+	}
+	e := &engine{
+		Info: info, arch: cmp.Or(goArch[info.Architecture], info.Architecture),
+		starts: semaphore.NewWeighted(int64(min(max(2*info.NCPU, 4), 16))),
+	}
+	for _, option := range info.SecurityOptions {
+		fields := strings.Split(option, ",")
+		e.rootless = e.rootless || slices.Contains(fields, "name=rootless")
+		e.remapped = e.remapped || slices.Contains(fields, "name=userns")
+	}
+	for _, c := range version.Components {
+		if c.Name == "Podman Engine" {
+			e.podman, e.ServerVersion = true, c.Version
+		}
+	}
+	if e.podman && versions.LessThan(e.ServerVersion, minPodman) {
+		return nil, fmt.Errorf("the engine is Podman %s, which gives files the wrong owners; use Podman %s or later, or Docker", e.ServerVersion, minPodman)
+	}
+	return e, nil
 }
 
 // Report is what the engine says of itself.

@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/network"
@@ -35,6 +36,7 @@ type fakeEngine struct {
 
 	mu         sync.Mutex
 	info       system.Info
+	version    types.Version
 	images     map[string]*container.Config
 	networks   []network.Summary
 	volumes    map[string]*fakeVolume
@@ -187,6 +189,7 @@ func (f *fakeEngine) untar(data []byte) (names []string, files map[string][]byte
 
 func (f *fakeEngine) routeShared() {
 	f.route("GET /info", func(*http.Request, []byte) any { return f.info })
+	f.route("GET /version", func(*http.Request, []byte) any { return f.version })
 	f.route("GET /images/{name...}", func(r *http.Request, _ []byte) any {
 		if config, ok := f.images[strings.TrimSuffix(r.PathValue("name"), "/json")]; ok {
 			return map[string]any{"Config": config}
