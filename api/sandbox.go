@@ -49,6 +49,9 @@ type Sandbox struct {
 	MaxBashSessions  int    `json:"max_bash_sessions,omitempty"`
 	Revision         uint64 `json:"revision"`  // grows when its policy changes
 	LogStart         int64  `json:"log_start"` // its records have ids above this
+	// Isolation is "container" or "gvisor". It is empty with the process runtime, and for an orphan.
+	Isolation string `json:"isolation,omitempty"`
+	Docker    bool   `json:"docker,omitempty"` // it has an engine of its own
 }
 
 // Port is a port on the host's loopback that is forwarded to one on the sandbox's.

@@ -31,7 +31,7 @@ func newMCPCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return serveMCP(cmd, o) },
 	}
 	cmd.Flags().StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
-	cmd.Flags().StringVar(&o.flags.Runtime, "runtime", "", "the `RUNTIME`: docker, or process for this machine's own programs")
+	o.addRuntimeFlags(cmd)
 	return cmd
 }
 

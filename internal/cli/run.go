@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +40,7 @@ func newRunCommand() *cobra.Command {
 	f.SortFlags = false
 	f.StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
 	f.StringVar(&o.flags.Image, "image", "", "the `IMAGE` to run")
-	f.StringVar(&o.flags.Runtime, "runtime", "", "the `RUNTIME`: docker, or process for this machine's own programs")
+	o.addRuntimeFlags(cmd)
 	f.StringVar(&o.flags.Mode, "mode", "", "the network `MODE`: open, isolated or allowlist")
 	f.StringArrayVar(&o.flags.Allow, "allow", nil, "allow a `RULE`: NAME, *.NAME or NAME:PORT; may be repeated")
 	f.StringArrayVar(&o.flags.Presets, "preset", nil, "allow the hosts of a `PRESET`, such as pypi, npm or github; may be repeated")
@@ -58,6 +59,18 @@ func newRunCommand() *cobra.Command {
 	f.StringVar(&o.logFile, "log", "", "write the sandbox's records to `FILE` as JSON lines when it ends")
 	f.BoolVar(&o.failOnDeny, "fail-on-deny", false, "exit with 1 if the command succeeded but something was refused")
 	return cmd
+}
+
+// addRuntimeFlags adds the flags that say what a sandbox runs on.
+func (o *runOptions) addRuntimeFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&o.flags.Runtime, "runtime", "", "the `RUNTIME`: docker, or process for this machine's own programs")
+	f.StringVar(&o.flags.Isolation, "isolation", "", "the `KIND` of isolation: container, or gvisor for a kernel of the sandbox's own")
+	f.BoolFunc("docker", "give the sandbox a Docker engine of its own; needs gvisor", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		o.flags.Docker = &on
+		return err
+	})
 }
 
 func (o *runOptions) run(cmd *cobra.Command, args []string) error {

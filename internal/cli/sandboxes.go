@@ -13,6 +13,7 @@ import (
 
 	"sallyport/api"
 	"sallyport/client"
+	"sallyport/internal/config"
 	"sallyport/internal/localclient"
 	"sallyport/internal/text"
 )
@@ -73,12 +74,16 @@ func sandboxRow(s api.Sandbox) []string {
 	if s.ConfigChanged {
 		state += ", config changed"
 	}
+	runtime := s.Runtime
+	if s.Isolation == config.IsolationGVisor {
+		runtime += "/" + s.Isolation
+	}
 	var ports []string
 	for _, p := range s.Ports {
 		ports = append(ports, fmt.Sprintf("%d:%d", p.Host, p.Sandbox))
 	}
 	return []string{
-		s.ID, state, string(s.Mode), s.Runtime, s.Image, shortDuration(time.Since(s.Created)), s.Client,
+		s.ID, state, string(s.Mode), runtime, s.Image, shortDuration(time.Since(s.Created)), s.Client,
 		strings.Join(ports, ","), text.Clip(strings.Join(s.Command, " "), 40),
 	}
 }

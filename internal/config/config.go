@@ -27,7 +27,9 @@ type Config struct {
 
 // Sandbox describes a sandbox.
 type Sandbox struct {
-	Runtime         string            `json:"runtime,omitempty"` // empty for the default; see RuntimeName
+	Runtime         string            `json:"runtime,omitempty"`   // empty for the default; see RuntimeName
+	Isolation       string            `json:"isolation,omitempty"` // empty for the default; see IsolationName
+	Docker          bool              `json:"docker,omitempty"`    // it has an engine of its own
 	Image           string            `json:"image"`
 	Profile         string            `json:"profile"`    // how the image is started
 	RelayPort       uint16            `json:"relay_port"` // the first to try

@@ -15,16 +15,18 @@ import (
 // Flags are command-line settings as they were typed. They add to a file's lists
 // and override its values; an empty one changes nothing.
 type Flags struct {
-	Runtime  string   `json:"runtime,omitempty"`
-	Image    string   `json:"image,omitempty"`
-	Mode     string   `json:"mode,omitempty"`
-	Approval string   `json:"approval,omitempty"`
-	Allow    []string `json:"allow,omitempty"`
-	Presets  []string `json:"presets,omitempty"`
-	Learn    bool     `json:"learn,omitempty"`
-	Volumes  []string `json:"volumes,omitempty"` // SOURCE:PATH[:OPTIONS]
-	Env      []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
-	Secrets  []string `json:"secrets,omitempty"` // NAME@HOST
+	Runtime   string   `json:"runtime,omitempty"`
+	Isolation string   `json:"isolation,omitempty"`
+	Docker    *bool    `json:"docker,omitempty"`
+	Image     string   `json:"image,omitempty"`
+	Mode      string   `json:"mode,omitempty"`
+	Approval  string   `json:"approval,omitempty"`
+	Allow     []string `json:"allow,omitempty"`
+	Presets   []string `json:"presets,omitempty"`
+	Learn     bool     `json:"learn,omitempty"`
+	Volumes   []string `json:"volumes,omitempty"` // SOURCE:PATH[:OPTIONS]
+	Env       []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
+	Secrets   []string `json:"secrets,omitempty"` // NAME@HOST
 }
 
 // Apply merges f into c and adds to c.Notes. Relative host paths start from cwd,
@@ -54,6 +56,14 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 		if s.Runtime, err = parseRuntime(f.Runtime); err != nil {
 			return fmt.Errorf("--runtime: %w", err)
 		}
+	}
+	if f.Isolation != "" {
+		if s.Isolation, err = parseIsolation(f.Isolation); err != nil {
+			return fmt.Errorf("--isolation: %w", err)
+		}
+	}
+	if f.Docker != nil {
+		s.Docker = *f.Docker
 	}
 	if f.Image != "" && !catalog.Capabilities(s.RuntimeName()).Images {
 		return fmt.Errorf("--image: the %s runtime runs this machine's programs and no image; leave it out, or use --runtime %s", s.RuntimeName(), catalog.Default)

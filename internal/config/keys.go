@@ -61,6 +61,8 @@ func sandboxKeys(s *Sandbox) []key {
 
 		block("network", networkKeys(&s.Network)...).with(policy | vital),
 		scalar("runtime", &s.Runtime, "", runtimeChoice),
+		scalar("isolation", &s.Isolation, "", isolationChoice).needs(runtime.GVisor),
+		scalar("docker", &s.Docker, false, boolean).needs(runtime.InnerEngine),
 	}
 }
 

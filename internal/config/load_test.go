@@ -90,6 +90,8 @@ func TestEveryKey(t *testing.T) {
 	wantEqual(t, mustDecode(t, fullText()), &Config{
 		Sandbox: Sandbox{
 			Image:           "registry.test:5000/team/image:1.0",
+			Isolation:       IsolationGVisor,
+			Docker:          true,
 			Profile:         ProfileAIO,
 			RelayPort:       7000,
 			ContainerPrefix: "box",

@@ -49,6 +49,8 @@ func (d *decoder) checkForeign(f field) error {
 		return d.errorf(f.line, `unknown key %q; the nearest known key is "sandbox"`, name)
 	case word == "memory" && f.node.Kind != yaml.ScalarNode: // DeerFlow's own block of that name
 		return nil
+	case word == "docker", word == "isolation" && !strings.EqualFold(f.node.Value, IsolationGVisor): // other programs' words too
+		return nil
 	case home != "":
 		return d.errorf(f.line, "%q is at the top level, but belongs under %s; indent it there", name, home)
 	}

@@ -24,7 +24,7 @@ func (s Sandbox) Validate() error {
 // RuntimeName is Runtime with its default filled in.
 func (s Sandbox) RuntimeName() string { return cmp.Or(s.Runtime, catalog.Default) }
 
-// checkFeatures refuses the settings that need a feature which the chosen runtime lacks.
+// checkFeatures refuses the settings that need a feature which the chosen runtime or isolation lacks.
 func (s Sandbox) checkFeatures() error {
 	lacks := catalog.Capabilities(s.RuntimeName()).Lacks
 	for _, k := range walk("sandbox", sandboxKeys(&s), isList) {
@@ -32,7 +32,7 @@ func (s Sandbox) checkFeatures() error {
 			return hintf("%s: the %s runtime %s; remove this setting, or use the %s runtime", join(k.parent, k.name), s.RuntimeName(), reason, catalog.Default)
 		}
 	}
-	return nil
+	return s.checkDocker()
 }
 
 func checkEntries[T any](list []T, check func(T) error) error {

@@ -22,6 +22,10 @@ type Plan struct {
 	AgentArgs   []string // arguments of sandbox-agent
 	// ConfigPath is the sandbox's config file, which no mount may make writable.
 	ConfigPath string
+	// GVisor asks for gVisor's kernel in place of the machine's. Create and Start fail without it.
+	GVisor bool
+	// Docker, which needs GVisor, lets the sandbox run an engine of its own.
+	Docker bool
 
 	Uplink      string   // the sidecar's network; empty for the runtime's own
 	ProxyImage  string   // the sidecar's image; empty for the runtime's own

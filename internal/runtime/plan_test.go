@@ -38,7 +38,7 @@ func TestPlanReachesOnlyPlainValues(t *testing.T) {
 		"ID", "Instance", "NamePrefix", "Unused", "Lasting", "Image",
 		"Mounts.HostPath", "Mounts.Volume", "Mounts.ContainerPath", "Mounts.ReadOnly", "Mounts.WritableGit", "Mounts.Within",
 		"Environment", "Resources.Memory", "Resources.CPUs", "Resources.Pids", "Resources.Shm",
-		"Seccomp", "AgentArgs", "ConfigPath", "Uplink", "ProxyImage", "SidecarArgs", "Forward",
+		"Seccomp", "AgentArgs", "ConfigPath", "GVisor", "Docker", "Uplink", "ProxyImage", "SidecarArgs", "Forward",
 	}
 	if !slices.Equal(leaves, want) {
 		t.Errorf("a plan holds\n%q, want\n%q", leaves, want)

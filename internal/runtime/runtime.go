@@ -118,4 +118,6 @@ const (
 	SeccompProfiles Feature = "a choice of seccomp profile"
 	Uplinks         Feature = "a choice of uplink"
 	ProxyImages     Feature = "a choice of the sidecar's image"
+	GVisor          Feature = "gVisor"
+	InnerEngine     Feature = "an engine in the sandbox"
 )

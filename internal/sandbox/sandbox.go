@@ -136,7 +136,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		info.Ports = append(info.Ports, api.Port(p))
 	}
 	if s.runtime.Capabilities().Images {
-		info.Image = wanted.Config.Image
+		info.Image, info.Isolation, info.Docker = wanted.Config.Image, wanted.Config.IsolationName(), wanted.Config.Docker
 	}
 	if wanted.Config.Network.Prompt {
 		info.Approval = "prompt"

@@ -123,7 +123,7 @@ func (f *Finder) probe(ctx context.Context, wanted spec.Spec, questions []questi
 func probeSpec(s spec.Spec, image string) spec.Spec {
 	c, from := config.Default().Sandbox, s.Config
 	c.Runtime, c.Image, c.Profile = from.Runtime, cmp.Or(image, from.Image), config.ProfilePlain
-	c.ContainerPrefix, c.Resources, c.Seccomp = from.ContainerPrefix, from.Resources, from.Seccomp
+	c.ContainerPrefix, c.Resources, c.Seccomp, c.Isolation = from.ContainerPrefix, from.Resources, from.Seccomp, from.Isolation
 	c.Network.Spec = allowlist.Spec{Mode: allowlist.Isolated}
 	c.Network.Uplink, c.Network.ProxyImage, c.Network.DNSServers = from.Network.Uplink, from.Network.ProxyImage, from.Network.DNSServers
 	return spec.Spec{Config: c, ConfigPath: s.ConfigPath, Idle: true}

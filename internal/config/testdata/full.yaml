@@ -27,6 +27,8 @@ sandbox:
     EMPTY:
   resources: {memory: 1536m, cpus: 0.5, pids: 64, shm: 64m}
   seccomp: profile.json
+  isolation: gvisor
+  docker: true
   network:
     mode: open
     allow_domains:

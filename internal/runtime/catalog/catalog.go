@@ -28,6 +28,8 @@ var declared = map[string]runtime.Capabilities{
 		runtime.SeccompProfiles: "has one fixed filter",
 		runtime.Uplinks:         "connects from this machine's own network",
 		runtime.ProxyImages:     "runs the egress-proxy beside the launcher",
+		runtime.GVisor:          "runs programs on this machine's own kernel",
+		runtime.InnerEngine:     "cannot give a sandbox the capabilities that an engine needs",
 	}},
 }
 
