@@ -5,24 +5,12 @@
 # It needs mmdebstrap and no engine. Failing that, --pull lets it use an engine and a registry.
 set -euo pipefail
 cd "$(dirname "$0")"
+# shellcheck source=scripts/mirror.sh
+. ../../scripts/mirror.sh
 
 readonly suite=bookworm cache=${XDG_CACHE_HOME:-$HOME/.cache}/sallyport
 hash=$(cat rootfs.sh packages trim.sh Dockerfile | { sha256sum 2>/dev/null || shasum -a 256; })
 readonly archive=$cache/sandbox-${hash:0:12}.tar
-
-# apt_mirror prints the Debian mirror that this machine uses, if it has one.
-apt_mirror() {
-	# shellcheck disable=SC2016 # apt expands the field itself
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null | grep -m1 '^http' || true
-}
-
-# use_apt_proxy exports the proxies of apt's configuration, if it has any.
-use_apt_proxy() {
-	local http='' https=''
-	eval "$(apt-config shell http Acquire::http::Proxy https Acquire::https::Proxy 2>/dev/null)"
-	if [[ $http == http* ]]; then export http_proxy=$http; fi
-	if [[ $https == http* ]]; then export https_proxy=$https; fi
-}
 
 # Without root, mmdebstrap works in a user namespace, with the user's subordinate ids.
 can_bootstrap() {

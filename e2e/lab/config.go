@@ -35,6 +35,9 @@ func (l *Lab) settings(containerPrefix string) settings {
 	if l.kind != ownEngine { // there, the defaults lead nowhere else
 		s["sandbox.network.dns_servers"] = []string{servers.Main.String() + ":53"}
 	}
+	if l.flavour.GVisor {
+		s["sandbox.isolation"] = "gvisor"
+	}
 	switch l.kind {
 	case sharedEngine:
 		s["sandbox.network.uplink"] = Network

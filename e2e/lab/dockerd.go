@@ -66,12 +66,11 @@ func (d *Dockerd) start(flags ...string) error {
 		return err
 	}
 	defer log.Close()
-	// What it keeps in /run is in the lab's own. systemd is outside the lab, and so cannot manage the cgroups.
-	cmd := exec.Command("dockerd", append([]string{
-		"--config-file", d.path("daemon.json"), "--data-root", d.path("data"),
-		"--host", "unix://" + d.lab.socket, "--group", strconv.Itoa(dockerGroup),
-		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "/" + filepath.Base(d.lab.dir),
-	}, flags...)...)
+	command, err := d.command()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(command[0], append(command[1:], flags...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH")}, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
@@ -86,7 +85,42 @@ func (d *Dockerd) start(flags ...string) error {
 	if !poll(func() bool { return !d.running() || d.answers() }) || !d.running() {
 		return fmt.Errorf("the engine did not start; %s", d.logTail())
 	}
+	if f := d.lab.flavour; f.Podman && !f.Rootless { // as SocketGroup in its systemd unit would
+		return errors.Join(os.Chown(d.lab.socket, 0, dockerGroup), os.Chmod(d.lab.socket, 0o660))
+	}
 	return nil
+}
+
+// command returns what starts the engine. What that keeps in /run is in the lab's own.
+// systemd is outside the lab, and so cannot manage the cgroups.
+func (d *Dockerd) command() ([]string, error) {
+	f, host := d.lab.flavour, "unix://"+d.lab.socket
+	command := []string{
+		"dockerd", "--config-file", d.path("daemon.json"), "--data-root", d.path("data"),
+		"--host", host, "--group", strconv.Itoa(dockerGroup),
+		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "/" + filepath.Base(d.lab.dir),
+	}
+	switch {
+	case f.Name == "":
+		return command, nil
+	case f.Podman:
+		command = []string{"podman", "system", "service", "--time", "0", host}
+	case f.Rootless:
+		command = []string{"/usr/share/docker.io/contrib/dockerd-rootless.sh"}
+	case f.Remapped:
+		command = append(command, "--userns-remap", userName)
+	case f.GVisor:
+		command = append(command, "--add-runtime", "runsc=/run/runsc")
+	}
+	if f.Rootless {
+		command = append([]string{
+			"setpriv", "--reuid", userName, "--regid", userName, "--clear-groups",
+			"env", "HOME=" + d.path("home"), "USER=" + userName, "XDG_RUNTIME_DIR=" + runtimeDir,
+		}, command...)
+	}
+	tree, errTree := buildScript(treeScript)
+	script, err := sourceFile("e2e/lab/engines/start.sh")
+	return append([]string{"env", "PATH=/usr/sbin:/usr/bin", "unshare", "--mount", "--propagation", "slave", script, f.Name, tree, d.lab.dir}, command...), errors.Join(errTree, err)
 }
 
 func (d *Dockerd) running() bool {

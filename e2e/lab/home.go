@@ -56,6 +56,9 @@ func NewHome(t testing.TB, options ...Option) *Home {
 		"PATH=" + systemPath, "TERM=xterm", "HOME=" + h.scratch,
 		"SALLYPORT_HOME=" + h.Dir, "DOCKER_HOST=unix://" + l.socket,
 	}
+	if l.flavour.Rootless {
+		h.env = append(h.env, "XDG_RUNTIME_DIR="+runtimeDir)
+	}
 	for _, option := range options {
 		option(h)
 	}

@@ -48,6 +48,7 @@ type Lab struct {
 	socketGroup uint32 // may use it
 	image       string // the sandbox image
 	dockerd     *Dockerd
+	flavour     Flavour
 }
 
 // Run opens a lab, calls work in it, removes the lab and returns what work did.
@@ -60,6 +61,9 @@ func Run(work func(*Lab) int) (status int, err error) {
 	}
 	if os.Getuid() == 0 && os.Getenv(SharedVar) != "1" {
 		return runOwn(inLab)
+	}
+	if os.Getenv(EngineVar) != "" {
+		return 0, fmt.Errorf("%w: only root can choose its engine with %s", ErrUnavailable, EngineVar)
 	}
 	return runShared(inLab)
 }
@@ -83,14 +87,20 @@ func goBuild(dir, linkFlags string, packages ...string) error {
 	return err
 }
 
-// imageScript runs a script of docker/sandbox, which never pulls, and returns what it prints.
-func imageScript(name string) (string, error) {
-	const cannotBuild = 3
+// sourceFile returns the path of one of the project's files.
+func sourceFile(name string) (string, error) {
 	root, err := output("go", "list", "-m", "-f", "{{.Dir}}")
+	return filepath.Join(root, name), err
+}
+
+// buildScript runs one of the project's scripts that build from Debian's packages, and returns what it prints.
+func buildScript(name string) (string, error) {
+	const cannotBuild = 3
+	path, err := sourceFile(name)
 	if err != nil {
 		return "", err
 	}
-	out, err := exec.Command(filepath.Join(root, "docker", "sandbox", name)).Output()
+	out, err := exec.Command(path).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		if err = errors.New(name); exit.ExitCode() == cannotBuild {
 			err = ErrUnavailable

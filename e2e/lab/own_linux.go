@@ -27,6 +27,9 @@ const (
 // All that runs in there ends with the pid namespace, however the program ends.
 func runOwn(work func(*Lab) int) (status int, err error) {
 	l := &Lab{kind: ownEngine, dir: os.Getenv(insideVar), socketGroup: dockerGroup}
+	if l.flavour, err = chosenFlavour(); err != nil {
+		return 0, err
+	}
 	if l.dir != "" {
 		if err := errors.Join(os.Unsetenv(insideVar), l.startInside()); err != nil {
 			return 0, err
@@ -42,8 +45,13 @@ func runOwn(work func(*Lab) int) (status int, err error) {
 	if err := canClone(newMachine); err != nil {
 		return 0, fmt.Errorf("%w: root cannot make namespaces here, as in most containers (%w)", ErrUnavailable, err)
 	}
-	if _, err := imageScript("rootfs.sh"); err != nil {
+	if _, err := buildScript("docker/sandbox/rootfs.sh"); err != nil {
 		return 0, err
+	}
+	if l.flavour.Name != "" {
+		if _, err := buildScript(treeScript); err != nil {
+			return 0, err
+		}
 	}
 	remove, err := l.claimDir()
 	if err != nil {
@@ -68,6 +76,11 @@ func leadsOutside(pair string) bool {
 func (l *Lab) startInside() (err error) {
 	l.socket = filepath.Join(l.dir, "docker.sock")
 	l.dockerd = &Dockerd{lab: l}
+	if l.flavour.Name != "" {
+		if err := l.setUpFlavour(); err != nil {
+			return fmt.Errorf("set up %s: %w", l.flavour.Name, err)
+		}
+	}
 	err = errors.Join(os.Setenv("DOCKER_HOST", "unix://"+l.socket), os.Setenv("DOCKER_CONFIG", filepath.Join(l.dir, "docker-config")))
 	if err != nil {
 		return err
@@ -75,11 +88,47 @@ func (l *Lab) startInside() (err error) {
 	if err := errors.Join(l.dockerd.start(), l.awaitServers()); err != nil {
 		return err
 	}
-	if l.image, err = imageScript("build.sh"); err != nil {
+	if l.image, err = buildScript("docker/sandbox/build.sh"); err != nil {
 		return err
 	}
 	_, err = docker("network", "create", Network)
 	return err
+}
+
+// setUpFlavour does what the machine's administrator and login would have done for the engine.
+// All of it is in the lab's own /etc, /run and mounts.
+func (l *Lab) setUpFlavour() error {
+	const subordinateIDs = userName + ":543210000:65536\n"
+	// The sockets are in their usual places, and also in the lab's directory, which is seen from outside.
+	run, usual := l.dockerd.path("run"), "/run/podman"
+	switch f := l.flavour; {
+	case f.Podman && f.Rootless:
+		l.socket, usual = filepath.Join(run, "podman", "podman.sock"), runtimeDir
+	case f.Rootless:
+		l.socket, usual = filepath.Join(run, "docker.sock"), runtimeDir
+	case f.Podman:
+		l.socket = filepath.Join(run, "podman.sock")
+	}
+	err := errors.Join(
+		appendTo("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName, userID, userGroup, l.dockerd.path("home"))),
+		appendTo("/etc/group", fmt.Sprintf("%s:x:%d:\n", userName, userGroup)),
+		appendTo("/etc/subuid", subordinateIDs), appendTo("/etc/subgid", subordinateIDs),
+		os.MkdirAll(filepath.Dir(l.socket), 0o755), os.MkdirAll(l.dockerd.path("home"), 0o755),
+		// As udev leaves it, which a machine without udev does not.
+		unix.Mount("net", "/dev/net", "tmpfs", 0, "mode=755"),
+		unix.Mknod("/dev/net/tun", unix.S_IFCHR, int(unix.Mkdev(10, 200))), os.Chmod("/dev/net/tun", 0o666),
+	)
+	if l.flavour.Rootless {
+		err = errors.Join(err, give(run), os.Chmod(run, 0o700), give(l.dockerd.path("home")))
+	} else if !l.flavour.Podman {
+		return err
+	}
+	return errors.Join(err, os.MkdirAll(usual, 0o755), unix.Mount(run, usual, "", unix.MS_BIND, ""))
+}
+
+func appendTo(path, text string) error {
+	old, _ := os.ReadFile(path) // it may not exist
+	return errors.Join(os.RemoveAll(path), os.WriteFile(path, append(old, text...), 0o644))
 }
 
 func canClone(flags uintptr) error {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -20,5 +21,16 @@ func (l *Lab) SpareHome() (env []string, config []byte, err error) {
 		return nil, nil, err
 	}
 	err = errors.Join(os.MkdirAll(path, 0o700), os.WriteFile(filepath.Join(path, "config.yaml"), config, 0o600))
+	if l.flavour.Rootless {
+		err = errors.Join(err, give(filepath.Dir(path)))
+	}
 	return []string{"SALLYPORT_HOME=" + path, "DOCKER_HOST=unix://" + l.socket}, config, err
+}
+
+// SpareLauncher returns the command that runs the launcher in the SpareHome, as the engine's user.
+func (l *Lab) SpareLauncher() string {
+	if l.flavour.Rootless {
+		return fmt.Sprintf("setpriv --reuid %d --regid %d --clear-groups env HOME=%s/spare %s", userID, userGroup, l.dir, l.Launcher())
+	}
+	return l.Launcher()
 }

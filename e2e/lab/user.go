@@ -10,8 +10,10 @@ import (
 	"testing"
 )
 
-// The ids that a lab of root's gives out. They have no account.
+// The ids that a lab of root's gives out. They have no account, unless an engine needs one.
 const (
+	userName    = "sallylab"
+	runtimeDir  = "/run/user/54321"
 	userID      = 54321
 	userGroup   = 54322
 	dockerGroup = 54323

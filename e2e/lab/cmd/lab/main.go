@@ -35,7 +35,7 @@ func hold(l *lab.Lab, limit time.Duration) error {
 	fmt.Printf("# config.yaml\n%s\n", config)
 	fmt.Printf("The lab is open for %s. In another terminal:\n\n", limit)
 	fmt.Printf("  export %s\n", strings.Join(env, " "))
-	fmt.Printf("  %s run --allow allowed.test -- curl https://allowed.test/\n\n", l.Launcher())
+	fmt.Printf("  %s run --allow allowed.test -- curl https://allowed.test/\n\n", l.SpareLauncher())
 
 	end := time.After(limit)
 	for printed := 0; ; {
