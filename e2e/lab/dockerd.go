@@ -57,8 +57,15 @@ func (d *Dockerd) Restart(t testing.TB, flags ...string) {
 
 func (d *Dockerd) path(name string) string { return filepath.Join(d.lab.dir, "engine", name) }
 
+// withRunsc is the daemon.json for gVisor. The path is that of engines/runsc.
+const withRunsc = `{"runtimes": {"runsc": {"path": "/run/runsc", "runtimeArgs": ["--overlay2=none", "--net-raw"]}}}`
+
 func (d *Dockerd) start(flags ...string) error {
-	if err := errors.Join(os.MkdirAll(d.path(""), 0o755), os.WriteFile(d.path("daemon.json"), []byte("{}"), 0o644)); err != nil {
+	config := "{}"
+	if d.lab.flavour.GVisor {
+		config = withRunsc
+	}
+	if err := errors.Join(os.MkdirAll(d.path(""), 0o755), os.WriteFile(d.path("daemon.json"), []byte(config), 0o644)); err != nil {
 		return err
 	}
 	log, err := os.OpenFile(d.path("log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
@@ -109,8 +116,6 @@ func (d *Dockerd) command() ([]string, error) {
 		command = []string{"/usr/share/docker.io/contrib/dockerd-rootless.sh"}
 	case f.Remapped:
 		command = append(command, "--userns-remap", userName)
-	case f.GVisor:
-		command = append(command, "--add-runtime", "runsc=/run/runsc")
 	}
 	if f.Rootless {
 		command = append([]string{
