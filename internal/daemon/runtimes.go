@@ -19,6 +19,7 @@ import (
 	"sallyport/internal/runtime/docker"
 	"sallyport/internal/runtime/lease"
 	"sallyport/internal/runtime/process"
+	"sallyport/internal/store"
 	"sallyport/internal/wait"
 )
 
@@ -30,10 +31,15 @@ const (
 	pruneAge   = time.Minute
 )
 
+// Endpoint finds the engine of a home. Unless the environment names one, that is where its sandboxes are.
+func Endpoint(dir home.Dir) (docker.Endpoint, error) {
+	return docker.ResolveEndpoint(store.Endpoints(dir.State())...)
+}
+
 // ProcessOptions returns the options of a home's process runtime.
 func ProcessOptions(dir home.Dir, binDir string) process.Options {
 	o := process.Options{Home: string(dir), BinDir: binDir}
-	if endpoint, err := docker.ResolveEndpoint(); err == nil {
+	if endpoint, err := Endpoint(dir); err == nil {
 		o.Hidden = endpoint.Protected()
 	}
 	return o
@@ -73,7 +79,7 @@ func openDocker(o Options, binDir string, reaped func(id string), open *closers)
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := docker.ResolveEndpoint()
+	endpoint, err := Endpoint(o.Home)
 	if err != nil {
 		return nil, err
 	}

@@ -164,7 +164,7 @@ func (e *exam) checkProcess(ctx context.Context, chosen bool) {
 // checkEngine returns a runtime with a home id of the doctor's own, or nil.
 func (e *exam) checkEngine(ctx context.Context) (*docker.Runtime, docker.Report) {
 	const check = "engine"
-	endpoint, err := docker.ResolveEndpoint()
+	endpoint, err := daemon.Endpoint(e.Home)
 	if err == nil {
 		err = docker.Ping(ctx, endpoint)
 	}

@@ -39,11 +39,12 @@ const (
 )
 
 // inheritedVariables is all that a daemon started on demand gets of its caller's
-// environment: what it needs to find the engine and the user's Docker settings.
+// environment: what it needs to find the engine and the user's settings for it.
 var inheritedVariables = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR",
 	"XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK",
 	"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS", "DOCKER_TLS_VERIFY",
+	"CONTAINER_HOST", "CONTAINER_SSHKEY",
 }
 
 // Ensure returns once a daemon of this version serves the home, starting one if needed.
@@ -63,7 +64,7 @@ func (c *Client) Ensure(ctx context.Context) (localapi.Daemon, error) {
 }
 
 // EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. If that
-// runs an image, the daemon must use the engine that the caller's environment names.
+// runs an image, the daemon must use the engine that the caller's environment names, if it names one.
 func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.Daemon, error) {
 	if !catalog.Capabilities(cmp.Or(s.Runtime, catalog.Default)).Images {
 		return c.Ensure(ctx)
@@ -83,7 +84,15 @@ func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.
 	if about, err = c.Ensure(ctx); err != nil || about.Engine == endpoint.Host {
 		return about, err
 	}
-	if about.OnDemand && about.Sandboxes == 0 {
+	replaceable := about.OnDemand && about.Sandboxes == 0
+	if own, _ := docker.ResolveEndpoint(about.Engine); own.Host == about.Engine { // no engine is named, and there are two
+		if err := docker.Ping(ctx, own); err == nil {
+			return about, nil
+		} else if !replaceable {
+			return about, fmt.Errorf("%w. That is this home's engine; to leave it, and any sandboxes on it, run 'launcher stop' and set DOCKER_HOST=%s", err, endpoint.Host)
+		}
+	}
+	if replaceable {
 		return c.restart(ctx)
 	}
 	return about, fmt.Errorf("this home's daemon uses the engine at %s, not %s; run 'launcher stop' first, or give each engine its own %s",

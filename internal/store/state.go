@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -89,6 +90,22 @@ func (s *State) Sandboxes() ([]Sandbox, error) {
 		return nil
 	}, "SELECT id, document FROM sandboxes ORDER BY rowid")
 	return sandboxes, explain(s.path, err)
+}
+
+// Endpoints returns where the sandboxes of the database at path run. It changes nothing,
+// so any process may call it. A database that cannot be read has none.
+func Endpoints(path string) []string {
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro&_pragma=busy_timeout(10000)"}).String())
+	if err != nil {
+		return nil
+	}
+	defer db.Close()
+	sandboxes, _ := (&State{path: path, db: db}).Sandboxes()
+	endpoints := make([]string, len(sandboxes))
+	for i, s := range sandboxes {
+		endpoints[i] = s.Endpoint
+	}
+	return endpoints
 }
 
 func (s *State) loadGrants() error {

@@ -194,3 +194,22 @@ func TestFormatsGoOnlyForward(t *testing.T) {
 	_, err = OpenState(path)
 	wantError(t, err, path, "newer", "upgrade")
 }
+
+func TestEndpointsAreReadWithoutOpeningTheState(t *testing.T) {
+	path := newPath(t)
+	if got := Endpoints(path); len(got) > 0 {
+		t.Errorf("a missing database has %q", got)
+	}
+	if _, err := os.Stat(path); err == nil {
+		t.Error("looking made the database")
+	}
+	s, change := openState(t, path), put("i1", "a")
+	change.Put.Endpoint = "unix:///engine.sock"
+	must(t, s.Apply(change))
+	for _, when := range []string{"open", "closed"} {
+		if got := Endpoints(path); !slices.Equal(got, []string{"unix:///engine.sock"}) {
+			t.Errorf("the %s database has %q", when, got)
+		}
+		must(t, s.Close())
+	}
+}

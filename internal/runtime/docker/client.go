@@ -27,7 +27,7 @@ func Ping(ctx context.Context, e Endpoint) error {
 	}
 	defer func() { _ = api.Close() }()
 	_, err = api.Ping(ctx)
-	return e.explain(cannot("use the Docker engine at "+e.Host, err))
+	return e.explain(cannot(fmt.Sprintf("use the %s engine at %s", e.brand(), e.Host), err))
 }
 
 // newClient returns a client that has not yet connected. Its transport has no
@@ -77,7 +77,7 @@ func (e Endpoint) dialer() (func(context.Context) (net.Conn, error), error) {
 	case err != nil:
 		return nil, err
 	case u.Scheme == "ssh":
-		return sshDialer(e.Host)
+		return e.sshDialer(u)
 	case e.TLS == nil:
 		return func(ctx context.Context) (net.Conn, error) { return plain.DialContext(ctx, "tcp", u.Host) }, nil
 	}
@@ -99,15 +99,26 @@ func (e unreachableError) Error() string { return string(e) }
 
 func (e Endpoint) unreachable(cause error) error {
 	var message string
+	denied := errors.Is(cause, fs.ErrPermission) && e.socket() != ""
+	down := errors.Is(cause, fs.ErrNotExist) || errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, syscall.ENOTSOCK)
 	switch {
 	case errors.As(cause, new(unreachableError)):
 		return cause
-	case errors.Is(cause, fs.ErrPermission) && e.socket() != "":
+	case denied && e.brand() == podman:
+		message = fmt.Sprintf("no permission to use the Podman socket %s; turn on your own with %s", e.socket(), podmanStart(rootlessPodmanSocket()))
+	case down && e.brand() == podman && e.socket() != "":
+		message = fmt.Sprintf("Podman's socket %s is off; turn it on with %s", e.socket(), podmanStart(e.socket()))
+	case down && e.brand() == podman:
+		message = fmt.Sprintf("no Podman engine is running at %s; start `podman system service` there, or correct CONTAINER_HOST", e.Host)
+	case denied:
 		message = fmt.Sprintf("no permission to use the Docker socket %s; join the group that owns it (usually `sudo usermod -aG docker $USER`, then log in again), or use rootless Docker", e.socket())
-	case errors.Is(cause, fs.ErrNotExist), errors.Is(cause, syscall.ECONNREFUSED), errors.Is(cause, syscall.ENOTSOCK):
+	case down:
 		message = fmt.Sprintf("no Docker engine is running at %s; start Docker, or point DOCKER_HOST or `docker context use` at one that is", e.Host)
 	default:
-		message = fmt.Sprintf("cannot reach the Docker engine at %s: %s; check that `docker version` works", e.Host, oneLine(cause.Error()))
+		message = fmt.Sprintf("cannot reach the %s engine at %s: %s; check that `%s version` works", e.brand(), e.Host, oneLine(cause.Error()), e.brand().command())
+	}
+	if (denied || down) && e.brand() == docker && e.socket() == systemSockets.docker && installed("podman") {
+		message += "; to use Podman instead, turn on its socket with " + podmanStart(rootlessPodmanSocket())
 	}
 	return unreachableError(message)
 }

@@ -28,6 +28,9 @@ type Endpoint struct {
 	TLS *TLSFiles
 	// ConfigDir is the Docker CLI's directory, which holds registry credentials.
 	ConfigDir string
+
+	podman bool   // it was named as Podman's
+	sshKey string // the identity for an ssh Host, if not ssh's own choice
 }
 
 // TLSFiles names the PEM files for a TLS connection. Any may be empty.
@@ -36,9 +39,10 @@ type TLSFiles struct {
 	SkipVerify    bool
 }
 
-// ResolveEndpoint finds the engine that the Docker CLI would use: DOCKER_HOST,
-// else the context in DOCKER_CONTEXT, else the current one, else the usual socket.
-func ResolveEndpoint() (Endpoint, error) {
+// ResolveEndpoint finds the engine: DOCKER_HOST, else the context in DOCKER_CONTEXT, else
+// CONTAINER_HOST, else Docker's current context, else one of the usual sockets. Among
+// those it prefers the hosts in inUse, where the home has sandboxes.
+func ResolveEndpoint(inUse ...string) (Endpoint, error) {
 	dir := os.Getenv("DOCKER_CONFIG")
 	if home, err := os.UserHomeDir(); dir == "" && err == nil {
 		dir = filepath.Join(home, ".docker")
@@ -49,11 +53,14 @@ func ResolveEndpoint() (Endpoint, error) {
 			return Endpoint{}, err
 		}
 	}
-	if os.Getenv("DOCKER_HOST") != "" {
-		return environmentEndpoint(dir)
-	}
 	name := os.Getenv("DOCKER_CONTEXT")
-	if name == "" {
+	switch {
+	case os.Getenv("DOCKER_HOST") != "" || name == "default":
+		return environmentEndpoint(dir)
+	case name != "":
+	case os.Getenv("CONTAINER_HOST") != "":
+		return podmanEndpoint(dir)
+	default:
 		cli, err := readCLIConfig(dir)
 		if err != nil {
 			return Endpoint{}, err
@@ -61,9 +68,24 @@ func ResolveEndpoint() (Endpoint, error) {
 		name = cli.CurrentContext
 	}
 	if name == "" || name == "default" {
-		return environmentEndpoint(dir)
+		return Endpoint{Host: "unix://" + discover(inUse), ConfigDir: dir}, nil
 	}
 	return contextEndpoint(dir, name)
+}
+
+func podmanEndpoint(configDir string) (Endpoint, error) {
+	e := Endpoint{Host: os.Getenv("CONTAINER_HOST"), ConfigDir: configDir, podman: true, sshKey: os.Getenv("CONTAINER_SSHKEY")}
+	if path, ok := strings.CutPrefix(e.Host, "unix:"); ok { // Podman takes any number of slashes
+		e.Host = "unix:///" + strings.TrimLeft(path, "/")
+	}
+	err := e.normalize()
+	if err == nil && e.sshKey != "" {
+		e.sshKey, err = filepath.Abs(e.sshKey)
+	}
+	if err != nil {
+		return Endpoint{}, fmt.Errorf("CONTAINER_HOST: %w", err)
+	}
+	return e, nil
 }
 
 func environmentEndpoint(configDir string) (Endpoint, error) {
@@ -163,6 +185,24 @@ func (e Endpoint) socket() string {
 	return ""
 }
 
+// brand is the engine's, as far as the endpoint shows it.
+func (e Endpoint) brand() brand {
+	if e.podman || isPodmanSocket(e.socket()) {
+		return podman
+	}
+	return docker
+}
+
+// brand is the name of a kind of engine, for messages.
+type brand string
+
+const (
+	docker brand = "Docker"
+	podman brand = "Podman"
+)
+
+func (b brand) command() string { return strings.ToLower(string(b)) }
+
 // remote reports whether the engine is on another machine, with other files.
 func (e Endpoint) remote() bool {
 	u, err := url.Parse(e.Host)
@@ -175,9 +215,9 @@ func (e Endpoint) remote() bool {
 
 // Protected lists the files on this machine that give control of the engine.
 func (e Endpoint) Protected() []mount.Protected {
-	paths := []mount.Protected{{Path: e.socket(), What: "the Docker socket"}}
+	paths := []mount.Protected{{Path: e.socket(), What: "the " + string(e.brand()) + " socket"}, {Path: e.sshKey, What: "the key to the engine"}}
 	if e.TLS != nil {
-		paths = append(paths, mount.Protected{Path: e.TLS.Key, What: "the key to the Docker engine"})
+		paths[1].Path = e.TLS.Key
 	}
 	return paths
 }

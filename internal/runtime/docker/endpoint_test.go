@@ -26,6 +26,9 @@ func setDockerEnv(t *testing.T, dir, env string) {
 		t.Setenv("DOCKER_"+name, "")
 	}
 	t.Setenv("DOCKER_CONFIG", dir)
+	t.Setenv("CONTAINER_HOST", "")
+	t.Setenv("CONTAINER_SSHKEY", "")
+	emptyMachine(t)
 	for pair := range strings.FieldsSeq(env) {
 		name, value, _ := strings.Cut(pair, "=")
 		t.Setenv("DOCKER_"+name, value)
@@ -68,10 +71,6 @@ func TestResolveEndpoint(t *testing.T) {
 		wantError(t, err, want)
 	}
 
-	setDockerEnv(t, t.TempDir(), "")
-	e, err := ResolveEndpoint()
-	must(t, err)
-	equal(t, "with no configuration", e.Host, defaultHost)
 }
 
 func TestTLSEngineIsVerified(t *testing.T) {

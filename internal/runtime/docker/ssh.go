@@ -4,15 +4,21 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/url"
 	"regexp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/docker/cli/cli/connhelper"
+	"github.com/docker/cli/cli/connhelper/ssh"
 )
 
 // sshDialer reaches a remote engine as the Docker CLI does, with an ssh process for each connection.
-func sshDialer(host string) (func(context.Context) (net.Conn, error), error) {
-	helper, err := connhelper.GetConnectionHelper(host)
+func (e Endpoint) sshDialer(u *url.URL) (func(context.Context) (net.Conn, error), error) {
+	helper, err := connhelper.GetConnectionHelper(e.Host)
+	if e.podman && err == nil {
+		helper, err = e.podmanOverSSH(u)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -21,15 +27,34 @@ func sshDialer(host string) (func(context.Context) (net.Conn, error), error) {
 		if err != nil {
 			return nil, err
 		}
-		return &sshConn{Conn: conn, host: host}, nil
+		return &sshConn{Conn: conn, endpoint: e}, nil
 	}, nil
+}
+
+func (e Endpoint) podmanOverSSH(u *url.URL) (*connhelper.ConnectionHelper, error) {
+	target, err := ssh.NewSpec(u)
+	if err != nil {
+		return nil, err
+	}
+	flags, remote := []string{"-o ConnectTimeout=30", "-T"}, []string{"podman", "system", "dial-stdio"}
+	if e.sshKey != "" {
+		flags = append(flags, "-i", e.sshKey)
+	}
+	if target.Path != "" {
+		remote = slices.Insert(remote, 1, "--url=unix://"+target.Path)
+	}
+	args, err := target.Command(flags, remote...)
+	if err != nil {
+		return nil, err
+	}
+	return connhelper.GetCommandConnectionHelper("ssh", args...)
 }
 
 // sshConn turns the failure of ssh into one message that names the fix.
 type sshConn struct {
 	net.Conn
-	host   string
-	closed atomic.Bool
+	endpoint Endpoint
+	closed   atomic.Bool
 }
 
 // sshFailure finds the exit status and the output of ssh in connhelper's error.
@@ -41,8 +66,9 @@ func (c *sshConn) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	if m := sshFailure.FindStringSubmatch(err.Error()); m != nil {
-		err = unreachableError(fmt.Sprintf("cannot reach the Docker engine at %s: %s (%s); check that ssh logs in without a prompt and can run docker there",
-			c.host, oneLine(m[2]), m[1]))
+		b := c.endpoint.brand()
+		err = unreachableError(fmt.Sprintf("cannot reach the %s engine at %s: %s (%s); check that ssh logs in without a prompt and can run %s there",
+			b, c.endpoint.Host, oneLine(m[2]), m[1], b.command()))
 	}
 	return n, err
 }

@@ -26,6 +26,7 @@ func systemPaths() []Protected {
 	// These lie among the user's own files, and count only if they are there.
 	personal := slices.Concat(
 		protectedIn(os.Getenv("XDG_RUNTIME_DIR"), socket, sockets...),
+		protectedIn(os.Getenv("TMPDIR"), socket, "podman"), // podman machine's, on macOS
 		protectedIn(os.Getenv("HOME"), socket, ".docker/run", ".docker/desktop", ".colima", ".lima", ".orbstack/run",
 			".rd/docker.sock", "Library/Containers/com.docker.docker"),
 		protectedIn(os.Getenv("HOME"), data, ".local/share/docker", ".local/share/containers"),
