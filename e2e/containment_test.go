@@ -152,14 +152,18 @@ func TestNothingGetsOutWithTheSidecarKilled(t *testing.T) {
 func TestSidecarHasNoPrivilege(t *testing.T) {
 	t.Parallel()
 	s := lab.NewHome(t).NewSandbox(t)
-	sidecar := s.Container(t, "sidecar")
+	wantNoPrivilege(t, s.Container(t, "sidecar"))
+	wantNoPrivilege(t, s.Container(t, "keeper"))
+}
 
-	if got := sidecar.Inspect(t, "{{.HostConfig.ReadonlyRootfs}} {{.HostConfig.Privileged}} {{len .HostConfig.PortBindings}}"); got != "true false 0" {
+func wantNoPrivilege(t *testing.T, c lab.Container) {
+	t.Helper()
+	if got := c.Inspect(t, "{{.HostConfig.ReadonlyRootfs}} {{.HostConfig.Privileged}} {{len .HostConfig.PortBindings}}"); got != "true false 0" {
 		t.Errorf("read-only, privileged, published ports = %s; want true false 0", got)
 	}
 	// Ids and capabilities belong to threads, and a Go program has several.
 	threads := 0
-	for _, pid := range strings.Fields(lab.Docker(t, "top", string(sidecar), "-o", "pid"))[1:] {
+	for _, pid := range strings.Fields(lab.Docker(t, "top", string(c), "-o", "pid"))[1:] {
 		files, err := filepath.Glob("/proc/" + pid + "/task/*/status")
 		lab.Check(t, err)
 		for _, file := range files {
@@ -181,7 +185,7 @@ func TestSidecarHasNoPrivilege(t *testing.T) {
 		}
 	}
 	if threads == 0 {
-		t.Error("found no thread of the sidecar")
+		t.Error("found no thread")
 	}
 }
 
@@ -196,7 +200,12 @@ func TestSandboxIsConfined(t *testing.T) {
 	s.Sh(t, "ip route del default").WantFailure().WantText("not permitted")
 
 	got := s.Container(t, "sandbox").Inspect(t, "{{.HostConfig.NetworkMode}} {{json .HostConfig.Memory}} {{json .HostConfig.PidsLimit}}")
-	if want := fmt.Sprintf("none %d 200", 256<<20); got != want {
+	keeper := s.Container(t, "keeper")
+	if want := fmt.Sprintf("container:%s %d 200", keeper.Inspect(t, "{{.Id}}"), 256<<20); got != want {
 		t.Errorf("network, memory, pids = %s; want %s", got, want)
 	}
+	if got := keeper.Inspect(t, "{{.HostConfig.NetworkMode}}"); got != "none" {
+		t.Errorf("the keeper's network is %s", got)
+	}
+	s.Sh(t, "ls -A /dev/shm; ls /dev/net/tun").WantFailure().WantStdout("")
 }

@@ -16,7 +16,6 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/doctor/selftest"
 	"sallyport/internal/egress"
-	"sallyport/internal/link"
 	"sallyport/internal/runtime/process/helper"
 	"sallyport/internal/sidecar"
 	"sallyport/internal/text"
@@ -29,7 +28,7 @@ const usage = `Usage:
         Records go to stdout as JSON lines. SIGHUP reads the file again.
   egress-proxy version
 
-The launcher runs the other commands (sidecar, keeper, link, bridge, doctor-*) itself.
+The launcher runs the other commands (sidecar, keeper, keep-link, bridge, doctor-*) itself.
 `
 
 // inputError is a mistake in the arguments or the config file.
@@ -75,8 +74,8 @@ func run(ctx context.Context, args []string) error {
 		return sidecar.RunContainer(ctx, w)
 	case helper.SupervisorCommand:
 		return helper.RunSupervisor()
-	case "link": // runs in the sandbox's network namespace and the sidecar's pid namespace
-		return link.Create(1)
+	case "keep-link":
+		return sidecar.RunKeeper(ctx, os.Stdout)
 	case "bridge":
 		return sidecar.Bridge(os.Stdin, os.Stdout)
 	case "doctor-mock":

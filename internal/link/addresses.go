@@ -11,6 +11,9 @@ var (
 	Sandbox = netip.MustParseAddr("198.19.255.254")
 )
 
+// TunDevice is what the keeper and the sidecar open to make their interfaces.
+const TunDevice = "/dev/net/tun"
+
 // Ports on the link.
 const (
 	ExplicitPort    = 3128  // the sidecar's forward proxy

@@ -24,7 +24,7 @@ type Sockets struct {
 	DNSUDP                        *net.UDPConn
 }
 
-// CreateLocal makes a link with no veth. Both its addresses and the default route
+// CreateLocal makes a link with no second namespace. Both its addresses and the default route
 // lie on the loopback of the current namespace, which must be new, and all that is
 // sent elsewhere arrives at the returned sockets or is rejected. Containment does not rest
 // on the rules: with or without them, the namespace has no interface that leads out.

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ const (
 	// controlSocket is abstract, so it exists only in the sidecar's network
 	// namespace, where the sandbox has no process.
 	controlSocket = "@sallyport-control"
-	linkTimeout   = 2 * time.Minute
+	joinTimeout   = 10 * time.Second
 	bridgeTimeout = 10 * time.Second
 )
 
@@ -35,9 +36,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 	if err != nil {
 		return err
 	}
-	linkCtx, cancel := context.WithTimeout(ctx, linkTimeout)
-	defer cancel()
-	lost, err := link.Await(linkCtx)
+	own, err := link.OpenSidecarEnd()
 	if err != nil {
 		return err
 	}
@@ -47,6 +46,12 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 	}
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("dropping privileges: %w", err)
+	}
+	joining, cancel := context.WithTimeout(ctx, joinTimeout)
+	defer cancel()
+	lost, err := link.Join(joining, own, link.KeeperSocket)
+	if err != nil {
+		return err
 	}
 
 	s := New(Environment{
@@ -94,8 +99,13 @@ func (s *Sidecar) serveOrders(ctx context.Context, l net.Listener) error {
 }
 
 // Bridge joins in and out to the control socket of the sidecar in this
-// container, until either side ends.
-func Bridge(in io.Reader, out io.Writer) error {
+// container, until either side ends. It connects only once there is input, so a
+// launcher can start it long before it has anything to say.
+func Bridge(input io.Reader, out io.Writer) error {
+	in := bufio.NewReader(input)
+	if _, err := in.Peek(1); err != nil {
+		return err
+	}
 	conn, err := net.Dial("unix", controlSocket)
 	for deadline := time.Now().Add(bridgeTimeout); err != nil; conn, err = net.Dial("unix", controlSocket) {
 		if time.Now().After(deadline) {

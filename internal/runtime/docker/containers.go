@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,21 +83,6 @@ func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) 
 	return c.ImageID, r.explain(err)
 }
 
-// Unlink implements runtime.Runtime. It also removes any linker, which would be in
-// the way of the next one.
-func (r *Runtime) Unlink(ctx context.Context, instance string) error {
-	r.closeStreams(instance)
-	found, err := r.find(ctx, instance, roleSidecar, roleLinker)
-	for _, c := range found {
-		// A removal can queue behind another, and traffic must stop now. If the
-		// kill fails, the removal kills too, and reports what is wrong.
-		if roleOf(c) == roleSidecar {
-			_ = r.api.ContainerKill(ctx, c.ID, "KILL")
-		}
-	}
-	return r.explain(cmp.Or(err, r.removeAll(ctx, found)))
-}
-
 // Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	r.closeStreams(instance)
@@ -117,14 +101,26 @@ func (r *Runtime) removeInstance(ctx context.Context, instance, label string, co
 	return r.removeWorkspace(ctx, instance, label)
 }
 
-// removeAll removes containers in parallel. One failure does not stop the rest.
+// removalOrder puts each role before those whose namespaces it joins.
+var removalOrder = []role{roleSidecar, roleLinker, roleSandbox, roleKeeper}
+
+// removeAll removes containers in parallel. One failure does not stop the rest. Podman
+// refuses to remove one that another has joined, so what fails is tried again, in order.
 func (r *Runtime) removeAll(ctx context.Context, containers []container.Summary) error {
+	slices.SortFunc(containers, func(a, b container.Summary) int {
+		return slices.Index(removalOrder, roleOf(a)) - slices.Index(removalOrder, roleOf(b))
+	})
 	errs := make([]error, len(containers))
 	var wg sync.WaitGroup
 	for i, c := range containers {
 		wg.Go(func() { errs[i] = r.remove(ctx, c.ID) })
 	}
 	wg.Wait()
+	for i, c := range containers {
+		if errs[i] != nil && i > 0 {
+			errs[i] = r.remove(ctx, c.ID)
+		}
+	}
 	return errors.Join(errs...)
 }
 
@@ -142,6 +138,20 @@ func (r *Runtime) remove(ctx context.Context, id string) error {
 			return cannot(fmt.Sprintf("remove the container %.12s", id), err)
 		}
 	}
+}
+
+// stop kills a container, and returns once it has ended.
+func (r *Runtime) stop(ctx context.Context, c container.Summary) error {
+	if !isRunning(c) {
+		return nil
+	}
+	_ = r.api.ContainerKill(ctx, c.ID, "KILL") // it may have ended meanwhile
+	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+	defer cancel()
+	if _, err := r.wait(ctx, c.ID); !cerrdefs.IsNotFound(err) {
+		return cannot("stop the "+string(roleOf(c)), err)
+	}
+	return nil
 }
 
 func (r *Runtime) wait(ctx context.Context, id string) (code int, err error) {
@@ -195,9 +205,14 @@ func withLabels(labels []string) filters.Args {
 // find lists an instance's containers: all of them, or those with the given roles.
 func (r *Runtime) find(ctx context.Context, instance string, roles ...role) ([]container.Summary, error) {
 	found, err := r.containers(ctx, labelInstance+"="+instance)
-	return slices.DeleteFunc(found, func(c container.Summary) bool {
-		return len(roles) > 0 && !slices.Contains(roles, roleOf(c))
-	}), err
+	if len(roles) > 0 {
+		found = withRoles(found, roles...)
+	}
+	return found, err
+}
+
+func withRoles(containers []container.Summary, roles ...role) []container.Summary {
+	return slices.DeleteFunc(slices.Clone(containers), func(c container.Summary) bool { return !slices.Contains(roles, roleOf(c)) })
 }
 
 func (r *Runtime) sandboxContainer(ctx context.Context, instance string) (container.Summary, error) {

@@ -33,29 +33,34 @@ func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteClo
 	if len(found) == 0 || !isRunning(found[0]) {
 		return nil, errors.New("the sandbox's sidecar is not running")
 	}
-	attached, err := r.execBridge(ctx, found[0].ID)
+	s, err := r.openBridge(ctx, instance, found[0].ID)
 	if err != nil {
-		return nil, r.explain(cannot("reach the sidecar", err))
+		return nil, r.explain(err)
 	}
-	s := &stream{conn: attached.Conn, frames: bufio.NewReaderSize(attached.Reader, streamBuffer), registry: &r.streams}
-	r.streams.Store(s, instance)
 	return s, nil
 }
 
-func (r *Runtime) execBridge(ctx context.Context, sidecarID string) (types.HijackedResponse, error) {
+func (r *Runtime) openBridge(ctx context.Context, instance, sidecarID string) (*stream, error) {
 	exec, err := r.api.ContainerExecCreate(ctx, sidecarID, container.ExecOptions{
 		User: bridgeUser, Cmd: []string{proxyPath, "bridge"},
 		AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
-		return types.HijackedResponse{}, err
+		return nil, cannot("reach the sidecar", err)
 	}
-	// The client ignores ctx once it has dialled.
+	s, err := r.openStream(ctx, instance, func() (types.HijackedResponse, error) {
+		return r.api.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{})
+	})
+	return s, cannot("reach the sidecar", err)
+}
+
+// openStream waits for attach only as long as ctx lasts, which the client ignores once it has dialled.
+func (r *Runtime) openStream(ctx context.Context, instance string, attach func() (types.HijackedResponse, error)) (*stream, error) {
 	var attached types.HijackedResponse
 	done := make(chan error)
 	go func() {
 		var err error
-		attached, err = r.api.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{})
+		attached, err = attach()
 		select {
 		case done <- err:
 		case <-ctx.Done():
@@ -66,13 +71,18 @@ func (r *Runtime) execBridge(ctx context.Context, sidecarID string) (types.Hijac
 	}()
 	select {
 	case err := <-done:
-		return attached, err
+		if err != nil {
+			return nil, err
+		}
 	case <-ctx.Done():
-		return types.HijackedResponse{}, ctx.Err()
+		return nil, ctx.Err()
 	}
+	s := &stream{conn: attached.Conn, frames: bufio.NewReaderSize(attached.Reader, streamBuffer), registry: &r.streams}
+	r.streams.Store(s, instance)
+	return s, nil
 }
 
-// stream is an exec's standard input and output. The engine frames the output:
+// stream is a process's standard input and output. The engine frames the output:
 // a byte for the stream, three of padding, a big-endian length, then the payload.
 // Payloads are read in place, with no goroutine or pipe between.
 type stream struct {

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -11,13 +10,9 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"golang.org/x/sync/errgroup"
 
-	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
 )
-
-// linkTimeout bounds the linker, whose work takes milliseconds.
-const linkTimeout = time.Minute
 
 // Create implements runtime.Runtime. progress may be nil, and is never called
 // concurrently or after Create returns.
@@ -35,36 +30,11 @@ func (l *launch) createAll(ctx context.Context, planMounts step) error {
 		planMounts,
 		inParallel(l.findImage, l.supplyPrograms),
 		l.inStartSlot(
-			inParallel(l.createSandbox, l.createSidecar),
-			inParallel(l.startSandbox, l.startSidecar, l.createLinker),
-			l.link,
+			l.createKeeper,
+			inParallel(l.startKeeper, l.createSandbox, l.createSidecar),
+			inParallel(l.startSandbox, l.startSidecar),
 		),
 	)
-}
-
-// Relink implements runtime.Runtime.
-func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
-	id, err := r.runningSandbox(ctx, p.Instance)
-	if err != nil {
-		return r.explain(err)
-	}
-	l := &launch{Runtime: r, plan: p, sandboxID: id}
-	err = inOrder(ctx,
-		l.unlink, // first, so that a failure leaves no way out
-		l.queryEngine,
-		inParallel(l.findSidecarImage, l.findUplink),
-		l.inStartSlot(
-			l.createSidecar,
-			inParallel(l.startSidecar, l.createLinker),
-			l.link,
-		),
-	)
-	if err != nil {
-		if _, again := r.runningSandbox(ctx, p.Instance); errors.Is(again, errkind.Gone) {
-			return again
-		}
-	}
-	return r.explain(err)
 }
 
 // launch is one call of Create, Start or Relink. Steps that run at the same time set
@@ -83,7 +53,7 @@ type launch struct {
 	sidecarImage string
 	uplink       string
 
-	sandboxID, sidecarID, linkerID string
+	sandboxID, sidecarID, keeperID string
 }
 
 type step func(context.Context) error
@@ -134,8 +104,6 @@ func (l *launch) note(notes ...string) {
 	}
 }
 
-func (l *launch) unlink(ctx context.Context) error { return l.Unlink(ctx, l.plan.Instance) }
-
 func (l *launch) findAgent(ctx context.Context) (err error) {
 	l.agentProgram, err = l.agent.get(ctx, func() (*program, error) { return findProgram(l.opts.BinDir, runtime.AgentProgram, l.info.arch) })
 	return err
@@ -181,6 +149,7 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.joinKeeper(l.info, l.keeperID, l.plan.ID)
 	if l.plan.Unused {
 		s.name += unusedSuffix
 	}
@@ -196,16 +165,6 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	var warnings []string // such as a limit that the kernel cannot enforce
 	l.sandboxID, warnings, err = l.create(ctx, s)
 	l.note(warnings...)
-	return err
-}
-
-func (l *launch) createSidecar(ctx context.Context) (err error) {
-	l.sidecarID, err = l.createFromProxyImage(ctx, l.labelResolvers(l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink)))
-	return err
-}
-
-func (l *launch) createLinker(ctx context.Context) (err error) {
-	l.linkerID, err = l.createFromProxyImage(ctx, l.linkerSpec(l.plan, l.sidecarImage, l.sandboxID, l.sidecarID))
 	return err
 }
 
@@ -235,33 +194,6 @@ func (l *launch) startSandbox(ctx context.Context) error {
 		}
 	}
 	return l.mounts.Verify()
-}
-
-func (l *launch) startSidecar(ctx context.Context) error {
-	return l.start(ctx, roleSidecar, l.sidecarID)
-}
-
-// link runs the linker to its end.
-func (l *launch) link(ctx context.Context) error {
-	if err := l.start(ctx, roleLinker, l.linkerID); err != nil {
-		return err
-	}
-	waitCtx, cancel := context.WithTimeout(ctx, linkTimeout)
-	defer cancel()
-	code, err := l.wait(waitCtx, l.linkerID)
-	if err != nil {
-		return cannot("wait for the linker", err)
-	}
-	if code != 0 {
-		err = fmt.Errorf("cannot link the sandbox to its sidecar (exit status %d): %s", code, oneLine(l.output(ctx, l.linkerID)))
-	}
-	// An ended linker holds nothing. If this fails, Unlink and Remove still find it.
-	l.cleanup.Go(func() {
-		ctx, cancel := detach(ctx)
-		defer cancel()
-		_ = l.remove(ctx, l.linkerID)
-	})
-	return err
 }
 
 // create makes a container. Once asked, the engine carries on whether or not

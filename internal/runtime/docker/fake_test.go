@@ -54,7 +54,8 @@ type fakeVolume struct {
 
 type fakeContainer struct {
 	container.CreateRequest
-	state string
+	state   string
+	started time.Time
 }
 
 // shortTempDir is a directory whose path leaves room for a socket's name.
@@ -255,6 +256,7 @@ func (f *fakeEngine) routeContainers() {
 		for id, c := range f.containers {
 			if match.MatchKVList("label", c.Labels) {
 				list = append(list, container.Summary{ID: id, Labels: c.Labels, State: c.state})
+				list[len(list)-1].HostConfig.NetworkMode = string(c.HostConfig.NetworkMode)
 			}
 		}
 		return list
@@ -271,9 +273,19 @@ func (f *fakeEngine) routeContainers() {
 		if c.Entrypoint[0] == agentPath && !slices.Contains(f.agentVolume(c).files, agentLink) {
 			return refusal{http.StatusBadRequest, "no such file"}
 		}
-		c.state = container.StateRunning
+		for _, joined := range []string{c.HostConfig.NetworkMode.ConnectedContainer(), c.HostConfig.IpcMode.Container()} {
+			if other := f.containers[joined]; joined != "" && (other == nil || other.state != container.StateRunning) {
+				return refusal{http.StatusConflict, "cannot join a container that is not running"}
+			}
+		}
+		c.state, c.started = container.StateRunning, time.Now()
 		return nil
 	})
+	onContainer("GET", "/json", func(_ string, c *fakeContainer, _ []byte) any {
+		state := container.State{Running: c.state == container.StateRunning, StartedAt: c.started.Format(time.RFC3339Nano)}
+		return container.ContainerJSONBase{HostConfig: c.HostConfig, State: &state}
+	})
+	f.mux.HandleFunc("POST /containers/{id}/attach", f.attached(frame(stdcopy.Stdout, "ready\n")))
 	stop := func(_ string, c *fakeContainer, _ []byte) any {
 		c.state = container.StateExited
 		return container.WaitResponse{}
@@ -294,6 +306,17 @@ func (f *fakeEngine) routeContainers() {
 			}
 		})
 	})
+}
+
+// attached answers an attach with output, and then ends it.
+func (f *fakeEngine) attached(output []byte) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if f.check(err); err == nil {
+			_, _ = conn.Write(append([]byte("HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n"), output...))
+			_ = conn.Close()
+		}
+	}
 }
 
 func (f *fakeEngine) agentVolume(c *fakeContainer) *fakeVolume {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -35,8 +34,7 @@ func TestAFailureAtAnyStepCanBeRolledBack(t *testing.T) {
 		"PUT /containers/" + sandboxName + "-fill/archive",
 		"POST /containers/" + sandboxName + "/start",
 		"POST /containers/" + sidecarName + "/start",
-		"POST /containers/" + linkerName + "/start",
-		"POST /containers/" + linkerName + "/wait",
+		"POST /containers/" + keeperName + "/start",
 	} {
 		t.Run(call, func(t *testing.T) {
 			r := newRig(t)
@@ -46,12 +44,6 @@ func TestAFailureAtAnyStepCanBeRolledBack(t *testing.T) {
 			r.wantContainers()
 		})
 	}
-}
-
-func TestLinkerOutputIsInTheError(t *testing.T) {
-	r := newRig(t)
-	r.on("POST /containers/"+linkerName+"/wait", reply(`{"StatusCode":3}`))
-	r.wantCreateError("exit status 3", "said by "+linkerName)
 }
 
 func TestCancellingDoesNotAbandonACreateCall(t *testing.T) {
@@ -86,45 +78,6 @@ func TestConcurrentCreatesShareTheirPreparation(t *testing.T) {
 	wg.Wait()
 	for call, want := range map[string]int{"GET /info": 1, "POST /images/load": 1, "POST /networks/create": 1, "POST /containers/create": 3*10 + 1} {
 		equal(t, call, r.count(call), want)
-	}
-}
-
-func TestRelinkReplacesTheSidecar(t *testing.T) {
-	r := newRig(t)
-	r.mustCreate()
-	r.plan.Forward = true
-	must(t, r.rt.Relink(t.Context(), r.plan))
-	r.rt.cleanup.Wait()
-	r.wantContainers(sandboxName, sidecarName)
-	equal(t, "ip_forward", r.created[sidecarName].HostConfig.Sysctls["net.ipv4.ip_forward"], "1")
-
-	must(t, r.rt.Unlink(t.Context(), r.plan.Instance))
-	must(t, r.rt.Relink(t.Context(), r.plan))
-	equal(t, "links made", r.count("POST /containers/"+linkerName+"/start"), 3)
-}
-
-func TestRelinkNeedsARunningSandbox(t *testing.T) {
-	r := newRig(t)
-	wantGone(t, r.rt.Relink(t.Context(), r.plan))
-	r.mustCreate()
-	r.on("POST /containers/"+linkerName+"/start", func(w http.ResponseWriter, _ *http.Request) {
-		r.with(func() { r.containers[sandboxName].state = container.StateExited })
-		refuse(w, http.StatusConflict, "cannot join the network of a stopped container")
-	})
-	wantGone(t, r.rt.Relink(t.Context(), r.plan)) // it stops halfway
-	wantGone(t, r.rt.Relink(t.Context(), r.plan))
-}
-
-func TestUnlinkKillsFirstAndIsRepeatable(t *testing.T) {
-	r := newRig(t)
-	r.mustCreate()
-	for range 2 {
-		must(t, r.rt.Unlink(t.Context(), r.plan.Instance))
-		r.wantContainers(sandboxName)
-	}
-	kill, remove := slices.Index(r.calls, "POST /containers/"+sidecarName+"/kill"), slices.Index(r.calls, "DELETE /containers/"+sidecarName)
-	if kill < 0 || kill > remove {
-		t.Errorf("the kill is call %d and the removal %d", kill, remove)
 	}
 }
 
@@ -191,5 +144,5 @@ func TestHomesLeaveEachOtherAlone(t *testing.T) {
 	equal(t, "list", list, map[string]runtime.Instance{})
 	must(t, other.Remove(t.Context(), r.plan.Instance))
 	must(t, r.rt.Remove(t.Context(), ""))
-	r.wantContainers(sandboxName, sidecarName)
+	r.wantContainers(sandboxName, keeperName, sidecarName)
 }

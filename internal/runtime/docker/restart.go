@@ -26,6 +26,11 @@ func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runti
 			l.mounts.RemoveStandIns()
 		}
 	}()
+	// The keeper starts anew too, since gVisor takes the address away from the namespace that it is given.
+	startAll := l.inStartSlot(l.findKeeper, inParallel(l.startKeeper, l.createSidecar), inParallel(l.startSandbox, l.startSidecar))
+	if c.HostConfig.NetworkMode == "none" { // the first release made it
+		startAll = l.inStartSlot(l.startSandbox, l.createLinker, inParallel(l.startKeeper, l.createSidecar), l.startSidecar)
+	}
 	return r.explain(inOrder(ctx,
 		// Someone may have started it by hand, and its agent must be a fresh one.
 		func(ctx context.Context) error { return l.Stop(ctx, p.Instance) },
@@ -34,11 +39,7 @@ func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runti
 		inParallel(l.findAgent, l.findUplink, l.findSidecarImage),
 		l.planMounts,
 		l.recheckMounts,
-		l.inStartSlot(
-			l.createSidecar,
-			inParallel(l.startSandbox, l.startSidecar, l.createLinker),
-			l.link,
-		),
+		startAll,
 	))
 }
 
@@ -69,12 +70,8 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 // Stop implements runtime.Runtime.
 func (r *Runtime) Stop(ctx context.Context, instance string) error {
 	found, err := r.find(ctx, instance, roleSandbox)
-	if err != nil || len(found) == 0 || !isRunning(found[0]) {
+	if err != nil || len(found) == 0 {
 		return r.explain(err)
 	}
-	_ = r.api.ContainerKill(ctx, found[0].ID, "KILL") // it may have ended meanwhile
-	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
-	defer cancel()
-	_, err = r.wait(ctx, found[0].ID)
-	return r.explain(cannot("stop the sandbox", err))
+	return r.explain(r.stop(ctx, found[0]))
 }

@@ -19,16 +19,12 @@ import (
 // createStopped makes the rig's sandbox, with dir mounted, and stops it.
 func (r *rig) createStopped(dir string) {
 	r.plan.Mounts = []runtime.Mount{{HostPath: dir, ContainerPath: "/w"}}
-	r.route("GET /containers/{id}/json", func(req *http.Request, _ []byte) any {
-		return container.ContainerJSONBase{HostConfig: r.containers[req.PathValue("id")].HostConfig}
-	})
 	r.mustCreate()
 	must(r.t, r.rt.Stop(r.t.Context(), r.plan.Instance))
 	r.wantRunning(false)
 }
 
 func (r *rig) start() error {
-	defer r.rt.cleanup.Wait()
 	r.progress = nil
 	return r.rt.Start(r.t.Context(), r.plan, func(p runtime.Progress) { r.progress = append(r.progress, p) })
 }
@@ -47,7 +43,7 @@ func TestStartKeepsTheSandboxAndReplacesItsSidecar(t *testing.T) {
 	write(t, filepath.Join(dir, ".git/config"), "")
 	must(t, r.start())
 	r.wantRunning(true)
-	r.wantContainers(sandboxName, sidecarName)
+	r.wantContainers(sandboxName, keeperName, sidecarName)
 	equal(t, "removals of the sandbox", r.count("DELETE /containers/"+sandboxName), 0)
 	equal(t, "removals of the sidecar", r.count("DELETE /containers/"+sidecarName), 1)
 	if !slices.ContainsFunc(r.progress, func(p runtime.Progress) bool { return strings.Contains(p.Note, "newer than the sandbox") }) {
@@ -134,10 +130,11 @@ func TestImagePrunedDuringACreationIsLoadedAgain(t *testing.T) {
 	for _, name := range []string{sidecarName, linkerName} {
 		r := newRig(t)
 		r.mustCreate()
+		r.with(func() { r.containers[keeperName].state = container.StateExited })
 		r.on("POST /containers/create", func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Query().Get("name") == name {
 				r.on("POST /containers/create", nil)
-				r.with(func() { delete(r.images, r.created[name].Image) })
+				r.with(func() { delete(r.images, r.created[sidecarName].Image) })
 			}
 			r.mux.ServeHTTP(w, req)
 		})
@@ -163,7 +160,8 @@ func TestPeersAreTheOtherHomesWithOurPrefix(t *testing.T) {
 		_, err := r.rt.RemovePeerInstance(t.Context(), instance)
 		must(t, err)
 	}
-	r.wantContainers("sp-box-loner", "sp-box-loner-proxy", "sp-box-own", "sp-box-own-proxy", "sp-box-strang", "sp-box-strang-proxy")
+	r.wantContainers("sp-box-loner", "sp-box-loner-keep", "sp-box-loner-proxy", "sp-box-own", "sp-box-own-keep", "sp-box-own-proxy",
+		"sp-box-strang", "sp-box-strang-keep", "sp-box-strang-proxy")
 
 	r.rt.opts.Peers = "" // homes without leases are not each other's peers
 	want()

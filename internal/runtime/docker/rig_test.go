@@ -18,6 +18,7 @@ import (
 const (
 	sandboxName = "sp-box-abcdef"
 	sidecarName = sandboxName + "-proxy"
+	keeperName  = sandboxName + "-keep"
 	linkerName  = sandboxName + "-link"
 )
 
@@ -50,9 +51,7 @@ func newRuntime(t *testing.T, e Endpoint) *Runtime {
 	return rt
 }
 
-// create returns once the linker has been cleared away too.
 func (r *rig) create() (runtime.Image, error) {
-	defer r.rt.cleanup.Wait()
 	return r.rt.Create(r.t.Context(), r.plan, func(p runtime.Progress) { r.progress = append(r.progress, p) })
 }
 

@@ -1,6 +1,6 @@
-// Package docker runs sandboxes on a Docker engine. A sandbox is a container with
-// no network, a sidecar container on the uplink, and a veth pair between the two
-// that a third, short-lived container makes.
+// Package docker runs sandboxes on a Docker engine. Each takes three containers: a keeper
+// with no network, the sandbox in that keeper's network namespace, and a sidecar on the
+// uplink, to which the keeper hands the sandbox's only interface.
 //
 // The engine holds all state. Containers are found by their labels, so a new
 // launcher can pick up whatever an earlier one left.

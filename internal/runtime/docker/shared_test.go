@@ -59,7 +59,7 @@ func TestProxyImageCanBeOverridden(t *testing.T) {
 	r := newRig(t)
 	r.images["own-proxy"], r.plan.ProxyImage = nil, "own-proxy"
 	r.mustCreate()
-	equal(t, "images", []string{r.created[sidecarName].Image, r.created[linkerName].Image}, []string{"own-proxy", "own-proxy"})
+	equal(t, "images", []string{r.created[sidecarName].Image, r.created[keeperName].Image}, []string{"own-proxy", "own-proxy"})
 	equal(t, "loads", r.count("POST /images/load"), 0)
 }
 
@@ -70,7 +70,7 @@ func TestPrunedImageAndVolumeComeBack(t *testing.T) {
 		must(t, r.rt.Remove(t.Context(), r.plan.Instance))
 		r.with(change)
 		r.mustCreate()
-		r.wantContainers(sandboxName, sidecarName)
+		r.wantContainers(sandboxName, keeperName, sidecarName)
 		equal(t, "loads and fills", []int{r.count("POST /images/load"), r.count("PUT /containers/" + sandboxName + "-fill/archive")}, []int{loads, fills})
 	}
 	again(func() {}, 1, 1)

@@ -31,17 +31,20 @@ type role string
 const (
 	roleSandbox role = "sandbox"
 	roleSidecar role = "sidecar"
-	roleLinker  role = "linker"
+	roleKeeper  role = "keeper" // owns the sandbox's network namespace
+	roleLinker  role = "linker" // a keeper for a sandbox that runs without one, which goes with its sidecar
 	roleFiller  role = "filler" // gives access to the agent's volume, and never runs
 )
 
-var nameSuffix = map[role]string{roleSidecar: "-proxy", roleLinker: "-link", roleFiller: "-fill"}
+var nameSuffix = map[role]string{roleSidecar: "-proxy", roleKeeper: "-keep", roleLinker: "-link", roleFiller: "-fill"}
 
 // Limits of the sidecar, whose work the sandbox chooses. Threads count as pids.
 const (
 	sidecarMemory = 512 << 20
 	sidecarPids   = 512
 )
+
+var keeperLimits = runtime.Resources{Memory: 64 << 20, Pids: 64}
 
 // spec is everything that the engine is told about one container.
 type spec struct {
@@ -85,23 +88,14 @@ func (r *Runtime) baseSpec(p runtime.Plan, role role, image, program string, arg
 
 func (r *Runtime) sandboxSpec(p runtime.Plan, e *engine, volume string, mounts *mount.Plan) (*spec, error) {
 	s := r.baseSpec(p, roleSandbox, p.Image, agentPath, mounts.AgentArgs(p.AgentArgs)...)
-	s.config.Hostname = p.ID
 	env := mounts.Environment(p.Environment)
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		s.config.Env = append(s.config.Env, key+"="+env[key])
 	}
 	s.host.ReadonlyRootfs = false
 	s.host.CapAdd = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"}
-	s.host.Sysctls = map[string]string{"net.ipv4.tcp_tw_reuse": "1"}
 	s.host.Resources = e.limits(p.Resources)
 	s.host.ShmSize = p.Resources.Shm
-
-	// An empty list would inherit the host's: "." means no search domain, and
-	// ndots:1 is the default. The sandbox's own name must work while the link is down.
-	s.host.DNS = []string{link.Gateway.String()}
-	s.host.DNSSearch = []string{"."}
-	s.host.DNSOptions = []string{"ndots:1"}
-	s.host.ExtraHosts = []string{p.ID + ":127.0.0.1"}
 
 	// Without nocopy, a hostile image could seed an empty volume with its own agent.
 	s.host.Mounts = append(engineMounts(mounts, r.api.ClientVersion()), volumeMount(volume, mount.AgentDir, true, true))
@@ -111,12 +105,20 @@ func (r *Runtime) sandboxSpec(p runtime.Plan, e *engine, volume string, mounts *
 	return s, err
 }
 
-func (r *Runtime) sidecarSpec(p runtime.Plan, e *engine, image, uplink string) *spec {
-	s := r.baseSpec(p, roleSidecar, image, proxyPath, p.SidecarArgs...)
-	s.host.NetworkMode = container.NetworkMode(uplink)
-	// The first is for its firewall. The others let it give up root, and all four.
+// linkEndSpec returns a container that makes one end of the link. The first capability is
+// for that. The others let it give up root, and all four.
+func (r *Runtime) linkEndSpec(p runtime.Plan, role role, image string, limits container.Resources, args ...string) *spec {
+	s := r.baseSpec(p, role, image, proxyPath, args...)
 	s.host.CapAdd = []string{"NET_ADMIN", "SETGID", "SETPCAP", "SETUID"}
-	s.host.Resources = e.limits(runtime.Resources{Memory: sidecarMemory, Pids: sidecarPids})
+	s.host.Resources = limits
+	s.host.Devices = []container.DeviceMapping{{PathOnHost: link.TunDevice, PathInContainer: link.TunDevice, CgroupPermissions: "rw"}}
+	return s
+}
+
+func (r *Runtime) sidecarSpec(p runtime.Plan, e *engine, image, uplink, keeperID string) *spec {
+	s := r.linkEndSpec(p, roleSidecar, image, e.limits(runtime.Resources{Memory: sidecarMemory, Pids: sidecarPids}), p.SidecarArgs...)
+	s.host.NetworkMode = container.NetworkMode(uplink)
+	s.host.IpcMode = container.IpcMode("container:" + keeperID) // for the socket in its /dev/shm
 	s.host.Sysctls = map[string]string{
 		"net.ipv4.ip_forward":    "0", // a new namespace inherits the host's 1
 		"net.ipv4.icmp_ratemask": "0", // or most rejected UDP would time out instead
@@ -128,15 +130,39 @@ func (r *Runtime) sidecarSpec(p runtime.Plan, e *engine, image, uplink string) *
 	return s
 }
 
-// linkerSpec puts the linker in the sandbox's network, where it makes the veth
-// pair, and among the sidecar's processes, so that it can hand one end to PID 1.
-// It shares no files or processes with the sandbox.
-func (r *Runtime) linkerSpec(p runtime.Plan, image, sandboxID, sidecarID string) *spec {
-	s := r.baseSpec(p, roleLinker, image, proxyPath, "link")
-	s.host.NetworkMode = container.NetworkMode("container:" + sandboxID)
-	s.host.PidMode = container.PidMode("container:" + sidecarID)
-	s.host.CapAdd = []string{"NET_ADMIN"}
+// keeperSpec has the network's settings, which the engine passes on to the sandbox that joins it.
+// The two share no processes, and no files but /etc/hosts, hostname and resolv.conf, which the keeper never reads.
+func (r *Runtime) keeperSpec(p runtime.Plan, e *engine, image string) *spec {
+	s := r.anyKeeperSpec(p, roleKeeper, e, image)
+	s.config.Hostname = p.ID
+	s.host.Sysctls = map[string]string{"net.ipv4.tcp_tw_reuse": "1"}
+	// An empty list would inherit the host's: "." means no search domain, and
+	// ndots:1 is the default. The sandbox's own name must work while the link is down.
+	s.host.DNS = []string{link.Gateway.String()}
+	s.host.DNSSearch = []string{"."}
+	s.host.DNSOptions = []string{"ndots:1"}
+	s.host.ExtraHosts = []string{p.ID + ":127.0.0.1"}
 	return s
+}
+
+func (r *Runtime) linkerSpec(p runtime.Plan, e *engine, image, sandboxID string) *spec {
+	s := r.anyKeeperSpec(p, roleLinker, e, image)
+	s.host.NetworkMode = container.NetworkMode("container:" + sandboxID)
+	return s
+}
+
+func (r *Runtime) anyKeeperSpec(p runtime.Plan, role role, e *engine, image string) *spec {
+	s := r.linkEndSpec(p, role, image, e.limits(keeperLimits), "keep-link")
+	s.host.IpcMode, s.host.ShmSize = container.IPCModeShareable, 64<<10
+	return s
+}
+
+// joinKeeper puts a sandbox into its keeper's network namespace.
+func (s *spec) joinKeeper(e *engine, keeperID, hostname string) {
+	s.host.NetworkMode = container.NetworkMode("container:" + keeperID)
+	if e.podman { // Docker takes the keeper's, and refuses any other
+		s.config.Hostname = hostname
+	}
 }
 
 func (r *Runtime) fillerSpec(p runtime.Plan, image, volume string) *spec {

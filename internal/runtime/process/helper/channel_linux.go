@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/link"
 )
@@ -169,21 +167,11 @@ func send(conn *net.UnixConn, files ...syscall.Conn) error {
 			return err
 		}
 	}
-	_, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
-	return err
+	return link.SendDescriptors(conn, fds...)
 }
 
 func receive(conn *net.UnixConn) (files []*os.File, err error) {
-	oob := make([]byte, unix.CmsgSpace(4*greetingFiles))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), oob)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := unix.ParseSocketControlMessage(oob[:n])
-	if err != nil || len(messages) == 0 {
-		return nil, err
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
+	fds, err := link.ReceiveDescriptors(conn, greetingFiles)
 	for _, fd := range fds {
 		files = append(files, os.NewFile(uintptr(fd), "passed"))
 	}

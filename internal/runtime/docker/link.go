@@ -1,0 +1,154 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+)
+
+// keeperTimeout bounds a keeper's setting up, which takes milliseconds.
+const keeperTimeout = time.Minute
+
+// Relink implements runtime.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
+	id, err := r.runningSandbox(ctx, p.Instance)
+	if err != nil {
+		return r.explain(err)
+	}
+	l := &launch{Runtime: r, plan: p, sandboxID: id}
+	err = inOrder(ctx,
+		l.unlink, // first, so that a failure leaves no way out
+		l.queryEngine,
+		inParallel(l.findSidecarImage, l.findUplink),
+		l.inStartSlot(l.ensureKeeper, l.createSidecar, l.startSidecar),
+	)
+	if err != nil {
+		if _, again := r.runningSandbox(ctx, p.Instance); errors.Is(again, errkind.Gone) {
+			return again
+		}
+	}
+	return r.explain(err)
+}
+
+// Unlink implements runtime.Runtime. A linker goes with its sidecar. A keeper stays, since
+// the sandbox cannot start without it, but runs only while it is of use.
+func (r *Runtime) Unlink(ctx context.Context, instance string) error {
+	r.closeStreams(instance)
+	found, err := r.find(ctx, instance)
+	// A removal can queue behind another, and traffic must stop now. If the
+	// kill fails, the removal kills too, and reports what is wrong.
+	for _, c := range withRoles(found, roleSidecar) {
+		_ = r.api.ContainerKill(ctx, c.ID, "KILL")
+	}
+	if err := cmp.Or(err, r.removeAll(ctx, withRoles(found, roleSidecar, roleLinker))); err != nil {
+		return r.explain(err)
+	}
+	for _, keeper := range withRoles(found, roleKeeper) {
+		if !r.keepsAny(ctx, keeper, withRoles(found, roleSandbox)) {
+			return r.explain(r.stop(ctx, keeper))
+		}
+	}
+	return nil
+}
+
+func (l *launch) unlink(ctx context.Context) error { return l.Unlink(ctx, l.plan.Instance) }
+
+// keepsAny reports whether a sandbox runs in the namespace that keeper has now. A keeper
+// that was started again has a new one.
+func (r *Runtime) keepsAny(ctx context.Context, keeper container.Summary, sandboxes []container.Summary) bool {
+	return keeper.State == container.StateRunning && slices.ContainsFunc(sandboxes, func(sandbox container.Summary) bool {
+		kept, joined := r.runningSince(ctx, keeper.ID), r.runningSince(ctx, sandbox.ID)
+		return !kept.IsZero() && joined.After(kept)
+	})
+}
+
+// runningSince is zero unless the engine says that the container runs.
+func (r *Runtime) runningSince(ctx context.Context, id string) (since time.Time) {
+	if info, err := r.api.ContainerInspect(ctx, id); err == nil && info.ContainerJSONBase != nil && info.State != nil && (info.State.Running || info.State.Paused) {
+		since, _ = time.Parse(time.RFC3339Nano, info.State.StartedAt)
+	}
+	return since
+}
+
+// ensureKeeper follows an Unlink. A sandbox that has no running keeper then, because that
+// died or because the first release made none, gets a linker in its place.
+func (l *launch) ensureKeeper(ctx context.Context) error {
+	found, err := l.find(ctx, l.plan.Instance, roleKeeper)
+	if err != nil {
+		return err
+	}
+	if len(found) == 0 || !isRunning(found[0]) {
+		return inOrder(ctx, l.createLinker, l.startKeeper)
+	}
+	l.keeperID = found[0].ID
+	return nil
+}
+
+func (l *launch) findKeeper(ctx context.Context) error {
+	found, err := l.find(ctx, l.plan.Instance, roleKeeper)
+	if err != nil {
+		return err
+	}
+	if len(found) == 0 {
+		return errors.New("its keeper's container has been removed, and the engine cannot start it without that; save its files with 'docker cp' and remove it")
+	}
+	l.keeperID = found[0].ID
+	return nil
+}
+
+func (l *launch) createKeeper(ctx context.Context) (err error) {
+	l.keeperID, err = l.createFromProxyImage(ctx, l.keeperSpec(l.plan, l.info, l.sidecarImage))
+	return err
+}
+
+func (l *launch) createLinker(ctx context.Context) (err error) {
+	l.keeperID, err = l.createFromProxyImage(ctx, l.linkerSpec(l.plan, l.info, l.sidecarImage, l.sandboxID))
+	return err
+}
+
+func (l *launch) createSidecar(ctx context.Context) (err error) {
+	l.sidecarID, err = l.createFromProxyImage(ctx, l.labelResolvers(l.sidecarSpec(l.plan, l.info, l.sidecarImage, l.uplink, l.keeperID)))
+	return err
+}
+
+// startKeeper returns once the sandbox's interface is up, since gVisor reads it only at its own start.
+func (l *launch) startKeeper(ctx context.Context) error {
+	output, err := l.openStream(ctx, l.plan.Instance, func() (types.HijackedResponse, error) {
+		return l.api.ContainerAttach(ctx, l.keeperID, container.AttachOptions{Stream: true, Stdout: true, Stderr: true})
+	})
+	if err != nil {
+		return cannot("attach to the keeper", err)
+	}
+	defer output.Close()
+	if err := l.start(ctx, roleKeeper, l.keeperID); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = output.Close() })
+	if _, err = output.Read(make([]byte, 1)); err == nil {
+		return nil
+	}
+	said, _, _ := strings.Cut(output.stderr.String(), "\n")
+	switch {
+	case said == "":
+		return cannot("make the sandbox's link", cmp.Or(ctx.Err(), err))
+	case l.plan.ProxyImage != "":
+		said += "; if network.proxy_image is of another version, rebuild it"
+	}
+	return fmt.Errorf("cannot make the sandbox's link: %s", oneLine(said))
+}
+
+func (l *launch) startSidecar(ctx context.Context) error {
+	return l.start(ctx, roleSidecar, l.sidecarID)
+}
