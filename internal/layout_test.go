@@ -48,7 +48,7 @@ var layers = [][]string{
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
 	{"guest/job", "guest/fileops", "guest/httpjson", "guest/trust"},
-	{"guest/proc", "guest/setid", "guest/githint"},
+	{"guest/proc", "guest/setid", "guest/githint", "guest/preflight"},
 	{"guest/account"},
 	{"guest/safepath"},
 

@@ -15,6 +15,7 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/githint"
+	"sallyport/internal/guest/preflight"
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/guest/server"
 	"sallyport/internal/guest/setid"
@@ -33,12 +34,14 @@ func main() {
 	flag.Uint64Var(&host.Processes, agentproto.ProcessesFlag, 0, "outside a container: the `number` of processes and threads to allow")
 	guardModes := flag.Bool(agentproto.GuardModesFlag, false, "keep commands from making set-uid and set-gid files in mounts")
 	explainGit := flag.Bool(agentproto.ExplainGitFlag, false, "explain the guards of a mounted repository when git runs into them")
+	var checks preflight.Options
+	checks.Define(flag.CommandLine)
 	flag.Parse()
 
 	if *explainGit {
 		server.ExplainGit()
 	}
-	code, err := run(*digest, addr, host, *guardModes)
+	code, err := run(*digest, addr, host, *guardModes, checks)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
 		code = agentproto.CodeFailed
@@ -46,7 +49,7 @@ func main() {
 	os.Exit(code)
 }
 
-func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool) (int, error) {
+func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool, checks preflight.Options) (int, error) {
 	signals := server.CatchSignals()
 	digest, err := hex.DecodeString(hexDigest)
 	if err != nil || len(digest) != sha256.Size {
@@ -60,7 +63,7 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes boo
 	if err != nil {
 		return 0, err
 	}
-	var notes []string
+	notes, unfit := checks.Run()
 	if guardModes {
 		if guard, err := setid.Start(); err == nil {
 			reaper.ForkExec = guard.ForkExec
@@ -88,5 +91,6 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes boo
 		OnHost:        host.ReadyFD != 0,
 		AttachTimeout: server.DefaultAttachTimeout,
 		Notes:         notes,
+		Unfit:         unfit,
 	})
 }

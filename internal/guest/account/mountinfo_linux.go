@@ -19,6 +19,23 @@ func Volumes() ([]Volume, error) {
 	return parseVolumes(info), err
 }
 
+// Mount is an entry of the mount table.
+type Mount struct {
+	ID, Parent, Point string
+	ReadOnly          bool
+}
+
+// MountTable lists this process's mounts, also those that others cover.
+func MountTable() (table []Mount, err error) {
+	info, err := readMountInfo()
+	for line := range strings.Lines(info) {
+		if f := strings.Split(line, " "); len(f) > optionsField {
+			table = append(table, Mount{f[idField], f[parentField], unescape(f[pointField]), strings.HasPrefix(f[optionsField], "ro")})
+		}
+	}
+	return table, err
+}
+
 func readMountInfo() (string, error) {
 	info, err := os.ReadFile("/proc/self/mountinfo")
 	if err != nil {
@@ -30,6 +47,7 @@ func readMountInfo() (string, error) {
 // The fields of a line of mountinfo.
 const (
 	idField      = 0
+	parentField  = 1
 	sourceField  = 3
 	pointField   = 4
 	optionsField = 5

@@ -39,6 +39,9 @@ type defaults struct {
 // configure changes files as root, so it does so only before the first command,
 // while nothing can swap a path under it.
 func (s *server) configure(requested agentproto.Defaults) (notes []string, err error) {
+	if s.Unfit != nil {
+		return nil, s.Unfit
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.defaults != nil && reflect.DeepEqual(s.defaults.Defaults, requested) {

@@ -1,0 +1,13 @@
+package agentproto
+
+// The flags for what an agent checks or supplies before it accepts any command.
+const (
+	// MountedFlag and ReadOnlyFlag each name a path that must be a mount point. They may be repeated.
+	MountedFlag  = "mounted"
+	ReadOnlyFlag = "read-only"
+	// WriteResolverFlag and WriteHostsFlag are for an engine that leaves those files in /etc unfinished.
+	WriteResolverFlag = "write-resolver"
+	WriteHostsFlag    = "write-hosts"
+	// RestrictCallsFlag is for an engine whose default seccomp profile allows more than Docker's.
+	RestrictCallsFlag = "restrict-calls"
+)

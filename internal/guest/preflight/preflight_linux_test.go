@@ -1,0 +1,106 @@
+package preflight
+
+import (
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/guest/account"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestGuardsMustBeMountedAndInView(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	must(t, os.MkdirAll(dir+"/w/.git/hooks", 0o755))
+	must(t, os.Symlink("w", dir+"/link"))
+	guards := []guard{{dir + "/link/.git", false}, {dir + "/link/.git/hooks", true}, {dir + "/w/removed", true}}
+	mount := func(id, parent, point string, readOnly bool) account.Mount {
+		return account.Mount{ID: id, Parent: parent, Point: dir + point, ReadOnly: readOnly}
+	}
+	root, outer := account.Mount{ID: "1", Parent: "0", Point: "/"}, mount("2", "1", "/w", false)
+	pin, hooks := mount("3", "2", "/w/.git", false), mount("4", "3", "/w/.git/hooks", true)
+	for name, c := range map[string]struct {
+		table []account.Mount
+		want  string
+	}{
+		"whole":          {[]account.Mount{root, outer, pin, hooks}, ""},
+		"in any order":   {[]account.Mount{hooks, pin, outer, root}, ""},
+		"its own parent": {[]account.Mount{{ID: "1", Parent: "1", Point: "/"}, outer, pin, hooks}, ""},
+		"no table":       {nil, "left out"},
+		"no guard":       {[]account.Mount{root, outer, pin}, `left out the mount at "` + dir + `/link/.git/hooks"`},
+		"no pin":         {[]account.Mount{root, outer, mount("4", "2", "/w/.git/hooks", true)}, `left out the mount at "` + dir + `/link/.git"`},
+		"writable":       {[]account.Mount{root, outer, pin, mount("4", "3", "/w/.git/hooks", false)}, "writable"},
+		"covered":        {[]account.Mount{root, outer, pin, hooks, mount("5", "2", "/w", false)}, "left out"},
+		"covered by one": {[]account.Mount{root, outer, pin, hooks, mount("5", "4", "/w/.git/hooks", false)}, "writable"},
+	} {
+		err := checkGuards(c.table, guards)
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}
+
+func TestGuardsAreCheckedAgainstTheRealTable(t *testing.T) {
+	for path, mounted := range map[string]bool{"/proc": true, t.TempDir(): false} {
+		if _, err := (&Options{guards: []guard{{path, false}}}).Run(); (err == nil) != mounted {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
+func TestNamesAreWrittenOnceAndNotThroughALink(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Symlink("/nowhere/stub-resolv.conf", dir+"/resolv.conf"))
+	must(t, os.WriteFile(dir+"/hosts", []byte("::1 localhost"), 0o644))
+	for range 2 {
+		must(t, writeResolver(dir+"/resolv.conf"))
+		must(t, addOwnName(dir+"/hosts"))
+	}
+	name, err := os.Hostname()
+	must(t, err)
+	for file, want := range map[string]string{"resolv.conf": "nameserver 198.19.255.253\n", "hosts": "::1 localhost\n127.0.0.1\t" + name + "\n"} {
+		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
+			t.Errorf("%s has %q, want %q", file, got, want)
+		}
+	}
+}
+
+func TestFilterRefusesOnlyWhatItNames(t *testing.T) {
+	vm, err := bpf.NewVM(filter())
+	must(t, err)
+	for arch, n := range numbers {
+		for _, c := range [][3]uint32{
+			{n.clone, unix.CLONE_VM | unix.CLONE_THREAD, allow}, {n.clone, unix.CLONE_NEWUSER | unix.CLONE_NEWNS, deny},
+			{n.unshare, unix.CLONE_FS, allow}, {n.unshare, unix.CLONE_NEWUSER, deny}, {n.unshare | x32Bit, unix.CLONE_NEWUSER, deny},
+			{unix.SYS_CLONE3, 0, missing}, {n.socket, unix.AF_INET, allow}, {n.socket, unix.AF_VSOCK, deny},
+			{n.keyctl, 0, deny}, {n.addKey, 0, deny}, {n.requestKey, 0, deny}, {1, unix.CLONE_NEWUSER, allow},
+		} {
+			data := make([]byte, 64) // the test machine loads its words big-endian
+			for offset, word := range map[int]uint32{0: c[0], 4: arch, 16: c[1]} {
+				binary.BigEndian.PutUint32(data[offset:], word)
+			}
+			if got, err := vm.Run(data); err != nil || uint32(got) != c[2] {
+				t.Errorf("call %d(%#x) of %#x: got %#x, %v, want %#x", c[0], c[1], arch, got, err, c[2])
+			}
+		}
+	}
+	own := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "arm": unix.AUDIT_ARCH_ARM, "386": unix.AUDIT_ARCH_I386}
+	n := numbers[own[runtime.GOARCH]]
+	if [...]uint32{n.clone, n.unshare, n.socket, n.keyctl, n.addKey, n.requestKey} !=
+		[...]uint32{unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_SOCKET, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY} {
+		t.Errorf("the numbers %v are not this machine's", n)
+	}
+}

@@ -1,0 +1,19 @@
+package server
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"sallyport/internal/agentproto"
+)
+
+func TestUnfitSandboxRunsNothing(t *testing.T) {
+	r := unconfiguredRig(t, func(c *Config) { c.Unfit = errors.New("a guard is missing") })
+	if _, err := r.SetUp(t.Context(), agentproto.Defaults{}); err == nil || !strings.Contains(err.Error(), "a guard is missing") {
+		t.Errorf("the set-up gave %v", err)
+	}
+	if err := r.Start(t.Context(), agentproto.Command{ID: "c", Args: []string{"true"}, Detached: true}); err == nil {
+		t.Error("a command started")
+	}
+}
