@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -101,10 +102,13 @@ func greet(stream io.ReadWriter) error {
 	if _, err := io.ReadFull(stream, theirs); err != nil {
 		return fmt.Errorf("the control stream ended: %w", err)
 	}
-	if string(theirs) != greeting {
+	switch {
+	case string(theirs) == greeting:
+		return <-sent
+	case strings.HasPrefix(string(theirs), "sallyport"):
 		return ErrVersion
 	}
-	return <-sent
+	return fmt.Errorf("the control stream began with %q", theirs) // as when the engine cannot run the bridge
 }
 
 func dialWebsocket(mux *yamux.Session) (*websocket.Conn, error) {
