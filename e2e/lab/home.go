@@ -203,9 +203,14 @@ func (h *Home) Containers(t testing.TB, filters ...string) []Container {
 	return containers
 }
 
-// WantNothingLeft checks that neither the engine nor the launcher knows of a sandbox.
+// WantNothingLeft checks that neither the engine nor the launcher knows of a sandbox. It waits
+// for what a foreground run has left to be removed in the background.
 func (h *Home) WantNothingLeft(t testing.TB) {
 	t.Helper()
+	poll(func() bool {
+		dismissed, _ := os.ReadDir(filepath.Join(h.Dir, "dismissed"))
+		return len(dismissed) == 0
+	})
 	if left, _ := os.ReadDir(filepath.Join(h.Dir, "process")); len(left) > 0 {
 		t.Errorf("the process runtime still has %v", left)
 	}

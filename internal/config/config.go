@@ -93,6 +93,9 @@ type Launcher struct {
 	LogRetention time.Duration
 	LogMaxSize   int64 // bytes
 
+	// KeepReady has the daemon keep a keeper and a sidecar ready for the next sandbox.
+	KeepReady bool
+
 	Clients       []Client
 	ClientsListen string // empty for no listener
 	AdvertiseURL  string

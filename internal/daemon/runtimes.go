@@ -84,7 +84,7 @@ func openDocker(o Options, binDir string, reaped func(id string), open *closers)
 		return nil, err
 	}
 	c := o.Config.Ownership
-	containers, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peersOf(c)})
+	containers, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peersOf(c), KeepReady: o.Config.KeepReady})
 	if err != nil {
 		return nil, err
 	}

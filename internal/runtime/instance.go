@@ -24,6 +24,9 @@ type Instance struct {
 	// never marked used, or no part that is left can hold any.
 	Unused bool
 
+	// Ready means that its parts were made ahead, and are the runtime's until a Create takes them.
+	Ready bool
+
 	Linked   bool // it has a sidecar
 	Detached bool // that sidecar has lost its uplink
 	// OldResolvers means that the machine's DNS servers have changed since that sidecar took them over.

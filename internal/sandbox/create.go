@@ -6,10 +6,10 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"regexp"
-	"strings"
 	"time"
 
 	"sallyport/internal/agentproto"
+	"sallyport/internal/control"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/spec"
@@ -21,15 +21,13 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 // CheckID returns id if it can name a sandbox, or a new one in place of an empty one.
 func CheckID(id string) (string, error) {
 	if id == "" {
-		return randomName(8), nil
+		return runtime.NewID(), nil
 	}
 	if !validID.MatchString(id) {
 		return "", errkind.Invalid.Errorf("%.70q cannot name a sandbox; use up to 63 letters, digits, '-', '_' or '.', starting with a letter or digit", id)
 	}
 	return id, nil
 }
-
-func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
 // NoProgress ignores the progress of a creation or a start.
 func NoProgress(runtime.Progress) {}
@@ -38,6 +36,7 @@ func NoProgress(runtime.Progress) {}
 // empty id is made up. After an error nothing is left. A command that cannot be started
 // gives an *agentproto.StartError.
 func (f *Fleet) Create(ctx context.Context, id string, wanted spec.Spec, progress func(runtime.Progress)) (*Sandbox, error) {
+	how := creation{progress: progress, unnamed: id == ""}
 	id, err := CheckID(id)
 	if err != nil {
 		return nil, err
@@ -45,19 +44,20 @@ func (f *Fleet) Create(ctx context.Context, id string, wanted spec.Spec, progres
 	if err := wanted.Validate(); err != nil {
 		return nil, err
 	}
-	return f.create(ctx, id, wanted, creation{progress: progress})
+	return f.create(ctx, id, wanted, how)
 }
 
 // CreateUnlisted is Create for a sandbox of the launcher's own, whose id starts with
 // purpose. It is neither listed nor stored, has no grants, and does not outlive the
 // fleet. If defaults is not nil, it replaces the spec's, and no command is started.
 func (f *Fleet) CreateUnlisted(ctx context.Context, purpose string, wanted spec.Spec, defaults *agentproto.Defaults) (*Sandbox, error) {
-	return f.create(ctx, purpose+"-"+randomName(8), wanted, creation{progress: NoProgress, unlisted: true, defaults: defaults})
+	return f.create(ctx, purpose+"-"+runtime.NewID(), wanted, creation{progress: NoProgress, unlisted: true, defaults: defaults})
 }
 
 // creation is how a sandbox is to be made.
 type creation struct {
 	progress func(runtime.Progress)
+	unnamed  bool // its id is made up
 	unlisted bool
 	defaults *agentproto.Defaults
 }
@@ -67,12 +67,20 @@ func (f *Fleet) create(ctx context.Context, id string, wanted spec.Spec, how cre
 	if err != nil {
 		return nil, err
 	}
+	// A name that a person chose is the host name too, which parts made ahead could not give it.
+	if how.unnamed || wanted.Client != "" {
+		plan := planFor(id, stored.Instance, "", wanted, control.WiringFor(wanted.Config.Network.Settings))
+		if id, stored.Instance = runtime.Reserve(f.Runtimes[wanted.Config.RuntimeName()], plan); how.unnamed {
+			stored.ID = id
+		}
+	}
 	s := newSandbox(f, stored, creating)
 	s.unlisted = how.unlisted
 	s.opMu.Lock()
 	defer s.opMu.Unlock()
 	if err := f.add(s); err != nil {
 		s.cancel()
+		f.Go(func() { _ = f.removeDismissed(s.runtime, s.instance) }) // what was reserved for it
 		return nil, err
 	}
 	err = s.interruptibly(ctx, func(ctx context.Context) error {
@@ -113,7 +121,7 @@ func (f *Fleet) newStored(id string, wanted spec.Spec) (stored store.Sandbox, er
 		return stored, errkind.Invalid.Errorf("the %s runtime has only one user; leave --user out, or use --runtime docker", name)
 	}
 	stored = store.Sandbox{
-		ID: id, Instance: randomName(20), Created: time.Now().UTC(), Endpoint: r.Endpoint(), Home: string(f.Home),
+		ID: id, Instance: runtime.NewInstance(), Created: time.Now().UTC(), Endpoint: r.Endpoint(), Home: string(f.Home),
 		Spec: wanted, AgentToken: rand.Text(), RelayToken: rand.Text(),
 	}
 	if stored.LogStart, err = f.Log.LastID(); err != nil {

@@ -96,6 +96,9 @@ func createdOf(found runtime.Instance) time.Time {
 	return found.Created.UTC()
 }
 
+// hasSandbox reports whether there is more than a keeper and a sidecar, which may never have had one.
+func hasSandbox(found runtime.Instance) bool { return !found.Missing || !found.Created.IsZero() }
+
 // Orphans describes those that the last survey found.
 func (f *Fleet) Orphans() (infos []api.Sandbox) {
 	f.mu.Lock()
@@ -166,7 +169,7 @@ func (f *Fleet) removeUnknown(runtimeName, instance string, found runtime.Instan
 	if err := f.Runtimes[runtimeName].Remove(ctx, instance); err != nil {
 		return err
 	}
-	if !found.Missing || !found.Created.IsZero() { // else only a sidecar was left
+	if hasSandbox(found) {
 		f.RecordRemoval(logID(instance, found), "", cause)
 	}
 	f.mu.Lock()
@@ -202,7 +205,7 @@ func (f *Fleet) cutOff(ctx context.Context, runtimeName, instance string, found 
 	gap.Detail = "the database does not know the sandbox " + instance + ", so its records may be incomplete"
 	earlier, _ := f.Log.Records(store.Filter{SandboxID: id, Kinds: []record.Kind{record.Gap}, Limit: api.MaxRecords})
 	recorded := slices.ContainsFunc(earlier, func(r record.Record) bool { return r.Detail == gap.Detail })
-	if found.Linked || !found.Unused && !recorded {
+	if found.Linked && hasSandbox(found) || !found.Unused && !recorded {
 		stored := make(chan struct{})
 		f.Log.Append(store.Entry{SandboxID: id, Records: []record.Record{gap}}, func(error) { close(stored) })
 		<-stored

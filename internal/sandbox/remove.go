@@ -45,7 +45,7 @@ func (s *Sandbox) remove(cause Cause) error {
 		_ = s.save()
 	}
 	s.endRun()
-	if err := s.shutDown(s.runtime.Remove); err != nil {
+	if err := s.shutDown(s.removeParts); err != nil {
 		s.fleet.leftover.Notify()
 		return err
 	}

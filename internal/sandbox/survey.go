@@ -17,8 +17,9 @@ const surveyTimeout = 5 * time.Second
 
 // survey is what a runtime has, set against what the fleet knows.
 type survey struct {
-	known   []sighting
-	unknown map[string]runtime.Instance // this home's, by instance
+	known     []sighting
+	unknown   map[string]runtime.Instance // this home's, by instance
+	dismissed []string                    // the instances that only wait to be removed
 }
 
 // sighting is one of the fleet's sandboxes, as its runtime has it.
@@ -86,8 +87,11 @@ func (f *Fleet) survey(ctx context.Context, runtimeName string) (found survey, e
 	reused := map[string]bool{} // by instance
 	for instance, i := range found.unknown {
 		switch {
-		case f.ofTwins[instance] || f.Home.IsTwin(home.Dir(i.Home)):
+		case i.Ready || f.ofTwins[instance] || f.Home.IsTwin(home.Dir(i.Home)):
 			delete(found.unknown, instance)
+		case f.Home.IsDismissed(instance):
+			delete(found.unknown, instance)
+			found.dismissed = append(found.dismissed, instance)
 		case i.Unused && !i.Missing && f.Home.HasOwner(instance):
 			i.Unused = false
 			found.unknown[instance] = i

@@ -49,6 +49,9 @@ func (f *Fleet) sweep(runtimeName string) error {
 	for _, k := range found.known {
 		group.Go(func() error { return k.sandbox.reconcile(k) })
 	}
+	for _, instance := range found.dismissed {
+		group.Go(func() error { return f.removeDismissed(f.Runtimes[runtimeName], instance) })
+	}
 	for instance, i := range found.unknown {
 		group.Go(func() error {
 			if i.Unused {

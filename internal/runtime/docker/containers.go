@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,12 +56,8 @@ func (r *Runtime) waitForSandbox(ctx context.Context, instance string) (runtime.
 	if err != nil {
 		return runtime.Exit{}, cannot("wait for the sandbox", err)
 	}
-	exit := runtime.Exit{Code: code}
 	// The code stands even if the container has gone since.
-	if info, err := r.api.ContainerInspect(ctx, c.ID); err == nil && info.ContainerJSONBase != nil && info.State != nil {
-		exit.OutOfMemory = info.State.OOMKilled
-	}
-	return exit, nil
+	return runtime.Exit{Code: code, OutOfMemory: r.inspect(ctx, c.ID).State.OOMKilled}, nil
 }
 
 // LastOutput implements runtime.Runtime.
@@ -85,20 +82,20 @@ func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) 
 
 // Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
+	r.ready.release(instance)
+	if err := r.removeContainers(ctx, instance); err != nil {
+		return r.explain(err)
+	}
+	return r.explain(r.removeWorkspace(ctx, instance, r.ours()))
+}
+
+func (r *Runtime) removeContainers(ctx context.Context, instance string) error {
 	r.closeStreams(instance)
 	found, err := r.find(ctx, instance)
 	if err != nil {
-		return r.explain(err)
-	}
-	return r.explain(r.removeInstance(ctx, instance, r.ours(), found))
-}
-
-// removeInstance removes an instance's containers, and then its workspace if that has the label.
-func (r *Runtime) removeInstance(ctx context.Context, instance, label string, containers []container.Summary) error {
-	if err := r.removeAll(ctx, containers); err != nil {
 		return err
 	}
-	return r.removeWorkspace(ctx, instance, label)
+	return r.removeAll(ctx, found)
 }
 
 // removalOrder puts each role before those whose namespaces it joins.
@@ -152,6 +149,22 @@ func (r *Runtime) stop(ctx context.Context, c container.Summary) error {
 		return cannot("stop the "+string(roleOf(c)), err)
 	}
 	return nil
+}
+
+// inspection is what the engine says of a container. One that it says nothing of is not running.
+type inspection container.InspectResponse
+
+func (r *Runtime) inspect(ctx context.Context, id string) inspection {
+	info, _ := r.api.ContainerInspect(ctx, id)
+	info.ContainerJSONBase = cmp.Or(info.ContainerJSONBase, new(container.ContainerJSONBase))
+	info.State = cmp.Or(info.State, new(container.State))
+	info.NetworkSettings = cmp.Or(info.NetworkSettings, new(container.NetworkSettings))
+	return inspection(info)
+}
+
+func (i inspection) started() time.Time {
+	started, _ := time.Parse(time.RFC3339Nano, i.State.StartedAt)
+	return started
 }
 
 func (r *Runtime) wait(ctx context.Context, id string) (code int, err error) {
@@ -270,7 +283,13 @@ func (r *Runtime) RemovePeerInstance(ctx context.Context, instance string) (id s
 	if err != nil || len(found) == 0 {
 		return "", r.explain(err)
 	}
-	return found[0].Labels[labelID], r.explain(r.removeInstance(ctx, instance, labelPeers+"="+r.opts.Peers, found))
+	if err = r.removeAll(ctx, found); err == nil {
+		err = r.removeWorkspace(ctx, instance, labelPeers+"="+r.opts.Peers)
+	}
+	for _, c := range withRoles(found, roleSandbox) { // a pair that was ready has none
+		id = c.Labels[labelID]
+	}
+	return id, r.explain(err)
 }
 
 func (r *Runtime) peerContainers(ctx context.Context, labels ...string) ([]container.Summary, error) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
@@ -26,6 +27,11 @@ const (
 // it works wherever the engine's API does, and no port is published. One Read and
 // one Write may run at once, and Close interrupts both.
 func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
+	for s, owner := range r.streams.Range {
+		if s := s.(*stream); owner == instance && s.unclaimed.Swap(false) {
+			return s, nil
+		}
+	}
 	found, err := r.find(ctx, instance, roleSidecar)
 	if err != nil {
 		return nil, r.explain(err)
@@ -51,7 +57,11 @@ func (r *Runtime) openBridge(ctx context.Context, instance, sidecarID string) (*
 	s, err := r.openStream(ctx, instance, func() (types.HijackedResponse, error) {
 		return r.api.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{})
 	})
-	return s, cannot("reach the sidecar", err)
+	if err != nil {
+		return nil, cannot("reach the sidecar", err)
+	}
+	s.execID = exec.ID
+	return s, nil
 }
 
 // openStream waits for attach only as long as ctx lasts, which the client ignores once it has dialled.
@@ -89,6 +99,9 @@ type stream struct {
 	conn     net.Conn
 	frames   *bufio.Reader
 	registry *sync.Map // holds the stream while it is open
+	execID   string
+	// unclaimed marks a stream that was opened ahead, for the next call of Control.
+	unclaimed atomic.Bool
 
 	header    [8]byte
 	remaining int64 // of the current stdout frame

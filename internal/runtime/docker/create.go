@@ -18,7 +18,11 @@ import (
 // concurrently or after Create returns.
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	l := &launch{Runtime: r, plan: p, progress: progress}
+	defer r.ready.release(p.Instance)
 	err := l.createAll(ctx, l.planMounts)
+	if _, reserved := r.ready.reservation(p.Instance); reserved && err == nil {
+		r.replenish(p)
+	}
 	return l.image, r.explain(err)
 }
 
@@ -29,11 +33,19 @@ func (l *launch) createAll(ctx context.Context, planMounts step) error {
 		inParallel(l.findAgent, l.findUplink),
 		planMounts,
 		inParallel(l.findImage, l.supplyPrograms),
-		l.inStartSlot(
-			l.createKeeper,
-			inParallel(l.startKeeper, l.createSandbox, l.createSidecar),
-			inParallel(l.startSandbox, l.startSidecar),
-		),
+		l.takePair,
+		l.inStartSlot(l.startContainers),
+	)
+}
+
+func (l *launch) startContainers(ctx context.Context) error {
+	if l.sidecarID != "" { // of a pair that was ready
+		return inOrder(ctx, l.createSandbox, l.startSandbox)
+	}
+	return inOrder(ctx,
+		l.createKeeper,
+		inParallel(l.startKeeper, l.createSandbox, l.createSidecar),
+		inParallel(l.startSandbox, l.startSidecar),
 	)
 }
 

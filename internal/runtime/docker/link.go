@@ -67,17 +67,9 @@ func (l *launch) unlink(ctx context.Context) error { return l.Unlink(ctx, l.plan
 // that was started again has a new one.
 func (r *Runtime) keepsAny(ctx context.Context, keeper container.Summary, sandboxes []container.Summary) bool {
 	return keeper.State == container.StateRunning && slices.ContainsFunc(sandboxes, func(sandbox container.Summary) bool {
-		kept, joined := r.runningSince(ctx, keeper.ID), r.runningSince(ctx, sandbox.ID)
-		return !kept.IsZero() && joined.After(kept)
+		kept, joined := r.inspect(ctx, keeper.ID), r.inspect(ctx, sandbox.ID)
+		return kept.State.Running && (joined.State.Running || joined.State.Paused) && joined.started().After(kept.started())
 	})
-}
-
-// runningSince is zero unless the engine says that the container runs.
-func (r *Runtime) runningSince(ctx context.Context, id string) (since time.Time) {
-	if info, err := r.api.ContainerInspect(ctx, id); err == nil && info.ContainerJSONBase != nil && info.State != nil && (info.State.Running || info.State.Paused) {
-		since, _ = time.Parse(time.RFC3339Nano, info.State.StartedAt)
-	}
-	return since
 }
 
 // ensureKeeper follows an Unlink. A sandbox that has no running keeper then, because that

@@ -53,7 +53,7 @@ func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error)
 			switch roleOf(c) {
 			case roleSandbox:
 				_, i.Unused = usedName(c)
-				i.Missing, i.Image, i.Created = false, c.Image, time.Unix(c.Created, 0)
+				i.ID, i.Missing, i.Image, i.Created = c.Labels[labelID], false, c.Image, time.Unix(c.Created, 0)
 				i.Running, i.Paused = isRunning(c), c.State == container.StatePaused
 			case roleSidecar:
 				had, known := c.Labels[labelResolvers]
@@ -61,6 +61,12 @@ func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error)
 				i.Detached = c.NetworkSettings != nil && len(c.NetworkSettings.Networks) == 0
 			}
 		})
+	}
+	for _, name := range r.ready.instances() { // read last, since a pair is there before its containers
+		if i, listed := instances[name]; listed {
+			i.Ready = true
+			instances[name] = i
+		}
 	}
 	return instances, nil
 }

@@ -29,6 +29,8 @@ type Options struct {
 	BinDir string
 	// Peers, unless empty, names the homes that may remove each other's sandboxes.
 	Peers string
+	// KeepReady has a keeper and a sidecar wait for the next sandbox.
+	KeepReady bool
 }
 
 // Runtime implements runtime.Runtime.
@@ -43,6 +45,7 @@ type Runtime struct {
 	// shared is locked, by the kind of thing, while something that sandboxes share is checked or made.
 	shared wait.KeyedMutex
 
+	ready    readyPairs
 	streams  sync.Map       // each open *stream, to its instance
 	nonEmpty sync.Map       // the instances that have no container, and a file in their workspace
 	cleanup  sync.WaitGroup // removals that no caller waits for
@@ -59,14 +62,15 @@ func New(o Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{opts: o, api: api}, nil
+	return &Runtime{opts: o, api: api, ready: readyPairs{reserved: map[string]*pair{}}}, nil
 }
 
-// Close ends the control streams and finishes pending clean-up. Sandboxes keep
+// Close removes the ready pairs and ends the control streams. Sandboxes keep
 // running. Calls to Create and Relink must have returned.
 func (r *Runtime) Close() error {
-	r.closeStreams(allInstances)
+	r.closePairs()
 	r.cleanup.Wait()
+	r.closeStreams(allInstances)
 	return r.api.Close()
 }
 

@@ -1,0 +1,51 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+
+	"sallyport/internal/runtime"
+)
+
+// removeParts is the runtime's Remove, for a sandbox whose sidecar has been told to finish.
+// A foreground command does not wait for an engine's slow removal if nobody could tell.
+func (s *Sandbox) removeParts(ctx context.Context, instance string) error {
+	f := s.fleet
+	if !s.leavesNoSign(ctx) || f.Home.Dismiss(instance) != nil {
+		return s.runtime.Remove(ctx, instance)
+	}
+	f.Go(func() { _ = f.removeDismissed(s.runtime, instance) })
+	return nil
+}
+
+// leavesNoSign reports whether the sandbox can no longer send anything, has all its records
+// stored, holds nothing of the user's in the engine, and cannot write to a mount. For
+// the last, it kills what still runs.
+func (s *Sandbox) leavesNoSign(ctx context.Context) bool {
+	stored := s.Stored()
+	c := stored.Spec.Config
+	switch {
+	case !stored.Spec.Foreground, Cause(stored.Removal) != OwnerLeft, !s.runtime.Capabilities().Images, s.fleet.Err() != nil:
+	case !s.isOffline(), s.fleet.Log.ExpectsRecords(s.instance):
+	case c.Network.Uplink != "", slices.ContainsFunc(c.Mounts, func(m runtime.Mount) bool { return m.Volume != "" }):
+	default:
+		return !slices.ContainsFunc(c.Mounts, func(m runtime.Mount) bool { return !m.ReadOnly }) || s.runtime.Stop(ctx, s.instance) == nil
+	}
+	return false
+}
+
+// removeDismissed removes the parts of a sandbox whose removal is in the log already. After
+// a failure or a crash, the sweep calls it again.
+func (f *Fleet) removeDismissed(r runtime.Runtime, instance string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+	defer cancel()
+	if err := r.Remove(ctx, instance); err != nil {
+		f.leftover.Notify()
+		return err
+	}
+	f.mu.Lock()
+	f.noteForgottenLocked(instance)
+	f.mu.Unlock()
+	f.Home.ForgetDismissed(instance)
+	return nil
+}
