@@ -11,7 +11,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 unexport CMD
 run: export SANDBOX_COMMAND := $(value CMD)
 
-.PHONY: build install dist image run test test-slow lint check bench lab clean help
+.PHONY: build install dist image run test test-slow test-engines lint check bench lab clean help
 
 build: ## build the three programs into bin/
 	$(GOBUILD) -o bin/ ./cmd/launcher
@@ -35,6 +35,9 @@ test: ## install what the tests need, then run the unit and end-to-end tests
 test-slow: ## run the tests that inject faults or drive large programs
 	@.ci/test slow
 
+test-engines: ## run the conformance suite on Docker, Podman and gVisor, or on ENGINES='...'
+	@.ci/test engines
+
 lint: ## run the formatters' checks and the linters
 	@.ci/lint
 
@@ -50,4 +53,4 @@ clean: ## remove bin/ and dist/
 	rm -rf bin dist
 
 help: ## list the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1	/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile

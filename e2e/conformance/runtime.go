@@ -1,5 +1,6 @@
-// Package conformance holds what every runtime must do alike. The lab of each
-// runtime runs it. Its scripts need only bash, coreutils, getent and curl.
+// Package conformance holds what every runtime must do alike, which the lab of each
+// runtime runs. Its own tests add what differs between container engines, and
+// `make test-engines` runs them on each.
 package conformance
 
 import (
@@ -169,7 +170,7 @@ func newSubject(t *testing.T, h *lab.Home, r runtime.Runtime) *subject {
 	s.plan = runtime.Plan{
 		ID: lab.Unique("box"), Instance: strings.ToLower(rand.Text()), NamePrefix: c.Sandbox.ContainerPrefix,
 		Image: c.Sandbox.Image, Mounts: c.Sandbox.Mounts, Environment: c.Sandbox.Environment, Resources: c.Sandbox.Resources, Seccomp: c.Sandbox.Seccomp,
-		AgentArgs: agentproto.Args(s.token), ConfigPath: c.Path,
+		AgentArgs: agentproto.Args(s.token), ConfigPath: c.Path, GVisor: c.Sandbox.Isolation == config.IsolationGVisor,
 		Uplink: c.Sandbox.Network.Uplink, ProxyImage: c.Sandbox.Network.ProxyImage, SidecarArgs: control.WiringFor(s.policy).Args(),
 	}
 	t.Cleanup(func() {
