@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -39,4 +40,16 @@ func TestMountCannotExposeTheEngine(t *testing.T) {
 	t.Parallel()
 	socket := lab.OwnEngine(t).Socket()
 	lab.NewHome(t).Run(t, "run", "-v", socket+":/m", "--", "echo", "ran").WantFailure().WantStdout("").WantText("socket")
+}
+
+// An engine follows a mount's path anew at every start.
+func TestStartRefusesAMountThatNowLeadsElsewhere(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHome(t)
+	data, other := h.Mkdir(t, "data"), h.Mkdir(t, "other")
+	s := h.NewSandbox(t, "-v", data+":/data:ro")
+	lab.Docker(t, "kill", string(s.Container(t, "sandbox")))
+	awaitStopped(t, s)
+	lab.Check(t, errors.Join(os.Remove(data), os.Symlink(other, data)))
+	h.Run(t, "start", s.ID).WantFailure().WantText("now lead to", other)
 }

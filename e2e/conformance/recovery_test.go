@@ -32,7 +32,8 @@ func TestRecovery(t *testing.T) {
 		{"a killed keeper", func(t *testing.T) { kill(t, "keeper") }},
 		{"stop and start", func(t *testing.T) {
 			lab.Docker(t, "stop", string(s.Container(t, "sandbox")))
-			startAgain(t, s)
+			awaitStopped(t, s)
+			h.Run(t, "start", s.ID).OK()
 		}},
 	} {
 		ok := t.Run(step.name, func(t *testing.T) {
@@ -63,14 +64,14 @@ func TestWorkspaceOutlivesItsContainer(t *testing.T) {
 			lab.Docker(t, "rm", "--force", string(c))
 		}
 	}
-	startAgain(t, s)
+	awaitStopped(t, s)
+	h.Run(t, "start", s.ID).OK()
 	s.Sh(t, "echo more >>/workspace/note; cat /workspace/note").WantStdout("work\nmore\n")
 	h.Run(t, "rm", s.ID).OK()
 	h.WantNothingLeft(t)
 }
 
-func startAgain(t *testing.T, s lab.Sandbox) {
+func awaitStopped(t *testing.T, s lab.Sandbox) {
 	t.Helper()
 	lab.Eventually(t, "the sandbox to be stopped", func() bool { return s.Home.Run(t, "ls", "-q", "--state", "stopped").Stdout == s.ID+"\n" })
-	s.Home.Run(t, "start", s.ID).OK()
 }
