@@ -61,17 +61,17 @@ func TestGuardsAreCheckedAgainstTheRealTable(t *testing.T) {
 	}
 }
 
-func TestNamesAreWrittenOnceAndNotThroughALink(t *testing.T) {
+func TestNamesReplaceWhatWasThere(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Symlink("/nowhere/stub-resolv.conf", dir+"/resolv.conf"))
-	must(t, os.WriteFile(dir+"/hosts", []byte("::1 localhost"), 0o644))
+	must(t, os.WriteFile(dir+"/hosts", []byte("10.88.0.1 host.docker.internal\n"), 0o644))
 	for range 2 {
 		must(t, writeResolver(dir+"/resolv.conf"))
 		must(t, addOwnName(dir+"/hosts"))
 	}
 	name, err := os.Hostname()
 	must(t, err)
-	for file, want := range map[string]string{"resolv.conf": "nameserver 198.19.255.253\n", "hosts": "::1 localhost\n127.0.0.1\t" + name + "\n"} {
+	for file, want := range map[string]string{"resolv.conf": "nameserver 198.19.255.253\n", "hosts": "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + name + "\n"} {
 		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
 			t.Errorf("%s has %q, want %q", file, got, want)
 		}

@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -171,8 +172,13 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	if err := l.mounts.Prepare(); err != nil {
 		return err
 	}
-	if l.plan.Resources.CPUs > 0 && !l.info.CPUCfsQuota {
-		l.note("this engine cannot limit CPU use, so resources.cpus has no effect")
+	if l.info.podman {
+		if err := l.fitPodman(s); err != nil {
+			return err
+		}
+	}
+	if keys := l.info.unenforced(l.plan.Resources); len(keys) > 0 {
+		l.note("this engine cannot limit " + strings.Join(keys, ", ") + "; 'launcher doctor' says why")
 	}
 	var warnings []string // such as a limit that the kernel cannot enforce
 	l.sandboxID, warnings, err = l.create(ctx, s)
@@ -217,6 +223,11 @@ func (r *Runtime) create(ctx context.Context, s *spec) (id string, warnings []st
 	ctx, cancel := detach(ctx)
 	defer cancel()
 	s.config.Labels[labelHomePath] = r.opts.Home
+	if r.isPodman.Load() {
+		if s, err = r.forPodman(ctx, *s); err != nil {
+			return "", nil, err
+		}
+	}
 	made, err := r.api.ContainerCreate(ctx, &s.config, &s.host, nil, nil, s.name)
 	return made.ID, made.Warnings, cannot("create the "+string(s.role), err)
 }

@@ -26,6 +26,7 @@ type engine struct {
 	rootless bool
 	// remapped is set for Docker's userns-remap, where no user of a container is one of the host's.
 	remapped bool
+	selinux  bool
 	// starts bounds the sandboxes being set up. Beyond a few for each core, more
 	// at once only makes all of them late.
 	starts *semaphore.Weighted
@@ -51,9 +52,31 @@ func (l *launch) queryEngine(ctx context.Context) (err error) {
 		if err != nil {
 			return nil, cannot("query the engine", err)
 		}
-		return newEngine(info, version)
+		e, err := newEngine(info, version)
+		if err == nil && e.podman && e.rootless {
+			err = l.correctPodmanLimits(ctx, e)
+		}
+		if err != nil {
+			return nil, err
+		}
+		l.isPodman.Store(e.podman)
+		return e, nil
 	})
 	return err
+}
+
+// brand is the engine's, or until that has been queried, a guess.
+func (r *Runtime) brand() brand {
+	if r.isPodman.Load() {
+		return podman
+	}
+	return r.opts.Endpoint.brand()
+}
+
+// unenforced names the keys under resources that are set in want, and that the engine cannot hold a sandbox to.
+func (e *engine) unenforced(want runtime.Resources) (keys []string) {
+	lacks := map[string]bool{"memory": want.Memory > 0 && !e.MemoryLimit, "cpus": want.CPUs > 0 && !e.CPUCfsQuota, "pids": want.Pids > 0 && !e.PidsLimit}
+	return slices.DeleteFunc([]string{"memory", "cpus", "pids"}, func(key string) bool { return !lacks[key] })
 }
 
 // newEngine reads what an engine says of itself, and refuses one that cannot run sandboxes.
@@ -69,6 +92,7 @@ func newEngine(info system.Info, version types.Version) (*engine, error) {
 		fields := strings.Split(option, ",")
 		e.rootless = e.rootless || slices.Contains(fields, "name=rootless")
 		e.remapped = e.remapped || slices.Contains(fields, "name=userns")
+		e.selinux = e.selinux || slices.Contains(fields, "name=selinux")
 	}
 	for _, c := range version.Components {
 		if c.Name == "Podman Engine" {
@@ -97,8 +121,7 @@ func (r *Runtime) Examine(ctx context.Context) (Report, error) {
 	}
 	e := l.info
 	report := Report{Version: e.ServerVersion, Kernel: e.KernelVersion, Arch: e.arch, Rootless: e.rootless, Remote: r.opts.Endpoint.remote()}
-	enforced := map[string]bool{"memory": e.MemoryLimit, "cpus": e.CPUCfsQuota, "pids": e.PidsLimit}
-	report.Unenforced = slices.DeleteFunc([]string{"memory", "cpus", "pids"}, func(key string) bool { return enforced[key] })
+	report.Unenforced = e.unenforced(runtime.Resources{Memory: 1, CPUs: 1, Pids: 1})
 	_, proxyErr := findProgram(r.opts.BinDir, runtime.ProxyProgram, e.arch)
 	_, agentErr := findProgram(r.opts.BinDir, runtime.AgentProgram, e.arch)
 	return report, errors.Join(proxyErr, agentErr)

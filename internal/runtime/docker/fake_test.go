@@ -70,7 +70,7 @@ func newFakeEngine(t *testing.T) *fakeEngine {
 	socket := filepath.Join(shortTempDir(t), "engine.sock")
 	f := &fakeEngine{
 		t: t, endpoint: Endpoint{Host: "unix://" + socket}, mux: http.NewServeMux(),
-		info:       system.Info{OSType: "linux", Architecture: "x86_64", NCPU: 2, CPUCfsQuota: true, SwapLimit: true},
+		info:       system.Info{OSType: "linux", Architecture: "x86_64", NCPU: 2, CPUCfsQuota: true, MemoryLimit: true, SwapLimit: true, PidsLimit: true},
 		images:     map[string]*container.Config{"app": {Entrypoint: []string{"init"}, Cmd: []string{"serve"}, User: "gem", WorkingDir: "/srv"}},
 		volumes:    map[string]*fakeVolume{},
 		containers: map[string]*fakeContainer{},
@@ -193,7 +193,7 @@ func (f *fakeEngine) routeShared() {
 	f.route("GET /version", func(*http.Request, []byte) any { return f.version })
 	f.route("GET /images/{name...}", func(r *http.Request, _ []byte) any {
 		if config, ok := f.images[strings.TrimSuffix(r.PathValue("name"), "/json")]; ok {
-			return map[string]any{"Config": config}
+			return map[string]any{"Id": "id of " + r.PathValue("name"), "Config": config}
 		}
 		return notFound
 	})
@@ -241,9 +241,9 @@ func (f *fakeEngine) routeContainers() {
 		if f.containers[name] != nil {
 			return refusal{http.StatusConflict, "the name is in use"}
 		}
-		for _, m := range c.HostConfig.Mounts {
-			if m.VolumeOptions != nil && f.volumes[m.Source] == nil {
-				f.volumes[m.Source] = &fakeVolume{}
+		for _, name := range c.volumes() {
+			if f.volumes[name] == nil {
+				f.volumes[name] = &fakeVolume{}
 			}
 		}
 		f.containers[name], f.created[name] = c, c.CreateRequest
@@ -320,7 +320,22 @@ func (f *fakeEngine) attached(output []byte) http.HandlerFunc {
 }
 
 func (f *fakeEngine) agentVolume(c *fakeContainer) *fakeVolume {
-	return f.volumes[c.HostConfig.Mounts[len(c.HostConfig.Mounts)-1].Source]
+	names := c.volumes()
+	return f.volumes[names[len(names)-1]]
+}
+
+func (c *fakeContainer) volumes() (names []string) {
+	for _, m := range c.HostConfig.Mounts {
+		if m.VolumeOptions != nil {
+			names = append(names, m.Source)
+		}
+	}
+	for _, bind := range c.HostConfig.Binds {
+		if name, _, _ := strings.Cut(bind, ":"); !filepath.IsAbs(name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func frame(kind stdcopy.StdType, payload string) []byte {

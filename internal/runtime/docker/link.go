@@ -92,7 +92,7 @@ func (l *launch) findKeeper(ctx context.Context) error {
 		return err
 	}
 	if len(found) == 0 {
-		return errors.New("its keeper's container has been removed, and the engine cannot start it without that; save its files with 'docker cp' and remove it")
+		return fmt.Errorf("its keeper's container has been removed, and the engine cannot start it without that; save its files with '%s cp' and remove it", l.brand().command())
 	}
 	l.keeperID = found[0].ID
 	return nil

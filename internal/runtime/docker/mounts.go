@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
 	dockermount "github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/versions"
 
@@ -23,7 +24,7 @@ func (l *launch) planMounts(ctx context.Context) (err error) {
 		VolumePaths: map[string]string{},
 		Unconfined:  p.Seccomp == "unconfined",
 		Hidden: append(r.opts.Endpoint.Protected(),
-			mount.Protected{Path: e.DockerRootDir, What: "Docker's data"},
+			mount.Protected{Path: e.DockerRootDir, What: string(r.brand()) + "'s data"},
 			mount.Protected{Path: r.opts.Home, What: "the Sallyport home"},
 		),
 		ReadOnly: []mount.Protected{
@@ -52,11 +53,11 @@ func (l *launch) planMounts(ctx context.Context) (err error) {
 				source, r.opts.Endpoint.Host)
 		}
 	}
-	l.mounts, err = mount.Resolve(req)
-	if err == nil {
-		l.note(l.mounts.Notes...)
+	if l.mounts, err = mount.Resolve(req); err != nil {
+		return err
 	}
-	return err
+	l.note(l.mounts.Notes...)
+	return l.checkAccess()
 }
 
 // hostFileSystems are the file system types that show the host without being a bind.
@@ -99,6 +100,30 @@ func engineMounts(plan *mount.Plan, apiVersion string) []dockermount.Mount {
 	}
 	return out
 }
+
+// madeBinds returns the binds that a container was made with.
+func (e *engine) madeBinds(c container.InspectResponse) (made []mount.Mount) {
+	if e.podman { // which keeps no HostConfig.Mounts
+		for _, m := range c.Mounts {
+			if m.Type == dockermount.TypeBind {
+				made = append(made, mount.Mount{Source: m.Source, Target: m.Destination, ReadOnly: !m.RW})
+			}
+		}
+		return made
+	}
+	for _, m := range c.HostConfig.Mounts {
+		if e.OperatingSystem == "Docker Desktop" && mount.Within(m.Source, desktopHostFiles) {
+			m.Source = strings.TrimPrefix(m.Source, desktopHostFiles)
+		}
+		if m.Type == dockermount.TypeBind {
+			made = append(made, mount.Mount{Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})
+		}
+	}
+	return made
+}
+
+// desktopHostFiles is where Docker Desktop's virtual machine has the host's files.
+const desktopHostFiles = "/host_mnt"
 
 func volumeMount(name, target string, readOnly, noCopy bool) dockermount.Mount {
 	return dockermount.Mount{

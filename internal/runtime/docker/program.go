@@ -64,7 +64,7 @@ func checkELF(r io.ReaderAt, arch string) error {
 		return errors.New("it is not a Linux program")
 	}
 	if f.Machine != elfMachines[arch] || (f.ByteOrder == binary.BigEndian) != (arch == "s390x") {
-		return fmt.Errorf("it is built for %v, but the Docker engine runs on %s", f.Machine, arch)
+		return fmt.Errorf("it is built for %v, but the engine runs on %s", f.Machine, arch)
 	}
 	for _, segment := range f.Progs {
 		if segment.Type == elf.PT_INTERP {

@@ -98,7 +98,7 @@ func (l *launch) ensureProxyImage(ctx context.Context) (string, error) {
 	if err == nil {
 		err = readMessages(reply.Body, func(message) {})
 	}
-	if err == nil { // a load leaves the time of tagging unset, and Prune goes by it
+	if err == nil && !l.info.podman { // a load leaves the time of tagging unset, and Prune goes by it
 		err = l.api.ImageTag(ctx, img.tag, img.tag)
 	}
 	return img.tag, cannot("load the sidecar's image", err)

@@ -16,8 +16,7 @@ import (
 
 var contentHash = regexp.MustCompile(`^[0-9a-f]{12,}$`)
 
-// Outdated implements runtime.Runtime. The engine lists a container under the name of
-// its image only while that name still means that image.
+// Outdated implements runtime.Runtime. It goes by content, since a name can be given to another image.
 func (r *Runtime) Outdated(ctx context.Context, p runtime.Plan) (bool, error) {
 	found, err := r.find(ctx, p.Instance, roleSidecar)
 	if err != nil || len(found) == 0 {
@@ -27,7 +26,11 @@ func (r *Runtime) Outdated(ctx context.Context, p runtime.Plan) (bool, error) {
 	if err := inOrder(ctx, l.queryEngine, l.findSidecarImage); err != nil {
 		return false, r.explain(err)
 	}
-	return found[0].Image != l.sidecarImage, nil
+	current, err := r.api.ImageInspect(ctx, l.sidecarImage)
+	if err != nil {
+		return false, r.explain(cannot("look for the sidecar's image", err))
+	}
+	return found[0].ImageID != current.ID, nil
 }
 
 // Prune removes the sidecar images and agent volumes of other versions that no
@@ -53,7 +56,7 @@ func (r *Runtime) Prune(ctx context.Context, keepAfter time.Time) error {
 		return r.explain(cannot("list images", err))
 	}
 	for _, img := range images {
-		if len(img.RepoTags) != 1 || !outdated(img.RepoTags[0], proxyRepository+":", proxy.tag) {
+		if len(img.RepoTags) != 1 || !outdated(shortName(img.RepoTags[0]), proxyRepository+":", proxy.tag) {
 			continue
 		}
 		if info, err := r.api.ImageInspect(ctx, img.ID); err == nil && info.Metadata.LastTagTime.Before(keepAfter) {

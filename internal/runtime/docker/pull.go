@@ -30,7 +30,7 @@ func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(ru
 			if ctx.Err() != nil {
 				return info, ctx.Err()
 			}
-			return info, fmt.Errorf("the image %s is not on the engine and cannot be pulled: %w; check its name, and use `docker login` if it is private", name, engineError{err})
+			return info, fmt.Errorf("the image %s is not on the engine and cannot be pulled: %w; check its name, and use `%s login` if it is private", name, engineError{err}, r.brand().command())
 		}
 		info, err = r.api.ImageInspect(ctx, name)
 	}

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	dockermount "github.com/docker/docker/api/types/mount"
-
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
-	"sallyport/internal/runtime/mount"
 )
 
 // Start implements runtime.Runtime.
@@ -53,15 +50,9 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 	if info.ContainerJSONBase == nil || info.HostConfig == nil {
 		return errors.New("the engine does not say what the sandbox mounts")
 	}
-	var made []mount.Mount
-	for _, m := range info.HostConfig.Mounts {
-		if m.Type == dockermount.TypeBind {
-			made = append(made, mount.Mount{Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})
-		}
-	}
-	notes, err := l.mounts.Reuse(made)
+	notes, err := l.mounts.Reuse(l.info.madeBinds(info))
 	if err != nil {
-		return fmt.Errorf("%w; put that path back, or save its files with 'docker cp' and remove it", err)
+		return fmt.Errorf("%w; put that path back, or save its files with '%s cp' and remove it", err, l.brand().command())
 	}
 	l.note(notes...)
 	return l.mounts.Prepare()

@@ -81,7 +81,7 @@ func TestOutdated(t *testing.T) {
 	r := newRig(t)
 	r.mustCreate()
 	for image, want := range map[string]bool{r.created[sidecarName].Image: false, proxyRepository + ":0123456789ab": true} {
-		r.answer("GET /containers/json", []container.Summary{{Image: image, Labels: r.created[sidecarName].Labels}})
+		r.answer("GET /containers/json", []container.Summary{{ImageID: "id of " + image + "/json", Labels: r.created[sidecarName].Labels}})
 		got, err := r.rt.Outdated(t.Context(), r.plan)
 		must(t, err)
 		equal(t, image, got, want)

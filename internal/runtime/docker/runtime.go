@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/docker/docker/client"
 
@@ -41,6 +42,7 @@ type Runtime struct {
 	engine     cached[engine]
 	proxyImage cached[proxyImage]
 	agent      cached[program]
+	isPodman   atomic.Bool // as in engine, once that is known
 
 	// shared is locked, by the kind of thing, while something that sandboxes share is checked or made.
 	shared wait.KeyedMutex

@@ -87,7 +87,7 @@ func (r *Runtime) baseSpec(p runtime.Plan, role role, image, program string, arg
 }
 
 func (r *Runtime) sandboxSpec(p runtime.Plan, e *engine, volume string, mounts *mount.Plan) (*spec, error) {
-	s := r.baseSpec(p, roleSandbox, p.Image, agentPath, mounts.AgentArgs(p.AgentArgs)...)
+	s := r.baseSpec(p, roleSandbox, p.Image, agentPath, slices.Concat(mounts.AgentArgs(p.AgentArgs), mounts.CheckArgs())...)
 	env := mounts.Environment(p.Environment)
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		s.config.Env = append(s.config.Env, key+"="+env[key])
@@ -171,16 +171,19 @@ func (r *Runtime) fillerSpec(p runtime.Plan, image, volume string) *spec {
 	return s
 }
 
-// limits translates the limits that are set.
+// limits translates the limits that are set, and that the engine can enforce.
 func (e *engine) limits(want runtime.Resources) container.Resources {
-	res := container.Resources{Memory: want.Memory}
+	var res container.Resources
+	if e.MemoryLimit {
+		res.Memory = want.Memory
+	}
 	if e.SwapLimit {
-		res.MemorySwap = want.Memory // the two together
+		res.MemorySwap = res.Memory // the two together
 	}
 	if e.CPUCfsQuota {
 		res.NanoCPUs = int64(min(want.CPUs, float64(e.NCPU)) * 1e9)
 	}
-	if want.Pids > 0 {
+	if e.PidsLimit && want.Pids > 0 {
 		res.PidsLimit = &want.Pids
 	}
 	return res

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/filters"
@@ -15,6 +16,8 @@ import (
 const (
 	defaultUplink = "sallyport-uplink"
 	iccOption     = "com.docker.network.bridge.enable_icc"
+	// labelUnfiltered is on an uplink that had to be made without iccOption, and says what was missing.
+	labelUnfiltered = "sallyport.unfiltered"
 )
 
 // findUplink finds the ID of the sidecar's network. The sidecar joins by ID, so that it
@@ -29,7 +32,7 @@ func (l *launch) findUplink(ctx context.Context) (err error) {
 	n, err := l.api.NetworkInspect(ctx, name, network.InspectOptions{})
 	switch {
 	case cerrdefs.IsNotFound(err):
-		return fmt.Errorf("the uplink %q is not a Docker network; create it with `docker network create`, or remove network.uplink", name)
+		return fmt.Errorf("the uplink %q is not a %s network; create it with `%s network create`, or remove network.uplink", name, l.brand(), l.brand().command())
 	case err != nil:
 		return cannot("inspect the uplink "+name, err)
 	case n.Driver == "host":
@@ -41,23 +44,27 @@ func (l *launch) findUplink(ctx context.Context) (err error) {
 	return nil
 }
 
-func (r *Runtime) ensureDefaultUplink(ctx context.Context) (string, error) {
-	unlock, err := r.shared.Lock(ctx, "uplink")
+// ensureDefaultUplink has the engine keep sidecars apart where it can. Podman has no such
+// option, and rootless Docker may lack the module for it. There, as on an uplink that the
+// user names, it is each sidecar's own firewall that drops what its neighbours send.
+func (l *launch) ensureDefaultUplink(ctx context.Context) (string, error) {
+	unlock, err := l.shared.Lock(ctx, "uplink")
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
 
-	found, err := r.defaultUplinks(ctx)
+	found, err := l.defaultUplinks(ctx)
 	if err == nil && len(found) == 0 {
-		found, err = r.createDefaultUplink(ctx)
+		found, err = l.createDefaultUplink(ctx)
 	}
 	if err != nil {
 		return "", err
 	}
-	n := r.dropDuplicates(ctx, found)
-	if icc, err := strconv.ParseBool(n.Options[iccOption]); n.Driver != "bridge" || icc || err != nil {
-		return "", fmt.Errorf("the network %s is not a bridge with inter-container traffic off; remove it with `docker network rm %[1]s`, and it will be made again", defaultUplink)
+	n := l.dropDuplicates(ctx, found)
+	icc, err := strconv.ParseBool(n.Options[iccOption])
+	if separate := err == nil && !icc; n.Driver != "bridge" || !separate && !l.info.podman && n.Labels[labelUnfiltered] == "" {
+		return "", fmt.Errorf("the network %s is not a bridge with inter-container traffic off; remove it with `%s network rm %[1]s`, and it will be made again", defaultUplink, l.brand().command())
 	}
 	return n.ID, nil
 }
@@ -65,14 +72,17 @@ func (r *Runtime) ensureDefaultUplink(ctx context.Context) (string, error) {
 // createDefaultUplink returns at least one network. A launcher that loses a race
 // gets a conflict from a new engine, but a second network of the same name from
 // an old one.
-func (r *Runtime) createDefaultUplink(ctx context.Context) ([]network.Summary, error) {
+func (l *launch) createDefaultUplink(ctx context.Context) ([]network.Summary, error) {
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	_, createErr := r.api.NetworkCreate(ctx, defaultUplink, network.CreateOptions{
-		Driver:  "bridge",
-		Options: map[string]string{iccOption: "false"},
-	})
-	found, err := r.defaultUplinks(ctx)
+	_, createErr := l.api.NetworkCreate(ctx, defaultUplink, network.CreateOptions{Driver: "bridge", Options: map[string]string{iccOption: "false"}})
+	if createErr != nil && strings.Contains(createErr.Error(), "cannot restrict inter-container communication") {
+		if !l.info.rootless {
+			return nil, fmt.Errorf("%w; run `sudo modprobe br_netfilter` on the engine's machine", cannot("create the network "+defaultUplink, createErr))
+		}
+		_, createErr = l.api.NetworkCreate(ctx, defaultUplink, network.CreateOptions{Driver: "bridge", Labels: map[string]string{labelUnfiltered: "br_netfilter"}})
+	}
+	found, err := l.defaultUplinks(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -165,7 +165,7 @@ func (r *Runtime) recreate(ctx context.Context, p runtime.Plan, progress func(ru
 		return r.explain(err)
 	}
 	r.nonEmpty.Delete(p.Instance)
-	l.note("its container had been removed, perhaps by 'docker system prune'; the new one has " + workspace + " and the mounts, but no other file of the old")
+	l.note("its container had been removed, perhaps by '" + l.brand().command() + " system prune'; the new one has " + workspace + " and the mounts, but no other file of the old")
 	return nil
 }
 

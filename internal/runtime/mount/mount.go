@@ -92,6 +92,30 @@ func (p *Plan) AgentArgs(args []string) []string {
 	return args
 }
 
+// CheckArgs returns the arguments that have the agent check, from inside the sandbox, every
+// bind that takes something away: those that are read-only, and those that pin a path.
+func (p *Plan) CheckArgs() (args []string) {
+	for _, m := range p.Mounts {
+		if m.Source != "" && m.ReadOnly {
+			args = append(args, "--"+agentproto.ReadOnlyFlag+"="+m.Target)
+		}
+	}
+	for _, b := range p.binds {
+		if !b.readOnly {
+			args = append(args, "--"+agentproto.MountedFlag+"="+b.target())
+		}
+	}
+	return args
+}
+
+// Asked returns the user's own mounts, without the guards.
+func (p *Plan) Asked() (mounts []Mount) {
+	for _, m := range p.asked {
+		mounts = append(mounts, m.Mount)
+	}
+	return mounts
+}
+
 // Environment returns the sandbox's variables, given those that the user set.
 func (p *Plan) Environment(user map[string]string) map[string]string {
 	if p.git.config == "" {
