@@ -37,7 +37,7 @@ var layers = [][]string{
 	{"store", "store/snapshot"},
 	{"spec"},
 	{"runtime/docker", "runtime/process", "runtime/lease"},
-	{"runtime/process/helper", "runtime/mount"},
+	{"runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},
 	{"config"},
 	{"config/preset", "runtime/catalog"},
 	{"runtime"},

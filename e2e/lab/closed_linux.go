@@ -71,6 +71,8 @@ func enterClosed() (status int, err error) {
 		become(attr, 0)
 	} else if err := os.Chown(l.dir, userID, userID); err != nil {
 		return 0, err
+	} else if err := l.delegateCgroups(attr); err != nil {
+		log.Print("lab: no cgroup to delegate: ", err) // the tests that need one are skipped
 	}
 	return l.rerun(serversVar, attr)
 }

@@ -44,8 +44,8 @@ func sandboxKeys(s *Sandbox) []key {
 			checkedBy(func() error { return checkSecrets(s.Secrets, s.Environment) }).
 			readBy(needsInspection).with(policy | commonWords),
 		block("resources",
-			scalar("memory", &r.Memory, 4*units.GiB, size(6*units.MiB, "write a size of at least 6m, with its unit, like 512m or 4g")).needs(runtime.MemoryLimit),
-			scalar("cpus", &r.CPUs, 2, number(parseFloat, 0.01, 4096, "write a number from 0.01 to 4096, like 2 or 0.5")).needs(runtime.CPULimit),
+			scalar("memory", &r.Memory, runtime.DefaultMemory, size(6*units.MiB, "write a size of at least 6m, with its unit, like 512m or 4g")),
+			scalar("cpus", &r.CPUs, runtime.DefaultCPUs, number(parseFloat, 0.01, 4096, "write a number from 0.01 to 4096, like 2 or 0.5")),
 			scalar("pids", &r.Pids, 1024, number(parseInt64, 1, 1<<22, "write a whole number from 1 to 4194304")),
 			scalar("shm", &r.Shm, units.GiB, size(64*units.KiB, "write a size of at least 64k, with its unit, like 64m or 1g")),
 		),

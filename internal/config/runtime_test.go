@@ -11,8 +11,6 @@ func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
 	for setting, want := range map[string]string{
 		"profile: aio": "sandbox.profile: .*AIO",
 		"mounts: [{volume: cache, container_path: /c}]": "sandbox.mounts: .*named volumes",
-		"resources: {memory: 1g}":                       "sandbox.resources.memory: .*cannot limit",
-		"resources: {cpus: 1}":                          "sandbox.resources.cpus: .*cannot limit",
 		"seccomp: unconfined":                           "sandbox.seccomp: ",
 		"network: {uplink: mine}":                       "sandbox.network.uplink: ",
 		"network: {proxy_image: mine}":                  "sandbox.network.proxy_image: ",
@@ -28,7 +26,7 @@ func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
 }
 
 func TestRuntimeFlag(t *testing.T) {
-	c := mustDecode(t, "sandbox: {runtime: process, resources: {pids: 50, shm: 8m}}")
+	c := mustDecode(t, "sandbox: {runtime: process, resources: {memory: 1g, cpus: 1, pids: 50, shm: 8m}}")
 	wantError(t, Flags{Image: "debian"}.Apply(c, "/", testEnv), "^--image: .*no image")
 	wantError(t, Flags{Volumes: []string{"cache:/c"}}.Apply(c, "/", testEnv), "named volumes")
 	wantError(t, Flags{Runtime: "podman"}.Apply(c, "/", testEnv), "^--runtime: ")

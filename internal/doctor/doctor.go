@@ -151,9 +151,10 @@ func (e *exam) checkPorts(ctx context.Context, c config.Launcher) {
 // checkProcess tries the process runtime. Its failure counts only if the config file chooses it.
 func (e *exam) checkProcess(ctx context.Context, chosen bool) {
 	const check = "process runtime"
-	switch err := process.Check(ctx, daemon.ProcessOptions(e.Home, e.BinDir)); {
+	switch unmet, err := process.Check(ctx, daemon.ProcessOptions(e.Home, e.BinDir)); {
 	case err == nil:
 		e.say(check, OK, "a trial sandbox started, so --runtime process works here")
+		e.sayProcessLimits(unmet, chosen)
 	case chosen:
 		e.say(check, Failed, "%v", err)
 	default:

@@ -47,6 +47,12 @@ type Mount struct {
 	Within string `json:"within,omitempty"`
 }
 
+// The limits of a sandbox whose settings name none.
+const (
+	DefaultMemory = 4 << 30
+	DefaultCPUs   = 2
+)
+
 // Resources limits what a sandbox may use of the machine. Its JSON is stored.
 type Resources struct {
 	Memory int64   `json:"memory"` // bytes

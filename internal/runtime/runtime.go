@@ -113,8 +113,6 @@ type Feature string
 const (
 	AIOProfile      Feature = "the AIO profile"
 	NamedVolumes    Feature = "named volumes"
-	MemoryLimit     Feature = "a memory limit"
-	CPULimit        Feature = "a CPU limit"
 	SeccompProfiles Feature = "a choice of seccomp profile"
 	Uplinks         Feature = "a choice of uplink"
 	ProxyImages     Feature = "a choice of the sidecar's image"

@@ -23,8 +23,6 @@ var declared = map[string]runtime.Capabilities{
 	Process: {Lacks: map[runtime.Feature]string{
 		runtime.AIOProfile:      "cannot run the AIO image",
 		runtime.NamedVolumes:    "has no named volumes, only host paths",
-		runtime.MemoryLimit:     "cannot limit memory",
-		runtime.CPULimit:        "cannot limit CPU use",
 		runtime.SeccompProfiles: "has one fixed filter",
 		runtime.Uplinks:         "connects from this machine's own network",
 		runtime.ProxyImages:     "runs the egress-proxy beside the launcher",

@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/link"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
+	"sallyport/internal/runtime/process/cgroup"
 	"sallyport/internal/runtime/process/helper"
 )
 
@@ -123,7 +124,7 @@ func (o *options) bind(source, target string, readOnly bool) {
 }
 
 // bwrapOptions describes the sandbox to bubblewrap. Its network namespace is the supervisor's.
-func (r *Runtime) bwrapOptions(p runtime.Plan, d dir, mounts []mount.Mount) options {
+func (r *Runtime) bwrapOptions(p runtime.Plan, d dir, groups []cgroup.Group, mounts []mount.Mount) options {
 	var o options
 	for _, flag := range []string{
 		"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
@@ -146,6 +147,10 @@ func (r *Runtime) bwrapOptions(p runtime.Plan, d dir, mounts []mount.Mount) opti
 	o.add("--proc", "/proc")
 	if _, err := os.Stat(keyList); err == nil {
 		o.bind(os.DevNull, keyList, true)
+	}
+	// As in a container, programs size themselves by these, and the agent explains a kill.
+	for _, g := range slices.CompactFunc(slices.Clone(groups), func(a, b cgroup.Group) bool { return a.MountPoint() == b.MountPoint() }) {
+		o.bind(g.Dir, g.MountPoint(), true)
 	}
 	o.add("--dev", "/dev")
 	o.add("--size", strconv.FormatInt(p.Resources.Shm, 10))

@@ -19,16 +19,18 @@ import (
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	// The sandbox's one user owns what the caller owns, as root does on a rootless engine.
 	image := runtime.Image{Cmd: []string{shell()}, WorkingDir: agentproto.DefaultWorkspace, Rootless: true}
-	return image, r.launch(ctx, p, progress)
+	_, err := r.launch(ctx, p, progress)
+	return image, err
 }
 
 // Start implements runtime.Runtime. The mounts are planned and guarded anew.
 func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
 	d := r.dir(p.Instance)
-	if err := errors.Join(d.check(), d.kill(ctx, sidecar), d.kill(ctx, supervisor)); err != nil {
+	if err := errors.Join(d.check(), d.kill(ctx, sidecar), r.Stop(ctx, p.Instance)); err != nil {
 		return err
 	}
-	return r.launch(ctx, p, progress)
+	_, err := r.launch(ctx, p, progress)
+	return err
 }
 
 // Relink implements runtime.Runtime.
@@ -46,57 +48,68 @@ func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
 	return err
 }
 
-// launch checks what the user may have got wrong before it makes anything.
-func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
+// launch checks what the user may have got wrong before it makes anything. Only the limits
+// come later, since it takes a supervisor to find out whether they can be had.
+func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) ([]Unmet, error) {
 	bwrap, err := r.checkMachine()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	mounts, err := r.planMounts(p, bwrap)
 	if err != nil {
-		return err
-	}
-	for _, note := range slices.Concat(limitations(p), mounts.Notes) {
-		if progress != nil {
-			progress(runtime.Progress{Note: note})
-		}
+		return nil, err
 	}
 	select {
 	case r.starts <- struct{}{}:
 		defer func() { <-r.starts }()
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
 
 	d := r.dir(p.Instance)
 	if err := d.describe(p, r.opts.Home); err != nil {
-		return err
+		return nil, err
 	}
 	if err := d.makePrivate(mounts.Mounts); err != nil {
-		return err
+		return nil, err
 	}
 	if err := mounts.Prepare(); err != nil {
-		return err
+		return nil, err
 	}
 	p.Environment, p.AgentArgs = mounts.Environment(p.Environment), mounts.AgentArgs(p.AgentArgs)
-	awaitSupervisor, err := r.startSupervisor(d, helper.SupervisorConfig{
-		Bwrap: bwrap, Options: r.bwrapOptions(p, d, mounts.Mounts),
-		Command: slices.Concat([]string{agentPath}, p.AgentArgs, []string{
-			"--" + agentproto.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agentproto.ProcessesFlag, strconv.FormatInt(p.Resources.Pids, 10),
-		}),
+	var l limits
+	awaitSupervisor, err := r.startSupervisor(d, func(pid int) (_ any, err error) {
+		l, err = d.limit(ctx, p, pid)
+		return helper.SupervisorConfig{
+			Bwrap: bwrap, Options: r.bwrapOptions(p, d, l.groups, mounts.Mounts), Command: agentCommand(p), Cgroups: l.files(),
+		}, err
 	})
 	if err != nil {
-		return err
+		return nil, err
+	}
+	for _, note := range slices.Concat(limitations(p, l.unmet), mounts.Notes) {
+		if progress != nil {
+			progress(runtime.Progress{Note: note})
+		}
 	}
 	err = r.startSidecar(ctx, d, p)
 	// The supervisor's failure would be the cause of the sidecar's.
 	if err := cmp.Or(awaitSupervisor(ctx), err); err != nil {
-		return err
+		if exit, _ := d.exit(); exit.OutOfMemory {
+			err = errors.New("the sandbox ran out of memory while it started; raise resources.memory")
+		}
+		return nil, err
 	}
-	return mounts.Verify()
+	return l.unmet, mounts.Verify()
 }
 
-func (r *Runtime) startSupervisor(d dir, config helper.SupervisorConfig) (await func(context.Context) error, err error) {
+func agentCommand(p runtime.Plan) []string {
+	return slices.Concat([]string{agentPath}, p.AgentArgs, []string{
+		"--" + agentproto.ReadyFlag, strconv.Itoa(helper.ReadyFD), "--" + agentproto.ProcessesFlag, strconv.FormatInt(p.Resources.Pids, 10),
+	})
+}
+
+func (r *Runtime) startSupervisor(d dir, config func(pid int) (any, error)) (await func(context.Context) error, err error) {
 	s := spawn{who: supervisor, args: []string{helper.SupervisorCommand}, env: []string{"GOMAXPROCS=1"}, config: config}
 	if s.own, err = d.create(exitFile); err != nil {
 		return nil, err
@@ -111,7 +124,8 @@ func (r *Runtime) startSupervisor(d dir, config helper.SupervisorConfig) (await 
 func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (err error) {
 	s := spawn{
 		who: sidecar, args: slices.Concat(p.SidecarArgs, []string{"--" + helper.SidecarFlag}),
-		env: []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}, config: helper.SidecarConfig{Ports: r.opts.Ports},
+		env:    []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")},
+		config: func(int) (any, error) { return helper.SidecarConfig{Ports: r.opts.Ports}, nil },
 	}
 	if s.fingerprint, err = r.sidecarFingerprint(); err != nil {
 		return err
@@ -135,10 +149,15 @@ func (r *Runtime) startSidecar(ctx context.Context, d dir, p runtime.Plan) (err 
 }
 
 // limitations returns notes on what a sandbox with this plan would have on Docker, and lacks here.
-func limitations(p runtime.Plan) []string {
-	notes := []string{"the process runtime uses this machine's programs, and limits neither memory nor CPU"}
+func limitations(p runtime.Plan, unmet []Unmet) []string {
+	notes := []string{"the process runtime uses this machine's programs"}
 	if p.Image != runtime.DefaultImage {
-		notes[0] = fmt.Sprintf("the process runtime uses this machine's programs in place of the image %s, and limits neither memory nor CPU", p.Image)
+		notes[0] += " in place of the image " + p.Image
+	}
+	if len(unmet) == 1 {
+		notes[0] += ", and does not limit " + unmet[0].Resource + " ('launcher doctor' says why)"
+	} else if len(unmet) > 1 {
+		notes[0] += ", and limits neither memory nor CPU ('launcher doctor' says why)"
 	}
 	if p.Forward {
 		notes = append(notes, "in open mode it carries TCP and DNS, but no other UDP and no ICMP")

@@ -19,3 +19,9 @@ type Options struct {
 	// Ports are those that the launcher serves beyond the loopback.
 	Ports []uint16
 }
+
+// Unmet is a limit that the runtime cannot enforce on this machine.
+type Unmet struct {
+	Resource string // "memory" or "CPU"
+	Why      error  // the cause and the fix
+}

@@ -59,21 +59,23 @@ func findBwrap(searchPath string) (string, error) {
 }
 
 // Check reports whether this runtime works here, by making a sandbox and removing
-// it. That runs no command and gets no policy, and so no network.
-func Check(ctx context.Context, o Options) error {
+// it. That runs no command and gets no policy, and so no network. The result
+// lists the limits that did not hold for it.
+func Check(ctx context.Context, o Options) ([]Unmet, error) {
 	// A daemon would take an instance that it does not know for an orphan, so the trial has its own root.
 	root, err := os.MkdirTemp(o.Home, "trial")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer os.Remove(root)
 	r := &Runtime{opts: o, root: root, starts: make(chan struct{}, 1)}
 	p := runtime.Plan{
-		ID: "trial", Instance: "trial", Resources: runtime.Resources{Pids: 1024, Shm: runSize},
+		ID: "trial", Instance: "trial",
+		Resources: runtime.Resources{Memory: runtime.DefaultMemory, CPUs: runtime.DefaultCPUs, Pids: 1024, Shm: runSize},
 		AgentArgs: agentproto.Args(rand.Text()), SidecarArgs: control.WiringFor(proxyconf.Settings{}).Args(),
 	}
-	_, err = r.Create(ctx, p, nil)
+	unmet, err := r.launch(ctx, p, nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	return errors.Join(err, r.Remove(ctx, p.Instance))
+	return unmet, errors.Join(err, r.Remove(ctx, p.Instance))
 }

@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	goruntime "runtime"
 	"strconv"
+	"strings"
 
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
+	"sallyport/internal/runtime/process/helper"
 )
 
 // killedCode is the exit code of a sandbox whose supervisor left none.
@@ -35,7 +37,11 @@ func New(o Options) (runtime.Runtime, error) {
 
 // Stop implements runtime.Runtime.
 func (r *Runtime) Stop(ctx context.Context, instance string) error {
-	return r.dir(instance).kill(ctx, supervisor)
+	d := r.dir(instance)
+	if err := d.kill(ctx, supervisor); err != nil {
+		return err
+	}
+	return d.removeCgroups(ctx)
 }
 
 // Unlink implements runtime.Runtime.
@@ -63,11 +69,18 @@ func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, erro
 	if err != nil {
 		return runtime.Exit{}, err
 	}
-	text, _ := os.ReadFile(d.file(exitFile))
-	if code, err := strconv.Atoi(string(text)); err == nil {
-		return runtime.Exit{Code: code}, nil
+	if exit, known := d.exit(); known {
+		return exit, nil
 	}
 	return runtime.Exit{Code: killedCode}, d.check()
+}
+
+// exit returns what the supervisor has left of the sandbox's end.
+func (d dir) exit() (exit runtime.Exit, known bool) {
+	text, _ := os.ReadFile(d.file(exitFile))
+	number, outOfMemory := strings.CutSuffix(string(text), helper.OutOfMemory)
+	code, err := strconv.Atoi(number)
+	return runtime.Exit{Code: code, OutOfMemory: outOfMemory}, err == nil
 }
 
 // LastOutput implements runtime.Runtime.
@@ -80,7 +93,7 @@ func (r *Runtime) LastOutput(_ context.Context, instance string) (ofSandbox, ofS
 // namespace, so nothing of theirs lies under the directory.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	d := r.dir(instance)
-	if err := errors.Join(d.kill(ctx, sidecar), d.kill(ctx, supervisor)); err != nil {
+	if err := errors.Join(d.kill(ctx, sidecar), r.Stop(ctx, instance)); err != nil {
 		return err
 	}
 	return d.remove()

@@ -15,4 +15,4 @@ var errNotLinux = errors.New("the process runtime needs Linux; use --runtime doc
 func New(Options) (runtime.Runtime, error) { return nil, errNotLinux }
 
 // Check returns the same error.
-func Check(context.Context, Options) error { return errNotLinux }
+func Check(context.Context, Options) ([]Unmet, error) { return nil, errNotLinux }

@@ -30,7 +30,8 @@ type spawn struct {
 	args        []string
 	env         []string
 	fingerprint string
-	config      any
+	// config is called once the helper exists, which does nothing until it has the result.
+	config func(pid int) (any, error)
 	// channel and own become the descriptors that package helper describes. start closes them.
 	channel, own *os.File
 }
@@ -53,20 +54,24 @@ func (r *Runtime) start(d dir, s spawn) (await func(context.Context) error, err 
 	cmd := exec.Command(r.program(runtime.ProxyProgram), s.args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", append([]string{}, s.env...), output, output
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{readyEnd, s.channel, s.own}, namespaces(s.who)
-	config, err := cmd.StdinPipe()
+	input, err := cmd.StdinPipe()
 	if err == nil {
 		err = explainStart(cmd.Start())
 	}
 	if err != nil {
 		return nil, errors.Join(err, ready.Close())
 	}
-	defer config.Close() // a helper that gets no config exits
+	defer input.Close() // a helper that gets no config exits
 	err = d.record(s.who, cmd.Process.Pid, s.fingerprint)
+	var config any
+	if err == nil { // until it is reaped, its id cannot become another's
+		config, err = s.config(cmd.Process.Pid)
+	}
 	ended := reap(cmd)
 	if err != nil {
 		return nil, errors.Join(err, ready.Close())
 	}
-	_ = json.NewEncoder(config).Encode(s.config) // if it has died, its output says why
+	_ = json.NewEncoder(input).Encode(config) // if it has died, its output says why
 
 	return func(ctx context.Context) error {
 		defer ready.Close()

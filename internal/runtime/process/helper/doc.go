@@ -27,15 +27,25 @@ const (
 	ownFD
 )
 
+// OutOfMemory follows the exit code in its file, if the kernel killed a process of the sandbox for memory.
+const OutOfMemory = " out of memory"
+
 // Nobody is the user and group that helpers and sandboxes run as if root starts them.
 const Nobody = 65532
 
 // SupervisorConfig says which sandbox to run.
 type SupervisorConfig struct {
 	Bwrap string
-	// Options are bubblewrap's. They reach it in a file, since they hold the environment.
+	// Options are bubblewrap's. They reach it in a pipe, since they hold the environment.
 	Options []Option
 	Command []string
+	Cgroups Cgroups
+}
+
+// Cgroups names files of the cgroups that bubblewrap runs in. It is zero if there are none.
+type Cgroups struct {
+	Procs        []string // each takes a process id
+	MemoryEvents string   // counts the processes killed for memory
 }
 
 // Option is one of bubblewrap's, with its arguments.

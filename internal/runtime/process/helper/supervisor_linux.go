@@ -49,6 +49,10 @@ func RunSupervisor() error {
 	if err != nil {
 		return err
 	}
+	groups, err := openCgroups(config.Cgroups)
+	if err != nil {
+		return err
+	}
 	if os.Geteuid() == 0 {
 		if err := stage(config.Options); err != nil {
 			return fmt.Errorf("gathering the mounts: %w", err)
@@ -58,11 +62,15 @@ func RunSupervisor() error {
 		return err
 	}
 	go channel.serve()
-	code, err := runBwrap(config)
+	code, err := runBwrap(config, groups)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprint(os.NewFile(ownFD, "exit"), code)
+	exit := strconv.Itoa(code)
+	if groups.ranOutOfMemory() {
+		exit += OutOfMemory
+	}
+	_, err = os.NewFile(ownFD, "exit").WriteString(exit)
 	return err
 }
 
@@ -127,8 +135,14 @@ func stage(options []Option) error {
 	return nil
 }
 
-func runBwrap(config SupervisorConfig) (code int, err error) {
-	cmd := &exec.Cmd{Path: config.Bwrap, Env: []string{}, ExtraFiles: []*os.File{os.NewFile(ReadyFD, "ready")}}
+// runBwrap passes the options through a pipe, so that bubblewrap starts nothing until it is in the cgroups.
+func runBwrap(config SupervisorConfig, groups cgroups) (code int, err error) {
+	optionsEnd, options, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer options.Close()
+	cmd := &exec.Cmd{Path: config.Bwrap, Env: []string{}, ExtraFiles: []*os.File{os.NewFile(ReadyFD, "ready"), optionsEnd}}
 	pass := func(content string) (fd string) {
 		file, fileErr := memoryFile(content)
 		err = errors.Join(err, fileErr)
@@ -149,7 +163,7 @@ func runBwrap(config SupervisorConfig) (code int, err error) {
 	if strings.Count(list, "\x00") != len(args) {
 		return 0, errors.New("a path or a variable holds a NUL character")
 	}
-	cmd.Args = append([]string{"bwrap", "--args", pass(list), "--"}, config.Command...)
+	cmd.Args = append([]string{"bwrap", "--args", strconv.Itoa(ReadyFD + 1), "--"}, config.Command...)
 	if err != nil {
 		return 0, err
 	}
@@ -162,6 +176,11 @@ func runBwrap(config SupervisorConfig) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := groups.add(cmd.Process.Pid); err != nil {
+		return 0, errors.Join(err, cmd.Process.Kill())
+	}
+	_, _ = options.WriteString(list) // if it has died, its output says why
+	_ = options.Close()
 	if err := cmd.Wait(); cmd.ProcessState == nil {
 		return 0, err
 	}
