@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -23,4 +24,14 @@ func Engine(t *testing.T) {
 		t.Cleanup(func() { _ = r.Close() })
 		return r
 	})
+}
+
+// writableDir makes a directory for a writable mount. Under userns-remap no id in a sandbox is the user's.
+func writableDir(t *testing.T, h *lab.Home, name string) string {
+	t.Helper()
+	dir := h.Mkdir(t, name)
+	if lab.On(t).Remapped {
+		lab.Check(t, os.Chmod(dir, 0o777))
+	}
+	return dir
 }

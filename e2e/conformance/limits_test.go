@@ -7,13 +7,13 @@ import (
 	"sallyport/e2e/lab"
 )
 
-// Each limit holds, or the launcher says that it does not. A rootless engine needs cgroup v2 and systemd for them.
+// Each limit holds, or the launcher says that it does not. A rootless engine needs systemd for them, and the lab has none.
 func TestLimits(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHome(t, lab.Set("sandbox.resources", map[string]any{"memory": "256m", "pids": 200, "cpus": 0.5}))
 	r := h.Run(t, "run", "-d", "--", "sleep", "600").OK()
 	if lab.On(t).Rootless {
-		r.WantText("resources.memory", "resources.cpus", "resources.pids", "no effect")
+		r.WantText("cannot limit memory, cpus, pids")
 		return
 	}
 	s := lab.Sandbox{Home: h, ID: strings.TrimSpace(r.Stdout)}

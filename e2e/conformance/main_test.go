@@ -26,7 +26,15 @@ func TestOrphans(t *testing.T) {
 
 func TestGit(t *testing.T) {
 	t.Parallel()
-	Git(t)
+	if !lab.On(t).Remapped {
+		Git(t)
+		return
+	}
+	// There a sandbox can write only what everyone can, and the guards must hold against that too.
+	h := lab.NewHome(t)
+	h.RunProgram(t, "/bin/sh", "-ec", "git init -q app; chmod -R a+rwX app").OK()
+	h.Run(t, "run", "-v", "./app:/app", "-w", "/app", "--", "bash", "-c",
+		"touch file .git/hooks/pre-commit; echo '#' >>.git/config; mv .git aside; ls; ls .git/hooks/pre-commit; grep '#' .git/config").WantStdout("file\n")
 }
 
 func TestNoSetIDFiles(t *testing.T) {

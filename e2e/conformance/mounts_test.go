@@ -13,24 +13,27 @@ import (
 func TestMounts(t *testing.T) {
 	t.Parallel()
 	volume, h := lab.NewVolume(t), lab.NewHome(t)
-	work, data := h.Mkdir(t, "work"), h.Mkdir(t, "data")
+	work, data := writableDir(t, h, "work"), h.Mkdir(t, "data")
 	h.WriteFile(t, "data/file", "given\n")
-	lab.Check(t, os.Chmod(h.WriteFile(t, "work/private", "the user's\n"), 0o600))
 	s := h.NewSandbox(t, "-v", work+":/work", "-v", data+":/data:ro", "-v", volume+":/cache")
 
 	s.Sh(t, "cat /data/file && touch /data/new").WantCode(1).WantStdout("given\n").WantText("Read-only file system")
-	s.Sh(t, "echo changed >>/work/private && mkdir /work/dir && echo made >/work/dir/file && echo kept >/cache/note").OK()
-	wantFile(t, filepath.Join(work, "private"), "the user's\nchanged\n")
+	s.Sh(t, "mkdir /work/dir && echo made >/work/file && echo kept >/cache/note").OK()
+	wantFile(t, filepath.Join(work, "file"), "made\n")
 	h.Run(t, "cp", filepath.Join(data, "file"), s.ID+":/work/copied").OK()
-	for _, name := range []string{"private", "dir", "dir/file", "copied"} {
-		info, err := os.Stat(filepath.Join(work, name))
-		lab.Check(t, err)
-		if owner := info.Sys().(*syscall.Stat_t); int(owner.Uid) != h.UID || int(owner.Gid) != h.GID {
-			t.Errorf("%s belongs to %d:%d, want %d:%d", name, owner.Uid, owner.Gid, h.UID, h.GID)
+	if lab.On(t).Remapped {
+		h.Run(t, "run", "-v", data+":/data", "--", "echo", "ran").WantFailure().WantStdout("").WantText("userns-remap")
+	} else {
+		for _, name := range []string{"file", "dir", "copied"} {
+			info, err := os.Stat(filepath.Join(work, name))
+			lab.Check(t, err)
+			if owner := info.Sys().(*syscall.Stat_t); int(owner.Uid) != h.UID || int(owner.Gid) != h.GID {
+				t.Errorf("%s belongs to %d:%d, want %d:%d", name, owner.Uid, owner.Gid, h.UID, h.GID)
+			}
 		}
+		lab.Check(t, os.Chmod(h.WriteFile(t, "work/file", "edited on the host\n"), 0o600))
+		s.Sh(t, "cat /work/file").WantStdout("edited on the host\n")
 	}
-	h.WriteFile(t, "work/dir/file", "edited on the host\n")
-	s.Sh(t, "cat /work/dir/file").WantStdout("edited on the host\n")
 
 	h.Run(t, "rm", s.ID).OK()
 	h.Run(t, "run", "-v", volume+":/other:ro", "--", "cat", "/other/note").OK().WantStdout("kept\n")

@@ -162,7 +162,7 @@ type subject struct {
 func newSubject(t *testing.T, h *lab.Home, r runtime.Runtime) *subject {
 	c, err := config.Load(filepath.Join(h.Dir, "config.yaml"), os.LookupEnv)
 	lab.Check(t, err)
-	signals := h.Mkdir(t, lab.Unique("signals"))
+	signals := writableDir(t, h, lab.Unique("signals"))
 	c.Sandbox.Mounts = append(c.Sandbox.Mounts, config.Mount{HostPath: signals, ContainerPath: "/signals"})
 
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)

@@ -46,7 +46,7 @@ cat by-open`
 // set-gid file in a writable mount, and that the programs which ask for one still work.
 func NoSetIDFiles(t *testing.T, flags ...string) {
 	h := lab.NewHome(t)
-	dir := h.Mkdir(t, "work")
+	dir := writableDir(t, h, "work")
 	h.Run(t, slices.Concat([]string{"run", "-v", dir + ":/work", "-w", "/work"}, flags, []string{"--", "bash", "-ec", setModes})...).
 		OK().WantStdout("written")
 

@@ -52,12 +52,12 @@ func NewHome(t testing.TB, options ...Option) *Home {
 	h.UID, h.GID = ordinaryUser()
 	h.Dir = filepath.Join(h.scratch, homeName)
 	h.settings = l.settings(h.prefix)
-	h.env = []string{
-		"PATH=" + systemPath, "TERM=xterm", "HOME=" + h.scratch,
-		"SALLYPORT_HOME=" + h.Dir, "DOCKER_HOST=unix://" + l.socket,
-	}
-	if l.flavour.Rootless {
+	h.env = []string{"PATH=" + systemPath, "TERM=xterm", "HOME=" + h.scratch, "SALLYPORT_HOME=" + h.Dir}
+	switch { // the launcher finds a rootless engine, and Podman, by itself
+	case l.flavour.Rootless:
 		h.env = append(h.env, "XDG_RUNTIME_DIR="+runtimeDir)
+	case !l.flavour.Podman:
+		h.env = append(h.env, "DOCKER_HOST=unix://"+l.socket)
 	}
 	for _, option := range options {
 		option(h)
