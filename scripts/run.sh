@@ -10,6 +10,12 @@ readonly sandbox_proxy=198.19.255.253 # the same in every sandbox
 
 say() { printf '%s\n' "$@" >&2; }
 
+engine=Docker
+if ! command -v docker >/dev/null && command -v podman >/dev/null; then
+	engine=Podman
+	docker() { podman "$@"; } # it takes the same commands
+fi
+
 # request ADDRESS PORT HOST prints a proxy's reply, and fails unless that is a refusal. It is in
 # bash, since there may be no curl. Going by name would end at the lookup, with no reply to show.
 request() {
@@ -27,10 +33,10 @@ request() {
 engine_answers() {
 	local reply
 	if ! command -v docker >/dev/null; then
-		say "Docker is not installed."
+		say "Neither Docker nor Podman is installed."
 		return 1
 	elif ! reply=$(docker version --format '{{.Server.Version}}' 2>&1); then
-		say "No Docker engine answers: ${reply##*$'\n'}"
+		say "No $engine engine answers: ${reply##*$'\n'}"
 		return 1
 	fi
 }
@@ -46,7 +52,7 @@ use_docker() {
 	else
 		docker/sandbox/build.sh --pull >/dev/null || return
 	fi
-	say "Using the Docker engine, with $about."
+	say "Using the $engine engine, with $about."
 	flags=(--runtime docker --image "$image")
 }
 

@@ -3,6 +3,8 @@
 # It takes seconds, and needs no registry, network or root. Its tag follows the files.
 set -euo pipefail
 umask 022
+# Podman takes the same commands.
+if ! command -v docker >/dev/null && command -v podman >/dev/null; then docker() { podman "$@"; }; fi
 
 readonly programs=(
 	bash sh awk basename cat chmod cp curl cut date df dirname du env find getent grep gzip head hostname id ip ln ls
@@ -46,6 +48,8 @@ if ! docker image inspect "$image" >/dev/null 2>&1; then
 	tar -C "$root" --numeric-owner --owner 0 --group 0 -c . |
 		docker import --change 'CMD ["bash"]' --change 'ENV PATH=/usr/bin' - "$image" >/dev/null
 	# The engine keeps those that are in use.
-	docker images --format '{{.Repository}}:{{.Tag}}' "${image%:*}" | grep -vxF "$image" | xargs -r docker rmi >/dev/null 2>&1 || true
+	for old in $(docker images --format '{{.Repository}}:{{.Tag}}' "${image%:*}"); do
+		[[ $old == *"$image" ]] || docker rmi "$old" >/dev/null 2>&1 || true
+	done
 fi
 echo "$image"

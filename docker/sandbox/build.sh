@@ -2,6 +2,8 @@
 # Usage: build.sh [--pull]
 # Gives the engine the small sandbox image, as rootfs.sh makes it, and prints its name.
 set -euo pipefail
+# Podman takes the same commands.
+if ! command -v docker >/dev/null && command -v podman >/dev/null; then docker() { podman "$@"; }; fi
 
 docker version >/dev/null
 archive=$("$(dirname "$0")/rootfs.sh" "$@")
