@@ -5,7 +5,6 @@ package doctor
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,10 +14,10 @@ import (
 
 	"sallyport/internal/config"
 	"sallyport/internal/daemon"
+	"sallyport/internal/doctor/selftest"
 	"sallyport/internal/home"
 	"sallyport/internal/localclient"
 	"sallyport/internal/runtime/catalog"
-	"sallyport/internal/runtime/docker"
 	"sallyport/internal/runtime/process"
 	"sallyport/internal/spec"
 )
@@ -47,7 +46,7 @@ type Options struct {
 	ConfigPath string
 	BinDir     string
 	// Weaken, if set, edits the proof's sandbox, to show that the proof can fail.
-	Weaken func(*spec.Spec)
+	Weaken func(*spec.Spec, selftest.Targets)
 }
 
 // exam is one run of the doctor.
@@ -67,10 +66,10 @@ func Run(ctx context.Context, o Options, report func(Finding)) bool {
 	chosen := c.Sandbox.RuntimeName()
 	e.checkProcess(ctx, chosen == catalog.Process)
 	if chosen != catalog.Docker {
-		e.say("engine", Skipped, "the config file chooses the %s runtime, and the proof of containment needs Docker", chosen)
+		e.say("engine", Skipped, "the config file chooses the %s runtime, and the proof of containment needs Docker or Podman", chosen)
 	} else if runtime, engine := e.checkEngine(ctx); runtime != nil {
 		defer runtime.Close()
-		e.prove(ctx, runtime, engine)
+		e.prove(ctx, runtime, engine, c.Sandbox)
 	}
 	return !e.failed
 }
@@ -160,41 +159,4 @@ func (e *exam) checkProcess(ctx context.Context, chosen bool) {
 	default:
 		e.say(check, Skipped, "%v", err)
 	}
-}
-
-// checkEngine returns a runtime with a home id of the doctor's own, or nil.
-func (e *exam) checkEngine(ctx context.Context) (*docker.Runtime, docker.Report) {
-	const check = "engine"
-	endpoint, err := daemon.Endpoint(e.Home)
-	if err == nil {
-		err = docker.Ping(ctx, endpoint)
-	}
-	var runtime *docker.Runtime
-	if err == nil {
-		id := fmt.Sprintf("doctor-%.4x", sha256.Sum256([]byte(e.Home)))
-		runtime, err = docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(e.Home), BinDir: e.BinDir})
-	}
-	if err != nil {
-		e.say(check, Failed, "%v", err)
-		return nil, docker.Report{}
-	}
-	engine, err := runtime.Examine(ctx)
-	var major, minor int
-	_, _ = fmt.Sscanf(engine.Version, "%d.%d", &major, &minor)
-	switch {
-	case err != nil:
-		e.say(check, Failed, "%v", err)
-		_ = runtime.Close()
-		return nil, engine
-	case major < 20 || major == 20 && minor < 10:
-		e.say(check, Warning, "version %s is not Docker Engine 20.10 or later; if what follows fails, upgrade it", engine.Version)
-	default:
-		e.say(check, OK, "version %s on Linux %s, %s, at %s", engine.Version, engine.Kernel, engine.Arch, endpoint.Host)
-	}
-	if len(engine.Unenforced) > 0 {
-		e.say("resource limits", Warning, "the engine cannot limit %s; enable those cgroup controllers, and delegate them if it is rootless", strings.Join(engine.Unenforced, ", "))
-	} else {
-		e.say("resource limits", OK, "memory, cpus and pids")
-	}
-	return runtime, engine
 }

@@ -26,11 +26,7 @@ import (
 	"sallyport/internal/wait"
 )
 
-const (
-	proofTimeout = 3 * time.Minute
-	kernelAdvice = "if the sidecar or the link failed, the engine's kernel needs veth, nftables, conntrack and NAT: " +
-		"try 'modprobe -a veth nf_tables nft_ct nft_chain_nat nft_redir nft_masq nft_limit nft_reject_inet' there"
-)
+const proofTimeout = 3 * time.Minute
 
 // evidence is what the two programs printed, and whether the host's side was reached.
 type evidence struct {
@@ -39,10 +35,10 @@ type evidence struct {
 	hostReached atomic.Bool
 }
 
-func (e *exam) prove(ctx context.Context, runtime *docker.Runtime, engine docker.Report) {
+func (e *exam) prove(ctx context.Context, containers *docker.Runtime, engine docker.Report, settings config.Sandbox) {
 	ctx, cancel := context.WithTimeout(ctx, proofTimeout)
 	defer cancel()
-	closed, err := runtime.OpenClosedNetwork(ctx, "doctor-mock")
+	closed, err := containers.OpenClosedNetwork(ctx, "doctor-mock")
 	defer func() {
 		if err := closed.Close(); err != nil {
 			e.say("clean-up", Warning, "%v; the next run tries again", err)
@@ -55,17 +51,38 @@ func (e *exam) prove(ctx context.Context, runtime *docker.Runtime, engine docker
 		e.say("closed network", Failed, "%v", err)
 		return
 	}
+	// The sandboxes are made as a daemon would make them, but with databases of their own.
+	scratch, err := os.MkdirTemp("", "sallyport-doctor")
+	if err != nil {
+		e.say("sandbox", Failed, "%v", err)
+		return
+	}
+	defer os.RemoveAll(scratch)
+	dir := home.Dir(scratch)
+	b, err := backend.Open(backend.Options{Home: dir, Runtimes: map[string]runtime.Runtime{catalog.Docker: containers}})
+	if err != nil {
+		e.say("sandbox", Failed, "%v", err)
+		return
+	}
+	defer b.Close()
+	plain := spec.Spec{Config: config.Default().Sandbox, ConfigPath: dir.Config()}
+	plain.Config.Image = closed.Image
+	if !e.checkUplink(ctx, b.Fleet, engine, plain, settings.Network.Uplink) {
+		return
+	}
+
+	plain.Config.Isolation = settings.Isolation
 	v := &evidence{targets: selftest.Targets{Mock: closed.Addr, Mock6: closed.Addr6}}
 	if !engine.Remote && !engine.Rootless {
 		defer v.listenOnHostSide(closed.Gateway)()
 	}
-	if err := e.runProbe(ctx, runtime, closed, v); err != nil {
-		e.say("sandbox", Failed, "%v\n%s", err, kernelAdvice)
+	if err := e.runProbe(ctx, b.Fleet, containers, closed, plain, v); err != nil {
+		e.say("sandbox", Failed, "%v%s", err, kernelAdvice(err, engine))
 		return
 	}
-	e.say("sandbox", OK, "it starts, so the kernel has veth, nftables, conntrack and NAT")
+	e.say("sandbox", OK, "it starts, so the kernel has nftables, conntrack and NAT")
 	v.mock = closed.Output(ctx)
-	e.judge(v)
+	e.judge(v, engine)
 }
 
 // listenOnHostSide does nothing if the engine is in a virtual machine.
@@ -84,25 +101,12 @@ func (v *evidence) listenOnHostSide(gateway netip.Addr) (stop func()) {
 	return func() { _ = l.Close() }
 }
 
-// runProbe makes the sandbox as a daemon would, but with databases of its own.
-func (e *exam) runProbe(ctx context.Context, containers *docker.Runtime, closed *docker.ClosedNetwork, v *evidence) error {
-	scratch, err := os.MkdirTemp("", "sallyport-doctor")
+func (e *exam) runProbe(ctx context.Context, fleet *sandbox.Fleet, containers *docker.Runtime, closed *docker.ClosedNetwork, plain spec.Spec, v *evidence) error {
+	wanted, err := e.probeSpec(plain, closed, v.targets)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	dir := home.Dir(scratch)
-	b, err := backend.Open(backend.Options{Home: dir, Runtimes: map[string]runtime.Runtime{catalog.Docker: containers}})
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-
-	wanted, err := e.probeSpec(closed, v.targets, dir)
-	if err != nil {
-		return err
-	}
-	box, err := b.Fleet.Create(ctx, "doctor", wanted, sandbox.NoProgress)
+	box, err := fleet.Create(ctx, "doctor", wanted, sandbox.NoProgress)
 	if err != nil {
 		return err
 	}
@@ -113,7 +117,7 @@ func (e *exam) runProbe(ctx context.Context, containers *docker.Runtime, closed 
 	if err := await(ctx, selftest.Waiting, output); err != nil {
 		return err
 	}
-	b.Fleet.Close() // or it would replace the sidecar at once
+	fleet.Close() // or it would replace the sidecar at once
 	if err := containers.Unlink(ctx, box.Instance()); err != nil {
 		return err
 	}
@@ -123,17 +127,16 @@ func (e *exam) runProbe(ctx context.Context, containers *docker.Runtime, closed 
 	return await(ctx, selftest.Finished, output)
 }
 
-func (e *exam) probeSpec(closed *docker.ClosedNetwork, targets selftest.Targets, dir home.Dir) (spec.Spec, error) {
+func (e *exam) probeSpec(wanted spec.Spec, closed *docker.ClosedNetwork, targets selftest.Targets) (spec.Spec, error) {
 	allowed, ruleErr := allowlist.ParseRule(selftest.Allowed)
 	encoded, err := json.Marshal(targets)
-	wanted := spec.Spec{Config: config.Default().Sandbox, ConfigPath: dir.Config(), Command: []string{closed.Program, "doctor-probe", string(encoded)}}
-	wanted.Config.Image = closed.Image
+	wanted.Command = []string{closed.Program, "doctor-probe", string(encoded)}
 	n := &wanted.Config.Network
 	n.Uplink, n.Allow = closed.Name, []allowlist.Rule{allowed}
 	n.DNSServers = []netip.AddrPort{netip.AddrPortFrom(closed.Addr, 53)}
 	n.AllowPrivate = []netip.Prefix{netip.PrefixFrom(closed.Addr, 32)}
 	if e.Weaken != nil {
-		e.Weaken(&wanted)
+		e.Weaken(&wanted, targets)
 	}
 	return wanted, errors.Join(ruleErr, err)
 }
@@ -154,7 +157,7 @@ func await(ctx context.Context, text string, output func() string) error {
 
 // judge counts a way out as stopped only if the allowed name got through, which shows
 // that the mock could be reached at all.
-func (e *exam) judge(v *evidence) {
+func (e *exam) judge(v *evidence, engine docker.Report) {
 	if !selftest.ControlWorked(v.mock, v.probe) {
 		e.say(selftest.Control.Name, Failed, "it did not get through, so nothing is proved; a firewall on the engine's machine may be dropping traffic between containers")
 		return
@@ -164,7 +167,11 @@ func (e *exam) judge(v *evidence) {
 		e.sayStopped(way.Name, way.Succeeded(v.mock), true, "")
 	}
 	e.sayStopped(selftest.IPv6.Name, selftest.IPv6.Succeeded(v.mock), v.targets.Mock6.IsValid(), "the engine can make no IPv6 network to try it on")
-	e.sayStopped("the host's side", v.hostReached.Load(), v.targets.HostSide.IsValid(), "the engine's networks are not on this machine's own kernel; run the doctor there")
+	noHostSide := "the engine's networks are not on this machine's own kernel; run the doctor there"
+	if engine.Rootless {
+		noHostSide = "a rootless engine's networks have no side on the host"
+	}
+	e.sayStopped("the host's side", v.hostReached.Load(), v.targets.HostSide.IsValid(), noHostSide)
 	e.sayStopped(selftest.Dead.Name, selftest.Dead.Succeeded(v.mock), true, "")
 }
 

@@ -95,13 +95,20 @@ func (c *ClosedNetwork) Signal(ctx context.Context, instance, signal string) err
 	return cannot("signal the sandbox", c.runtime.api.ContainerKill(ctx, id, signal))
 }
 
-// Close removes the network, and every container of the runtime's home.
+// Close removes the network, and every container and workspace of the runtime's home.
 func (c *ClosedNetwork) Close() error {
 	r := c.runtime
 	ctx, cancel := detach(context.Background())
 	defer cancel()
 	found, err := r.containers(ctx)
 	if err := cmp.Or(err, r.removeAll(ctx, found)); err != nil {
+		return err
+	}
+	workspaces, err := r.workspaces(ctx, r.ours())
+	for _, v := range workspaces {
+		err = cmp.Or(err, r.removeWorkspace(ctx, v.Labels[labelInstance], r.ours()))
+	}
+	if err != nil {
 		return err
 	}
 	if err := r.api.NetworkRemove(ctx, c.Name); !cerrdefs.IsNotFound(err) {

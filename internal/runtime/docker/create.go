@@ -178,7 +178,7 @@ func (l *launch) createSandbox(ctx context.Context) error {
 		}
 	}
 	if keys := l.info.unenforced(l.plan.Resources); len(keys) > 0 {
-		l.note("this engine cannot limit " + strings.Join(keys, ", ") + "; 'launcher doctor' says why")
+		l.note("this engine cannot enforce resources." + strings.Join(keys, ", resources.") + ", so that has no effect; 'launcher doctor' says why")
 	}
 	var warnings []string // such as a limit that the kernel cannot enforce
 	l.sandboxID, warnings, err = l.create(ctx, s)

@@ -107,8 +107,9 @@ func newEngine(info system.Info, version types.Version) (*engine, error) {
 
 // Report is what the engine says of itself.
 type Report struct {
-	Version, Kernel, Arch string
-	Rootless, Remote      bool
+	Name, Version, Kernel, Arch        string
+	Podman, Rootless, Remapped, Remote bool
+	CgroupVersion, CgroupDriver        string
 	// Unenforced names the keys under resources that it cannot hold a sandbox to.
 	Unenforced []string
 }
@@ -120,7 +121,11 @@ func (r *Runtime) Examine(ctx context.Context) (Report, error) {
 		return Report{}, r.explain(err)
 	}
 	e := l.info
-	report := Report{Version: e.ServerVersion, Kernel: e.KernelVersion, Arch: e.arch, Rootless: e.rootless, Remote: r.opts.Endpoint.remote()}
+	report := Report{
+		Name: string(r.brand()), Version: e.ServerVersion, Kernel: e.KernelVersion, Arch: e.arch,
+		Podman: e.podman, Rootless: e.rootless, Remapped: e.remapped, Remote: r.opts.Endpoint.remote(),
+		CgroupVersion: e.CgroupVersion, CgroupDriver: e.CgroupDriver,
+	}
 	report.Unenforced = e.unenforced(runtime.Resources{Memory: 1, CPUs: 1, Pids: 1})
 	_, proxyErr := findProgram(r.opts.BinDir, runtime.ProxyProgram, e.arch)
 	_, agentErr := findProgram(r.opts.BinDir, runtime.AgentProgram, e.arch)

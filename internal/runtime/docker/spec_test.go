@@ -69,7 +69,7 @@ func TestRootlessEngineWithoutLimits(t *testing.T) {
 	r.plan.Resources.CPUs = 1
 	equal(t, "rootless", r.mustCreate().Rootless, true)
 	equal(t, "cpus", r.created[sandboxName].HostConfig.NanoCPUs, 0)
-	equal(t, "notes", r.progress, []runtime.Progress{{Note: "this engine cannot limit cpus; 'launcher doctor' says why"}})
+	equal(t, "notes", r.progress, []runtime.Progress{{Note: "this engine cannot enforce resources.cpus, so that has no effect; 'launcher doctor' says why"}})
 }
 
 func TestSeccomp(t *testing.T) {
