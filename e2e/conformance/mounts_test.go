@@ -54,5 +54,5 @@ func TestStartRefusesAMountThatNowLeadsElsewhere(t *testing.T) {
 	lab.Docker(t, "kill", string(s.Container(t, "sandbox")))
 	awaitStopped(t, s)
 	lab.Check(t, errors.Join(os.Remove(data), os.Symlink(other, data)))
-	h.Run(t, "start", s.ID).WantFailure().WantText("now lead to", other)
+	h.Run(t, "start", s.ID).WantFailure().WantText(data, "no longer what it was")
 }
