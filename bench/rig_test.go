@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,19 +61,30 @@ func since(t time.Time) float64 { return time.Since(t).Seconds() * 1000 }
 type daemon struct {
 	b *testing.B
 	*http.Client
+	url, key string
 }
 
 func newDaemon(b *testing.B, home *lab.Home) daemon {
 	home.Run(b, "ls").OK()
-	return daemon{b, &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+	return daemon{b: b, url: "http://localhost", Client: &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", filepath.Join(home.Dir, "launcher.sock"))
 	}}}}
 }
 
+// asClient calls the same daemon over TCP, with a client's key.
+func (d daemon) asClient(key string) daemon {
+	var about struct{ URL string }
+	d.call(http.MethodGet, "/local/daemon", "", &about)
+	return daemon{b: d.b, Client: &http.Client{Transport: &http.Transport{}}, url: strings.TrimSuffix(about.URL, "/"), key: key}
+}
+
 func (d daemon) call(method, path, body string, result any) {
 	d.b.Helper()
-	request, err := http.NewRequest(method, "http://localhost"+path, bytes.NewBufferString(body))
+	request, err := http.NewRequest(method, d.url+path, bytes.NewBufferString(body))
 	lab.Check(d.b, err)
+	if d.key != "" {
+		request.Header.Set("Authorization", "Bearer "+d.key)
+	}
 	reply, err := d.Do(request)
 	lab.Check(d.b, err)
 	defer reply.Body.Close()

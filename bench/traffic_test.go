@@ -34,7 +34,7 @@ func BenchmarkDownload(b *testing.B) {
 	s := run(inBox("a sandbox", tunnelled), measured("a plain container", func() float64 {
 		return number(b, plain.Sh(b, curl, tunnelled, fmt.Sprintf("--cacert %s --resolve %s:%s", lab.CAPath, tunnelled.Port(443), tunnelled.Addr))) / 1e6
 	}), inBox("a sandbox, inspected", inspected))
-	lab.Check(b, tally.Report(tally.AtLeast(work, 0.8, s[0], s[1])))
+	lab.Check(b, tally.Report(tally.AtLeast(work, 0.8, s[0], s[1]), tally.AtLeast("The same from an inspected host", 0.65, s[2], s[1])))
 }
 
 // firstByte prints when a server that speaks first was heard, and how long that took, in ms.
