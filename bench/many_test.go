@@ -17,22 +17,18 @@ func BenchmarkMemory(b *testing.B) {
 	run := compare(b, "Memory of an idle sandbox", "MiB resident")
 	box := lab.NewHome(b).NewSandbox(b)
 	settle()
-	of := func(name string, roles ...string) tally.Contender {
-		var pids []int
-		for _, role := range roles {
-			pid, err := strconv.Atoi(box.Container(b, role).Inspect(b, "{{.State.Pid}}"))
-			lab.Check(b, err)
-			pids = append(pids, pid)
-		}
-		return measured(name, func() (sum float64) {
-			for _, pid := range pids {
-				sum += resident(b, pid)
-			}
-			return sum
-		})
+	of := func(name, role, figure string) tally.Contender {
+		pid, err := strconv.Atoi(box.Container(b, role).Inspect(b, "{{.State.Pid}}"))
+		lab.Check(b, err)
+		return tally.Contender{Name: name, Run: func() (float64, error) {
+			kib, err := tally.Memory(pid, figure)
+			return kib / 1024, err
+		}}
 	}
-	s := run(of("keeper and sidecar", "keeper", "sidecar"), of("the keeper", "keeper"), of("the sidecar", "sidecar"), of("the agent", "sandbox"))
-	lab.Check(b, tally.Report(tally.Row{Work: "Idle keeper and sidecar", Value: s[0].Median(), Target: 20, Unit: " MiB"}))
+	// Keeper and sidecar are one program, whose pages are in memory once.
+	s := run(of("the sidecar", "sidecar", "VmRSS"), of("the keeper's own pages", "keeper", "RssAnon"),
+		of("the keeper with the program", "keeper", "VmRSS"), of("the agent", "sandbox", "VmRSS"))
+	lab.Check(b, tally.Report(tally.Row{Work: "Idle keeper and sidecar", Value: s[0].Median() + s[1].Median(), Target: 20, Unit: " MiB"}))
 }
 
 // BenchmarkMany starts sandboxes one after another, each with all three of its containers,

@@ -7,12 +7,15 @@ import (
 )
 
 // Resident returns a process's resident memory, in KiB.
-func Resident(pid int) (kib float64, err error) {
+func Resident(pid int) (kib float64, err error) { return Memory(pid, "VmRSS") }
+
+// Memory returns a figure of a process's status file, such as RssAnon, in KiB.
+func Memory(pid int, name string) (kib float64, err error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), "VmRSS:")
+	_, rest, _ := strings.Cut(string(status), name+":")
 	_, err = fmt.Sscan(rest, &kib)
 	return kib, err
 }

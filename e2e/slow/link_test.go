@@ -30,7 +30,7 @@ func TestADeadSidecarResetsConnectionsAndRefusesNewOnes(t *testing.T) {
 
 func TestASandboxOutlivesItsKeeper(t *testing.T) {
 	t.Parallel()
-	for name, harm := range map[string][]string{"killed": {"kill"}, "started again": {"restart", "--time", "0"}} {
+	for name, harm := range map[string][]string{"killed": {"kill"}, "removed": {"rm", "--force"}, "started again": {"restart", "--time", "0"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := lab.NewHost(t, "allowed")
@@ -57,4 +57,15 @@ func TestASandboxOutlivesItsKeeper(t *testing.T) {
 			home.WantNothingLeft(t)
 		})
 	}
+}
+
+func TestAWorkspaceGetsANewSandboxBesideAKeeperThatIsLeft(t *testing.T) {
+	t.Parallel()
+	home := lab.NewHome(t)
+	s := home.NewSandbox(t)
+	s.Sh(t, "echo kept >/workspace/file").OK()
+	lab.Docker(t, "rm", "--force", string(s.Container(t, "sandbox")))
+	lab.Eventually(t, "all to stop", func() bool { return len(home.Containers(t, "status=running")) == 0 })
+	home.Run(t, "start", s.ID).OK()
+	s.Sh(t, "cat /workspace/file").WantStdout("kept\n")
 }

@@ -86,16 +86,22 @@ func (l *launch) ensureKeeper(ctx context.Context) error {
 	return nil
 }
 
-func (l *launch) findKeeper(ctx context.Context) error {
-	found, err := l.find(ctx, l.plan.Instance, roleKeeper)
-	if err != nil {
+// findKeeper finds the keeper whose ID a stopped sandbox's network mode has. If that has
+// been removed, a new one gets the ID as its name, by which the engine also looks for it.
+func (l *launch) findKeeper(id string) step {
+	return func(ctx context.Context) error {
+		found, err := l.find(ctx, l.plan.Instance, roleKeeper)
+		switch {
+		case err != nil:
+		case len(found) > 0:
+			l.keeperID = found[0].ID
+		default:
+			s := l.keeperSpec(l.plan, l.info, l.sidecarImage)
+			s.name = id
+			l.keeperID, err = l.createFromProxyImage(ctx, s)
+		}
 		return err
 	}
-	if len(found) == 0 {
-		return fmt.Errorf("its keeper's container has been removed, and the engine cannot start it without that; save its files with '%s cp' and remove it", l.brand().command())
-	}
-	l.keeperID = found[0].ID
-	return nil
 }
 
 func (l *launch) createKeeper(ctx context.Context) (err error) {

@@ -67,7 +67,8 @@ func TestAKeeperStopsAndStartsWithItsSandbox(t *testing.T) {
 	r.wantState(keeperName, container.StateRunning)
 
 	r.with(func() { delete(r.containers, keeperName) })
-	wantError(t, r.start(), "keeper's container has been removed", "save its files")
+	must(t, r.start())
+	r.wantState(keeperName, container.StateRunning)
 }
 
 func TestASandboxOfTheFirstReleaseStartsWithALinker(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/docker/docker/api/types/container"
+
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 )
@@ -23,9 +25,10 @@ func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runti
 			l.mounts.RemoveStandIns()
 		}
 	}()
+	network := container.NetworkMode(c.HostConfig.NetworkMode)
 	// The keeper starts anew too, since gVisor takes the address away from the namespace that it is given.
-	startAll := l.inStartSlot(l.findKeeper, inParallel(l.startKeeper, l.createSidecar), inParallel(l.startSandbox, l.startSidecar))
-	if c.HostConfig.NetworkMode == "none" { // the first release made it
+	startAll := l.inStartSlot(l.findKeeper(network.ConnectedContainer()), inParallel(l.startKeeper, l.createSidecar), inParallel(l.startSandbox, l.startSidecar))
+	if network.IsNone() { // the first release made it
 		startAll = l.inStartSlot(l.startSandbox, l.createLinker, inParallel(l.startKeeper, l.createSidecar), l.startSidecar)
 	}
 	return r.explain(inOrder(ctx,

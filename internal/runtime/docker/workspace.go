@@ -161,7 +161,10 @@ func (r *Runtime) recreate(ctx context.Context, p runtime.Plan, progress func(ru
 		}
 		return fmt.Errorf("its mounts led to %s, and now lead to %s; put those paths back, or save its files from the volume %s and remove it", v.Labels[labelBinds], l.askedBinds(), v.Name)
 	}
-	if err := inOrder(ctx, l.unlink, func(ctx context.Context) error { return l.createAll(ctx, planSameMounts) }); err != nil {
+	if err = r.removeContainers(ctx, p.Instance); err == nil { // its keeper may be left
+		err = l.createAll(ctx, planSameMounts)
+	}
+	if err != nil {
 		return r.explain(err)
 	}
 	r.nonEmpty.Delete(p.Instance)
