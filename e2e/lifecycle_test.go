@@ -27,8 +27,8 @@ func TestDetachedSandboxes(t *testing.T) {
 	named, unnamed := home.NewSandbox(t, "--name", "work"), home.NewSandbox(t)
 	wantList(t, home, "work", unnamed.ID)
 	home.Run(t, "ls").OK().WantText("work", unnamed.ID)
-	if n := len(home.Containers(t)); n != 4 {
-		t.Errorf("two sandboxes have %d containers, want two each", n)
+	if n := len(home.Containers(t)); n != 6 {
+		t.Errorf("two sandboxes have %d containers, want three each", n)
 	}
 
 	named.Sh(t, "echo kept >/tmp/note").OK()

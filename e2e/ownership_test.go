@@ -57,7 +57,7 @@ func TestTwoLaunchersOnOneRedis(t *testing.T) {
 	lab.Eventually(t, "the dead launcher's sandbox to go", func() bool { return len(second.Containers(t)) == 0 })
 
 	wantThrough(t, survivor, allowed, allowed, httpProbe)
-	if len(loner.Containers(t, "status=running")) != 2 {
+	if len(loner.Containers(t, "status=running")) != 3 {
 		t.Error("a home that shares no leases has lost its sandbox")
 	}
 	lab.Eventually(t, "its launcher to forget it", func() bool { return len(second.List(t)) == 0 })

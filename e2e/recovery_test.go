@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -253,6 +252,6 @@ func TestDamagedDatabases(t *testing.T) {
 	home.Run(t, "stop").OK()
 	lab.Check(t, os.Remove(state))
 	awaitState(t, s, "orphaned")
-	lab.Eventually(t, "the orphan to lose its sidecar", func() bool { return slices.Equal(home.Containers(t), []lab.Container{container}) })
+	lab.Eventually(t, "the orphan to lose its sidecar", func() bool { return len(home.Containers(t, "label=sallyport.role=sidecar")) == 0 })
 	container.Sh(t, "! "+httpProbe.script, granted).OK()
 }

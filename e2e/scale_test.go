@@ -41,7 +41,7 @@ func TestManySandboxes(t *testing.T) {
 	unlisted.WantSilence(t)
 
 	t.Logf("daemon: %.1f MiB", float64(procDir(fmt.Sprint("/proc/", home.DaemonPID(t))).status(t, "RssAnon"))/1024)
-	for _, role := range []string{"sandbox", "sidecar"} {
+	for _, role := range []string{"sandbox", "sidecar", "keeper"} {
 		containers := home.Containers(t, "label=sallyport.role="+role, "status=running")
 		if len(containers) != count {
 			t.Fatalf("%d %s containers run, want %d", len(containers), role, count)

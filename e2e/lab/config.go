@@ -31,6 +31,7 @@ func (l *Lab) settings(containerPrefix string) settings {
 		"sandbox.environment.SSL_CERT_FILE":       CAPath,
 		"sandbox.network.allow_private":           []string{servers.Subnet.String()},
 		"launcher.listen":                         "127.0.0.1:0",
+		"launcher.keep_ready":                     false, // so that any container left is a leak
 	}
 	if l.kind != ownEngine { // there, the defaults lead nowhere else
 		s["sandbox.network.dns_servers"] = []string{servers.Main.String() + ":53"}

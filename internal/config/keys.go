@@ -180,6 +180,7 @@ func launcherKeys(l *Launcher) []key {
 		scalar("log_retention", &l.LogRetention, 30*day,
 			number(parseRetention, time.Hour, 3650*day, "write a time from 1h to 3650d, with its unit, like 30d").shownAs(formatRetention)),
 		scalar("log_max_size", &l.LogMaxSize, 512*units.MiB, size(units.MiB, "write a size of at least 1m, with its unit, like 512m")),
+		scalar("keep_ready", &l.KeepReady, true, boolean),
 		blocks("clients", &l.Clients, clientKeys, l.addClient, errIncompleteClient).with(commonWords),
 		optional("clients_listen", &l.ClientsListen, parsed(parseListen)),
 		optional("advertise_url", &l.AdvertiseURL, parsed(parsePublicURL).orEmpty()),

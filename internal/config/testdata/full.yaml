@@ -53,6 +53,7 @@ launcher:
   notify_url: https://hooks.test/hunter2
   log_retention: 36h
   log_max_size: 1g
+  keep_ready: false
   clients:
     - {name: CI, key: hunter2-for-the-builds, mount_roots: [/srv/ci]}
     - {name: later, key: $UNSET}
