@@ -30,6 +30,17 @@ func TestClassify(t *testing.T) {
 	}
 }
 
+// A rootless engine, or one in a virtual machine, shows its host at an address of its own choice.
+func TestTheHostBehindAnEngineIsNotPublic(t *testing.T) {
+	for engine, addr := range map[string]string{
+		"slirp4netns": "10.0.2.2", "slirp4netns, IPv6": "fd00::2", "pasta": "169.254.1.2", "podman machine": "192.168.127.254", "Docker Desktop": "192.168.65.254",
+	} {
+		if Classify(netip.MustParseAddr(addr)) == Public {
+			t.Errorf("%s's %s would be dialled", engine, addr)
+		}
+	}
+}
+
 func TestEmbeddedIPv4IsJudgedAsIPv4(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {

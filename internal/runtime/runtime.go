@@ -100,6 +100,8 @@ type Progress struct {
 type Capabilities struct {
 	Images bool // a sandbox runs an image, and not this machine's own programs
 	Users  bool // a sandbox has more than one user
+	// Command is the engine's own program, for advice. It is empty without an engine.
+	Command string
 	// Lacks holds the features that the runtime does not have. Each comes with a
 	// reason that completes the sentence "the NAME runtime ...". It is read-only.
 	Lacks map[Feature]string

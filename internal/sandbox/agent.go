@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,8 @@ func (s *Sandbox) CheckRunning() error {
 	case info.State == api.StateStarting:
 		return errkind.Unavailable.Errorf("the sandbox %s is still starting", info.ID)
 	case info.State == api.StatePaused:
-		return errkind.Unavailable.Errorf("the sandbox %s is paused; resume it with 'docker unpause $(docker ps -qf status=paused -f label=sallyport.instance=%s)'", info.ID, info.Instance)
+		return errkind.Unavailable.Errorf("the sandbox %s is paused; resume it with '%s unpause $(%[2]s ps -qf status=paused -f label=sallyport.instance=%s)'",
+			info.ID, cmp.Or(s.runtime.Capabilities().Command, "docker"), info.Instance)
 	case info.State != api.StateStopped:
 		return nil
 	case info.ExitCode == nil:

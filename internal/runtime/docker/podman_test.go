@@ -111,6 +111,7 @@ func TestMessagesNamePodman(t *testing.T) {
 	r.wantCreateError("not a Podman network", "`podman network create`")
 	r.plan.Uplink, r.plan.Image = "", "missing"
 	r.wantCreateError("`podman login`")
+	equal(t, "the command in other advice", r.rt.Capabilities().Command, "podman")
 }
 
 func TestBindsAreReadBackFromEachEngine(t *testing.T) {

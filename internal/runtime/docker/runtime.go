@@ -77,7 +77,11 @@ func (r *Runtime) Close() error {
 }
 
 // Capabilities implements runtime.Runtime.
-func (r *Runtime) Capabilities() runtime.Capabilities { return catalog.Capabilities(catalog.Docker) }
+func (r *Runtime) Capabilities() runtime.Capabilities {
+	c := catalog.Capabilities(catalog.Docker)
+	c.Command = r.brand().command()
+	return c
+}
 
 // Endpoint implements runtime.Runtime.
 func (r *Runtime) Endpoint() string { return r.opts.Endpoint.Host }
