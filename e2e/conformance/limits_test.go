@@ -13,7 +13,7 @@ func TestLimits(t *testing.T) {
 	h := lab.NewHome(t, lab.Set("sandbox.resources", map[string]any{"memory": "256m", "pids": 200, "cpus": 0.5}))
 	r := h.Run(t, "run", "-d", "--", "sleep", "600").OK()
 	if lab.On(t).Rootless {
-		r.WantText("cannot limit memory, cpus, pids")
+		r.WantText("resources.memory", "resources.cpus", "resources.pids", "no effect")
 		return
 	}
 	s := lab.Sandbox{Home: h, ID: strings.TrimSpace(r.Stdout)}
