@@ -27,7 +27,11 @@ func TestDoctorNamesTheEngineThatItFinds(t *testing.T) {
 	} else if on.Remapped {
 		kind = "with userns-remap"
 	}
-	r := lab.NewHome(t, lab.Env("DOCKER_HOST=")).Run(t, "doctor").OK()
+	var options []lab.Option
+	if on.Podman || on.Rootless { // the lab has those at their usual sockets
+		options = append(options, lab.Env("DOCKER_HOST="))
+	}
+	r := lab.NewHome(t, options...).Run(t, "doctor").OK()
 	r.WantText("ok       engine: "+name, kind, "ok       /dev/net/tun", "ok       uplink", "anything, with the sidecar dead: is stopped")
 	if left := lab.Docker(t, "volume", "ls", "--quiet", "--filter", "label=sallyport.id=doctor"); left != "" {
 		t.Errorf("the doctor left the volume %s", left)
