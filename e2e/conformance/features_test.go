@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,15 +16,26 @@ import (
 	"sallyport/e2e/lab/servers"
 )
 
-func TestRunLeavesNothing(t *testing.T) {
+func TestRunsWithAReadyPairLeaveNothing(t *testing.T) {
 	t.Parallel()
-	h, allowed := lab.NewHome(t), lab.NewHost(t, "allowed")
-	for range 2 { // the second may find its keeper and sidecar ready
-		id := lab.Unique("box")
-		h.Run(t, "run", "--name", id, "--allow", allowed.Name, "--", "bash", "-c",
-			curl+" https://"+allowed.Name+"/; getent hosts $HOSTNAME >/dev/null && echo $HOSTNAME; exit 7").WantCode(7).WantText("hello from", "\n"+id+"\n")
+	h, allowed := lab.NewHome(t, lab.Set("launcher.keep_ready", true)), lab.NewHost(t, "allowed")
+	run := func(id string, flags ...string) {
+		t.Helper()
+		script := curl + " https://" + allowed.Name + "/; getent hosts $HOSTNAME >/dev/null && uname -n; exit 7"
+		h.Run(t, slices.Concat([]string{"run", "--allow", allowed.Name}, flags, []string{"--", "bash", "-c", script})...).
+			WantCode(7).WantText("hello from", "\n"+id+"\n")
 		h.Run(t, "log", "--json", id).OK().WantText(allowed.Name)
 	}
+	run("named", "--name", "named")
+	h.Run(t, "run", "--", "true").OK()
+
+	var ready []lab.Container
+	lab.Eventually(t, "only a ready pair to be left", func() bool {
+		ready = h.Containers(t, "label=sallyport.role=sidecar", "status=running")
+		return len(ready) == 1 && len(h.Containers(t)) == 2
+	})
+	run(ready[0].Inspect(t, `{{index .Config.Labels "sallyport.id"}}`))
+	h.Run(t, "stop").OK()
 	h.WantNothingLeft(t)
 }
 

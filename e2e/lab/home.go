@@ -34,6 +34,9 @@ type Option func(*Home)
 // Set sets a key of the config file, such as "sandbox.network.approval".
 func Set(key string, value any) Option { return func(h *Home) { h.settings[key] = value } }
 
+// Unset takes a key out of the config file.
+func Unset(key string) Option { return func(h *Home) { delete(h.settings, key) } }
+
 // Env adds KEY=VALUE pairs to the launcher's environment, which is otherwise nearly empty.
 func Env(pairs ...string) Option { return func(h *Home) { h.env = append(h.env, pairs...) } }
 

@@ -18,6 +18,7 @@ func TestTheReleasesSandboxesKeepWorking(t *testing.T) {
 	granted, revoked := lab.NewHost(t, "granted"), lab.NewHost(t, "revoked")
 	api, value := lab.NewHost(t, "api"), "sk-"+rand.Text()
 	h := lab.NewHome(t, lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)), lab.Env("REAL="+value),
+		lab.Unset("launcher.keep_ready"), // the release has no such key
 		lab.Set("sandbox.secrets", []map[string]any{{"env": "KEY", "value": "$REAL", "hosts": []string{api.Name}}}))
 	old := func(args ...string) lab.Result {
 		return h.RunProgram(t, filepath.Join(os.Getenv(releaseVar), "launcher"), args...).OK()
@@ -75,5 +76,6 @@ func TestTheReleasesSandboxesKeepWorking(t *testing.T) {
 	wantWorking(running)
 	h.Run(t, "cp", running.ID+":/tmp/note", "-").OK().WantText("kept\n")
 	h.Run(t, "rm", running.ID, stopped.ID).OK()
+	h.Run(t, "stop").OK() // which removes any ready pair
 	h.WantNothingLeft(t)
 }
