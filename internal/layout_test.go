@@ -47,10 +47,11 @@ var layers = [][]string{
 	// The agent, which runs inside a sandbox.
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
-	{"guest/job", "guest/fileops", "guest/httpjson", "guest/trust"},
+	{"guest/job", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust"},
 	{"guest/proc", "guest/setid", "guest/githint", "guest/preflight"},
 	{"guest/account"},
 	{"guest/safepath"},
+	{"guest/gvisor"},
 
 	// What the launcher and the agent share.
 	{"agentproto", "aio", "archive", "modeltext"},

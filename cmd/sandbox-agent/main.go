@@ -15,6 +15,7 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/githint"
+	"sallyport/internal/guest/gvisor"
 	"sallyport/internal/guest/preflight"
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/guest/server"
@@ -31,7 +32,12 @@ func main() {
 	flag.TextVar(&addr, "listen", netip.AddrPortFrom(link.Sandbox, link.AgentPort), "`address` to serve on")
 	var host server.Host
 	flag.IntVar(&host.ReadyFD, agentproto.ReadyFlag, 0, "outside a container: the `descriptor` to write a byte to once listening")
-	flag.Uint64Var(&host.Processes, agentproto.ProcessesFlag, 0, "outside a container: the `number` of processes and threads to allow")
+	flag.Uint64Var(&host.Processes, agentproto.ProcessesFlag, 0, "outside a container, or under gVisor: the `number` of processes and threads to allow")
+	var volumes []string
+	flag.Func(agentproto.VolumeFlag, "under gVisor: a volume of the engine's own, as `NAME:PATH`", func(volume string) error {
+		volumes = append(volumes, volume)
+		return nil
+	})
 	guardModes := flag.Bool(agentproto.GuardModesFlag, false, "keep commands from making set-uid and set-gid files in mounts")
 	explainGit := flag.Bool(agentproto.ExplainGitFlag, false, "explain the guards of a mounted repository when git runs into them")
 	var checks preflight.Options
@@ -41,7 +47,7 @@ func main() {
 	if *explainGit {
 		server.ExplainGit()
 	}
-	code, err := run(*digest, addr, host, *guardModes, checks)
+	code, err := run(*digest, addr, host, *guardModes, checks, volumes)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
 		code = agentproto.CodeFailed
@@ -49,7 +55,7 @@ func main() {
 	os.Exit(code)
 }
 
-func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool, checks preflight.Options) (int, error) {
+func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool, checks preflight.Options, volumes []string) (int, error) {
 	signals := server.CatchSignals()
 	digest, err := hex.DecodeString(hexDigest)
 	if err != nil || len(digest) != sha256.Size {
@@ -64,12 +70,10 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes boo
 		return 0, err
 	}
 	notes, unfit := checks.Run()
-	if guardModes {
-		if guard, err := setid.Start(); err == nil {
-			reaper.ForkExec = guard.ForkExec
-		} else {
-			notes = append(notes, agentproto.SetIDWarning(fmt.Sprintf("the sandbox cannot have a seccomp listener (%v)", err)))
-		}
+	if guardModes && unfit == nil {
+		var warnings []string
+		warnings, unfit = startGuard(reaper)
+		notes = append(notes, warnings...)
 	}
 	l, err := server.Listen(addr)
 	if err != nil {
@@ -91,6 +95,26 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes boo
 		OnHost:        host.ReadyFD != 0,
 		AttachTimeout: server.DefaultAttachTimeout,
 		Notes:         notes,
+		Volumes:       volumes,
 		Unfit:         unfit,
 	})
+}
+
+// startGuard keeps reaper's children from making set-uid files, or else returns a warning.
+func startGuard(reaper *proc.Reaper) (warnings []string, err error) {
+	if gvisor.Running() {
+		tracer, err := setid.StartTracer()
+		if err != nil {
+			return nil, fmt.Errorf("cannot keep set-uid files out of the mounts (%w); mount read-only, or set 'seccomp: unconfined'", err)
+		}
+		reaper.ForkExec = tracer.ForkExec
+		reaper.OnStop(tracer.Resume)
+		return nil, nil
+	}
+	guard, err := setid.Start()
+	if err != nil {
+		return []string{agentproto.SetIDWarning(fmt.Sprintf("the sandbox cannot have a seccomp listener (%v)", err))}, nil
+	}
+	reaper.ForkExec = guard.ForkExec
+	return nil, nil
 }

@@ -12,6 +12,7 @@ import (
 type Options struct {
 	guards                    []guard
 	resolver, hosts, restrict bool
+	gVisor                    bool
 }
 
 // Define adds the flags that set o.
@@ -27,10 +28,16 @@ func (o *Options) Define(flags *flag.FlagSet) {
 	flags.BoolVar(&o.resolver, agentproto.WriteResolverFlag, false, "name the sidecar in /etc/resolv.conf")
 	flags.BoolVar(&o.hosts, agentproto.WriteHostsFlag, false, "add the sandbox's own name to /etc/hosts")
 	flags.BoolVar(&o.restrict, agentproto.RestrictCallsFlag, false, "refuse user namespaces, keyrings and vsock")
+	flags.BoolVar(&o.gVisor, agentproto.GVisorFlag, false, "run nothing unless the kernel is gVisor's")
 }
 
 // Run returns notes for the user. After an error, no command may start.
 func (o *Options) Run() (notes []string, err error) {
+	if o.gVisor {
+		if err := checkGVisor(); err != nil {
+			return nil, err
+		}
+	}
 	if o.restrict {
 		if err := restrictCalls(); err != nil {
 			return nil, fmt.Errorf("cannot add the sandbox's seccomp filter: %w; set sandbox.seccomp to a profile of your own", err)

@@ -52,6 +52,11 @@ func (a *Attr) Find(programs ...string) string {
 	return ""
 }
 
+// Locate returns the path of an installed program, or "".
+func (a *Attr) Locate(program string) string {
+	return append(candidates(program, a.Path), "")[0]
+}
+
 // Shell names bash if there is one, or else the POSIX shell.
 func (a *Attr) Shell() string {
 	if name := a.Find("bash", "sh"); name != "" {

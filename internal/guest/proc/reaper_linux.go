@@ -18,6 +18,8 @@ import (
 type Reaper struct {
 	// ForkExec starts every child. It may be replaced before the first.
 	ForkExec func(path string, args []string, attr *syscall.ProcAttr) (pid int, err error)
+	// resume gets each thread that has stopped for this process as its tracer.
+	resume func(pid int, status unix.WaitStatus)
 
 	// mu is held from a fork to its entry in children, and around every wait and kill.
 	// So no status is missed, and no signal goes to a process id that was reused.
@@ -33,7 +35,7 @@ func NewReaper() (*Reaper, error) {
 			return nil, fmt.Errorf("becoming a subreaper: %w", err)
 		}
 	}
-	r := &Reaper{ForkExec: syscall.ForkExec, children: map[int]*Process{}}
+	r := &Reaper{ForkExec: syscall.ForkExec, resume: func(int, unix.WaitStatus) {}, children: map[int]*Process{}}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	go func() {
@@ -45,17 +47,25 @@ func NewReaper() (*Reaper, error) {
 	return r, nil
 }
 
+// OnStop has resume called for each thread that stops for this process as its tracer.
+func (r *Reaper) OnStop(resume func(pid int, status unix.WaitStatus)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.resume = resume
+}
+
 // reapOne reports whether there may be more.
 func (r *Reaper) reapOne() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var status unix.WaitStatus
-	pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+	pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
 	if pid <= 0 {
 		return errors.Is(err, unix.EINTR)
 	}
-	// A child that asks to be traced reports its stops as well.
-	if p := r.children[pid]; p != nil && !status.Stopped() {
+	if status.Stopped() {
+		r.resume(pid, status)
+	} else if p := r.children[pid]; p != nil {
 		delete(r.children, pid)
 		p.code = status.ExitStatus()
 		if status.Signaled() {

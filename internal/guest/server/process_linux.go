@@ -61,17 +61,27 @@ type Host struct {
 	ReadyFD int
 	// Processes limits the threads in the agent's user namespace. If it were set outside
 	// that namespace, it would also count the processes that supervise the sandbox.
+	// Under gVisor the engine's limit counts runsc's threads, and not the sandbox's.
 	Processes uint64
 }
 
 // Prepare must be called before any command starts.
 func (h Host) Prepare() error {
-	if h.ReadyFD == 0 {
-		return nil
+	if err := h.limitProcesses(); err != nil || h.ReadyFD == 0 {
+		return err
 	}
 	// Commands run as the agent's own user, who could otherwise trace it.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return err
+	}
+	ready := os.NewFile(uintptr(h.ReadyFD), "ready")
+	_, err := ready.Write([]byte{0})
+	return errors.Join(err, ready.Close())
+}
+
+func (h Host) limitProcesses() error {
+	if h.Processes == 0 {
+		return nil
 	}
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(unix.RLIMIT_NPROC, &limit); err != nil {
@@ -82,7 +92,5 @@ func (h Host) Prepare() error {
 	if err := syscall.Setrlimit(unix.RLIMIT_NPROC, &limit); err != nil {
 		return fmt.Errorf("limiting processes: %w", err)
 	}
-	ready := os.NewFile(uintptr(h.ReadyFD), "ready")
-	_, err := ready.Write([]byte{0})
-	return errors.Join(err, ready.Close())
+	return nil
 }

@@ -44,6 +44,8 @@ type Config struct {
 	OnHost bool
 	// Notes, if any, are for the user, who gets them with those of the set-up.
 	Notes []string
+	// Volumes, as NAME:PATH, are those of a runtime whose kernel does not show them.
+	Volumes []string
 	// Unfit, if set, is why nothing may run in this sandbox. It is the answer to any set-up.
 	Unfit error
 }

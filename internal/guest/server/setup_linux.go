@@ -20,6 +20,15 @@ func (s *server) systemFor(d agentproto.Defaults) (system account.System, err er
 	if system.Volumes, err = account.Volumes(); err != nil {
 		return system, err
 	}
+	if len(s.Volumes) > 0 {
+		var targets []string
+		for _, m := range d.Mounts {
+			targets = append(targets, m.Path)
+		}
+		if system.Volumes, err = system.DeclaredVolumes(s.Volumes, targets); err != nil {
+			return system, err
+		}
+	}
 	const workspace = agentproto.DefaultWorkspace
 	at := slices.IndexFunc(system.Volumes, func(v account.Volume) bool { return v.Path == workspace })
 	points, err := s.System.Mounts()

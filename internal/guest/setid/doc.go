@@ -4,5 +4,6 @@
 // A filter sees no paths, and refusing them all would break package managers. So the agent does
 // a stopped call's work itself, with the caller's rights, and sets those bits only on what it
 // holds open and knows to be a directory or a file of the image. No stopped call is ever resumed,
-// so a caller gains nothing by changing its arguments meanwhile.
+// so a caller gains nothing by changing its arguments meanwhile. Under gVisor a Tracer takes
+// the place of that Guard.
 package setid

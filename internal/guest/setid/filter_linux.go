@@ -53,32 +53,55 @@ var calls = map[uint32]map[uint32]call{
 const (
 	allow   = unix.SECCOMP_RET_ALLOW
 	notify  = unix.SECCOMP_RET_USER_NOTIF
+	trace   = unix.SECCOMP_RET_TRACE
 	deny    = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
 	missing = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS) // on which programs use an older call
 )
 
-// filter returns the program, which stops the calls that the agent can do.
-func filter() []bpf.Instruction {
-	type code = []bpf.Instruction
-	const numberAt, archAt, argsAt = 0, 4, 16 // in struct seccomp_data
-	load := func(offset int) code { return code{bpf.LoadAbsolute{Off: uint32(offset), Size: 4}} }
-	ret := func(verdict uint32) code { return code{bpf.RetConstant{Val: verdict}} }
-	when := func(test bpf.JumpTest, value uint32, then code) code {
-		return append(code{bpf.JumpIf{Cond: test, Val: value, SkipFalse: uint8(len(then))}}, then...)
-	}
-	ifArgHas := func(place int, bits uint32, then code) code {
-		return slices.Concat(load(argsAt+8*(place-1)), when(bpf.JumpBitsSet, bits, then), ret(allow))
-	}
+type code = []bpf.Instruction
 
-	var program code
+const numberAt, archAt, argsAt = 0, 4, 16 // in struct seccomp_data
+
+func load(offset int) code    { return code{bpf.LoadAbsolute{Off: uint32(offset), Size: 4}} }
+func loadArg(place int) code  { return load(argsAt + 8*(place-1)) }
+func ret(verdict uint32) code { return code{bpf.RetConstant{Val: verdict}} }
+
+func when(test bpf.JumpTest, value uint32, then code) code {
+	return append(code{bpf.JumpIf{Cond: test, Val: value, SkipFalse: uint8(len(then))}}, then...)
+}
+
+func ifArgHas(place int, bits uint32, then code) code {
+	return slices.Concat(loadArg(place), when(bpf.JumpBitsSet, bits, then), ret(allow))
+}
+
+// filter returns the program of a Guard.
+func filter() code {
+	return program(notify, when(bpf.JumpEqual, unix.SYS_OPENAT2, ret(notify)))
+}
+
+// tracerFilter returns the program of a Tracer. gVisor does not apply the engine's own filter,
+// and an overlay that was mounted in a user namespace would copy a set-uid file with its mode.
+// Nor does it judge a call again that a tracer has changed, so the agent must be the only one.
+func tracerFilter() code {
+	return program(trace, slices.Concat(
+		when(bpf.JumpEqual, unix.SYS_OPENAT2, ret(missing)),
+		when(bpf.JumpEqual, unix.SYS_MOUNT, ret(deny)),
+		when(bpf.JumpEqual, unix.SYS_FSOPEN, ret(missing)),
+		when(bpf.JumpEqual, unix.SYS_PTRACE, slices.Concat(loadArg(1),
+			when(bpf.JumpEqual, unix.PTRACE_TRACEME, ret(allow)), // these two start a process, and change no call
+			when(bpf.JumpEqual, unix.PTRACE_DETACH, ret(allow)),
+			ret(deny)))))
+}
+
+// program gives the verdict stop to the calls that ask for the bits. first sees each call's number before that.
+func program(stop uint32, first code) (all code) {
 	for _, arch := range slices.Sorted(maps.Keys(calls)) {
-		// These three have one number everywhere. The first two keep the mode where no filter sees it.
-		body := slices.Concat(load(numberAt), code{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(x32Bit)}},
-			when(bpf.JumpEqual, unix.SYS_OPENAT2, ret(notify)),
+		// These two and openat2 have one number everywhere. It and io_uring keep the mode where no filter sees it.
+		body := slices.Concat(load(numberAt), code{bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(x32Bit)}}, first,
 			when(bpf.JumpEqual, unix.SYS_IO_URING_SETUP, ret(missing)),
 			when(bpf.JumpEqual, unix.SYS_FCHMODAT2, ifArgHas(fchmodat.mode, idBits, ret(missing))))
 		for _, number := range slices.Sorted(maps.Keys(calls[arch])) {
-			c, verdict := calls[arch][number], uint32(notify)
+			c, verdict := calls[arch][number], stop
 			if c.action == refuse {
 				verdict = deny
 			}
@@ -88,7 +111,7 @@ func filter() []bpf.Instruction {
 			}
 			body = append(body, when(bpf.JumpEqual, number, check)...)
 		}
-		program = slices.Concat(program, load(archAt), when(bpf.JumpEqual, arch, append(body, ret(allow)...)))
+		all = slices.Concat(all, load(archAt), when(bpf.JumpEqual, arch, append(body, ret(allow)...)))
 	}
-	return append(program, ret(unix.SECCOMP_RET_KILL_PROCESS)...)
+	return append(all, ret(unix.SECCOMP_RET_KILL_PROCESS)...)
 }

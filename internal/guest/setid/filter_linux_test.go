@@ -2,6 +2,7 @@ package setid
 
 import (
 	"encoding/binary"
+	"runtime"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -11,7 +12,12 @@ import (
 // verdict runs the filter on a call. The test machine loads its words big-endian.
 func verdict(t *testing.T, arch, number uint32, args ...uint32) uint32 {
 	t.Helper()
-	vm, err := bpf.NewVM(filter())
+	return verdictOf(t, filter(), arch, number, args...)
+}
+
+func verdictOf(t *testing.T, program code, arch, number uint32, args ...uint32) uint32 {
+	t.Helper()
+	vm, err := bpf.NewVM(program)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,6 +69,27 @@ func TestFilterOnOtherCalls(t *testing.T) {
 		"an unknown kind":   {unix.AUDIT_ARCH_PPC, read, nil, unix.SECCOMP_RET_KILL_PROCESS},
 	} {
 		if got := verdict(t, c.arch, c.number, c.args...); got != c.want {
+			t.Errorf("%s: got %#x, want %#x", name, got, c.want)
+		}
+	}
+}
+
+func TestTracerFilter(t *testing.T) {
+	for name, c := range map[string]struct {
+		number uint32
+		args   []uint32
+		want   uint32
+	}{
+		"a plain mode":    {unix.SYS_FCHMOD, []uint32{0, 0o755}, allow},
+		"the bits":        {unix.SYS_FCHMOD, []uint32{0, 0o2755}, trace},
+		"a new file":      {unix.SYS_OPENAT, []uint32{0, 0, unix.O_CREAT, 0o4755}, trace},
+		"openat2":         {unix.SYS_OPENAT2, nil, missing},
+		"a mount":         {unix.SYS_MOUNT, nil, deny},
+		"a start":         {unix.SYS_PTRACE, []uint32{unix.PTRACE_TRACEME}, allow},
+		"another tracer":  {unix.SYS_PTRACE, []uint32{unix.PTRACE_SEIZE}, deny},
+		"a stop at calls": {unix.SYS_PTRACE, []uint32{unix.PTRACE_SYSCALL}, deny},
+	} {
+		if got := verdictOf(t, tracerFilter(), layouts[runtime.GOARCH].arch, c.number, c.args...); got != c.want {
 			t.Errorf("%s: got %#x, want %#x", name, got, c.want)
 		}
 	}

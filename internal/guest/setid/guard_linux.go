@@ -13,8 +13,26 @@ import (
 )
 
 // Guard starts processes under the filter. It holds two threads for the rest of the agent's life.
-type Guard struct {
-	work chan func() // runs on the one thread that has the filter, which its children inherit
+type Guard struct{ thread }
+
+// thread runs work on the one thread that has the filter, which its children inherit.
+type thread chan func()
+
+func newThread() thread {
+	t := make(thread)
+	go func() {
+		runtime.LockOSThread()
+		for fn := range t {
+			fn()
+		}
+	}()
+	return t
+}
+
+func (t thread) do(fn func()) {
+	done := make(chan struct{})
+	t <- func() { fn(); close(done) }
+	<-done
 }
 
 // Start installs the filter and serves the calls that it stops. It fails if the kernel
@@ -23,16 +41,10 @@ func Start() (*Guard, error) {
 	if !slices.Contains([]string{"amd64", "386", "arm64", "arm"}, runtime.GOARCH) { // those in calls
 		return nil, fmt.Errorf("there is none for %s", runtime.GOARCH)
 	}
-	g := &Guard{work: make(chan func())}
-	go func() {
-		runtime.LockOSThread()
-		for fn := range g.work {
-			fn()
-		}
-	}()
+	g := &Guard{newThread()}
 	var err error
 	if g.do(func() { err = confineThread() }); err != nil {
-		close(g.work)
+		close(g.thread)
 		return nil, err
 	}
 	return g, nil
@@ -44,20 +56,14 @@ func (g *Guard) ForkExec(path string, args []string, attr *syscall.ProcAttr) (pi
 	return pid, err
 }
 
-func (g *Guard) do(fn func()) {
-	done := make(chan struct{})
-	g.work <- func() { fn(); close(done) }
-	<-done
-}
-
 func confineThread() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
 	// The second flag, of Linux 5.19, keeps a signal from repeating a call that is half done.
-	fd, err := install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	fd, err := install(filter(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if errors.Is(err, unix.EINVAL) {
-		fd, err = install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		fd, err = install(filter(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	}
 	if err != nil {
 		return err
@@ -67,16 +73,16 @@ func confineThread() error {
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
-func install(flags uintptr) (fd uintptr, err error) {
-	raw, err := bpf.Assemble(filter())
+func install(instructions code, flags uintptr) (fd uintptr, err error) {
+	raw, err := bpf.Assemble(instructions)
 	if err != nil {
 		return 0, err
 	}
-	code := make([]unix.SockFilter, len(raw))
+	words := make([]unix.SockFilter, len(raw))
 	for i, r := range raw {
-		code[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+		words[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
-	program := &unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
+	program := &unix.SockFprog{Len: uint16(len(words)), Filter: &words[0]}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
 	if errno != 0 {
 		return 0, errno

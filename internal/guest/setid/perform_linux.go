@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/guest/account"
+	"sallyport/internal/guest/gvisor"
 )
 
 // stopped is a call that waits for the agent.
@@ -64,7 +65,7 @@ func (s stopped) caller() (user account.User, umask uint32, err error) {
 	if err != nil {
 		return user, 0, err
 	}
-	fields := map[string]string{}
+	fields := map[string]string{"Umask": "0"} // which gVisor does not show, and a Tracer does not need
 	for line := range strings.Lines(string(status)) {
 		name, value, _ := strings.Cut(line, ":")
 		fields[name] = strings.TrimSpace(value)
@@ -85,8 +86,7 @@ func (s stopped) caller() (user account.User, umask uint32, err error) {
 // place returns the call's descriptor or directory, as a path of the agent's, and the name
 // that it gives, if it takes one.
 func (s stopped) place() (base, name string, err error) {
-	theirs, err := os.Readlink(s.proc + "/ns/user")
-	if ours, _ := os.Readlink("/proc/self/ns/user"); err != nil || theirs != ours {
+	if theirs := userNamespace(s.proc); theirs == "" || theirs != userNamespace("/proc/self") {
 		return "", "", unix.EPERM // its paths may mean other files
 	}
 	base = s.proc + "/cwd"
@@ -101,6 +101,16 @@ func (s stopped) place() (base, name string, err error) {
 		return "", "", unix.EPERM
 	}
 	return base, string(text), nil
+}
+
+// userNamespace tells a process's from others, and is "" if it is unknown. gVisor's names for them mean nothing.
+func userNamespace(proc string) string {
+	if gvisor.Running() {
+		ids, _ := os.ReadFile(proc + "/uid_map")
+		return string(ids)
+	}
+	name, _ := os.Readlink(proc + "/ns/user")
+	return name
 }
 
 // memory returns what can be read of the size bytes that an argument points to.

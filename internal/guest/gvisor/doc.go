@@ -1,0 +1,2 @@
+// Package gvisor tells from inside whether a sandbox runs under gVisor.
+package gvisor

@@ -1,0 +1,43 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/guest/gvisor"
+)
+
+// checkGVisor returns an error, which names the fix, unless this is gVisor with settings that keep our promises.
+func checkGVisor() error {
+	if !gvisor.Running() {
+		return errors.New("the engine started the sandbox on the machine's own kernel and not under gVisor, so nothing was run; " +
+			"check that its runtime of that name really is runsc, and use Docker, since Podman's API ignores the choice of runtime")
+	}
+	if own, err := hasOwnNetworkStack(); err != nil {
+		return fmt.Errorf("examining gVisor's network: %w", err)
+	} else if !own {
+		return errors.New("runsc is set up with --network=host, which hands the sandbox's sockets to the machine's kernel; remove that from its runtimeArgs")
+	}
+	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	if strings.Contains(string(mounts), " - overlay ") { // a space in a path is escaped
+		return errors.New("runsc keeps what the sandbox writes in an overlay, which is lost when it stops; add --overlay2=none to its runtimeArgs")
+	}
+	return err
+}
+
+// hasOwnNetworkStack asks for iptables' tables with too small a buffer. gVisor's stack finds
+// fault with the buffer. What passes sockets on to the machine does not know the option.
+func hasOwnNetworkStack() (bool, error) {
+	const iptablesGetInfo = 64
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	_, err = unix.GetsockoptInt(fd, unix.SOL_IP, iptablesGetInfo)
+	return errors.Is(err, unix.EINVAL), nil
+}
