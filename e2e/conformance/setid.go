@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,6 +36,7 @@ def openat2(at, name, flags, mode=0, beneath=8):
     fd = ctypes.CDLL(None, use_errno=True).syscall(437, at, name, how, ctypes.c_size_t(24))
     return fd if fd >= 0 else errno.errorcode[ctypes.get_errno()]
 here, search = os.open(".", os.O_PATH), os.O_PATH | os.O_DIRECTORY
+if openat2(here, b".", search) == "ENOSYS" and os.environ["GVISOR"] == "true": raise SystemExit  # it has no such call
 assert os.path.samestat(os.fstat(openat2(here, b"shared", search)), os.stat("shared"))  # as tar does
 got = [openat2(here, b"..", search), openat2(here, b"none", search), openat2(here, b"/proc/self", search, beneath=0),
        openat2(here, b"by-openat2", os.O_CREAT | os.O_WRONLY, 0o6755), openat2(here, b".", os.O_TMPFILE | os.O_WRONLY, 0o6755)]
@@ -47,7 +49,7 @@ cat by-open`
 func NoSetIDFiles(t *testing.T, flags ...string) {
 	h := lab.NewHome(t)
 	dir := writableDir(t, h, "work")
-	h.Run(t, slices.Concat([]string{"run", "-v", dir + ":/work", "-w", "/work"}, flags, []string{"--", "bash", "-ec", setModes})...).
+	h.Run(t, slices.Concat([]string{"run", "-v", dir + ":/work", "-w", "/work", "-e", fmt.Sprint("GVISOR=", lab.On(t).GVisor)}, flags, []string{"--", "bash", "-ec", setModes})...).
 		OK().WantStdout("written")
 
 	for _, name := range []string{"by-chmod", "by-fchmod", "by-fchmodat", "by-lchmod", "by-cp", "packed", "by-open", "by-open-empty", "shared"} {

@@ -57,8 +57,13 @@ func (d *Dockerd) Restart(t testing.TB, flags ...string) {
 
 func (d *Dockerd) path(name string) string { return filepath.Join(d.lab.dir, "engine", name) }
 
-// withRunsc is the daemon.json for gVisor. The path is that of engines/runsc.
-const withRunsc = `{"runtimes": {"runsc": {"path": "/run/runsc", "runtimeArgs": ["--overlay2=none", "--net-raw"]}}}`
+// withRunsc is the daemon.json for gVisor. The path is that of engines/runsc. The others are set up badly.
+const withRunsc = `{"runtimes": {
+	"runsc": {"path": "/run/runsc", "runtimeArgs": ["--net-raw"]},
+	"no-raw": {"path": "/run/runsc"},
+	"host-network": {"path": "/run/runsc", "runtimeArgs": ["--network=host"]},
+	"all-overlaid": {"path": "/run/runsc", "runtimeArgs": ["--overlay2=all:memory"]}
+}}`
 
 func (d *Dockerd) start(flags ...string) error {
 	config := "{}"

@@ -112,6 +112,11 @@ func (s *Sandbox) launch(ctx context.Context, p program, progress func(runtime.P
 		if trusted, err = s.installTrust(ctx, trusted); err != nil {
 			return err
 		}
+		if s.Stored().Spec.Config.Docker {
+			if err := s.agent.StartDocker(ctx); err != nil {
+				return err
+			}
+		}
 		if err := s.fleet.hooks.Configured(ctx, s); err != nil || p.first == nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 func (l *launch) createAll(ctx context.Context, planMounts step) error {
 	return inOrder(ctx,
 		l.queryEngine,
+		l.checkIsolation,
 		inParallel(l.findAgent, l.findUplink),
 		planMounts,
 		inParallel(l.findImage, l.supplyPrograms),
@@ -63,6 +65,7 @@ type launch struct {
 	mounts       *mount.Plan
 	agentProgram *program
 	image        runtime.Image
+	imageVolumes []string // the paths that the image declares as volumes
 	sidecarImage string
 	uplink       string
 
@@ -152,6 +155,7 @@ func (l *launch) findImage(ctx context.Context) (err error) {
 		if mount.Reserved(target) {
 			return fmt.Errorf("the image %s declares the volume %q, which would cover the sandbox's agent; use another image", name, target)
 		}
+		l.imageVolumes = append(l.imageVolumes, path.Clean("/"+target))
 	}
 	l.image.Entrypoint, l.image.Cmd, l.image.User, l.image.WorkingDir = c.Entrypoint, c.Cmd, c.User, c.WorkingDir
 	return nil
@@ -168,6 +172,9 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	}
 	if l.plan.Lasting {
 		l.addWorkspace(s)
+	}
+	if err := l.isolate(ctx, s); err != nil {
+		return err
 	}
 	if err := l.mounts.Prepare(); err != nil {
 		return err
@@ -223,6 +230,9 @@ func (r *Runtime) create(ctx context.Context, s *spec) (id string, warnings []st
 	ctx, cancel := detach(ctx)
 	defer cancel()
 	s.config.Labels[labelHomePath] = r.opts.Home
+	if err := r.keepOffGVisor(ctx, s); err != nil {
+		return "", nil, err
+	}
 	if r.isPodman.Load() {
 		if s, err = r.forPodman(ctx, *s); err != nil {
 			return "", nil, err

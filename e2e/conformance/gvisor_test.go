@@ -1,0 +1,163 @@
+package conformance
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sallyport/e2e/lab"
+)
+
+// An engine that has no runsc says so. Podman claims to have one, and would use its default.
+func TestIsolationNeverFallsBack(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHome(t)
+	r := h.Run(t, "run", "--isolation", "gvisor", "--", "dmesg")
+	switch on := lab.On(t); {
+	case on.GVisor:
+		r.OK().WantText("Starting gVisor")
+	case on.Podman:
+		r.WantFailure().WantStdout("").WantText("not under gVisor")
+	default:
+		r.WantFailure().WantStdout("").WantText("no gVisor runtime", "runsc install")
+	}
+	h.WantNothingLeft(t)
+}
+
+func needGVisor(t *testing.T) {
+	t.Helper()
+	if !lab.On(t).GVisor {
+		t.Skip("it needs " + lab.EngineVar + "=gvisor")
+	}
+	t.Parallel()
+}
+
+// Here the engine's runtime named runsc is really another of the lab's.
+func TestGVisorIsCheckedFromInside(t *testing.T) {
+	needGVisor(t)
+	for runtime, want := range map[string]string{
+		"runc":         "not under gVisor",
+		"host-network": "--network=host",
+		"all-overlaid": "--overlay2=none",
+		"no-raw":       "--net-raw",
+	} {
+		t.Run(runtime, func(t *testing.T) {
+			t.Parallel()
+			engine := lab.NewEngine(t)
+			engine.SetHook(func(_ http.ResponseWriter, r *http.Request) bool {
+				if strings.HasSuffix(r.URL.Path, "/containers/create") {
+					body, _ := io.ReadAll(r.Body)
+					body = bytes.ReplaceAll(body, []byte(`"Runtime":"runsc"`), []byte(`"Runtime":"`+runtime+`"`))
+					r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+				}
+				return false
+			})
+			h := lab.NewHome(t, engine.Option())
+			args := append([]string{"run", "--docker"}, lab.HostPrograms(t, "docker")...)
+			h.Run(t, append(args, "--", "echo", "ran")...).WantFailure().WantStdout("").WantText(want)
+			h.WantNothingLeft(t)
+		})
+	}
+}
+
+// With a writable mount the agent traces every process, which none of them should notice or be able to end.
+func TestGVisorTracer(t *testing.T) {
+	needGVisor(t)
+	h := lab.NewHome(t)
+	work := h.Mkdir(t, "work")
+	s := h.NewSandbox(t, "-v", work+":/work")
+
+	p := h.StartOnTerminal(t, 24, 80, "exec", s.ID, "--", "bash", "--norc", "-i")
+	p.Send(`sh -c 'echo $((6*7)); read line; chmod 4755 /work/$line; echo "mode $(stat -c %a /work/$line)"'` + "\r")
+	p.Await("42")
+	p.Send("\x1a")
+	p.Await("Stopped")
+	p.Send("touch /work/file; fg; exit\rfile\r")
+	p.Await("mode 755")
+	p.Wait().OK()
+
+	h.Run(t, "exec", "--user", "root", s.ID, "--", "python3", "-c", `
+import ctypes, errno, os, threading
+c = ctypes.CDLL(None, use_errno=True)
+def refused(result): return result < 0 and ctypes.get_errno() == errno.EPERM
+thread = threading.Thread(target=os.chmod, args=["/work/file", 0o6751]); thread.start(); thread.join()
+assert "CapBnd:\t00000000000000eb" in open("/proc/self/status").read()
+try: open("/proc/1/mem"); raise SystemExit("the agent's memory is open")
+except PermissionError: pass
+child = c.syscall(56, 0x800000 | 17, 0, 0, 0, 0) # a fork that the agent does not trace
+if child == 0: os._exit(0 if c.chmod(b"/work/file", 0o4755) < 0 else 1)
+assert refused(c.ptrace(0x4206, child, 0, 0)) and os.waitpid(child, 0)[1] == 0
+if os.fork() == 0: os._exit(0 if c.unshare(0x10020000) == 0 and refused(c.mount(b"none", b"/mnt", b"tmpfs", 0, None)) else 1)
+assert os.wait()[1] == 0`).OK()
+	if info, err := os.Stat(filepath.Join(work, "file")); err != nil || info.Mode() != 0o751 {
+		t.Errorf("the file is %v (%v) on the host", info.Mode(), err)
+	}
+}
+
+// runsc's own threads count against the engine's limit, and reaching that would end the sandbox.
+func TestGVisorOutlivesItsLimitOnProcesses(t *testing.T) {
+	needGVisor(t)
+	h := lab.NewHome(t, lab.Set("sandbox.resources.pids", 40))
+	s := h.NewSandbox(t)
+	h.Run(t, "exec", "--user", "1000", s.ID, "--", "python3", "-c", `
+import os
+for n in range(1, 100):
+    try: os.posix_spawn("/bin/sleep", ["sleep", "600"], {})
+    except BlockingIOError: print(n); break`).OK().WantStdout("40\n")
+	h.Run(t, "exec", "--user", "root", s.ID, "--", "true").OK()
+}
+
+func TestGVisorAppliesASeccompProfile(t *testing.T) {
+	needGVisor(t)
+	h := lab.NewHome(t)
+	profile := h.WriteFile(t, "profile.json", `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mknod", "mknodat"], "action": "SCMP_ACT_ERRNO"}]}`)
+	config := h.WriteConfig(t, "sandbox.yaml", lab.Set("sandbox.seccomp", profile))
+	h.Run(t, "run", "-c", config, "--", "mkfifo", "/dev/shm/fifo").WantFailure().WantText("Operation not permitted")
+}
+
+// The sandbox borrows the engine's own programs, and so do the containers in it.
+func TestGVisorRunsAnEngine(t *testing.T) {
+	needGVisor(t)
+	allowed, asked, denied := lab.NewHost(t, "allowed"), lab.NewHost(t, "asked"), lab.NewHost(t, "denied")
+	h := lab.NewHome(t, lab.Set("sandbox.network.deny_domains", []string{denied.Name}))
+	h.Run(t, "run", "--docker", "--", "echo", "ran").WantFailure().WantStdout("").WantText("the image has no dockerd")
+
+	work := h.Mkdir(t, "work")
+	h.Mkdir(t, "work/.git/hooks")
+	h.WriteFile(t, "work/.git/config", "")
+	h.WriteFile(t, "work/.git/HEAD", "ref: refs/heads/main\n")
+	s := h.NewSandbox(t, append(lab.HostPrograms(t, "docker"), "--docker", "--allow", allowed.Name, "-v", work+":/work")...)
+	const (
+		prepare = "test $(id -u) != 0 && tar -C / -c bin lib lib64 | docker import - inner && docker network create app"
+		run     = "docker run --network app -v /usr:/usr:ro "
+	)
+	s.Sh(t, prepare).OK()
+	s.Sh(t, run+"-d --name web -p 8000:80 -v /etc/debian_version:/page inner /usr/bin/python3 -m http.server 80").OK()
+	lab.Eventually(t, "the published port to answer", func() bool { return s.Sh(t, "%s --fail http://localhost:8000/page", curl).Code == 0 })
+
+	s.Sh(t, run+"inner sh -c '%[1]s --fail -o /dev/null http://web/page && %[1]s http://%[2]s/ && ! %[1]s --fail http://%[3]s/ && ! %[1]s --fail http://%[4]s/'",
+		curl, allowed, denied, denied.Addr).OK().WantText("hello from")
+	denied.WantSilence(t)
+	h.Run(t, "log", "--json", s.ID).WantText(allowed.Name, denied.Name)
+
+	watch := h.Start(t, "watch", "--json")
+	watch.AwaitStderr("watching for prompts")
+	h.Start(t, "exec", s.ID, "--", "sh", "-c", "docker run -v /usr:/usr:ro inner curl http://"+asked.Name)
+	watch.Await(asked.Name)
+	asked.WantSilence(t)
+
+	// The guards are the machine's own mounts, so gVisor's root cannot lift them.
+	h.Run(t, "exec", "--user", "root", s.ID, "--", "sh", "-c", "umount /work/.git/hooks; mount -o remount,rw /work/.git/hooks; touch /work/.git/hooks/pre-commit").WantFailure()
+	if _, err := os.Stat(filepath.Join(work, ".git/hooks/pre-commit")); err == nil {
+		t.Error("root wrote a hook")
+	}
+
+	lab.Docker(t, "kill", string(s.Container(t, "sandbox")))
+	awaitStopped(t, s)
+	h.Run(t, "start", s.ID).OK()
+	s.Sh(t, prepare).OK()
+}
