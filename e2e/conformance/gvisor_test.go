@@ -36,32 +36,49 @@ func needGVisor(t *testing.T) {
 	t.Parallel()
 }
 
-// Here the engine's runtime named runsc is really another of the lab's.
+// homeOn returns a home whose engine's runtime named runsc is really another of the lab's.
+func homeOn(t *testing.T, runtime string, options ...lab.Option) *lab.Home {
+	engine := lab.NewEngine(t)
+	engine.SetHook(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "/containers/create") {
+			body, _ := io.ReadAll(r.Body)
+			body = bytes.ReplaceAll(body, []byte(`"Runtime":"runsc"`), []byte(`"Runtime":"`+runtime+`"`))
+			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		}
+		return false
+	})
+	return lab.NewHome(t, append(options, engine.Option())...)
+}
+
 func TestGVisorIsCheckedFromInside(t *testing.T) {
 	needGVisor(t)
 	for runtime, want := range map[string]string{
-		"runc":         "not under gVisor",
-		"host-network": "--network=host",
-		"all-overlaid": "--overlay2=none",
-		"no-raw":       "--net-raw",
+		"runc":          "not under gVisor",
+		"host-network":  "--network=host",
+		"all-overlaid":  "--overlay2=none",
+		"all-cached":    "--file-access-mounts",
+		"runsc":         "too old for --docker",
+		"sealed-no-raw": "--net-raw",
 	} {
 		t.Run(runtime, func(t *testing.T) {
 			t.Parallel()
-			engine := lab.NewEngine(t)
-			engine.SetHook(func(_ http.ResponseWriter, r *http.Request) bool {
-				if strings.HasSuffix(r.URL.Path, "/containers/create") {
-					body, _ := io.ReadAll(r.Body)
-					body = bytes.ReplaceAll(body, []byte(`"Runtime":"runsc"`), []byte(`"Runtime":"`+runtime+`"`))
-					r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-				}
-				return false
-			})
-			h := lab.NewHome(t, engine.Option())
+			h := homeOn(t, runtime)
 			args := append([]string{"run", "--docker"}, lab.HostPrograms(t, "docker")...)
 			h.Run(t, append(args, "--", "echo", "ran")...).WantFailure().WantStdout("").WantText(want)
 			h.WantNothingLeft(t)
 		})
 	}
+}
+
+// With its default settings, Debian's runsc truncates a file in a read-only directory before it refuses the open.
+func TestGVisorAsInstalledLosesNoFile(t *testing.T) {
+	needGVisor(t)
+	h := homeOn(t, "as-installed")
+	file := h.WriteFile(t, "file", "kept\n")
+	h.Run(t, "run", "-v", h.Mkdir(t, "data")+":/data:ro", "--", "echo", "ran").WantFailure().WantStdout("").WantText("--directfs=false")
+	h.Run(t, "run", "-v", file+":/file:ro", "--user", "root", "--", "bash", "-c", `for f in /file /.sallyport/*/sandbox-agent; do echo >$f; test -s $f || exit; done`).
+		OK().WantText("Read-only file system")
+	wantFile(t, file, "kept\n")
 }
 
 // With a writable mount the agent traces every process, which none of them should notice or be able to end.
@@ -91,8 +108,7 @@ except PermissionError: pass
 child = c.syscall(56, 0x800000 | 17, 0, 0, 0, 0) # a fork that the agent does not trace
 if child == 0: os._exit(0 if c.chmod(b"/work/file", 0o4755) < 0 else 1)
 assert refused(c.ptrace(0x4206, child, 0, 0)) and os.waitpid(child, 0)[1] == 0
-if os.fork() == 0: os._exit(0 if c.unshare(0x10020000) == 0 and refused(c.mount(b"none", b"/mnt", b"tmpfs", 0, None)) else 1)
-assert os.wait()[1] == 0`).OK()
+assert refused(c.unshare(0x10000000)) # a user namespace`).OK()
 	if info, err := os.Stat(filepath.Join(work, "file")); err != nil || info.Mode() != 0o751 {
 		t.Errorf("the file is %v (%v) on the host", info.Mode(), err)
 	}
@@ -123,7 +139,7 @@ func TestGVisorAppliesASeccompProfile(t *testing.T) {
 func TestGVisorRunsAnEngine(t *testing.T) {
 	needGVisor(t)
 	allowed, asked, denied := lab.NewHost(t, "allowed"), lab.NewHost(t, "asked"), lab.NewHost(t, "denied")
-	h := lab.NewHome(t, lab.Set("sandbox.network.deny_domains", []string{denied.Name}))
+	h := homeOn(t, "sealed", lab.Set("sandbox.network.deny_domains", []string{denied.Name}))
 	h.Run(t, "run", "--docker", "--", "echo", "ran").WantFailure().WantStdout("").WantText("the image has no dockerd")
 
 	work := h.Mkdir(t, "work")

@@ -57,12 +57,15 @@ func (d *Dockerd) Restart(t testing.TB, flags ...string) {
 
 func (d *Dockerd) path(name string) string { return filepath.Join(d.lab.dir, "engine", name) }
 
-// withRunsc is the daemon.json for gVisor. The path is that of engines/runsc. The others are set up badly.
+// withRunsc is the daemon.json for gVisor. The path is that of engines/runsc. Tests swap the others in.
 const withRunsc = `{"runtimes": {
-	"runsc": {"path": "/run/runsc", "runtimeArgs": ["--net-raw"]},
-	"no-raw": {"path": "/run/runsc"},
+	"runsc": {"path": "/run/runsc", "runtimeArgs": ["--directfs=false", "--net-raw"]},
+	"as-installed": {"path": "/run/runsc"},
 	"host-network": {"path": "/run/runsc", "runtimeArgs": ["--network=host"]},
-	"all-overlaid": {"path": "/run/runsc", "runtimeArgs": ["--overlay2=all:memory"]}
+	"all-overlaid": {"path": "/run/runsc", "runtimeArgs": ["--overlay2=all:memory"]},
+	"all-cached": {"path": "/run/runsc", "runtimeArgs": ["--file-access-mounts=exclusive"]},
+	"sealed": {"path": "/run/runsc", "runtimeArgs": ["seal", "--net-raw"]},
+	"sealed-no-raw": {"path": "/run/runsc", "runtimeArgs": ["seal"]}
 }}`
 
 func (d *Dockerd) start(flags ...string) error {

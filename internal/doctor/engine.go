@@ -58,6 +58,9 @@ func (e *exam) describe(engine docker.Report, host string) {
 	if engine.Remapped {
 		e.say("mounts", Warning, "no user of a sandbox may write to your files; mount them read-only, or use volumes and 'launcher cp'")
 	}
+	if engine.Runsc != "" { // without it, a config that asks for gVisor fails in what follows
+		e.say("gVisor", OK, "--isolation gvisor uses the runtime %s", engine.Runsc)
+	}
 	if len(engine.Unenforced) > 0 {
 		e.say("resource limits", Warning, "the engine cannot limit %s; %s", strings.Join(engine.Unenforced, ", "), limitsAdvice(engine))
 	} else {

@@ -16,7 +16,7 @@ import (
 func (r *runner) route() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.IPPROTO_RAW)
 	if err != nil {
-		return errors.New("runsc withholds the raw sockets that iptables needs; add --net-raw and --allow-packet-socket-write, if it has that flag, to its runtimeArgs")
+		return errors.New("runsc withholds the raw sockets that iptables needs; add --net-raw and --allow-packet-socket-write to its runtimeArgs")
 	}
 	_ = unix.Close(fd) // it was never used
 	iptables := r.Locate("iptables-legacy")
@@ -60,8 +60,7 @@ func checkFrames(version string) error {
 		err = unix.Sendto(fd, []byte{0}, 0, &unix.SockaddrLinklayer{Ifindex: loopback, Protocol: experimental, Halen: 6})
 	}
 	if err != nil {
-		return fmt.Errorf("dockerd %d needs to write to packet sockets (%w); add --allow-packet-socket-write to runsc's runtimeArgs, "+
-			"or use an image with Docker 27 or older if your runsc lacks that flag", major, err)
+		return fmt.Errorf("dockerd %d needs to write to packet sockets (%w); add --allow-packet-socket-write to runsc's runtimeArgs", major, err)
 	}
 	return nil
 }

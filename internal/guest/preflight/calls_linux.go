@@ -27,8 +27,8 @@ const (
 	x32Bit  = 0x40000000                                   // marks x32's calls, which have amd64's numbers
 )
 
-// filter refuses three things that Podman's default profile allows and Docker's does not. A
-// user namespace gives capabilities, and with them ways around the set-uid guard. Keyrings
+// filter refuses three things that Podman's default profile and gVisor allow, and Docker's profile does not.
+// A user namespace gives capabilities, and with them ways around the set-uid guard. Keyrings
 // belong to no namespace, and vsock leads out of the network's.
 func filter() []bpf.Instruction {
 	type code = []bpf.Instruction
@@ -73,9 +73,11 @@ func restrictCalls() error {
 		code[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	program := &unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
-	const everyThread = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, everyThread, uintptr(unsafe.Pointer(program))); errno != 0 {
+	const everyThread = unix.SECCOMP_FILTER_FLAG_TSYNC
+	if thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, everyThread, uintptr(unsafe.Pointer(program))); errno != 0 {
 		return errno
+	} else if thread != 0 {
+		return fmt.Errorf("the thread %d has a filter of its own", thread)
 	}
 	return nil
 }

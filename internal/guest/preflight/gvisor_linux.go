@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/guest/gvisor"
 )
+
+const pointField, optionsField = 4, 5 // of a line of mountinfo
 
 // checkGVisor returns an error, which names the fix, unless this is gVisor with settings that keep our promises.
 func checkGVisor() error {
@@ -22,11 +25,23 @@ func checkGVisor() error {
 	} else if !own {
 		return errors.New("runsc is set up with --network=host, which hands the sandbox's sockets to the machine's kernel; remove that from its runtimeArgs")
 	}
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
-	if strings.Contains(string(mounts), " - overlay ") { // a space in a path is escaped
-		return errors.New("runsc keeps what the sandbox writes in an overlay, which is lost when it stops; add --overlay2=none to its runtimeArgs")
+	table, err := os.ReadFile("/proc/self/mountinfo")
+	if err != nil {
+		return err
 	}
-	return err
+	var mounts [][]string
+	for line := range strings.Lines(string(table)) {
+		switch fields := strings.Fields(line); {
+		case len(fields) <= optionsField:
+		case slices.Contains(fields, "overlay"):
+			return errors.New("runsc keeps what the sandbox writes in an overlay, which is lost when it stops; add --overlay2=none to its runtimeArgs")
+		case fields[pointField] != "/" && strings.Contains(fields[len(fields)-1], "cache=fscache"):
+			return errors.New("runsc is set up with --file-access-mounts=exclusive, and would miss the machine's changes to a mount; remove that from its runtimeArgs")
+		default:
+			mounts = append(mounts, fields)
+		}
+	}
+	return checkReadOnly(mounts)
 }
 
 // hasOwnNetworkStack asks for iptables' tables with too small a buffer. gVisor's stack finds

@@ -79,9 +79,8 @@ func filter() code {
 	return program(notify, when(bpf.JumpEqual, unix.SYS_OPENAT2, ret(notify)))
 }
 
-// tracerFilter returns the program of a Tracer. gVisor does not apply the engine's own filter,
-// and an overlay that was mounted in a user namespace would copy a set-uid file with its mode.
-// Nor does it judge a call again that a tracer has changed, so the agent must be the only one.
+// tracerFilter returns the program of a Tracer. An overlay would copy a set-uid file with its mode, so there
+// are no mounts. gVisor does not judge a call again that a tracer has changed, so the agent must be the only one.
 func tracerFilter() code {
 	return program(trace, slices.Concat(
 		when(bpf.JumpEqual, unix.SYS_OPENAT2, ret(missing)),

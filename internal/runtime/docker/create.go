@@ -189,6 +189,9 @@ func (l *launch) createSandbox(ctx context.Context) error {
 	}
 	var warnings []string // such as a limit that the kernel cannot enforce
 	l.sandboxID, warnings, err = l.create(ctx, s)
+	if err != nil && s.host.Runtime != "" && l.ensureAgentVolume(ctx, true) == nil { // as in startSandbox, since it binds the agent's file
+		l.sandboxID, warnings, err = l.create(ctx, s)
+	}
 	l.note(warnings...)
 	return err
 }

@@ -110,6 +110,8 @@ type Report struct {
 	Name, Version, Kernel, Arch        string
 	Podman, Rootless, Remapped, Remote bool
 	CgroupVersion, CgroupDriver        string
+	// Runsc is its name for gVisor, if it has one and heeds the choice.
+	Runsc string
 	// Unenforced names the keys under resources that it cannot hold a sandbox to.
 	Unenforced []string
 }
@@ -125,6 +127,9 @@ func (r *Runtime) Examine(ctx context.Context) (Report, error) {
 		Name: string(r.brand()), Version: e.ServerVersion, Kernel: e.KernelVersion, Arch: e.arch,
 		Podman: e.podman, Rootless: e.rootless, Remapped: e.remapped, Remote: r.opts.Endpoint.remote(),
 		CgroupVersion: e.CgroupVersion, CgroupDriver: e.CgroupDriver,
+	}
+	if !e.podman {
+		report.Runsc = runscName(e.Info)
 	}
 	report.Unenforced = e.unenforced(runtime.Resources{Memory: 1, CPUs: 1, Pids: 1})
 	_, proxyErr := findProgram(r.opts.BinDir, runtime.ProxyProgram, e.arch)

@@ -321,7 +321,7 @@ func (f *fakeEngine) attached(output []byte) http.HandlerFunc {
 
 func (f *fakeEngine) agentVolume(c *fakeContainer) *fakeVolume {
 	names := c.volumes()
-	return f.volumes[names[len(names)-1]]
+	return f.volumes[names[slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, "sallyport-agent-") })]]
 }
 
 func (c *fakeContainer) volumes() (names []string) {

@@ -103,6 +103,9 @@ func (l *launch) isolate(ctx context.Context, s *spec) (err error) {
 	if err := l.declareVolumes(ctx, s); err != nil {
 		return err
 	}
+	if err := l.coverAgent(ctx, s); err != nil {
+		return err
+	}
 	// runsc covers an empty /tmp with a tmpfs, which would use up memory and be lost at a stop.
 	if !slices.ContainsFunc(s.host.Mounts, func(m dockermount.Mount) bool { return mount.Within(m.Target, "/tmp") }) {
 		s.host.Mounts = append(s.host.Mounts, volumeMount("", "/tmp", false, false))
@@ -113,6 +116,9 @@ func (l *launch) isolate(ctx context.Context, s *spec) (err error) {
 // grantCapabilities adds capabilities of gVisor's kernel. If the engine gives the sandbox another, its agent runs nothing.
 func (l *launch) grantCapabilities(s *spec) {
 	guard := slices.Index(s.config.Cmd, "--"+agentproto.GuardModesFlag)
+	if !l.plan.Docker { // whatever the seccomp profile, since a user namespace would give the right to mount
+		s.config.Cmd = append(s.config.Cmd, "--"+agentproto.RestrictCallsFlag)
+	}
 	switch {
 	case l.plan.Docker:
 		s.host.CapAdd, s.host.CapDrop = []string{"ALL"}, nil
@@ -123,6 +129,15 @@ func (l *launch) grantCapabilities(s *spec) {
 	case guard >= 0:
 		s.host.CapAdd = append(s.host.CapAdd, "SETPCAP", "SYS_PTRACE") // for the agent alone
 	}
+}
+
+// coverAgent mounts the agent's file over itself. Some versions of runsc let a sandbox empty
+// the files in a read-only directory, and this one is shared.
+func (l *launch) coverAgent(ctx context.Context, s *spec) error {
+	v, err := l.api.VolumeInspect(ctx, agentVolume(l.agentProgram))
+	source := v.Mountpoint + strings.TrimPrefix(agentPath, mount.AgentDir)
+	s.host.Mounts = append(s.host.Mounts, dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: agentPath, ReadOnly: true})
+	return cannot("look for the agent's volume", err)
 }
 
 // annotate overrides two of runsc's defaults. An older engine drops annotations, and the agent then names the flag to set.

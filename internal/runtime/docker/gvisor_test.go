@@ -45,7 +45,7 @@ func TestGVisorIsRefusedUntilTheEngineHasIt(t *testing.T) {
 	r.mustCreate()
 	made := r.created[sandboxName]
 	equal(t, "runtime", made.HostConfig.Runtime, "runsc")
-	equal(t, "arguments", strings.Join(made.Cmd, " "), "serve --require-gvisor --max-processes 100 --volume cache:/cache")
+	equal(t, "arguments", strings.Join(made.Cmd, " "), "serve --require-gvisor --max-processes 100 --restrict-calls --volume cache:/cache")
 	equal(t, "the engine's limit", *made.HostConfig.PidsLimit, int64(912))
 	equal(t, "capabilities", len(made.HostConfig.CapAdd), 6)
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/docker/docker/api/types/container"
 
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/mount"
 )
 
 // Start implements runtime.Runtime.
@@ -53,7 +55,8 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 	if info.ContainerJSONBase == nil || info.HostConfig == nil {
 		return errors.New("the engine does not say what the sandbox mounts")
 	}
-	notes, err := l.mounts.Reuse(l.info.madeBinds(info))
+	made := slices.DeleteFunc(l.info.madeBinds(info), func(m mount.Mount) bool { return m.Target == agentPath })
+	notes, err := l.mounts.Reuse(made)
 	if err != nil {
 		return fmt.Errorf("%w; put that path back, or save its files with '%s cp' and remove it", err, l.brand().command())
 	}

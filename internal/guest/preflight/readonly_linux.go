@@ -1,0 +1,74 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/agentproto"
+)
+
+// Older versions of runsc, Debian's among them, leave a read-only mount writable on the machine,
+// so that only gVisor's kernel guards it. These checks try the two known ways past that kernel.
+
+// checkReadOnly is given the fields of each line of mountinfo.
+func checkReadOnly(mounts [][]string) error {
+	agent, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	probe := filepath.Join(filepath.Dir(agent), agentproto.ProbeFile)
+	if lifted, err := canLift(probe); err != nil {
+		return fmt.Errorf("trying a read-only mount: %w", err)
+	} else if lifted {
+		return errors.New("this runsc is too old for --docker: it lets a root that may mount write to read-only mounts, which the agent and git's guards are; install a release of 2026 or later")
+	}
+	// A mount of one file is safe, and the runtime has made the agent one.
+	atRisk := slices.IndexFunc(mounts, func(m []string) bool {
+		info, err := os.Stat(m[pointField])
+		return slices.Contains(m, "9p") && strings.HasPrefix(m[optionsField], "ro") && !strings.HasPrefix(agent, m[pointField]+"/") && (err != nil || info.IsDir())
+	})
+	if atRisk < 0 {
+		return nil
+	}
+	if emptied, err := canEmpty(probe); err != nil {
+		return fmt.Errorf("trying a read-only mount: %w", err)
+	} else if emptied {
+		return fmt.Errorf("this runsc would let the sandbox empty the files in %q, which is read-only; add --directfs=false to its runtimeArgs, or install a release of 2026 or later", mounts[atRisk][pointField])
+	}
+	return nil
+}
+
+// canLift reports whether the file can be changed through a copy of the root that has no mounts on it.
+func canLift(probe string) (lifted bool, err error) {
+	const spare = "/dev/shm"
+	if err := unix.Mount("/", spare, "", unix.MS_BIND, ""); errors.Is(err, unix.EPERM) {
+		return false, nil // nor may any command
+	} else if err != nil {
+		return false, err
+	}
+	return os.Chmod(spare+probe, 0o644) == nil, unix.Unmount(spare, unix.MNT_DETACH)
+}
+
+// canEmpty reports whether an open that is refused truncates the file all the same, which shows in its time.
+func canEmpty(probe string) (bool, error) {
+	const tick = 20 * time.Millisecond // of the clock that stamps files, at most
+	before, err := os.Stat(probe)
+	if err != nil {
+		return false, err
+	}
+	if time.Since(before.ModTime()).Abs() < time.Second { // another sandbox has just tried
+		time.Sleep(tick)
+	}
+	if f, err := os.OpenFile(probe, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
+		return true, f.Close()
+	}
+	after, err := os.Stat(probe)
+	return err == nil && !after.ModTime().Equal(before.ModTime()), err
+}
