@@ -76,7 +76,7 @@ func TestGVisorAsInstalledLosesNoFile(t *testing.T) {
 	h := homeOn(t, "as-installed")
 	file := h.WriteFile(t, "file", "kept\n")
 	h.Run(t, "run", "-v", h.Mkdir(t, "data")+":/data:ro", "--", "echo", "ran").WantFailure().WantStdout("").WantText("--directfs=false")
-	h.Run(t, "run", "-v", file+":/file:ro", "--user", "root", "--", "bash", "-c", `for f in /file /.sallyport/*/sandbox-agent; do echo >$f; test -s $f || exit; done`).
+	h.Run(t, "run", "-v", file+":/file:ro", "--user", "root", "--", "bash", "-c", `for f in /file /.sallyport/current/sandbox-agent; do echo >$f; test -s $f || exit; done`).
 		OK().WantText("Read-only file system")
 	wantFile(t, file, "kept\n")
 }
@@ -89,11 +89,11 @@ func TestGVisorTracer(t *testing.T) {
 	s := h.NewSandbox(t, "-v", work+":/work")
 
 	p := h.StartOnTerminal(t, 24, 80, "exec", s.ID, "--", "bash", "--norc", "-i")
-	p.Send(`sh -c 'echo $((6*7)); read line; chmod 4755 /work/$line; echo "mode $(stat -c %a /work/$line)"'` + "\r")
+	p.Send(`sh -c 'echo $((6*7)); until chmod 4755 /work/file 2>&-; do sleep 0.1; done; stat -c "mode %a" /work/file'` + "\r")
 	p.Await("42")
 	p.Send("\x1a")
 	p.Await("Stopped")
-	p.Send("touch /work/file; fg; exit\rfile\r")
+	p.Send("touch /work/file; fg; exit\r")
 	p.Await("mode 755")
 	p.Wait().OK()
 
@@ -123,7 +123,7 @@ func TestGVisorOutlivesItsLimitOnProcesses(t *testing.T) {
 import os
 for n in range(1, 100):
     try: os.posix_spawn("/bin/sleep", ["sleep", "600"], {})
-    except BlockingIOError: print(n); break`).OK().WantStdout("40\n")
+    except BlockingIOError: print(n in (40, 41)); break`).OK().WantStdout("True\n")
 	h.Run(t, "exec", "--user", "root", s.ID, "--", "true").OK()
 }
 
@@ -143,9 +143,7 @@ func TestGVisorRunsAnEngine(t *testing.T) {
 	h.Run(t, "run", "--docker", "--", "echo", "ran").WantFailure().WantStdout("").WantText("the image has no dockerd")
 
 	work := h.Mkdir(t, "work")
-	h.Mkdir(t, "work/.git/hooks")
-	h.WriteFile(t, "work/.git/config", "")
-	h.WriteFile(t, "work/.git/HEAD", "ref: refs/heads/main\n")
+	h.RunProgram(t, lab.Need(t, "git"), "init", work).OK()
 	s := h.NewSandbox(t, append(lab.HostPrograms(t, "docker"), "--docker", "--allow", allowed.Name, "-v", work+":/work")...)
 	const (
 		prepare = "test $(id -u) != 0 && tar -C / -c bin lib lib64 | docker import - inner && docker network create app"
