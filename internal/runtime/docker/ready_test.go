@@ -1,0 +1,87 @@
+package docker
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"sallyport/internal/runtime"
+)
+
+// createReserved makes a sandbox as the launcher does, and waits for the next pair.
+func (r *rig) createReserved(p runtime.Plan) runtime.Plan {
+	r.t.Helper()
+	r.rt.opts.KeepReady = true
+	p.ID, p.Instance = runtime.NewID(), runtime.NewInstance()
+	p.ID, p.Instance = r.rt.Reserve(p)
+	_, err := r.rt.Create(r.t.Context(), p, nil)
+	must(r.t, err)
+	for _, next := range r.rt.ready.waiting {
+		<-next.made
+	}
+	return p
+}
+
+func (r *rig) readyInstances() (ready []string) {
+	r.t.Helper()
+	r.rt.cleanup.Wait()
+	instances, err := r.rt.List(r.t.Context())
+	must(r.t, err)
+	for name, i := range instances {
+		if i.Missing != i.Ready {
+			r.t.Errorf("the instance %s is %+v", name, i)
+		} else if i.Ready {
+			ready = append(ready, name)
+		}
+	}
+	return ready
+}
+
+func TestPairsAreBoundedAndGoOnlyToTheirKind(t *testing.T) {
+	r := newRig(t)
+	closed, open := r.plan, r.plan
+	open.Forward = true
+	r.createReserved(closed)
+	ready := r.readyInstances()
+	equal(t, "pairs", len(ready), 1)
+	if r.createReserved(open).Instance == ready[0] {
+		t.Error("an open sandbox got a closed one's pair")
+	}
+	equal(t, "instance", r.createReserved(closed).Instance, ready[0])
+
+	for rate := range maxReady + 1 {
+		closed.SidecarArgs = []string{"sidecar", fmt.Sprint(rate)}
+		r.createReserved(closed)
+		equal(t, "pairs", len(r.readyInstances()), maxReady)
+	}
+	r.rt.closePairs()
+	equal(t, "pairs after the end", len(r.readyInstances()), 0)
+}
+
+func TestNoPairWaitsOnTheUsersNetwork(t *testing.T) {
+	r := newRig(t)
+	r.answer("GET /networks/mine", map[string]string{"Id": "mine", "Driver": "bridge"})
+	r.plan.Uplink = "mine"
+	r.createReserved(r.plan)
+	equal(t, "pairs", len(r.readyInstances()), 0)
+}
+
+func TestRemoveTakesAPairThatIsStillBeingMade(t *testing.T) {
+	r := newRig(t)
+	first := r.createReserved(r.plan)
+	must(t, r.rt.Remove(t.Context(), first.Instance))
+	_, waiting := r.rt.Reserve(r.plan)
+	must(t, r.rt.Remove(t.Context(), waiting))
+
+	began := make(chan struct{})
+	r.on("POST /containers/create", func(w http.ResponseWriter, req *http.Request) {
+		r.on("POST /containers/create", nil)
+		close(began)
+		r.mux.ServeHTTP(w, req)
+	})
+	r.rt.replenish(r.plan)
+	_, unfinished := r.rt.Reserve(r.plan)
+	<-began
+	must(t, r.rt.Remove(t.Context(), unfinished))
+	r.wantContainers()
+}
