@@ -105,6 +105,15 @@ func TestRootlessPodmanHasOnlyDelegatedLimits(t *testing.T) {
 	}
 }
 
+func TestOnlyRootlessPodmanGetsALargeMTU(t *testing.T) {
+	for option, want := range map[string]string{"name=rootless": "65520", "name=seccomp": ""} {
+		r := newPodmanRig(t)
+		r.networks, r.info.SecurityOptions = nil, []string{option}
+		r.mustCreate()
+		equal(t, option, r.networks[0].Options[mtuOption], want)
+	}
+}
+
 func TestMessagesNamePodman(t *testing.T) {
 	r := newPodmanRig(t)
 	r.plan.Uplink = "typo"

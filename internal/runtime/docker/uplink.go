@@ -17,6 +17,7 @@ const (
 	// DefaultUplink is the network of sidecars whose settings name none.
 	DefaultUplink = "sallyport-uplink"
 	iccOption     = "com.docker.network.bridge.enable_icc"
+	mtuOption     = "com.docker.network.driver.mtu"
 	// labelUnfiltered is on an uplink that had to be made without iccOption, and says what was missing.
 	labelUnfiltered = "sallyport.unfiltered"
 )
@@ -76,7 +77,11 @@ func (l *launch) ensureDefaultUplink(ctx context.Context) (string, error) {
 func (l *launch) createDefaultUplink(ctx context.Context) ([]network.Summary, error) {
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	_, createErr := l.api.NetworkCreate(ctx, DefaultUplink, network.CreateOptions{Driver: "bridge", Options: map[string]string{iccOption: "false"}})
+	options := map[string]string{iccOption: "false"}
+	if l.info.podman && l.info.rootless { // pasta's own, since 1500 slows uploads severalfold
+		options[mtuOption] = "65520"
+	}
+	_, createErr := l.api.NetworkCreate(ctx, DefaultUplink, network.CreateOptions{Driver: "bridge", Options: options})
 	if createErr != nil && strings.Contains(createErr.Error(), "cannot restrict inter-container communication") {
 		if !l.info.rootless {
 			return nil, fmt.Errorf("%w; run `sudo modprobe br_netfilter` on the engine's machine", cannot("create the network "+DefaultUplink, createErr))
