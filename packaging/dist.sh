@@ -33,7 +33,7 @@ Architecture: $1
 Maintainer: The Sallyport project
 Section: admin
 Priority: optional
-Recommends: docker.io | docker-ce, ca-certificates
+Recommends: docker.io | docker-ce | podman (>= 5), ca-certificates
 Suggests: bubblewrap
 Description: sandboxes whose only way out is a proxy that you control
 CONTROL

@@ -96,7 +96,7 @@ func (e *exam) checkUplink(ctx context.Context, fleet *sandbox.Fleet, engine doc
 		e.say(link.TunDevice, Failed, "%v\n%s", err, tunAdvice(engine))
 		return false
 	default:
-		e.say("uplink", Failed, "%v%s", err, cmp.Or(kernelAdvice(err, engine), networkAdvice(engine)))
+		e.say("uplink", Failed, "%v%s", err, cmp.Or(kernelAdvice(err, engine), networkAdvice(err, engine)))
 	}
 	return true
 }
@@ -121,12 +121,10 @@ func kernelAdvice(err error, engine docker.Report) string {
 	return advice
 }
 
-func networkAdvice(engine docker.Report) string {
-	switch {
-	case engine.Podman && engine.Rootless:
-		return "\nPodman's networks need the packages netavark, aardvark-dns and passt"
-	case engine.Podman:
-		return "\nPodman's networks need the packages netavark and aardvark-dns"
+// networkAdvice is like kernelAdvice, for a Podman that cannot set a network up.
+func networkAdvice(err error, engine docker.Report) string {
+	if !engine.Podman || !strings.Contains(err.Error(), "cannot start the sidecar") {
+		return ""
 	}
-	return ""
+	return "\nPodman's networks need the packages netavark and aardvark-dns, and rootless ones also passt"
 }

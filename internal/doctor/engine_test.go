@@ -32,9 +32,12 @@ func TestEngineIsNamedAndAdviceFitsIt(t *testing.T) {
 	}
 }
 
-func TestKernelIsBlamedOnlyForTheSidecar(t *testing.T) {
-	for message, blamed := range map[string]bool{"the sidecar did not come up: EOF": true, `the uplink "x" is not a Docker network`: false} {
-		if advice := kernelAdvice(errors.New(message), docker.Report{}); strings.Contains(advice, "modprobe") != blamed {
+func TestAdviceFitsWhatFailed(t *testing.T) {
+	for message, want := range map[string]string{
+		"the sidecar did not come up: EOF": "modprobe", "cannot start the sidecar: no such file": "netavark", `the uplink "x" is not a Podman network`: "",
+	} {
+		err, engine := errors.New(message), docker.Report{Podman: true}
+		if advice := kernelAdvice(err, engine) + networkAdvice(err, engine); !strings.Contains(advice, want) || want == "" && advice != "" {
 			t.Errorf("%s: %q", message, advice)
 		}
 	}
