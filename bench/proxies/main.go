@@ -73,8 +73,8 @@ func run(egressProxy string) error {
 	}
 	for _, j := range []job{
 		{"Bulk through one tunnel", "GB/s", bulk, []way{f.ours, f.squid, direct, f.haproxy}, []float64{1.8, 0.8}},
-		{"New tunnels by CONNECT", "a second", newTunnels, []way{f.ours, f.squid, direct}, []float64{1.3}},
-		{"New tunnels by SNI", "a second", newTunnels, []way{f.transparent, f.haproxy}, []float64{0.8}},
+		{"New tunnels by CONNECT", "a second", newTunnels, []way{f.ours, f.squid, direct}, []float64{1.4}},
+		{"New tunnels by SNI", "a second", newTunnels, []way{f.transparent, f.haproxy}, []float64{0.9}},
 		{"Plain HTTP requests", "a second", plainHTTP, []way{f.ours, f.squid, direct}, []float64{1.2}},
 		{"New tunnels with 100,000 rules", "a second", newTunnels, []way{f.manyRules, f.ours.named("10 rules")}, []float64{0.9}},
 		{"DNS answers", "a second", dnsAnswers, []way{f.transparent, direct.named("a fixed answer")}, nil},

@@ -252,6 +252,32 @@ func TestInspectedWebsocket(t *testing.T) {
 	})
 }
 
+func TestInspectedDownloadArrivesUpToAPauseOrAFailure(t *testing.T) {
+	eachInspected(t, onlyHTTP1, func(r *inspectRig) {
+		piece, resume := make([]byte, 300<<10), make(chan struct{})
+		r.serve(func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Type", "application/octet-stream")
+			for range 2 {
+				_, _ = w.Write(piece)
+				_ = http.NewResponseController(w).Flush()
+				select {
+				case <-resume:
+				case <-req.Context().Done():
+				}
+			}
+			panic(http.ErrAbortHandler)
+		})
+		body := r.send("GET https://"+host+"/", nil).Body
+		if n, err := io.CopyN(io.Discard, body, int64(len(piece))); err != nil {
+			r.Errorf("before the pause came %d bytes: %v", n, err)
+		}
+		close(resume)
+		if n, err := io.Copy(io.Discard, body); n != int64(len(piece)) || err == nil {
+			r.Errorf("before the failure came %d bytes, and then %v", n, err)
+		}
+	})
+}
+
 func TestLargeInspectedBodies(t *testing.T) {
 	const size = 8 << 20
 	source := func() io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }

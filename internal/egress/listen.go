@@ -26,19 +26,19 @@ func (p *Proxy) ServeExplicit(l *net.TCPListener) error {
 // is closed. original returns where a connection was headed.
 func (p *Proxy) ServeTransparent(l *net.TCPListener, original func(*net.TCPConn) (netip.AddrPort, error)) error {
 	return p.accept(l, func(c *gate.Client) {
-		go func() {
-			dst, err := original(c.TCPConn)
-			if err != nil { // it was reset while it waited
-				_ = c.Close()
-				return
-			}
-			p.serveRedirected(c, dst)
-		}()
+		dst, err := original(c.TCPConn)
+		if err != nil { // it was reset while it waited
+			_ = c.Close()
+			return
+		}
+		p.serveRedirected(c, dst)
 	})
 }
 
 // accept gives serve every connection that is within the limits, or can be told that it is not.
+// Each call has a goroutine to itself.
 func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
+	pool := make(workers)
 	for {
 		conn, err := l.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
@@ -53,7 +53,7 @@ func (p *Proxy) accept(l *net.TCPListener, serve func(*gate.Client)) error {
 		case p.budget.Full(): // to wait would leave its bytes in the backlog, where they are not counted
 			drop(c, allowlist.Target{}, gate.ErrFull)
 		default:
-			serve(c)
+			pool.start(func() { serve(c) })
 		}
 	}
 }

@@ -104,7 +104,7 @@ func (c *chunk) fill(fd uintptr) bool {
 		if c.pipe != nil {
 			return splice(int(fd), c.pipe.w, pipeSize)
 		}
-		return unix.Read(int(fd), c.buf[:])
+		return rawIO(unix.SYS_READ, fd, c.buf[:])
 	})
 	if err == unix.EAGAIN { //nolint:errorlint // a bare errno
 		c.release()
@@ -121,7 +121,7 @@ func (c *chunk) empty(fd uintptr) bool {
 			if c.pipe != nil {
 				return splice(c.pipe.r, int(fd), c.size-c.sent)
 			}
-			return unix.Write(int(fd), c.buf[c.sent:c.size])
+			return rawIO(unix.SYS_WRITE, fd, c.buf[c.sent:c.size])
 		})
 		if err == unix.EAGAIN { //nolint:errorlint // a bare errno
 			return false

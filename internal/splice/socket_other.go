@@ -10,3 +10,5 @@ func copyConn(dst, src Conn, meter Meter, d Direction) error {
 func Probe(any) State { return Alive }
 
 func unsent(Conn) int { return 0 }
+
+func closeWrite(c Conn) { _ = c.CloseWrite() }

@@ -141,7 +141,7 @@ func (p *Pair) down() {
 func (p *Pair) end(dst, src Conn, err error, stopped chan struct{}) {
 	p.mu.Lock()
 	if err == nil && p.err == nil {
-		_ = dst.CloseWrite() // a dead dst shows in the other direction
+		closeWrite(dst) // a dead dst shows in the other direction
 	}
 	if p.err == nil && err != nil {
 		p.err = p.blameLocked(err, src == p.client)

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -137,6 +138,10 @@ func (b *replyBody) WriteTo(io.Writer) (written int64, err error) {
 		// Without a flush net/http would give a short chunked body a length.
 		if err == nil && (!complete || !b.sized) {
 			err = control.Flush()
+		}
+		if written >= batchAfter {
+			more := err == nil && readErr == nil
+			err = cmp.Or(err, b.x.session.batch(more))
 		}
 		switch {
 		case err != nil:

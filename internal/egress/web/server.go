@@ -77,13 +77,10 @@ func (s *Server) newHTTPServer(changed func(net.Conn, http.ConnState)) *http.Ser
 	}
 }
 
-// ServeExplicit takes over a connection to the explicit proxy.
-func (s *Server) ServeExplicit(c *gate.Client) { s.serve(&session{Conn: c, client: c}) }
-
 // Handshake answers the TLS hello that client has sent with leaf. It ends when the client's
 // flow is cut, and returns the connection even with an error.
 func (s *Server) Handshake(client *gate.Client, hello []byte, leaf *tls.Certificate) (*tls.Conn, error) {
-	conn := tls.Server(&replayed{Client: client, early: hello}, &tls.Config{
+	conn := tls.Server(&batchedConn{Conn: &replayed{Client: client, early: hello}}, &tls.Config{
 		Certificates: []tls.Certificate{*leaf}, MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
 	})
