@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/servers"
 )
 
 // An engine that has no runsc says so. Podman claims to have one, and would use its default.
@@ -139,12 +140,12 @@ func TestGVisorAppliesASeccompProfile(t *testing.T) {
 func TestGVisorRunsAnEngine(t *testing.T) {
 	needGVisor(t)
 	allowed, asked, denied := lab.NewHost(t, "allowed"), lab.NewHost(t, "asked"), lab.NewHost(t, "denied")
-	h := homeOn(t, "sealed", lab.Set("sandbox.network.deny_domains", []string{denied.Name}))
+	h := homeOn(t, "sealed", lab.Set("sandbox.network.deny_domains", []string{denied.Name}), lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)), lab.Env("KEY=sk-for-the-inner-engine"))
 	h.Run(t, "run", "--docker", "--", "echo", "ran").WantFailure().WantStdout("").WantText("the image has no dockerd")
 
 	work := h.Mkdir(t, "work")
 	h.RunProgram(t, lab.Need(t, "git"), "init", work).OK()
-	s := h.NewSandbox(t, append(lab.HostPrograms(t, "docker"), "--docker", "--allow", allowed.Name, "-v", work+":/work")...)
+	s := h.NewSandbox(t, append(lab.HostPrograms(t, "docker"), "--docker", "--allow", allowed.Name, "--secret", "KEY@"+allowed.Name, "-v", work+":/work")...)
 	const (
 		prepare = "test $(id -u) != 0 && tar -C / -c bin lib lib64 | docker import - inner && docker network create app"
 		run     = "docker run --network app -v /usr:/usr:ro "
@@ -153,9 +154,11 @@ func TestGVisorRunsAnEngine(t *testing.T) {
 	s.Sh(t, run+"-d --name web -p 8000:80 -v /etc/debian_version:/page inner /usr/bin/python3 -m http.server 80").OK()
 	lab.Eventually(t, "the published port to answer", func() bool { return s.Sh(t, "%s --fail http://localhost:8000/page", curl).Code == 0 })
 
-	s.Sh(t, run+"inner sh -c '%[1]s --fail -o /dev/null http://web/page && %[1]s http://%[2]s/ && ! %[1]s --fail http://%[3]s/ && ! %[1]s --fail http://%[4]s/'",
+	s.Sh(t, run+"inner sh -c 'getent hosts web && %[1]s http://%[2]s/ && ! %[1]s --fail http://%[3]s/ && ! %[1]s --fail http://%[4]s/'",
 		curl, allowed, denied, denied.Addr).OK().WantText("hello from")
 	denied.WantSilence(t)
+	s.Sh(t, run+`-v "$SSL_CERT_FILE:/ca.pem:ro" -e SSL_CERT_FILE=/ca.pem -e KEY inner sh -c '`+sendKey+"'", allowed).
+		WantStdout(servers.Digest(strings.NewReader("Bearer sk-for-the-inner-engine")))
 	h.Run(t, "log", "--json", s.ID).WantText(allowed.Name, denied.Name)
 
 	watch := h.Start(t, "watch", "--json")
