@@ -22,7 +22,7 @@ func TestIsolationNeverFallsBack(t *testing.T) {
 	case on.GVisor:
 		r.OK().WantText("Starting gVisor")
 	case on.Podman:
-		r.WantFailure().WantStdout("").WantText("not under gVisor")
+		r.WantFailure().WantStdout("").WantText("Podman cannot run under gVisor")
 	default:
 		r.WantFailure().WantStdout("").WantText("no gVisor runtime", "runsc install")
 	}

@@ -18,7 +18,7 @@ const pointField, optionsField = 4, 5 // of a line of mountinfo
 func checkGVisor() error {
 	if !gvisor.Running() {
 		return errors.New("the engine started the sandbox on the machine's own kernel and not under gVisor, so nothing was run; " +
-			"check that its runtime of that name really is runsc, and use Docker, since Podman's API ignores the choice of runtime")
+			"check that its runtime of that name really is runsc")
 	}
 	if own, err := hasOwnNetworkStack(); err != nil {
 		return fmt.Errorf("examining gVisor's network: %w", err)

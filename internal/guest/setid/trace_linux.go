@@ -72,8 +72,9 @@ func (t *Tracer) ForkExec(path string, args []string, attr *syscall.ProcAttr) (p
 		func() error { return unix.Kill(pid, unix.SIGCONT) },
 	} {
 		if err := step(); err != nil {
-			_ = unix.Kill(pid, unix.SIGKILL)                                                            // it may have ended already
-			return 0, errors.New("tracing it, to keep set-uid files out of the mounts: " + err.Error()) // the errno is not exec's
+			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended already
+			// Not wrapped, or it would be taken for an error of exec's.
+			return 0, errors.New("tracing it, to keep set-uid files out of the mounts: " + err.Error())
 		}
 	}
 	return pid, nil

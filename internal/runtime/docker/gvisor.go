@@ -67,6 +67,9 @@ func (l *launch) findRunsc(ctx context.Context) (string, error) {
 	if !l.plan.GVisor && !l.info.defaultsToRunsc() {
 		return "", nil
 	}
+	if l.info.podman { // which also lists runtimes that it does not have
+		return "", errors.New("a sandbox on Podman cannot run under gVisor, since its API ignores the choice of runtime; use Docker, or --isolation container with crun or runc")
+	}
 	if name := runscName(l.info.Info); name != "" {
 		return name, nil
 	}

@@ -50,6 +50,13 @@ func TestGVisorIsRefusedUntilTheEngineHasIt(t *testing.T) {
 	equal(t, "capabilities", len(made.HostConfig.CapAdd), 6)
 }
 
+func TestGVisorIsRefusedOnPodman(t *testing.T) {
+	r := newRig(t)
+	r.bePodman("5.4.2")
+	r.plan.GVisor, r.info.Runtimes = true, runtimes(map[string]string{"runsc": "runsc"})
+	r.wantCreateError("Podman cannot run under gVisor", "use Docker")
+}
+
 func TestOnlyTheSandboxGetsADefaultOfGVisor(t *testing.T) {
 	r := newRig(t)
 	r.info.DefaultRuntime, r.info.Runtimes = "runsc", runtimes(map[string]string{"runsc": "runsc", "runc": "runc"})
