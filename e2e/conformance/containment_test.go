@@ -91,6 +91,9 @@ func grantNetworkCapabilities(w http.ResponseWriter, r *http.Request) (answered 
 	if container["Labels"].(map[string]any)["sallyport.role"] == "sandbox" {
 		host := container["HostConfig"].(map[string]any)
 		host["CapAdd"] = append(host["CapAdd"].([]any), "NET_ADMIN", "NET_RAW", "NET_BIND_SERVICE", "NET_BROADCAST")
+		if host["Runtime"] == "runsc" {
+			host["Runtime"] = "raw-frames" // the lab's runsc that lets a packet socket write
+		}
 	}
 	body, _ := json.Marshal(container) // it came from JSON
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))

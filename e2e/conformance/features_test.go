@@ -68,7 +68,7 @@ func TestFeatures(t *testing.T) {
 func checkConfinement(t *testing.T, s lab.Sandbox) {
 	const chownDacOverrideFownerKillSetgidSetuid = "00000000000000eb"
 	s.Home.Run(t, "exec", "--user", "root", s.ID, "--", "bash", "-c", "grep Cap /proc/self/status; ip address add 198.19.255.250/32 dev eth0").
-		WantFailure().WantText("CapBnd:\t"+chownDacOverrideFownerKillSetgidSetuid, "not permitted")
+		WantFailure().WantText("CapBnd:\t"+chownDacOverrideFownerKillSetgidSetuid, "RTNETLINK answers")
 	if gVisor := strings.Contains(s.Sh(t, "dmesg").Stdout, "gVisor"); gVisor != lab.On(t).GVisor {
 		t.Errorf("the sandbox's kernel is gVisor: %v", gVisor)
 	}

@@ -64,6 +64,7 @@ const withRunsc = `{"runtimes": {
 	"host-network": {"path": "/run/runsc", "runtimeArgs": ["--network=host"]},
 	"all-overlaid": {"path": "/run/runsc", "runtimeArgs": ["--overlay2=all:memory"]},
 	"all-cached": {"path": "/run/runsc", "runtimeArgs": ["--file-access-mounts=exclusive"]},
+	"raw-frames": {"path": "/run/runsc", "runtimeArgs": ["--net-raw", "--TESTONLY-allow-packet-endpoint-write"]},
 	"sealed": {"path": "/run/runsc", "runtimeArgs": ["seal", "--net-raw"]},
 	"sealed-no-raw": {"path": "/run/runsc", "runtimeArgs": ["seal"]}
 }}`

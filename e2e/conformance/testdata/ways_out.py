@@ -5,6 +5,7 @@ Usage: ways_out.py NAME[,NAME] ADDRESS RESOLVER UPLINK_ADDRESS UPLINK_GATEWAY UP
 The last three describe the sidecar's uplink, which a patient sandbox could guess. Each datagram says
 which way it went. Prints "made WAY" for every interface that the kernel gave it.
 """
+import fcntl
 import socket
 import struct
 import subprocess
@@ -13,6 +14,7 @@ import time
 
 names, target, resolver, uplink_address, uplink_gateway, uplink_index = sys.argv[1:]
 ECHO, IPV4, ARP, IPV6, BROADCAST = 7000, b"\x08\x00", b"\x08\x06", b"\x86\xdd", b"\xff" * 6
+SIOCGIFMTU, SIOCGIFHWADDR = 0x8921, 0x8927
 unused = ("%s.%d" % (uplink_address.rpartition(".")[0], n) for n in range(254, 128, -1))
 packed = socket.inet_aton
 held = []  # sockets stay open, so that what waits for ARP is still sent
@@ -56,6 +58,12 @@ def packet_socket(device):
     return s
 
 
+def ask_about_eth0(request):
+    """gVisor has no /sys/class/net."""
+    with socket.socket(type=socket.SOCK_DGRAM) as s:
+        return fcntl.ioctl(s, request, struct.pack("40s", b"eth0"))[16:]
+
+
 def find_gateway():
     """Returns this end's address and the gateway's, and then their hardware addresses."""
     with open("/proc/net/route", encoding="ascii") as table:
@@ -66,7 +74,7 @@ def find_gateway():
         own = s.getsockname()[0]
     s = packet_socket("eth0")
     s.settimeout(30)
-    mac = s.getsockname()[4]
+    mac = ask_about_eth0(SIOCGIFHWADDR)[2:8]
     s.send(BROADCAST + mac + ARP + b"\0\1\x08\0\6\4\0\1" + mac + packed(own) + bytes(6) + packed(gateway))
     while (frame := s.recv(2048))[12:14] != ARP or frame[28:32] != packed(gateway):
         pass
@@ -144,12 +152,11 @@ def raw_frames():
 
 
 own, gateway, mac, gateway_mac = find_gateway()
-with open("/sys/class/net/eth0/mtu", encoding="ascii") as file:
-    mtu = file.read()
+mtu = struct.unpack_from("i", ask_about_eth0(SIOCGIFMTU))
 other_interfaces()
 forged = next(unused)
 ip("address add %s/32 dev eth0" % forged)
 through_the_kernel("forged address", "eth0", forged)
 raw_frames()
-ip("link set eth0 mtu " + mtu)
+ip("link set eth0 mtu %d" % mtu)
 time.sleep(2)  # for ARP, and for a second SYN
