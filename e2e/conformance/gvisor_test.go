@@ -80,6 +80,7 @@ func TestGVisorAsInstalledLosesNoFile(t *testing.T) {
 	h.Run(t, "run", "-v", file+":/file:ro", "--user", "root", "--", "bash", "-c", `for f in /file /.sallyport/current/sandbox-agent; do echo >$f; test -s $f || exit; done`).
 		OK().WantText("Read-only file system")
 	wantFile(t, file, "kept\n")
+	lab.Docker(t, "cp", string(h.NewSandbox(t).Container(t, "sandbox"))+":/etc/passwd", t.TempDir())
 }
 
 // With a writable mount the agent traces every process, which none of them should notice or be able to end.

@@ -15,5 +15,5 @@ const (
 // DockerTimeout is how long the agent waits for an engine inside the sandbox to answer.
 const DockerTimeout = 45 * time.Second
 
-// ProbeFile is an empty file beside the agent, on which it tries whether runsc keeps a mount read-only.
+// ProbeFile is an empty file beside the agent's directory, on which it tries whether runsc keeps a mount read-only.
 const ProbeFile = "probe"

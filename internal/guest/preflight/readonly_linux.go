@@ -23,7 +23,7 @@ func checkReadOnly(mounts [][]string) error {
 	if err != nil {
 		return err
 	}
-	probe := filepath.Join(filepath.Dir(agent), agentproto.ProbeFile)
+	probe := filepath.Join(filepath.Dir(agent), "..", agentproto.ProbeFile)
 	if lifted, err := canLift(probe); err != nil {
 		return fmt.Errorf("trying a read-only mount: %w", err)
 	} else if lifted {

@@ -66,7 +66,7 @@ func (l *launch) ensureAgentVolume(ctx context.Context, repair bool) (err error)
 	}
 	dir := rand.Text()
 	content, err := archive(dirEntry(dir), fileEntry(dir+"/"+runtime.AgentProgram, 0o755, data),
-		fileEntry(dir+"/"+agentproto.ProbeFile, 0o644, nil),
+		fileEntry(agentproto.ProbeFile, 0o644, nil),
 		entry{name: agentLink, kind: tar.TypeSymlink, mode: 0o777, link: dir})
 	if err != nil {
 		return err

@@ -134,12 +134,17 @@ func (l *launch) grantCapabilities(s *spec) {
 	}
 }
 
-// coverAgent mounts the agent's file over itself. Some versions of runsc let a sandbox empty
-// the files in a read-only directory, and this one is shared.
+// coverAgent makes the agent's file a mount of its own. Some versions of runsc let a sandbox empty the files
+// in a read-only directory, and this one is shared. An empty volume lies between the two, since
+// `docker cp` fails on a container that has a file mounted in a read-only directory.
 func (l *launch) coverAgent(ctx context.Context, s *spec) error {
+	if l.plan.Docker { // its agent refuses those versions
+		return nil
+	}
 	v, err := l.api.VolumeInspect(ctx, agentVolume(l.agentProgram))
 	source := v.Mountpoint + strings.TrimPrefix(agentPath, mount.AgentDir)
-	s.host.Mounts = append(s.host.Mounts, dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: agentPath, ReadOnly: true})
+	s.host.Mounts = append(s.host.Mounts, volumeMount("", path.Dir(agentPath), false, true),
+		dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: agentPath, ReadOnly: true})
 	return cannot("look for the agent's volume", err)
 }
 

@@ -76,7 +76,7 @@ func TestPrunedImageAndVolumeComeBack(t *testing.T) {
 	again(func() {}, 1, 1)
 	volume := agentVolume(r.rt.agent.value)
 	files := r.volumes[volume].files
-	equal(t, "order of writing", files, []string{files[0], files[0] + runtime.AgentProgram, files[0] + "probe", "current"})
+	equal(t, "order of writing", files, []string{files[0], files[0] + runtime.AgentProgram, "probe", "current"})
 
 	again(func() {}, 1, 1)
 	again(func() { delete(r.images, r.rt.proxyImage.value.tag) }, 2, 1)
