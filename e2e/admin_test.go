@@ -15,6 +15,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/browser"
 )
 
 // admin calls a daemon's network listener with its token.
@@ -25,7 +26,7 @@ type admin struct {
 
 func newAdmin(t *testing.T, home *lab.Home) admin {
 	t.Helper()
-	link, err := url.Parse(signInLink(t, home))
+	link, err := url.Parse(browser.SignInLink(t, home))
 	lab.Check(t, err)
 	token, err := os.ReadFile(filepath.Join(home.Dir, "token"))
 	lab.Check(t, err)
@@ -83,10 +84,10 @@ func nextEvent(t *testing.T, conn *websocket.Conn, kind string) socketEvent {
 
 func TestOnlyTheAdminAnswersAndTheFirstAnswerWins(t *testing.T) {
 	t.Parallel()
-	h, home := lab.NewHost(t, "asked"), patientHome(t)
+	h, home := lab.NewHost(t, "asked"), lab.NewHome(t, lab.Set("sandbox.network.approval_timeout", 120))
 	s, a := home.NewSandbox(t), newAdmin(t, home)
 
-	rebound := strings.Replace(a.addr, "127.0.0.1", reboundName, 1)
+	rebound := strings.Replace(a.addr, "127.0.0.1", browser.ReboundName, 1)
 	for name, c := range map[string]struct {
 		changes http.Header
 		want    int
@@ -139,24 +140,24 @@ func TestOnlyTheAdminAnswersAndTheFirstAnswerWins(t *testing.T) {
 func TestBrowserOnAnotherSiteIsRefused(t *testing.T) {
 	t.Parallel()
 	home := lab.NewHome(t)
-	a, p := newAdmin(t, home), openPage(t, home)
+	a, p := newAdmin(t, home), browser.Open(t, home)
 	wantSocket := func(addr, want string) {
 		t.Helper()
-		eval[bool](p, `window.outcome = "", Object.assign(new WebSocket("ws://%s/v1/events", ["sallyport.v1", "bearer.%s"]),
+		browser.Eval[bool](p, `window.outcome = "", Object.assign(new WebSocket("ws://%s/v1/events", ["sallyport.v1", "bearer.%s"]),
 			{onopen: () => outcome = "open", onerror: () => outcome = "refused"}), true`, addr, a.token)
-		p.await("outcome")
-		if got := eval[string](p, "outcome"); got != want {
-			t.Errorf("from %s the websocket was %s, want %s", eval[string](p, "origin"), got, want)
+		p.Await("outcome")
+		if got := browser.Eval[string](p, "outcome"); got != want {
+			t.Errorf("from %s the websocket was %s, want %s", browser.Eval[string](p, "origin"), got, want)
 		}
 	}
 	wantSocket(a.addr, "open")
 
 	// Even the right token does not help a page on another port, or under another name.
-	p.expectConsole("403")
+	p.ExpectConsole("403")
 	port, _ := loopbackService(t)
-	p.do(chromedp.Navigate(fmt.Sprintf("http://127.0.0.1:%d/", port)))
+	p.Do(chromedp.Navigate(fmt.Sprintf("http://127.0.0.1:%d/", port)))
 	wantSocket(a.addr, "refused")
-	rebound := strings.Replace(a.addr, "127.0.0.1", reboundName, 1)
-	p.do(chromedp.Navigate("http://" + rebound))
-	p.awaitText("body", "this launcher is not called")
+	rebound := strings.Replace(a.addr, "127.0.0.1", browser.ReboundName, 1)
+	p.Do(chromedp.Navigate("http://" + rebound))
+	p.AwaitText("body", "this launcher is not called")
 }

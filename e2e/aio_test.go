@@ -15,6 +15,7 @@ import (
 
 	"sallyport/client/aio"
 	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/browser"
 )
 
 // standInImage makes an image that starts as AIO's does, and is known by its entrypoint.
@@ -98,11 +99,11 @@ func TestAIOProfile(t *testing.T) {
 		if printed := home.Run(t, "url", "--page", s.ID).OK().Stdout; printed != relay.Page+"\n" {
 			t.Errorf("got %q, want %q", printed, relay.Page)
 		}
-		p := openPage(t, home)
-		p.click("nav a", "Sandboxes")
-		p.click("button", "AIO page")
+		p := browser.Open(t, home)
+		p.Click("nav a", "Sandboxes")
+		p.Click("button", "AIO page")
 		lab.Eventually(t, "a tab whose script, fetch and websocket have worked", func() bool {
-			tabs, err := chromedp.Targets(p.ctx)
+			tabs, err := chromedp.Targets(p.Context())
 			lab.Check(t, err)
 			for _, tab := range tabs {
 				if tab.Title == "echo: "+about {

@@ -1,0 +1,2 @@
+// Package page tests the web page in Chromium, against a real daemon.
+package page
