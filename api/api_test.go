@@ -31,6 +31,7 @@ var schemas = []struct {
 	{api.PortRequest{}, "PortRequest"}, {api.Endpoint{}, "Endpoint"}, {api.ExistsResult{}, "Existence"},
 	{api.SnapshotList{}, "SnapshotList"}, {api.SaveRequest{}, "SaveRequest"}, {api.RestoreRequest{}, "RestoreRequest"}, {api.ResumeResult{}, "Resumed"},
 	{api.PromptList{}, "PromptList"}, {api.Answer{}, "Answer"}, {api.ClosedPrompt{}, "ClosedPrompt"},
+	{api.GroupAnswer{}, "GroupAnswer"}, {api.GroupResult{}, "GroupResult"}, {api.AnswerList{}, "AnswerList"},
 	{api.GrantList{}, "GrantList"}, {api.AllowRequest{}, "AllowRequest"}, {api.RevokeRequest{}, "RevokeRequest"},
 	{api.ModeRequest{}, "ModeRequest"}, {api.PolicyResult{}, "Changed"},
 	{api.CommandResult{}, "CommandResult"}, {api.CommandEvent{}, "CommandEvent"}, {api.Network{}, "Network"},
@@ -198,6 +199,7 @@ func TestEventsKeepTheirBodies(t *testing.T) {
 		api.EventPrompt: api.Prompt{}, api.EventPromptClosed: api.ClosedPrompt{}, api.EventSandbox: api.Sandbox{},
 		api.EventSandboxRemoved: api.RemovedSandbox{}, api.EventGrants: api.GrantList{}, api.EventConnections: api.ConnectionList{},
 		api.EventRecord: api.Record{}, api.EventReady: api.Clock{}, api.EventPing: api.Clock{}, api.EventResult: api.AnswerResult{},
+		api.EventAnswers: api.AnswerList{},
 	}
 	_, constants := declared()
 	for _, name := range constants["EventType"] {

@@ -12,7 +12,7 @@ const (
 type Error struct {
 	Status  int    `json:"-"`     // the HTTP status
 	Message string `json:"error"` // a sentence for a person, which may change between versions
-	// Code is a stable word for what went wrong with a command, a file or a snapshot.
+	// Code is a stable word for what went wrong with a command, a file, a snapshot or an answer.
 	Code string     `json:"code,omitempty"`
 	Path files.Path `json:"path,omitempty"` // the file that it is about, if any
 }

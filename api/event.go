@@ -14,6 +14,7 @@ type EventType string
 const (
 	EventPrompt         EventType = "prompt"          // Prompt, when it is raised or changes
 	EventPromptClosed   EventType = "prompt_closed"   // ClosedPrompt
+	EventAnswers        EventType = "answers"         // AnswerList, whenever it changes
 	EventSandbox        EventType = "sandbox"         // Sandbox, when its state or policy changes
 	EventSandboxRemoved EventType = "sandbox_removed" // RemovedSandbox
 	EventGrants         EventType = "grants"          // GrantList, with every grant
@@ -48,10 +49,11 @@ type AnswerMessage struct {
 	Answer
 }
 
-// AnswerResult is the reply to an AnswerMessage.
+// AnswerResult is the reply to an AnswerMessage, or part of a GroupResult.
 type AnswerResult struct {
 	ID    string `json:"id"`
 	Error string `json:"error,omitempty"` // set if the answer was not taken
+	Code  string `json:"code,omitempty"`  // as in an Error
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -81,6 +83,8 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 		e.Body, err = decodeAs[Prompt](data)
 	case EventPromptClosed:
 		e.Body, err = decodeAs[ClosedPrompt](data)
+	case EventAnswers:
+		e.Body, err = decodeAs[AnswerList](data)
 	case EventSandbox:
 		e.Body, err = decodeAs[Sandbox](data)
 	case EventSandboxRemoved:

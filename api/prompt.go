@@ -42,11 +42,19 @@ type Prompt struct {
 	SandboxID        string `json:"sandbox_id"`
 	TemporarySeconds int    `json:"temporary_seconds"` // how long ScopeTemporary lasts
 	Advice           Advice `json:"advice"`
+	Instance         string `json:"instance"` // the sandbox's
+	// Source is what ScopeAlways applies to, as in a Grant.
+	Source string `json:"source,omitempty"`
+	// Version changes with anything that bears on the answer, but not with the counters or
+	// the deadline. Like ID, it outlasts a restart of the daemon.
+	Version string `json:"version"`
 }
 
 // PromptList is the reply to GET /v1/prompts.
 type PromptList struct {
 	Prompts []Prompt `json:"prompts"`
+	// Unreported has the ids of the sandboxes that are reconnecting, and may have more prompts.
+	Unreported []string `json:"unreported,omitempty"`
 }
 
 // Advice helps a person judge a prompt. A host with no warning may still be hostile.
@@ -94,6 +102,38 @@ type Answer struct {
 	Scope Scope `json:"scope,omitempty"`
 	// Rule, such as "*.example.org", widens the answer. It must cover the prompt's host and port.
 	Rule string `json:"rule,omitempty"`
+	// Version, if set, is that of the prompt as it was shown. If the prompt has changed
+	// since, the answer is refused with CodePromptChanged.
+	Version string `json:"version,omitempty"`
+}
+
+// The codes of errors about answers.
+const (
+	CodePromptNotFound = "prompt_not_found"
+	CodePromptAnswered = "prompt_answered" // someone else was first
+	CodePromptChanged  = "prompt_changed"  // it no longer has the version that was shown
+	CodePromptWarned   = "prompt_warned"   // a group's answer would allow a prompt that has a warning
+)
+
+// GroupAnswer is the body of POST /v1/answers: one answer to several prompts. It never
+// allows a prompt that has a warning.
+type GroupAnswer struct {
+	Allow   *bool         `json:"allow"` // required
+	Scope   Scope         `json:"scope,omitempty"`
+	Prompts []ShownPrompt `json:"prompts"`
+}
+
+// ShownPrompt names a prompt as a person saw it.
+type ShownPrompt struct {
+	ID      string `json:"id"`
+	Version string `json:"version"` // required
+	// Rule is as in an Answer. The group's other prompts that it covers get no grant of their own.
+	Rule string `json:"rule,omitempty"`
+}
+
+// GroupResult is the reply to a GroupAnswer. It has a result for each prompt, in their order.
+type GroupResult struct {
+	Results []AnswerResult `json:"results"`
 }
 
 // Outcome says how a prompt ended.
@@ -113,4 +153,14 @@ type ClosedPrompt struct {
 	Subject
 	Outcome Outcome `json:"outcome"`
 	By      string  `json:"by,omitempty"` // who answered, and through what
+	// Rule is what was allowed or denied: the prompt's host and port, or something wider.
+	Rule             string    `json:"rule,omitempty"`
+	Scope            Scope     `json:"scope,omitempty"`
+	TemporarySeconds int       `json:"temporary_seconds,omitempty"` // set for ScopeTemporary
+	Time             time.Time `json:"time,omitzero"`               // of the answer, if there was one
+}
+
+// AnswerList is the reply to GET /v1/answers: the prompts that were answered last, newest first.
+type AnswerList struct {
+	Answers []ClosedPrompt `json:"answers"`
 }
