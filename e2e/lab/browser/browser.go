@@ -115,7 +115,7 @@ func (p *Page) Await(format string, args ...any) {
 
 // Find returns an expression for the first visible element that matches selector and contains text.
 func Find(selector, text string) string {
-	return fmt.Sprintf("[...document.querySelectorAll(%q)].Find(e => e.checkVisibility({visibilityProperty: true}) && e.innerText.includes(%q))",
+	return fmt.Sprintf("[...document.querySelectorAll(%q)].find(e => e.checkVisibility({visibilityProperty: true}) && e.innerText.includes(%q))",
 		selector, text)
 }
 
