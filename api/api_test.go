@@ -34,6 +34,7 @@ var schemas = []struct {
 	{api.GroupAnswer{}, "GroupAnswer"}, {api.GroupResult{}, "GroupResult"}, {api.AnswerList{}, "AnswerList"},
 	{api.GrantList{}, "GrantList"}, {api.AllowRequest{}, "AllowRequest"}, {api.RevokeRequest{}, "RevokeRequest"},
 	{api.ModeRequest{}, "ModeRequest"}, {api.PolicyResult{}, "Changed"},
+	{api.RuleList{}, "RuleList"}, {api.QueryList{}, "QueryList"}, {api.VerdictList{}, "VerdictList"}, {api.Change{}, "Change"}, {api.Preview{}, "Preview"},
 	{api.CommandResult{}, "CommandResult"}, {api.CommandEvent{}, "CommandEvent"}, {api.Network{}, "Network"},
 	{api.RecordList{}, "RecordList"}, {api.ConnectionList{}, "Connections"}, {api.Traffic{}, "Traffic"}, {api.Error{}, "Problem"},
 	{api.SessionRequest{}, ""}, {api.Session{}, ""}, {api.RemovedSandbox{}, ""}, {api.Clock{}, ""}, {api.AnswerMessage{}, ""}, {api.AnswerResult{}, ""},

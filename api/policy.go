@@ -88,7 +88,11 @@ type AllowRequest struct {
 
 // RevokeRequest is the body of POST /v1/sandboxes/{id}/revoke.
 type RevokeRequest struct {
+	// Rule is taken from the settings and the grants alike. Without a port it takes all of its name's.
 	Rule string `json:"rule"`
+	// Exact narrows that to the one rule of the settings that equals Rule, and GrantID to that one grant for Rule.
+	Exact   bool   `json:"exact,omitempty"`
+	GrantID string `json:"grant_id,omitempty"`
 }
 
 // ModeRequest is the body of PUT /v1/sandboxes/{id}/mode.

@@ -44,11 +44,24 @@ type Sandbox struct {
 	Client     string            `json:"client,omitempty"` // the client that owns it, if one does
 	Labels     map[string]string `json:"labels,omitempty"`
 	// ConfigChanged means that the config file has changed since the sandbox last read it.
-	ConfigChanged    bool   `json:"config_changed,omitempty"`
-	MaxShellSessions int    `json:"max_shell_sessions,omitempty"`
-	MaxBashSessions  int    `json:"max_bash_sessions,omitempty"`
-	Revision         uint64 `json:"revision"`  // grows when its policy changes
-	LogStart         int64  `json:"log_start"` // its records have ids above this
+	ConfigChanged    bool `json:"config_changed,omitempty"`
+	MaxShellSessions int  `json:"max_shell_sessions,omitempty"`
+	MaxBashSessions  int  `json:"max_bash_sessions,omitempty"`
+	// Learn means that, in allowlist mode, every name gets out unless it is denied.
+	Learn    bool           `json:"learn,omitempty"`
+	Mounts   []SandboxMount `json:"mounts,omitempty"`    // shown only to the admin
+	SSHAgent bool           `json:"ssh_agent,omitempty"` // it can use its creator's ssh-agent
+
+	Revision uint64 `json:"revision"`  // grows when its policy changes
+	LogStart int64  `json:"log_start"` // its records have ids above this
+}
+
+// SandboxMount is a host path or a named volume that a sandbox has.
+type SandboxMount struct {
+	HostPath      string `json:"host_path,omitempty"`
+	Volume        string `json:"volume,omitempty"`
+	ContainerPath string `json:"container_path"`
+	ReadOnly      bool   `json:"read_only,omitempty"`
 }
 
 // Port is a port on the host's loopback that is forwarded to one on the sandbox's.

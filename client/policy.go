@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"sallyport/api"
 )
@@ -11,6 +12,24 @@ import (
 // Policy returns what the sandbox may reach.
 func (s *Sandbox) Policy(ctx context.Context) (api.Policy, error) {
 	return get[api.Policy](ctx, s, "/policy")
+}
+
+// Rules returns a page of the sandbox's grants and rules, each with its origins, of those that
+// match every word of search. It is for the admin only.
+func (s *Sandbox) Rules(ctx context.Context, search string, offset, limit int) (api.RuleList, error) {
+	path := s.path("/rules", "q", search, "offset", strconv.Itoa(offset), "limit", strconv.Itoa(limit))
+	return call[api.RuleList](ctx, s.client, http.MethodGet, path, nil)
+}
+
+// Verdicts says what would become of each connection, request or DNS question. It is for the admin only.
+func (c *Client) Verdicts(ctx context.Context, queries ...api.Query) ([]api.Verdict, error) {
+	list, err := call[api.VerdictList](ctx, c, http.MethodPost, "/v1/verdicts", api.QueryList{Queries: queries})
+	return list.Verdicts, err
+}
+
+// Preview says what else a change would do, and does not make it. It is for the admin only.
+func (c *Client) Preview(ctx context.Context, change api.Change) (api.Preview, error) {
+	return call[api.Preview](ctx, c, http.MethodPost, "/v1/preview", change)
 }
 
 // Network returns the sandbox's policy and the destinations that wait for an answer.

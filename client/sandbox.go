@@ -45,8 +45,8 @@ type Sandbox struct {
 // Sandbox returns the routes of whichever sandbox has this id when a request is made.
 func (c *Client) Sandbox(id string) *Sandbox { return &Sandbox{client: c, id: id} }
 
-// Instance is Sandbox for a sandbox that has been described. Its commands, files, ports and
-// snapshots, and Network and Remove, never reach a later sandbox with the same id.
+// Instance is Sandbox for a sandbox that has been described. No request but Resume reaches
+// a later sandbox with the same id.
 func (c *Client) Instance(s api.Sandbox) *Sandbox {
 	return &Sandbox{client: c, id: s.ID, instance: s.Instance}
 }

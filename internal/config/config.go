@@ -74,6 +74,7 @@ type Network struct {
 	proxyconf.Settings
 	// Presets are named here. The static ones' rules are among Allow as well.
 	Presets []preset.Name `json:"presets,omitempty"`
+	Origins Origins       `json:"origins,omitzero"`
 
 	TemporaryGrantTTL time.Duration `json:"temporary_grant_ttl"`
 

@@ -40,6 +40,7 @@ launcher:
 	n := &got.Sandbox.Network
 	wantEqual(t, []string{n.Allow[1].String(), n.Deny[1].String(), string(n.Presets[1])}, []string{"*.new.test", "c.test", "npm"})
 	n.Allow, n.Deny, n.Presets = append(n.Allow[:1], n.Allow[2:]...), n.Deny[:1], n.Presets[:1]
+	n.Origins.File--
 	wantEqual(t, got.Sandbox, want.Sandbox)
 	wantEqual(t, got.Launcher, want.Launcher)
 	for text, kept := range map[string]bool{"# why this image": true, "# why not": true, "hunter2": false, "foreign": false} {

@@ -84,14 +84,12 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 		rule, err := allowlist.ParseRule(text)
 		if err != nil {
 			mistakes = append(mistakes, fmt.Errorf("--allow: %w", err))
-		}
-		if err != nil || slices.Contains(merged.Allow, rule) {
 			continue
 		}
-		merged.Allow = appendNew(merged.Allow, rule)
-		if note := allowRuleNote(rule); note != "" {
+		if note := allowRuleNote(rule); note != "" && !slices.Contains(merged.Allow, rule) {
 			notes = append(notes, "--allow: "+note)
 		}
+		merged.allowByFlag(rule)
 	}
 	if err := errors.Join(mistakes...); err != nil {
 		return nil, err

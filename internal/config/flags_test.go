@@ -21,6 +21,7 @@ func TestFlagsAddAndOverride(t *testing.T) {
 	want := mustDecode(t, fullText()).Sandbox
 	want.Image, want.Network.Mode, want.Network.Prompt = "debian:12", allowlist.Allowlist, true
 	want.Network.Allow = rules("allowed.test", "*.allowed.test:22", "*.co.uk")
+	want.Network.Origins.Flag = rules("allowed.test", "*.co.uk")
 	want.Mounts = append(want.Mounts[1:],
 		Mount{HostPath: "/cwd", ContainerPath: "/workspace", WritableGit: true},
 		Mount{HostPath: "/home/me/a", ContainerPath: "/a", ReadOnly: true},

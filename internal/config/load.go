@@ -134,6 +134,7 @@ func (d *decoder) decode(data []byte, c *Config) error {
 	if err := c.Sandbox.checkFeatures(); err != nil {
 		return fmt.Errorf("%s: %w", d.file, err)
 	}
+	c.Sandbox.Network.Origins.File = len(c.Sandbox.Network.Allow)
 	c.Sandbox.Network.allowPresets()
 	if len(d.ignored) > 0 {
 		d.note(d.ignoredLine, "these DeerFlow settings have no effect here: "+strings.Join(d.ignored, ", ")+d.ignoredAdvice)

@@ -105,6 +105,7 @@ func TestEveryKey(t *testing.T) {
 			Tools:     Tools{CommandTimeout: 10 * time.Minute, OutputChars: 20_000, ReadChars: 50_000, ListingChars: 20_000},
 			Seccomp:   "/etc/box/profile.json",
 			Network: Network{
+				Origins:           Origins{File: 2},
 				TemporaryGrantTTL: 10 * time.Minute,
 				Uplink:            "lab",
 				ProxyImage:        "sidecar:1",

@@ -168,14 +168,6 @@ func needsInspection(d *decoder, f field, read reader) error {
 	return read(d, f)
 }
 
-// allowPresets adds the rules of n's static presets to its own. Those of tool presets
-// are added by whoever has the image.
-func (n *Network) allowPresets() {
-	for _, name := range n.Presets {
-		n.Allow = appendNew(n.Allow, name.Rules()...)
-	}
-}
-
 // ToolPresets returns the presets whose rules depend on the image, and are not in n.Allow.
 func (n Network) ToolPresets() []preset.Name {
 	return slices.DeleteFunc(slices.Clone(n.Presets), func(name preset.Name) bool { return !name.IsTool() })

@@ -46,6 +46,7 @@ type Watcher struct {
 	polled                 time.Time
 	sandboxes, grants, log <-chan struct{} // each is closed by a change since the last poll
 	reported               map[*sandbox.Sandbox]*reported
+	orphans                map[string]string // their instances, by id
 	lastRecord             int64
 }
 
@@ -84,6 +85,9 @@ func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
 	wait.Sleep(ctx, time.Until(w.polled.Add(pace)))
 	w.polled, w.sandboxes = time.Now(), w.fleet.Changed()
 	w.compareSandboxes(&c)
+	if w.only == "" {
+		w.compareOrphans(&c)
+	}
 	if wait.IsClosed(w.grants) {
 		w.grants, c.GrantsChanged = w.fleet.State.GrantsChanged(), true
 	}
@@ -112,6 +116,23 @@ func (w *Watcher) compareSandboxes(c *Changes) {
 	for s, last := range before {
 		c.Closed = append(c.Closed, w.inbox.Outcomes(s, last.Prompts)...)
 		c.Removed = append(c.Removed, s.ID())
+	}
+}
+
+// compareOrphans comes after compareSandboxes, since an orphan gives up its id to a new
+// sandbox, and takes over that of one which the fleet forgets.
+func (w *Watcher) compareOrphans(c *Changes) {
+	before := w.orphans
+	w.orphans = map[string]string{}
+	for _, info := range w.fleet.Orphans() {
+		if w.orphans[info.ID] = info.Instance; before[info.ID] != info.Instance || slices.Contains(c.Removed, info.ID) {
+			c.Sandboxes = append(c.Sandboxes, info)
+		}
+	}
+	for id, instance := range before {
+		if w.orphans[id] != instance {
+			c.Removed = append(c.Removed, id)
+		}
 	}
 }
 

@@ -25,10 +25,7 @@ type effect struct {
 func effectOn(sandboxID string, spec allowlist.Spec, grants []approval.Grant, rule allowlist.Rule) effect {
 	e := effect{sandboxID: sandboxID, grants: grants}
 	e.policy, _ = approval.Apply(allowlist.Compile(spec), grants, time.Now())
-	host := rule.Host
-	if below, err := allowlist.ParseHost("_." + host.String()); rule.Wildcard && err == nil {
-		host = below
-	}
+	host := rule.Example()
 	for port := range rule.AllowedPorts() {
 		t, first := allowlist.Target{Host: host, Port: port}, &e.closed
 		if e.policy.Decide(t).Verdict == allowlist.Allow {

@@ -1,9 +1,7 @@
 package inbox
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -96,58 +94,6 @@ func (in *Inbox) pushGrant(g store.Grant, loosens bool) error {
 	return errors.Join(errs...)
 }
 
-// Revoke takes a rule away from one sandbox, whether a file, a flag or a grant gave it.
-// A rule without a port takes the name's other ports with it.
-func (in *Inbox) Revoke(s *sandbox.Sandbox, rule allowlist.Rule, by string) (notes []string, err error) {
-	notes, err = in.storeRevocation(s, rule)
-	if errors.Is(err, errkind.NotFound) { // an earlier revocation may not be in force yet
-		err = cmp.Or(s.Tighten(), err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer in.fleet.Log.Event(s.ID(), ruleEvent(record.Policy, rule, false, "revoke", by))()
-	err = s.Tighten()
-	if e := effectOn(s.ID(), s.Network().Spec, s.Grants(), rule); e.open != nil {
-		notes = append(notes, fmt.Sprintf("%s is still reachable: %s", rule, e.whyOpen()))
-	}
-	return notes, err
-}
-
-func (in *Inbox) storeRevocation(s *sandbox.Sandbox, rule allowlist.Rule) (notes []string, err error) {
-	in.grantMu.Lock()
-	defer in.grantMu.Unlock()
-	matches := func(r allowlist.Rule) bool {
-		return nameOf(r) == nameOf(rule) && (rule.Port == 0 || rule.HasPortsOf(r))
-	}
-	rules := slices.DeleteFunc(s.Network().Allow, func(r allowlist.Rule) bool { return !matches(r) })
-	var own, shared []string
-	for _, g := range s.Grants() {
-		switch {
-		case !g.Allow || !matches(g.Rule):
-		case g.Scope == approval.Always:
-			shared = append(shared, g.ID)
-			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Describe(), g.ID))
-		default:
-			own = append(own, g.ID)
-		}
-	}
-	if len(rules)+len(own)+len(shared) == 0 {
-		if e := effectOn(s.ID(), s.Network().Spec, s.Grants(), rule); e.open != nil {
-			return nil, errkind.Conflict.Errorf("%s has no rule %s, but can reach it because %s; change that instead", s.ID(), rule, e.whyOpen())
-		}
-		return nil, errkind.NotFound.Errorf("%s has no rule or grant %s, and cannot reach it", s.ID(), rule)
-	}
-	err = s.Update(store.Change{RemoveGrants: own}, func(stored *store.Sandbox) error {
-		stored.Revoked, stored.RevokedGrants = slices.Concat(stored.Revoked, rules), slices.Concat(stored.RevokedGrants, shared)
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("nothing was changed: %w", err)
-	}
-	return notes, nil
-}
-
 // RemoveGrant takes back an approval or a remembered denial. If that could be stored but not
 // put in force, another call tries the rest again.
 func (in *Inbox) RemoveGrant(id, by string) error {
@@ -173,22 +119,28 @@ func (in *Inbox) storeRemoval(id string) (g store.Grant, repeated bool, err erro
 	if g, ok := in.removing[id]; ok {
 		return g, true, nil
 	}
-	grants := in.fleet.State.Grants()
-	i := slices.IndexFunc(grants, func(g store.Grant) bool { return g.ID == id })
-	if i < 0 {
-		return g, false, errkind.NotFound.Errorf("there is no grant %.40q; see 'launcher grants'", id)
+	if g, err = in.findGrant(id); err == nil {
+		err = in.fleet.Apply(store.Change{RemoveGrants: []string{id}})
 	}
-	if err := in.fleet.State.Apply(store.Change{RemoveGrants: []string{id}}); err != nil {
-		return g, false, err
+	if err == nil {
+		in.removing[id] = g
 	}
-	in.removing[id] = grants[i]
-	return grants[i], false, nil
+	return g, false, err
+}
+
+func (in *Inbox) findGrant(id string) (store.Grant, error) {
+	for _, g := range in.fleet.State.Grants() {
+		if g.ID == id {
+			return g, nil
+		}
+	}
+	return store.Grant{}, errkind.NotFound.Errorf("there is no grant %.40q; see 'launcher grants'", id)
 }
 
 func (in *Inbox) deleteGrant(id string) error {
 	in.grantMu.Lock()
 	defer in.grantMu.Unlock()
-	return in.fleet.State.Apply(store.Change{RemoveGrants: []string{id}})
+	return in.fleet.Apply(store.Change{RemoveGrants: []string{id}})
 }
 
 // expireGrants deletes the grants that have run out. Each sidecar ends its own on time.

@@ -11,6 +11,7 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
 	"sallyport/internal/errkind"
+	"sallyport/internal/inbox"
 	"sallyport/internal/record"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -124,7 +125,7 @@ func TestRevokeDoesNotPretend(t *testing.T) {
 	s.Create("a", s.Spec("*.wide.test:7000"))
 	s.WantError(s.Revoke("a", "x.wide.test:7000"), errkind.Conflict)
 	s.OK(s.Allow("a", "x.wide.test:7000", approval.Sandbox))
-	if notes, err := s.Inbox.Revoke(s.Get("a"), s.Rule("x.wide.test:7000"), tester); err != nil || len(notes) != 1 {
+	if notes, err := s.Inbox.Revoke(s.Get("a"), inbox.Revocation{Rule: s.Rule("x.wide.test:7000")}, tester); err != nil || len(notes) != 1 {
 		t.Errorf("got %q, %v; want a note that it is still reachable", notes, err)
 	}
 }

@@ -108,7 +108,9 @@ func Load(o Options) (*Fleet, error) {
 			f.ofTwins[stored.Instance], f.twin = true, other
 			continue
 		}
-		f.listed[stored.ID] = newSandbox(f, stored, afterRestart[stored.Phase])
+		s := newSandbox(f, stored, afterRestart[stored.Phase])
+		s.revision = uint64(time.Now().UnixMilli()) // above any that an earlier launcher gave it
+		f.listed[stored.ID] = s
 	}
 	return f, nil
 }

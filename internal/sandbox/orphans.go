@@ -48,6 +48,7 @@ func (f *Fleet) idWasReused(found runtime.Instance) bool {
 
 // setOrphansLocked replaces a runtime's orphans. reused is idWasReused for the new ones.
 func (f *Fleet) setOrphansLocked(runtimeName string, unknown map[string]runtime.Instance, reused map[string]bool) {
+	before := maps.Clone(f.orphans)
 	maps.DeleteFunc(f.orphans, func(instance string, o *Orphan) bool {
 		_, still := unknown[instance]
 		return o.runtimeName == runtimeName && !still
@@ -60,6 +61,9 @@ func (f *Fleet) setOrphansLocked(runtimeName string, unknown map[string]runtime.
 		taken = f.displaceLocked(found.ID) || taken || reused[instance]
 		f.orphans[instance] = &Orphan{fleet: f, runtimeName: runtimeName, instance: instance, found: found, displaced: taken}
 		f.leftover.Notify()
+	}
+	if !maps.Equal(before, f.orphans) {
+		f.changed.Notify()
 	}
 }
 
@@ -172,6 +176,7 @@ func (f *Fleet) removeUnknown(runtimeName, instance string, found runtime.Instan
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.orphans, instance)
+	f.changed.Notify()
 	f.noteForgottenLocked(instance)
 	return nil
 }

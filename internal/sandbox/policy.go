@@ -65,6 +65,24 @@ func (s *Sandbox) Covers(g store.Grant) bool {
 	return g.Instance == s.instance
 }
 
+// Knows reports whether a grant applies to the sandbox, or would had it not been revoked there.
+func (s *Sandbox) Knows(g store.Grant) bool {
+	return s.Covers(g) || slices.Contains(s.Stored().RevokedGrants, g.ID)
+}
+
+// Policy compiles the stored policy, grants included, as a sidecar does. It holds for a stopped sandbox too.
+func (s *Sandbox) Policy() *allowlist.Policy {
+	policy, _ := approval.Apply(s.PolicyWithout(nil), s.Grants(), time.Now())
+	return policy
+}
+
+// PolicyWithout compiles the stored settings alone, less some of their allow rules.
+func (s *Sandbox) PolicyWithout(revoked []allowlist.Rule) *allowlist.Policy {
+	spec := s.Network().Spec
+	spec.Allow = slices.DeleteFunc(spec.Allow, func(r allowlist.Rule) bool { return slices.Contains(revoked, r) })
+	return allowlist.Compile(spec).WithInspected(secret.Hosts(s.Stored().Spec.Config.Secrets))
+}
+
 // Grants returns the grants that apply to the sandbox now, oldest first.
 func (s *Sandbox) Grants() (grants []approval.Grant) {
 	for _, g := range s.fleet.State.Grants() {

@@ -62,13 +62,14 @@ type Sandbox struct {
 	calls         int                // in progress
 	used          time.Time          // when it last had traffic or a call
 	status        Status
-	policyVersion uint64
+	revision      uint64 // of the stored policy
 }
 
 // Status is what a sandbox and its sidecar are doing at one moment. It must not be edited.
 type Status struct {
 	Version uint64            // grows with every change
 	Policy  *allowlist.Policy // as last sent to the sidecar
+	Sent    bool              // this launcher has sent one
 	Prompts []approval.Prompt // oldest first
 	Open    []record.Record   // the long connections, as of a second ago at most
 }
@@ -77,7 +78,7 @@ func newSandbox(f *Fleet, stored store.Sandbox, initial state) *Sandbox {
 	s := &Sandbox{
 		fleet: f, runtime: f.Runtimes[stored.Spec.Config.RuntimeName()], instance: stored.Instance,
 		promptLog: rate.NewLimiter(10, 200), sidecarMu: make(chan struct{}, 1), offline: make(chan struct{}),
-		state: initial, used: time.Now(), status: Status{Policy: new(allowlist.Policy)},
+		state: initial, revision: 1, used: time.Now(), status: Status{Policy: new(allowlist.Policy)},
 	}
 	s.stored.Store(&stored)
 	s.ctx, s.cancel = context.WithCancel(f.ctx)
@@ -130,7 +131,10 @@ func (s *Sandbox) Info() api.Sandbox {
 		Command: append([]string{}, wanted.Command...), Mode: api.Mode(s.Mode().String()), Approval: "deny", Created: stored.Created,
 		ConfigPath: wanted.ConfigPath, Foreground: wanted.Foreground, AIO: s.isAIO(), Client: wanted.Client, Labels: wanted.Labels,
 		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
-		Revision: s.policyVersion, LogStart: stored.LogStart,
+		Learn: wanted.Config.Network.Learn, SSHAgent: wanted.SSHAgent != "", Revision: s.revision, LogStart: stored.LogStart,
+	}
+	for _, m := range wanted.Config.Mounts {
+		info.Mounts = append(info.Mounts, api.SandboxMount{HostPath: m.HostPath, Volume: m.Volume, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})
 	}
 	for _, p := range wanted.Ports {
 		info.Ports = append(info.Ports, api.Port(p))

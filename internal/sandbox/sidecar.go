@@ -118,10 +118,7 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 	s.mu.Unlock()
 	update := s.policyUpdate()
 	policy, _ := approval.Apply(allowlist.Compile(update.Network.Spec), update.Grants, time.Now())
-	s.update(func() {
-		s.status.Policy = policy
-		s.policyVersion++
-	})
+	s.update(func() { s.status.Policy, s.status.Sent = policy, true })
 	update.Names, update.Now = bindings, time.Now()
 	err := s.order(ctx, control.Order{Policy: update, Recall: len(update.Values) < len(update.Secrets)})
 	if err == nil {

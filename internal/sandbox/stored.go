@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"slices"
+
 	"sallyport/internal/store"
 )
 
@@ -27,10 +29,36 @@ func (s *Sandbox) Update(grants store.Change, edit func(*store.Sandbox) error) e
 			return err
 		}
 	case current != creating: // its row exists already
-		return s.fleet.State.Apply(grants)
+		return s.fleet.Apply(grants)
 	}
-	return s.write(current, &stored, grants)
+	err := s.write(current, &stored, grants)
+	if err == nil {
+		s.revise()
+	}
+	return err
 }
+
+// Apply stores a change, and gives a new revision to each sandbox whose grants it concerns.
+func (f *Fleet) Apply(c store.Change) error {
+	changed := slices.Clone(c.AddGrants)
+	for _, g := range f.State.Grants() {
+		if slices.Contains(c.RemoveGrants, g.ID) {
+			changed = append(changed, g)
+		}
+	}
+	if err := f.State.Apply(c); err != nil || len(changed) == 0 {
+		return err
+	}
+	for _, s := range f.List() {
+		if slices.ContainsFunc(changed, s.Knows) {
+			s.revise()
+		}
+	}
+	return nil
+}
+
+// revise tells watchers that the stored policy has changed, whether or not a sidecar will hear of it.
+func (s *Sandbox) revise() { s.update(func() { s.revision++ }) }
 
 // save stores the sandbox as it is in memory, even while the fleet closes.
 func (s *Sandbox) save() error {
@@ -52,7 +80,7 @@ func (s *Sandbox) editUnsaved(edit func(*store.Sandbox)) {
 func (s *Sandbox) write(as state, stored *store.Sandbox, c store.Change) error {
 	if as != removed && !s.isUnlisted() {
 		stored.Phase, c.Put = states[as].stored, stored
-		if err := s.fleet.State.Apply(c); err != nil {
+		if err := s.fleet.Apply(c); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,8 @@ import (
 
 const (
 	maxBody = 64 << 10
+	// maxQueries has room for the most queries, each with the longest name and a long path.
+	maxQueries = 2 << 20
 	// maxOperation is for a body that carries a command or files.
 	maxOperation = 48 << 20
 	// maxSpec is for the local routes, whose bodies can hold every rule of a file.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -96,7 +97,13 @@ func owns(r *http.Request, sb *sandbox.Sandbox) bool {
 	return isAdmin || sb.Stored().Spec.Client == c.Name
 }
 
-// target returns the caller's sandbox that the path names, and notes that it is in use.
+// instanceOf returns the instance that a request is meant for, if it names one. Only resume,
+// whose job is to make a later sandbox with the same id, does not go by it.
+func instanceOf(r *http.Request) string {
+	return cmp.Or(r.PathValue("instance"), r.URL.Query().Get("instance"))
+}
+
+// target returns the caller's sandbox that the request names, and notes that it is in use.
 func (s *Server) target(r *http.Request, instance string) (*sandbox.Sandbox, error) {
 	id := r.PathValue("id")
 	sb, err := s.Fleet.Get(id, instance)
@@ -113,7 +120,7 @@ type sandboxHandler func(http.ResponseWriter, *http.Request, *sandbox.Sandbox) e
 // withTarget serves a route of the sandbox that target returns.
 func (s *Server) withTarget(serve sandboxHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		sb, err := s.target(r, "")
+		sb, err := s.target(r, instanceOf(r))
 		if err != nil {
 			return err
 		}
@@ -121,11 +128,10 @@ func (s *Server) withTarget(serve sandboxHandler) handler {
 	}
 }
 
-// inSandbox is withTarget for work inside the sandbox. The query may name an instance,
-// and the sandbox is not idle while serve runs.
+// inSandbox is withTarget for work inside the sandbox, which is not idle while serve runs.
 func (s *Server) inSandbox(serve sandboxHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		sb, err := s.target(r, r.URL.Query().Get("instance"))
+		sb, err := s.target(r, instanceOf(r))
 		if err != nil {
 			return err
 		}
@@ -137,7 +143,7 @@ func (s *Server) inSandbox(serve sandboxHandler) handler {
 // byID serves an admin's route, which does not count as use of the sandbox.
 func (s *Server) byID(serve sandboxHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		sb, err := s.Fleet.Get(r.PathValue("id"), r.PathValue("instance"))
+		sb, err := s.Fleet.Get(r.PathValue("id"), instanceOf(r))
 		if err != nil {
 			return err
 		}

@@ -73,9 +73,9 @@ func (s *Server) provision(r *http.Request, want api.CreateRequest) (sb *sandbox
 }
 
 func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {
-	sb, err := s.target(r, "")
+	sb, err := s.target(r, instanceOf(r))
 	if err != nil {
-		o, err := s.orphan(r, "")
+		o, err := s.orphan(r, instanceOf(r))
 		if err != nil {
 			return err
 		}
@@ -89,14 +89,14 @@ func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {
 
 // removeSandbox succeeds for a sandbox that does not exist.
 func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
-	instance, cause := r.URL.Query().Get("instance"), sandbox.Requested(actor(r))
+	cause := sandbox.Requested(actor(r))
 	if client, isAdmin := caller(r); !isAdmin {
 		cause.By = "client " + client.Name + " via the API"
 	}
-	if sb, err := s.target(r, instance); err == nil {
+	if sb, err := s.target(r, instanceOf(r)); err == nil {
 		return done(w, sb.Remove(cause))
 	}
-	if o, err := s.orphan(r, instance); err == nil {
+	if o, err := s.orphan(r, instanceOf(r)); err == nil {
 		return done(w, o.Remove(cause))
 	}
 	return done(w, nil)

@@ -194,6 +194,8 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	call("POST /v1/session", "", `{"code": "`+r.newCode()+`"}`)
 	call("POST /v1/prompts/{id}/answer", r.Inbox.Prompts()[0].ID, `{"allow": false, "scope": "temporary", "rule": "*.xn--pypal-4ve.com"}`)
 	call("POST /v1/sandboxes/{id}/allow", "a", `{"rule": "*.co.uk", "scope": "sandbox"}`)
+	call("POST /v1/verdicts", "", `{"queries": [{"sandbox_id": "a", "host": "denied.test", "port": 443}, {"sandbox_id": "a", "host": "new.test", "port": 0}]}`)
+	call("POST /v1/preview", "", `{"action": "deny", "sandbox_id": "a", "rule": "paypal.com", "scope": "always"}`)
 	call("POST /v1/sandboxes/{id}/revoke", "a", `{"rule": "always.test"}`)
 	call("PUT /v1/sandboxes/{id}/mode", "a", `{"mode": "isolated"}`)
 	call("DELETE /v1/grants/{id}", r.Inbox.Grants()[0].ID, "")

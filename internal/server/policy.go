@@ -9,6 +9,7 @@ import (
 	"sallyport/internal/advice"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/inbox"
 	"sallyport/internal/sandbox"
 )
 
@@ -47,7 +48,7 @@ func (s *Server) revoke(w http.ResponseWriter, r *http.Request, sb *sandbox.Sand
 	if err != nil {
 		return badRequest(err)
 	}
-	notes, err := s.Inbox.Revoke(sb, rule, actor(r))
+	notes, err := s.Inbox.Revoke(sb, inbox.Revocation{Rule: rule, Exact: body.Exact, GrantID: body.GrantID}, actor(r))
 	return reply(w, api.PolicyResult{Notes: notes}, err)
 }
 

@@ -20,7 +20,7 @@ import (
 func publicSandbox(r *http.Request, sb *sandbox.Sandbox) api.Sandbox {
 	info := sb.Info()
 	if _, isAdmin := caller(r); !isAdmin {
-		info.ConfigPath = ""
+		info.ConfigPath, info.Mounts = "", nil
 	}
 	return info
 }
@@ -85,10 +85,7 @@ func networkOf(sb *sandbox.Sandbox) api.Network {
 func publicGrants(grants []approval.Grant) []api.Grant {
 	public := make([]api.Grant, len(grants))
 	for i, g := range grants {
-		public[i] = api.Grant{
-			ID: g.ID, Rule: g.Rule.String(), Method: g.Method, Path: g.Path, Allow: g.Allow, Scope: api.Scope(g.Scope),
-			SandboxID: g.SandboxID, Source: g.Source, Created: g.Created, Expires: g.Expires, By: g.By,
-		}
+		public[i] = inbox.PublicGrant(g)
 	}
 	return public
 }

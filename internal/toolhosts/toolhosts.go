@@ -53,7 +53,7 @@ func (f *Finder) Prepare(ctx context.Context, s *sandbox.Sandbox, progress func(
 // CatchUp does the same for presets that a reload has added, and puts their rules in force.
 func (f *Finder) CatchUp(s *sandbox.Sandbox) (notes []string, err error) {
 	// Before its first policy a sandbox may have no image yet. Its first session calls this again.
-	if info := s.Info(); len(unasked(s.Stored())) == 0 || info.State == api.StateStarting && info.Revision == 0 {
+	if len(unasked(s.Stored())) == 0 || s.Info().State == api.StateStarting && !s.Status().Sent {
 		return nil, nil
 	}
 	if notes, err = f.find(s.Context(), s); err != nil {

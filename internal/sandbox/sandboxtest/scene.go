@@ -15,6 +15,7 @@ import (
 	"sallyport/internal/backend"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/events"
+	"sallyport/internal/inbox"
 	"sallyport/internal/record"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
@@ -73,7 +74,7 @@ func (s Scene) Allow(id, rule string, scope approval.Scope) error {
 
 // Revoke revokes a rule.
 func (s Scene) Revoke(id, rule string) error {
-	_, err := s.Inbox.Revoke(s.Get(id), s.Rule(rule), Tester)
+	_, err := s.Inbox.Revoke(s.Get(id), inbox.Revocation{Rule: s.Rule(rule)}, Tester)
 	return err
 }
 

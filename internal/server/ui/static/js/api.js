@@ -67,3 +67,11 @@ export function get(path, query = {}) {
 export function sandboxPath(id) {
   return `sandboxes/${encodeURIComponent(id)}`;
 }
+
+/**
+ * Calls a route of one sandbox, and never of a later one with its name.
+ * @param {string} method @param {Sandbox} sandbox @param {string} route such as "/mode" @param {object} [body]
+ */
+export function callOn(method, { id, instance }, route, body) {
+  return call(method, `${sandboxPath(id)}${route}?instance=${encodeURIComponent(instance)}`, body);
+}

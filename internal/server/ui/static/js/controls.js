@@ -59,13 +59,13 @@ export async function attempt(request) {
 /**
  * Asks before a step that is hard to take back. Cancel has the focus.
  * @param {string} question
- * @param {string} consequence
+ * @param {string | Node} consequence
  * @param {string} verb
  * @returns {Promise<boolean>}
  */
 export function confirmed(question, consequence, verb) {
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { class: "card", "aria-label": question }, h("h2", {}, question), h("p", "muted", consequence),
+  const dialog = h("dialog", { class: "card", "aria-label": question }, h("h2", {}, question), h("div", "muted", consequence),
     h("div", "row",
       h("button", { click: () => dialog.close() }, "Cancel"),
       h("button", { class: "danger", click: () => dialog.close("yes") }, verb)));

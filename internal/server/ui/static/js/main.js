@@ -10,6 +10,7 @@ import { trafficView } from "./traffic.js";
 
 const inbox = inboxView();
 const views = new Map([["inbox", inbox], ["sandboxes", sandboxesView()], ["traffic", trafficView()]]);
+for (const [name, view] of views) view.node.dataset.view = name;
 let scheduled = false;
 
 function render() {
@@ -22,7 +23,7 @@ function render() {
   byId("app").classList.toggle("offline", !state.online);
 
   // A sandbox's id holds nothing that an address would escape.
-  const [, name, argument = ""] = location.hash.split("/");
+  const [, name, argument = ""] = location.hash.split("?")[0].split("/");
   const view = views.get(name) || inbox;
   if (!view.node.isConnected) {
     byId("view").replaceChildren(view.node);

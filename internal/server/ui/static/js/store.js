@@ -13,7 +13,8 @@ function blank() {
   };
 }
 
-export const state = { ...blank(), online: false };
+// Whatever was fetched in an earlier session may be out of date.
+export const state = { ...blank(), online: false, session: 0 };
 
 // A connection's opening events gather here, and replace the state at "ready".
 let incoming = blank();
@@ -49,7 +50,7 @@ export function apply(event) {
       break;
     case "grants": into.grants = event.grants || []; break;
     case "connections": into.connections.set(event.sandbox_id, event.connections || []); break;
-    case "ready": Object.assign(state, incoming, { online: true }); break;
+    case "ready": Object.assign(state, incoming, { online: true, session: state.session + 1 }); break;
     case "offline":
       state.online = false;
       incoming = blank();

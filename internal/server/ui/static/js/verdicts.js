@@ -1,0 +1,128 @@
+// What would become of a refused record now, by the launcher's own verdict, and a button that allows it.
+
+import { call, callOn } from "./api.js";
+import { attempt, toast } from "./controls.js";
+import { fill, h } from "./dom.js";
+import { state, subscribe } from "./store.js";
+
+const maxQueries = 1000;
+const maxPath = 1024;
+
+/**
+ * @typedef {object} Cell
+ * @property {HTMLElement} node
+ * @property {LogRecord} record
+ * @property {string} asked the policy that it was last asked of
+ * @property {string} shown the verdict that it shows
+ */
+
+/** @type {Set<Cell>} */
+const cells = new Set();
+let asking = false;
+
+/** @param {LogRecord} r */
+function policyOf(r) {
+  const s = state.sandboxes.get(r.sandbox_id);
+  return s ? `${state.session} ${s.instance} ${s.revision}` : "gone";
+}
+
+/**
+ * Only a record of a refused address tells what its name resolves to, so its neighbours borrow that.
+ * @param {LogRecord} r @param {Sandbox | undefined} sandbox
+ */
+function queryFor(r, sandbox) {
+  const resolved = [...cells].find(({ record }) => record.address && record.host === r.host && record.sandbox_id === r.sandbox_id);
+  return {
+    sandbox_id: r.sandbox_id, instance: sandbox && sandbox.instance, record_id: r.id, reason: r.reason, host: r.host, port: r.port,
+    method: r.method, path: r.path && r.path.slice(0, maxPath), address: r.address || (resolved && resolved.record.address),
+  };
+}
+
+/** @param {object[]} queries @returns {Promise<Verdict[]>} */
+export async function verdicts(queries) {
+  return (await call("POST", "verdicts", { queries })).verdicts;
+}
+
+/** @param {Verdict} v */
+export function explanation(v) {
+  return [v.why, v.caveat, v.remedy].filter(Boolean).join("; ");
+}
+
+/** @param {LogRecord} r @param {Sandbox} sandbox @param {string} rule @param {HTMLButtonElement} button */
+async function allow(r, sandbox, rule, button) {
+  button.disabled = true;
+  if (await attempt(callOn("POST", sandbox, "/allow", { rule }))) {
+    await attempt(verdicts([queryFor(r, sandbox)]).then(([v]) => {
+      toast(v.verdict === "allow" ? `Allowed ${rule} for ${sandbox.id}.` : `${rule} is still refused: ${v.why}.`);
+      return {};
+    }));
+  }
+  button.disabled = false;
+}
+
+/** @param {Cell} cell @param {Verdict} v @param {Sandbox | undefined} sandbox */
+function show(cell, v, sandbox) {
+  if (cell.shown === JSON.stringify(v)) return;
+  cell.shown = JSON.stringify(v);
+  const rule = v.allow_rule;
+  const title = explanation(v);
+  if (v.verdict === "unknown" || !sandbox) {
+    fill(cell.node);
+  } else if (rule) {
+    const button = h("button", { class: "small accept", title: `Allow ${rule} for this sandbox. Now, ${v.why}.` }, "Allow");
+    button.addEventListener("click", () => allow(cell.record, sandbox, rule, button));
+    fill(cell.node, button);
+  } else if (v.verdict === "allow") {
+    fill(cell.node, h("span", { class: "granted", title }, v.caveat ? "Now allowed in part" : "Now allowed"));
+  } else {
+    fill(cell.node, h("span", { class: "muted", title }, v.verdict === "ask" ? "Would be asked" : "Still refused"));
+  }
+}
+
+/** Brings the cells that are due up to date, and resolves to how long to pause before the next round. */
+async function ask() {
+  for (const cell of cells) if (!cell.node.isConnected && !cell.node.closest("[data-view]")) cells.delete(cell);
+  const due = [...cells].filter((cell) => cell.node.isConnected && cell.asked !== policyOf(cell.record)).slice(0, maxQueries);
+  if (!state.online || due.length === 0) return Infinity;
+  const sandboxes = due.map((cell) => state.sandboxes.get(cell.record.sandbox_id));
+  for (const cell of due) cell.asked = policyOf(cell.record);
+  try {
+    const all = await verdicts(due.map((cell, i) => queryFor(cell.record, sandboxes[i])));
+    due.forEach((cell, i) => show(cell, all[i], sandboxes[i]));
+    return 0;
+  } catch (error) {
+    for (const cell of due) {
+      cell.asked = cell.shown = "";
+      fill(cell.node, h("span", { class: "warn", title: /** @type {Error} */ (error).message }, "Not known"));
+    }
+    return 3000;
+  }
+}
+
+// One round runs at a time, so that an older verdict never replaces a newer one.
+function askSoon(pause = 20) {
+  if (asking) return;
+  asking = true;
+  setTimeout(() => ask().then((next) => {
+    asking = false;
+    if (next !== Infinity) askSoon(next);
+  }), pause);
+}
+
+subscribe((event) => ["sandbox", "sandbox_removed", "ready"].includes(event.type) && askSoon());
+addEventListener("hashchange", () => askSoon());
+
+/**
+ * Returns an element that keeps itself up to date. It stays empty unless r is refused traffic.
+ * Put it in the page at once: one that is in no view is forgotten.
+ * @param {LogRecord} r
+ */
+export function allowCell(r) {
+  const node = h("span", "now");
+  if (r.verdict === "deny" && ["connection", "request", "lookup"].includes(r.kind)) {
+    cells.add({ node, record: r, asked: "", shown: "" });
+    if (r.address) for (const cell of cells) if (cell.record.host === r.host) cell.asked = "";
+    askSoon();
+  }
+  return node;
+}
