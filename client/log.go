@@ -13,7 +13,7 @@ import (
 // LogQuery selects records. A zero field selects all.
 type LogQuery struct {
 	SandboxID     string
-	Host          string // any part of the host
+	Host          string // any part of the host, perhaps with ":PORT"
 	Verdict       string
 	Kinds         []api.RecordKind
 	Since         time.Time
@@ -22,22 +22,32 @@ type LogQuery struct {
 	OldestFirst bool
 	Limit       int           // default 100, and at most api.MaxRecords
 	Wait        time.Duration // for a record if there is none yet; whole seconds, up to a minute
+	Until       time.Time     // only what began before this
 }
 
 func (q LogQuery) path() string {
-	var after, since string
+	var after string
 	if q.OldestFirst || q.After != 0 {
 		after = strconv.FormatInt(q.After, 10)
 	}
-	if !q.Since.IsZero() {
-		since = q.Since.Format(time.RFC3339Nano)
-	}
+	return q.filter("/v1/log", "after", after, "before", unlessZero(q.Before), "wait", unlessZero(int64(q.Wait.Seconds())))
+}
+
+// filter adds to path what all routes of the log take, and more pairs of a name and a value.
+func (q LogQuery) filter(path string, more ...string) string {
 	kinds := make([]string, len(q.Kinds))
 	for i, kind := range q.Kinds {
 		kinds[i] = string(kind)
 	}
-	return withQuery("/v1/log", "sandbox", q.SandboxID, "host", q.Host, "verdict", q.Verdict, "kind", strings.Join(kinds, ","),
-		"since", since, "after", after, "before", unlessZero(q.Before), "limit", unlessZero(int64(q.Limit)), "wait", unlessZero(int64(q.Wait.Seconds())))
+	return withQuery(path, append(more, "sandbox", q.SandboxID, "host", q.Host, "verdict", q.Verdict, "kind", strings.Join(kinds, ","),
+		"since", timeUnlessZero(q.Since), "until", timeUnlessZero(q.Until), "limit", unlessZero(int64(q.Limit)))...)
+}
+
+func timeUnlessZero(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.RFC3339Nano)
 }
 
 func unlessZero(n int64) string {
@@ -78,9 +88,28 @@ func (c *Client) EachRecord(ctx context.Context, q LogQuery, visit func(api.Reco
 // are all there. Call it after reading them. It returns up to api.MaxRecords gaps,
 // and those that have no id because the log cannot be written.
 func (c *Client) Gaps(ctx context.Context, q LogQuery) ([]api.Record, error) {
-	q = LogQuery{SandboxID: q.SandboxID, After: q.After, Before: q.Before, Since: q.Since, Kinds: []api.RecordKind{api.RecordGap}, Limit: api.MaxRecords}
+	q = LogQuery{
+		SandboxID: q.SandboxID, After: q.After, Before: q.Before, Since: q.Since, Until: q.Until,
+		Kinds: []api.RecordKind{api.RecordGap}, Limit: api.MaxRecords,
+	}
 	list, err := call[api.RecordList](ctx, c, http.MethodGet, q.path(), nil)
 	return append(list.Records, list.UnstoredGaps...), err
+}
+
+// Totals sums the traffic that q selects, whatever its ids, and lists the first q.Limit hosts by a measure.
+// Gaps says whether records are missing from it.
+func (c *Client) Totals(ctx context.Context, q LogQuery, by api.Measure) (api.LogTotals, error) {
+	return call[api.LogTotals](ctx, c, http.MethodGet, q.filter("/v1/log/totals", "by", string(by)), nil)
+}
+
+// Chart gives a measure of the same traffic over time.
+func (c *Client) Chart(ctx context.Context, q LogQuery, by api.Measure) (api.LogChart, error) {
+	return call[api.LogChart](ctx, c, http.MethodGet, q.filter("/v1/log/chart", "by", string(by)), nil)
+}
+
+// LoggedSandboxes lists the sandboxes that have records, removed ones too, and whose ids begin with prefix.
+func (c *Client) LoggedSandboxes(ctx context.Context, prefix string) (api.LoggedSandboxes, error) {
+	return call[api.LoggedSandboxes](ctx, c, http.MethodGet, withQuery("/v1/log/sandboxes", "prefix", prefix), nil)
 }
 
 // Connections returns the sandbox's long-running connections, which are not in the log yet.

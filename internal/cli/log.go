@@ -13,6 +13,7 @@ import (
 	"sallyport/api"
 	"sallyport/client"
 	"sallyport/internal/localclient"
+	"sallyport/internal/record"
 	"sallyport/internal/text"
 )
 
@@ -21,7 +22,9 @@ type logOptions struct {
 	host, verdict, kind  string
 	suggesting           bool
 	file                 string
-	since                time.Duration
+	since, until         moment
+	totals               bool
+	sort                 string
 	tail                 int
 }
 
@@ -39,15 +42,20 @@ func newLogCommand() *cobra.Command {
 	f.BoolVarP(&o.follow, "follow", "f", false, "keep printing new records")
 	f.BoolVar(&o.asJSON, "json", false, "print a JSON object a line")
 	f.BoolVar(&o.open, "open", false, "show the connections that are open now, which are listed only once they end")
-	f.StringVar(&o.host, "host", "", "only hosts that contain `TEXT`")
+	f.StringVar(&o.host, "host", "", "only hosts that contain `TEXT`, which may end in :PORT")
 	f.StringVar(&o.verdict, "verdict", "", "only traffic with this `VERDICT`: allow or deny")
 	f.StringVar(&o.kind, "kind", "", "only these `KINDS`, with commas: connection, request, lookup, packets, prompt, answer, policy, removal, gap")
-	f.DurationVar(&o.since, "since", 0, "only the last `DURATION`, such as 10m")
+	f.Var(&o.since, "since", "only what began at `TIME` or later: 10m (ago), 2030-01-31, '2030-01-31 12:00' or RFC 3339")
+	f.Var(&o.until, "until", "only what began before `TIME`")
+	f.BoolVar(&o.totals, "totals", false, "print the bytes, connections and refusals of each host in these records")
+	f.StringVar(&o.sort, "sort", string(api.MeasureSent), "with --totals, list by `MEASURE`: sent, received, connections or refusals")
 	f.IntVarP(&o.tail, "tail", "n", -1, "only the last `N` records")
 	f.Lookup("tail").DefValue = "all"
 	f.BoolVar(&o.suggesting, "suggest", false, "print a config file that would allow the traffic in these records")
 	f.StringVarP(&o.file, "config", "c", "", "with --suggest, build on this `FILE` instead of the sandbox's or the home's")
-	cmd.MarkFlagsMutuallyExclusive("open", "follow", "suggest")
+	cmd.MarkFlagsMutuallyExclusive("open", "follow", "suggest", "totals")
+	cmd.MarkFlagsMutuallyExclusive("tail", "totals")
+	cmd.MarkFlagsMutuallyExclusive("open", "until")
 	cmd.MarkFlagsMutuallyExclusive("json", "suggest")
 	return cmd
 }
@@ -56,10 +64,13 @@ func (o *logOptions) run(cmd *cobra.Command, c *localclient.Client, args []strin
 	if cmd.Flags().Changed("config") && !o.suggesting {
 		return exitWith(exitUsage, errors.New("-c goes only with --suggest"))
 	}
+	if cmd.Flags().Changed("sort") && !o.totals {
+		return exitWith(exitUsage, errors.New("--sort goes only with --totals"))
+	}
 	if o.open {
 		return o.printOpen(cmd, c, args)
 	}
-	query := client.LogQuery{Host: o.host, Verdict: o.verdict}
+	query := client.LogQuery{Host: o.host, Verdict: o.verdict, Since: o.since.Time, Until: o.until.Time}
 	if len(args) > 0 {
 		query.SandboxID = args[0]
 	}
@@ -68,8 +79,8 @@ func (o *logOptions) run(cmd *cobra.Command, c *localclient.Client, args []strin
 	} else if o.verdict != "" {
 		query.Kinds = []api.RecordKind{api.RecordConnection, api.RecordRequest, api.RecordLookup, api.RecordPackets}
 	}
-	if o.since > 0 {
-		query.Since = time.Now().Add(-o.since)
+	if o.totals {
+		return o.printTotals(cmd, c, query)
 	}
 	var err error
 	if query.After, err = o.tailStart(cmd, c, query); err != nil {
@@ -130,7 +141,7 @@ func (o *logOptions) printOpen(cmd *cobra.Command, c *localclient.Client, ids []
 		}
 		slices.SortFunc(open, func(a, b api.Record) int { return a.Time.Compare(b.Time) })
 		for _, r := range open {
-			if !strings.Contains(r.Host, strings.ToLower(o.host)) {
+			if !record.ParseHostSearch(o.host).Matches(r) {
 				continue
 			}
 			if err := o.print(cmd.OutOrStdout(), r); err != nil {

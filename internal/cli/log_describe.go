@@ -35,6 +35,7 @@ func describeRecord(r api.Record) string {
 	add(r.Kind == api.RecordGap && r.DurationMS > 0, "until %s", logTime(r.End()))
 	add(r.Kind != api.RecordGap && r.DurationMS >= 1000, "%s", shortDuration(time.Duration(r.DurationMS)*time.Millisecond))
 	add(r.Open, "open")
+	add(r.Flagged, "FLAGGED")
 	add(r.By != "", "by %s", r.By)
 	add(r.Detail != "", "(%s)", r.Detail)
 	return strings.Join(words, "  ")

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"net/http"
@@ -55,13 +56,31 @@ func (q *query) logFilter() store.Filter {
 		}
 	}
 	f.Kinds = slices.Compact(slices.Sorted(slices.Values(f.Kinds)))
-	if since := q.Get("since"); since != "" {
-		var err error
-		if f.Since, err = time.Parse(time.RFC3339, since); err != nil {
-			q.fail("since must be a time like 2030-01-31T12:00:00Z")
-		}
+	f.Since, f.Until = q.time("since"), q.time("until")
+	if !f.Until.IsZero() && f.Until.Before(f.Since) {
+		q.fail("the period ends before it begins: until must not be before since")
 	}
 	return f
+}
+
+func (q *query) time(name string) time.Time {
+	t, err := time.Parse(time.RFC3339, q.Get(name))
+	if err != nil && q.Get(name) != "" {
+		q.fail("%s must be a time like 2030-01-31T12:00:00Z", name)
+	}
+	return t
+}
+
+// totalsFilter is logFilter for the routes that sum a period, with their measure.
+func (q *query) totalsFilter() (store.Filter, api.Measure) {
+	by := cmp.Or(api.Measure(q.Get("by")), api.MeasureSent)
+	if !slices.Contains([]api.Measure{api.MeasureSent, api.MeasureReceived, api.MeasureConnections, api.MeasureRefusals}, by) {
+		q.fail("%.40q is nothing to sum by; use sent, received, connections or refusals", by)
+	}
+	if q.Has("after") || q.Has("before") {
+		q.fail("after and before select no totals; use since and until")
+	}
+	return q.logFilter(), by
 }
 
 func (s *Server) readLog(w http.ResponseWriter, r *http.Request) error {
@@ -79,6 +98,31 @@ func (s *Server) readLog(w http.ResponseWriter, r *http.Request) error {
 		list.UnstoredGaps = s.Fleet.Log.UnstoredGaps(filter.SandboxID)
 	}
 	list.Records, list.NextAfter, err = s.Fleet.Log.AwaitRecords(ctx, filter)
+	return reply(w, list, err)
+}
+
+func (s *Server) readTotals(w http.ResponseWriter, r *http.Request) error {
+	q := query{Values: r.URL.Query()}
+	filter, by := q.totalsFilter()
+	if q.err != nil {
+		return q.err
+	}
+	totals, err := s.Fleet.Log.HostTotals(r.Context(), filter, by)
+	return reply(w, totals, err)
+}
+
+func (s *Server) readChart(w http.ResponseWriter, r *http.Request) error {
+	q := query{Values: r.URL.Query()}
+	filter, by := q.totalsFilter()
+	if q.err != nil {
+		return q.err
+	}
+	chart, err := s.Fleet.Log.Chart(r.Context(), filter, by, time.Now())
+	return reply(w, chart, err)
+}
+
+func (s *Server) listLogged(w http.ResponseWriter, r *http.Request) error {
+	list, err := s.Fleet.Log.Sandboxes(r.Context(), r.URL.Query().Get("prefix"))
 	return reply(w, list, err)
 }
 

@@ -33,6 +33,8 @@ func TestLogIsFilteredAndFollowed(t *testing.T) {
 		"before=3&limit=1":           "listed.test ",
 		"kind=policy,gap&host=NEW":   "new.test ",
 		"verdict=deny&sandbox=a":     "listed.test ",
+		"until=2001-01-01T00:00:00Z": "",
+		"host=listed.test:7000":      "listed.test ",
 		"sandbox=b":                  "",
 		"since=2999-01-01T00:00:00Z": "",
 	} {
@@ -46,7 +48,8 @@ func TestBadQueryNamesItsParameter(t *testing.T) {
 	r := newRig(t)
 	for _, query := range []string{
 		"log?limit=0", "log?limit=1001", "log?after=-1", "log?before=x", "log?wait=61", "log?verdict=maybe",
-		"log?kind=request,nope", "log?since=yesterday", "traffic?seconds=0", "traffic?seconds=86401",
+		"log?kind=request,nope", "log?since=yesterday", "log?until=noon", "log?until=2030-01-01T00:00:00Z&since=2031-01-01T00:00:00Z",
+		"log/totals?by=size", "log/totals?after=1", "log/chart?verdict=maybe", "traffic?seconds=0", "traffic?seconds=86401",
 	} {
 		name := query[strings.Index(query, "?")+1 : strings.Index(query, "=")]
 		if resp := r.call(http.StatusBadRequest, "GET /v1/"+query, ""); !strings.Contains(resp.body, name) {

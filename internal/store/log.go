@@ -53,13 +53,40 @@ var logMigrations = []string{`
 		flow     INTEGER NOT NULL,
 		document BLOB NOT NULL,
 		PRIMARY KEY (instance, flow)
-	) STRICT, WITHOUT ROWID`,
+	) STRICT, WITHOUT ROWID`, `
+	CREATE INDEX records_by_minute ON records (max(time, 0) / 60000);
+	CREATE INDEX records_gaps ON records (kind) WHERE kind = 'gap';
+	CREATE TABLE summaries (
+		width      INTEGER NOT NULL, -- milliseconds
+		sandbox_id TEXT NOT NULL,
+		start      INTEGER NOT NULL, -- Unix milliseconds
+		host       TEXT NOT NULL,
+		port       INTEGER NOT NULL,
+		kind       TEXT NOT NULL,
+		verdict    TEXT NOT NULL,
+		first      INTEGER NOT NULL,
+		last       INTEGER NOT NULL,
+		records    INTEGER NOT NULL,
+		count      INTEGER NOT NULL,
+		flagged    INTEGER NOT NULL,
+		up         INTEGER NOT NULL,
+		down       INTEGER NOT NULL,
+		PRIMARY KEY (width, sandbox_id, start, host, port, kind, verdict)
+	) STRICT, WITHOUT ROWID;
+	CREATE INDEX summaries_unnamed ON summaries (width, sandbox_id, start) WHERE port = -1;
+	CREATE TABLE summarized (through INTEGER NOT NULL) STRICT;
+	INSERT INTO summarized VALUES (0)`,
 }
 
 // Log holds what happened: records, bytes by host, and the names that sandboxes looked up.
 type Log struct {
 	path string
 	db   *sql.DB
+
+	viewers    chan struct{}                  // for viewInTurn, so that the writer always finds a connection
+	observe    func(query string, args []any) // is shown the queries of views, in tests
+	upkeep     sync.Mutex                     // held to trim or to summarize
+	bucketRows int                            // maxBucketRows, except in tests
 
 	mu      sync.Mutex
 	queue   []queued
@@ -112,7 +139,8 @@ func openSoundLog(path string) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{
-		path: path, db: db, owed: owed{gaps: map[string]record.Record{}, sources: map[string]source{}},
+		path: path, db: db, viewers: make(chan struct{}, maxViewers), bucketRows: maxBucketRows,
+		owed:   owed{gaps: map[string]record.Record{}, sources: map[string]source{}},
 		totals: Totals{Records: map[RecordClass]int64{}}, warning: rate.Sometimes{Interval: time.Minute},
 	}
 	if l.sources, err = l.readSources(); err == nil {
@@ -159,13 +187,16 @@ func (l *Log) Event(sandboxID string, r record.Record) (await func()) {
 func (l *Log) Written() <-chan struct{} { return l.written.Next() }
 
 func (l *Log) drain() {
-	for {
+	for behind := false; ; behind = l.summarize(maxTail) {
 		l.mu.Lock()
-		batch := l.queue
-		l.queue, l.writing = nil, len(batch) > 0
+		batch, goOn := l.queue, len(l.queue) > 0 || behind && !l.closed
+		l.queue, l.writing = nil, goOn
 		l.mu.Unlock()
-		if len(batch) == 0 {
+		if !goOn {
 			return
+		}
+		if len(batch) == 0 {
+			continue
 		}
 		err := l.store(batch)
 		if err != nil {

@@ -52,7 +52,8 @@ func (o *owed) clear() {
 func (l *Log) Gaps(f Filter) ([]record.Record, error) {
 	unstored := l.UnstoredGaps(f.SandboxID)
 	stored, err := l.Records(Filter{
-		SandboxID: f.SandboxID, After: f.After, Before: f.Before, Since: f.Since, Kinds: []record.Kind{record.Gap}, Limit: api.MaxRecords,
+		SandboxID: f.SandboxID, After: f.After, Before: f.Before, Since: f.Since, Until: f.Until,
+		Kinds: []record.Kind{record.Gap}, Limit: api.MaxRecords,
 	})
 	return append(stored, unstored...), err
 }

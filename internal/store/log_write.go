@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"sallyport/internal/record"
@@ -18,12 +19,25 @@ type writer struct {
 
 func newWriter(tx *sql.Tx) *writer { return &writer{tx: tx, prepared: map[string]*sql.Stmt{}} }
 
-func (w *writer) exec(statement string, args ...any) {
+func (w *writer) prepare(statement string) *sql.Stmt {
 	if w.err == nil && w.prepared[statement] == nil {
 		w.prepared[statement], w.err = w.tx.Prepare(statement)
 	}
-	if w.err == nil {
-		_, w.err = w.prepared[statement].Exec(args...)
+	return w.prepared[statement]
+}
+
+func (w *writer) exec(statement string, args ...any) {
+	if prepared := w.prepare(statement); w.err == nil {
+		_, w.err = prepared.Exec(args...)
+	}
+}
+
+// scan reads the row of a query, if it has one.
+func (w *writer) scan(into []any, query string, args ...any) {
+	if statement := w.prepare(query); w.err == nil {
+		if err := statement.QueryRow(args...).Scan(into...); !errors.Is(err, sql.ErrNoRows) {
+			w.err = err
+		}
 	}
 }
 

@@ -7,54 +7,12 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"sallyport/api"
 	"sallyport/internal/record"
 	"sallyport/internal/wait"
 )
-
-// Filter selects records. Its zero fields select all.
-type Filter struct {
-	SandboxID     string
-	Host          string // any part of the host
-	Verdict       string
-	Kinds         []record.Kind
-	Since         time.Time // when a record began, or a gap ended
-	After, Before int64     // record ids
-	OldestFirst   bool
-	Limit         int // required
-}
-
-// endSQL is when what a row of records is about ended, in Unix milliseconds.
-const endSQL = "time + coalesce(CAST(document AS TEXT) ->> 'duration_ms', 0)"
-
-// Records returns the first Limit records that f selects.
-func (l *Log) Records(f Filter) ([]record.Record, error) {
-	query, args := "SELECT id, document FROM records WHERE id > ?", []any{f.After}
-	where := func(use bool, condition string, values ...any) {
-		if use {
-			query, args = query+" AND "+condition, append(args, values...)
-		}
-	}
-	kinds := make([]any, len(f.Kinds))
-	for i, k := range f.Kinds {
-		kinds[i] = string(k)
-	}
-	where(f.Before > 0, "id < ?", f.Before)
-	where(f.SandboxID != "", "sandbox_id = ?", f.SandboxID)
-	where(f.Host != "", "instr(host, ?) > 0", strings.ToLower(f.Host))
-	where(f.Verdict != "", "verdict = ?", f.Verdict)
-	where(!f.Since.IsZero(), "iif(kind = 'gap', "+endSQL+", time) >= ?", f.Since.UnixMilli())
-	where(len(kinds) > 0, "kind IN (NULL"+strings.Repeat(", ?", len(kinds))+")", kinds...)
-	query += " ORDER BY id"
-	if !f.OldestFirst {
-		query += " DESC"
-	}
-	records, err := collect(l.db, scanRecord, query+" LIMIT ?", append(args, f.Limit)...)
-	return records, l.explain(err)
-}
 
 // scanRecord reads a row that has an id and a document.
 func scanRecord(rows *sql.Rows, r *record.Record) error {

@@ -27,6 +27,8 @@ const (
 // If ctx ends, it leaves the remaining records for the next call.
 func (l *Log) Trim(ctx context.Context, maxAge time.Duration, maxSize int64, now time.Time) error {
 	defer l.UnstoredGaps("")
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
 	return l.explain(l.trim(ctx, maxAge, maxSize, now))
 }
 
@@ -79,6 +81,7 @@ func (t *trimmer) trimRecords(cutoff time.Time, full bool) (trimmed bool) {
 			bySandbox[r.SandboxID] = append(bySandbox[r.SandboxID], r)
 		}
 		w := newWriter(tx)
+		w.unsummarize(oldest)
 		for id, records := range bySandbox {
 			w.replaceWithGap(id, records)
 		}

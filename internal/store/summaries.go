@@ -1,0 +1,181 @@
+package store
+
+import (
+	"database/sql"
+	"time"
+
+	"sallyport/internal/record"
+)
+
+// The table summaries lets a view skip the records. A row sums those that have the same kind,
+// verdict, host and port and began in one bucket of time, for one sandbox or, under the id "",
+// for all. It holds nothing that the records do not.
+//
+// Records up to the id in the table summarized are in it, except for gaps, which a period selects by
+// their end. The later ones are the tail, which every view reads one by one. So a view is exact however far
+// behind the summaries are, as after a migration or on a full disk.
+const (
+	// maxTail is how many records the writer lets gather, since they cost less to sum together.
+	maxTail = 1024
+	// summaryStep is how many records one transaction sums, so that new ones never wait long.
+	summaryStep = 4096
+	// maxBucketRows bounds what a flood of names costs. In a bucket with this many rows, a further
+	// name that moved no bytes is summed under unnamedPort. Bytes are always summed under their host.
+	maxBucketRows = 2000
+	unnamedPort   = -1
+	unnamedSQL    = "port = -1"
+
+	minute = int64(time.Minute / time.Millisecond)
+)
+
+// widths are the sizes of bucket, in milliseconds. Each divides the next. They are part of the format.
+var widths = []int64{minute, 15 * minute, 4 * 60 * minute, 4 * 24 * 60 * minute}
+
+// What a row of records or notes holds and counts for.
+const (
+	fieldSQL   = "CAST(document AS TEXT) ->> "
+	portSQL    = fieldSQL + "'port'"
+	minuteSQL  = "max(time, 0) / 60000" // as in the index records_by_minute
+	countSQL   = "max(coalesce(" + fieldSQL + "'count', 1), 1)"
+	flaggedSQL = "coalesce(" + fieldSQL + "'flagged', 0)"
+	upSQL      = fieldSQL + "'bytes_up'"
+	downSQL    = fieldSQL + "'bytes_down'"
+)
+
+type bucket struct {
+	width   int64
+	sandbox string
+	start   int64
+}
+
+type summaryKey struct {
+	bucket
+	host, kind, verdict string
+	port                int
+}
+
+// args go with summaryKeySQL.
+func (k summaryKey) args(more ...any) []any {
+	return append([]any{k.width, k.sandbox, k.start, k.host, k.port, k.kind, k.verdict}, more...)
+}
+
+const summaryKeySQL = "width = ? AND sandbox_id = ? AND start = ? AND host = ? AND port = ? AND kind = ? AND verdict = ?"
+
+// summary is a row's values. Absurd ones may overflow, which subtracting them undoes.
+type summary struct {
+	first, last                       int64 // its records have ids from first to last
+	records, count, flagged, up, down int64
+}
+
+// summarize adds records to the summaries if enough have gathered, and reports whether it did.
+// After a failure the records stay in the tail.
+func (l *Log) summarize(atLeast int64) bool {
+	if !l.upkeep.TryLock() { // Trim wakes the writer when it is done
+		return false
+	}
+	defer l.upkeep.Unlock()
+	var through, next int64
+	err := l.db.QueryRow("SELECT through, coalesce((SELECT max(id) FROM records), 0) FROM summarized").Scan(&through, &next)
+	if err != nil || next-through < atLeast {
+		return false
+	}
+	return transact(l.db, func(tx *sql.Tx) error {
+		w := newWriter(tx)
+		w.scan([]any{&next}, "SELECT max(id) FROM (SELECT id FROM records WHERE id > ? ORDER BY id LIMIT ?)", through, summaryStep)
+		w.changeSummaries(+1, l.bucketRows, "id > ? AND id <= ?", through, next)
+		w.exec("UPDATE summarized SET through = ?", next)
+		return w.err
+	}) == nil
+}
+
+// unsummarize takes out of the summaries the records that are about to be deleted.
+func (w *writer) unsummarize(records []record.Record) {
+	ids := make([]int64, len(records))
+	for i, r := range records {
+		ids[i] = r.ID
+	}
+	w.changeSummaries(-1, 1, "id IN (SELECT value FROM json_each(?)) AND id <= (SELECT through FROM summarized)", jsonList(ids))
+}
+
+// changeSummaries adds or, with a sign of -1, subtracts the records that condition selects.
+func (w *writer) changeSummaries(sign int64, maxRows int, condition string, args ...any) {
+	type item struct {
+		summaryKey
+		summary
+	}
+	var items []item
+	if w.err == nil {
+		items, w.err = collect(w.tx, func(rows *sql.Rows, i *item) error {
+			return rows.Scan(&i.first, &i.start, &i.sandbox, &i.host, &i.kind, &i.verdict, &i.port, &i.count, &i.flagged, &i.up, &i.down)
+		}, "SELECT id, max(time, 0), sandbox_id, host, kind, verdict, "+portSQL+", "+countSQL+", "+flaggedSQL+", "+upSQL+", "+downSQL+
+			" FROM records WHERE kind != 'gap' AND "+condition+" ORDER BY id", args...)
+	}
+	c := summaryChange{writer: w, maxRows: maxRows, rows: map[summaryKey]*summary{}, sizes: map[bucket]int{}, wasEmpty: map[bucket]bool{}}
+	for _, i := range items {
+		for _, width := range widths {
+			key := i.summaryKey
+			key.bucket = bucket{width, "", i.start - i.start%width}
+			c.apply(key, i.summary, sign)
+			if key.sandbox = i.sandbox; key.sandbox != "" {
+				c.apply(key, i.summary, sign)
+			}
+		}
+	}
+	for _, key := range c.changed {
+		if s := c.rows[key]; s.records > 0 {
+			w.exec("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+				key.args(s.first, s.last, s.records, s.count, s.flagged, s.up, s.down)...)
+		} else if sign < 0 {
+			w.exec("DELETE FROM summaries WHERE "+summaryKeySQL, key.args()...)
+		}
+	}
+}
+
+// summaryChange reads and writes each row once, however many records it takes.
+type summaryChange struct {
+	*writer
+	maxRows  int // of a bucket
+	rows     map[summaryKey]*summary
+	changed  []summaryKey    // in a fixed order
+	sizes    map[bucket]int  // how many rows each has, up to maxRows
+	wasEmpty map[bucket]bool // these need no reading
+}
+
+func (c *summaryChange) apply(key summaryKey, r summary, sign int64) {
+	s := c.row(key)
+	// A name may have got its row only after some of its records were summed without it.
+	named := s.records > 0 && s.first <= r.first
+	if !named && (sign < 0 || r.up == 0 && r.down == 0 && c.size(key.bucket) >= c.maxRows) {
+		key.host, key.port = "", unnamedPort
+		s = c.row(key)
+	}
+	if s.records == 0 {
+		s.first = r.first
+		c.sizes[key.bucket] = c.size(key.bucket) + 1
+	}
+	s.last, s.records = max(s.last, r.first), s.records+sign
+	s.count, s.flagged, s.up, s.down = s.count+sign*r.count, s.flagged+sign*r.flagged, s.up+sign*r.up, s.down+sign*r.down
+}
+
+func (c *summaryChange) row(key summaryKey) *summary {
+	s := c.rows[key]
+	if s == nil {
+		s = new(summary)
+		if c.size(key.bucket); !c.wasEmpty[key.bucket] {
+			c.scan([]any{&s.first, &s.last, &s.records, &s.count, &s.flagged, &s.up, &s.down},
+				"SELECT first, last, records, count, flagged, up, down FROM summaries WHERE "+summaryKeySQL, key.args()...)
+		}
+		c.rows[key], c.changed = s, append(c.changed, key)
+	}
+	return s
+}
+
+func (c *summaryChange) size(b bucket) int {
+	n, known := c.sizes[b]
+	if !known {
+		c.scan([]any{&n}, "SELECT count(*) FROM (SELECT 1 FROM summaries WHERE width = ? AND sandbox_id = ? AND start = ? LIMIT ?)",
+			b.width, b.sandbox, b.start, c.maxRows)
+		c.sizes[b], c.wasEmpty[b] = n, n == 0
+	}
+	return n
+}
