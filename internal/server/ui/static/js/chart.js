@@ -1,7 +1,7 @@
-// Bytes by host over time, as stacked bars.
+// One measure by host over time, as stacked bars.
 
-import { fill, h, svg } from "./dom.js";
-import { bytes, clock } from "./format.js";
+import { fill, h, setText, svg } from "./dom.js";
+import { bytes, clock, day, measures, moment } from "./format.js";
 
 const colours = 8;
 const height = 100;
@@ -10,20 +10,25 @@ const height = 100;
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /**
- * Rounds up to a number whose half is round too.
+ * Rounds up to a round number.
  * @param {number} n
  */
 function ceiling(n) {
   const power = 10 ** Math.floor(Math.log10(n));
-  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= n) || 10);
+  return power * ([1, 2, 3, 4, 5, 6, 8].find((step) => step * power >= n) || 10);
 }
 
-/** @param {(host: string) => void} choose is called for a click in the legend */
-export function chart(choose) {
+/** @param {number} seconds */
+function exactSpan(seconds) {
+  const [unit, size] = Object.entries({ d: 86400, h: 3600, min: 60 }).find(([, n]) => seconds % n === 0) || ["s", 1];
+  return `${seconds / size} ${unit}`;
+}
+
+export function chart() {
+  const caption = h("p", "caption muted");
   const scale = h("div", "scale");
-  const plot = svg("svg", { class: "plot", preserveAspectRatio: "none", role: "img", "aria-label": "Bytes by host over time" });
+  const plot = svg("svg", { class: "plot", preserveAspectRatio: "none", role: "img", "aria-label": "Traffic by host over time" });
   const times = h("div", "times");
-  const legend = h("ul", { class: "legend", "data-empty": "No bytes moved in this period." });
   /** @type {Map<string, number>} */
   let colourOf = new Map();
 
@@ -38,36 +43,37 @@ export function chart(choose) {
   }
 
   /** @param {string} host */
-  const paint = (host) => `series-${host ? colourOf.get(host) : "rest"}`;
+  const paint = (host) => `series-${colourOf.get(host) ?? "rest"}`;
 
-  /** @param {Traffic} traffic @param {number} seconds the period that was asked for */
-  function draw({ start, step_seconds: step, series }, seconds) {
-    assignColours(series.map((s) => s.host));
-    const steps = series.length > 0 ? series[0].up.length : Math.ceil(seconds / step);
+  /** @param {LogChart | undefined} reply is missing until it has loaded @param {string} by */
+  function draw(reply, by) {
+    for (const part of [caption, scale, plot, times]) fill(part);
+    if (!reply) return;
+    const { start, step_seconds: step, steps, series } = reply;
+    const isBytes = by === "sent" || by === "received";
+    const format = isBytes ? bytes : (/** @type {number} */ n) => n.toLocaleString();
     const timeAt = (/** @type {number} */ i) => Date.parse(start) + i * step * 1000;
-    const columns = [...Array(steps).keys()].map((i) => series.map((s) => s.up[i] + s.down[i]));
-    const top = ceiling(Math.max(1000, ...columns.map(sum)));
+    const columns = [...Array(steps).keys()].map((i) => series.map((s) => s.values[i]));
+    const top = 2 * ceiling(Math.max(isBytes ? 500 : 1, ...columns.map((column) => sum(column) / 2)));
+    assignColours(series.map((s) => s.host));
 
+    setText(caption, series.length === 0 ? `${isBytes ? `Nothing was ${by}` : `No ${by}`} in this view.`
+      : `${measures.get(by)} per ${exactSpan(step)}${isBytes && !reply.as_moved ? ", by when each connection began" : ""}`);
     plot.setAttribute("viewBox", `0 0 ${steps} ${height}`);
     fill(plot, ...columns.flatMap((column, i) => {
       let y = height;
-      return series.map(({ host, up, down }, n) => {
+      return series.map(({ host }, n) => {
         if (column[n] === 0) return false;
         // A trickle beside a download must still show.
         const size = Math.max(0.8, height * column[n] / top);
         y -= size;
         return svg("rect", { class: paint(host), x: i + 0.1, y, width: 0.8, height: size },
-          svg("title", {}, `${host || "Other hosts"} at ${clock(timeAt(i))}: ${bytes(up[i])} sent, ${bytes(down[i])} received`));
+          svg("title", {}, `${host || "Other hosts"}, ${moment(timeAt(i))}: ${format(column[n])} ${by}`));
       });
     }));
-    fill(scale, ...[top, top / 2, 0].map((n) => h("span", {}, bytes(n))));
-    fill(times, ...[0, 1, 2, 3].map((third) => h("span", {}, clock(timeAt(steps * third / 3), "short"))));
-    if (legend.matches(":focus-within:has(:focus-visible)")) return;
-    fill(legend, ...series.map(({ host, up, down }) => h("li", {},
-      h("button", { class: "quiet", title: host, disabled: !host, click: () => choose(host) },
-        h("i", paint(host)), h("code", "clip", host || "Other hosts"),
-        h("span", "muted figures", `↑ ${bytes(sum(up))} ↓ ${bytes(sum(down))}`)))));
+    fill(scale, ...[top, top / 2, 0].map((n) => h("span", {}, format(n))));
+    fill(times, ...[0, steps / 2, steps].map((i) => h("span", {}, clock(timeAt(i), "short"), h("small", {}, day(timeAt(i))))));
   }
 
-  return { node: h("div", "chart", h("div", "axes", scale, plot, times), legend), draw };
+  return { node: h("div", "chart", caption, h("div", "axes", scale, plot, times)), draw, paint };
 }

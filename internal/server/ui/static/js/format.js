@@ -27,6 +27,20 @@ export function clock(time, timeStyle = "medium") {
   return new Date(time).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
 }
 
+/** @param {string | number} time */
+export function day(time) {
+  const date = new Date(time);
+  return date.toLocaleDateString([], { month: "short", day: "numeric", year: date.getFullYear() === new Date().getFullYear() ? undefined : "numeric" });
+}
+
+/** @param {string | number} time */
+export function moment(time) {
+  return `${day(time)} ${clock(time)}`;
+}
+
+/** The titles of what traffic can be summed by. */
+export const measures = new Map([["sent", "Sent"], ["received", "Received"], ["connections", "Connections"], ["refusals", "Refusals"]]);
+
 /** @param {number} n @param {string} noun */
 export function plural(n, noun) {
   return `${n.toLocaleString()} ${noun}${n === 1 ? "" : "s"}`;
@@ -70,8 +84,11 @@ export function outcome(r) {
   if (r.kind === "prompt") return { word: "Asked", tone: "warn" };
   if (r.kind === "gap") return { word: "Gap", tone: "warn" };
   if (r.kind === "policy") return { word: "Policy", tone: "muted" };
+  if (r.kind === "removal") return { word: "Removed", tone: "muted" };
   if (r.kind === "answer") return r.verdict === "allow" ? { word: "Approved", tone: "allow" } : { word: "Denied", tone: "deny" };
   if (r.verdict !== "allow") return { word: "Refused", tone: "deny" };
+  if (r.flagged) return { word: "Flagged", tone: "deny" };
+  if (r.error === "end_unknown") return { word: "Allowed", tone: "warn" };
   // Many programs end a finished exchange with a reset, and inside a stream the proxy cannot tell that from a failure.
   const answered = r.kind === "connection" && r.error === "connection_reset" && r.bytes_down > 0;
   if (r.error && !answered) return { word: r.error === "revoked" ? "Cut off" : "Failed", tone: "warn" };
