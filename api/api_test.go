@@ -37,6 +37,7 @@ var schemas = []struct {
 	{api.RuleList{}, "RuleList"}, {api.QueryList{}, "QueryList"}, {api.VerdictList{}, "VerdictList"}, {api.Change{}, "Change"}, {api.Preview{}, "Preview"},
 	{api.CommandResult{}, "CommandResult"}, {api.CommandEvent{}, "CommandEvent"}, {api.Network{}, "Network"},
 	{api.RecordList{}, "RecordList"}, {api.ConnectionList{}, "Connections"}, {api.Traffic{}, "Traffic"}, {api.Error{}, "Problem"},
+	{api.LogTotals{}, "LogTotals"}, {api.LogChart{}, "LogChart"}, {api.LoggedSandboxes{}, "LoggedSandboxes"},
 	{api.SessionRequest{}, ""}, {api.Session{}, ""}, {api.RemovedSandbox{}, ""}, {api.Clock{}, ""}, {api.AnswerMessage{}, ""}, {api.AnswerResult{}, ""},
 }
 

@@ -95,6 +95,10 @@ func TestPromptsPolicyAndLog(t *testing.T) {
 	}
 	changes.Before, changes.Limit = last, 1
 	want(t, "the newest record before the last", must(r.admin.Records(ctx, changes))[0].ID, ids[len(ids)-2])
+	traffic := client.LogQuery{SandboxID: "a", Until: time.Now().Add(time.Hour)}
+	want(t, "the totals have a list of hosts", must(r.admin.Totals(ctx, traffic, api.MeasureRefusals)).Hosts != nil, true)
+	want(t, "the chart has steps", must(r.admin.Chart(ctx, traffic, "")).Steps > 0, true)
+	want(t, "the first logged sandbox", must(r.admin.LoggedSandboxes(ctx, "a")).IDs[0], "a")
 	want(t, "the traffic has steps", must(r.admin.Traffic(ctx, "a", time.Hour)).StepSeconds > must(r.admin.Traffic(ctx, "", 0)).StepSeconds, true)
 }
 

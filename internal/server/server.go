@@ -98,6 +98,9 @@ func (s *Server) routes() []route {
 		{pattern: "GET /v1/grants", handle: s.listGrants},
 		{pattern: "DELETE /v1/grants/{id}", handle: s.removeGrant},
 		{pattern: "GET /v1/log", handle: s.readLog},
+		{pattern: "GET /v1/log/totals", handle: s.readTotals},
+		{pattern: "GET /v1/log/chart", handle: s.readChart},
+		{pattern: "GET /v1/log/sandboxes", handle: s.listLogged},
 		{pattern: "GET /v1/traffic", handle: s.readTraffic},
 		{pattern: "GET /metrics", handle: s.metrics()},
 	}, s.operationRoutes()...)

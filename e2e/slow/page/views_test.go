@@ -29,9 +29,9 @@ func TestAllowsFromADenialAndRevokes(t *testing.T) {
 	p.AwaitText(".toast", "Allowed "+h.Name)
 	download := home.Start(t, "exec", s.ID, "--", "curl", "-sS", "https://"+h.Name+"/endless")
 	download.Await("....")
-	p.AwaitText(".legend", h.Name)
+	p.AwaitText(fmt.Sprintf(`#totals [data-host="%s"]`, h), "1 open")
 
-	p.Click(".filters input", "")
+	p.Click(".filters .host", "")
 	p.Press(banned.Name)
 	p.Await("!document.querySelector(%q) && document.querySelector(%q)", row(h), row(banned))
 

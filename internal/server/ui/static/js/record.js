@@ -7,6 +7,16 @@ import { allowCell } from "./verdicts.js";
 // For these, the detail only repeats the reason.
 const terse = ["not_listed", "awaiting_approval", "approval_timeout", "denied_by_user", "connection_reset"];
 
+const removals = new Map(Object.entries({
+  requested: "on request",
+  owner_left: "its run or session had ended",
+  idle: "idle for too long",
+  evicted: "its place was needed",
+  create_failed: "its creation failed",
+  unused: "never given to anyone",
+  missing: "deleted through the engine",
+}));
+
 /** @param {LogRecord} r */
 export function endOf(r) {
   return Date.parse(r.time) + (r.duration_ms || 0);
@@ -24,7 +34,7 @@ function describe(r) {
     return [r.count ? `${plural(r.count, "record")} missing` : "Records may be missing", `until ${moment(endOf(r))}`, r.detail || reason(r.reason)];
   }
   const by = r.by && `by ${r.by}`;
-  if (r.kind === "removal") return ["The sandbox was deleted", r.path, reason(r.reason), join([r.detail, by], " · ")];
+  if (r.kind === "removal") return ["The sandbox was deleted", r.path, removals.get(r.reason) || reason(r.reason), join([r.detail, by], " · ")];
   const isTerse = !r.flagged && (terse.includes(r.error || r.reason) || r.kind === "prompt" || r.kind === "answer");
   return [
     h("code", { title: r.address }, r.host ? target(r) : r.rule),

@@ -1,6 +1,6 @@
 // The totals by host, their chart and the log, for the view that the address names.
 
-import { guardMoves, watchAim } from "./aim.js";
+import { guardMoves, isSettled, watchAim } from "./aim.js";
 import { chart } from "./chart.js";
 import { fill, h, keyed, setText } from "./dom.js";
 import { feed } from "./feed.js";
@@ -71,6 +71,8 @@ function logCard(isPaused) {
   const body = h("tbody");
   const show = keyed(body, recordRow, (r) => `${r.id} ${r.time} ${r.count}`);
   const isUsed = watchUse(body);
+  // A button that has just moved may not be the one that was meant.
+  body.addEventListener("click", (event) => isSettled(/** @type {Element} */ (event.target)) || event.stopPropagation(), true);
   const note = h("p", "muted note");
   const newer = h("button", { class: "small", click: () => turnTo(pages().slice(0, -1)) }, "Newer");
   const older = h("button", { class: "small", click: () => turnTo([...pages(), String(records[records.length - 1].id)]) }, "Older");
