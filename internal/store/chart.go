@@ -13,6 +13,7 @@ import (
 const (
 	// maxChartSteps is about how many steps a chart has at most. It divides a day into quarters of an hour.
 	maxChartSteps = 96
+	minChartSteps = 12
 	// maxUsageChart is the longest period that is drawn from the table usage, which has no summaries.
 	maxUsageChart = time.Hour
 )
@@ -45,12 +46,12 @@ func (v *view) chartPeriod(now time.Time) (from, to int64, err error) {
 	if !v.Since.IsZero() {
 		return from, max(to, from+1), nil
 	}
-	const minutes = " FROM summaries WHERE width = 60000 AND sandbox_id = :sandbox)"
+	const quarters = " FROM summaries WHERE width = :width AND sandbox_id = :sandbox)"
 	_, err = collect(v, func(rows *sql.Rows, _ *struct{}) error { return rows.Scan(&from, &to) }, `
 		SELECT coalesce(min(max(time, 0)), :to), iif(:ends AND :sandbox NOT IN (SELECT sandbox_id FROM sources), coalesce(max(time) + 60000, :to), :to) FROM (
-			SELECT (SELECT min(start)`+minutes+` AS time UNION ALL SELECT (SELECT max(start)`+minutes+`
+			SELECT (SELECT min(start)`+quarters+` AS time UNION ALL SELECT (SELECT max(start) + :width - 60000`+quarters+`
 			UNION ALL SELECT time FROM records WHERE id > :through`+v.sandboxSQL()+`)`,
-		sql.Named("to", to), sql.Named("ends", v.Until.IsZero() && v.SandboxID != ""))
+		sql.Named("width", widths[1]), sql.Named("to", to), sql.Named("ends", v.Until.IsZero() && v.SandboxID != ""))
 	return max(min(from, to-15*minute), 0), max(to, 1), err
 }
 
@@ -76,7 +77,7 @@ func (v *view) chartOfUsage(of api.Measure, from, to int64) (api.LogChart, error
 
 func (v *view) chartOfRecords(of api.Measure, from, to int64) (api.LogChart, error) {
 	level := 0 // the widest buckets that still give a fine chart
-	for level+1 < len(widths) && (to-from)/widths[level+1] >= maxChartSteps/4 {
+	for level+1 < len(widths) && (to-from)/widths[level+1] >= minChartSteps {
 		level++
 	}
 	totals, err := v.hostTotals(of)
@@ -87,7 +88,9 @@ func (v *view) chartOfRecords(of api.Measure, from, to int64) (api.LogChart, err
 	for _, t := range totals.Hosts {
 		hosts = append(hosts, t.Host)
 	}
-	traffic, args, err := v.trafficSQL(level)
+	// An end that the filter does not set must not cut a minute, whose records only the filter would tell apart.
+	since, until := v.period()
+	traffic, args, err := v.trafficSQL(level, max(since, from-from%minute), min(until, to+minute-to%minute))
 	if err != nil {
 		return api.LogChart{}, err
 	}

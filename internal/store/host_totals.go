@@ -27,7 +27,8 @@ func (l *Log) HostTotals(ctx context.Context, f Filter, by api.Measure) (totals 
 }
 
 func (v *view) hostTotals(by api.Measure) (totals api.LogTotals, err error) {
-	traffic, args, err := v.trafficSQL(len(widths) - 1)
+	since, until := v.period()
+	traffic, args, err := v.trafficSQL(len(widths)-1, since, until)
 	if err != nil {
 		return totals, err
 	}
@@ -68,13 +69,12 @@ func (v *view) hostTotals(by api.Measure) (totals api.LogTotals, err error) {
 	return totals, rows.Err()
 }
 
-// trafficSQL returns a query for the traffic that the filter selects, in parts that do not overlap: summaries
-// up to a level of widths, the records that no whole bucket covers, the tail, and the open connections.
+// trafficSQL returns a query for the traffic that the filter selects, in parts that do not overlap. Between two times, these
+// are summaries up to a level of widths and the records that those leave out. Then come the tail and the open connections.
 // Its host is NULL for what was summed without its name.
-func (v *view) trafficSQL(level int) (query string, args []any, err error) {
+func (v *view) trafficSQL(level int, from, to int64) (query string, args []any, err error) {
 	c := cover{view: v}
-	since, until := v.period()
-	c.add(level, since, until)
+	c.add(level, from, to)
 	const (
 		isTraffic = " AND kind IN ('connection', 'request', 'lookup', 'packets')"
 		ofRecords = "SELECT max(time, 0), host, kind, verdict, " + countSQL + ", " + flaggedSQL + ", " + upSQL + ", " + downSQL
@@ -87,12 +87,13 @@ func (v *view) trafficSQL(level int) (query string, args []any, err error) {
 			isTraffic + v.classSQL() + v.hostSQL("port") + `
 			UNION ALL ` + ofRecords + ` FROM json_each(:edges) AS span CROSS JOIN records INDEXED BY records_by_minute
 			WHERE ` + minuteSQL + ` BETWEEN span.value ->> 0 AND span.value ->> 1 AND records.id <= :through` + isTraffic + v.recordSQL() + `
+			UNION ALL ` + ofRecords + ` FROM ` + quietSQL + ` WHERE id <= min(:through, ` + lastQuietSQL + `)` + isTraffic + v.recordSQL() + `
 			UNION ALL ` + ofRecords + ` FROM records WHERE id > :through` + isTraffic + v.recordSQL() + `)
 		UNION ALL SELECT time, host, 0, 0, 0, 0, 0, 1, ` + upSQL + `, ` + downSQL + ` FROM (
 			SELECT sandbox_id, document, CAST(unixepoch(` + fieldSQL + `'time', 'subsec') * 1000 AS INTEGER) AS time,
 				` + fieldSQL + `'host' AS host, ` + fieldSQL + `'kind' AS kind, 'allow' AS verdict FROM sources CROSS JOIN notes USING (instance))
 		WHERE time < :until` + v.sandboxSQL() + v.classSQL() + v.hostSQL(portSQL),
-		[]any{sql.Named("buckets", jsonList(c.buckets)), sql.Named("edges", jsonList(c.edges))}, c.err
+		[]any{sql.Named("buckets", jsonList(c.buckets)), sql.Named("edges", jsonList(c.edges)), sql.Named("minutes", jsonList(c.minutes))}, c.err
 }
 
 // A cover divides a period into as few buckets as it can, and what is left.
@@ -100,6 +101,7 @@ type cover struct {
 	*view
 	buckets [][3]int64 // a width, and the times from and before which they start
 	edges   [][2]int64 // the first and last of some minutes whose records must be read
+	minutes []int64    // those among the buckets
 	err     error
 }
 
@@ -125,12 +127,19 @@ func (c *cover) add(level int, from, to int64) {
 	}
 	c.add(level-1, from, first)
 	for _, start := range crowded {
-		c.buckets = append(c.buckets, [3]int64{width, first, start})
+		c.addBuckets(width, first, start)
 		first = start + width
 		c.add(level-1, start, first)
 	}
-	c.buckets = append(c.buckets, [3]int64{width, first, end})
+	c.addBuckets(width, first, end)
 	c.add(level-1, end, to)
+}
+
+func (c *cover) addBuckets(width, from, to int64) {
+	c.buckets = append(c.buckets, [3]int64{width, from, to})
+	if width == minute {
+		c.minutes = append(c.minutes, minutesOf(from, to)...)
+	}
 }
 
 func scanValue[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }

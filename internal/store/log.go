@@ -74,6 +74,7 @@ var logMigrations = []string{`
 		PRIMARY KEY (width, sandbox_id, start, host, port, kind, verdict)
 	) STRICT, WITHOUT ROWID;
 	CREATE INDEX summaries_unnamed ON summaries (width, sandbox_id, start) WHERE port = -1;
+	CREATE TABLE busy_minutes (minute INTEGER PRIMARY KEY, first INTEGER NOT NULL) STRICT;
 	CREATE TABLE summarized (through INTEGER NOT NULL) STRICT;
 	INSERT INTO summarized VALUES (0)`,
 }
@@ -83,10 +84,10 @@ type Log struct {
 	path string
 	db   *sql.DB
 
-	viewers    chan struct{}                  // for viewInTurn, so that the writer always finds a connection
-	observe    func(query string, args []any) // is shown the queries of views, in tests
-	upkeep     sync.Mutex                     // held to trim or to summarize
-	bucketRows int                            // maxBucketRows, except in tests
+	viewers chan struct{}                  // for viewInTurn, so that the writer always finds a connection
+	observe func(query string, args []any) // is shown the queries of views, in tests
+	upkeep  sync.Mutex                     // held to trim or to summarize
+	bounds  summaryBounds
 
 	mu      sync.Mutex
 	queue   []queued
@@ -139,7 +140,7 @@ func openSoundLog(path string) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{
-		path: path, db: db, viewers: make(chan struct{}, maxViewers), bucketRows: maxBucketRows,
+		path: path, db: db, viewers: make(chan struct{}, maxViewers), bounds: summaryBounds{maxBucketRows, quietRecords},
 		owed:   owed{gaps: map[string]record.Record{}, sources: map[string]source{}},
 		totals: Totals{Records: map[RecordClass]int64{}}, warning: rate.Sometimes{Interval: time.Minute},
 	}

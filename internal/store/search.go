@@ -65,6 +65,9 @@ func (s *search) follow(l lead) {
 	case span < maxTail: // so few cost less to read than their summaries
 		s.read("records", inBucket, l.first, l.last, sql.Named("start", l.start), sql.Named("end", end))
 	default:
+		if l.level == 1 {
+			s.read(quietSQL, " AND kind != 'gap'", l.first, l.last, sql.Named("minutes", jsonList(minutesOf(l.start, end))))
+		}
 		s.open(l.level-1, l.start, end)
 	}
 }
@@ -98,9 +101,13 @@ func (s *search) read(table, condition string, first, last int64, args ...any) {
 	if s.OldestFirst {
 		order, sign = "ASC", +1
 	}
+	lastSQL := ":last"
+	if table == quietSQL { // as one bound, which the index can use
+		lastSQL = "min(:last, " + lastQuietSQL + ")"
+	}
 	var more []record.Record
 	more, s.err = collect(s.view, scanRecord,
-		"SELECT id, document FROM "+table+" WHERE id BETWEEN :first AND :last"+condition+s.recordSQL()+" ORDER BY id "+order+" LIMIT :limit",
+		"SELECT id, document FROM "+table+" WHERE id BETWEEN :first AND "+lastSQL+condition+s.recordSQL()+" ORDER BY id "+order+" LIMIT :limit",
 		append(args, sql.Named("first", first), sql.Named("last", last))...)
 	if len(more) == 0 {
 		return

@@ -24,6 +24,9 @@ const (
 	maxBucketRows = 2000
 	unnamedPort   = -1
 	unnamedSQL    = "port = -1"
+	// quietRecords is how many of a minute's records its summaries leave out. So few are quickly read, and would
+	// hardly share rows. The table busy_minutes has the id of the next, from which on they are summed.
+	quietRecords = 64
 
 	minute = int64(time.Minute / time.Millisecond)
 )
@@ -41,6 +44,23 @@ const (
 	upSQL      = fieldSQL + "'bytes_up'"
 	downSQL    = fieldSQL + "'bytes_down'"
 )
+
+// quietSQL is a table of the records of some minutes, and lastQuietSQL the last id that a minute's summaries leave out.
+const (
+	quietSQL     = "(SELECT value AS wanted FROM json_each(:minutes)) CROSS JOIN records INDEXED BY records_by_minute ON " + minuteSQL + " = wanted"
+	lastQuietSQL = "coalesce((SELECT first - 1 FROM busy_minutes WHERE minute = wanted), :through)"
+)
+
+// minutesOf numbers the minutes from one time until another.
+func minutesOf(from, to int64) (minutes []int64) {
+	for m := from / minute; m*minute < to; m++ {
+		minutes = append(minutes, m)
+	}
+	return minutes
+}
+
+// summaryBounds are maxBucketRows and quietRecords, except in tests. Only adding records depends on them.
+type summaryBounds struct{ maxRows, quiet int }
 
 type bucket struct {
 	width   int64
@@ -82,7 +102,7 @@ func (l *Log) summarize(atLeast int64) bool {
 	return transact(l.db, func(tx *sql.Tx) error {
 		w := newWriter(tx)
 		w.scan([]any{&next}, "SELECT max(id) FROM (SELECT id FROM records WHERE id > ? ORDER BY id LIMIT ?)", through, summaryStep)
-		w.changeSummaries(+1, l.bucketRows, "id > ? AND id <= ?", through, next)
+		w.changeSummaries(+1, l.bounds, "id > ? AND id <= ?", through, next)
 		w.exec("UPDATE summarized SET through = ?", next)
 		return w.err
 	}) == nil
@@ -94,11 +114,11 @@ func (w *writer) unsummarize(records []record.Record) {
 	for i, r := range records {
 		ids[i] = r.ID
 	}
-	w.changeSummaries(-1, 1, "id IN (SELECT value FROM json_each(?)) AND id <= (SELECT through FROM summarized)", jsonList(ids))
+	w.changeSummaries(-1, summaryBounds{maxRows: 1}, "id IN (SELECT value FROM json_each(?)) AND id <= (SELECT through FROM summarized)", jsonList(ids))
 }
 
 // changeSummaries adds or, with a sign of -1, subtracts the records that condition selects.
-func (w *writer) changeSummaries(sign int64, maxRows int, condition string, args ...any) {
+func (w *writer) changeSummaries(sign int64, bounds summaryBounds, condition string, args ...any) {
 	type item struct {
 		summaryKey
 		summary
@@ -110,9 +130,15 @@ func (w *writer) changeSummaries(sign int64, maxRows int, condition string, args
 		}, "SELECT id, max(time, 0), sandbox_id, host, kind, verdict, "+portSQL+", "+countSQL+", "+flaggedSQL+", "+upSQL+", "+downSQL+
 			" FROM records WHERE kind != 'gap' AND "+condition+" ORDER BY id", args...)
 	}
-	c := summaryChange{writer: w, maxRows: maxRows, rows: map[summaryKey]*summary{}, sizes: map[bucket]int{}, wasEmpty: map[bucket]bool{}}
+	c := summaryChange{
+		writer: w, summaryBounds: bounds, busyFrom: map[int64]int64{},
+		rows: map[summaryKey]*summary{}, sizes: map[bucket]int{}, wasEmpty: map[bucket]bool{},
+	}
 	for _, i := range items {
 		for _, width := range widths {
+			if width == minute && i.first < c.firstSummed(i.start/minute, sign) {
+				continue
+			}
 			key := i.summaryKey
 			key.bucket = bucket{width, "", i.start - i.start%width}
 			c.apply(key, i.summary, sign)
@@ -129,16 +155,37 @@ func (w *writer) changeSummaries(sign int64, maxRows int, condition string, args
 			w.exec("DELETE FROM summaries WHERE "+summaryKeySQL, key.args()...)
 		}
 	}
+	for m, first := range c.busyFrom {
+		if sign < 0 && first != never {
+			w.exec("DELETE FROM busy_minutes WHERE minute = ? AND NOT EXISTS (SELECT 1 FROM summaries WHERE width = 60000 AND sandbox_id = '' AND start = ?)", m, m*minute)
+		}
+	}
 }
 
 // summaryChange reads and writes each row once, however many records it takes.
 type summaryChange struct {
 	*writer
-	maxRows  int // of a bucket
+	summaryBounds
+	busyFrom map[int64]int64 // by minute
 	rows     map[summaryKey]*summary
 	changed  []summaryKey    // in a fixed order
 	sizes    map[bucket]int  // how many rows each has, up to maxRows
 	wasEmpty map[bucket]bool // these need no reading
+}
+
+// firstSummed returns the id from which on the records of a minute are in its summaries.
+func (c *summaryChange) firstSummed(m, sign int64) int64 {
+	first, known := c.busyFrom[m]
+	if !known {
+		if sign > 0 {
+			c.exec("INSERT OR IGNORE INTO busy_minutes SELECT ?1, id FROM records INDEXED BY records_by_minute WHERE "+minuteSQL+
+				" = ?1 AND kind != 'gap' ORDER BY id LIMIT 1 OFFSET ?2", m, c.quiet)
+		}
+		first = never
+		c.scan([]any{&first}, "SELECT first FROM busy_minutes WHERE minute = ?", m)
+		c.busyFrom[m] = first
+	}
+	return first
 }
 
 func (c *summaryChange) apply(key summaryKey, r summary, sign int64) {

@@ -147,6 +147,7 @@ func wantPage(t *testing.T, l *Log, records []record.Record, f Filter) {
 func TestViewsEqualTheRecords(t *testing.T) {
 	t.Parallel()
 	l, d := openLog(t, newPath(t)), dice{rand.New(rand.NewPCG(1, 2))}
+	l.bounds.quiet = 3
 	for round := range 8 {
 		must(t, errors.Join(add(l, d.entry(50)), add(l, d.entry(20))))
 		exec(t, l.db, "UPDATE sqlite_sequence SET seq = seq + 2000") // so that a search has to open wide buckets
@@ -172,7 +173,7 @@ func TestViewsEqualTheRecords(t *testing.T) {
 func wantNoSummariesOnceTrimmed(t *testing.T, l *Log) {
 	t.Helper()
 	must(t, l.Trim(t.Context(), time.Hour, 100*mib, anEdge.Add(year)))
-	if n := (&trimmer{Log: l}).number("SELECT count(*) FROM summaries"); n != 0 {
+	if n := (&trimmer{Log: l}).number("SELECT (SELECT count(*) FROM summaries) + (SELECT count(*) FROM busy_minutes)"); n != 0 {
 		t.Errorf("%d summaries outlast their records", n)
 	}
 }
@@ -180,7 +181,7 @@ func wantNoSummariesOnceTrimmed(t *testing.T, l *Log) {
 func TestFloodOfNamesHidesNoBytesAndNoName(t *testing.T) {
 	t.Parallel()
 	l, flood := openLog(t, newPath(t)), Entry{SandboxID: "a"}
-	l.bucketRows = 20
+	l.bounds = summaryBounds{maxRows: 20, quiet: 2}
 	for i := range 50 {
 		flood.Records = append(flood.Records, record.Record{Time: anEdge, Kind: record.Lookup, Verdict: record.Deny, Host: fmt.Sprintf("n%d.test", i)})
 	}
@@ -299,6 +300,7 @@ func TestEarlierFormatsKeepEveryRecordAndGainSummaries(t *testing.T) {
 func TestViewsScanNoTable(t *testing.T) {
 	t.Parallel()
 	l, d := openLog(t, newPath(t)), dice{rand.New(rand.NewPCG(5, 6))}
+	l.bounds.quiet = 1
 	for range 3 {
 		must(t, add(l, d.entry(30)))
 		exec(t, l.db, "UPDATE sqlite_sequence SET seq = seq + 2000")
@@ -317,8 +319,8 @@ func TestViewsScanNoTable(t *testing.T) {
 	_, err := l.Chart(t.Context(), Filter{Since: anEdge.Add(-time.Hour)}, api.MeasureSent, anEdge)
 	must(t, err)
 
-	grows := regexp.MustCompile(`^(SCAN|SEARCH) (records|summaries|usage)\b`)
-	bounded := regexp.MustCompile(`^SEARCH .*\(.*(rowid>\?|<expr>=\?|<expr>>\? AND <expr><\?|width=\? AND sandbox_id=\?|time>\? AND time<\?)|COVERING INDEX records_by_sandbox \(sandbox_id>\?`)
+	grows := regexp.MustCompile(`^(SCAN|SEARCH) (records|summaries|usage|busy_minutes)\b`)
+	bounded := regexp.MustCompile(`^SEARCH .*\(.*(rowid[>=]\?|<expr>=\?|<expr>>\? AND <expr><\?|width=\? AND sandbox_id=\?|time>\? AND time<\?)|COVERING INDEX records_by_sandbox \(sandbox_id>\?`)
 	seen := ""
 	for query, args := range queries {
 		plan, err := collect(l.db, func(rows *sql.Rows, step *string) error { return rows.Scan(new(int), new(int), new(int), step) },

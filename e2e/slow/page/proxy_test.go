@@ -3,6 +3,8 @@ package page
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -30,13 +32,15 @@ func newFront(t *testing.T) *front {
 	f, listen := new(front), unusedAddr(t)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: listen})
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if instead := f.logs.Load(); instead != nil && strings.HasPrefix(r.URL.Path, "/v1/log") {
 			(*instead)(w, r)
 		} else {
 			proxy.ServeHTTP(w, r)
 		}
 	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // the browser first balks at the certificate
+	server.StartTLS()
 	t.Cleanup(server.Close)
 	f.origin = fmt.Sprint("https://sallyport.localhost:", server.Listener.Addr().(*net.TCPAddr).Port)
 	f.options = []lab.Option{lab.Set("launcher.listen", listen), lab.Set("launcher.public_url", f.origin)}

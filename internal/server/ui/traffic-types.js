@@ -15,6 +15,7 @@
 
 /** @typedef {{hosts: HostTotal[], host_count: number, unnamed: HostTotal, sum: HostTotal}} LogTotals */
 
-/** @typedef {{start: string, step_seconds: number, steps: number, as_moved: boolean, series: {host: string, values: number[]}[]}} LogChart */
+/** @typedef {{host: string, values: number[]}} ChartSeries */
+/** @typedef {{start: string, step_seconds: number, steps: number, as_moved: boolean, series: ChartSeries[]}} LogChart */
 
 /** @typedef {{records: LogRecord[], unstored_gaps?: LogRecord[]}} RecordList */

@@ -41,8 +41,9 @@ export const anyTime = { period: "all", since: "", until: "" };
  */
 export function queryOf({ sandbox, host, verdict, kind, period, since, until }) {
   const length = !since && !until && periods.get(period);
+  const start = length ? new Date(now() - length).toISOString() : since;
   // Prompts and policy changes have verdicts too, but were not "refused".
-  return { sandbox, host: host.trim(), verdict, kind: kind || (verdict && traffic), since: length ? new Date(now() - length).toISOString() : since, until };
+  return { sandbox, host: host.trim(), verdict, kind: kind || (verdict && traffic), since: start, until };
 }
 
 /** @param {string} time */
@@ -59,7 +60,9 @@ export function filters() {
 
   const sandbox = select("Sandbox", [], () => go({ sandbox: sandbox.value }));
   const showSandboxes = keyed(sandbox, (/** @type {string[]} */ [id, text]) => h("option", { value: id }, text));
-  const prefix = h("input", { type: "search", hidden: true, placeholder: "Sandbox begins with", "aria-label": "Sandbox begins with", input: update });
+  // It shows only when there are too many sandboxes to list.
+  const prefix = h("input", { type: "search", hidden: true, placeholder: "Sandbox prefix", "aria-label": "Sandbox prefix",
+    input: update });
   const names = feed("log/sandboxes", 5000, (/** @type {{ids: string[], more: boolean} | undefined} */ reply) => {
     logged = reply ? reply.ids : [];
     if (reply?.more) prefix.hidden = false;
@@ -77,7 +80,8 @@ export function filters() {
     ["policy", "Policy changes"], ["removal", "Removals"], ["gap", "Gaps"],
   ], () => go({ kind: kind.value }));
   const period = select("Period", [
-    ["15m", "Last 15 minutes"], ["1h", "Last hour"], ["", "Last 24 hours"], ["7d", "Last 7 days"], ["all", "Any time"], ["range", "From, until…"],
+    ["15m", "Last 15 minutes"], ["1h", "Last hour"], ["", "Last 24 hours"], ["7d", "Last 7 days"],
+    ["all", "Any time"], ["range", "From, until…"],
   ], () => {
     const start = period.value === "range" ? queryOf(address()).since.replace(/:\d\d\.\d+Z$/, ":00Z") : "";
     go({ period: period.value, since: start, until: "" });

@@ -30,7 +30,8 @@ export function clock(time, timeStyle = "medium") {
 /** @param {string | number} time */
 export function day(time) {
   const date = new Date(time);
-  return date.toLocaleDateString([], { month: "short", day: "numeric", year: date.getFullYear() === new Date().getFullYear() ? undefined : "numeric" });
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleDateString([], { year, month: "short", day: "numeric" });
 }
 
 /** @param {string | number} time */

@@ -31,10 +31,13 @@ const join = (parts, between) => parts.filter(Boolean).join(between);
  */
 function describe(r) {
   if (r.kind === "gap") {
-    return [r.count ? `${plural(r.count, "record")} missing` : "Records may be missing", `until ${moment(endOf(r))}`, r.detail || reason(r.reason)];
+    const missing = r.count ? `${plural(r.count, "record")} missing` : "Records may be missing";
+    return [missing, `until ${moment(endOf(r))}`, r.detail || reason(r.reason)];
   }
   const by = r.by && `by ${r.by}`;
-  if (r.kind === "removal") return ["The sandbox was deleted", r.path, removals.get(r.reason) || reason(r.reason), join([r.detail, by], " · ")];
+  if (r.kind === "removal") {
+    return ["The sandbox was deleted", r.path, removals.get(r.reason) || reason(r.reason), join([r.detail, by], " · ")];
+  }
   const isTerse = !r.flagged && (terse.includes(r.error || r.reason) || r.kind === "prompt" || r.kind === "answer");
   return [
     h("code", { title: r.address }, r.host ? target(r) : r.rule),
@@ -56,6 +59,7 @@ export function recordRow(r) {
     h("td", "verdict", h("span", `state ${tone}`, word)),
     h("td", "who", r.sandbox_id),
     h("td", "where", where, what && h("small", "muted", what)),
-    h("td", "why", r.flagged && h("b", "deny", "A secret's placeholder was sent where the secret may not go. "), why, more && h("small", "muted", more)),
+    h("td", "why", r.flagged && h("b", "deny", "A secret's placeholder was sent where the secret may not go."),
+      why, more && h("small", "muted", more)),
     h("td", "size muted figures", r.bytes_up + r.bytes_down > 0 && `↑ ${bytes(r.bytes_up)} ↓ ${bytes(r.bytes_down)}`, allowCell(r)));
 }

@@ -1,7 +1,7 @@
 // What was sent to and received from each host.
 
 import { fill, h, keyed } from "./dom.js";
-import { linkTo, go } from "./filters.js";
+import { go, linkTo } from "./filters.js";
 import { bytes, measures, plural } from "./format.js";
 
 /**
@@ -24,11 +24,12 @@ function row(t, ...name) {
 
 /** @param {(host: string) => string} paint gives the class of a host's colour in the chart */
 export function totals(paint) {
-  const heads = [...measures].map(([by, title]) => h("th", { "data-by": by }, h("button", { class: "quiet", click: () => go({ by }) }, title)));
+  const heads = [...measures].map(([by, title]) =>
+    h("th", { "data-by": by }, h("button", { class: "quiet", click: () => go({ by }) }, title)));
   const body = h("tbody");
   const foot = h("tfoot");
-  const show = keyed(body, (/** @type {HostTotal} */ t) =>
-    row(t, h("i"), t.host ? h("a", {}, h("code", {}, t.host)) : h("span", { title: "Rejected packets, and refusals that came too fast to list" }, "No name")));
+  const show = keyed(body, (/** @type {HostTotal} */ t) => row(t, h("i"),
+    t.host ? h("a", {}, h("code", {}, t.host)) : h("span", { title: "Rejected packets, and refusals too fast to list" }, "No name")));
   const note = h("p", "muted note");
 
   /** @param {LogTotals | undefined} reply */

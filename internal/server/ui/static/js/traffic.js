@@ -55,8 +55,6 @@ function hostsCard(isPaused) {
     sums.update(view, query);
     steps.update(view, query);
     gaps.update(view, { sandbox: a.sandbox, since: query.since, until: query.until, kind: "gap", limit: 1000 });
-    // One message is enough when all fail for one cause.
-    steps.alert.hidden = gaps.alert.hidden = sums.alert.textContent !== "";
   }
 
   const node = h("section", "card hosts", h("header", {}, h("h2", {}, "By host"), sums.badge), sums.alert, gaps.alert, incomplete,
@@ -80,8 +78,9 @@ function logCard(isPaused) {
     records = reply ? reply.records : [];
     guardMoves([...body.querySelectorAll("tr:has(button)")], () => show(records));
     const { since, until } = queryOf(address());
+    const wider = (since || until) && h("a", { href: linkTo(anyTime) }, "Look at any time");
     if (!reply || records.length > 0) fill(note);
-    else if (!note.firstChild) fill(note, "Nothing in the log matches. ", (since || until) && h("a", { href: linkTo(anyTime) }, "Look at any time"));
+    else if (!note.firstChild) fill(note, "Nothing in the log matches. ", wider);
     newer.disabled = pages().length === 0;
     older.disabled = records.length < pageSize;
   }, () => isPaused() || isUsed() || pages().length > 0);
