@@ -79,11 +79,17 @@ func BenchmarkLog(b *testing.B) {
 	lab.Check(b, tally.Report(tally.AtMost("The slowest view of a million records", 2, s[0], s[1])))
 }
 
-// BenchmarkLogFlood has no target: it gives the cost of the one case in which views grow with the log.
+// BenchmarkLogFlood has no target: it gives the cost of the cases in which views grow with the log.
 func BenchmarkLogFlood(b *testing.B) {
-	run := compare(b, "A flood of a million names in the log", "ms")
-	h := homeWithRecords(b, 1_000_000, 90*time.Minute, flooding)
-	run(slowestView(b, "without a search", h, "host="), slowestView(b, "any view", h, ""))
+	run := compare(b, "The slowest view of the log after a flood", "ms")
+	refused := homeWithRecords(b, 1_000_000, 90*time.Minute, flooding)
+	reached := homeWithRecords(b, 100_000, 90*time.Minute, func(random *rand.Rand) record.Record {
+		r := flooding(random)
+		r.Kind, r.Verdict, r.Port, r.BytesUp = record.Connection, record.Allow, 443, 2000
+		return r
+	})
+	run(slowestView(b, "a million names, no search", refused, "host="), slowestView(b, "a million names", refused, ""),
+		slowestView(b, "100,000 hosts with bytes", reached, ""))
 }
 
 // allViews returns every request of the Traffic page, for each mix of its filters.

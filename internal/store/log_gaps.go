@@ -51,10 +51,9 @@ func (o *owed) clear() {
 // are all there. Call it after reading them. It cannot know what a running sidecar still holds.
 func (l *Log) Gaps(f Filter) ([]record.Record, error) {
 	unstored := l.UnstoredGaps(f.SandboxID)
-	stored, err := l.Records(Filter{
-		SandboxID: f.SandboxID, After: f.After, Before: f.Before, Since: f.Since, Until: f.Until,
-		Kinds: []record.Kind{record.Gap}, Limit: api.MaxRecords,
-	})
+	// A gap may hide records of any host, verdict and kind.
+	f.Host, f.Verdict, f.Kinds, f.OldestFirst, f.Limit = "", "", []record.Kind{record.Gap}, false, api.MaxRecords
+	stored, err := l.Records(f)
 	return append(stored, unstored...), err
 }
 
