@@ -61,6 +61,38 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
+func TestADotThatIsLostOrMadeADash(t *testing.T) {
+	allowed := rules(t, "api.github.com pypi.org *.pythonhosted.org registry.npmjs.org *.python.org *.go.dev x.ai *.apple.com:443")
+	for name, imitated := range map[string]string{
+		"api-github.com": "api.github.com", "apigithub.com": "api.github.com", "v3.api-g1thub.com": "api.github.com",
+		"githuh.com": "api.github.com", "github-com.net": "api.github.com", "api-github-com.example.net": "api.github.com",
+		"registry-npmjs.org": "registry.npmjs.org", "registrynpmjs.org": "registry.npmjs.org",
+		"wwwpypi.org": "pypi.org", "www-pypi.org": "pypi.org", "pypiorg.net": "pypi.org",
+		"files-pythonhosted.org": "*.pythonhosted.org", "mirrorpythonhosted.org": "*.pythonhosted.org", "store-apple.com": "*.apple.com:443",
+
+		"micropython.org": "", "pineapple.com": "", "lets-go.dev": "", "cargo.dev": "", "x-ai.example.com": "", "testpypi.net": "",
+		"github-community.example.com": "", "api.gitlab.com": "",
+	} {
+		got := lookalike(host(t, name), allowed)
+		if (got == "") != (imitated == "") || got != "" && !strings.Contains(got, " "+imitated+", which is allowed") {
+			t.Errorf("%s: got %q, want a warning about %q", name, got, imitated)
+		}
+	}
+}
+
+func TestForeignLettersThatReadAsLatinNeedNoRule(t *testing.T) {
+	for want, names := range map[string]string{
+		"lookalike": "аррӏе.com ѕсоре.example.net раураӏ.com pаypal.com οκ.com ɡoogle.com",
+		"":          "bücher.de københavn.dk kırmızı.com łódź.pl яндекс.com метро.рф почта.рф νερό.gr 例え.jp 10.example.com",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if got := kinds(For(host(t, name), 443, nil)); got != want {
+				t.Errorf("%s: got warnings %q, want %q", name, got, want)
+			}
+		}
+	}
+}
+
 func TestADomainThatIsAllowedImitatesNothing(t *testing.T) {
 	if got := kinds(For(host(t, "cdn.example.co"), 443, rules(t, "example.com example.co"))); got != "" {
 		t.Errorf("got warnings %q", got)

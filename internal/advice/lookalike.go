@@ -1,6 +1,7 @@
 package advice
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ const (
 	// minTypo is the shortest name in which one wrong letter is suspicious.
 	// Shorter ones often differ by a letter and have nothing to do with each other.
 	minTypo = 6
+	// minJoined is the fewest letters that are not found together by chance, as "x.ai" is in "x-ai".
+	minJoined = 7
 )
 
 func lookalike(h allowlist.Host, allowed []allowlist.Rule) string {
@@ -25,21 +28,72 @@ func lookalike(h allowlist.Host, allowed []allowlist.Rule) string {
 		allowed = slices.Concat(allowed[:rulesPerEnd], allowed[len(allowed)-rulesPerEnd:])
 	}
 	domain := approval.Domain(h)
-	shape, sub := skeleton(domain), "."+strings.TrimSuffix(h.String(), domain)
+	shape, sub, runs := skeleton(domain), "."+strings.TrimSuffix(h.String(), domain), wordRuns(h.String())
 	message := ""
 	for _, r := range allowed {
 		known := approval.Domain(r.Host)
-		switch {
-		case known == domain:
+		if known == domain {
 			return ""
-		case message != "" || isShared(known):
-		case resembles(shape, skeleton(known)):
-			message = fmt.Sprintf("This looks like %s, which is allowed, but it is a different domain.", known)
-		case strings.Contains(sub, "."+known+".") || strings.Contains("."+h.String(), "."+known+"-"):
-			message = fmt.Sprintf("This name contains %s, which is allowed, but it belongs to %s.", known, domain)
+		}
+		if message != "" || isShared(known) {
+			continue
+		}
+		knownShape, letters := skeleton(known), joined.Replace(skeleton(r.Host.String()))
+		hasRun := func(letters string) bool { return len(letters) >= minJoined && runs[letters] }
+		switch {
+		case resembles(shape, knownShape), joined.Replace(shape) == letters, lostItsDot(shape, knownShape, r.Wildcard):
+			message = fmt.Sprintf("This looks like %s, which is allowed, but it is a different domain.", r)
+		case strings.Contains(sub, "."+known+"."), strings.Contains("."+h.String(), "."+known+"-"), hasRun(letters), hasRun(joined.Replace(knownShape)):
+			message = fmt.Sprintf("This name imitates %s, which is allowed, but it belongs to %s.", r, domain)
 		}
 	}
-	return message
+	return cmp.Or(message, disguised(h))
+}
+
+// joined drops what separates the words of a name.
+var joined = strings.NewReplacer(".", "", "-", "")
+
+// wordRuns returns the skeleton of every short run of words in a name, with nothing between them.
+func wordRuns(name string) map[string]bool {
+	const longest = 8
+	runs, words := map[string]bool{}, strings.FieldsFunc(skeleton(name), func(c rune) bool { return c == '.' || c == '-' })
+	for i := range words {
+		for n := 1; n <= min(longest, len(words)-i); n++ {
+			runs[strings.Join(words[i:i+n], "")] = true
+		}
+	}
+	return runs
+}
+
+var commonLabels = strings.Fields(skeleton("www api app auth cdn docs download files login mail registry static"))
+
+// lostItsDot reports whether a domain passes for a name below the known one, with the dot
+// dropped or made a dash. Both are skeletons. Under a wildcard any label will do, unless the
+// known name is so short that it ends many others, as "python" ends "micropython".
+func lostItsDot(domain, known string, wildcard bool) bool {
+	const minAfterDash, minAfterLetter = 4, 8
+	before, found := strings.CutSuffix(domain, known)
+	label, dash := strings.CutSuffix(before, "-")
+	name, _, _ := strings.Cut(known, ".")
+	return found && (slices.Contains(commonLabels, label) || wildcard && (len(name) >= minAfterLetter || dash && len(name) >= minAfterDash))
+}
+
+// disguised warns of a label that reads as plain Latin and is not, whatever is allowed. Under
+// a top-level domain of another alphabet, such a label is an ordinary word.
+func disguised(h allowlist.Host) string {
+	isASCII := func(s string) bool {
+		return !strings.ContainsFunc(s, func(c rune) bool { return c > unicode.MaxASCII })
+	}
+	labels := strings.Split(h.Unicode(), ".")
+	if !isASCII(confusables.Replace(labels[len(labels)-1])) {
+		return ""
+	}
+	for _, label := range labels {
+		if !isASCII(label) && isASCII(foreign.Replace(label)) {
+			return "This name reads as plain Latin letters, but has look-alikes from another alphabet."
+		}
+	}
+	return ""
 }
 
 // resembles compares the skeletons of two registrable domains.
@@ -53,13 +107,19 @@ func resembles(a, b string) bool {
 	return suffixA == suffixB && max(len(nameA), len(nameB)) >= minTypo && oneEditAtMost(nameA, nameB)
 }
 
-// confusables folds letters that are easily taken for each other: digits, pairs, and
-// the Cyrillic, Greek and Armenian letters that pass for Latin ones.
-var confusables = strings.NewReplacer(strings.Fields(`
-	0 o  1 l  i l  rn m  vv w  ı l  ł l  ø o  đ d  ɡ g  ɑ a  ɩ l
-	а a  ь b  с c  ԁ d  е e  һ h  і l  ј j  к k  ӏ l  м m  п n  о o  р p  ԛ q  г r  ѕ s  т t  ѵ v  ԝ w  х x  у y
-	α a  ε e  η n  ι l  κ k  ν v  ο o  ρ p  τ t  υ u  χ x  γ y  ω w
-	ց g  հ h  ո n  օ o  զ q  ս u`)...)
+// foreignLetters pairs the phonetic, Cyrillic, Greek and Armenian letters that pass for Latin
+// ones with those.
+const foreignLetters = `
+	ɡ g  ɑ a  ɩ l  ᴄ c  ᴏ o  ᴜ u  ᴠ v  ᴡ w  ᴢ z  ꜱ s
+	а a  ь b  с c  ԁ d  е e  ҽ e  ԍ g  һ h  і l  ј j  к k  ӏ l  м m  п n  о o  р p  ԛ q  г r  ѕ s  т t  ѵ v  ԝ w  ѡ w  х x  у y  ү y
+	α a  ε e  η n  ι l  ϳ j  κ k  ν v  ο o  ρ p  τ t  υ u  χ x  γ y  ω w
+	ց g  հ h  ո n  օ o  զ q  ս u  ա w`
+
+var (
+	foreign = strings.NewReplacer(strings.Fields(foreignLetters)...)
+	// confusables also folds digits, pairs, and letters that ordinary Latin names have.
+	confusables = strings.NewReplacer(strings.Fields("0 o  1 l  i l  rn m  vv w  ı l  ł l  ø o  đ d" + foreignLetters)...)
+)
 
 // skeleton returns a form that names share if they look the same.
 func skeleton(domain string) string {
