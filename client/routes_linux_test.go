@@ -67,6 +67,10 @@ func TestPromptsPolicyAndLog(t *testing.T) {
 	want(t, "the prompt", prompt.String(), unlisted)
 	want(t, "the listed prompt", must(r.admin.Prompts(ctx))[0].ID, prompt.ID)
 	want(t, "what waits", must(r.keyed.Sandbox("a").Network(ctx)).Waiting[0].Subject, prompt.Subject)
+	want(t, "the listed version", must(r.admin.PromptList(ctx)).Prompts[0].Version, prompt.Version)
+	stale := api.GroupAnswer{Allow: new(false), Prompts: []api.ShownPrompt{{ID: prompt.ID, Version: "old"}}}
+	want(t, "a stale group", must(r.admin.AnswerGroup(ctx, stale))[0].Code, api.CodePromptChanged)
+	want(t, "the answers so far", len(must(r.admin.Answers(ctx))), 0)
 	yes := api.Answer{Allow: new(true)}
 	want(t, "a key's answer", client.StatusOf(r.keyed.Answer(ctx, prompt.ID, yes)), http.StatusNotFound)
 	must(0, r.admin.Answer(ctx, prompt.ID, yes))

@@ -15,8 +15,6 @@ import (
 
 	"sallyport/api"
 	"sallyport/internal/backend"
-	"sallyport/internal/inbox"
-	"sallyport/internal/server"
 )
 
 const (
@@ -47,7 +45,7 @@ func startNotifier(ctx context.Context, b *backend.Backend, to, page string) err
 	if err != nil {
 		return err
 	}
-	n := newNotifier(to, page, func() []api.Prompt { return server.Prompts(b.Inbox) }, b.Fleet.AddApprover)
+	n := newNotifier(to, page, func() []api.Prompt { return b.Inbox.List().Prompts }, b.Fleet.AddApprover)
 	n.attend(true)
 	go func() {
 		defer n.attend(false)
@@ -75,7 +73,7 @@ func newNotifier(to, page string, pending func() []api.Prompt, addApprover func(
 	}
 }
 
-func (n *notifier) isNew(p inbox.Prompt) bool { return !n.told[p.ID] }
+func (n *notifier) isNew(p api.Prompt) bool { return !n.told[p.ID] }
 
 // notify waits for its turn, and then tells of the prompts that are still pending
 // and new. A post that fails is tried again: nobody else may be watching.

@@ -27,9 +27,10 @@ const (
 // Changes is what happened between two polls of a Watcher. The first poll has
 // everything that there is, except old records.
 type Changes struct {
-	Prompts       []inbox.Prompt // new or changed
+	Prompts       []api.Prompt // new or changed
 	Closed        []api.ClosedPrompt
-	Sandboxes     []api.Sandbox // new or changed
+	Answers       *api.AnswerList // nil unless it has changed
+	Sandboxes     []api.Sandbox   // new or changed
 	Removed       []string
 	GrantsChanged bool
 	Connections   []api.ConnectionList // the open ones
@@ -45,6 +46,7 @@ type Watcher struct {
 
 	polled                 time.Time
 	sandboxes, grants, log <-chan struct{} // each is closed by a change since the last poll
+	answers                <-chan struct{} // likewise; nil if it follows one sandbox
 	reported               map[*sandbox.Sandbox]*reported
 	orphans                map[string]string // their instances, by id
 	lastRecord             int64
@@ -52,9 +54,15 @@ type Watcher struct {
 
 // reported is what a watcher last said of one sandbox.
 type reported struct {
-	sandbox.Status
+	version  uint64 // of its Status
 	state    api.State
 	revision uint64
+	open     []record.Record
+
+	presenter  inbox.Presenter // for that revision
+	prompts    []approval.Prompt
+	versions   map[string]string // of those, by id
+	incomplete bool              // its sidecar had yet to report
 }
 
 // Watch follows every sandbox. If only is not nil it follows that one's id, with the
@@ -64,6 +72,7 @@ func Watch(fleet *sandbox.Fleet, in *inbox.Inbox, only *sandbox.Sandbox) (w *Wat
 	close(atOnce)
 	w = &Watcher{fleet: fleet, inbox: in, sandboxes: atOnce, grants: atOnce, log: atOnce, reported: map[*sandbox.Sandbox]*reported{}}
 	if only == nil {
+		w.answers = atOnce
 		w.lastRecord, err = fleet.Log.LastID()
 	} else {
 		w.only, w.lastRecord = only.ID(), only.Stored().LogStart
@@ -77,6 +86,7 @@ func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
 	case <-w.sandboxes:
 	case <-w.grants:
 	case <-w.log:
+	case <-w.answers:
 	case <-ctx.Done():
 		return c, ctx.Err()
 	case <-w.fleet.Context().Done():
@@ -87,6 +97,10 @@ func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
 	w.compareSandboxes(&c)
 	if w.only == "" {
 		w.compareOrphans(&c)
+	}
+	if wait.IsClosed(w.answers) {
+		c.Answers = new(api.AnswerList)
+		*c.Answers, w.answers = w.inbox.Recent()
 	}
 	if wait.IsClosed(w.grants) {
 		w.grants, c.GrantsChanged = w.fleet.State.GrantsChanged(), true
@@ -108,13 +122,13 @@ func (w *Watcher) compareSandboxes(c *Changes) {
 	w.reported = make(map[*sandbox.Sandbox]*reported, len(before))
 	for _, s := range w.fleet.List() {
 		if w.only == "" || w.only == s.ID() {
-			w.reported[s] = cmp.Or(before[s], new(reported))
+			w.reported[s] = cmp.Or(before[s], &reported{versions: map[string]string{}})
 			w.compare(s, w.reported[s], c)
 			delete(before, s)
 		}
 	}
 	for s, last := range before {
-		c.Closed = append(c.Closed, w.inbox.Outcomes(s, last.Prompts)...)
+		c.Closed = append(c.Closed, w.inbox.Outcomes(s, last.prompts)...)
 		c.Removed = append(c.Removed, s.ID())
 	}
 }
@@ -138,26 +152,46 @@ func (w *Watcher) compareOrphans(c *Changes) {
 
 func (w *Watcher) compare(s *sandbox.Sandbox, last *reported, c *Changes) {
 	now := s.Status()
-	if last.state != "" && now.Version == last.Version {
+	if last.state != "" && now.Version == last.version {
 		return
 	}
-	if info := s.Info(); info.State != last.state || info.Revision != last.revision {
+	// The state is read first, so that one which is no longer "reconnecting" comes with all the prompts.
+	info := s.Info()
+	if info.State != last.state || info.Revision != last.revision {
 		c.Sandboxes = append(c.Sandboxes, info)
-		last.state, last.revision = info.State, info.Revision
 	}
-	closed := slices.Clone(last.Prompts)
-	for _, p := range now.Prompts {
-		i := slices.IndexFunc(closed, func(old approval.Prompt) bool { return old.ID == p.ID })
-		if i < 0 || closed[i].Waiting != p.Waiting || closed[i].Attempts != p.Attempts || !closed[i].Deadline.Equal(p.Deadline) {
-			c.Prompts = append(c.Prompts, inbox.Prompt{Prompt: p, SandboxID: s.ID(), Sandbox: s})
-		}
-		if i >= 0 {
-			closed = slices.Delete(closed, i, i+1)
-		}
-	}
-	c.Closed = append(c.Closed, w.inbox.Outcomes(s, closed)...)
-	if !slices.Equal(now.Open, last.Open) {
+	w.comparePrompts(s, last, info.Revision != last.revision, c)
+	if !slices.Equal(now.Open, last.open) {
 		c.Connections = append(c.Connections, api.ConnectionList{SandboxID: s.ID(), Connections: append([]record.Record{}, now.Open...)})
 	}
-	last.Status = now
+	last.version, last.state, last.revision, last.open = now.Version, info.State, info.Revision, now.Open
+}
+
+// comparePrompts shows every prompt anew after a change of policy, on which its warnings depend.
+func (w *Watcher) comparePrompts(s *sandbox.Sandbox, last *reported, newPolicy bool, c *Changes) {
+	if newPolicy {
+		last.presenter = inbox.Presenter{Sandbox: s}
+	}
+	now, complete := s.Prompts()
+	gone := slices.Clone(last.prompts)
+	for _, p := range now {
+		i := slices.IndexFunc(gone, func(old approval.Prompt) bool { return old.ID == p.ID })
+		changed := i < 0 || gone[i].Waiting != p.Waiting || gone[i].Attempts != p.Attempts || !gone[i].Deadline.Equal(p.Deadline)
+		if changed || newPolicy || last.incomplete {
+			if shown := last.presenter.Show(p); changed || last.incomplete || shown.Version != last.versions[p.ID] {
+				c.Prompts, last.versions[p.ID] = append(c.Prompts, shown), shown.Version
+			}
+		}
+		if i >= 0 {
+			gone = slices.Delete(gone, i, i+1)
+		}
+	}
+	if last.incomplete = !complete; last.incomplete { // the sidecar may well hold them still
+		last.prompts = slices.Concat(now, gone)
+		return
+	}
+	for _, p := range gone {
+		delete(last.versions, p.ID)
+	}
+	c.Closed, last.prompts = append(c.Closed, w.inbox.Outcomes(s, gone)...), now
 }

@@ -35,47 +35,66 @@ func (in *Inbox) Allow(s *sandbox.Sandbox, rule allowlist.Rule, scope approval.S
 	if scope == approval.Once {
 		return nil, errkind.Invalid.Errorf(`"once" answers a prompt; allow a rule for temporary, sandbox or always`)
 	}
-	g, notes, err := in.storeGrant(s, approval.Grant{Rule: rule, Allow: true, Scope: scope, By: by})
+	in.mu.Lock()
+	g, notes, err := in.storeGrant(s, newGrant(s, approval.Grant{Rule: rule, Allow: true, Scope: scope, By: by}, temporaryTTL(s)))
 	if err != nil {
+		in.mu.Unlock()
 		return nil, err
 	}
 	event := ruleEvent(record.Policy, rule, true, "allow", by)
 	event.Detail = "scope " + string(scope)
 	defer in.fleet.Log.Event(s.ID(), event)()
-	return notes, in.pushGrant(g, true)
+	t := in.settleLocked(in.coveredLocked(g), g)
+	in.mu.Unlock()
+	return notes, in.enforce(t)
 }
 
-// storeGrant completes a standing answer for the sandbox, and stores it in place of those
-// that it repeats or contradicts. The caller then calls pushGrant.
-func (in *Inbox) storeGrant(s *sandbox.Sandbox, answer approval.Grant) (g store.Grant, notes []string, err error) {
-	g = store.Grant{Grant: answer, Instance: s.Instance()}
+// newGrant completes an answer for the sandbox. ttl is how long a temporary one lasts.
+func newGrant(s *sandbox.Sandbox, answer approval.Grant, ttl time.Duration) store.Grant {
+	g := store.Grant{Grant: answer, Instance: s.Instance()}
 	g.ID, g.SandboxID, g.Created = approval.NewID(), s.ID(), time.Now().UTC()
 	switch g.Scope {
 	case approval.Temporary:
-		g.Expires = g.Created.Add(s.Stored().Spec.Config.Network.TemporaryGrantTTL)
+		g.Expires = g.Created.Add(ttl)
 	case approval.Always:
 		g.Instance, g.SandboxID, g.Source = "", "", s.Source()
 	}
+	return g
+}
+
+// storeGrant stores a standing answer for the sandbox, in place of those that it repeats or
+// contradicts. The caller then calls pushGrant with the result.
+func (in *Inbox) storeGrant(s *sandbox.Sandbox, g store.Grant) (_ store.Grant, notes []string, err error) {
 	in.grantMu.Lock()
 	defer in.grantMu.Unlock()
 	var replaced []string
-	kept := slices.DeleteFunc(s.Grants(), func(old approval.Grant) bool {
-		repeats := old.Rule == g.Rule && old.Scope == g.Scope
-		if old.Action != g.Action || !repeats && !g.Lifts(old) {
-			return false
+	var kept []approval.Grant
+	for _, old := range in.fleet.State.Grants() {
+		repeats := old.Rule == g.Rule && old.Scope == g.Scope && old.Action == g.Action
+		switch {
+		case old.Expired(time.Now()):
+		case repeats && s.Knows(old), g.Lifts(old.Grant) && s.Covers(old):
+			if repeats && g.Scope == approval.Always && g.Allow && old.Allow {
+				g.ID = old.ID // sandboxes that have revoked the grant know it by its id
+			}
+			replaced = append(replaced, old.ID)
+		case s.Covers(old):
+			kept = append(kept, old.Grant)
 		}
-		if repeats && g.Scope == approval.Always && g.Allow && old.Allow {
-			g.ID = old.ID // sandboxes that have revoked the grant know it by its id
-		}
-		replaced = append(replaced, old.ID)
-		return true
-	})
+	}
 	if g.Allow {
 		if notes, err = checkApproval(s, g.Grant, kept); err != nil {
 			return g, nil, err
 		}
 	}
-	return g, notes, s.Update(store.Change{AddGrants: []store.Grant{g}, RemoveGrants: replaced}, nil)
+	var takeBack func(*store.Sandbox) error
+	if slices.Contains(s.Stored().RevokedGrants, g.ID) {
+		takeBack = func(stored *store.Sandbox) error {
+			stored.RevokedGrants = slices.DeleteFunc(slices.Clone(stored.RevokedGrants), func(id string) bool { return id == g.ID })
+			return nil
+		}
+	}
+	return g, notes, s.Update(store.Change{AddGrants: []store.Grant{g}, RemoveGrants: replaced}, takeBack)
 }
 
 // pushGrant puts a change of g in force in every sandbox that it applies to.

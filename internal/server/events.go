@@ -13,7 +13,6 @@ import (
 
 	"sallyport/api"
 	"sallyport/internal/events"
-	"sallyport/internal/text"
 )
 
 const (
@@ -34,8 +33,11 @@ func (s *Server) eventsOf(c events.Changes) (all []api.Event) {
 	for _, id := range c.Removed { // first, since an id can be reused
 		all = append(all, event(api.EventSandboxRemoved, api.RemovedSandbox{ID: id}))
 	}
-	for _, p := range publicPrompts(c.Prompts) {
+	for _, p := range c.Prompts {
 		all = append(all, event(api.EventPrompt, p))
+	}
+	if c.Answers != nil {
+		all = append(all, event(api.EventAnswers, *c.Answers))
 	}
 	for _, info := range c.Sandboxes {
 		all = append(all, event(api.EventSandbox, info))
@@ -108,9 +110,10 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	go c.keepAlive(ctx)
 	go func() {
 		defer cancel()
+		s.Inbox.AwaitReports(ctx)
 		s.follow(ctx, watcher, c.send)
 	}()
-	s.takeAnswers(c, actor(r))
+	s.takeAnswers(c, r)
 	return nil
 }
 
@@ -129,7 +132,7 @@ func (c *socket) keepAlive(ctx context.Context) {
 	}
 }
 
-func (s *Server) takeAnswers(c *socket, by string) {
+func (s *Server) takeAnswers(c *socket, r *http.Request) {
 	alive := func(string) error { return c.SetReadDeadline(time.Now().Add(silence)) }
 	c.SetReadLimit(maxBody)
 	c.SetPongHandler(alive)
@@ -144,13 +147,9 @@ func (s *Server) takeAnswers(c *socket, by string) {
 		if err = decoder.Decode(&message); err == nil && message.Type != "answer" {
 			err = errors.New(`the only type of message is "answer"`)
 		} else if err == nil {
-			err = s.answer(message.ID, message.Answer, by)
+			err = s.answer(r, message.ID, message.Answer)
 		}
-		result := api.AnswerResult{ID: text.Clip(message.ID, maxMessage)}
-		if err != nil {
-			result.Error = messageOf(err)
-		}
-		if c.send(event(api.EventResult, result)) != nil {
+		if c.send(event(api.EventResult, answerResult(message.ID, err))) != nil {
 			return
 		}
 	}

@@ -39,7 +39,7 @@ func failf(status int, format string, args ...any) error {
 func badRequest(err error) error { return statusError{http.StatusBadRequest, err} }
 
 func writeError(w http.ResponseWriter, err error) {
-	writeJSON(w, statusOf(err), api.Error{Message: messageOf(err)})
+	writeJSON(w, statusOf(err), api.Error{Message: messageOf(err), Code: answerCode(err)})
 }
 
 func messageOf(err error) string { return text.Clip(err.Error(), maxMessage) }

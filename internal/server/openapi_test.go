@@ -192,6 +192,7 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	watcher.await(api.EventConnections)
 
 	call("POST /v1/session", "", `{"code": "`+r.newCode()+`"}`)
+	call("POST /v1/answers", "", `{"allow": true, "scope": "once", "prompts": [{"id": "`+r.Inbox.Prompts()[0].ID+`", "version": "old"}]}`)
 	call("POST /v1/prompts/{id}/answer", r.Inbox.Prompts()[0].ID, `{"allow": false, "scope": "temporary", "rule": "*.xn--pypal-4ve.com"}`)
 	call("POST /v1/sandboxes/{id}/allow", "a", `{"rule": "*.co.uk", "scope": "sandbox"}`)
 	call("POST /v1/verdicts", "", `{"queries": [{"sandbox_id": "a", "host": "denied.test", "port": 443}, {"sandbox_id": "a", "host": "new.test", "port": 0}]}`)
@@ -220,6 +221,7 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	for kind, schema := range map[string]string{
 		string(api.EventPrompt): "Prompt", string(api.EventPromptClosed): "ClosedPrompt", string(api.EventSandbox): "Sandbox",
 		string(api.EventGrants): "GrantList", string(api.EventConnections): "Connections", string(api.EventRecord): "Record",
+		string(api.EventAnswers): "AnswerList",
 	} {
 		events := slices.DeleteFunc(slices.Clone(watcher.seen), func(e map[string]any) bool { return e["type"] != kind })
 		if len(events) == 0 {

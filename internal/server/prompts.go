@@ -5,17 +5,20 @@ import (
 	"net/http"
 
 	"sallyport/api"
-	"sallyport/internal/advice"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/inbox"
+	"sallyport/internal/text"
 )
 
-// Prompts returns the prompts that wait, with their advice.
-func Prompts(in *inbox.Inbox) []api.Prompt { return publicPrompts(in.Prompts()) }
+func (s *Server) listPrompts(w http.ResponseWriter, r *http.Request) error {
+	s.Inbox.AwaitReports(r.Context())
+	return reply(w, s.Inbox.List(), nil)
+}
 
-func (s *Server) listPrompts(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, api.PromptList{Prompts: Prompts(s.Inbox)}, nil)
+func (s *Server) listAnswers(w http.ResponseWriter, _ *http.Request) error {
+	list, _ := s.Inbox.Recent()
+	return reply(w, list, nil)
 }
 
 func (s *Server) answerPrompt(w http.ResponseWriter, r *http.Request) error {
@@ -23,29 +26,76 @@ func (s *Server) answerPrompt(w http.ResponseWriter, r *http.Request) error {
 	if err := decode(w, r, maxBody, &body); err != nil {
 		return err
 	}
-	return done(w, s.answer(r.PathValue("id"), body, actor(r)))
+	return done(w, s.answer(r, r.PathValue("id"), body))
 }
 
-func (s *Server) answer(id string, body api.Answer, by string) error {
+func (s *Server) answer(r *http.Request, id string, body api.Answer) error {
+	answer, err := parseAnswer(body, actor(r))
+	if err != nil {
+		return err
+	}
+	s.Inbox.AwaitReports(r.Context())
+	return s.Inbox.Answer(id, answer)
+}
+
+func (s *Server) answerGroup(w http.ResponseWriter, r *http.Request) error {
+	var body api.GroupAnswer
+	if err := decode(w, r, maxBody, &body); err != nil {
+		return err
+	}
+	if n := len(body.Prompts); n == 0 || n > approval.MaxPrompts {
+		return failf(http.StatusBadRequest, `"prompts" must name from 1 to %d prompts, not %d`, approval.MaxPrompts, n)
+	}
+	var members []inbox.Member
+	for _, p := range body.Prompts {
+		if p.Version == "" {
+			return failf(http.StatusBadRequest, `the prompt %.40q has no "version"; give the one that was shown`, p.ID)
+		}
+		answer, err := parseAnswer(api.Answer{Allow: body.Allow, Scope: body.Scope, Rule: p.Rule, Version: p.Version}, actor(r))
+		if err != nil {
+			return err
+		}
+		members = append(members, inbox.Member{PromptID: p.ID, Answer: answer})
+	}
+	s.Inbox.AwaitReports(r.Context())
+	var result api.GroupResult
+	for i, err := range s.Inbox.AnswerGroup(members) {
+		result.Results = append(result.Results, answerResult(members[i].PromptID, err))
+	}
+	return reply(w, result, nil)
+}
+
+func parseAnswer(body api.Answer, by string) (inbox.Answer, error) {
 	if body.Allow == nil {
-		return badRequest(errors.New(`an answer needs "allow": true or false`))
+		return inbox.Answer{}, badRequest(errors.New(`an answer needs "allow": true or false`))
 	}
 	scope, err := approval.ParseScope(string(body.Scope))
 	if err != nil {
-		return badRequest(err)
+		return inbox.Answer{}, badRequest(err)
 	}
-	answer := inbox.Answer{Allow: *body.Allow, Scope: scope, By: by}
+	answer := inbox.Answer{Allow: *body.Allow, Scope: scope, Version: body.Version, By: by}
 	if body.Rule != "" {
 		rule, err := allowlist.ParseRule(body.Rule)
 		if err != nil {
-			return badRequest(err)
+			return inbox.Answer{}, badRequest(err)
 		}
 		answer.Rule = &rule
-		if answer.Allow && advice.CoversPublicSuffix(rule) {
-			return failf(http.StatusBadRequest, "%s covers names that anyone can register; answer for the host itself", rule)
-		}
 	}
-	return s.Inbox.Answer(id, answer)
+	return answer, nil
+}
+
+func answerResult(id string, err error) api.AnswerResult {
+	result := api.AnswerResult{ID: text.Clip(id, maxMessage)}
+	if err != nil {
+		result.Error, result.Code = messageOf(err), answerCode(err)
+	}
+	return result
+}
+
+// answerCode returns the code of a refused answer, and nothing for any other error.
+func answerCode(err error) string {
+	refused, _ := errors.AsType[inbox.RefusedError](err)
+	return refused.Code
 }
 
 func (s *Server) listGrants(w http.ResponseWriter, _ *http.Request) error {

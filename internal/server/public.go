@@ -3,11 +3,8 @@ package server
 import (
 	"fmt"
 	"net/http"
-	"slices"
 
 	"sallyport/api"
-	"sallyport/internal/advice"
-	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/blocked"
 	"sallyport/internal/config"
@@ -88,36 +85,4 @@ func publicGrants(grants []approval.Grant) []api.Grant {
 		public[i] = inbox.PublicGrant(g)
 	}
 	return public
-}
-
-// publicPrompts adds help for judging each prompt.
-func publicPrompts(prompts []inbox.Prompt) []api.Prompt {
-	public, allowed := make([]api.Prompt, len(prompts)), map[*sandbox.Sandbox][]allowlist.Rule{}
-	for i, p := range prompts {
-		if _, ok := allowed[p.Sandbox]; !ok {
-			allowed[p.Sandbox] = allowedRules(p.Sandbox)
-		}
-		public[i] = api.Prompt{
-			ID: p.ID, Subject: inbox.PublicSubject(p.Subject), Protocol: p.Protocol, Waiting: p.Waiting, Attempts: p.Attempts, ProgramLeft: p.Left,
-			Created: p.Created, Deadline: p.Deadline, SandboxID: p.SandboxID, Advice: advice.For(p.Host, p.Port, allowed[p.Sandbox]),
-			TemporarySeconds: int(p.Sandbox.Stored().Spec.Config.Network.TemporaryGrantTTL.Seconds()),
-		}
-		if !p.AboutHost() {
-			public[i].Advice.Wildcard = "" // the answer cannot be widened
-		}
-	}
-	return public
-}
-
-// allowedRules returns some of the rules that a sandbox may use, for spotting look-alikes.
-func allowedRules(sb *sandbox.Sandbox) []allowlist.Rule {
-	const enough = 1000
-	configured := sb.Stored().Spec.Config.Network.Allow
-	rules := slices.Clone(configured[:min(len(configured), enough)])
-	for _, g := range sb.Grants() {
-		if g.Allow && g.AboutHost() {
-			rules = append(rules, g.Rule)
-		}
-	}
-	return rules
 }

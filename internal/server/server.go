@@ -80,6 +80,8 @@ func (s *Server) routes() []route {
 		{pattern: "GET /v1/events", handle: s.serveEvents},
 		{pattern: "GET /v1/prompts", handle: s.listPrompts},
 		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
+		{pattern: "GET /v1/answers", handle: s.listAnswers},
+		{pattern: "POST /v1/answers", handle: s.answerGroup},
 		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes, access: clients},
 		{pattern: "POST /v1/sandboxes", handle: withCodes(s.createSandbox), access: clients},
 		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox, access: clients},
