@@ -82,13 +82,13 @@ func BenchmarkLog(b *testing.B) {
 // BenchmarkLogFlood has no target: it gives the cost of the cases in which views grow with the log.
 func BenchmarkLogFlood(b *testing.B) {
 	run := compare(b, "The slowest view of the log after a flood", "ms")
-	refused := homeWithRecords(b, 1_000_000, 90*time.Minute, flooding)
-	reached := homeWithRecords(b, 100_000, 90*time.Minute, func(random *rand.Rand) record.Record {
+	refused := homeWithRecords(b, 100_000, 10*time.Minute, flooding)
+	reached := homeWithRecords(b, 100_000, 10*time.Minute, func(random *rand.Rand) record.Record {
 		r := flooding(random)
 		r.Kind, r.Verdict, r.Port, r.BytesUp = record.Connection, record.Allow, 443, 2000
 		return r
 	})
-	run(slowestView(b, "a million names, no search", refused, "host="), slowestView(b, "a million names", refused, ""),
+	run(slowestView(b, "100,000 names, no search", refused, "host="), slowestView(b, "100,000 names", refused, ""),
 		slowestView(b, "100,000 hosts with bytes", reached, ""))
 }
 

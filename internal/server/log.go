@@ -65,7 +65,7 @@ func (q *query) logFilter() store.Filter {
 
 func (q *query) time(name string) time.Time {
 	t, err := time.Parse(time.RFC3339, q.Get(name))
-	if err != nil && q.Get(name) != "" {
+	if err != nil && q.Get(name) != "" || t.UTC().Year() > 9999 {
 		q.fail("%s must be a time like 2030-01-31T12:00:00Z", name)
 	}
 	return t

@@ -49,7 +49,8 @@ func TestBadQueryNamesItsParameter(t *testing.T) {
 	for _, query := range []string{
 		"log?limit=0", "log?limit=1001", "log?after=-1", "log?before=x", "log?wait=61", "log?verdict=maybe",
 		"log?kind=request,nope", "log?since=yesterday", "log?until=noon", "log?until=2030-01-01T00:00:00Z&since=2031-01-01T00:00:00Z",
-		"log/totals?by=size", "log/totals?after=1", "log/chart?verdict=maybe", "traffic?seconds=0", "traffic?seconds=86401",
+		"log/totals?by=size", "log/totals?after=1", "log/chart?verdict=maybe", "log/chart?since=9999-12-31T23:00:00-05:00",
+		"traffic?seconds=0", "traffic?seconds=86401",
 	} {
 		name := query[strings.Index(query, "?")+1 : strings.Index(query, "=")]
 		if resp := r.call(http.StatusBadRequest, "GET /v1/"+query, ""); !strings.Contains(resp.body, name) {

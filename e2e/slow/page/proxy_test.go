@@ -85,7 +85,7 @@ func TestTrafficSaysWhatIsLoadingFailedOrStale(t *testing.T) {
 	wantNoClaim := func() {
 		t.Helper()
 		if text := browser.Eval[string](p, `document.querySelector(".traffic").innerText`); strings.Contains(text, "Nothing") ||
-			strings.Contains(text, "No traffic") || strings.Contains(text, "0 B") || strings.Contains(text, ".test") {
+			strings.Contains(text, "No ") || strings.Contains(text, "0 B") || strings.Contains(text, ".test") {
 			t.Errorf("with nothing loaded, the view reads:\n%s", text)
 		}
 	}

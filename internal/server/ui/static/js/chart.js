@@ -55,9 +55,10 @@ export function chart() {
     const timeAt = (/** @type {number} */ i) => Date.parse(start) + i * step * 1000;
     const columns = [...Array(steps).keys()].map((i) => series.map((s) => s.values[i]));
     const top = 2 * ceiling(Math.max(isBytes ? 500 : 1, ...columns.map((column) => sum(column) / 2)));
+    const none = isBytes ? `No matching connection that began in this period has ${by} anything.` : `No ${by} match.`;
     assignColours(series.map((s) => s.host));
 
-    setText(caption, series.length === 0 ? `${isBytes ? `Nothing was ${by}` : `No ${by}`} in this view.`
+    setText(caption, series.length === 0 ? none
       : `${measures.get(by)} per ${exactSpan(step)}${isBytes && !reply.as_moved ? ", by when each connection began" : ""}`);
     plot.setAttribute("viewBox", `0 0 ${steps} ${height}`);
     fill(plot, ...columns.flatMap((column, i) => {

@@ -47,10 +47,12 @@ export function feed(path, period, show, isHeld = () => false) {
 
   /** @returns {[word: string, tone: string, why?: string]} */
   function status() {
-    const why = !state.online || (askedAt && Date.now() - askedAt > patience) ? "The launcher does not answer." : problem;
+    const slow = askedAt && Date.now() - askedAt > patience ? "The launcher is slow to answer." : "";
+    const why = state.online ? problem || slow : "The launcher does not answer.";
     if (why && shownAt) return ["Stale", "warn", `As of ${clock(shownAt)}. ${why}`];
     if (why) return ["Not loaded", "deny", `Not loaded. ${why}`];
-    if (!shownAt) return ["Loading", "muted"];
+    // A request that is long overdue follows a time in which the part was out of sight.
+    if (!shownAt || askedAt - next > patience) return ["Loading", "muted"];
     return isHeld() ? ["Paused", "muted"] : ["Live", "allow"];
   }
 

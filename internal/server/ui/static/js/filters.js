@@ -59,7 +59,7 @@ export function filters() {
   let shown = "";
 
   const sandbox = select("Sandbox", [], () => go({ sandbox: sandbox.value }));
-  const showSandboxes = keyed(sandbox, (/** @type {string[]} */ [id, text]) => h("option", { value: id }, text));
+  const showSandboxes = keyed(sandbox, (/** @type {string[]} */ [id, text]) => h("option", { value: id, disabled: id === "?" }, text));
   // It shows only when there are too many sandboxes to list.
   const prefix = h("input", { type: "search", hidden: true, placeholder: "Sandbox prefix", "aria-label": "Sandbox prefix",
     input: update });
@@ -101,7 +101,8 @@ export function filters() {
     const ids = [...new Set([a.sandbox, ...state.sandboxes.keys(), ...logged])].filter(Boolean).sort();
     const isGone = (/** @type {string} */ id) => state.online && !state.sandboxes.has(id);
     showSandboxes([["", "All sandboxes"], ...ids.filter((id) => !isGone(id)).map((id) => [id, id]),
-      ...ids.filter(isGone).map((id) => [id, logged.includes(id) ? `${id} (removed)` : id])]);
+      ...ids.filter(isGone).map((id) => [id, logged.includes(id) ? `${id} (removed)` : id]),
+      ...names.alert.textContent ? [["?", "Removed sandboxes could not be listed"]] : []]);
     if (sandbox.value !== a.sandbox) sandbox.value = a.sandbox;
     names.update(`prefix ${prefix.value}`, { prefix: prefix.value.trim() });
     if (shown === location.hash) return;
