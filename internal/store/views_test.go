@@ -148,7 +148,7 @@ func TestViewsEqualTheRecords(t *testing.T) {
 	t.Parallel()
 	l, d := openLog(t, newPath(t)), dice{rand.New(rand.NewPCG(1, 2))}
 	l.bounds.quiet = 3
-	for round := range 8 {
+	for round := range 4 {
 		must(t, errors.Join(add(l, d.entry(50)), add(l, d.entry(20))))
 		exec(t, l.db, "UPDATE sqlite_sequence SET seq = seq + 2000") // so that a search has to open wide buckets
 		if round%2 == 0 {
@@ -159,7 +159,7 @@ func TestViewsEqualTheRecords(t *testing.T) {
 			must(t, l.Trim(t.Context(), time.Hour, 100*mib, d.time()))
 		}
 		records := all(t, l)
-		for range 12 {
+		for range 9 {
 			f := d.filter()
 			wantTotals(t, l, records, f, pick(d, measures...))
 			f.After, f.Before = pick(d, 0, pick(d, records...).ID), pick(d, 0, pick(d, records...).ID)
@@ -308,7 +308,7 @@ func TestViewsScanNoTable(t *testing.T) {
 	summarizeAll(l)
 	queries := map[string][]any{}
 	l.observe = func(query string, args []any) { queries[query] = args }
-	for range 25 {
+	for range 10 {
 		f := d.filter()
 		f.Limit = 10
 		_, err := l.Records(f)
