@@ -124,6 +124,28 @@ func TestUnattendedPromptWaitsAndAlwaysIsKept(t *testing.T) {
 	h.Run(t, "run", "--", "curl", "-fsS", url).WantFailure()
 }
 
+func TestAlwaysForAClientsSandboxHoldsForThatClientAlone(t *testing.T) {
+	t.Parallel()
+	address, host := unusedAddr(t), lab.NewHost(t, "always")
+	keys := map[string]string{"ci": "the-key-of-the-client-ci", "other": "the-key-of-the-other-client"}
+	h := lab.NewHome(t, lab.Set("launcher.clients_listen", address),
+		lab.Set("launcher.clients", []map[string]string{{"name": "ci", "key": keys["ci"]}, {"name": "other", "key": keys["other"]}}))
+	h.Run(t, "ls").OK()
+	curl := func(client, id string) lab.Result {
+		if status, reply := callURL(t, "POST", "http://"+address+"/v1/sandboxes", keys[client], `{"id": "`+id+`"}`); status != http.StatusCreated {
+			t.Fatalf("got %d %s", status, reply)
+		}
+		return lab.Sandbox{Home: h, ID: id}.Sh(t, "curl -fsS https://%s/", host)
+	}
+	curl("ci", "first").WantFailure()
+	h.Run(t, "prompts", "--json").OK().WantText("client ci")
+	h.Run(t, "approve", promptFor(t, h, host, 0).ID, "--for", "always").OK()
+	h.Run(t, "grants").OK().WantText("client ci")
+	curl("other", "foreign").WantFailure()
+	host.WantSilence(t)
+	curl("ci", "later").OK().WantText("hello from")
+}
+
 func TestTighteningCutsARunningDownload(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHome(t, lab.Set("sandbox.network.temporary_grant_ttl", 30))
@@ -218,10 +240,11 @@ func TestRunOnATerminalHoldsAndWatchAnswers(t *testing.T) {
 	watch.Await("wants " + host.Port(443))
 	host.WantSilence(t)
 	lab.Eventually(t, "the key to count", func() bool {
-		watch.Send("t")
+		watch.Send("2a")
 		return len(pendingPrompts(t, h)) == 0
 	})
 	run.Wait().OK().WantText("hello from")
+	watch.Await("Allowed " + host.Port(443) + " for 5m.")
 	watch.Send("q")
 	watch.Wait().OK()
 	follow.Await("[temporary " + host.Port(443) + "]")

@@ -1,163 +1,136 @@
 package cli
 
 import (
-	"context"
-	"fmt"
-	"os"
+	"cmp"
 	"slices"
 	"time"
 
-	"golang.org/x/term"
-
 	"sallyport/api"
-	"sallyport/internal/localclient"
 )
-
-// settleTime is how long answers are ignored after the selection has moved by itself,
-// so that a key meant for one prompt never lands on another.
-const settleTime = 400 * time.Millisecond
 
 const (
-	enterScreen = "\x1b[?1049h\x1b[?25l"
-	leaveScreen = "\x1b[?25h\x1b[?1049l"
+	// lingerTime is how long closed rows stay after they closed, and after the last key.
+	lingerTime = 10 * time.Second
+	// maxInboxRows is the length from which closed rows do not linger.
+	maxInboxRows = 600
 )
 
-var scopeKeys = map[string]api.Scope{"o": api.ScopeOnce, "t": api.ScopeTemporary, "s": api.ScopeSandbox, "a": api.ScopeAlways}
-
-// inbox is the state of the interactive approver. It does no I/O.
+// inbox is the state of the interactive approver. It does no I/O. Its list grows only at the
+// end, and the selected row stays even once it is closed, so the next key finds the same place.
 type inbox struct {
-	prompts  []api.Prompt // in order of arrival
-	selected string       // a prompt's id
-	moved    time.Time    // when the selection last changed without a key
-	denying  bool         // the next scope key denies
-	wildcard bool         // answer for the suggested wildcard
-	online   bool
-	status   string
+	rows     []*inboxRow // in order of arrival
+	selected *inboxRow
+	top      int       // the first row on screen
+	chosen   time.Time // when the selection last changed
+	drifted  bool      // it did so without j or k
+	pressed  time.Time // when the last key came
+	cramped  bool      // the screen cuts off part of the question
+
+	confirming   *inboxAnswer // a denial whose effects are on screen
+	online       bool
+	reconnecting []string // sandboxes' ids
+	recent       []api.ClosedPrompt
+	status       string // what the last key did
 }
 
-func (in *inbox) index() int {
-	return slices.IndexFunc(in.prompts, func(p api.Prompt) bool { return p.ID == in.selected })
+// inboxRow is a prompt, and what the person has made of it.
+type inboxRow struct {
+	api.Prompt
+	scope    api.Scope // empty until one is chosen
+	wildcard bool
+
+	drawn    time.Time // when this version first came on screen
+	onScreen bool
+	whole    bool // its line in the list has all of its subject
+
+	closed   *api.ClosedPrompt
+	closedAt time.Time
+	mine     bool // it was answered here
+}
+
+func (r *inboxRow) isOpen() bool { return r.closed == nil }
+
+func (r *inboxRow) shownScope() api.Scope { return cmp.Or(r.scope, api.ScopeSandbox) }
+
+// rule returns the wildcard, if that is what an answer would be about.
+func (r *inboxRow) rule() string {
+	if r.wildcard {
+		return r.Advice.Wildcard
+	}
+	return ""
+}
+
+func (in *inbox) find(id string) *inboxRow {
+	if i := slices.IndexFunc(in.rows, func(r *inboxRow) bool { return r.ID == id }); i >= 0 {
+		return in.rows[i]
+	}
+	return nil
 }
 
 func (in *inbox) apply(e api.Event, now time.Time) {
-	at := in.index()
+	switch body := e.Body.(type) {
+	case api.Prompt:
+		in.admit(body, now)
+	case api.ClosedPrompt:
+		if r := in.find(body.ID); r != nil {
+			r.closed, r.closedAt = &body, now
+		}
+	case api.AnswerList:
+		in.recent = body.Answers
+	case api.Sandbox:
+		in.noteState(body.ID, body.State)
+	case api.RemovedSandbox:
+		in.noteState(body.ID, "")
+	}
 	switch e.Type {
 	case api.EventReady:
 		in.online = true
 	case eventOffline:
-		in.online, in.prompts = false, nil
-	case api.EventPrompt:
-		p := e.Body.(api.Prompt)
-		if i := slices.IndexFunc(in.prompts, func(q api.Prompt) bool { return q.ID == p.ID }); i >= 0 {
-			in.prompts[i] = p
-		} else {
-			in.prompts = append(in.prompts, p)
-		}
-	case api.EventPromptClosed:
-		closed := e.Body.(api.ClosedPrompt)
-		in.prompts = slices.DeleteFunc(in.prompts, func(p api.Prompt) bool { return p.ID == closed.ID })
-		in.status = describeClosed(closed)
-	}
-	if in.index() < 0 && len(in.prompts) > 0 {
-		in.choose(at)
-		in.moved = now
+		in.online, in.reconnecting = false, nil
 	}
 }
 
-func (in *inbox) choose(i int) {
-	in.selected, in.denying, in.wildcard = in.prompts[min(max(i, 0), len(in.prompts)-1)].ID, false, false
-}
-
-// press handles a key, and returns the answer to the selected prompt that it completes.
-func (in *inbox) press(key string, now time.Time) *api.Answer {
-	at := in.index()
-	if at < 0 {
-		return nil
-	}
-	p := in.prompts[at]
-	switch key {
-	case "j", "\x1b[B", "\x1bOB":
-		in.choose(at + 1)
-	case "k", "\x1b[A", "\x1bOA":
-		in.choose(at - 1)
-	case "\x1b":
-		in.choose(at)
-	}
-	if now.Sub(in.moved) < settleTime {
-		return nil
-	}
-	answer := api.Answer{Allow: new(!in.denying), Scope: scopeKeys[key]}
-	switch key {
-	case "w":
-		in.wildcard = !in.wildcard && p.Advice.Wildcard != ""
-	case "d":
-		in.denying = !in.denying
-	case "y", "n":
-		answer.Allow, answer.Scope = new(key == "y"), api.ScopeSandbox
-	}
-	if answer.Scope == "" {
-		return nil
-	}
-	if in.wildcard {
-		answer.Rule = p.Advice.Wildcard
-	}
-	return &answer
-}
-
-// runInbox shows the inbox until the user quits or events ends.
-func runInbox(ctx context.Context, c *localclient.Client, events <-chan api.Event) error {
-	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
-	if err != nil {
-		return err
-	}
-	defer term.Restore(int(os.Stdin.Fd()), saved) //nolint:errcheck // the terminal has gone
-	fmt.Print(enterScreen)
-	defer fmt.Print(leaveScreen)
-
-	keys, tick := make(chan string), time.NewTicker(250*time.Millisecond)
-	defer tick.Stop()
-	go readKeys(keys)
-	var in inbox
-	for shown := ""; ; {
-		select {
-		case e, ok := <-events:
-			if !ok {
-				return nil
-			}
-			in.apply(e, time.Now())
-			if e.Type == api.EventRecord {
-				continue
-			}
-		case key, ok := <-keys:
-			if !ok || key == "q" || key == "\x03" || key == "\x04" {
-				return nil
-			}
-			if answer := in.press(key, time.Now()); answer != nil {
-				if err := c.Answer(ctx, in.selected, *answer); err != nil {
-					in.status = err.Error()
-				}
-			}
-		case <-tick.C:
-		}
-		width, height, err := term.GetSize(int(os.Stdout.Fd()))
-		if err != nil || width < 20 {
-			width, height = 80, 24
-		}
-		if screen := in.render(width-1, height); screen != shown {
-			fmt.Print(screen)
-			shown = screen
-		}
+func (in *inbox) noteState(id string, state api.State) {
+	in.reconnecting = slices.DeleteFunc(in.reconnecting, func(other string) bool { return other == id })
+	if state == api.StateReconnecting {
+		in.reconnecting = append(in.reconnecting, id)
 	}
 }
 
-// readKeys takes each read for one key, so pasted text matches none.
-func readKeys(keys chan<- string) {
-	defer close(keys)
-	for buf := make([]byte, 4096); ; {
-		n, err := os.Stdin.Read(buf)
-		if err != nil {
-			return
+// admit adds a prompt or updates its row. A new one is selected only if no other is open.
+func (in *inbox) admit(p api.Prompt, now time.Time) {
+	r := in.find(p.ID)
+	switch {
+	case r == nil:
+		r = new(inboxRow)
+		if !slices.ContainsFunc(in.rows, (*inboxRow).isOpen) {
+			in.selected, in.chosen, in.drifted = r, now, true
 		}
-		keys <- string(buf[:n])
+		in.rows = append(in.rows, r)
+	case r.Version != p.Version:
+		r.drawn, r.wildcard = time.Time{}, r.wildcard && r.Advice.Wildcard == p.Advice.Wildcard
+	}
+	if r.Prompt = p; !r.isOpen() && r.closed.Outcome == api.OutcomeWithdrawn {
+		r.closed, r.drawn = nil, time.Time{}
+	}
+}
+
+// tidyIfIdle drops the rows that have been closed for a while, unless someone is at the keys.
+func (in *inbox) tidyIfIdle(now time.Time) {
+	if len(in.rows) > maxInboxRows {
+		in.tidy(now)
+	} else if long := now.Add(-lingerTime); in.pressed.Before(long) {
+		in.tidy(long)
+	}
+}
+
+// tidy drops the rows that were closed by then. The selected one goes only with the last open one.
+func (in *inbox) tidy(then time.Time) {
+	keepPlace := slices.ContainsFunc(in.rows, (*inboxRow).isOpen)
+	in.rows = slices.DeleteFunc(in.rows, func(r *inboxRow) bool {
+		return !r.isOpen() && !r.closedAt.After(then) && (r != in.selected || !keepPlace)
+	})
+	if !slices.Contains(in.rows, in.selected) {
+		in.selected = nil
 	}
 }

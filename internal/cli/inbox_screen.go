@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,94 +50,191 @@ func (s *screen) add(style, sep string, parts ...string) {
 
 func (s *screen) addSentence(style, sentence string) { s.add(style, " ", strings.Fields(sentence)...) }
 
-// render draws a whole screen. On a small one it drops the list first and then the last
-// lines, so that the prompt which a key would answer stays in view.
-func (in *inbox) render(width, height int) string {
-	head, detail := screen{width: width}, screen{width: width}
-	title := fmt.Sprintf("Sallyport: %d waiting", len(in.prompts))
-	if !in.online {
-		title = "Sallyport: waiting for the daemon"
-	}
-	head.addSentence(bold, title)
+// render draws a whole screen, and notes what is on it: only that can be answered. A small
+// screen loses the recent answers first, then the keys, then the list.
+func (in *inbox) render(width, height int, now time.Time) string {
+	const fewRows, recentShown = 3, 3
+	head, question, status, keys, recent := screen{width: width}, screen{width: width}, screen{width: width}, screen{width: width}, screen{width: width}
+	head.addSentence(bold, in.title())
 	head.addSentence("", "")
-
-	if at := in.index(); at >= 0 {
-		in.renderDetail(&detail, in.prompts[at])
-	} else {
-		detail.addSentence("", "Nothing to answer. While this runs, connections to new places are held.")
-		detail.addSentence(dim, "q quit")
-	}
 	if in.status != "" {
-		detail.addSentence("", "")
-		detail.addSentence(dim, in.status)
+		status.addSentence(yellow, in.status)
+	}
+	switch r := in.selected; {
+	case in.confirming != nil:
+		in.confirming.render(&question, height-len(status.lines), now)
+	case r == nil:
+		question.addSentence("", "Nothing to answer. While this runs, connections to new places are held.")
+		keys.addSentence(dim, "q quit")
+	default:
+		r.renderQuestion(&question)
+		in.renderKeys(&keys)
+	}
+	for i, c := range in.recent[:min(len(in.recent), recentShown)] {
+		if i == 0 {
+			recent.addSentence("", "")
+		}
+		recent.addSentence(dim, c.Time.Local().Format(time.Stamp)+" "+describeClosed(c))
 	}
 
-	room := height - len(head.lines) - len(detail.lines) - 1
+	// The status keeps a line even when it is empty, so that it does not push the list about.
+	statusHeight := max(len(status.lines), 1)
+	room := height - len(head.lines) - 1 - len(question.lines) - statusHeight
+	if room-len(keys.lines) >= min(len(in.rows), fewRows) {
+		room -= len(keys.lines)
+	}
+	for _, r := range in.rows {
+		r.onScreen = false
+	}
 	if room < 1 {
 		head.lines = nil
-	} else if len(in.prompts) > 0 {
-		in.renderList(&head, room)
+	} else if len(in.rows) > 0 {
+		in.renderList(&head, room, now)
 		head.addSentence("", "")
 	}
-	lines := slices.Concat(head.lines, detail.lines)
+	if in.cramped = len(question.lines)+1 > height; in.cramped {
+		question.lines = question.lines[:max(height-min(len(status.lines), 1), 0)]
+	}
+	if r := in.selected; r != nil && in.confirming == nil && r.drawn.IsZero() {
+		r.drawn = now
+	}
+	lines := slices.Concat(head.lines, question.lines, status.lines, keys.lines, recent.lines)
 	return "\x1b[H" + strings.Join(lines[:min(len(lines), height)], "\r\n") + "\x1b[J"
 }
 
-// renderList adds a line for each prompt around the selected one, up to room.
-func (in *inbox) renderList(s *screen, room int) {
-	const wideScreen = 64 // the width from which there is space for more than the name
-	at, idWidth := in.index(), 0
-	for _, p := range in.prompts {
-		idWidth = min(max(idWidth, len(p.SandboxID)), s.width/5)
+func (in *inbox) title() string {
+	if !in.online {
+		return "Sallyport: waiting for the daemon"
 	}
-	first := max(at-room+1, 0)
-	for i, p := range in.prompts[first:min(first+room, len(in.prompts))] {
+	open := slices.DeleteFunc(slices.Clone(in.rows), func(r *inboxRow) bool { return !r.isOpen() })
+	title := fmt.Sprintf("Sallyport: %d waiting", len(open))
+	if len(in.reconnecting) > 0 {
+		title += fmt.Sprintf("; %s yet to report", text.Clip(strings.Join(in.reconnecting, ", "), 40))
+	}
+	return title
+}
+
+// renderList adds a line for each row, up to room. It scrolls only to keep the selected one in view.
+func (in *inbox) renderList(s *screen, room int, now time.Time) {
+	const wideScreen = 64 // the width from which there is space for more than the name
+	at, idWidth := max(slices.Index(in.rows, in.selected), 0), 0
+	for _, r := range in.rows {
+		idWidth = min(max(idWidth, len(r.SandboxID)), s.width/5)
+	}
+	in.top = max(min(in.top, at, len(in.rows)-room), at-room+1, 0)
+	for _, r := range in.rows[in.top:min(in.top+room, len(in.rows))] {
 		style, marks := "", []byte("   ")
-		if first+i == at {
-			style, marks[0] = inverse, '>'
-		}
-		if len(warnings(p)) > 0 {
+		if !r.isOpen() {
+			style, marks[1] = dim, '-'
+		} else if len(warnings(r.Prompt)) > 0 {
 			marks[1] = '!'
 		}
-		row := string(marks)
-		if s.width >= wideScreen {
-			row += fmt.Sprintf("%-*s  %-18s  ", idWidth, text.Clip(p.SandboxID, idWidth), waiting(p))
+		if r == in.selected {
+			style, marks[0] = style+inverse, '>'
 		}
-		// The path is left out, since it could push the host out of sight.
-		target, space := strings.TrimSpace(p.Method+" "+p.Address()), max(s.width-len(row), 8)
+		line := string(marks)
+		if s.width >= wideScreen {
+			line += fmt.Sprintf("%-*s  %-18s  ", idWidth, text.Clip(r.SandboxID, idWidth), in.stateOf(r))
+		}
+		target, space := r.String()+r.choices(), max(s.width-len(line), 8)
+		if r.whole = len(target) <= space; !r.whole { // the path goes first, since it could push the host out of sight
+			target = strings.TrimSpace(r.Method + " " + r.Address())
+		}
 		if len(target) > space {
 			target = "..." + target[len(target)-space+3:]
 		}
-		s.add(style, "", fmt.Sprintf("%s%-*s", row, space, target))
+		s.add(style, "", fmt.Sprintf("%s%-*s", line, space, target))
+		if r.onScreen = true; r.drawn.IsZero() {
+			r.drawn = now
+		}
 	}
 }
 
-func (in *inbox) renderDetail(s *screen, p api.Prompt) {
-	question := fmt.Sprintf("%s wants %s", p.SandboxID, p.Subject)
-	if p.Protocol != "" {
-		question += " (" + p.Protocol + ")"
+func (in *inbox) stateOf(r *inboxRow) string {
+	switch {
+	case !r.isOpen():
+		return strings.TrimSpace(fmt.Sprint(r.closed.Outcome, " ", r.closed.Scope))
+	case !in.online || slices.Contains(in.reconnecting, r.SandboxID):
+		return "reconnecting"
+	}
+	return waiting(r.Prompt)
+}
+
+// choices returns what the person has set on an open row, to follow its subject.
+func (r *inboxRow) choices() string {
+	if set := strings.TrimSpace(r.rule() + " " + string(r.scope)); set != "" && r.isOpen() {
+		return " [" + set + "]"
+	}
+	return ""
+}
+
+// renderQuestion adds all that an answer to the row rests on.
+func (r *inboxRow) renderQuestion(s *screen) {
+	if !r.isOpen() {
+		s.addSentence(bold, describeClosed(*r.closed))
+		return
+	}
+	question := fmt.Sprintf("%s wants %s", r.SandboxID, r.Subject)
+	if r.Protocol != "" {
+		question += " (" + r.Protocol + ")"
 	}
 	s.addSentence(bold, question)
-	for _, warning := range warnings(p) {
+	for _, warning := range warnings(r.Prompt) {
 		s.addSentence(yellow, "! "+warning)
 	}
-	if note := retryNote(p); note != "" {
+	if note := retryNote(r.Prompt); note != "" {
 		s.addSentence("", "Nothing is held: "+note+".")
 	}
-	verb, otherVerb := "Allow", "deny"
-	if in.denying {
-		verb, otherVerb = "Deny", "allow"
+	s.addSentence("", fmt.Sprintf("Allow or deny %s %s?", cmp.Or(r.rule(), r.String()), r.describeScope()))
+}
+
+// describeScope says how long an answer would last, and for whom.
+func (r *inboxRow) describeScope() string {
+	scope := describeScope(r.shownScope(), r.TemporarySeconds)
+	if r.scope == api.ScopeAlways {
+		scope += ", for every sandbox of " + cmp.Or(r.Source, "no config file")
 	}
-	what, otherWhat := p.String(), p.Advice.Wildcard
-	if in.wildcard {
-		what, otherWhat = p.Advice.Wildcard, "this name only"
+	return scope
+}
+
+func (in *inbox) renderKeys(s *screen) {
+	r := in.selected
+	if r.isOpen() {
+		keys := []string{"a allow", "d deny", "1 once", "2 " + describeScope(api.ScopeTemporary, r.TemporarySeconds), "3 this sandbox", "4 always"}
+		if r.wildcard {
+			keys = append(keys, "w this name only")
+		} else if r.Advice.Wildcard != "" {
+			keys = append(keys, "w "+r.Advice.Wildcard)
+		}
+		s.add(bold, gap, keys...)
 	}
-	s.addSentence("", "")
-	s.addSentence("", verb+" "+what+"?")
-	s.add(bold, gap, "o once", "t for "+shortDuration(time.Duration(p.TemporarySeconds)*time.Second), "s this sandbox", "a always")
-	keys := []string{"d " + otherVerb + " instead"}
-	if otherWhat != "" {
-		keys = append(keys, "w "+otherWhat)
+	keys := []string{"j/k move", "t tidy up", "q quit"}
+	if group := in.group(); len(group) > 1 || len(group) == 1 && group[0] != r {
+		keys = slices.Insert(keys, 0, fmt.Sprintf("A/D allow/deny the listed names of %s %s", r.Advice.Domain, r.describeScope()))
 	}
-	s.add(dim, gap, append(keys, "y/n allow/deny for this sandbox", "j/k move", "q quit")...)
+	s.add(dim, gap, keys...)
+}
+
+// render adds the question that confirms a denial, with as many effects as fit in height.
+func (a *inboxAnswer) render(s *screen, height int, now time.Time) {
+	const linesAfter = 4
+	var rules []string
+	for _, r := range a.rows {
+		if r.wildcard && !slices.Contains(rules, r.rule()) {
+			rules = append(rules, r.rule())
+		}
+	}
+	s.addSentence(bold, fmt.Sprintf("Denying %s %s changes more:", strings.Join(rules, " and "), describeScope(a.scope, a.rows[0].TemporarySeconds)))
+	for i, effect := range a.effects {
+		before := len(s.lines)
+		if s.addSentence(yellow, "! "+effect); len(s.lines) > height-linesAfter && i > 0 {
+			s.lines = s.lines[:before]
+			s.addSentence(yellow, "! And more than fits here.")
+			break
+		}
+	}
+	s.add(bold, gap, "d deny all the same", "any other key cancels")
+	if a.drawn.IsZero() {
+		a.drawn = now
+	}
 }

@@ -76,7 +76,7 @@ func TestApproversSeeThatTheProgramLeft(t *testing.T) {
 	}
 	var in inbox
 	in.apply(api.Event{Type: api.EventPrompt, Body: left}, time.Now())
-	for _, got := range []string{watch(false), in.render(120, 24)} {
+	for _, got := range []string{watch(false), in.render(120, 24, time.Now())} {
 		if strings.Count(got, "the program gave up waiting") != 1 {
 			t.Errorf("got %q", got)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -13,10 +14,23 @@ import (
 )
 
 func newPromptsCommand() *cobra.Command {
-	return newTableCommand("prompts", "List the prompts that wait for an answer", (*client.Client).Prompts,
+	var cmd *cobra.Command
+	list := func(c *client.Client, ctx context.Context) ([]api.Prompt, error) {
+		list, err := c.PromptList(ctx)
+		for _, id := range list.Unreported {
+			sayUnreported(cmd, id)
+		}
+		return list.Prompts, err
+	}
+	cmd = newTableCommand("prompts", "List the prompts that wait for an answer", list,
 		"PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
 			return []string{p.ID, p.SandboxID, p.String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
 		})
+	return cmd
+}
+
+func sayUnreported(cmd *cobra.Command, id string) {
+	say(cmd, "%s is reconnecting, and may have prompts that are not listed yet", id)
 }
 
 func waiting(p api.Prompt) string {

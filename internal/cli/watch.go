@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -40,7 +41,7 @@ func newWatchCommand() *cobra.Command {
 			}()
 			var err error
 			if !asJSON && isTerminal(os.Stdin) && isTerminal(os.Stdout) {
-				err = runInbox(ctx, c, events)
+				err = runInbox(ctx, c.Client, events)
 			} else {
 				err = printEvents(cmd, events, asJSON)
 			}
@@ -58,10 +59,17 @@ func newWatchCommand() *cobra.Command {
 // followEvents sends the daemon's events to out until ctx ends. It waits for a
 // daemon that has been stopped, but does not start it again.
 func followEvents(ctx context.Context, c *localclient.Client, out chan<- api.Event) error {
+	tracker := newPromptTracker()
 	send := func(e api.Event) {
-		select {
-		case out <- e:
-		case <-ctx.Done():
+		all := []api.Event{e}
+		for _, closed := range tracker.follow(e) {
+			all = append(all, api.Event{Type: api.EventPromptClosed, Body: closed})
+		}
+		for _, e := range all {
+			select {
+			case out <- e:
+			case <-ctx.Done():
+			}
 		}
 	}
 	events, err := c.Watch(ctx)
@@ -84,7 +92,7 @@ func followEvents(ctx context.Context, c *localclient.Client, out chan<- api.Eve
 }
 
 // printEvents prints each prompt when it is new and when it closes. For people, it also says
-// when a prompt's program leaves.
+// when a prompt's warnings change, and when its program leaves.
 func printEvents(cmd *cobra.Command, events <-chan api.Event, asJSON bool) error {
 	known, online := map[string]api.Prompt{}, false
 	for e := range events {
@@ -98,9 +106,13 @@ func printEvents(cmd *cobra.Command, events <-chan api.Event, asJSON bool) error
 				say(cmd, "the daemon has stopped; waiting for it")
 			}
 			online = false
+		case api.EventSandbox:
+			if s := e.Body.(api.Sandbox); !online && s.State == api.StateReconnecting {
+				sayUnreported(cmd, s.ID)
+			}
 		case api.EventPrompt:
 			p := e.Body.(api.Prompt)
-			if before, ok := known[p.ID]; !ok {
+			if before, ok := known[p.ID]; !ok || !asJSON && !slices.Equal(warnings(p), warnings(before)) {
 				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Subject, waiting(p), strings.Join(warnings(p), " "))
 			} else if p.ProgramLeft && !before.ProgramLeft && !asJSON {
 				line = fmt.Sprintf("%s  %s: %s", p.ID, p.Subject, retryNote(p))
@@ -129,5 +141,27 @@ func describeClosed(p api.ClosedPrompt) string {
 	if p.By != "" {
 		line += " by " + p.By
 	}
-	return line
+	if p.Scope == "" {
+		return line
+	}
+	scope := describeScope(p.Scope, p.TemporarySeconds)
+	if p.Rule != "" && p.Rule != p.Address() {
+		scope = p.Rule + " " + scope
+	}
+	return line + " (" + scope + ")"
+}
+
+// describeScope says how long an answer lasts. It does not round, since it says what is granted.
+func describeScope(scope api.Scope, seconds int) string {
+	switch {
+	case scope == api.ScopeSandbox:
+		return "for this sandbox"
+	case scope != api.ScopeTemporary:
+		return string(scope)
+	case seconds == 0: // an answer from before its duration was logged
+		return "for a while"
+	case seconds%60 == 0:
+		return fmt.Sprintf("for %dm", seconds/60)
+	}
+	return fmt.Sprint("for ", time.Duration(seconds)*time.Second)
 }
