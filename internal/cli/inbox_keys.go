@@ -171,7 +171,7 @@ func (in *inbox) confirm(key string, at time.Time) *inboxAnswer {
 	a := in.confirming
 	switch {
 	case key != "d":
-		in.confirming, in.status = nil, "Nothing was denied."
+		in.confirming, in.status = nil, "Nothing was denied, and nothing else was done."
 	case a.drawn.IsZero() || at.Sub(a.drawn) < settleTime:
 		in.status = "Nothing was done: read what else changes first."
 	default:

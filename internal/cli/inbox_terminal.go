@@ -164,7 +164,7 @@ func readKeys(from io.Reader, keys chan<- keyPress) {
 			keys <- keyPress{pastedKey, now}
 		case len(typed) == 1, len(typed) > 1 && typed[0] == escapeKey[0]:
 			keys <- keyPress{typed, now}
-		case len(typed) <= maxBurst && strings.Trim(typed, inboxKeys) == "":
+		case len(typed) <= maxBurst && strings.Trim(typed, inboxKeys) == "", strings.Trim(typed, "jk") == "":
 			for _, key := range typed {
 				keys <- keyPress{string(key), now}
 			}

@@ -60,8 +60,8 @@ func (d *desk) event(e api.Event) {
 	d.draw()
 }
 
-func (d *desk) wait(time time.Duration) {
-	d.now = d.now.Add(time)
+func (d *desk) wait(span time.Duration) {
+	d.now = d.now.Add(span)
 	d.tidyIfIdle(d.now)
 	d.draw()
 }
@@ -247,7 +247,7 @@ func TestADenialWithEffectsNeedsASecondKeyInItsOwnTime(t *testing.T) {
 
 func TestTypedKeysCountAndPastedOnesDoNot(t *testing.T) {
 	for reads, want := range map[string]string{
-		"j|a": "j a", "j1a": "j 1 a", "\x1b[Bd": "j d", "\x1b[D": "\x1b[D", "yes": "!", "sandy": "!", "a|\x03|a": "a",
+		"j|a": "j a", "j1a": "j 1 a", "\x1b[Bd": "j d", "\x1b[D": "\x1b[D", "yes": "!", "sandy": "!", "jjjjk": "j j j j k", "a|\x03|a": "a",
 		"\x1b[200~a\x1b[201~|d": "! d", "\x1b[200~|a|\x1b[2|01~|d": "! ! ! ! d",
 	} {
 		var parts []io.Reader
