@@ -67,7 +67,8 @@ type Query struct {
 	Port      uint16 `json:"port"` // 0 for a DNS question
 	Method    string `json:"method,omitempty"`
 	Path      string `json:"path,omitempty"`
-	// Address is what the name resolves to. Without it, the name is taken to be public.
+	// Address is what the name resolves to. Without it, the name is taken to be public unless
+	// the sandbox's latest records show otherwise.
 	Address string `json:"address,omitempty"`
 	// RecordID and Reason are those of a refused record, if the query is whether that would be refused again.
 	RecordID int64  `json:"record_id,omitempty"`

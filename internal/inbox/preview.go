@@ -121,7 +121,10 @@ func (p *preview) compare(s *sandbox.Sandbox, base *allowlist.Policy, grants []a
 			if kind == "" || said[key] {
 				continue
 			}
-			said[key] = true
+			if said[key] = true; len(p.Effects) == maxEffects { // spares the words for all the others
+				p.More++
+				continue
+			}
 			why, _ := explain(a, d)
 			what := p.subject.On(allowlist.Rule{Host: name.Host, Wildcard: name.Wildcard, Port: a.Target.Port}.String())
 			p.add(kind, s.ID(), d.Rule, effectFormats[kind], s.ID(), what, why+describeOrigins(origins().of(d)))
@@ -130,7 +133,7 @@ func (p *preview) compare(s *sandbox.Sandbox, base *allowlist.Policy, grants []a
 }
 
 var effectFormats = map[api.EffectKind]string{
-	api.EffectRefused:      "%s will no longer reach %s. Now, %s.",
+	api.EffectRefused:      "%s will no longer reach %s. At present, %s.",
 	api.EffectAllowed:      "%s will reach %s without asking: %s.",
 	api.EffectStillAllowed: "%s will still reach %s: %s.",
 	api.EffectStillRefused: "%s will still be refused %s: %s.",

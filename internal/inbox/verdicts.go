@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/store"
 )
 
 // policyReasons are the refusals that depend on nothing but the policy and what a record holds.
@@ -44,11 +46,29 @@ func (in *Inbox) Verdicts(queries []api.Query) []api.Verdict {
 	}
 	for s, asked := range bySandbox {
 		j := judge{policy: s.Policy(), grants: s.Grants(), origins: indexOrigins(in.entries(s))}
+		addresses := in.refusedAddresses(s)
 		for _, i := range asked {
-			verdicts[i] = j.verdict(attemptOf(queries[i]))
+			q := queries[i]
+			q.Address = cmp.Or(q.Address, addresses[q.Host])
+			verdicts[i] = j.verdict(attemptOf(q))
 		}
 	}
 	return verdicts
+}
+
+// refusedAddresses returns, by name, the addresses that the sandbox was lately refused for, and has
+// not got past since. The launcher resolves no name itself: that would tell the name's owner.
+func (in *Inbox) refusedAddresses(s *sandbox.Sandbox) map[string]string {
+	addresses := map[string]string{}
+	recent, _ := in.fleet.Log.Records(store.Filter{SandboxID: s.ID(), After: s.Stored().LogStart, Limit: api.MaxRecords})
+	for _, r := range slices.Backward(recent) {
+		if reason := allowlist.Reason(r.Reason); reason == allowlist.ReasonNotPublic || reason == allowlist.ReasonSynthetic {
+			addresses[r.Host] = r.Address
+		} else if r.Address != "" && r.Verdict == api.VerdictAllow {
+			delete(addresses, r.Host)
+		}
+	}
+	return addresses
 }
 
 // attemptOf leaves the target zero if its name is not valid, which the policy then says.

@@ -23,8 +23,8 @@ func TestShowsAClientsSandboxAndStartsIt(t *testing.T) {
 	p.Click("nav a", "Sandboxes")
 	p.AwaitText(".about", "nightly")
 	p.AwaitText(".picker", "released")
-	p.AwaitText(".grants li", host.Name)
-	p.Await("!%s && !%s", browser.Find("h2", "Remembered for other"), browser.Find("button", "Start"))
+	p.AwaitText(ruleRow(host), "always, for this client")
+	p.Await("!%s", browser.Find("button", "Start"))
 
 	lab.Docker(t, "kill", string(lab.Sandbox{Home: home, ID: "s"}.Container(t, "sandbox")))
 	p.Click("button", "Start")

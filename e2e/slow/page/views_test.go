@@ -38,9 +38,9 @@ func TestAllowsFromADenialAndRevokes(t *testing.T) {
 	p.Click("nav a", "Sandboxes")
 	p.AwaitText(".rules li", banned.Name)
 	p.AwaitText("#connections", h.Port(443))
-	p.Click(fmt.Sprintf(`.grants [data-rule="%s"] button`, h), "Revoke")
+	p.Click(ruleRow(h)+" button", "Revoke")
 	download.Wait().WantFailure()
-	p.Await(`!document.querySelector(".grants li, #connections li")`)
+	p.Await(`!document.querySelector(".rules [data-kind=grant], #connections li")`)
 }
 
 func TestChangesASandbox(t *testing.T) {
@@ -49,20 +49,20 @@ func TestChangesASandbox(t *testing.T) {
 	s, p := home.NewSandbox(t, "--approval", "deny", "--allow", listed.Name), browser.Open(t, home)
 	p.Click("nav a", "Sandboxes")
 
-	p.Click(fmt.Sprintf(`.rules [data-rule="%s"] button`, listed), "Revoke")
-	p.Await("!%s", browser.Find(".rules li", listed.Name))
+	p.Click(ruleRow(listed)+" button", "Revoke")
+	p.AwaitText(ruleRow(listed), "Revoked")
 	p.Click(".add input", "")
 	p.Press(added.Name + "\r")
-	p.AwaitText(".grants li", added.Name)
+	p.AwaitText(ruleRow(added), "Granted for this sandbox")
 	p.Await(`document.querySelector(".add input").value === ""`)
 	s.Sh(t, "%s --fail http://%s/", curl, added).OK().WantText("hello from")
 	s.Sh(t, "%s --fail http://%s/", curl, listed).WantFailure()
 	listed.WantSilence(t)
 
-	p.Click(".mode label", "Open")
+	p.Click(".mode button", "Open")
 	p.Click("dialog button", "Cancel")
-	p.Await(`document.querySelector(".mode :checked").value === "allowlist"`)
-	p.Click(".mode label", "Isolated")
+	awaitMode(p, "Allowlist")
+	p.Click(".mode button", "Isolated")
 	p.AwaitText(".mode", "Nothing gets out")
 
 	p.Click("header button", "Remove")

@@ -5,7 +5,10 @@
 /**
  * @typedef {object} Prompt
  * @property {string} id
+ * @property {string} version
  * @property {string} sandbox_id
+ * @property {string} instance
+ * @property {string} [source]
  * @property {string} host
  * @property {number} port
  * @property {string} [method] set if it is about one request
@@ -20,7 +23,17 @@
  * @property {{domain: string, unicode?: string, wildcard?: string, warnings: {kind: string, message: string}[]}} advice
  */
 
-/** @typedef {{id: string, outcome: "allowed" | "denied" | "withdrawn", by?: string}} Closure */
+/**
+ * @typedef {object} Closure
+ * @property {string} id
+ * @property {"allowed" | "denied" | "withdrawn"} outcome
+ * @property {string} [by]
+ * @property {string} [rule]
+ * @property {Scope} [scope]
+ * @property {number} [temporary_seconds]
+ */
+
+/** @typedef {Closure & {sandbox_id: string, host: string, port: number, method?: string, path?: string, time: string}} Answer */
 
 /**
  * @typedef {object} Sandbox
@@ -38,6 +51,11 @@
  * @property {boolean} foreground
  * @property {boolean} aio
  * @property {string} [client]
+ * @property {boolean} [out_of_memory]
+ * @property {boolean} [learn]
+ * @property {boolean} [ssh_agent]
+ * @property {{host_path?: string, volume?: string, container_path: string, read_only?: boolean}[]} [mounts]
+ * @property {{host: number, sandbox: number}[]} [ports]
  * @property {number} revision grows when the policy changes
  */
 
@@ -76,11 +94,10 @@
  * @property {number} [duration_ms]
  * @property {string} [error]
  * @property {string} [detail]
+ * @property {boolean} [flagged]
  * @property {number} [count]
  * @property {string} [by]
  */
-
-/** @typedef {{start: string, step_seconds: number, series: {host: string, up: number[], down: number[]}[]}} Traffic */
 
 /**
  * A page of the app. While it shows, update is called after every change and once a second.

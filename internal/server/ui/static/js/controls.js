@@ -1,5 +1,6 @@
 // Controls and feedback that the views share.
 
+import { isSettled } from "./aim.js";
 import { byId, h, icon } from "./dom.js";
 
 let groups = 0;
@@ -27,6 +28,23 @@ export function segmented(label, options, change) {
 /** @param {string} label @param {string[][]} options values and their texts @param {() => unknown} [change] */
 export function select(label, options, change) {
   return h("select", { "aria-label": label, change }, ...options.map(([value, text]) => h("option", { value }, text)));
+}
+
+/**
+ * A button that acts once for one decision: not for the second half of a double click, nor while it
+ * is at work or has just moved. If act resolves to true its row is about to go, and it stays off.
+ * @param {import("./dom.js").Attributes} attributes
+ * @param {string} text
+ * @param {() => Promise<boolean | void>} act
+ */
+export function actionButton(attributes, text, act) {
+  const button = h("button", attributes, text);
+  button.addEventListener("click", async (event) => {
+    if (event.detail > 1 || button.getAttribute("aria-disabled") === "true" || !isSettled(button)) return;
+    button.setAttribute("aria-disabled", "true"); // unlike disabled, this keeps the focus
+    if (await act() !== true) button.removeAttribute("aria-disabled");
+  });
+  return button;
 }
 
 /** @param {string} symbol @param {string} title @param {import("./dom.js").Child[]} text */
@@ -67,8 +85,8 @@ export function confirmed(question, consequence, verb) {
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { class: "card", "aria-label": question }, h("h2", {}, question), h("div", "muted", consequence),
     h("div", "row",
-      h("button", { click: () => dialog.close() }, "Cancel"),
-      h("button", { class: "danger", click: () => dialog.close("yes") }, verb)));
+      actionButton({ autofocus: true }, "Cancel", async () => dialog.close()),
+      actionButton({ class: "danger" }, verb, async () => dialog.close("yes"))));
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", () => {

@@ -4,7 +4,7 @@ import { get, token } from "./api.js";
 import { apply } from "./store.js";
 
 // The launcher pings every 20 s, so this much silence is a dead link.
-const silence = 50000;
+const silence = 30000;
 const firstPause = 250;
 const longestPause = 5000;
 

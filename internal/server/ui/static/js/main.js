@@ -1,6 +1,6 @@
 // Starts the page, and shows the view that the address names.
 
-import { byId, setText } from "./dom.js";
+import { byId, h, setText } from "./dom.js";
 import { inboxView } from "./inbox.js";
 import { setUpNotifications, setUpTheme } from "./preferences.js";
 import { sandboxesView } from "./sandboxes.js";
@@ -13,6 +13,9 @@ const views = new Map([["inbox", inbox], ["sandboxes", sandboxesView()], ["traff
 for (const [name, view] of views) view.node.dataset.view = name;
 let scheduled = false;
 
+const stale = h("p", { id: "stale", role: "alert" });
+byId("view").before(stale);
+
 function render() {
   scheduled = false;
   const pending = byId("app").hidden ? 0 : state.prompts.size;
@@ -21,6 +24,9 @@ function render() {
   setText(byId("link"), state.online ? "Connected" : "Reconnecting");
   byId("link").className = `state ${state.online ? "allow" : "warn"}`;
   byId("app").classList.toggle("offline", !state.online);
+  const heard = new Date(state.heard).toLocaleString([], { hourCycle: "h23" });
+  const age = state.heard ? `What you see is from ${heard}.` : "Nothing is loaded.";
+  setText(stale, state.online ? "" : `No contact with the launcher. ${age}`);
 
   // A sandbox's id holds nothing that an address would escape.
   const [, name, argument = ""] = location.hash.split("?")[0].split("/");

@@ -1,12 +1,12 @@
-// One sandbox: its mode, grants, rules and open connections.
+// One sandbox: what it is, its mode, its rules and its open connections.
 
-import { call, sandboxPath } from "./api.js";
-import { attempt, confirmed, segmented } from "./controls.js";
+import { guardMoves } from "./aim.js";
+import { callOn } from "./api.js";
+import { actionButton, attempt, confirmed, toast } from "./controls.js";
 import { fill, h, keyed, setText } from "./dom.js";
 import { bytes, plural, protocol, span, target } from "./format.js";
-import { grantsCard } from "./grants.js";
 import { rulesCard } from "./rules.js";
-import { grantsOf, now, state } from "./store.js";
+import { now, state } from "./store.js";
 
 const maxConnections = 100;
 // A relay listens on the launcher's loopback, which a browser elsewhere does not share.
@@ -19,10 +19,42 @@ export function stateBadge(s) {
 }
 
 /** @param {Sandbox} s */
+export function modeWord(s) {
+  return s.learn && s.mode === "allowlist" ? "learning" : s.mode;
+}
+
+/** @param {Sandbox} s */
+function meaningOfState(s) {
+  switch (s.state) {
+    case "stopped": return `It is stopped${s.out_of_memory ? ", having run out of memory" : ""}. It starts with the policy shown here.`;
+    case "paused": return "Its engine has frozen its programs. They go on, under the policy shown here, once it is unpaused there.";
+    case "reconnecting": return "The launcher has lost contact with its proxy, so its prompts and connections are not known just now.";
+    case "orphaned": return "The launcher's database does not know this sandbox, so it has no policy and no network. "
+      + `Its files are still there: "launcher cp ${s.id}:/workspace ." saves them.`;
+    default: return "";
+  }
+}
+
+/** @param {Sandbox} s */
 function meaningOfMode(s) {
-  if (s.mode === "isolated") return "Nothing gets out, whatever the rules and grants say.";
-  if (s.mode === "open") return "Everything gets out, private networks included. TCP is logged.";
-  return `Only what rules and grants allow gets out. ${s.approval === "prompt" ? "You are asked about the rest." : "The rest is refused."}`;
+  const rest = s.approval === "prompt" ? "You are asked about the rest." : "The rest is refused.";
+  switch (modeWord(s)) {
+    case "isolated": return "Nothing gets out, whatever the rules and grants say.";
+    case "open": return "Everything that is not denied below gets out, private networks included. TCP is logged.";
+    case "learning": return "Learning: every name gets out without asking, unless a rule or a denial below refuses it.";
+    default: return `Only what rules and grants allow gets out. ${rest}`;
+  }
+}
+
+/** @param {Sandbox} s @returns {[name: string, lines: string[]][]} */
+function factsOf(s) {
+  return Object.entries({
+    Image: [s.image], Command: [(s.command || []).join(" ")], Config: [s.config_path], Runtime: [s.runtime], Client: [s.client || ""],
+    Mounts: (s.mounts || []).map((m) => (
+      `${m.host_path || `volume ${m.volume}`} → ${m.container_path} (${m.read_only ? "read-only" : "writable"})`)),
+    Ports: (s.ports || []).map((p) => `${p.host ? `127.0.0.1:${p.host}` : "a free port"} → ${p.sandbox}`),
+    "SSH agent": [s.ssh_agent ? "forwarded" : ""],
+  }).filter(([, lines]) => lines.some(Boolean));
 }
 
 /** @param {LogRecord} c */
@@ -31,90 +63,115 @@ function connectionRow(c) {
     h("span", "muted figures", `↑ ${bytes(c.bytes_up)} · ↓ ${bytes(c.bytes_down)} · ${span(now() - Date.parse(c.time))}`));
 }
 
-/** @param {Sandbox} sandbox */
-export function sandboxDetail(sandbox) {
-  const { id, instance } = sandbox;
-  let changingMode = false;
+/**
+ * Buttons, since an arrow key would work radio buttons at once. Only the launcher's word marks one as pressed.
+ * @param {Sandbox} sandbox
+ */
+function modeControl(sandbox) {
+  let latest = sandbox;
 
   /** @param {string} mode */
   async function setMode(mode) {
-    changingMode = true;
-    try {
-      const sure = mode !== "open"
-        || await confirmed(`Open ${id} to the network?`, "It will reach any host without asking, private networks included.", "Open it");
-      if (sure) await attempt(call("PUT", `${sandboxPath(id)}/mode`, { mode }));
-    } finally {
-      changingMode = false;
-    }
+    const next = { ...latest, mode };
+    const wide = ["open", "learning"].includes(modeWord(next)) && latest.mode !== "open";
+    if (mode === latest.mode || (wide && !await confirmed(`Open ${sandbox.id} to the network?`, meaningOfMode(next), "Open it"))) return;
+    await attempt(callOn("PUT", sandbox, "/mode", { mode }));
   }
 
-  async function remove() {
-    if (await confirmed(`Remove ${id}?`, "Its programs are stopped, and its files outside mounts are lost.", "Remove")) {
-      await attempt(call("DELETE", sandboxPath(id)));
-    }
-  }
+  const buttons = ["isolated", "allowlist", "open"].map((mode) => actionButton({ value: mode }, "", () => setMode(mode)));
+  const meaning = h("p");
+  return {
+    node: h("div", "mode", h("div", { class: "modes", role: "group", "aria-label": "Mode" }, ...buttons), meaning),
+    /** @param {Sandbox} s */
+    update(s) {
+      latest = s;
+      for (const button of buttons) {
+        setText(button, modeWord({ ...s, mode: button.value }).replace(/^./, (c) => c.toUpperCase()));
+        button.setAttribute("aria-pressed", String(button.value === s.mode));
+      }
+      setText(meaning, meaningOfMode(s));
+      meaning.className = ["open", "learning"].includes(modeWord(s)) ? "warn" : "muted";
+    },
+  };
+}
 
-  async function visit() {
-    const relay = call("POST", `${sandboxPath(id)}/relay`);
-    if (await attempt(relay)) window.open((await relay).page, "_blank", "noopener,noreferrer");
-  }
-
-  async function start() {
-    starter.disabled = true;
-    await attempt(call("POST", `${sandboxPath(id)}/start`));
-    starter.disabled = false;
-  }
-
-  const visitor = h("button", {
-    class: "small", click: visit, title: "Opens the sandbox's own page, which runs in your browser and outside its network policy",
-  });
-  /** @type {HTMLButtonElement} */
-  const starter = h("button", { class: "small", click: start }, "Start");
-  const badge = h("span");
-  const age = h("dd");
-  const meaning = h("p", "muted");
-  const modes = segmented("Mode", [["isolated", "Isolated"], ["allowlist", "Allowlist"], ["open", "Open"]], setMode);
-  const grants = grantsCard("Grants");
-  // An "always" grant can be revoked for one sandbox, and then only its policy tells.
-  let revokedHere = new Set();
-  const rules = rulesCard(id, (policy) => {
-    const effective = new Set((policy.grants || []).map((g) => g.id));
-    revokedHere = new Set(grantsOf(sandbox).filter((g) => g.scope === "always" && !effective.has(g.id)).map((g) => g.id));
-  });
+/** @param {string} id */
+function connectionsCard(id) {
   const count = h("span", "muted");
-  const connections = h("ul", { id: "connections", class: "rows", "data-empty": "None right now." });
-  const showConnections = keyed(connections, connectionRow, (c) => c);
-  const about = [["Image", sandbox.image], ["Command", (sandbox.command || []).join(" ")], ["Config", sandbox.config_path],
-    ["Runtime", sandbox.runtime], ["Client", sandbox.client]];
+  const list = h("ul", { id: "connections", class: "rows" });
+  const show = keyed(list, connectionRow, (c) => c);
+  return {
+    node: h("section", "card", h("header", {}, h("h2", {}, "Open connections"), count), list),
+    /** @param {Sandbox} s */
+    update(s) {
+      const known = state.online && s.state !== "reconnecting";
+      const open = (known && state.connections.get(id)) || [];
+      list.dataset.empty = known ? "None right now." : "Not known until contact is back.";
+      show(open.slice(0, maxConnections));
+      setText(count, open.length > maxConnections ? `${maxConnections} of ${plural(open.length, "connection")}` : "");
+    },
+  };
+}
+
+/** @param {Sandbox} sandbox */
+async function remove(sandbox) {
+  const { id, instance } = sandbox;
+  if (!await confirmed(`Remove ${id}?`, "Its programs are stopped, and its files outside mounts are lost.", "Remove")) return;
+  const successor = state.sandboxes.get(id);
+  if (await attempt(callOn("DELETE", sandbox, "")) && successor && successor.instance !== instance) {
+    toast(`That ${id} had gone already. The new sandbox of that name was left alone.`);
+  }
+}
+
+/** @param {Sandbox} sandbox */
+async function visit(sandbox) {
+  const relay = callOn("POST", sandbox, "/relay");
+  if (await attempt(relay)) window.open((await relay).page, "_blank", "noopener,noreferrer");
+}
+
+/**
+ * Every request from here names the instance, so none reaches a later sandbox with its name.
+ * @param {Sandbox} sandbox
+ */
+export function sandboxDetail(sandbox) {
+  const { id } = sandbox;
+  const title = "Opens the sandbox's own page, which runs in your browser and outside its network policy";
+  const visitor = actionButton({ class: "small", title }, sandbox.aio ? "AIO page" : "API", () => visit(sandbox));
+  const starter = actionButton({ class: "small" }, "Start", async () => {
+    await attempt(callOn("POST", sandbox, "/start"));
+  });
+  const badge = h("span");
+  const notice = h("p", "notice");
+  const facts = h("div");
+  const showFacts = keyed(facts, (/** @type {[string, string[]]} */ [name, lines]) => (
+    h("div", {}, h("dt", {}, name), h("dd", {}, ...lines.map((line) => h("code", {}, line))))));
+  const age = h("dd");
+  const parts = sandbox.state === "orphaned" ? [] : [modeControl(sandbox), rulesCard(sandbox), connectionsCard(id)];
+  const [mode, ...cards] = parts.map((part) => part.node);
 
   const node = h("div", "stack",
     h("section", "card",
-      h("header", {}, h("h2", "name clip", id), badge,
+      h("header", {}, h("h2", { class: "name clip", title: id }, id), badge,
         h("a", { class: "push", href: `#/traffic/${encodeURIComponent(id)}` }, "Traffic"), visitor, starter,
-        h("button", { class: "small refuse", click: remove }, "Remove")),
-      h("dl", "about",
-        ...about.flatMap(([name, value]) => (value ? [h("dt", {}, name), h("dd", {}, h("code", {}, value))] : [])),
-        h("dt", {}, "Created"), age),
-      h("div", "mode", modes.node, meaning)),
-    grants.node,
-    rules.node,
-    h("section", "card", h("header", {}, h("h2", {}, "Open connections"), count), connections));
+        actionButton({ class: "small refuse" }, "Remove", () => remove(sandbox))),
+      notice,
+      h("dl", "about", facts, h("div", {}, h("dt", {}, "Created"), age)),
+      mode),
+    ...cards);
 
   /** @param {Sandbox} s */
-  function update(s) {
+  function draw(s) {
     fill(badge, stateBadge(s));
+    setText(notice, meaningOfState(s));
     setText(visitor, s.aio ? "AIO page" : "API");
-    visitor.hidden = !isLocal || s.state === "starting" || s.state === "stopped";
+    visitor.hidden = !isLocal || !["running", "released"].includes(s.state);
     starter.hidden = s.state !== "stopped" || s.foreground;
-    setText(age, `${span(now() - Date.parse(s.created))} ago`);
-    setText(meaning, meaningOfMode(s));
-    if (!changingMode) modes.set(s.mode);
-    grants.update(grantsOf(s).map((g) => ({ ...g, revokedHere: revokedHere.has(g.id) })));
-    rules.update(s.revision);
-    const open = state.connections.get(id) || [];
-    showConnections(open.slice(0, maxConnections));
-    setText(count, open.length > maxConnections ? `${maxConnections} of ${plural(open.length, "connection")}` : "");
+    showFacts(factsOf(s));
+    // An orphan whose runtime does not say when it was made is dated 1970.
+    setText(age, Date.parse(s.created) > 86400000 ? `${span(now() - Date.parse(s.created))} ago` : "not known");
+    for (const part of parts) part.update(s);
   }
 
-  return { instance, node, update };
+  // A notice that comes or goes moves every button below it.
+  return { node, update: (/** @type {Sandbox} */ s) => guardMoves([...node.querySelectorAll(".mode, .rules li")], () => draw(s)) };
 }

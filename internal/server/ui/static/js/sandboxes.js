@@ -1,45 +1,68 @@
 // The list of sandboxes, beside the one that is chosen.
 
+import { unsettle } from "./aim.js";
 import { emptyState } from "./controls.js";
 import { arrange, h, keyed } from "./dom.js";
-import { grantsCard } from "./grants.js";
-import { sandboxDetail, stateBadge } from "./sandbox.js";
-import { grantsOf, state } from "./store.js";
+import { plural } from "./format.js";
+import { rememberedCard } from "./grants.js";
+import { modeWord, sandboxDetail, stateBadge } from "./sandbox.js";
+import { state } from "./store.js";
+
+// In the address, this stands where a sandbox's id would. No id has a tilde.
+const rememberedId = "~remembered";
+
+/** @param {Sandbox | number} item a sandbox, or how many answers are remembered */
+function pickerLink(item) {
+  const link = (/** @type {string} */ id) => ({ href: `#/sandboxes/${encodeURIComponent(id)}`, "data-id": id });
+  if (typeof item === "number") {
+    return h("a", link(rememberedId), h("b", {}, "Remembered"), h("span", "row muted", `${plural(item, "answer")} for Always`));
+  }
+  return h("a", { ...link(item.id), title: item.id }, h("b", "clip", item.id), h("span", "row", stateBadge(item),
+    item.state !== "orphaned" && h("span", "muted", modeWord(item)), item.client && h("span", "tag clip", item.client)));
+}
 
 /** @returns {View} */
 export function sandboxesView() {
   /** @type {ReturnType<typeof sandboxDetail> | undefined} */
   let detail;
+  let detailOf = "";
   let chosen = "";
 
   const list = h("nav", { class: "card picker", "aria-label": "Sandboxes" });
-  const show = keyed(list, (/** @type {Sandbox} */ s) => h("a", { href: `#/sandboxes/${encodeURIComponent(s.id)}`, "data-id": s.id },
-    h("b", "clip", s.id), h("span", "row", stateBadge(s), h("span", "muted", s.mode), s.client && h("span", "tag clip", s.client))));
+  const show = keyed(list, pickerLink, (item) => (typeof item === "number" ? item : JSON.stringify({ ...item, revision: 0 })));
+  const unknown = emptyState("box", "Not loaded yet", "The launcher has not said which sandboxes there are.");
   const none = emptyState("box", "No sandboxes", "Start one with ", h("code", {}, "launcher run"), ".");
   const gone = emptyState("box", "This sandbox is gone", "What it did is still under Traffic.");
-  const others = grantsCard("Remembered for other config files and clients");
+  const remembered = rememberedCard();
   const main = h("div", "stack");
   const node = h("div", "sandboxes", h("div", "title", h("h1", {}, "Sandboxes")), list, main);
+
+  /** @param {Sandbox} sandbox */
+  function detailFor(sandbox) {
+    const key = `${sandbox.id} ${sandbox.instance} ${sandbox.state === "orphaned"}`;
+    if (!detail || detailOf !== key) {
+      detail = sandboxDetail(sandbox);
+      if (detailOf.startsWith(`${sandbox.id} `)) unsettle(detail.node); // it has taken the place of its namesake
+      detailOf = key;
+    }
+    detail.update(sandbox);
+    return detail.node;
+  }
 
   /** @param {string} id from the address; without one, the view keeps to the sandbox it showed */
   function update(id) {
     const all = [...state.sandboxes.values()].sort((a, b) => Date.parse(a.created) - Date.parse(b.created));
-    chosen = id || chosen || (all.length > 0 ? all[0].id : "");
-    const sandbox = state.sandboxes.get(chosen);
-    if (all.length === 0) chosen = "";
-    show(all);
+    const always = state.grants.filter((g) => g.scope === "always");
+    chosen = all.length === 0 ? "" : id || chosen || all[0].id;
+    show(always.length > 0 ? [...all, always.length] : all);
     list.hidden = all.length === 0;
     for (const link of list.children) link.setAttribute("aria-current", String(link.getAttribute("data-id") === chosen));
+    remembered.update(always);
 
-    if (!sandbox) detail = undefined;
-    else if (!detail || detail.instance !== sandbox.instance) detail = sandboxDetail(sandbox);
-    if (detail && sandbox) detail.update(sandbox);
-
-    const inUse = new Set(all.flatMap(grantsOf));
-    const unused = state.grants.filter((g) => g.scope === "always" && !inUse.has(g));
-    others.update(unused);
-    others.node.hidden = unused.length === 0;
-    arrange(main, [detail ? detail.node : all.length > 0 ? gone : none, others.node]);
+    const sandbox = state.sandboxes.get(chosen);
+    if (state.session === 0) arrange(main, [unknown]);
+    else if (all.length === 0) arrange(main, always.length > 0 ? [none, remembered.node] : [none]);
+    else arrange(main, [chosen === rememberedId ? remembered.node : sandbox ? detailFor(sandbox) : gone]);
   }
 
   return {

@@ -10,11 +10,13 @@ function blank() {
     connections: new Map(),
     /** @type {Grant[]} */
     grants: [],
+    /** @type {Answer[]} newest first */
+    answers: [],
   };
 }
 
-// Whatever was fetched in an earlier session may be out of date.
-export const state = { ...blank(), online: false, session: 0 };
+// Whatever was fetched in an earlier session may be out of date. heard is when the launcher last spoke.
+export const state = { ...blank(), online: false, session: 0, heard: 0 };
 
 // A connection's opening events gather here, and replace the state at "ready".
 let incoming = blank();
@@ -49,6 +51,7 @@ export function apply(event) {
       into.connections.delete(event.id);
       break;
     case "grants": into.grants = event.grants || []; break;
+    case "answers": into.answers = event.answers || []; break;
     case "connections": into.connections.set(event.sandbox_id, event.connections || []); break;
     case "ready": Object.assign(state, incoming, { online: true, session: state.session + 1 }); break;
     case "offline":
@@ -56,11 +59,6 @@ export function apply(event) {
       incoming = blank();
       break;
   }
+  if (state.online) state.heard = Date.now();
   if (state.online || event.type === "offline") listeners.forEach((listener) => listener(event));
-}
-
-/** @param {Sandbox} sandbox */
-export function grantsOf(sandbox) {
-  const source = sandbox.client ? `client ${sandbox.client}` : sandbox.config_path || "";
-  return state.grants.filter((g) => (g.scope === "always" ? (g.source || "") === source : g.sandbox_id === sandbox.id));
 }

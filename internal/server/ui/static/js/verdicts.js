@@ -26,15 +26,11 @@ function policyOf(r) {
   return s ? `${state.session} ${s.instance} ${s.revision}` : "gone";
 }
 
-/**
- * Only a record of a refused address tells what its name resolves to, so its neighbours borrow that.
- * @param {LogRecord} r @param {Sandbox | undefined} sandbox
- */
+/** @param {LogRecord} r @param {Sandbox | undefined} sandbox */
 function queryFor(r, sandbox) {
-  const resolved = [...cells].find(({ record }) => record.address && record.host === r.host && record.sandbox_id === r.sandbox_id);
   return {
     sandbox_id: r.sandbox_id, instance: sandbox && sandbox.instance, record_id: r.id, reason: r.reason, host: r.host, port: r.port,
-    method: r.method, path: r.path && r.path.slice(0, maxPath), address: r.address || (resolved && resolved.record.address),
+    method: r.method, path: r.path && r.path.slice(0, maxPath), address: r.address,
   };
 }
 
@@ -52,10 +48,8 @@ export function explanation(v) {
 async function allow(r, sandbox, rule, button) {
   button.disabled = true;
   if (await attempt(callOn("POST", sandbox, "/allow", { rule }))) {
-    await attempt(verdicts([queryFor(r, sandbox)]).then(([v]) => {
-      toast(v.verdict === "allow" ? `Allowed ${rule} for ${sandbox.id}.` : `${rule} is still refused: ${v.why}.`);
-      return {};
-    }));
+    const [v] = await verdicts([queryFor(r, sandbox)]).catch(() => []); // its cell will say that it does not know
+    if (v) toast(v.verdict === "allow" ? `Allowed ${rule} for ${sandbox.id}.` : `${rule} is still refused: ${v.why}.`);
   }
   button.disabled = false;
 }
@@ -66,16 +60,17 @@ function show(cell, v, sandbox) {
   cell.shown = JSON.stringify(v);
   const rule = v.allow_rule;
   const title = explanation(v);
+  const click = () => toast(title); // a finger gets no tooltip
   if (v.verdict === "unknown" || !sandbox) {
     fill(cell.node);
   } else if (rule) {
     const button = h("button", { class: "small accept", title: `Allow ${rule} for this sandbox. Now, ${v.why}.` }, "Allow");
-    button.addEventListener("click", () => allow(cell.record, sandbox, rule, button));
+    button.addEventListener("click", (event) => event.detail < 2 && allow(cell.record, sandbox, rule, button));
     fill(cell.node, button);
   } else if (v.verdict === "allow") {
-    fill(cell.node, h("span", { class: "granted", title }, v.caveat ? "Now allowed in part" : "Now allowed"));
+    fill(cell.node, h("span", { class: "granted", title, click }, v.caveat ? "Now allowed in part" : "Now allowed"));
   } else {
-    fill(cell.node, h("span", { class: "muted", title }, v.verdict === "ask" ? "Would be asked" : "Still refused"));
+    fill(cell.node, h("span", { class: "muted", title, click }, v.verdict === "ask" ? "Would be asked" : "Still refused"));
   }
 }
 
@@ -109,7 +104,12 @@ function askSoon(pause = 20) {
   }), pause);
 }
 
-subscribe((event) => ["sandbox", "sandbox_removed", "ready"].includes(event.type) && askSoon());
+subscribe((event) => {
+  // Only a connection shows that an allowed name has an address that is refused.
+  const news = event.type === "record" && event.verdict === "deny" && event.address;
+  if (news) for (const cell of cells) if (cell.record.host === event.host) cell.asked = "";
+  if (news || ["sandbox", "sandbox_removed", "ready"].includes(event.type)) askSoon();
+});
 addEventListener("hashchange", () => askSoon());
 
 /**
@@ -121,7 +121,6 @@ export function allowCell(r) {
   const node = h("span", "now");
   if (r.verdict === "deny" && ["connection", "request", "lookup"].includes(r.kind)) {
     cells.add({ node, record: r, asked: "", shown: "" });
-    if (r.address) for (const cell of cells) if (cell.record.host === r.host) cell.asked = "";
     askSoon();
   }
   return node;

@@ -1,0 +1,42 @@
+package server_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestNoRouteReachesAnotherInstance(t *testing.T) {
+	r := newRig(t)
+	r.Create("a", r.Spec(listed))
+	before := r.Get("a").Info()
+	for _, pattern := range patterns(t) {
+		if !strings.Contains(pattern, " /v1/sandboxes/{id}") || strings.HasSuffix(pattern, "/resume") {
+			continue
+		}
+		want := http.StatusNotFound
+		if pattern == "DELETE /v1/sandboxes/{id}" { // what it names is gone, as it asks
+			want = http.StatusNoContent
+		}
+		if resp := r.send(r.network, wildcard.ReplaceAllString(pattern, "a")+"?instance=earlier", "{}", r.bearer()); resp.StatusCode != want {
+			t.Errorf("%s: got %d %s", pattern, resp.StatusCode, resp.body)
+		}
+	}
+	r.call(http.StatusNotFound, "POST /v1/preview", `{"action": "revoke", "sandbox_id": "a", "instance": "earlier", "rule": "`+listed+`"}`)
+	if after := r.Get("a").Info(); after.Revision != before.Revision || after.State != before.State {
+		t.Errorf("the sandbox went from %+v to %+v", before, after)
+	}
+}
+
+func TestBadQuestionsAboutAPolicyAreRefused(t *testing.T) {
+	r := newRig(t)
+	r.Create("a", r.Spec(listed))
+	for _, query := range []string{"offset=-1", "offset=x", "limit=0", "limit=1001", "q=" + strings.Repeat("a+", 200)} {
+		r.call(http.StatusBadRequest, "GET /v1/sandboxes/a/rules?"+query, "")
+	}
+	r.call(http.StatusOK, "GET /v1/sandboxes/a/rules?offset=9223372036854775807", "")
+	r.call(http.StatusBadRequest, "POST /v1/verdicts", `{"queries": [{}`+strings.Repeat(",{}", 1000)+`]}`)
+	for _, change := range []string{`"allow"`, `"deny"`, `"deny", "rule": "a.test", "scope": "once"`, `"revoke", "rule": "a.test", "exact": true, "grant_id": "g"`} {
+		r.call(http.StatusBadRequest, "POST /v1/preview", `{"sandbox_id": "a", "action": `+change+`}`)
+	}
+}
