@@ -159,7 +159,8 @@ func TestViewsEqualTheRecords(t *testing.T) {
 			must(t, l.Trim(t.Context(), time.Hour, 100*mib, d.time()))
 		}
 		records := all(t, l)
-		for range 9 {
+		wantTotals(t, l, records, Filter{Since: anEdge.Add(-2*time.Minute - time.Millisecond), Until: anEdge.Add(2*time.Minute + time.Millisecond)}, api.MeasureSent)
+		for range 8 {
 			f := d.filter()
 			wantTotals(t, l, records, f, pick(d, measures...))
 			f.After, f.Before = pick(d, 0, pick(d, records...).ID), pick(d, 0, pick(d, records...).ID)
