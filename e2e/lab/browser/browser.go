@@ -134,12 +134,12 @@ func (p *Page) Hover(selector, text string) (at Point) {
 	lab.Eventually(p.t, "the pointer to rest on "+selector, func() bool {
 		p.AwaitText(selector, text)
 		at = Eval[Point](p, `(e => {
-			e.scrollIntoView({block: "nearest"});
+			(e.closest(".prompt") || e).scrollIntoView({block: "nearest"});
 			const box = e.getBoundingClientRect();
 			return {X: box.x + box.width / 2, Y: box.y + box.height / 2};
 		})(%s)`, Find(selector, text))
 		p.Do(chromedp.MouseEvent(chromedp.MouseMoved, at.X, at.Y))
-		return Eval[bool](p, `(e => Boolean(e) && e.matches(":hover") && !e.closest(".settling"))(%s)`, Find(selector, text))
+		return Eval[bool](p, `(e => Boolean(e) && e.matches(":hover") && !e.closest(".settling, .unread"))(%s)`, Find(selector, text))
 	})
 	return at
 }

@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	"sallyport/e2e/lab"
@@ -58,5 +60,23 @@ func (p *Page) CheckLayout(name string) {
 			p.SetScheme(scheme)
 			p.Screenshot(fmt.Sprintf("%s-%d-%s", name, width, scheme))
 		}
+	}
+}
+
+// Hide puts another tab in front of the page, and returns a function that brings the page back.
+func (p *Page) Hide() (show func()) {
+	p.t.Helper()
+	toFront := chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.Call(ctx, page.BringToFront, cdp.Empty{})
+		return err
+	})
+	other, closeOther := chromedp.NewContext(p.ctx, chromedp.WithNewWindow(false))
+	p.t.Cleanup(closeOther)
+	lab.Check(p.t, chromedp.Do(other, toFront))
+	p.Await("document.hidden")
+	return func() {
+		p.t.Helper()
+		p.Do(toFront)
+		p.Await("!document.hidden")
 	}
 }

@@ -58,7 +58,8 @@ func pageKeysAnswerOnlyTheChosenPrompt(t *testing.T, s lab.Sandbox, p *browser.P
 	one.Wait().OK().WantText("hello from")
 
 	// Neither the answer nor the row's removal passes the choice on.
-	p.Press("a")
+	p.AwaitText(promptRow(first), "Allowed")
+	p.Press("at")
 	p.Await("!document.querySelector(%q)", promptRow(first))
 	awaitSettled(p)
 	p.Press("a")
@@ -138,8 +139,7 @@ func pageKeepsButtonsStillUnderThePointer(t *testing.T, s lab.Sandbox, p *browse
 	leaving.Wait().OK()
 	p.AwaitText(promptRow(above), "Allowed")
 	// Long enough for the page to have tidied, had the pointer been elsewhere.
-	since := browser.Eval[float64](p, "performance.now()")
-	p.Await("performance.now() > %f + 4000", since)
+	idle(p, 4000)
 	if after := places(); len(after) <= len(before) || !slices.Equal(after[:len(before)], before) {
 		t.Errorf("the buttons were at %v, and are now at %v", before, after)
 	}
@@ -180,12 +180,8 @@ ssl.create_default_context().wrap_socket(socket.create_connection((sys.argv[1], 
 	p.AwaitText("#log", "sni"+markup)
 	p.AwaitText("#log", "name<img/src=x")
 	p.Await(`/path(<|%%3C)img/.test(document.querySelector("#log").innerText)`)
-	for _, view := range []string{"Traffic", "Inbox"} {
-		p.Click("nav a", view)
-		p.AwaitText("main", "name<img")
-		if browser.Eval[bool](p, `Boolean(document.querySelector("main img"))`) {
-			t.Errorf("%s made an element of a sandbox's text", view)
-		}
+	if browser.Eval[bool](p, `Boolean(document.querySelector("main img"))`) {
+		t.Error("the page made an element of a sandbox's text")
 	}
 }
 

@@ -64,5 +64,19 @@ func hold(t *testing.T, p *browser.Page, s lab.Sandbox, host any) *lab.Process {
 	return held
 }
 
-// awaitSettled waits until the page has stopped ignoring presses on what has just appeared or moved.
-func awaitSettled(p *browser.Page) { p.Await(`!document.querySelector(".settling")`) }
+// raise starts HTTPS requests to targets in the background of s.
+func raise(t *testing.T, s lab.Sandbox, targets ...string) {
+	t.Helper()
+	s.Sh(t, "for to in %s; do setsid curl -s --max-time 600 https://$to/ >/dev/null 2>&1 & done", strings.Join(targets, " ")).OK()
+}
+
+// awaitSettled waits until the page takes presses on every row that is well within the viewport.
+func awaitSettled(p *browser.Page) {
+	p.Await(`!document.querySelector(".settling") && [...document.querySelectorAll(".unread")].map(e => e.getBoundingClientRect())
+		.every(box => box.top < 110 || box.bottom > innerHeight - 120)`)
+}
+
+// idle lets the page run for a while, to show that something does not happen.
+func idle(p *browser.Page, milliseconds int) {
+	p.Await("performance.now() > %f", browser.Eval[float64](p, "performance.now() + %d", milliseconds))
+}

@@ -1,6 +1,6 @@
-// Keeps a click from landing on something other than what the person saw.
+// Keeps a click or key from landing on something other than what the person aimed at.
 
-/** How long, in milliseconds, a button that has just appeared or moved ignores its user. */
+/** How long, in milliseconds, a button that has just appeared or moved ignores clicks. */
 const settleTime = 600;
 
 const afterMouse = 1000;
@@ -8,11 +8,12 @@ const afterMouse = 1000;
 const afterTouch = 10000;
 
 /**
- * Returns a function that says whether someone may be about to press something in node.
+ * Returns a function that says whether someone may be about to press something in node, with a pointer or a key.
  * @param {HTMLElement} node
  */
 export function watchAim(node) {
   let mouse = true;
+  let keyboard = false;
   let until = 0;
   /** @param {PointerEvent} event */
   const seen = (event) => {
@@ -21,8 +22,11 @@ export function watchAim(node) {
   };
   node.addEventListener("pointerover", seen);
   node.addEventListener("pointerleave", seen);
+  document.addEventListener("keydown", () => { keyboard = true; }, true);
+  document.addEventListener("pointerdown", () => { keyboard = false; }, true);
   // After a touch, :hover sticks.
-  return () => !document.hidden && ((mouse && node.matches(":hover")) || performance.now() < until);
+  return () => !document.hidden
+    && ((mouse && node.matches(":hover")) || performance.now() < until || (keyboard && node.contains(document.activeElement)));
 }
 
 /** @type {WeakMap<Element, number>} */
@@ -41,6 +45,22 @@ export function unsettle(node) {
 /** @param {Element} node */
 export function isSettled(node) {
   return !node.closest(".settling");
+}
+
+/**
+ * Stops a pointer's click on a control in node that has just appeared or moved.
+ * @param {HTMLElement} node
+ * @param {() => void} stopped
+ */
+export function guardClicks(node, stopped) {
+  node.addEventListener("click", (event) => {
+    const control = /** @type {Element} */ (event.target).closest("button, label");
+    // A click that a key made has no detail.
+    if (event.detail === 0 || !control || isSettled(control)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    stopped();
+  }, true);
 }
 
 /**

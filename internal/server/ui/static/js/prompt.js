@@ -1,131 +1,202 @@
-// One prompt in the inbox. Its height changes only in drawAdvice.
+// One prompt in the inbox. It is drawn anew, and must be read anew, whenever its version changes.
 
-import { isSettled, unsettle } from "./aim.js";
-import { call } from "./api.js";
-import { segmented, toast } from "./controls.js";
-import { fill, h, icon, setText } from "./dom.js";
+import { unsettle } from "./aim.js";
+import { send, tell } from "./answer.js";
+import { fill, h, icon, plain, setText } from "./dom.js";
 import { countdown, plural, protocol, span } from "./format.js";
+import { describeAnswer } from "./recent.js";
+import { scopeControl, scopeName } from "./scope.js";
+import { canFit, isOnScreen, Reading } from "./sight.js";
 import { now, state } from "./store.js";
 
-/** @param {Prompt} prompt @returns {[Scope, string, string][]} */
-export function scopes({ temporary_seconds: seconds }) {
-  return [
-    ["once", "Once", "The connections now held; if there are none, the next one"],
-    ["temporary", seconds % 60 ? `${seconds} s` : `${seconds / 60} min`, "This sandbox, for a while"],
-    ["sandbox", "This sandbox", "Until this sandbox is removed"],
-    ["always", "Always", "Every sandbox from the same config file"],
-  ];
+/** @param {Prompt} prompt */
+function drawName({ host, port, method, path, advice }) {
+  return h("h3", "host",
+    method && h("b", {}, `${method} `),
+    host.slice(0, host.length - advice.domain.length),
+    h("span", "owner", h("b", {}, advice.domain), h("span", "muted", `:${port}`)),
+    path && h("span", {}, path),
+    advice.unicode && h("span", "unicode", "reads as ", h("bdi", {}, advice.unicode)));
 }
 
-const verdicts = { allowed: ["Allowed", "allow"], denied: ["Denied", "deny"], withdrawn: ["No longer asked", "muted"] };
-
 export class PromptRow {
-  /** @param {Prompt} prompt */
-  constructor(prompt) {
-    const { host, port, method, path, advice } = prompt;
-    const request = method ? `, ${method} ${path}` : "";
-    this.prompt = prompt;
-    /** @type {Scope} */
-    this.scope = "sandbox";
+  /** @param {Prompt} prompt @param {Scope} scope */
+  constructor(prompt, scope) {
+    /** The prompt as it was drawn, which is what an answer names. */
+    this.shown = prompt;
+    this.scope = scope;
     /** @type {Closure | undefined} */
     this.closure = undefined;
     this.closedAt = 0;
-    this.sending = false;
-    this.drawn = "";
+    /** Whether this page's answer is on its way, or has been taken. */
+    this.sent = false;
 
-    this.protocol = h("span", "tag");
-    this.waiting = h("span");
-    this.left = h("span", "left");
-    this.warnings = h("ul", "warnings");
-    this.result = h("p", "result");
-    this.wildcard = h("input", { type: "checkbox" });
-    this.scopes = segmented("How long the answer lasts", scopes(prompt), (scope) => this.setScope(scope));
-    this.node = h("li", { class: "prompt", tabindex: -1, "data-host": host, "aria-label": `${host}, port ${port}${request}` },
-      h("div", "prompt-head",
-        h("h3", "host",
-          method && h("b", {}, `${method} `),
-          host.slice(0, host.length - advice.domain.length),
-          h("span", "owner", h("b", {}, advice.domain), h("span", "muted", `:${port}`)),
-          path && h("span", {}, path),
-          advice.unicode && h("span", "unicode", "reads as ", h("bdi", {}, advice.unicode))),
-        h("p", "facts", this.protocol, this.waiting, this.left)),
-      this.warnings,
-      h("div", "answer",
-        h("div", "choices",
-          this.scopes.node,
-          advice.wildcard && h("label", { class: "wildcard", title: `Answer for every name that ${advice.wildcard} covers` },
-            this.wildcard, h("span", {}, "All of ", h("code", {}, advice.wildcard))),
-          h("div", "verdicts",
-            h("button", { class: "refuse", click: () => this.answer(false) }, "Deny"),
-            h("button", { class: "primary", click: () => this.answer(true) }, "Allow"))),
-        this.result));
-    this.setScope(this.scope);
-    this.drawAdvice();
+    this.node = h("li", { class: "prompt", tabindex: -1, "data-host": prompt.host });
+    this.facts = { protocol: h("span", "tag"), waiting: h("span"), left: h("span", "left") };
+    this.result = h("p", { class: "result", role: "status" });
+    this.wildcard = h("input", { type: "checkbox", change: () => this.reveal("nearest") });
+    this.parts = this.draw();
     this.update();
+  }
+
+  draw() {
+    const { warnings, wildcard } = this.shown.advice;
+    const name = drawName(this.shown);
+    const warned = h("ul", "warnings", ...warnings.map((w) => h("li", { "data-kind": w.kind }, icon("warning"), h("span", {}, w.message))));
+    const scopes = scopeControl("How long the answer lasts", this.shown, (scope) => this.choose(scope));
+    const widen = wildcard && h("label", { class: "wildcard", title: `Answer for every name that ${wildcard} covers` },
+      this.wildcard, h("span", {}, "All of ", h("code", {}, wildcard)));
+    const suspect = warnings.some((w) => w.kind === "lookalike");
+    this.keepFocus();
+    fill(this.node,
+      h("div", "prompt-head", name, h("p", "facts", ...Object.values(this.facts))),
+      warned,
+      h("div", "answer",
+        h("div", "choices", scopes.node, widen,
+          h("div", "verdicts",
+            h("button", { class: suspect ? "danger" : "refuse", click: () => this.answer(false) }, "Deny"),
+            h("button", { class: suspect ? "accept" : "primary", click: () => this.answer(true) }, "Allow"))),
+        this.result));
     unsettle(this.node);
+    const question = warnings.length > 0 ? [name, warned] : [name];
+    const choices = widen ? [scopes.node, widen] : [scopes.node];
+    return { scopes, question, choices, reading: new Reading([...question, ...choices]) };
+  }
+
+  /** Moves the focus from a control that is about to go to the row itself. */
+  keepFocus() {
+    if (this.node.contains(document.activeElement)) this.node.focus({ preventScroll: true });
+  }
+
+  /** Brings the row up to date with what the launcher has said. */
+  update() {
+    const { id, sandbox_id, version, advice } = this.shown;
+    const prompt = state.prompts.get(id);
+    const sandbox = state.sandboxes.get(sandbox_id);
+    const answer = state.answers.find((a) => a.id === id);
+    if (prompt) {
+      this.setClosure(undefined);
+      if (prompt.version !== version) {
+        if (prompt.advice.wildcard !== advice.wildcard) this.wildcard.checked = false;
+        this.shown = prompt;
+        this.parts = this.draw();
+      }
+      this.showFacts(prompt);
+    } else if (answer || (this.closure && this.closure.outcome !== "withdrawn")) {
+      this.setClosure(answer || this.closure);
+    } else if (sandbox && sandbox.state === "reconnecting") {
+      this.setClosure(undefined);
+      setText(this.facts.waiting, "");
+      setText(this.facts.left, "its sandbox is reconnecting");
+    } else {
+      this.setClosure({ id, outcome: "withdrawn" });
+    }
+    this.setScope(this.scope);
+    this.node.classList.toggle("unread", !this.closure && !this.isRead());
+  }
+
+  /** @param {Prompt} prompt */
+  showFacts(prompt) {
+    const { deadline, waiting, attempts } = prompt;
+    const left = deadline ? Date.parse(deadline) - now() : 0;
+    setText(this.facts.protocol, protocol(prompt.protocol || "tcp"));
+    setText(this.facts.waiting, deadline ? `${waiting} waiting` : plural(attempts, "attempt"));
+    setText(this.facts.left, deadline ? `${countdown(left)} left` : `${prompt.program_left ? "the program gave up; " : ""}needs a retry`);
+    this.facts.left.classList.toggle("deny", Boolean(deadline) && left < 10000);
+    this.facts.left.title = `First asked ${span(now() - Date.parse(prompt.created))} ago`;
+  }
+
+  /**
+   * Covers the buttons with the outcome, or uncovers them for a prompt that is back.
+   * @param {Closure | undefined} closure
+   */
+  setClosure(closure) {
+    if (JSON.stringify(closure) === JSON.stringify(this.closure)) return;
+    if (!this.closure) this.closedAt = performance.now();
+    this.closure = closure;
+    this.keepFocus();
+    fill(this.result, ...(closure ? describeAnswer(closure) : []));
+    this.node.classList.toggle("closed", Boolean(closure));
+    if (!closure) this.parts.reading.restart();
   }
 
   /** @param {Scope} scope */
   setScope(scope) {
     this.scope = scope;
-    this.scopes.set(scope);
+    this.parts.scopes.set(scope);
     this.wildcard.disabled = scope === "once";
     if (this.wildcard.disabled) this.wildcard.checked = false;
-  }
-
-  hasNewAdvice() {
-    return this.drawn !== JSON.stringify(this.prompt.advice.warnings);
-  }
-
-  drawAdvice() {
-    const { warnings } = this.prompt.advice;
-    this.drawn = JSON.stringify(warnings);
-    fill(this.warnings, ...warnings.map((w) => h("li", { "data-kind": w.kind }, icon("warning"), h("span", {}, w.message))));
-  }
-
-  update() {
-    if (this.closure) return;
-    this.prompt = state.prompts.get(this.prompt.id) || this.prompt;
-    const { deadline, waiting, attempts } = this.prompt;
-    const left = deadline ? Date.parse(deadline) - now() : 0;
-    setText(this.protocol, protocol(this.prompt.protocol || "tcp"));
-    setText(this.waiting, deadline ? `${waiting} waiting` : plural(attempts, "attempt"));
-    setText(this.left, deadline ? `${countdown(left)} left` : `${this.prompt.program_left ? "the program gave up; " : ""}needs a retry`);
-    this.left.classList.toggle("deny", Boolean(deadline) && left < 10000);
-    this.left.title = `First asked ${span(now() - Date.parse(this.prompt.created))} ago`;
+    const { host, port, method, path, advice, temporary_seconds: seconds } = this.shown;
+    const label = [`${host}, port ${port}`, method && `${method} ${path}`, ...advice.warnings.map((w) => w.message),
+      scopeName(scope, seconds), this.rule()];
+    this.node.setAttribute("aria-label", plain(label.filter(Boolean).join(", ")));
   }
 
   /**
-   * Covers the buttons with the outcome. The focus stays on this row, where keys now do nothing.
-   * @param {Closure} closure
+   * Sets the scope at the person's word, and lets the group follow.
+   * @param {Scope} scope
    */
-  close(closure) {
-    if (this.node.contains(document.activeElement)) this.node.focus({ preventScroll: true });
-    this.closure = closure;
-    this.closedAt = performance.now();
-    const [word, tone] = verdicts[closure.outcome] || verdicts.withdrawn;
-    fill(this.result, h("span", `state ${tone}`, word), closure.by && h("span", "muted", `by ${closure.by}`));
-    this.node.classList.add("closed");
+  choose(scope) {
+    this.setScope(scope);
+    this.node.dispatchEvent(new CustomEvent("scopechosen", { bubbles: true }));
   }
 
-  /** @param {boolean} allow */
-  async answer(allow) {
-    if (this.closure || this.sending || !isSettled(this.node)) return;
-    const { id, host, advice } = this.prompt;
-    const rule = this.wildcard.checked ? advice.wildcard : undefined;
-    this.setSending(true);
-    try {
-      await call("POST", `prompts/${encodeURIComponent(id)}/answer`, { allow, scope: this.scope, rule });
-    } catch (error) {
-      const { status, message } = /** @type {import("./api.js").ApiError} */ (error);
-      toast(status === 409 ? `${host} had been answered already.` : message, "error");
+  rule() {
+    return this.wildcard.checked ? this.shown.advice.wildcard : undefined;
+  }
+
+  /** @param {boolean} sent */
+  setSent(sent) {
+    this.sent = sent;
+    this.node.setAttribute("aria-busy", String(sent));
+  }
+
+  isOpen() {
+    return !this.closure && !this.sent;
+  }
+
+  isRead() {
+    return this.parts.reading.isDone();
+  }
+
+  /** A row that is taller than the screen counts once it has been read, while its choices show. */
+  isOnScreen() {
+    return this.parts.choices.every(isOnScreen) && (this.parts.question.every(isOnScreen) || (!canFit(this.node) && this.isRead()));
+  }
+
+  /** @param {ScrollLogicalPosition} block */
+  reveal(block) {
+    if (!this.isOnScreen()) this.node.scrollIntoView({ block });
+  }
+
+  /** Says whether a key or click may act on the row, and tells the person if it may not. */
+  isUsable() {
+    if (!this.isOpen()) {
+      tell(`${this.shown.host} ${this.closure && this.closure.outcome === "withdrawn" ? "is no longer asked" : "is answered already"}.`);
+    } else if (!this.isOnScreen()) {
+      this.reveal("center");
+      if (canFit(this.node)) this.parts.reading.restart();
+      unsettle(this.node.closest("#prompts") || this.node);
+      tell(`Nothing was done: ${this.shown.host} was not wholly on screen. Read it, and try again.`);
+    } else {
+      return true;
     }
-    this.setSending(false);
+    return false;
   }
 
-  /** @param {boolean} sending */
-  setSending(sending) {
-    this.sending = sending;
-    this.node.setAttribute("aria-busy", String(sending));
+  /**
+   * A denial lets nothing out, so it does not wait for the row to be read.
+   * @param {boolean} allow
+   */
+  answer(allow) {
+    if (!this.isUsable()) return;
+    if (!state.online || !state.prompts.has(this.shown.id)) {
+      tell(`Nothing was done: ${state.online ? "the sandbox" : "the page"} is reconnecting.`);
+    } else if (allow && !this.isRead()) {
+      tell(`Nothing was done: ${this.shown.host} had only just appeared or changed. Read it, and try again.`);
+    } else {
+      tell("");
+      send([this], allow, this.scope, false);
+    }
   }
 }

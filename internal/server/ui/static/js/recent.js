@@ -1,39 +1,41 @@
-// The last few things that happened, beside the inbox.
+// The latest answers, from this page or anywhere else.
 
-import { get } from "./api.js";
 import { h, keyed } from "./dom.js";
-import { clock, outcome } from "./format.js";
-import { subscribe } from "./store.js";
+import { moment, target } from "./format.js";
+import { scopeName } from "./scope.js";
+import { state } from "./store.js";
 
-const kinds = ["connection", "request", "lookup", "answer"];
-const limit = 7;
+const limit = 30;
+const outcomes = { allowed: ["Allowed", "allow"], denied: ["Denied", "deny"], withdrawn: ["No longer asked", "muted"] };
 
-/** @param {LogRecord} r */
-function render(r) {
-  const { word, tone } = outcome(r);
-  return h("li", {}, h("code", {}, r.host || r.rule || "no name"),
-    h("span", `state ${tone}`, word), h("span", "muted clip", r.sandbox_id), h("time", "muted", clock(r.time)));
+/**
+ * Says what became of a prompt: the outcome, its scope and wildcard, and who decided.
+ * @param {Closure} closure
+ */
+export function describeAnswer({ outcome, scope, temporary_seconds: seconds, rule, by }) {
+  const [word, tone] = outcomes[outcome] || outcomes.withdrawn;
+  return [
+    h("span", `state ${tone}`, word),
+    scope && h("span", {}, scopeName(scope, seconds)),
+    rule && rule.startsWith("*") && h("span", {}, "all of ", h("code", {}, rule)),
+    by && h("span", "muted", `by ${by}`),
+  ];
 }
 
-export function recentActivity() {
-  /** @type {LogRecord[]} */
-  let records = [];
-  const list = h("ul", { class: "rows", "data-empty": "No traffic yet." });
-  const show = keyed(list, render, (r) => r.id);
+/** @param {Answer} answer */
+function render(answer) {
+  const { method, path = "", sandbox_id, time } = answer;
+  return h("li", {},
+    h("code", {}, method && `${method} `, target(answer), path),
+    h("p", {}, ...describeAnswer(answer)),
+    h("p", "muted", h("span", "clip grow", sandbox_id), h("time", { datetime: time }, moment(time))));
+}
 
-  /** @param {LogRecord[]} more */
-  function add(more) {
-    const byId = new Map([...records, ...more].map((r) => [r.id, r]));
-    records = [...byId.values()].sort((a, b) => Number(b.id) - Number(a.id)).slice(0, limit);
-  }
-  subscribe((event) => {
-    if (event.type === "record" && kinds.includes(event.kind)) add([event]);
-    // If this fails, the list still fills from events.
-    if (event.type === "ready") get("log", { kind: kinds.join(), limit }).then((reply) => add(reply.records), () => {});
-  });
-
+export function recentAnswers() {
+  const list = h("ul", { class: "rows", "data-empty": "No answers yet." });
+  const show = keyed(list, render);
   return {
     node: h("section", "card recent", h("header", {}, h("h2", {}, "Recent"), h("a", { href: "#/traffic" }, "All traffic")), list),
-    update: () => show(records),
+    update: () => show(state.answers.slice(0, limit)),
   };
 }
