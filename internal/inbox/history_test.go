@@ -13,7 +13,9 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/events"
 	"sallyport/internal/inbox"
+	"sallyport/internal/record"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/store"
 )
 
 // awaitChanges returns the first poll of w that fits, and fails if a prompt is closed before it.
@@ -91,6 +93,9 @@ func TestHeldPromptsComeBackAsTheyWere(t *testing.T) {
 	}
 	if s.OK(s.Inbox.Answer(before.ID, shown)); !conn.Works() {
 		t.Errorf("the held connection got %d", conn.Status())
+	}
+	if asked, err := s.Fleet.Log.Records(store.Filter{Kinds: []record.Kind{record.Prompt}, Limit: 10}); len(asked) != 1 {
+		t.Errorf("one prompt was logged as %+v (%v)", asked, err)
 	}
 }
 

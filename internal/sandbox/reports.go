@@ -59,6 +59,9 @@ func (c *session) receive(from *control.Sidecar, report control.Report) {
 		}
 		s.linkLost = s.linkLost || report.LinkLost
 	})
+	if report.Prompts != nil && !c.announced.Swap(true) {
+		asked = s.withoutLogged(asked)
+	}
 	if len(asked) > 0 {
 		s.fleet.Log.Append(store.Entry{SandboxID: s.ID(), Records: asked}, func(error) {})
 	}

@@ -34,6 +34,7 @@ type session struct {
 	storing      atomic.Bool // a batch is on its way to the log
 	numbered     atomic.Bool // the sidecar numbers its batches, unlike that of the first release
 	silent       atomic.Bool // it has let an order time out
+	announced    atomic.Bool // it has reported its prompts
 	closing      sync.Once
 	recalled     atomic.Pointer[secret.ValueMap]
 }
