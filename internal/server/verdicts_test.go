@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"sallyport/api"
+	"sallyport/client"
 )
 
 func TestNoRouteReachesAnotherInstance(t *testing.T) {
@@ -38,5 +41,20 @@ func TestBadQuestionsAboutAPolicyAreRefused(t *testing.T) {
 	r.call(http.StatusBadRequest, "POST /v1/verdicts", `{"queries": [{}`+strings.Repeat(",{}", 1000)+`]}`)
 	for _, change := range []string{`"allow"`, `"deny"`, `"deny", "rule": "a.test", "scope": "once"`, `"revoke", "rule": "a.test", "exact": true, "grant_id": "g"`} {
 		r.call(http.StatusBadRequest, "POST /v1/preview", `{"sandbox_id": "a", "action": `+change+`}`)
+	}
+}
+
+func TestGoClientAsksAboutAPolicy(t *testing.T) {
+	r := newRig(t)
+	r.Create("a", r.Spec(listed, "other.test"))
+	c, err := client.New(r.network.URL, r.token())
+	r.ok(err)
+	list, err := c.Sandbox("a").Rules(t.Context(), "listed", 0, 10)
+	if r.ok(err); list.Total != 2 || len(list.Rules) != 1 || list.Rules[0].Rule != listed {
+		t.Errorf("the rules are %+v", list)
+	}
+	verdicts, err := c.Verdicts(t.Context(), api.Query{SandboxID: "a", Host: "listed.test", Port: 7000}, api.Query{SandboxID: "a", Host: "listed.test", Port: 443})
+	if r.ok(err); verdicts[0].Rule != listed || verdicts[1].Verdict != api.VerdictAsk {
+		t.Errorf("the verdicts are %+v", verdicts)
 	}
 }
