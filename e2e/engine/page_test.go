@@ -28,6 +28,6 @@ func TestOpenPageFollowsAnEngineRestart(t *testing.T) {
 	p.AwaitText(".picker", "running")
 
 	s.Sh(t, fetch, kept).OK().WantText(greeting)
-	s.Sh(t, fetch, revoked).WantFailure().WantText("403")
+	s.Sh(t, fetch, revoked).WantFailure().WantText("Could not resolve")
 	revoked.WantSilence(t)
 }
