@@ -80,7 +80,7 @@ export function rememberedCard() {
   let all = [];
   const list = h("ul", "rows");
   const show = keyed(list, render);
-  const search = h("input", { type: "search", class: "push", placeholder: "Find an answer", "aria-label": "Find an answer", input: draw });
+  const search = h("input", { type: "search", class: "push", placeholder: "Search", "aria-label": "Find an answer", input: draw });
 
   function draw() {
     const text = search.value.trim().toLowerCase();

@@ -62,7 +62,7 @@ async function verdictOn(s, search) {
   if (!host || Number(port) > 65535) return [];
   const [v] = await verdicts([{ sandbox_id: s.id, instance: s.instance, host, port: Number(port) }]);
   const [word, tone] = verdictWords[v.verdict];
-  return [h("span", `state ${tone}`, word), " ", h("code", {}, `${host}:${port}`), ` ${explanation(v)}.`];
+  return [h("span", `state ${tone}`, word), " ", h("code", {}, `${host}:${port}`), ` (${explanation(v)})`];
 }
 
 /** @param {Sandbox} sandbox */
@@ -101,7 +101,7 @@ export function rulesCard(sandbox) {
   const next = h("button", { class: "small", click: () => turnTo(offset + pageSize) }, "Next");
   const pager = h("div", { class: "pager", hidden: true }, count, previous, next);
   const search = h("input", {
-    type: "search", class: "push", placeholder: "Host, preset or kind", "aria-label": "Find a rule or a grant", maxlength: 250,
+    type: "search", class: "push", placeholder: "Search", "aria-label": "Find a rule or a grant", maxlength: 250,
     autocapitalize: "off", spellcheck: "false", input: () => turnTo(0),
   });
 
