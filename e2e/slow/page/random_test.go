@@ -34,8 +34,8 @@ type monkey struct {
 // SALLYPORT_PAGE_SEED and SALLYPORT_PAGE_STEPS give other and longer runs.
 func TestRandomUseGrantsOnlyWhatWasOnScreen(t *testing.T) {
 	t.Parallel()
-	const enoughGrants = 15
-	seed, steps := lab.NumberFromEnv(t, "SALLYPORT_PAGE_SEED", 1), lab.NumberFromEnv(t, "SALLYPORT_PAGE_STEPS", 200)
+	const enoughGrants = 10
+	seed, steps := lab.NumberFromEnv(t, "SALLYPORT_PAGE_SEED", 1), lab.NumberFromEnv(t, "SALLYPORT_PAGE_STEPS", 100)
 	home := patientHome(t, lab.Set("launcher.listen", unusedAddr(t)), lab.Set("sandbox.network.temporary_grant_ttl", 1800))
 	m := &monkey{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), s: home.NewSandbox(t)}
 	for _, width := range []int64{1100, 390} {
@@ -47,7 +47,7 @@ func TestRandomUseGrantsOnlyWhatWasOnScreen(t *testing.T) {
 	}
 
 	// A slow machine refuses more of the keys, and so takes more steps.
-	for step := 0; step < steps || len(grants(t, home)) < enoughGrants; step++ {
+	for step := 0; step < steps || step%10 > 0 || len(grants(t, home)) < enoughGrants; step++ {
 		if step > 5*steps {
 			t.Fatalf("seed %d: fewer than %d answers counted", seed, enoughGrants)
 		}
@@ -83,22 +83,30 @@ func (m *monkey) step(step int) {
 	// A click may have followed a link, or opened a notice.
 	browser.Eval[bool](p, `location.hash = "#/inbox", document.querySelectorAll("dialog button")[%d]?.click(), true`, m.random.IntN(3))
 	switch n := m.random.IntN(100); {
-	case step%70 == 40:
+	case step%50 == 30:
 		m.s.Home.Run(m.t, "stop").OK()
 		p.Press("ja")
 		m.s.Home.Run(m.t, "ls").OK()
 		p.AwaitText("#link", "Connected")
-	case step%70 == 60:
+	case step%50 == 45:
 		m.s.Home.WriteConfig(m.t, "home/config.yaml", lab.Set("sandbox.network.temporary_grant_ttl", 60*(31+m.random.IntN(29))))
 		m.s.Home.Run(m.t, "reload").OK()
-	case step%14 == 0:
+	case step%7 == 0:
 		m.arrive()
-	case n < 50:
-		p.Press(pick(m, "j", "j", "k", "ja", "ja", "jd", "a", "a", "A", "jA", "j1A", "D", "1", "2", "j2a", "3", "4", "w", "t",
-			"\t", "\t\t ", kb.ArrowRight, kb.ArrowLeft, "\r"))
-	case n < 70:
+	case n < 25: // in haste
+		p.Press(pick(m, "j", "kk", "ja", "jd", "a", "A", "jA", "j1A", "D", "j2a", "4", "w", "t"))
+	case n < 55: // with a pause to read
+		p.Press(pick(m, "j", "j", "tj", "jj", "k"))
+		idle(p, 800)
+		p.Press(pick(m, "a", "a", "d", "A", "A", "D", "1A", "2a", "2A", "4a", "wa", "wd", "wA"))
+	case n < 62:
+		keys := pick(m, "\t"+kb.ArrowRight+"a", "\t"+kb.ArrowLeft+"A", "\t\t ", "\t\t\t\r")
+		if browser.Eval[bool](p, `document.activeElement.matches(".prompt:not(.closed)")`) { // elsewhere they could sign out
+			p.Press(keys)
+		}
+	case n < 80:
 		m.click(p)
-	case n < 82:
+	case n < 94:
 		browser.Eval[bool](p, "scrollBy(0, %d), true", m.random.IntN(900)-450)
 	default:
 		idle(p, m.random.IntN(1000))

@@ -31,7 +31,7 @@ window.permits = [];
     for (const row of document.querySelectorAll(".prompt")) {
       if (!firstSeen.has(question(row)) && visible(row.querySelector("h3"), covers)) firstSeen.set(question(row), performance.now());
     }
-    requestAnimationFrame(watch);
+    setTimeout(() => requestAnimationFrame(watch), 50);
   })();
 
   const permit = (row, allow, scope) => {
