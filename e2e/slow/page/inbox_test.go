@@ -69,10 +69,8 @@ func pageKeysAnswerOnlyTheChosenPrompt(t *testing.T, s lab.Sandbox, p *browser.P
 	second.WantSilence(t)
 
 	// "Once" left no grant, and the denial took the wildcard.
-	p.Click("nav a", "Sandboxes")
-	p.AwaitText(".grants li", "*."+second.Name)
-	if browser.Eval[bool](p, "Boolean(%s)", browser.Find(".grants li", first.Name)) {
-		t.Error(`"once" left a grant`)
+	if got := grants(t, s.Home); len(got) != 1 || got[0].Rule != "*."+second.Name || got[0].Allow {
+		t.Errorf("got the grants %+v", got)
 	}
 }
 
