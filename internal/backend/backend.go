@@ -19,11 +19,12 @@ import (
 
 // Options configure a Backend.
 type Options struct {
-	Home     home.Dir
-	Runtimes map[string]runtime.Runtime // by name
-	Leased   bool                       // see sandbox.Options
-	Pool     pool.Options
-	Ports    ports.Options
+	Home       home.Dir
+	Runtimes   map[string]runtime.Runtime // by name
+	Leased     bool                       // see sandbox.Options
+	LogMaxSize int64                      // bounds the log's summaries, unless it is 0
+	Pool       pool.Options
+	Ports      ports.Options
 }
 
 // Backend is a home's sandboxes, and what serves them.
@@ -44,6 +45,9 @@ func Open(o Options) (*Backend, error) {
 	log, err := store.OpenLog(o.Home.Log())
 	if err != nil {
 		return nil, errors.Join(err, state.Close())
+	}
+	if o.LogMaxSize > 0 {
+		log.LimitSummaries(o.LogMaxSize)
 	}
 	fleet, err := sandbox.Load(sandbox.Options{Home: o.Home, Runtimes: o.Runtimes, State: state, Log: log, Leased: o.Leased})
 	if err != nil {

@@ -132,7 +132,7 @@ func TestTrimBySizeKeepsTheNewest(t *testing.T) {
 	l := openLog(t, newPath(t))
 	must(t, errors.Join(add(l, many(n, time.Now())), l.Trim(t.Context(), year, mib, time.Now())))
 	db := trimmer{Log: l}
-	left, used := all(t, l), db.used()-db.sizeOf("names")-db.sizeOf("names_by_instance")
+	left, used := all(t, l), db.sizeOf("records")+db.sizeOf("records_by_sandbox")+db.sizeOf("records_by_verdict")
 	if len(left) == 0 || len(left) == n || left[len(left)-1].ID != n || used > mib {
 		t.Errorf("%d records are left, in %d bytes", len(left), used)
 	}

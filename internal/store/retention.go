@@ -22,13 +22,15 @@ const (
 
 // Trim deletes the oldest records while they are older than maxAge or the log
 // holds more than maxSize bytes. The file keeps its size, and the space is reused.
-// Bindings and notes have bounds of their own and do not count, so that a sandbox cannot
-// empty the log by looking names up. It also writes the gaps that a full disk held up.
+// Only what the first format counted counts, so that no migration costs a record, and a sandbox
+// cannot empty the log by looking names up. Bindings, notes and summaries have bounds of their own.
+// It also writes the gaps that a full disk held up.
 // If ctx ends, it leaves the remaining records for the next call.
 func (l *Log) Trim(ctx context.Context, maxAge time.Duration, maxSize int64, now time.Time) error {
 	defer l.UnstoredGaps("")
 	l.upkeep.Lock()
 	defer l.upkeep.Unlock()
+	l.room.isFull = false
 	return l.explain(l.trim(ctx, maxAge, maxSize, now))
 }
 
@@ -40,16 +42,27 @@ func (l *Log) trim(ctx context.Context, maxAge time.Duration, maxSize int64, now
 			SELECT rowid AS id, row_number() OVER (PARTITION BY instance ORDER BY rowid DESC) AS age FROM names
 			WHERE instance IN (SELECT instance FROM names GROUP BY instance HAVING count(*) > ?1)
 		) WHERE age > ?1)`, keptNames)
+	var uncounted int64 // stays 0 if the log is small with it too, since measuring takes long
 	if t.used() > maxSize {
+		uncounted = t.number(uncountedSQL)
+	}
+	isFull := func() bool { return uncounted > 0 && t.used()-uncounted > maxSize }
+	if isFull() {
 		if size, share := t.sizeOf("usage"), maxSize/usageShare; size > share {
 			t.delete(`DELETE FROM usage WHERE time <= (
 				SELECT time FROM usage ORDER BY time LIMIT 1 OFFSET (SELECT cast(count(*) * ? AS INTEGER) FROM usage))`,
 				1-float64(share)/float64(size))
 		}
-		maxSize += t.sizeOf("names") + t.sizeOf("names_by_instance") + t.sizeOf("notes")
 	}
-	for ctx.Err() == nil && t.trimRecords(now.Add(-maxAge), t.used() > maxSize) {
-		l.UnstoredGaps("") // gives the writer its turn
+	for again := true; again; {
+		again = false
+		for ctx.Err() == nil && t.trimRecords(now.Add(-maxAge), isFull()) {
+			l.UnstoredGaps("") // gives the writer its turn
+			again = uncounted > 0
+		}
+		if again { // summaries have gone with their records
+			uncounted = t.number(uncountedSQL)
+		}
 	}
 	// A trimmed gap stays while somebody may read the records that it stands before.
 	t.delete(`DELETE FROM records WHERE id < coalesce((SELECT min(id) FROM records WHERE NOT `+isTrimmedSQL+`), 1 << 62)
@@ -58,6 +71,14 @@ func (l *Log) trim(ctx context.Context, maxAge time.Duration, maxSize int64, now
 		now.Add(-keptTrimmed).UnixMilli())
 	return t.err
 }
+
+// These give sizes in bytes. The table dbstat reads every page of what it is asked about.
+const (
+	usedSQL      = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+	sizeSQL      = "SELECT sum(pgsize) FROM (SELECT name AS part FROM sqlite_schema UNION SELECT 'sqlite_schema') CROSS JOIN dbstat WHERE name = part AND aggregate = TRUE AND part "
+	uncountedSQL = sizeSQL + "NOT IN ('records', 'records_by_sandbox', 'records_by_verdict', 'usage')"
+	summariesSQL = sizeSQL + "IN ('summaries', 'summaries_unnamed', 'busy_minutes')"
+)
 
 // isTrimmedSQL selects the gaps that stand for trimmed records.
 const isTrimmedSQL = "(kind = 'gap' AND CAST(document AS TEXT) ->> 'reason' = '" + string(record.Trimmed) + "')"
@@ -115,14 +136,9 @@ func (t *trimmer) delete(statement string, args ...any) {
 	}
 }
 
-func (t *trimmer) used() int64 {
-	return t.number("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size")
-}
+func (t *trimmer) used() int64 { return t.number(usedSQL) }
 
-// sizeOf reads every page of a table or an index.
-func (t *trimmer) sizeOf(name string) int64 {
-	return t.number("SELECT pgsize FROM dbstat WHERE name = ? AND aggregate = TRUE", name)
-}
+func (t *trimmer) sizeOf(name string) int64 { return t.number(sizeSQL+"= ?", name) }
 
 func (t *trimmer) number(query string, args ...any) (n int64) {
 	if t.err == nil {

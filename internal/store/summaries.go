@@ -2,6 +2,7 @@ package store
 
 import (
 	"database/sql"
+	"errors"
 	"time"
 
 	"sallyport/internal/record"
@@ -13,7 +14,7 @@ import (
 //
 // Records up to the id in the table summarized are in it, except for gaps, which a period selects by
 // their end. The later ones are the tail, which every view reads one by one. So a view is exact however far
-// behind the summaries are, as after a migration or on a full disk.
+// behind the summaries are, as after a migration, on a full disk or at their limit.
 const (
 	// maxTail is how many records the writer lets gather, since they cost less to sum together.
 	maxTail = 1024
@@ -87,6 +88,37 @@ type summary struct {
 	records, count, flagged, up, down int64
 }
 
+// summaryRoom keeps the summaries within a size, and seldom needs to measure them.
+type summaryRoom struct {
+	limit  int64
+	left   int64 // at least
+	isFull bool  // until the next Trim
+}
+
+// LimitSummaries keeps the summaries within size bytes. Records that do not fit stay in the tail.
+func (l *Log) LimitSummaries(size int64) {
+	l.upkeep.Lock()
+	defer l.upkeep.Unlock()
+	l.room = summaryRoom{limit: size}
+}
+
+// take runs add, and fails w if the summaries are then too large.
+func (r *summaryRoom) take(w *writer, add func()) {
+	var before, after, size int64
+	w.scan([]any{&before}, usedSQL)
+	add()
+	w.scan([]any{&after}, usedSQL)
+	if r.left -= after - before; r.left >= 0 || w.err != nil {
+		return
+	}
+	if w.scan([]any{&size}, summariesSQL); w.err == nil {
+		r.left, r.isFull = r.limit-size, size > r.limit
+	}
+	if r.isFull {
+		w.err = errors.New("the summaries are at their limit")
+	}
+}
+
 // summarize adds records to the summaries if enough have gathered, and reports whether it did.
 // After a failure the records stay in the tail.
 func (l *Log) summarize(atLeast int64) bool {
@@ -96,13 +128,13 @@ func (l *Log) summarize(atLeast int64) bool {
 	defer l.upkeep.Unlock()
 	var through, next int64
 	err := l.db.QueryRow("SELECT through, coalesce((SELECT max(id) FROM records), 0) FROM summarized").Scan(&through, &next)
-	if err != nil || next-through < atLeast {
+	if err != nil || next-through < atLeast || l.room.isFull {
 		return false
 	}
 	return transact(l.db, func(tx *sql.Tx) error {
 		w := newWriter(tx)
 		w.scan([]any{&next}, "SELECT max(id) FROM (SELECT id FROM records WHERE id > ? ORDER BY id LIMIT ?)", through, summaryStep)
-		w.changeSummaries(+1, l.bounds, "id > ? AND id <= ?", through, next)
+		l.room.take(w, func() { w.changeSummaries(+1, l.bounds, "id > ? AND id <= ?", through, next) })
 		w.exec("UPDATE summarized SET through = ?", next)
 		return w.err
 	}) == nil

@@ -296,6 +296,64 @@ func TestEarlierFormatsKeepEveryRecordAndGainSummaries(t *testing.T) {
 	}
 }
 
+// uploads are n records, each to a host of its own, which makes the summaries as large as they get.
+func uploads(n int) Entry {
+	e := many(n, anEdge)
+	for i := range e.Records {
+		e.Records[i].Host, e.Records[i].BytesUp = fmt.Sprintf("%060d.test", i), 1
+	}
+	return e
+}
+
+func TestFullLogOfTheFirstFormatLosesNothingToItsSummaries(t *testing.T) {
+	t.Parallel()
+	const n = maxTail
+	path := newPath(t)
+	db, err := open(path, logMigrations[:1])
+	must(t, err)
+	must(t, transact(db, func(tx *sql.Tx) error {
+		w := newWriter(tx)
+		w.write(queued{Entry: uploads(n)})
+		return w.err
+	}))
+	old := trimmer{Log: &Log{db: db}}
+	maxSize := old.used() - old.sizeOf("names") - old.sizeOf("names_by_instance") // the least at which that release kept all
+	must(t, errors.Join(old.err, db.Close()))
+
+	l := openLog(t, path)
+	summarizeAll(l)
+	must(t, l.Trim(t.Context(), year, maxSize, anEdge))
+	if left, size := len(all(t, l)), (&trimmer{Log: l}).sizeOf("summaries"); left != n || size < maxSize/2 {
+		t.Errorf("%d of %d records are left, with %d bytes of summaries", left, n, size)
+	}
+}
+
+func TestSummariesStopAtTheirLimitAndGoOnAfterATrim(t *testing.T) {
+	t.Parallel()
+	const limit = 200 << 10
+	l := openLog(t, newPath(t))
+	l.LimitSummaries(limit)
+	want := func(through int64) {
+		t.Helper()
+		summarizeAll(l)
+		db := trimmer{Log: l}
+		if got, size := db.number("SELECT through FROM summarized"), db.sizeOf("summaries"); got != through || size > limit {
+			t.Errorf("the summaries reach to %d in %d bytes, want %d in at most %d", got, size, through, limit)
+		}
+		wantTotals(t, l, all(t, l), Filter{}, api.MeasureSent)
+	}
+	later := uploads(150)
+	for i := range later.Records {
+		later.Records[i].Time = anEdge.Add(5 * 24 * time.Hour)
+	}
+	must(t, add(l, uploads(150)))
+	want(150)
+	must(t, add(l, later))
+	want(150)
+	must(t, l.Trim(t.Context(), time.Hour, 100*mib, later.Records[0].Time))
+	want(300)
+}
+
 // No view may walk a table that grows with the log. Each step is a search in a range that the filter,
 // a bucket or the tail bounds.
 func TestViewsScanNoTable(t *testing.T) {
