@@ -21,7 +21,7 @@ const (
 	// summaryStep is how many records one transaction sums, so that new ones never wait long.
 	summaryStep = 4096
 	// maxBucketRows bounds what a flood of names costs. In a bucket with this many rows, a further
-	// name that moved no bytes is summed under unnamedPort. Bytes are always summed under their host.
+	// name that moved no bytes is summed under unnamedPort. Bytes and flags are always summed under their host.
 	maxBucketRows = 2000
 	unnamedPort   = -1
 	unnamedSQL    = "port = -1"
@@ -224,7 +224,7 @@ func (c *summaryChange) apply(key summaryKey, r summary, sign int64) {
 	s := c.row(key)
 	// A name may have got its row only after some of its records were summed without it.
 	named := s.records > 0 && s.first <= r.first
-	if !named && (sign < 0 || r.up == 0 && r.down == 0 && c.size(key.bucket) >= c.maxRows) {
+	if !named && (sign < 0 || r.up == 0 && r.down == 0 && r.flagged == 0 && c.size(key.bucket) >= c.maxRows) {
 		key.host, key.port = "", unnamedPort
 		s = c.row(key)
 	}

@@ -208,6 +208,15 @@ func TestFloodOfNamesHidesNoBytesAndNoName(t *testing.T) {
 	wantNoSummariesOnceTrimmed(t, l)
 }
 
+func TestFloodOfNamesHidesNoFlaggedHost(t *testing.T) {
+	l, e := openLog(t, newPath(t)), many(2, anEdge)
+	l.bounds = summaryBounds{maxRows: 1}
+	e.Records[1].Host, e.Records[1].Verdict, e.Records[1].Flagged = "drop.test", record.Deny, true
+	must(t, add(l, e))
+	summarizeAll(l)
+	wantTotals(t, l, all(t, l), Filter{}, api.MeasureSent)
+}
+
 func TestOpenConnectionIsCountedApartUntilItsRecordComes(t *testing.T) {
 	l, now := openLog(t, newPath(t)), time.Now()
 	_, err := l.ExpectSidecar("a", "i")
