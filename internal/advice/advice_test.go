@@ -82,7 +82,7 @@ func TestADotThatIsLostOrMadeADash(t *testing.T) {
 
 func TestForeignLettersThatReadAsLatinNeedNoRule(t *testing.T) {
 	for want, names := range map[string]string{
-		"lookalike": "аррӏе.com ѕсоре.example.net раураӏ.com pаypal.com οκ.com ɡoogle.com",
+		"lookalike": "аррӏе.com ѕсоре.example.net раураӏ.com pаypal.com οκ.com ɡoogle.com gɪthub.com g००gle.com ⲥⲟⲣ.com gitᏂub.com",
 		"":          "bücher.de københavn.dk kırmızı.com łódź.pl яндекс.com метро.рф почта.рф νερό.gr 例え.jp 10.example.com",
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -90,6 +90,12 @@ func TestForeignLettersThatReadAsLatinNeedNoRule(t *testing.T) {
 				t.Errorf("%s: got warnings %q, want %q", name, got, want)
 			}
 		}
+	}
+}
+
+func TestForeignLettersAreFlaggedUnderAnAllowedDomain(t *testing.T) {
+	if got := kinds(For(host(t, "арр.example.com"), 443, rules(t, "app.example.com"))); got != "lookalike" {
+		t.Errorf("got warnings %q", got)
 	}
 }
 

@@ -33,7 +33,7 @@ func lookalike(h allowlist.Host, allowed []allowlist.Rule) string {
 	for _, r := range allowed {
 		known := approval.Domain(r.Host)
 		if known == domain {
-			return ""
+			return disguised(h)
 		}
 		if message != "" || isShared(known) {
 			continue
@@ -107,13 +107,16 @@ func resembles(a, b string) bool {
 	return suffixA == suffixB && max(len(nameA), len(nameB)) >= minTypo && oneEditAtMost(nameA, nameB)
 }
 
-// foreignLetters pairs the phonetic, Cyrillic, Greek and Armenian letters that pass for Latin
-// ones with those.
+// foreignLetters pairs the letters and digits that pass for Latin letters with those. It leaves
+// out scripts that run right to left, which a label cannot mix with Latin, and those that few fonts have.
 const foreignLetters = `
-	ɡ g  ɑ a  ɩ l  ᴄ c  ᴏ o  ᴜ u  ᴠ v  ᴡ w  ᴢ z  ꜱ s
-	а a  ь b  с c  ԁ d  е e  ҽ e  ԍ g  һ h  і l  ј j  к k  ӏ l  м m  п n  о o  р p  ԛ q  г r  ѕ s  т t  ѵ v  ԝ w  ѡ w  х x  у y  ү y
-	α a  ε e  η n  ι l  ϳ j  κ k  ν v  ο o  ρ p  τ t  υ u  χ x  γ y  ω w
-	ց g  հ h  ո n  օ o  զ q  ս u  ա w`
+	ɡ g  ɑ a  ɩ l  ᴄ c  ᴏ o  ᴜ u  ᴠ v  ᴡ w  ᴢ z  ꜱ s  ɪ l  ǀ l  ʏ y  ɣ y  ʋ u  ɯ w  ƽ s  ƍ g  ᴑ o
+	ꬲ e  ꬵ f  ꞙ f  ẝ f  ᶃ g  ꬽ o  ꭇ r  ꭈ r  ꞟ u  ꭎ u  ꭒ u  ᶌ y  ỿ y  ꭚ y
+	а a  ь b  с c  ԁ d  е e  ҽ e  ԍ g  һ h  і l  ј j  к k  ӏ l  м m  п n  о o  р p  ԛ q  г r  ѕ s  т t  ѵ v  ԝ w  ѡ w  х x  у y  ү y  ꙇ l
+	α a  ε e  η n  ι l  ϳ j  κ k  ν v  ο o  ρ p  τ t  υ u  χ x  γ y  ω w  σ o  ᴦ r
+	ց g  հ h  ո n  օ o  զ q  ս u  ա w  ք f  ռ n  գ q
+	Ꮟ b  Ꮷ d  Ꮒ h  Ꭵ l  ᑲ b  ᖯ b  ᑯ d  ᕁ x  ᕽ x  ⲥ c  ⲟ o  ⲣ p  ⲅ r  ꓒ d  ꓲ l  ꓳ o  ⵏ l  ⵔ o  ᛁ l  ყ y  ჿ o
+	० o  ০ o  ੦ o  ૦ o  ୦ o  ଠ o  ௦ o  ౦ o  ೦ o  ൦ o  ഠ o  ๐ o  ໐ o  ၀ o  ဝ o  ዐ o  〇 o`
 
 var (
 	foreign = strings.NewReplacer(strings.Fields(foreignLetters)...)
