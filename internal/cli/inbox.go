@@ -24,7 +24,9 @@ type inbox struct {
 	chosen   time.Time // when the selection last changed
 	drifted  bool      // it did so without j or k
 	pressed  time.Time // when the last key came
-	cramped  bool      // the screen cuts off part of the question
+	lastKey  string
+	cramped  bool // the screen cuts off part of the question
+	keysCut  bool // or part of the keys
 
 	confirming   *inboxAnswer // a denial whose effects are on screen
 	online       bool
@@ -40,8 +42,12 @@ type inboxRow struct {
 	wildcard bool
 
 	drawn    time.Time // when this version first came on screen
+	asked    time.Time // since when all of its question has been there
+	widened  time.Time // when the question first had the wildcard
 	onScreen bool
 	whole    bool // its line in the list has all of its subject
+	owned    bool // that line leaves no doubt of its sandbox
+	changed  bool // it has had another version
 
 	closed   *api.ClosedPrompt
 	closedAt time.Time
@@ -108,7 +114,8 @@ func (in *inbox) admit(p api.Prompt, now time.Time) {
 		}
 		in.rows = append(in.rows, r)
 	case r.Version != p.Version:
-		r.drawn, r.wildcard = time.Time{}, r.wildcard && r.Advice.Wildcard == p.Advice.Wildcard
+		r.drawn, r.asked, r.changed = time.Time{}, time.Time{}, true
+		r.wildcard = r.wildcard && r.Advice.Wildcard == p.Advice.Wildcard
 	}
 	if r.Prompt = p; !r.isOpen() && r.closed.Outcome == api.OutcomeWithdrawn {
 		r.closed, r.drawn = nil, time.Time{}

@@ -16,6 +16,8 @@ const (
 	// justClosed is how long j and k still stop at a row that someone else has closed, since
 	// that is the one that the person meant.
 	justClosed = 1500 * time.Millisecond
+	// repeatTime is longer than the gaps between the repeats of a key that is held down.
+	repeatTime = 150 * time.Millisecond
 )
 
 // scopes are in the order of their digits.
@@ -37,7 +39,8 @@ type inboxAnswer struct {
 // press handles a key that came at that time, and returns the answer that it gives, if any.
 // A key that does nothing says why in the status.
 func (in *inbox) press(key string, at time.Time) *inboxAnswer {
-	in.pressed, in.status = at, ""
+	repeated := key == in.lastKey && at.Sub(in.pressed) < repeatTime
+	in.lastKey, in.pressed, in.status = key, at, ""
 	if in.confirming != nil {
 		return in.confirm(key, at)
 	}
@@ -55,6 +58,8 @@ func (in *inbox) press(key string, at time.Time) *inboxAnswer {
 		in.status = "Nothing was done: no prompt is waiting."
 	case in.drifted && at.Sub(in.chosen) < settleTime:
 		in.status = "Nothing was done: this prompt had only just been selected."
+	case repeated && strings.Contains("aAyos", key):
+		in.status = "A key that is held down counts once."
 	case key == "A", key == "D":
 		return in.answerGroup(key == "A", at)
 	case !r.isOpen():
@@ -100,7 +105,7 @@ func (in *inbox) toggleWildcard() {
 	case r.scope == api.ScopeOnce:
 		in.status = "Once covers only the name that was asked for. Choose a longer scope first."
 	default:
-		r.wildcard = !r.wildcard
+		r.wildcard, r.widened = !r.wildcard, time.Time{}
 	}
 }
 
@@ -114,8 +119,10 @@ func (in *inbox) answer(key string, at time.Time) *inboxAnswer {
 		in.status = "Not allowed: the terminal is too small for the question."
 	case !r.wasSeen(allow, at):
 		in.status = "Nothing was done: this prompt had only just appeared or changed."
-	case allow && len(warnings(r.Prompt)) > 0 && at.Sub(in.chosen) < settleTime:
+	case allow && len(warnings(r.Prompt)) > 0 && !shownFor(r.asked, settleTime, at):
 		in.status = "Nothing was done: read the warning first."
+	case allow && !r.listSaysAll() && !shownFor(r.asked, settleTime, at):
+		in.status = "Nothing was done: read the question first."
 	default:
 		if scope, ok := map[string]api.Scope{"o": api.ScopeOnce, "s": api.ScopeSandbox}[key]; ok {
 			in.setScope(scope)
@@ -127,7 +134,18 @@ func (in *inbox) answer(key string, at time.Time) *inboxAnswer {
 
 // wasSeen reports whether the row was on screen before a key. To allow it takes time to read it too.
 func (r *inboxRow) wasSeen(allow bool, at time.Time) bool {
-	return !r.drawn.IsZero() && !at.Before(r.drawn) && (!allow || at.Sub(r.drawn) >= settleTime)
+	if !allow {
+		return shownFor(r.drawn, 0, at)
+	}
+	return shownFor(r.drawn, settleTime, at) && (!r.wildcard || shownFor(r.widened, 0, at))
+}
+
+// listSaysAll reports whether the row can be judged from its line in the list.
+func (r *inboxRow) listSaysAll() bool { return r.onScreen && r.whole && r.owned && !r.changed }
+
+// shownFor reports whether what came on screen at since, if it did, had been there for span at a key.
+func shownFor(since time.Time, span time.Duration, at time.Time) bool {
+	return !since.IsZero() && at.Sub(since) >= span
 }
 
 // group returns the open rows of the selected one's sandbox and domain.
@@ -151,6 +169,8 @@ func (in *inbox) answerGroup(allow bool, at time.Time) *inboxAnswer {
 	switch {
 	case !in.online:
 		in.status = "Nothing was done: the daemon is away."
+	case allow && in.keysCut && !in.selected.isOpen(): // only the keys then give the scope
+		in.status = "Not allowed: the terminal is too small to show the scope."
 	case len(a.rows) == 0:
 		in.status = "Nothing was done. " + cmp.Or(leftOutNote(a.leftOut), "This group has no open prompt.")
 	default:
@@ -172,7 +192,7 @@ func (in *inbox) confirm(key string, at time.Time) *inboxAnswer {
 	switch {
 	case key != "d":
 		in.confirming, in.status = nil, "Nothing was denied, and nothing else was done."
-	case a.drawn.IsZero() || at.Sub(a.drawn) < settleTime:
+	case !shownFor(a.drawn, settleTime, at):
 		in.status = "Nothing was done: read what else changes first."
 	default:
 		in.confirming = nil

@@ -84,7 +84,9 @@ func (in *inbox) render(width, height int, now time.Time) string {
 		room -= len(keys.lines)
 	}
 	for _, r := range in.rows {
-		r.onScreen = false
+		if r.onScreen = false; r != in.selected || in.confirming != nil {
+			r.asked = time.Time{}
+		}
 	}
 	if room < 1 {
 		head.lines = nil
@@ -95,11 +97,23 @@ func (in *inbox) render(width, height int, now time.Time) string {
 	if in.cramped = len(question.lines)+1 > height; in.cramped {
 		question.lines = question.lines[:max(height-min(len(status.lines), 1), 0)]
 	}
-	if r := in.selected; r != nil && in.confirming == nil && r.drawn.IsZero() {
-		r.drawn = now
+	if r := in.selected; r != nil && in.confirming == nil {
+		r.noteAsked(!in.cramped, now)
 	}
-	lines := slices.Concat(head.lines, question.lines, status.lines, keys.lines, recent.lines)
+	lines := slices.Concat(head.lines, question.lines, status.lines, keys.lines)
+	in.keysCut, lines = len(lines) > height, append(lines, recent.lines...)
 	return "\x1b[H" + strings.Join(lines[:min(len(lines), height)], "\r\n") + "\x1b[J"
+}
+
+// noteAsked notes that the row's question is on screen, in full or in part.
+func (r *inboxRow) noteAsked(inFull bool, now time.Time) {
+	if r.drawn = cmp.Or(r.drawn, now); !inFull {
+		r.asked = time.Time{}
+		return
+	}
+	if r.asked = cmp.Or(r.asked, now); r.wildcard {
+		r.widened = cmp.Or(r.widened, now)
+	}
 }
 
 func (in *inbox) title() string {
@@ -117,8 +131,9 @@ func (in *inbox) title() string {
 // renderList adds a line for each row, up to room. It scrolls only to keep the selected one in view.
 func (in *inbox) renderList(s *screen, room int, now time.Time) {
 	const wideScreen = 64 // the width from which there is space for more than the name
-	at, idWidth := max(slices.Index(in.rows, in.selected), 0), 0
+	at, idWidth, oneSandbox := max(slices.Index(in.rows, in.selected), 0), 0, true
 	for _, r := range in.rows {
+		oneSandbox = oneSandbox && r.SandboxID == in.rows[0].SandboxID
 		idWidth = min(max(idWidth, len(r.SandboxID)), s.width/5)
 	}
 	in.top = max(min(in.top, at, len(in.rows)-room), at-room+1, 0)
@@ -144,9 +159,8 @@ func (in *inbox) renderList(s *screen, room int, now time.Time) {
 			target = "..." + target[len(target)-space+3:]
 		}
 		s.add(style, "", fmt.Sprintf("%s%-*s", line, space, target))
-		if r.onScreen = true; r.drawn.IsZero() {
-			r.drawn = now
-		}
+		r.onScreen, r.drawn = true, cmp.Or(r.drawn, now)
+		r.owned = oneSandbox || s.width >= wideScreen && len(r.SandboxID) <= idWidth
 	}
 }
 
@@ -185,16 +199,16 @@ func (r *inboxRow) renderQuestion(s *screen) {
 	if note := retryNote(r.Prompt); note != "" {
 		s.addSentence("", "Nothing is held: "+note+".")
 	}
-	s.addSentence("", fmt.Sprintf("Allow or deny %s %s?", cmp.Or(r.rule(), r.String()), r.describeScope()))
+	s.addSentence("", fmt.Sprintf("Allow or deny %s %s?", cmp.Or(r.rule(), r.String()), r.describeScope(r.shownScope())))
 }
 
 // describeScope says how long an answer would last, and for whom.
-func (r *inboxRow) describeScope() string {
-	scope := describeScope(r.shownScope(), r.TemporarySeconds)
-	if r.scope == api.ScopeAlways {
-		scope += ", for every sandbox of " + cmp.Or(r.Source, "no config file")
+func (r *inboxRow) describeScope(scope api.Scope) string {
+	words := describeScope(scope, r.TemporarySeconds)
+	if scope == api.ScopeAlways {
+		words += ", for every sandbox of " + cmp.Or(r.Source, "no config file")
 	}
-	return scope
+	return words
 }
 
 func (in *inbox) renderKeys(s *screen) {
@@ -210,7 +224,8 @@ func (in *inbox) renderKeys(s *screen) {
 	}
 	keys := []string{"j/k move", "t tidy up", "q quit"}
 	if group := in.group(); len(group) > 1 || len(group) == 1 && group[0] != r {
-		keys = slices.Insert(keys, 0, fmt.Sprintf("A/D allow/deny the listed names of %s %s", r.Advice.Domain, r.describeScope()))
+		// An open row gives the duration, since a closed one is no longer kept up to date.
+		keys = slices.Insert(keys, 0, fmt.Sprintf("A/D allow/deny the listed names of %s %s", r.Advice.Domain, group[0].describeScope(r.shownScope())))
 	}
 	s.add(dim, gap, keys...)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +31,10 @@ const (
 )
 
 var arrowKeys = strings.NewReplacer("\x1b[B", "j", "\x1bOB", "j", "\x1b[A", "k", "\x1bOA", "k")
+
+// unfinishedKey matches the start of an escape sequence that a slow link has split. The rest
+// must not be taken for a key: an up arrow ends in A.
+var unfinishedKey = regexp.MustCompile(`\x1b(\[[0-9;]{0,16}|O)?$`)
 
 // keyPress has the time at which a key came, which may be long before it is handled.
 type keyPress struct {
@@ -94,15 +100,18 @@ func runInbox(ctx context.Context, c *client.Client, events <-chan api.Event) er
 	}
 }
 
-// send gives the daemon an answer, unless it is a denial whose effects must be confirmed first.
+// send gives the daemon an answer, unless it is a denial with effects that have not been confirmed.
 func (in *inbox) send(ctx context.Context, c *client.Client, a *inboxAnswer) {
 	var err error
-	if !a.allow && a.effects == nil {
+	if confirmed := a.effects; !a.allow {
 		if a.effects, err = denialEffects(ctx, c, a); err != nil {
 			in.status = "Nothing was denied, since what else it would change is unknown: " + err.Error()
 			return
-		} else if a.effects != nil {
-			in.confirming, in.status = a, ""
+		} else if a.effects != nil && !slices.Equal(a.effects, confirmed) {
+			in.confirming, in.status, a.drawn = a, "", time.Time{}
+			if confirmed != nil {
+				in.status = "Nothing was denied yet: what else it changes is different now."
+			}
 			return
 		}
 	}
@@ -148,12 +157,17 @@ func denialEffects(ctx context.Context, c *client.Client, a *inboxAnswer) (effec
 // that the terminal marks as pasted, or that no typist would send at once, is one pastedKey.
 func readKeys(from io.Reader, keys chan<- keyPress) {
 	pasted := "" // the end of a paste that is still coming
+	started := ""
 	for buf := make([]byte, 4096); ; {
 		n, err := from.Read(buf)
 		read, now := string(buf[:n]), time.Now()
 		if err != nil || read == "\x03" || read == "\x04" {
 			return
 		}
+		if started != escapeKey || strings.IndexAny(read, "[O") == 0 {
+			read = started + read
+		}
+		started = unfinishedKey.FindString(read)
 		typed := arrowKeys.Replace(read)
 		switch {
 		case pasted != "" || strings.Contains(read, pasteStart):

@@ -224,6 +224,7 @@ func TestChoicesOutlastTheDaemon(t *testing.T) {
 	d.wantText("by someone (*.example.org always)")
 	follow(promptEvent("held"), api.Event{Body: api.Sandbox{ID: "box", State: api.StateRunning}})
 	d.wantText("withdrawn gone.example.org")
+	d.wait(repeatTime)
 	d.keys("a")
 	d.wantGiven("held true once")
 }
@@ -249,6 +250,7 @@ func TestTypedKeysCountAndPastedOnesDoNot(t *testing.T) {
 	for reads, want := range map[string]string{
 		"j|a": "j a", "j1a": "j 1 a", "\x1b[Bd": "j d", "\x1b[D": "\x1b[D", "yes": "!", "sandy": "!", "jjjjk": "j j j j k", "a|\x03|a": "a",
 		"\x1b[200~a\x1b[201~|d": "! d", "\x1b[200~|a|\x1b[2|01~|d": "! ! ! ! d",
+		"\x1b[|A": "\x1b[ k", "\x1b|O|A|d": "\x1b \x1bO k d", "\x1b[1;|2|A": "\x1b[1; \x1b[1;2 \x1b[1;2A", "\x1b|a": "\x1b a",
 	} {
 		var parts []io.Reader
 		for read := range strings.SplitSeq(reads, "|") {
