@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -51,6 +53,9 @@ func (o *logOptions) printTotals(cmd *cobra.Command, c *localclient.Client, quer
 	if len(gaps) > 0 {
 		say(cmd, "%s", describeGaps(gaps))
 	}
+	if err := warnOfEarlier(cmd, c, query); err != nil {
+		return err
+	}
 	if totals.HostCount > int64(len(totals.Hosts)) {
 		say(cmd, "these are the first %d of %d hosts; find others with --host or --sort", len(totals.Hosts), totals.HostCount)
 	}
@@ -64,6 +69,27 @@ func (o *logOptions) printTotals(cmd *cobra.Command, c *localclient.Client, quer
 	}
 	totals.Sum.Host = "(all)"
 	return printList(cmd, false, append(rows, totals.Sum), "HOST\tSENT\tRECEIVED\tCONNECTIONS\tREFUSALS\tFLAGGED\tSTILL OPEN", describeTotal)
+}
+
+// warnOfEarlier tells of connections that began before the period and ended in it or later, since a sandbox
+// could hide an upload in one. A record is written at its end, so these are the newest that began before.
+func warnOfEarlier(cmd *cobra.Command, c *localclient.Client, query client.LogQuery) error {
+	since := query.Since
+	if since.IsZero() {
+		return nil
+	}
+	if query.Since, query.Until = (time.Time{}), since; query.Kinds == nil {
+		query.Kinds = []api.RecordKind{api.RecordConnection, api.RecordRequest}
+	}
+	records, err := c.Records(cmd.Context(), query)
+	records = slices.DeleteFunc(records, func(r api.Record) bool { return !r.Kind.IsTraffic() || r.Refused() || r.End().Before(since) })
+	if len(records) > 0 {
+		first := slices.MinFunc(records, func(a, b api.Record) int { return a.Time.Compare(b.Time) })
+		top := slices.MaxFunc(records, func(a, b api.Record) int { return cmp.Compare(a.BytesUp, b.BytesUp) })
+		say(cmd, "these totals leave out connections that began earlier and lasted into the period; one sent %s to %s; include them with --since %s",
+			byteSize(top.BytesUp), top.Host, first.Time.Local().Format(time.RFC3339))
+	}
+	return err
 }
 
 func describeTotal(t api.HostTotal) []string {

@@ -38,8 +38,7 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 		return nil, err
 	}
 	b, err := backend.Open(backend.Options{
-		LogMaxSize: o.Config.LogMaxSize,
-		Home:       o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "",
+		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
 		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.template},
 		Ports: ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
 	})

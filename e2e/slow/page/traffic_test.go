@@ -40,6 +40,9 @@ func homeWithHistory(t *testing.T, options ...lab.Option) (h *lab.Home, then tim
 	}
 	add("old", moved(then, "drop.test", 80, 150_000, 200), moved(then, "drop.test", 443, 1000, 200), record.SidecarLost.Between(then, then.Add(time.Minute)),
 		record.Record{Time: then.Add(time.Hour), Kind: record.Removal, Verdict: record.Allow, Reason: "idle", By: "the launcher"})
+	lasting := moved(then.Add(-48*time.Hour), "patient.test", 443, 70_000, 100)
+	lasting.DurationMS = (2 * time.Hour).Milliseconds()
+	add("patient", lasting)
 	for i := range 1200 {
 		add("busy", moved(now.Add(time.Duration(i-1200)*time.Minute), fmt.Sprintf("cdn%d.test", i*i%11), 443, int64(i%97*100), 40_000))
 	}
@@ -138,6 +141,19 @@ func TestTrafficOfRemovedSandboxes(t *testing.T) {
 		awaitRows(p, 3)
 		awaitTotals(t, p, h, "old", "--since", since, "--until", until)
 		p.CheckLayout("traffic-range")
+	})
+
+	since := then.Add(-47 * time.Hour).UTC().Format(time.RFC3339)
+	step("an upload in a connection from before the period is told of", "#/traffic/patient?since="+since, func(t *testing.T, p *browser.Page) {
+		h.Run(t, "log", "patient", "--totals", "--since", since).OK().WantText("one sent 70kB to patient.test")
+		if later := h.Run(t, "log", "patient", "--totals", "--since", "72h").OK(); later.Stderr != "" {
+			t.Errorf("of a period after its end, the totals say %s", later.Stderr)
+		}
+		p.AwaitText(".earlier", "One sent 70 kB to patient.test")
+		p.CheckLayout("traffic-earlier")
+		p.Click(".earlier a", "Include them")
+		awaitTotals(t, p, h, "patient")
+		p.Await(`!document.querySelector(".earlier").innerText`)
 	})
 
 	step("records read well", "#/traffic/old?period=all", func(t *testing.T, p *browser.Page) {

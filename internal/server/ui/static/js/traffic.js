@@ -5,7 +5,7 @@ import { chart } from "./chart.js";
 import { fill, h, keyed, setText } from "./dom.js";
 import { feed } from "./feed.js";
 import { address, anyTime, filters, go, linkTo, queryOf } from "./filters.js";
-import { moment } from "./format.js";
+import { bytes, moment } from "./format.js";
 import { endOf, recordRow } from "./record.js";
 import { totals } from "./totals.js";
 
@@ -26,6 +26,34 @@ function watchUse(body) {
   return () => isAimedAt() || body.querySelector(":focus-visible") !== null;
 }
 
+/**
+ * Tells of connections that began before the period and ended in it or later, since a sandbox could hide
+ * an upload in one. A record is written at its end, so these are the newest that began before.
+ * @param {() => boolean} isHeld
+ */
+function earlierNote(isHeld) {
+  const node = h("p", "problem earlier");
+  let start = 0;
+  const log = feed("log", 2000, (/** @type {RecordList | undefined} */ reply) => {
+    const lasting = (reply?.records || [])
+      .filter((r) => ["connection", "request"].includes(r.kind) && r.verdict === "allow" && endOf(r) >= start);
+    if (lasting.length === 0) return fill(node);
+    const top = lasting.reduce((a, b) => b.bytes_up > a.bytes_up ? b : a);
+    const since = new Date(Math.min(...lasting.map((r) => Date.parse(r.time)))).toISOString();
+    return fill(node, "These totals leave out connections that began earlier and lasted into the period. ",
+      `One sent ${bytes(top.bytes_up)} to ${top.host}. `, h("a", { href: linkTo({ period: "range", since }) }, "Include them"));
+  }, isHeld);
+
+  /** @param {string} view @param {ReturnType<typeof queryOf>} query */
+  function update(view, query) {
+    start = Date.parse(query.since) || 0;
+    const until = new Date(start).toISOString();
+    log.update(view, { ...query, kind: query.kind || "connection,request", since: "", until, limit: pageSize });
+  }
+
+  return { node, alert: log.alert, update };
+}
+
 /** @param {() => boolean} isPaused */
 function hostsCard(isPaused) {
   const bars = chart();
@@ -44,6 +72,7 @@ function hostsCard(isPaused) {
     return fill(incomplete, `Records between ${from} and ${moment(Math.max(...all.map(endOf)))} may be missing from these totals. `,
       h("a", { href: linkTo({ kind: "gap", host: "", verdict: "" }) }, "Show the gaps"));
   });
+  const earlier = earlierNote(() => isPaused() || isUsed());
   bars.node.prepend(steps.alert);
 
   /** @param {import("./filters.js").Address} a */
@@ -54,11 +83,12 @@ function hostsCard(isPaused) {
     table.markSort(by);
     sums.update(view, query);
     steps.update(view, query);
+    earlier.update(view, queryOf(a));
     gaps.update(view, { sandbox: a.sandbox, since: query.since, until: query.until, kind: "gap", limit: 1000 });
   }
 
   const node = h("section", "card hosts", h("header", {}, h("h2", {}, "By host"), sums.badge), sums.alert, gaps.alert, incomplete,
-    h("div", "halves", table.node, bars.node));
+    earlier.alert, earlier.node, h("div", "halves", table.node, bars.node));
   return { node, update };
 }
 
