@@ -67,6 +67,10 @@ func TestPromptsPolicyAndLog(t *testing.T) {
 	want(t, "the prompt", prompt.String(), unlisted)
 	want(t, "the listed prompt", must(r.admin.Prompts(ctx))[0].ID, prompt.ID)
 	want(t, "what waits", must(r.keyed.Sandbox("a").Network(ctx)).Waiting[0].Subject, prompt.Subject)
+	want(t, "the listed version", must(r.admin.PromptList(ctx)).Prompts[0].Version, prompt.Version)
+	stale := api.GroupAnswer{Allow: new(false), Prompts: []api.ShownPrompt{{ID: prompt.ID, Version: "old"}}}
+	want(t, "a stale group", must(r.admin.AnswerGroup(ctx, stale))[0].Code, api.CodePromptChanged)
+	want(t, "the answers so far", len(must(r.admin.Answers(ctx))), 0)
 	yes := api.Answer{Allow: new(true)}
 	want(t, "a key's answer", client.StatusOf(r.keyed.Answer(ctx, prompt.ID, yes)), http.StatusNotFound)
 	must(0, r.admin.Answer(ctx, prompt.ID, yes))
@@ -95,6 +99,10 @@ func TestPromptsPolicyAndLog(t *testing.T) {
 	}
 	changes.Before, changes.Limit = last, 1
 	want(t, "the newest record before the last", must(r.admin.Records(ctx, changes))[0].ID, ids[len(ids)-2])
+	traffic := client.LogQuery{SandboxID: "a", Until: time.Now().Add(time.Hour)}
+	want(t, "the totals have a list of hosts", must(r.admin.Totals(ctx, traffic, api.MeasureRefusals)).Hosts != nil, true)
+	want(t, "the chart has steps", must(r.admin.Chart(ctx, traffic, "")).Steps > 0, true)
+	want(t, "the first logged sandbox", must(r.admin.LoggedSandboxes(ctx, "a")).IDs[0], "a")
 	want(t, "the traffic has steps", must(r.admin.Traffic(ctx, "a", time.Hour)).StepSeconds > must(r.admin.Traffic(ctx, "", 0)).StepSeconds, true)
 }
 

@@ -1,9 +1,7 @@
 package inbox
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -37,47 +35,66 @@ func (in *Inbox) Allow(s *sandbox.Sandbox, rule allowlist.Rule, scope approval.S
 	if scope == approval.Once {
 		return nil, errkind.Invalid.Errorf(`"once" answers a prompt; allow a rule for temporary, sandbox or always`)
 	}
-	g, notes, err := in.storeGrant(s, approval.Grant{Rule: rule, Allow: true, Scope: scope, By: by})
+	in.mu.Lock()
+	g, notes, err := in.storeGrant(s, newGrant(s, approval.Grant{Rule: rule, Allow: true, Scope: scope, By: by}, temporaryTTL(s)))
 	if err != nil {
+		in.mu.Unlock()
 		return nil, err
 	}
 	event := ruleEvent(record.Policy, rule, true, "allow", by)
 	event.Detail = "scope " + string(scope)
 	defer in.fleet.Log.Event(s.ID(), event)()
-	return notes, in.pushGrant(g, true)
+	t := in.settleLocked(in.coveredLocked(g), g)
+	in.mu.Unlock()
+	return notes, in.enforce(t)
 }
 
-// storeGrant completes a standing answer for the sandbox, and stores it in place of those
-// that it repeats or contradicts. The caller then calls pushGrant.
-func (in *Inbox) storeGrant(s *sandbox.Sandbox, answer approval.Grant) (g store.Grant, notes []string, err error) {
-	g = store.Grant{Grant: answer, Instance: s.Instance()}
+// newGrant completes an answer for the sandbox. ttl is how long a temporary one lasts.
+func newGrant(s *sandbox.Sandbox, answer approval.Grant, ttl time.Duration) store.Grant {
+	g := store.Grant{Grant: answer, Instance: s.Instance()}
 	g.ID, g.SandboxID, g.Created = approval.NewID(), s.ID(), time.Now().UTC()
 	switch g.Scope {
 	case approval.Temporary:
-		g.Expires = g.Created.Add(s.Stored().Spec.Config.Network.TemporaryGrantTTL)
+		g.Expires = g.Created.Add(ttl)
 	case approval.Always:
 		g.Instance, g.SandboxID, g.Source = "", "", s.Source()
 	}
+	return g
+}
+
+// storeGrant stores a standing answer for the sandbox, in place of those that it repeats or
+// contradicts. The caller then calls pushGrant with the result.
+func (in *Inbox) storeGrant(s *sandbox.Sandbox, g store.Grant) (_ store.Grant, notes []string, err error) {
 	in.grantMu.Lock()
 	defer in.grantMu.Unlock()
 	var replaced []string
-	kept := slices.DeleteFunc(s.Grants(), func(old approval.Grant) bool {
-		repeats := old.Rule == g.Rule && old.Scope == g.Scope
-		if old.Action != g.Action || !repeats && !g.Lifts(old) {
-			return false
+	var kept []approval.Grant
+	for _, old := range in.fleet.State.Grants() {
+		repeats := old.Rule == g.Rule && old.Scope == g.Scope && old.Action == g.Action
+		switch {
+		case old.Expired(time.Now()):
+		case repeats && s.Knows(old), g.Lifts(old.Grant) && s.Covers(old):
+			if repeats && g.Scope == approval.Always && g.Allow && old.Allow {
+				g.ID = old.ID // sandboxes that have revoked the grant know it by its id
+			}
+			replaced = append(replaced, old.ID)
+		case s.Covers(old):
+			kept = append(kept, old.Grant)
 		}
-		if repeats && g.Scope == approval.Always && g.Allow && old.Allow {
-			g.ID = old.ID // sandboxes that have revoked the grant know it by its id
-		}
-		replaced = append(replaced, old.ID)
-		return true
-	})
+	}
 	if g.Allow {
 		if notes, err = checkApproval(s, g.Grant, kept); err != nil {
 			return g, nil, err
 		}
 	}
-	return g, notes, s.Update(store.Change{AddGrants: []store.Grant{g}, RemoveGrants: replaced}, nil)
+	var takeBack func(*store.Sandbox) error
+	if slices.Contains(s.Stored().RevokedGrants, g.ID) {
+		takeBack = func(stored *store.Sandbox) error {
+			stored.RevokedGrants = slices.DeleteFunc(slices.Clone(stored.RevokedGrants), func(id string) bool { return id == g.ID })
+			return nil
+		}
+	}
+	return g, notes, s.Update(store.Change{AddGrants: []store.Grant{g}, RemoveGrants: replaced}, takeBack)
 }
 
 // pushGrant puts a change of g in force in every sandbox that it applies to.
@@ -94,58 +111,6 @@ func (in *Inbox) pushGrant(g store.Grant, loosens bool) error {
 	}
 	group.Wait()
 	return errors.Join(errs...)
-}
-
-// Revoke takes a rule away from one sandbox, whether a file, a flag or a grant gave it.
-// A rule without a port takes the name's other ports with it.
-func (in *Inbox) Revoke(s *sandbox.Sandbox, rule allowlist.Rule, by string) (notes []string, err error) {
-	notes, err = in.storeRevocation(s, rule)
-	if errors.Is(err, errkind.NotFound) { // an earlier revocation may not be in force yet
-		err = cmp.Or(s.Tighten(), err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer in.fleet.Log.Event(s.ID(), ruleEvent(record.Policy, rule, false, "revoke", by))()
-	err = s.Tighten()
-	if e := effectOn(s.ID(), s.Network().Spec, s.Grants(), rule); e.open != nil {
-		notes = append(notes, fmt.Sprintf("%s is still reachable: %s", rule, e.whyOpen()))
-	}
-	return notes, err
-}
-
-func (in *Inbox) storeRevocation(s *sandbox.Sandbox, rule allowlist.Rule) (notes []string, err error) {
-	in.grantMu.Lock()
-	defer in.grantMu.Unlock()
-	matches := func(r allowlist.Rule) bool {
-		return nameOf(r) == nameOf(rule) && (rule.Port == 0 || rule.HasPortsOf(r))
-	}
-	rules := slices.DeleteFunc(s.Network().Allow, func(r allowlist.Rule) bool { return !matches(r) })
-	var own, shared []string
-	for _, g := range s.Grants() {
-		switch {
-		case !g.Allow || !matches(g.Rule):
-		case g.Scope == approval.Always:
-			shared = append(shared, g.ID)
-			notes = append(notes, fmt.Sprintf("other sandboxes keep the grant for %s; remove it with 'launcher grants rm %s'", g.Describe(), g.ID))
-		default:
-			own = append(own, g.ID)
-		}
-	}
-	if len(rules)+len(own)+len(shared) == 0 {
-		if e := effectOn(s.ID(), s.Network().Spec, s.Grants(), rule); e.open != nil {
-			return nil, errkind.Conflict.Errorf("%s has no rule %s, but can reach it because %s; change that instead", s.ID(), rule, e.whyOpen())
-		}
-		return nil, errkind.NotFound.Errorf("%s has no rule or grant %s, and cannot reach it", s.ID(), rule)
-	}
-	err = s.Update(store.Change{RemoveGrants: own}, func(stored *store.Sandbox) error {
-		stored.Revoked, stored.RevokedGrants = slices.Concat(stored.Revoked, rules), slices.Concat(stored.RevokedGrants, shared)
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("nothing was changed: %w", err)
-	}
-	return notes, nil
 }
 
 // RemoveGrant takes back an approval or a remembered denial. If that could be stored but not
@@ -173,22 +138,28 @@ func (in *Inbox) storeRemoval(id string) (g store.Grant, repeated bool, err erro
 	if g, ok := in.removing[id]; ok {
 		return g, true, nil
 	}
-	grants := in.fleet.State.Grants()
-	i := slices.IndexFunc(grants, func(g store.Grant) bool { return g.ID == id })
-	if i < 0 {
-		return g, false, errkind.NotFound.Errorf("there is no grant %.40q; see 'launcher grants'", id)
+	if g, err = in.findGrant(id); err == nil {
+		err = in.fleet.Apply(store.Change{RemoveGrants: []string{id}})
 	}
-	if err := in.fleet.State.Apply(store.Change{RemoveGrants: []string{id}}); err != nil {
-		return g, false, err
+	if err == nil {
+		in.removing[id] = g
 	}
-	in.removing[id] = grants[i]
-	return grants[i], false, nil
+	return g, false, err
+}
+
+func (in *Inbox) findGrant(id string) (store.Grant, error) {
+	for _, g := range in.fleet.State.Grants() {
+		if g.ID == id {
+			return g, nil
+		}
+	}
+	return store.Grant{}, errkind.NotFound.Errorf("there is no grant %.40q; see 'launcher grants'", id)
 }
 
 func (in *Inbox) deleteGrant(id string) error {
 	in.grantMu.Lock()
 	defer in.grantMu.Unlock()
-	return in.fleet.State.Apply(store.Change{RemoveGrants: []string{id}})
+	return in.fleet.Apply(store.Change{RemoveGrants: []string{id}})
 }
 
 // expireGrants deletes the grants that have run out. Each sidecar ends its own on time.

@@ -34,6 +34,7 @@ type session struct {
 	storing      atomic.Bool // a batch is on its way to the log
 	numbered     atomic.Bool // the sidecar numbers its batches, unlike that of the first release
 	silent       atomic.Bool // it has let an order time out
+	announced    atomic.Bool // it has reported its prompts
 	closing      sync.Once
 	recalled     atomic.Pointer[secret.ValueMap]
 }
@@ -118,10 +119,7 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 	s.mu.Unlock()
 	update := s.policyUpdate()
 	policy, _ := approval.Apply(allowlist.Compile(update.Network.Spec), update.Grants, time.Now())
-	s.update(func() {
-		s.status.Policy = policy
-		s.policyVersion++
-	})
+	s.update(func() { s.status.Policy, s.status.Sent = policy, true })
 	update.Names, update.Now = bindings, time.Now()
 	err := s.order(ctx, control.Order{Policy: update, Recall: len(update.Values) < len(update.Secrets)})
 	if err == nil {
