@@ -24,7 +24,8 @@ import (
 // forPodman returns s as Podman needs it, and makes the volumes that it would not label.
 func (r *Runtime) forPodman(ctx context.Context, s spec) (*spec, error) {
 	s.config.StopTimeout = new(0) // or a forced removal would first wait for a clean end
-	s.host.UsernsMode = "host"    // whatever containers.conf says, since it decides who owns files
+	// Otherwise containers.conf would decide who owns files, and could show the host's processes.
+	s.host.UsernsMode, s.host.PidMode, s.host.UTSMode = "host", "private", "private"
 	mounts := s.host.Mounts
 	s.host.Mounts = nil
 	for _, m := range mounts {

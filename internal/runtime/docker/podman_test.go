@@ -49,6 +49,10 @@ func TestPodmanGetsWhatItWouldIgnoreInAnotherForm(t *testing.T) {
 	equal(t, "the workspace's instance", labelled.Labels[labelInstance], r.plan.Instance)
 	equal(t, "the agent's last flags", []string(made.Cmd[len(made.Cmd)-3:]), []string{"--write-resolver", "--write-hosts", "--restrict-calls"})
 	equal(t, "time to stop", made.StopTimeout, new(0))
+	for _, name := range []string{sandboxName, keeperName, sidecarName} {
+		host := r.created[name].HostConfig
+		equal(t, name+"'s namespaces", []string{string(host.UsernsMode), string(host.PidMode), string(host.UTSMode)}, []string{"host", "private", "private"})
+	}
 }
 
 func TestPodmanIsGivenNoPathThatItWouldMisread(t *testing.T) {
