@@ -48,6 +48,7 @@ func TestFeatures(t *testing.T) {
 
 	t.Run("confinement", func(t *testing.T) { checkConfinement(t, s) })
 	t.Run("names", func(t *testing.T) { checkNames(t, s, allowed) })
+	t.Run("low ports and ping", func(t *testing.T) { checkSockets(t, s) })
 	t.Run("prompts", func(t *testing.T) { checkPrompts(t, s) })
 	t.Run("streams", func(t *testing.T) { checkStreams(t, s) })
 	t.Run("terminal", func(t *testing.T) { checkTerminal(t, s) })
@@ -90,6 +91,13 @@ func checkNames(t *testing.T, s lab.Sandbox, allowed lab.Host) {
 		s.Sh(t, "dig +short %s @%s TXT %s", flags, servers.Main, unlisted).OK().WantStdout("")
 	}
 	unlisted.WantSilence(t)
+}
+
+func checkSockets(t *testing.T, s lab.Sandbox) {
+	const script = `from socket import *; socket().bind(("", 80)); socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP)`
+	for _, user := range []string{"root", "1000:1000"} {
+		s.Home.Run(t, "exec", "--user", user, s.ID, "--", "python3", "-c", script).OK()
+	}
 }
 
 func checkPrompts(t *testing.T, s lab.Sandbox) {

@@ -136,6 +136,11 @@ func (r *Runtime) keeperSpec(p runtime.Plan, e *engine, image string) *spec {
 	s := r.anyKeeperSpec(p, roleKeeper, e, image)
 	s.config.Hostname = p.ID
 	s.host.Sysctls = map[string]string{"net.ipv4.tcp_tw_reuse": "1"}
+	// Low ports and ping must need no capability, as on rootful Docker. The last group is
+	// the keeper's own, since a user namespace may map no higher one.
+	if e.podman || e.rootless || e.remapped {
+		s.host.Sysctls["net.ipv4.ip_unprivileged_port_start"], s.host.Sysctls["net.ipv4.ping_group_range"] = "0", "0 65532"
+	}
 	// An empty list would inherit the host's: "." means no search domain, and
 	// ndots:1 is the default. The sandbox's own name must work while the link is down.
 	s.host.DNS = []string{link.Gateway.String()}
