@@ -45,8 +45,12 @@ func pairPlan(p runtime.Plan) runtime.Plan {
 	return runtime.Plan{NamePrefix: p.NamePrefix, ProxyImage: p.ProxyImage, SidecarArgs: p.SidecarArgs, Forward: p.Forward}
 }
 
+func (p *pair) suits(plan runtime.Plan) bool {
+	return reflect.DeepEqual(pairPlan(p.plan), pairPlan(plan))
+}
+
 func (r *readyPairs) suitingLocked(p runtime.Plan) int {
-	return slices.IndexFunc(r.waiting, func(w *pair) bool { return reflect.DeepEqual(pairPlan(w.plan), pairPlan(p)) })
+	return slices.IndexFunc(r.waiting, func(w *pair) bool { return w.suits(p) })
 }
 
 // Reserve implements runtime.Reserver. No pair waits on a network of the user's, who could
@@ -135,8 +139,8 @@ func (p *pair) make(ctx context.Context) {
 	}
 }
 
-// takePair gives the launch its reserved pair. One that is broken or out of date is removed,
-// and the launch makes its own.
+// takePair gives the launch its reserved pair. One that is broken, out of date, or no longer
+// suits the plan is removed, and the launch makes its own.
 func (l *launch) takePair(ctx context.Context) error {
 	p, _ := l.ready.reservation(l.plan.Instance)
 	if p == nil {
@@ -147,12 +151,16 @@ func (l *launch) takePair(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	current := p.sidecarImage == l.sidecarImage && p.uplink == l.uplink && p.resolvers == runtime.HostResolvers()
+	current := p.suits(l.plan) && p.sidecarImage == l.sidecarImage && p.uplink == l.uplink && p.resolvers == runtime.HostResolvers()
 	if !current || !p.works(ctx) {
 		return l.removeContainers(ctx, l.plan.Instance)
 	}
 	l.keeperID, l.sidecarID = p.keeperID, p.sidecarID
-	p.control.unclaimed.Store(true)
+	if l.opts.Endpoint.remote() { // after a suspend or a change of network, the stream is dead and neither end knows
+		_ = p.control.Close()
+	} else {
+		p.control.unclaimed.Store(true)
+	}
 	return nil
 }
 

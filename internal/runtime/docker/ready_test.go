@@ -2,8 +2,11 @@ package docker
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"testing"
+	"time"
 
 	"sallyport/internal/runtime"
 )
@@ -84,4 +87,48 @@ func TestRemoveTakesAPairThatIsStillBeingMade(t *testing.T) {
 	<-began
 	must(t, r.rt.Remove(t.Context(), unfinished))
 	r.wantContainers()
+}
+
+// reserveWorkingPair returns the sidecar of a pair that has its control stream, and gives r.plan its names.
+func (r *rig) reserveWorkingPair() (sidecar string) {
+	r.t.Helper()
+	r.rt.opts.KeepReady = true
+	p := &pair{launch: &launch{Runtime: r.rt, plan: r.plan}, needed: make(chan struct{}), made: make(chan struct{}), cancel: func() {}}
+	r.rt.ready.waiting = []*pair{p}
+	r.bridge(func(conn net.Conn) {
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	r.rt.Reserve(r.plan)
+	p.make(r.t.Context())
+	r.answer("GET /exec/x/json", map[string]bool{"Running": true})
+	r.answer("GET /containers/"+sidecarName+"/json", map[string]any{
+		"Image": "id of " + p.sidecarImage + "/json", "State": map[string]any{"StartedAt": time.Now()},
+		"NetworkSettings": map[string]any{"Networks": map[string]any{DefaultUplink: nil}},
+	})
+	return p.sidecarID
+}
+
+func TestAPairIsTakenOnlyIfItStillSuitsThePlan(t *testing.T) {
+	for _, changed := range []bool{false, true} {
+		r := newRig(t)
+		r.plan.Forward = true
+		sidecar := r.reserveWorkingPair()
+		r.plan.Forward = !changed
+		r.mustCreate()
+		equal(t, "the pair was removed", r.count("DELETE /containers/"+sidecar) > 0, changed)
+	}
+}
+
+func TestAStreamToAnotherMachineIsNotTrustedAfterAWait(t *testing.T) {
+	for host, streams := range map[string]int{"unix:///engine.sock": 1, "ssh://engine.test": 2} {
+		r := newRig(t)
+		r.rt.opts.Endpoint.Host = host // the client still leads to the fake
+		sidecar := r.reserveWorkingPair()
+		r.mustCreate()
+		_, err := r.rt.Control(t.Context(), r.plan.Instance)
+		must(t, err)
+		equal(t, host+": removals", r.count("DELETE /containers/"+sidecar), 0)
+		equal(t, host+": streams", r.count("POST /exec/x/start"), streams)
+	}
 }
