@@ -47,28 +47,30 @@ func rootlessPodmanSocket() string { return filepath.Join(runtimeDir(), "podman/
 // discover returns the socket of the engine to use when nothing names one. One that is
 // in use is kept even while it is down, or another engine would hide its sandboxes.
 func discover(inUse []string) string {
-	usual := usualSockets()
+	usual := slices.DeleteFunc(usualSockets(), func(path string) bool { return path != systemSockets.docker && isAnothers(path) })
 	if i := slices.IndexFunc(usual, func(path string) bool { return slices.Contains(inUse, "unix://"+path) }); i >= 0 {
 		return usual[i]
 	}
-	present := slices.DeleteFunc(usual, func(path string) bool { return path != systemSockets.docker && !isOursOrRoots(path) || !exists(path) })
+	present := slices.DeleteFunc(slices.Clone(usual), func(path string) bool { return !exists(path) })
+	podman := rootlessPodmanSocket()
+	if os.Getuid() == 0 {
+		podman = systemSockets.podman
+	}
 	switch {
 	case len(present) > 1:
 		return present[max(0, slices.IndexFunc(present, accepts))]
 	case len(present) == 1:
 		return present[0]
-	case !installed("podman") || installed("dockerd") || goruntime.GOOS != "linux":
-		return systemSockets.docker
-	case os.Getuid() == 0:
-		return systemSockets.podman
+	case installed("podman") && !installed("dockerd") && goruntime.GOOS == "linux" && slices.Contains(usual, podman):
+		return podman
 	}
-	return rootlessPodmanSocket()
+	return systemSockets.docker
 }
 
-// isOursOrRoots keeps another user from offering an engine, which would be sent our secrets.
-func isOursOrRoots(path string) bool {
+// isAnothers keeps another user from offering an engine, which would be sent our secrets.
+func isAnothers(path string) bool {
 	var st syscall.Stat_t
-	return syscall.Stat(path, &st) == nil && (st.Uid == 0 || int(st.Uid) == os.Getuid())
+	return syscall.Stat(path, &st) == nil && st.Uid != 0 && int(st.Uid) != os.Getuid()
 }
 
 func exists(path string) bool {

@@ -57,6 +57,14 @@ func TestAnotherUsersSocketIsNotFound(t *testing.T) {
 		want = systemSockets.podman
 	}
 	wantSocket(t, "socket", want)
+	wantSocket(t, "where the home has sandboxes", want, "unix://"+rootlessPodmanSocket())
+
+	t.Setenv("PATH", "")
+	onPath(t, "podman", "exit 1")
+	if os.Chown(systemSockets.podman, 4242, -1) == nil {
+		want = systemSockets.docker
+	}
+	wantSocket(t, "with no other", want)
 }
 
 func TestHomeKeepsItsEngineWhenAnotherAppears(t *testing.T) {
