@@ -41,11 +41,13 @@ func (e *engine) checkRemappedWrite(path string) error {
 	if err := syscall.Stat(path, &st); err != nil {
 		return fmt.Errorf("cannot mount %s: %w", path, err)
 	}
-	if st.Mode&0o002 != 0 || root != 0 && st.Uid-root < remappedIDs {
+	owned, grouped := root != 0 && st.Uid-root < remappedIDs, group != 0 && st.Gid-group < remappedIDs
+	_, noACL := unix.Getxattr(path, "system.posix_acl_access", nil) // with one, the group's bits bound every entry
+	if owned || st.Mode&0o002 != 0 || st.Mode&0o020 != 0 && (grouped || noACL == nil) {
 		return nil
 	}
 	return fmt.Errorf("cannot mount %s writable: the engine has userns-remap, so no user of a sandbox may write to your files; "+
-		"mount it read-only, use a volume or 'launcher cp', or let everyone write to it", path)
+		"mount it read-only, use a volume or 'launcher cp', or let the remapped ids write to it, by its group or with setfacl", path)
 }
 
 func selinuxEnforces() bool {

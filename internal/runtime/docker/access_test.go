@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"sallyport/internal/runtime"
@@ -16,21 +17,26 @@ func TestRemappedEngineRefusesAMountThatNobodyCouldWrite(t *testing.T) {
 	owner := os.Getuid()
 	if owner == 0 {
 		owner = 4242
-		must(t, os.Chown(dir, owner, -1))
+		must(t, os.Chown(dir, owner, owner))
 	}
+	var st syscall.Stat_t
+	must(t, syscall.Stat(dir, &st))
+	group := int(st.Gid)
 	for name, c := range map[string]struct {
-		root              int
+		root, group       int
 		mode              os.FileMode
 		readOnly, refused bool
 	}{
-		"the user's":       {owner + 1, 0o755, false, true},
-		"read-only":        {owner + 1, 0o755, true, false},
-		"open to everyone": {owner + 1, 0o777, false, false},
-		"a remapped id's":  {owner - 10, 0o755, false, false},
+		"the user's":                   {owner + 1, group + 1, 0o775, false, true},
+		"read-only":                    {owner + 1, group + 1, 0o755, true, false},
+		"open to everyone":             {owner + 1, group + 1, 0o777, false, false},
+		"a remapped id's":              {owner - 10, group + 1, 0o755, false, false},
+		"open to a remapped group":     {owner + 1, group - 10, 0o775, false, false},
+		"closed to its remapped group": {owner + 1, group - 10, 0o755, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.info.SecurityOptions, r.info.DockerRootDir = []string{"name=userns"}, fmt.Sprintf("/nowhere/%d.%[1]d", c.root)
+			r.info.SecurityOptions, r.info.DockerRootDir = []string{"name=userns"}, fmt.Sprintf("/nowhere/%d.%d", c.root, c.group)
 			must(t, os.Chmod(dir, c.mode))
 			r.plan.Mounts = []runtime.Mount{{HostPath: dir, ContainerPath: "/w", ReadOnly: c.readOnly}}
 			if !c.refused {
