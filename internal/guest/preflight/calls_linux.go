@@ -13,11 +13,11 @@ import (
 
 // numbers has the calls that the filter looks at, for each kind of program. A 64-bit kernel
 // also runs 32-bit ones.
-var numbers = map[uint32]struct{ clone, unshare, socket, keyctl, addKey, requestKey uint32 }{
-	unix.AUDIT_ARCH_X86_64:  {56, 272, 41, 250, 248, 249},
-	unix.AUDIT_ARCH_I386:    {120, 310, 359, 288, 286, 287},
-	unix.AUDIT_ARCH_ARM:     {120, 337, 281, 311, 309, 310},
-	unix.AUDIT_ARCH_AARCH64: {220, 97, 198, 219, 217, 218},
+var numbers = map[uint32]struct{ clone, unshare, socket, keyctl, addKey, requestKey, syslog uint32 }{
+	unix.AUDIT_ARCH_X86_64:  {56, 272, 41, 250, 248, 249, 103},
+	unix.AUDIT_ARCH_I386:    {120, 310, 359, 288, 286, 287, 103},
+	unix.AUDIT_ARCH_ARM:     {120, 337, 281, 311, 309, 310, 103},
+	unix.AUDIT_ARCH_AARCH64: {220, 97, 198, 219, 217, 218, 116},
 }
 
 const (
@@ -29,8 +29,8 @@ const (
 
 // filter refuses three things that Podman's default profile and gVisor allow, and Docker's profile does not.
 // A user namespace gives capabilities, and with them ways around the set-uid guard. Keyrings
-// belong to no namespace, and vsock leads out of the network's.
-func filter() []bpf.Instruction {
+// belong to no namespace, and vsock leads out of the network's. On the host's kernel it also refuses that kernel's log.
+func filter(hostKernel bool) []bpf.Instruction {
 	type code = []bpf.Instruction
 	const numberAt, archAt, firstArgAt = 0, 4, 16 // in struct seccomp_data
 	load := func(offset uint32) code { return code{bpf.LoadAbsolute{Off: offset, Size: 4}} }
@@ -43,6 +43,11 @@ func filter() []bpf.Instruction {
 		return slices.Concat(load(firstArgAt), when(test, value, ret(deny)), ret(allow))
 	}
 
+	kernelLog := ret(allow)
+	if hostKernel {
+		kernelLog = ret(deny)
+	}
+
 	var program code
 	for _, arch := range slices.Sorted(maps.Keys(numbers)) {
 		n, newUser := numbers[arch], denyIfFirstArg(bpf.JumpBitsSet, unix.CLONE_NEWUSER)
@@ -52,6 +57,7 @@ func filter() []bpf.Instruction {
 			on(unix.SYS_CLONE3, ret(missing)), // it has one number everywhere, and its flags where no filter sees them
 			on(n.socket, denyIfFirstArg(bpf.JumpEqual, unix.AF_VSOCK)),
 			on(n.keyctl, ret(deny)), on(n.addKey, ret(deny)), on(n.requestKey, ret(deny)),
+			on(n.syslog, kernelLog),
 			ret(allow),
 		)))
 	}
@@ -60,11 +66,11 @@ func filter() []bpf.Instruction {
 
 // restrictCalls puts every thread of the agent under the filter, and so all that it starts.
 // The engine has set no_new_privs.
-func restrictCalls() error {
+func restrictCalls(hostKernel bool) error {
 	if !slices.Contains([]string{"amd64", "386", "arm64", "arm"}, runtime.GOARCH) { // those in numbers
 		return fmt.Errorf("there is none for %s", runtime.GOARCH)
 	}
-	raw, err := bpf.Assemble(filter())
+	raw, err := bpf.Assemble(filter(hostKernel))
 	if err != nil {
 		return err
 	}

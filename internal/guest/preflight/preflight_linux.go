@@ -27,7 +27,7 @@ func (o *Options) Define(flags *flag.FlagSet) {
 	flags.Func(agentproto.ReadOnlyFlag, "run nothing unless `path` is a read-only mount point", addGuard(true))
 	flags.BoolVar(&o.resolver, agentproto.WriteResolverFlag, false, "name the sidecar in /etc/resolv.conf")
 	flags.BoolVar(&o.hosts, agentproto.WriteHostsFlag, false, "add the sandbox's own name to /etc/hosts")
-	flags.BoolVar(&o.restrict, agentproto.RestrictCallsFlag, false, "refuse user namespaces, keyrings and vsock")
+	flags.BoolVar(&o.restrict, agentproto.RestrictCallsFlag, false, "refuse user namespaces, keyrings, vsock and the host kernel's log")
 	flags.BoolVar(&o.gVisor, agentproto.GVisorFlag, false, "run nothing unless the kernel is gVisor's")
 }
 
@@ -39,7 +39,7 @@ func (o *Options) Run() (notes []string, err error) {
 		}
 	}
 	if o.restrict {
-		if err := restrictCalls(); err != nil {
+		if err := restrictCalls(!o.gVisor); err != nil {
 			return nil, fmt.Errorf("cannot add the sandbox's seccomp filter: %w; set sandbox.seccomp to a profile of your own", err)
 		}
 	}

@@ -79,14 +79,14 @@ func TestNamesReplaceWhatWasThere(t *testing.T) {
 }
 
 func TestFilterRefusesOnlyWhatItNames(t *testing.T) {
-	vm, err := bpf.NewVM(filter())
+	vm, err := bpf.NewVM(filter(true))
 	must(t, err)
 	for arch, n := range numbers {
 		for _, c := range [][3]uint32{
 			{n.clone, unix.CLONE_VM | unix.CLONE_THREAD, allow}, {n.clone, unix.CLONE_NEWUSER | unix.CLONE_NEWNS, deny},
 			{n.unshare, unix.CLONE_FS, allow}, {n.unshare, unix.CLONE_NEWUSER, deny}, {n.unshare | x32Bit, unix.CLONE_NEWUSER, deny},
 			{unix.SYS_CLONE3, 0, missing}, {n.socket, unix.AF_INET, allow}, {n.socket, unix.AF_VSOCK, deny},
-			{n.keyctl, 0, deny}, {n.addKey, 0, deny}, {n.requestKey, 0, deny}, {1, unix.CLONE_NEWUSER, allow},
+			{n.keyctl, 0, deny}, {n.addKey, 0, deny}, {n.requestKey, 0, deny}, {n.syslog, 0, deny}, {1, unix.CLONE_NEWUSER, allow},
 		} {
 			data := make([]byte, 64) // the test machine loads its words big-endian
 			for offset, word := range map[int]uint32{0: c[0], 4: arch, 16: c[1]} {
@@ -99,8 +99,8 @@ func TestFilterRefusesOnlyWhatItNames(t *testing.T) {
 	}
 	own := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "arm": unix.AUDIT_ARCH_ARM, "386": unix.AUDIT_ARCH_I386}
 	n := numbers[own[runtime.GOARCH]]
-	if [...]uint32{n.clone, n.unshare, n.socket, n.keyctl, n.addKey, n.requestKey} !=
-		[...]uint32{unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_SOCKET, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY} {
+	if [...]uint32{n.clone, n.unshare, n.socket, n.keyctl, n.addKey, n.requestKey, n.syslog} !=
+		[...]uint32{unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_SOCKET, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_SYSLOG} {
 		t.Errorf("the numbers %v are not this machine's", n)
 	}
 }
