@@ -35,18 +35,28 @@ func TestASandboxOutlivesItsKeeper(t *testing.T) {
 			t.Parallel()
 			h := lab.NewHost(t, "allowed")
 			home := lab.NewHome(t)
-			s := home.NewSandbox(t, "--allow", h.Name)
+			s := home.NewSandbox(t, "--allow", h.Name, "--allow", h.Port(7000))
 			s.Sh(t, "echo kept >/tmp/file").OK()
 			wantWorking := func() {
 				t.Helper()
 				lab.Eventually(t, "the network to work", func() bool { return s.Sh(t, "curl -sS --max-time 5 https://%s/", h).Code == 0 })
 				s.Sh(t, "cat /tmp/file").WantStdout("kept\n")
 			}
-			lab.Docker(t, append(harm, string(s.Container(t, "keeper")))...)
+			wantReset := func(harm func()) {
+				t.Helper()
+				idle := s.Container(t, "sandbox").Start(t, "exec 3<>/dev/tcp/%s/7000; echo open >&3; head -n 1 <&3; cat <&3", h)
+				idle.Await("open")
+				harm()
+				idle.Wait().WantFailure().WantText("reset by peer")
+			}
+			wantReset(func() { lab.Docker(t, append(harm, string(s.Container(t, "keeper")))...) })
 			s.Container(t, "linker")
 			wantWorking()
 
-			home.Kill(t, "linker")
+			wantReset(func() { home.Kill(t, "sidecar") })
+			wantWorking()
+
+			wantReset(func() { home.Kill(t, "linker") })
 			wantWorking()
 
 			home.Kill(t, "sandbox")
