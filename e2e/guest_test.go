@@ -12,21 +12,6 @@ import (
 	"sallyport/e2e/lab"
 )
 
-// derivedImage makes an image of base, in which root has run script, with Dockerfile instructions.
-func derivedImage(t *testing.T, base, script string, instructions ...string) string {
-	t.Helper()
-	name := lab.Unique("sallylab-image")
-	entrypoint := lab.Docker(t, "inspect", "--format", "{{json .Config.Entrypoint}}", base)
-	lab.Docker(t, "run", "--name", name, "--pull", "never", "--network", "none", "--label", lab.Label+"=derived", "--entrypoint", "sh", base, "-ec", script)
-	commit := []string{"commit", "--change", "ENTRYPOINT " + strings.Replace(entrypoint, "null", `[""]`, 1), "--change", "CMD []"}
-	for _, instruction := range instructions {
-		commit = append(commit, "--change", instruction)
-	}
-	lab.Docker(t, append(commit, name, name)...)
-	lab.Docker(t, "rm", name)
-	return name
-}
-
 // unusedVolume returns the name of a volume that does not exist yet, and goes with the test.
 func unusedVolume(t *testing.T) string {
 	t.Helper()
@@ -60,7 +45,7 @@ func TestNewVolumesAreTheUsers(t *testing.T) {
 func TestAnImagesEntrypointAndUser(t *testing.T) {
 	t.Parallel()
 	cache := unusedVolume(t)
-	image := derivedImage(t, lab.Image(t), `useradd -m -u 4001 app; su app -c 'umask 077; mkdir ~/.tool; echo setting >~/.tool/rc'`,
+	image := lab.DerivedImage(t, lab.Image(t), `useradd -m -u 4001 app; su app -c 'umask 077; mkdir ~/.tool; echo setting >~/.tool/rc'`,
 		"USER app", `ENTRYPOINT ["env", "PREPARED=yes"]`)
 	home := lab.NewHome(t, lab.Set("sandbox.image", image))
 	const script = `echo more >>~/.tool/rc; touch /cache/$(id -u); echo ${PREPARED:-no} $(id -u) $HOME $(cat ~/.tool/rc)`
@@ -83,7 +68,7 @@ func TestAIOBootsWithIDsThatTheImageUses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := lab.NewHome(t, lab.Set("sandbox.port", unusedPort(t)))
-			image, project := derivedImage(t, standIn, fmt.Sprintf(prepare, home.UID, home.GID)), home.Mkdir(t, "project")
+			image, project := lab.DerivedImage(t, standIn, fmt.Sprintf(prepare, home.UID, home.GID)), home.Mkdir(t, "project")
 			r := home.Run(t, "run", "--image", image, "-v", project+":/workspace", "--", "sh", "-ec", `
 				echo $(id -un) $(id -u gem):$(id -g gem) $(ps -C python3 -o uid=,gid=) $OPENSSL_armcap
 				mkdir "$NPM_CONFIG_PREFIX/bin"; ln -s /bin/echo "$NPM_CONFIG_PREFIX/bin/installed"; installed globally

@@ -71,13 +71,32 @@ func TestGVisorIsCheckedFromInside(t *testing.T) {
 	}
 }
 
+// The engine follows an image's links to mount its volumes, and fills those from the image.
+func TestGVisorChecksCannotBeFakedByAnImage(t *testing.T) {
+	needGVisor(t)
+	const ownAgent = `mkdir -p /.sallyport/current /a/b/c/d; cd /.sallyport/current; printf '#!/bin/sh\nexit 3' >sandbox-agent; chmod +x *; `
+	for name, c := range map[string]struct{ script, volume, want string }{
+		"its own agent":          {ownAgent + "ln -s $PWD /a/b/c/d/link", "/a/b/c/d/link", "too old for --docker"},
+		"its own probe":          {ownAgent + "ln -s /.sallyport /a/b/c/d/link", "/a/b/c/d/link", "covers /.sallyport"},
+		"its own /proc":          {"true", "/proc", "covers /proc"},
+		"its own part of it":     {"ln -s /proc/1 /link", "/link", "covers /proc"},
+		"another process's part": {"true", "/proc/99", "covers /proc"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			image := lab.DerivedImage(t, lab.Image(t), c.script, "VOLUME "+c.volume)
+			lab.NewHome(t).Run(t, "run", "--docker", "--image", image, "--", "echo", "ran").WantFailure().WantStdout("").WantText(c.want)
+		})
+	}
+}
+
 // With its default settings, Debian's runsc truncates a file in a read-only directory before it refuses the open.
 func TestGVisorAsInstalledLosesNoFile(t *testing.T) {
 	needGVisor(t)
 	h := homeOn(t, "as-installed")
 	file := h.WriteFile(t, "file", "kept\n")
 	h.Run(t, "run", "-v", h.Mkdir(t, "data")+":/data:ro", "--", "echo", "ran").WantFailure().WantStdout("").WantText("--directfs=false")
-	h.Run(t, "run", "-v", file+":/file:ro", "--user", "root", "--", "bash", "-c", `for f in /file /.sallyport/current/sandbox-agent; do echo >$f; test -s $f || exit; done`).
+	h.Run(t, "run", "-v", file+":/file:ro", "--user", "root", "--", "bash", "-c", `for f in /file /.sandbox-agent-*; do echo >$f; test -s $f || exit; done; test -z "$(find /.sallyport -type f -size +0)"`).
 		OK().WantText("Read-only file system")
 	wantFile(t, file, "kept\n")
 	lab.Docker(t, "cp", string(h.NewSandbox(t).Container(t, "sandbox"))+":/etc/passwd", t.TempDir())

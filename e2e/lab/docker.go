@@ -113,6 +113,21 @@ func Shared(t testing.TB) bool { return current(t).kind == sharedEngine }
 // Image returns the name of the sandbox image.
 func Image(t testing.TB) string { return current(t).image }
 
+// DerivedImage makes an image of base, in which root has run script, with Dockerfile instructions.
+func DerivedImage(t *testing.T, base, script string, instructions ...string) string {
+	t.Helper()
+	name := Unique("sallylab-image")
+	entrypoint := Docker(t, "inspect", "--format", "{{json .Config.Entrypoint}}", base)
+	Docker(t, "run", "--name", name, "--pull", "never", "--network", "none", "--label", Label+"=derived", "--entrypoint", "sh", base, "-ec", script)
+	commit := []string{"commit", "--change", "ENTRYPOINT " + strings.Replace(entrypoint, "null", `[""]`, 1), "--change", "CMD []"}
+	for _, instruction := range instructions {
+		commit = append(commit, "--change", instruction)
+	}
+	Docker(t, append(commit, name, name)...)
+	Docker(t, "rm", name)
+	return name
+}
+
 // NewVolume makes a named volume that lasts for the test. Call it before
 // NewHome, so that it is removed after the sandboxes that use it.
 func NewVolume(t testing.TB) string {

@@ -15,5 +15,8 @@ const (
 // DockerTimeout is how long the agent waits for an engine inside the sandbox to answer.
 const DockerTimeout = 45 * time.Second
 
-// ProbeFile is an empty file beside the agent's directory, on which it tries whether runsc keeps a mount read-only.
+// AgentDir is where a sandbox has the agent's volume.
+const AgentDir = "/.sallyport"
+
+// ProbeFile is an empty file in AgentDir, on which the agent tries whether runsc keeps a mount read-only.
 const ProbeFile = "probe"

@@ -25,6 +25,9 @@ func checkGVisor() error {
 	} else if !own {
 		return errors.New("runsc is set up with --network=host, which hands the sandbox's sockets to the machine's kernel; remove that from its runtimeArgs")
 	}
+	if !hasRealMountInfo() {
+		return errCovered("/proc")
+	}
 	table, err := os.ReadFile("/proc/self/mountinfo")
 	if err != nil {
 		return err
@@ -33,6 +36,8 @@ func checkGVisor() error {
 	for line := range strings.Lines(string(table)) {
 		switch fields := strings.Fields(line); {
 		case len(fields) <= optionsField:
+		case slices.Contains(fields, "9p") && strings.HasPrefix(fields[pointField], "/proc/"):
+			return errCovered("/proc")
 		case slices.Contains(fields, "overlay"):
 			return errors.New("runsc keeps what the sandbox writes in an overlay, which is lost when it stops; add --overlay2=none to its runtimeArgs")
 		case fields[pointField] != "/" && strings.Contains(fields[len(fields)-1], "cache=fscache"):
@@ -42,6 +47,22 @@ func checkGVisor() error {
 		}
 	}
 	return checkReadOnly(mounts)
+}
+
+func errCovered(path string) error {
+	return fmt.Errorf("a volume, a mount or a link of the image's covers %s, which the agent needs, so nothing was run; use another image, or mount elsewhere", path)
+}
+
+// hasRealMountInfo exists because runsc, unlike runc, lets a volume that the image has filled cover /proc or a part of it.
+func hasRealMountInfo() bool {
+	var system unix.Statfs_t
+	var top, below unix.Stat_t
+	if unix.Statfs("/proc", &system) != nil || system.Type != unix.PROC_SUPER_MAGIC || unix.Lstat("/proc", &top) != nil {
+		return false
+	}
+	return !slices.ContainsFunc([]string{"/proc/self/", "/proc/self/mountinfo"}, func(path string) bool {
+		return unix.Lstat(path, &below) != nil || below.Dev != top.Dev
+	})
 }
 
 // hasOwnNetworkStack asks for iptables' tables with too small a buffer. gVisor's stack finds

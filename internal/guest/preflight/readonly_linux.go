@@ -12,32 +12,33 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/agentproto"
+	"sallyport/internal/guest/account"
 )
 
 // Older versions of runsc, Debian's among them, leave a read-only mount writable on the machine,
 // so that only gVisor's kernel guards it. These checks try the two known ways past that kernel.
 
+const probe = agentproto.AgentDir + "/" + agentproto.ProbeFile
+
 // checkReadOnly is given the fields of each line of mountinfo.
 func checkReadOnly(mounts [][]string) error {
-	agent, err := os.Executable()
-	if err != nil {
+	if err := checkProbe(); err != nil {
 		return err
 	}
-	probe := filepath.Join(filepath.Dir(agent), "..", agentproto.ProbeFile)
-	if lifted, err := canLift(probe); err != nil {
+	if lifted, err := canLift(); err != nil {
 		return fmt.Errorf("trying a read-only mount: %w", err)
 	} else if lifted {
 		return errors.New("this runsc is too old for --docker: it lets a root that may mount write to read-only mounts, which the agent and git's guards are; install a release of 2026 or later")
 	}
-	// A mount of one file is safe, and the runtime has made the agent one.
+	// A mount of one file is safe, and the runtime has hidden the agent's file in its volume.
 	atRisk := slices.IndexFunc(mounts, func(m []string) bool {
 		info, err := os.Stat(m[pointField])
-		return slices.Contains(m, "9p") && strings.HasPrefix(m[optionsField], "ro") && !strings.HasPrefix(agent, m[pointField]+"/") && (err != nil || info.IsDir())
+		return slices.Contains(m, "9p") && strings.HasPrefix(m[optionsField], "ro") && m[pointField] != agentproto.AgentDir && (err != nil || info.IsDir())
 	})
 	if atRisk < 0 {
 		return nil
 	}
-	if emptied, err := canEmpty(probe); err != nil {
+	if emptied, err := canEmpty(); err != nil {
 		return fmt.Errorf("trying a read-only mount: %w", err)
 	} else if emptied {
 		return fmt.Errorf("this runsc would let the sandbox empty the files in %q, which is read-only; add --directfs=false to its runtimeArgs, or install a release of 2026 or later", mounts[atRisk][pointField])
@@ -45,9 +46,22 @@ func checkReadOnly(mounts [][]string) error {
 	return nil
 }
 
+// checkProbe makes sure that no link or mount has put another file in the probe's place, which would pass both checks.
+func checkProbe() error {
+	table, err := account.MountTable()
+	if err != nil {
+		return err
+	}
+	resolved, _ := filepath.EvalSymlinks(probe) // empty if it is missing
+	if m := newTree(table).holding(probe); resolved != probe || m.Point != agentproto.AgentDir || !m.ReadOnly {
+		return errCovered(agentproto.AgentDir)
+	}
+	return nil
+}
+
 // canLift reports whether the file can be changed through a copy of the root that has no mounts on it.
-func canLift(probe string) (lifted bool, err error) {
-	const spare = "/dev/shm"
+func canLift() (lifted bool, err error) {
+	const spare = agentproto.AgentDir // to which no link leads
 	if err := unix.Mount("/", spare, "", unix.MS_BIND, ""); errors.Is(err, unix.EPERM) {
 		return false, nil // nor may any command
 	} else if err != nil {
@@ -57,7 +71,7 @@ func canLift(probe string) (lifted bool, err error) {
 }
 
 // canEmpty reports whether an open that is refused truncates the file all the same, which shows in its time.
-func canEmpty(probe string) (bool, error) {
+func canEmpty() (bool, error) {
 	const tick = 20 * time.Millisecond // of the clock that stamps files, at most
 	before, err := os.Stat(probe)
 	if err != nil {

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,6 +30,9 @@ const (
 
 // annotationsAPI is the first version of the engine's API that passes annotations to a runtime.
 const annotationsAPI = "1.43"
+
+// agentFilePrefix starts the path of the agent under gVisor. The rest is random.
+const agentFilePrefix = "/.sandbox-agent-"
 
 var errNoRunsc = errors.New("the engine has no gVisor runtime; install runsc, run 'sudo runsc install' and restart Docker, or use --isolation container")
 
@@ -106,7 +110,7 @@ func (l *launch) isolate(ctx context.Context, s *spec) (err error) {
 	if err := l.declareVolumes(ctx, s); err != nil {
 		return err
 	}
-	if err := l.coverAgent(ctx, s); err != nil {
+	if err := l.mountAgent(ctx, s); err != nil {
 		return err
 	}
 	// runsc covers an empty /tmp with a tmpfs, which would use up memory and be lost at a stop.
@@ -134,17 +138,16 @@ func (l *launch) grantCapabilities(s *spec) {
 	}
 }
 
-// coverAgent makes the agent's file a mount of its own. Some versions of runsc let a sandbox empty the files
-// in a read-only directory, and this one is shared. An empty volume lies between the two, since
-// `docker cp` fails on a container that has a file mounted in a read-only directory.
-func (l *launch) coverAgent(ctx context.Context, s *spec) error {
-	if l.plan.Docker { // its agent refuses those versions
-		return nil
-	}
+// mountAgent runs the agent from a mount of that one file. The engine follows an image's links when it mounts
+// a volume, so an image could cover a path that it knows with an agent of its own, which would check nothing.
+func (l *launch) mountAgent(ctx context.Context, s *spec) error {
 	v, err := l.api.VolumeInspect(ctx, agentVolume(l.agentProgram))
-	source := v.Mountpoint + strings.TrimPrefix(agentPath, mount.AgentDir)
-	s.host.Mounts = append(s.host.Mounts, volumeMount("", path.Dir(agentPath), false, true),
-		dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: agentPath, ReadOnly: true})
+	source, target := v.Mountpoint+strings.TrimPrefix(agentPath, mount.AgentDir), agentFilePrefix+strings.ToLower(rand.Text())
+	s.config.Entrypoint = []string{target}
+	s.host.Mounts = append(s.host.Mounts,
+		dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: target, ReadOnly: true},
+		// Some versions of runsc let a sandbox empty the files in a read-only directory, so an empty volume hides this shared one.
+		volumeMount("", path.Dir(agentPath), false, true))
 	return cannot("look for the agent's volume", err)
 }
 

@@ -24,7 +24,7 @@ import (
 
 const (
 	// AgentDir is where every sandbox finds its agent. No mount may touch it.
-	AgentDir = "/.sallyport"
+	AgentDir = agentproto.AgentDir
 	// AgentVolumePrefix starts the names of the volumes that hold the agent.
 	AgentVolumePrefix = "sallyport-agent-"
 )
