@@ -82,7 +82,7 @@ func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) 
 
 // Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
-	r.ready.release(instance)
+	r.ready.release(ctx, instance)
 	if err := r.removeContainers(ctx, instance); err != nil {
 		return r.explain(err)
 	}

@@ -20,7 +20,7 @@ import (
 // concurrently or after Create returns.
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
 	l := &launch{Runtime: r, plan: p, progress: progress}
-	defer r.ready.release(p.Instance)
+	defer r.ready.release(context.WithoutCancel(ctx), p.Instance)
 	err := l.createAll(ctx, l.planMounts)
 	if _, reserved := r.ready.reservation(p.Instance); reserved && err == nil {
 		r.replenish(p)

@@ -79,12 +79,16 @@ func (r *readyPairs) reservation(instance string) (p *pair, reserved bool) {
 	return p, reserved
 }
 
-// release ends a reservation. Once it has returned, nothing more is made for the instance.
-func (r *readyPairs) release(instance string) {
+// release ends a reservation. Once it has returned, nothing more is made for the instance,
+// unless ctx has ended. What a hung engine makes after that is a leftover like any other.
+func (r *readyPairs) release(ctx context.Context, instance string) {
 	p, _ := r.reservation(instance)
 	if p != nil {
 		p.cancel()
-		<-p.made
+		select {
+		case <-p.made:
+		case <-ctx.Done():
+		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -87,6 +88,26 @@ func TestRemoveTakesAPairThatIsStillBeingMade(t *testing.T) {
 	<-began
 	must(t, r.rt.Remove(t.Context(), unfinished))
 	r.wantContainers()
+}
+
+func TestRemoveDoesNotOutwaitItsContextForAPair(t *testing.T) {
+	r := newRig(t)
+	ctx, giveUp := context.WithCancel(t.Context())
+	returned := make(chan struct{})
+	r.on("POST /containers/create", func(w http.ResponseWriter, _ *http.Request) {
+		giveUp()
+		<-returned
+		refuse(w, http.StatusInternalServerError, "it had hung")
+	})
+	r.rt.opts.KeepReady = true
+	r.rt.replenish(r.plan)
+	hung := r.rt.ready.waiting[0]
+	r.rt.Reserve(r.plan)
+	<-ctx.Done()
+	wantError(t, r.rt.Remove(ctx, hung.plan.Instance), "canceled")
+	close(returned)
+	<-hung.made
+	equal(t, "pairs", len(r.rt.ready.instances()), 0)
 }
 
 // reserveWorkingPair returns the sidecar of a pair that has its control stream, and gives r.plan its names.
