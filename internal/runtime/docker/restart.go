@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 
@@ -52,11 +53,11 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 	if err != nil {
 		return cannot("inspect the sandbox", err)
 	}
-	if info.ContainerJSONBase == nil || info.HostConfig == nil || info.Config == nil {
+	if info.ContainerJSONBase == nil || info.HostConfig == nil {
 		return errors.New("the engine does not say what the sandbox mounts")
 	}
 	// Under gVisor the agent is a bind too.
-	made := slices.DeleteFunc(l.info.madeBinds(info), func(m mount.Mount) bool { return slices.Contains(info.Config.Entrypoint, m.Target) })
+	made := slices.DeleteFunc(l.info.madeBinds(info), func(m mount.Mount) bool { return strings.HasPrefix(m.Target, agentFilePrefix) })
 	notes, err := l.mounts.Reuse(made)
 	if err != nil {
 		return fmt.Errorf("%w; put that path back, or save its files with '%s cp' and remove it", err, l.brand().command())
