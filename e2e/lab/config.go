@@ -45,6 +45,7 @@ func (l *Lab) settings(containerPrefix string) settings {
 	case noEngine:
 		s["sandbox.runtime"] = "process"
 		delete(s, "sandbox.image")
+		delete(s, "launcher.keep_ready")
 	}
 	return s
 }

@@ -57,8 +57,9 @@ func TestTheReleasesSandboxesKeepWorking(t *testing.T) {
 		t.Fatalf("today's launcher lists %q", ids)
 	}
 	lab.Eventually(t, "a new sidecar", func() bool { return running.Container(t, "sidecar") != oldSidecar })
+	wantWorking(running)
 	h.Run(t, "start", stopped.ID).OK()
-	h.Run(t, "reload").OK() // a secret's value was only in the memory of the two that were replaced
+	h.Run(t, "reload").OK() // it had no sidecar to keep its secret's value
 	for _, s := range []lab.Sandbox{running, stopped} {
 		wantWorking(s)
 		replace(s, "sidecar")
