@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -95,19 +96,14 @@ func TestAKeyThatIsHeldDownAllowsOnce(t *testing.T) {
 
 func TestADenialIsConfirmedAgainIfItsEffectsHaveChanged(t *testing.T) {
 	var previews, answers atomic.Int32
-	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	c := mockDaemon(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/answer") {
 			answers.Add(1)
 			w.WriteHeader(http.StatusNoContent)
 			return
 		}
 		fmt.Fprintf(w, `{"effects":[{"message":"It loses %d hosts."}]}`, min(previews.Add(1), 2))
-	}))
-	defer daemon.Close()
-	c, err := client.New(daemon.URL, "token")
-	if err != nil {
-		t.Fatal(err)
-	}
+	})
 	d := newDesk(t, "x")
 	d.keys("w")
 	for _, want := range []string{"It loses 1 hosts.", "It loses 2 hosts.", "Denied *.example.org"} {
@@ -119,4 +115,33 @@ func TestADenialIsConfirmedAgainIfItsEffectsHaveChanged(t *testing.T) {
 		d.wantText(want)
 		d.wait(settleTime)
 	}
+}
+
+func TestAnAnswerNamesTheVersionThatWasShown(t *testing.T) {
+	for _, key := range []string{"a", "A"} {
+		bodies := make(chan []byte, 1)
+		c := mockDaemon(t, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			bodies <- body
+			w.WriteHeader(http.StatusConflict)
+		})
+		d := newDesk(t, "x")
+		d.keys("2")
+		a := d.press(key, d.now)
+		d.change("x", func(p *api.Prompt) { p.TemporarySeconds *= 2 })
+		d.send(t.Context(), c, a)
+		if body := string(<-bodies); !strings.Contains(body, `"version":"x"`) || !strings.Contains(body, `"scope":"temporary"`) || !d.selected.isOpen() {
+			t.Errorf("%s sent %s, and then said %q", key, body, d.status)
+		}
+	}
+}
+
+func mockDaemon(t *testing.T, handle http.HandlerFunc) *client.Client {
+	daemon := httptest.NewServer(handle)
+	t.Cleanup(daemon.Close)
+	c, err := client.New(daemon.URL, "token")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
 }

@@ -165,3 +165,11 @@ func TestAlwaysInAGroupSparesAnotherSandboxsWarnedPrompt(t *testing.T) {
 	r.wantCodes(r.answerGroup(true, api.ScopeAlways, plain, nil), "prompt_warned")
 	r.wantCodes(r.answerGroup(true, api.ScopeSandbox, plain, nil), "ok")
 }
+
+func TestAGrantAnswersNoPromptThatItDoesNotAllow(t *testing.T) {
+	r := newRig(t)
+	prompts := r.ask("a", r.Create("a", r.Spec()), "one.wide.test:443", "two.wide.test:22")
+	r.call(http.StatusNoContent, "POST /v1/prompts/"+prompts[0].ID+"/answer", `{"allow":true,"rule":"*.wide.test"}`)
+	r.call(http.StatusNoContent, "POST /v1/prompts/"+prompts[1].ID+"/answer", `{"allow":false}`)
+	r.wantGrants("true *.wide.test sandbox", "false two.wide.test:22 sandbox")
+}
