@@ -39,6 +39,9 @@ func TestAnswersCoverWhatWasShown(t *testing.T) {
 		{"a key needs its row on screen", scene.keyNeedsItsRow},
 		{"the place is kept", scene.placeIsKept},
 		{"a key never widens the scope", scene.keyNeverWidens},
+		{"an arrow never widens the scope unasked", scene.arrows},
+		{"a refusal outlasts the next key", scene.refusalStays},
+		{"a tall name must be read to its end", scene.tallName},
 		{"each key counts or says why not", scene.eachKeyCounts},
 		{"a warning reaches a waiting prompt", scene.warningArrives},
 		{"the label is what is granted", scene.labelIsGranted},
@@ -198,7 +201,57 @@ func (c scene) keyNeverWidens() {
 	c.ask("c", "d")
 	c.Press("j4A")
 	c.awaitAnswer("d")
-	c.wantGrants(map[string]string{"c": "allow sandbox", "d": "allow sandbox"})
+	c.wantGrants(map[string]string{"d": "allow sandbox"})
+	c.wantOpen("c")
+	c.AwaitText("#told", "1 set to another scope")
+}
+
+// A browser's own arrow keys would step through the radio buttons, and from Once round to Always.
+func (c scene) arrows() {
+	c.ask("a", "b")
+	c.Click(".bulk label", "Once")
+	c.Press(kb.ArrowLeft + kb.ArrowDown + kb.ArrowDown + "A")
+	c.awaitAnswer("a")
+	c.awaitAnswer("b")
+	c.wantGrants(nil)
+}
+
+func (c scene) refusalStays() {
+	c.ask("a", "b", "c")
+	c.Press("ja")
+	c.awaitAnswer("a")
+	c.Press("aja")
+	c.awaitAnswer("b")
+	c.Press("jj")
+	c.AwaitText("#told", "no open prompt below")
+	if told := browser.Eval[string](c.Page, `document.querySelector("#told").innerText`); !strings.Contains(told, c.name("a")+" is answered already") {
+		c.t.Errorf("the page says only %q", told)
+	}
+	c.Press("y")
+	c.AwaitText("#told", "That key does nothing here")
+}
+
+func (c scene) tallName() {
+	long := strings.Repeat("a-long-label.", 17) + "x"
+	c.Resize(320, 300)
+	browser.Eval[bool](c.Page, `document.querySelector(".inbox").style.paddingTop = "400px", true`) // so that it arrives out of sight
+	c.ask(long)
+	show := func(part string, top int) {
+		browser.Eval[bool](c.Page, `scrollBy(0, document.querySelector(%q).getBoundingClientRect().top - %d), true`, c.row(long)+" "+part, top)
+		idle(c.Page, 1500)
+	}
+	show("h3", 120) // its end is under the bar
+	show(".warnings", 60)
+	show(".choices", 60)
+	browser.Eval[bool](c.Page, `document.querySelector(%q).focus({preventScroll: true}), true`, c.row(long))
+	c.Press("a")
+	c.Await(`document.querySelector("#told:not(:empty), .closed") || !document.querySelector(".prompt")`)
+	c.wantOpen(long)
+
+	c.Await(`(row => {
+		scrollBy(0, row.getBoundingClientRect().top - 60 + Math.floor(performance.now() / 1500) %% 5 * 90);
+		return !row.matches(".unread");
+	})(document.querySelector(%q))`, c.row(long))
 }
 
 func (c scene) eachKeyCounts() {

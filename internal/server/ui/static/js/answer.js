@@ -2,20 +2,31 @@
 
 import { call } from "./api.js";
 import { toast } from "./controls.js";
-import { fill, h } from "./dom.js";
+import { arrange, h } from "./dom.js";
 import { previewed } from "./preview.js";
 
 /** @typedef {import("./prompt.js").PromptRow} PromptRow */
 
-/** One line that says why the last key or click did nothing, or less than all. */
+/** Says why a key or click did nothing, or less than all. */
 export const told = h("p", { id: "told", class: "toast", role: "status" });
-let timer = 0;
+/** @type {Map<object, Element>} */
+const notes = new Map();
+const maxNotes = 2;
 
-/** @param {string} text empty to clear the line */
-export function tell(text) {
-  fill(told, text); // a new node even for the same text, so that a screen reader says it again
-  clearTimeout(timer);
-  timer = setTimeout(() => fill(told), 8000);
+/**
+ * A note about a row or group outlasts keys for other things, which may come before it could be read.
+ * @param {string} text empty to take the note back
+ * @param {object} about a later note about the same takes its place
+ */
+export function tell(text, about = told) {
+  notes.delete(about);
+  if (text) {
+    const note = h("span", {}, `${text} `); // a new node even for the same text, so that a screen reader says it again
+    notes.set(about, note);
+    setTimeout(() => notes.get(about) === note && tell("", about), 8000);
+  }
+  for (const old of [...notes.keys()].slice(0, -maxNotes)) notes.delete(old);
+  arrange(told, [...notes.values()]);
 }
 
 /**

@@ -1,5 +1,6 @@
 // The prompts of one sandbox for one registrable domain.
 
+import { unsettle } from "./aim.js";
 import { send, tell } from "./answer.js";
 import { arrange, h, icon, setText } from "./dom.js";
 import { narrowest, scopeControl } from "./scope.js";
@@ -17,10 +18,12 @@ export function groupKey(prompt) {
  * Says why an answer for its group leaves an open row out, if it does.
  * @param {PromptRow} row
  * @param {boolean} allow
+ * @param {Scope} scope
  */
-function whyLeftOut(row, allow) {
+function whyLeftOut(row, allow, scope) {
   if (!state.online || !state.prompts.has(row.shown.id)) return "reconnecting";
   if (allow && row.shown.advice.warnings.length > 0) return "with a warning";
+  if ((row.hasOwnScope && row.scope !== scope) || (row.rule() && scope === "once")) return "set to another scope";
   return row.isRead() ? "" : "not yet seen";
 }
 
@@ -60,7 +63,10 @@ export class Group {
   /** @param {Scope} scope */
   choose(scope) {
     this.chosen = this.scope = scope;
-    for (const row of this.open()) row.setScope(scope);
+    for (const row of this.open()) {
+      row.hasOwnScope = false;
+      row.setScope(scope);
+    }
     this.update();
   }
 
@@ -80,13 +86,14 @@ export class Group {
 
   /** Says whether a key or click may act on the group, and tells the person if it may not. */
   isUsable() {
-    if (this.open().length === 0) tell("This group is answered already.");
+    if (this.open().length === 0) tell("This group is answered already.", this);
     else if (this.rows.length < 2) return this.rows[0].isUsable();
     else if (isOnScreen(this.scopes.node)) return true;
-    else if (this.needsFitting()) tell("Nothing was done: the group's scope is not shown. Tidy up first, with t.");
+    else if (this.needsFitting()) tell("Nothing was done: the group's scope is not shown. Tidy up first, with t.", this);
     else {
       this.head.scrollIntoView({ block: "center" });
-      tell("Nothing was done: the group's scope was not on screen. Check it, and try again.");
+      unsettle(this.node.parentElement || this.node);
+      tell("Nothing was done: the group's scope was not on screen. Check it, and try again.", this);
     }
     return false;
   }
@@ -95,10 +102,10 @@ export class Group {
   answer(allow) {
     if (!this.isUsable()) return;
     const open = this.open();
-    const reasons = open.map((row) => whyLeftOut(row, allow));
+    const reasons = open.map((row) => whyLeftOut(row, allow, this.scope));
     const covered = open.filter((_, i) => !reasons[i]);
     const left = [...new Set(reasons)].filter(Boolean).map((why) => `${reasons.filter((other) => other === why).length} ${why}`);
-    tell(left.length > 0 ? `${allow ? "Allowing" : "Denying"} ${covered.length} of ${open.length}. Left open: ${left.join(", ")}.` : "");
+    tell(left.length > 0 ? `${allow ? "Allowing" : "Denying"} ${covered.length} of ${open.length}. Left open: ${left.join(", ")}.` : "", this);
     if (covered.length > 0) send(covered, allow, this.scope, true);
   }
 
@@ -118,7 +125,7 @@ export class Group {
     }
     this.scopes.set(this.scope);
     this.bulk.classList.toggle("unused", this.rows.length < 2 || open.length === 0);
-    const [allowed, denied] = [true, false].map((allow) => open.filter((row) => !whyLeftOut(row, allow)).length);
+    const [allowed, denied] = [true, false].map((allow) => open.filter((row) => !whyLeftOut(row, allow, this.scope)).length);
     setText(this.allow, allowed === open.length ? "Allow all" : `Allow ${allowed} of ${open.length}`);
     setText(this.deny, denied === open.length ? "Deny the rest" : `Deny ${denied} of ${open.length}`);
   }

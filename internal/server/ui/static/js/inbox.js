@@ -10,6 +10,7 @@ import { Group, groupKey } from "./group.js";
 import { keyLegend, Keys } from "./keys.js";
 import { PromptRow } from "./prompt.js";
 import { recentAnswers } from "./recent.js";
+import { narrowest } from "./scope.js";
 import { watchReadings } from "./sight.js";
 import { state, subscribe } from "./store.js";
 
@@ -91,6 +92,7 @@ export function inboxView() {
       for (const group of groups) {
         const first = joined.get(group.key) || group;
         joined.set(group.key, first);
+        first.chosen = narrowest(first.chosen, group.chosen);
         for (const row of group.rows.splice(0)) {
           if (spent.has(row)) rows.delete(row.shown.id);
           else first.rows.push(row);

@@ -12,6 +12,17 @@ import { scopes } from "./scope.js";
 // For this long j and k still stop at a row that someone else has closed: it is the one that the person meant.
 const justClosed = 1500;
 
+// Left to the browser, these would change the scope whose button has the focus.
+const arrows = new Map([["ArrowDown", "j"], ["ArrowUp", "k"]]);
+
+/**
+ * Says whether the browser would go round from Once to Always, or press a button again and again.
+ * @param {KeyboardEvent} event
+ */
+function isUnsafe({ key, repeat, target }) {
+  return (key === "ArrowLeft" && /** @type {Element} */ (target).matches("[value=once]")) || (key === "Enter" && repeat);
+}
+
 const legend = [
   ["j k", "Next, previous prompt"],
   ["a d", "Allow, deny"],
@@ -48,14 +59,18 @@ export class Keys {
       if (group) this.place = row || rows[rows.indexOf(group.rows[0]) - 1];
     });
     document.addEventListener("keydown", (event) => {
+      if (!list.offsetParent || event.ctrlKey || event.metaKey || event.altKey) return;
+      const inList = list.contains(document.activeElement);
+      if (inList && isUnsafe(event)) return event.preventDefault();
       // Shift decides, so that Caps Lock cannot turn one answer into many.
-      const key = event.key.toLowerCase();
-      if (!list.offsetParent || event.ctrlKey || event.metaKey || event.altKey || !/^[jktadw1-4]$/.test(key)) return;
+      const key = (inList && arrows.get(event.key)) || event.key.toLowerCase();
+      if (!/^[\p{L}\d]$/u.test(key)) return;
       event.preventDefault();
       tell("");
       if (document.querySelector("dialog[open]")) tell("Nothing was done: a question is open.");
       else if (key === "j" || key === "k") this.move(key === "j");
       else if (key === "t") this.tidy();
+      else if (!/[adw1-4]/.test(key)) tell("That key does nothing here.");
       else if (event.repeat) tell("A key that is held down counts once.");
       else this.act(key, event.shiftKey);
     });

@@ -25,6 +25,8 @@ export class PromptRow {
     /** The prompt as it was drawn, which is what an answer names. */
     this.shown = prompt;
     this.scope = scope;
+    /** Whether the person chose the scope for this row alone. */
+    this.hasOwnScope = false;
     /** @type {Closure | undefined} */
     this.closure = undefined;
     this.closedAt = 0;
@@ -126,8 +128,8 @@ export class PromptRow {
     this.parts.scopes.set(scope);
     this.wildcard.disabled = scope === "once";
     if (this.wildcard.disabled) this.wildcard.checked = false;
-    const { host, port, method, path, advice, temporary_seconds: seconds } = this.shown;
-    const label = [`${host}, port ${port}`, method && `${method} ${path}`, ...advice.warnings.map((w) => w.message),
+    const { host, port, method, path, advice, sandbox_id, temporary_seconds: seconds } = this.shown;
+    const label = [`${host}, port ${port}`, method && `${method} ${path}`, `asked by ${sandbox_id}`, ...advice.warnings.map((w) => w.message),
       scopeName(scope, seconds), this.rule()];
     this.node.setAttribute("aria-label", plain(label.filter(Boolean).join(", ")));
   }
@@ -137,6 +139,7 @@ export class PromptRow {
    * @param {Scope} scope
    */
   choose(scope) {
+    this.hasOwnScope = true;
     this.setScope(scope);
     this.node.dispatchEvent(new CustomEvent("scopechosen", { bubbles: true }));
   }
@@ -166,18 +169,19 @@ export class PromptRow {
 
   /** @param {ScrollLogicalPosition} block */
   reveal(block) {
-    if (!this.isOnScreen()) this.node.scrollIntoView({ block });
+    if (this.isOnScreen()) return;
+    this.node.scrollIntoView({ block });
+    unsettle(this.node.closest("#prompts") || this.node);
   }
 
   /** Says whether a key or click may act on the row, and tells the person if it may not. */
   isUsable() {
     if (!this.isOpen()) {
-      tell(`${this.shown.host} ${this.closure && this.closure.outcome === "withdrawn" ? "is no longer asked" : "is answered already"}.`);
+      tell(`${this.shown.host} ${this.closure && this.closure.outcome === "withdrawn" ? "is no longer asked" : "is answered already"}.`, this);
     } else if (!this.isOnScreen()) {
       this.reveal("center");
       if (canFit(this.node)) this.parts.reading.restart();
-      unsettle(this.node.closest("#prompts") || this.node);
-      tell(`Nothing was done: ${this.shown.host} was not wholly on screen. Read it, and try again.`);
+      tell(`Nothing was done: ${this.shown.host} was not wholly on screen. Read it, and try again.`, this);
     } else {
       return true;
     }
@@ -191,11 +195,11 @@ export class PromptRow {
   answer(allow) {
     if (!this.isUsable()) return;
     if (!state.online || !state.prompts.has(this.shown.id)) {
-      tell(`Nothing was done: ${state.online ? "the sandbox" : "the page"} is reconnecting.`);
+      tell(`Nothing was done: ${state.online ? "the sandbox" : "the page"} is reconnecting.`, this);
     } else if (allow && !this.isRead()) {
-      tell(`Nothing was done: ${this.shown.host} had only just appeared or changed. Read it, and try again.`);
+      tell(`Nothing was done: ${this.shown.host} had only just appeared or changed. Read it, and try again.`, this);
     } else {
-      tell("");
+      tell("", this);
       send([this], allow, this.scope, false);
     }
   }

@@ -14,12 +14,24 @@ const grid = { x: 100, y: 14 };
  * @param {Element} node
  */
 export function isOnScreen(node) {
+  return bandsOnScreen(node)[0];
+}
+
+/**
+ * Says the same of each band of node, from its top. It is one band if it can fit.
+ * @param {Element} node
+ */
+function bandsOnScreen(node) {
   const { left, right, top, height } = node.getBoundingClientRect();
-  if (document.hidden || height === 0 || top < 0 || top > innerHeight) return false;
-  const bottom = top + Math.min(height, Math.max(innerHeight - bars, 2 * grid.y));
-  // Inset, since a rounded corner is not hit.
-  return steps(top + 2, bottom - 2, grid.y).every((y) => steps(left + 8, right - 8, grid.x).every((x) =>
-    node.contains(document.elementFromPoint(x, y))));
+  if (height === 0) return [false];
+  const room = Math.max(innerHeight - bars, 2 * grid.y);
+  const count = height <= room ? 1 : Math.ceil(height / (2 * grid.y));
+  return Array.from({ length: count }, (_, i) => {
+    const [from, to] = [top + height * i / count, top + height * (i + 1) / count];
+    // Inset, since a rounded corner is not hit.
+    return !document.hidden && from >= 0 && from <= innerHeight && steps(from + 2, to - 2, grid.y).every((y) =>
+      steps(left + 8, right - 8, grid.x).every((x) => node.contains(document.elementFromPoint(x, y))));
+  });
 }
 
 /** @param {number} first @param {number} last @param {number} step */
@@ -36,19 +48,25 @@ export function canFit(node) {
 export class Reading {
   /** @param {Element[]} parts */
   constructor(parts) {
-    this.looks = new Map(parts.map((part) => [part, 0]));
+    /** For each band of each part, how many looks in a row have found it. */
+    this.looks = new Map(parts.map((part) => [part, [0]]));
   }
 
   isDone() {
-    return [...this.looks.values()].every((looks) => looks >= looksToRead);
+    return [...this.looks.values()].flat().every((looks) => looks >= looksToRead);
   }
 
   look() {
-    for (const [part, looks] of this.looks) if (looks < looksToRead) this.looks.set(part, isOnScreen(part) ? looks + 1 : 0);
+    for (const [part, before] of this.looks) {
+      if (before.every((looks) => looks >= looksToRead)) continue;
+      const bands = bandsOnScreen(part);
+      const looks = bands.length === before.length ? before : bands.map(() => 0);
+      this.looks.set(part, looks.map((n, i) => (n >= looksToRead || bands[i] ? n + 1 : 0)));
+    }
   }
 
   restart() {
-    for (const part of this.looks.keys()) this.looks.set(part, 0);
+    for (const part of this.looks.keys()) this.looks.set(part, [0]);
   }
 }
 
