@@ -5,41 +5,71 @@ import (
 	"slices"
 )
 
-// Attempt is something that a sandbox might try, as far as it is known.
+// Attempt is a connection or one HTTP request, made or only imagined, as far as it is known.
 type Attempt struct {
-	Target  Target     // port 0 makes it a DNS question
+	Target  Target
+	Label   Host       // another name for the target, to which denials and inspection apply
 	Request *Request   // set if it is one HTTP request
 	Addr    netip.Addr // what the name resolves to, if that is known
 	Opaque  bool       // its bytes cannot be read as HTTP
+	Excused bool       // open mode excused it from the name check, so it ends with that mode
+	Live    Live       // nil unless it is under way
 }
 
-// Judge returns the decision that the gate reaches about a, where nobody has allowed it
-// once. A test of the gate holds the two to each other.
+// Live amends the policy's decisions with what holds for one flow alone, such as an answer of "once".
+type Live interface {
+	AmendHost(Decision) Decision
+	AmendRequest(Decision) Decision
+}
+
+// Judge is the only place where the decisions about an attempt are combined. The gate
+// judges its flows by it, and the launcher its answers to the page.
 func (p *Policy) Judge(a Attempt) Decision {
-	if a.Target.Port == 0 {
-		return p.DecideName(a.Target.Host)
+	host := p.Decide(a.Target)
+	if a.Live != nil {
+		host = a.Live.AmendHost(host)
 	}
-	host, content := p.Decide(a.Target), Decision{Verdict: Allow}
-	if a.Opaque && p.Inspects(a.Target) {
-		content = Decision{Deny, ReasonUninspectable, ""}
-	} else if a.Request != nil {
-		content = p.DecideRequest(a.Target, *a.Request)
-	}
-	switch {
-	case host.Verdict == Deny:
+	if host.Verdict == Deny {
 		return host
+	}
+	// This comes before any prompt for the host, whose answer could not change it.
+	content := p.judgeContent(&a)
+	switch {
 	case content.Verdict == Deny:
 		return content
-	case host.Verdict == Ask:
+	case host.Verdict != Allow:
 		return host
+	case a.Excused && p.mode != Open:
+		return Decision{Deny, ReasonRevoked, ""}
 	}
-	if addr := p.DecideAddr(netip.AddrPortFrom(a.Addr, a.Target.Port)); a.Addr.IsValid() && addr.Verdict != Allow {
-		return addr
+	if !a.Label.IsZero() {
+		if label := p.Decide(Target{Host: a.Label, Port: a.Target.Port}); label.Reason == ReasonDenyRule || label.Reason == ReasonDeniedByUser {
+			return label
+		}
 	}
-	if content.Reason != "" {
+	if a.Addr.IsValid() {
+		if addr := p.DecideAddr(netip.AddrPortFrom(a.Addr, a.Target.Port)); addr.Verdict != Allow {
+			return addr
+		}
+	}
+	if content.Reason != "" { // the request needs a person's answer, or has one
 		return content
 	}
 	return host
+}
+
+func (p *Policy) judgeContent(a *Attempt) Decision {
+	if a.Opaque && (p.Inspects(a.Target) || !a.Label.IsZero() && p.Inspects(Target{Host: a.Label, Port: a.Target.Port})) {
+		return Decision{Deny, ReasonUninspectable, ""}
+	}
+	d := Decision{Verdict: Allow}
+	if a.Request != nil {
+		d = p.DecideRequest(a.Target, *a.Request)
+	}
+	if a.Live != nil {
+		d = a.Live.AmendRequest(d)
+	}
+	return d
 }
 
 // Explain is Decision.Explain for a decision of Judge.

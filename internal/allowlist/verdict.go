@@ -77,6 +77,7 @@ const (
 	ReasonBadName        Reason = "invalid_name"
 	ReasonSynthetic      Reason = "synthetic_address"
 	ReasonLocalhost      Reason = "localhost"
+	ReasonRevoked        Reason = "revoked"
 )
 
 // Decision is a verdict with its cause. One value feeds the reply to the

@@ -86,6 +86,9 @@ func attemptOf(q api.Query) allowlist.Attempt {
 
 func (j judge) verdict(a allowlist.Attempt) api.Verdict {
 	d := j.policy.Judge(a)
+	if a.Target.Port == 0 {
+		d = j.policy.DecideName(a.Target.Host)
+	}
 	v := api.Verdict{Verdict: d.Verdict.String(), Reason: string(d.Reason), Rule: d.Rule, Origins: j.origins.of(d)}
 	v.Why, v.Remedy = explain(a, d)
 	if d.Verdict != allowlist.Allow {

@@ -102,56 +102,28 @@ var (
 // flow's lock, and SetPolicy stores before it takes that lock, so a flow meets either the
 // new policy or its review.
 func (f *Flow) judgeLocked() allowlist.Decision {
-	policy, facts := f.client.gate.Policy(), &f.facts
-	host := policy.Decide(facts.Target)
-	if host.Verdict == allowlist.Ask && f.isAllowedOnce(approval.About(facts.Target)) {
-		host = allowedOnce
-	}
-	if host.Verdict == allowlist.Deny {
-		return host
-	}
-	// This comes before any prompt for the host, whose answer could not change it.
-	content := f.judgeContentLocked(policy)
-	switch {
-	case content.Verdict == allowlist.Deny:
-		return content
-	case host.Verdict != allowlist.Allow:
-		return host
-	case f.excused && policy.Mode() != allowlist.Open:
-		return revoked
-	}
-	if !facts.Label.IsZero() {
-		label := policy.Decide(facts.labelled())
-		if label.Reason == allowlist.ReasonDenyRule || label.Reason == allowlist.ReasonDeniedByUser {
-			return label
-		}
-	}
-	if facts.Addr.IsValid() {
-		if addr := policy.DecideAddr(facts.Addr); addr.Verdict != allowlist.Allow {
-			return addr
-		}
-	}
-	if content.Reason != "" { // the request needs a person's answer, or has one
-		return content
-	}
-	return host
+	facts := &f.facts
+	return f.client.gate.Policy().Judge(allowlist.Attempt{
+		Target: facts.Target, Label: facts.Label, Request: facts.Request, Addr: facts.Addr.Addr(),
+		Opaque: facts.Opaque, Excused: f.excused, Live: (*lockedFlow)(f),
+	})
 }
 
-func (f *Flow) judgeContentLocked(policy *allowlist.Policy) allowlist.Decision {
-	facts := &f.facts
-	if facts.Opaque {
-		if _, inspected := facts.inspected(policy); inspected {
-			return allowlist.Decision{Verdict: allowlist.Deny, Reason: allowlist.ReasonUninspectable}
-		}
+// lockedFlow is a flow whose lock is held, as an allowlist.Live.
+type lockedFlow Flow
+
+func (l *lockedFlow) AmendHost(d allowlist.Decision) allowlist.Decision {
+	if d.Verdict == allowlist.Ask && (*Flow)(l).isAllowedOnce(approval.About(l.facts.Target)) {
+		return allowedOnce
 	}
-	if facts.Condition != nil && !facts.Condition() {
+	return d
+}
+
+func (l *lockedFlow) AmendRequest(d allowlist.Decision) allowlist.Decision {
+	switch facts := &l.facts; {
+	case facts.Condition != nil && !facts.Condition():
 		return revoked
-	}
-	if facts.Request == nil {
-		return allowlist.Decision{Verdict: allowlist.Allow}
-	}
-	d := policy.DecideRequest(facts.Target, *facts.Request)
-	if d.Verdict == allowlist.Ask && f.isAllowedOnce(facts.requestSubject()) {
+	case d.Verdict == allowlist.Ask && (*Flow)(l).isAllowedOnce(facts.requestSubject()):
 		return allowlist.Decision{Verdict: allowlist.Allow, Reason: ReasonOnce, Rule: facts.requestSubject().String()}
 	}
 	return d

@@ -39,7 +39,7 @@ func someTarget(r *rand.Rand) allowlist.Target {
 	return target
 }
 
-// The API's verdicts come from Policy.Judge. Nothing here is dialled.
+// The API's verdicts leave out what only a live flow has, which must not matter to a plain one. Nothing here is dialled.
 func TestPolicyJudgesAsAFlowIsJudged(t *testing.T) {
 	r, g := rand.New(rand.NewPCG(1, 2)), New(func(record.Record) {}, false)
 	reasons := map[allowlist.Reason]bool{}

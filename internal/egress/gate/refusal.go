@@ -26,7 +26,7 @@ const (
 	ReasonLimit        allowlist.Reason = "limit"
 	ReasonBadRequest   allowlist.Reason = "bad_request"
 	ReasonNotForwarded allowlist.Reason = "not_tcp"
-	reasonRevoked      allowlist.Reason = "revoked"
+	reasonRevoked      allowlist.Reason = allowlist.ReasonRevoked
 )
 
 // Refusal says why a flow did not get through, for the program and for the log.
