@@ -67,8 +67,7 @@ type Query struct {
 	Port      uint16 `json:"port"` // 0 for a DNS question
 	Method    string `json:"method,omitempty"`
 	Path      string `json:"path,omitempty"`
-	// Address is what the name resolves to. Without it, the name is taken to be public unless
-	// the sandbox's latest records show otherwise.
+	// Address is what the name resolves to. Without it, the sandbox's latest records are consulted.
 	Address string `json:"address,omitempty"`
 	// RecordID and Reason are those of a refused record, if the query is whether that would be refused again.
 	RecordID int64  `json:"record_id,omitempty"`
@@ -96,6 +95,8 @@ type Verdict struct {
 	Remedy  string   `json:"remedy,omitempty"`
 	// Caveat says what may still be refused of a connection that is allowed.
 	Caveat string `json:"caveat,omitempty"`
+	// Unresolved means that the name is allowed, and that its address, which may yet be refused, is not known.
+	Unresolved bool `json:"unresolved,omitempty"`
 	// AllowRule, granted to the sandbox, would turn the verdict into VerdictAllow.
 	AllowRule string `json:"allow_rule,omitempty"`
 }

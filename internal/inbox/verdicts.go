@@ -1,16 +1,17 @@
 package inbox
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/store"
 )
@@ -28,6 +29,9 @@ type judge struct {
 	policy  *allowlist.Policy
 	grants  []approval.Grant
 	origins originIndex
+
+	addresses map[string]netip.Addr   // what each name last resolved to
+	own       map[netip.AddrPort]bool // the proxy's, which no policy opens
 }
 
 // Verdicts says what the sandboxes' stored policies make of each query.
@@ -45,55 +49,92 @@ func (in *Inbox) Verdicts(queries []api.Query) []api.Verdict {
 		}
 	}
 	for s, asked := range bySandbox {
-		j := judge{policy: s.Policy(), grants: s.Grants(), origins: indexOrigins(in.entries(s))}
-		addresses := in.refusedAddresses(s)
+		j := judge{
+			policy: s.Policy(), grants: s.Grants(), origins: indexOrigins(in.entries(s)),
+			addresses: map[string]netip.Addr{}, own: map[netip.AddrPort]bool{},
+		}
+		// Without its records, a name's address counts as unchecked.
+		recent, _ := in.fleet.Log.Records(store.Filter{SandboxID: s.ID(), After: s.Stored().LogStart, Limit: api.MaxRecords})
+		for _, r := range slices.Backward(recent) {
+			j.learn(r)
+		}
 		for _, i := range asked {
 			q := queries[i]
-			q.Address = cmp.Or(q.Address, addresses[q.Host])
-			verdicts[i] = j.verdict(attemptOf(q))
+			if q.RecordID > 0 && q.Reason == string(allowlist.ReasonNotPublic) { // it may be older than those
+				found, _ := in.fleet.Log.Records(store.Filter{SandboxID: s.ID(), After: q.RecordID - 1, Before: q.RecordID + 1, Limit: 1})
+				for _, r := range found {
+					j.learnOwn(r)
+				}
+			}
+			verdicts[i] = j.verdict(q)
 		}
 	}
 	return verdicts
 }
 
-// refusedAddresses returns, by name, the addresses that the sandbox was lately refused for, and has
-// not got past since. The launcher resolves no name itself: that would tell the name's owner.
-func (in *Inbox) refusedAddresses(s *sandbox.Sandbox) map[string]string {
-	addresses := map[string]string{}
-	recent, _ := in.fleet.Log.Records(store.Filter{SandboxID: s.ID(), After: s.Stored().LogStart, Limit: api.MaxRecords})
-	for _, r := range slices.Backward(recent) {
-		if reason := allowlist.Reason(r.Reason); reason == allowlist.ReasonNotPublic || reason == allowlist.ReasonSynthetic {
-			addresses[r.Host] = r.Address
-		} else if r.Address != "" && r.Verdict == api.VerdictAllow {
-			delete(addresses, r.Host)
-		}
+// learn notes what a record shows of an address. The launcher resolves no name itself: that
+// would tell the name's owner.
+func (j judge) learn(r record.Record) {
+	reason := allowlist.Reason(r.Reason)
+	judged := r.Verdict == record.Allow || reason == allowlist.ReasonNotPublic || reason == allowlist.ReasonSynthetic
+	if addr, err := netip.ParseAddr(r.Address); err == nil && judged {
+		j.addresses[r.Host] = addr
+		j.learnOwn(r)
 	}
-	return addresses
+}
+
+func (j judge) learnOwn(r record.Record) {
+	if addr, err := netip.ParseAddr(r.Address); err == nil && strings.HasSuffix(r.Detail, record.OwnAddress) {
+		j.own[netip.AddrPortFrom(addr, r.Port)] = true
+	}
 }
 
 // attemptOf leaves the target zero if its name is not valid, which the policy then says.
-func attemptOf(q api.Query) allowlist.Attempt {
+func (j judge) attemptOf(q api.Query) allowlist.Attempt {
 	a := allowlist.Attempt{Opaque: q.Reason == string(allowlist.ReasonUninspectable)}
 	if t, err := allowlist.ParseTarget(net.JoinHostPort(q.Host, "1"), 0); err == nil {
 		a.Target, a.Target.Port = t, q.Port
 	}
 	a.Addr, _ = netip.ParseAddr(q.Address)
+	switch {
+	case a.Target.Host.IsZero():
+		a.Addr = a.Target.Addr
+	case !a.Addr.IsValid():
+		a.Addr = j.addresses[a.Target.Name()]
+	case q.Reason == string(allowlist.ReasonLiteral): // the program dialled the address, and the name is only its label
+		a.Label, a.Target = a.Target.Host, allowlist.Target{Addr: a.Addr, Port: q.Port}
+	}
 	if q.Method != "" {
 		a.Request = &allowlist.Request{Method: allowlist.Method(q.Method), Path: q.Path}
 	}
 	return a
 }
 
-func (j judge) verdict(a allowlist.Attempt) api.Verdict {
-	d := j.policy.Judge(a)
-	if a.Target.Port == 0 {
+func (j judge) verdict(q api.Query) api.Verdict {
+	a := j.attemptOf(q)
+	d, ruled := j.policy.Judge(a), len(j.policy.RequestRules(a.Target)) > 0
+	if q.Port == 0 {
 		d = j.policy.DecideName(a.Target.Host)
+	}
+	if j.own[netip.AddrPortFrom(a.Addr, q.Port)] {
+		return api.Verdict{Verdict: api.VerdictDeny, Reason: string(allowlist.ReasonNotPublic), Why: fmt.Sprintf("its address %s %s", a.Addr, record.OwnAddress)}
+	}
+	if ruled && q.RecordID != 0 && record.IsCutPath(q.Path) {
+		return api.Verdict{Verdict: api.VerdictUnknown, Reason: q.Reason, Why: "the log has only the start of its path"}
 	}
 	v := api.Verdict{Verdict: d.Verdict.String(), Reason: string(d.Reason), Rule: d.Rule, Origins: j.origins.of(d)}
 	v.Why, v.Remedy = explain(a, d)
 	if d.Verdict != allowlist.Allow {
 		v.AllowRule = j.cure(a)
-	} else if a.Request == nil && len(j.policy.RequestRules(a.Target)) > 0 {
+		return v
+	}
+	v.Unresolved = !a.Addr.IsValid() && a.Target.Host != allowlist.HostGateway
+	if https := (allowlist.Target{Addr: a.Addr, Port: 443}); q.Port == 0 && a.Addr.IsValid() {
+		if addr := j.policy.DecideAddr(netip.AddrPortFrom(https.Addr, https.Port)); addr.Verdict != allowlist.Allow {
+			why, _ := addr.Explain(https)
+			v.Caveat = "but a connection is refused, since " + why
+		}
+	} else if a.Request == nil && ruled {
 		v.Caveat = "it takes only the requests that its request rules allow"
 	}
 	return v

@@ -2,9 +2,11 @@ package inbox_test
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"sallyport/api"
 	"sallyport/internal/allowlist"
@@ -15,6 +17,7 @@ import (
 	"sallyport/internal/record"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/store"
 )
 
 func TestVerdictsOfferOnlyWhatWouldWork(t *testing.T) {
@@ -72,6 +75,59 @@ func TestVerdictsOfferOnlyWhatWouldWork(t *testing.T) {
 	s.Create("a", s.Spec("new.test"))
 	if v := ask(api.Query{Host: "new.test", Port: 80, RecordID: last}); v.Verdict != api.VerdictUnknown {
 		t.Errorf("a record of an earlier sandbox: got %+v", v)
+	}
+}
+
+func TestVerdictsClaimNoMoreThanIsKnown(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	s.Create("a", s.Spec("new.test", "public.test", "inner.test", "ruled.test", "own.test"))
+	s.OK(s.Get("a").Update(store.Change{}, func(stored *store.Sandbox) error { // the fake agent takes no certificates
+		n := &stored.Spec.Config.Network
+		n.Requests = []allowlist.RequestRule{{Host: s.Rule("ruled.test"), Paths: []allowlist.Glob{"/repos/*"}}}
+		n.AllowPrivate = []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}
+		return nil
+	}))
+	// again logs r, and returns the query that the page makes of it.
+	again := func(r record.Record) api.Query {
+		r.Kind, r.Port = record.Connection, 443
+		r = record.Bounded(r)
+		s.Fleet.Log.Event("a", r)()
+		id, err := s.Fleet.Log.LastID()
+		s.OK(err)
+		return api.Query{Host: r.Host, Port: r.Port, Method: r.Method, Path: r.Path, Address: r.Address, RecordID: id, Reason: r.Reason}
+	}
+	own := again(record.Record{Host: "own.test", Verdict: record.Deny, Reason: "private_address", Address: "172.17.0.2", Detail: "its address " + record.OwnAddress})
+	filler := record.Record{Time: time.Now(), Kind: record.Lookup, Host: "filler.test", Verdict: record.Deny}
+	s.Fleet.Log.Append(store.Entry{SandboxID: "a", Records: slices.Repeat([]record.Record{filler}, api.MaxRecords)}, func(error) {})
+	again(record.Record{Host: "public.test", Verdict: record.Allow, Reason: "allow_rule", Address: "2000::1"})
+	again(record.Record{Host: "inner.test", Verdict: record.Allow, Reason: "open_mode", Address: "10.0.0.1"})
+	for _, c := range []struct {
+		query api.Query
+		want  string
+	}{
+		{api.Query{Host: "new.test", Port: 443}, "allow allow_rule unresolved"},
+		{api.Query{Host: "new.test"}, "allow allow_rule unresolved"},
+		{api.Query{Host: "public.test", Port: 443}, "allow allow_rule"},
+		{api.Query{Host: "Inner.test", Port: 443}, "deny private_address"},
+		{api.Query{Host: "inner.test"}, "allow allow_rule in part"},
+		{own, "deny private_address"},
+		{again(record.Record{Host: "new.test", Verdict: record.Deny, Reason: "address_literal", Address: "2000::2"}), "deny address_literal"},
+		{again(record.Record{
+			Host: "ruled.test", Verdict: record.Deny, Reason: "request_not_listed", Method: "POST", Path: "/repos/" + strings.Repeat("a", 300) + "/delete",
+		}), "unknown request_not_listed"},
+	} {
+		c.query.SandboxID = "a"
+		v := s.Inbox.Verdicts([]api.Query{c.query})[0]
+		got := v.Verdict + " " + v.Reason + v.AllowRule
+		if v.Unresolved {
+			got += " unresolved"
+		}
+		if v.Caveat != "" {
+			got += " in part"
+		}
+		if got != c.want {
+			t.Errorf("%+v: got %+v, want %s", c.query, v, c.want)
+		}
 	}
 }
 

@@ -3,7 +3,9 @@
 package record
 
 import (
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"sallyport/api"
 	"sallyport/internal/text"
@@ -37,12 +39,22 @@ const (
 	Deny  = api.VerdictDeny
 )
 
+const maxPath = 256
+
+// OwnAddress ends the detail of a refusal for an address that no policy opens.
+const OwnAddress = "is the proxy's own"
+
+// IsCutPath reports whether Bounded may have cut a record's path.
+func IsCutPath(path string) bool {
+	return len(path) > maxPath-utf8.UTFMax && strings.HasSuffix(path, "...")
+}
+
 // Bounded returns r with every field that a sandbox can influence cut to size.
 func Bounded(r Record) Record {
 	for _, word := range []*string{&r.Reason, &r.Protocol, &r.Address, &r.Method, &r.Error} {
 		*word = text.Clip(*word, 64)
 	}
-	r.Host, r.Rule, r.Path = text.Clip(r.Host, 256), text.Clip(r.Rule, 272), text.Clip(r.Path, 256)
+	r.Host, r.Rule, r.Path = text.Clip(r.Host, 256), text.Clip(r.Rule, 272), text.Clip(r.Path, maxPath)
 	r.Detail = text.Clip(r.Detail, 1024)
 	return r
 }

@@ -12,6 +12,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/record"
 	"sallyport/internal/text"
 )
 
@@ -150,7 +151,7 @@ func deniedAddress(t allowlist.Target, addr netip.Addr, reason allowlist.Reason)
 
 func ownAddress(t allowlist.Target, addr netip.Addr) *Refusal {
 	r := deniedAddress(t, addr, allowlist.ReasonNotPublic)
-	r.Why = fmt.Sprintf("its address %s is the proxy's own", addr)
+	r.Why = fmt.Sprintf("its address %s %s", addr, record.OwnAddress)
 	r.Remedy = "to reach a port on the host, add it to host_ports and connect to " + allowlist.HostGateway.String()
 	return r
 }

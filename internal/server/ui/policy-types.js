@@ -12,6 +12,7 @@
  * @property {string} why
  * @property {string} [remedy]
  * @property {string} [caveat]
+ * @property {boolean} [unresolved]
  * @property {string} [allow_rule]
  */
 

@@ -14,6 +14,7 @@ const maxPath = 1024;
  * @property {LogRecord} record
  * @property {string} asked the policy that it was last asked of
  * @property {string} shown the verdict that it shows
+ * @property {string} [news] the verdict of the last record that showed its host's address
  */
 
 /** @type {Set<Cell>} */
@@ -41,7 +42,13 @@ export async function verdicts(queries) {
 
 /** @param {Verdict} v */
 export function explanation(v) {
-  return [v.why, v.caveat, v.remedy].filter(Boolean).join("; ");
+  const unresolved = v.unresolved && "no connection has shown its address yet, and a private one may be refused";
+  return [v.why, v.caveat, unresolved, v.remedy].filter(Boolean).join("; ");
+}
+
+/** How far a verdict of "allow" goes, as words to follow "allowed". @param {Verdict} v */
+export function extent(v) {
+  return v.caveat ? " in part" : v.unresolved ? " by name" : "";
 }
 
 /** @param {LogRecord} r @param {Sandbox} sandbox @param {string} rule @param {HTMLButtonElement} button */
@@ -49,7 +56,8 @@ async function allow(r, sandbox, rule, button) {
   button.disabled = true;
   if (await attempt(callOn("POST", sandbox, "/allow", { rule }))) {
     const [v] = await verdicts([queryFor(r, sandbox)]).catch(() => []); // its cell will say that it does not know
-    if (v) toast(v.verdict === "allow" ? `Allowed ${rule} for ${sandbox.id}.` : `${rule} is still refused: ${v.why}.`);
+    if (v && v.verdict === "allow") toast(`Allowed ${rule}${extent(v)} for ${sandbox.id}.`);
+    else if (v && v.verdict !== "unknown") toast(`${rule} is still refused: ${v.why}.`);
   }
   button.disabled = false;
 }
@@ -68,7 +76,7 @@ function show(cell, v, sandbox) {
     button.addEventListener("click", (event) => event.detail < 2 && allow(cell.record, sandbox, rule, button));
     fill(cell.node, button);
   } else if (v.verdict === "allow") {
-    fill(cell.node, h("span", { class: "granted", title, click }, v.caveat ? "Now allowed in part" : "Now allowed"));
+    fill(cell.node, h("span", { class: "granted", title, click }, `Now allowed${extent(v)}`));
   } else {
     fill(cell.node, h("span", { class: "muted", title, click }, v.verdict === "ask" ? "Would be asked" : "Still refused"));
   }
@@ -105,9 +113,12 @@ function askSoon(pause = 20) {
 }
 
 subscribe((event) => {
-  // Only a connection shows that an allowed name has an address that is refused.
-  const news = event.type === "record" && event.verdict === "deny" && event.address;
-  if (news) for (const cell of cells) if (cell.record.host === event.host) cell.asked = "";
+  // Only a connection shows what address an allowed name has.
+  const news = event.type === "record" && event.address ? event.verdict : "";
+  for (const cell of news ? cells : []) {
+    const due = cell.record.host === event.host && cell.record.sandbox_id === event.sandbox_id && cell.news !== news;
+    if (due) Object.assign(cell, { news, asked: "" });
+  }
   if (news || ["sandbox", "sandbox_removed", "ready"].includes(event.type)) askSoon();
 });
 addEventListener("hashchange", () => askSoon());
