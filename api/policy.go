@@ -84,6 +84,8 @@ type GrantList struct {
 type AllowRequest struct {
 	Rule  string `json:"rule"`
 	Scope Scope  `json:"scope,omitempty"` // any but ScopeOnce
+	// TemporarySeconds is how long ScopeTemporary was said to last. If that has changed, the request is refused.
+	TemporarySeconds int `json:"temporary_seconds,omitempty"`
 }
 
 // RevokeRequest is the body of POST /v1/sandboxes/{id}/revoke.

@@ -51,6 +51,8 @@ type Sandbox struct {
 	Learn    bool           `json:"learn,omitempty"`
 	Mounts   []SandboxMount `json:"mounts,omitempty"`    // shown only to the admin
 	SSHAgent bool           `json:"ssh_agent,omitempty"` // it can use its creator's ssh-agent
+	// TemporarySeconds is how long a grant of ScopeTemporary lasts. It is shown only to the admin.
+	TemporarySeconds int `json:"temporary_seconds,omitempty"`
 
 	Revision uint64 `json:"revision"`  // grows when its policy changes
 	LogStart int64  `json:"log_start"` // its records have ids above this

@@ -132,6 +132,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		ConfigPath: wanted.ConfigPath, Foreground: wanted.Foreground, AIO: s.isAIO(), Client: wanted.Client, Labels: wanted.Labels,
 		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
 		Learn: wanted.Config.Network.Learn, SSHAgent: wanted.SSHAgent != "", Revision: s.revision, LogStart: stored.LogStart,
+		TemporarySeconds: int(wanted.Config.Network.TemporaryGrantTTL.Seconds()),
 	}
 	for _, m := range wanted.Config.Mounts {
 		info.Mounts = append(info.Mounts, api.SandboxMount{HostPath: m.HostPath, Volume: m.Volume, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})

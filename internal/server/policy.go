@@ -32,6 +32,9 @@ func (s *Server) allow(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandb
 	if err := errors.Join(ruleErr, scopeErr); err != nil {
 		return badRequest(err)
 	}
+	if lasts := sb.Info().TemporarySeconds; scope == approval.Temporary && body.TemporarySeconds != 0 && body.TemporarySeconds != lasts {
+		return failf(http.StatusConflict, "nothing was stored, since a temporary grant now lasts %d s, and not %d; allow it again if you mean that", lasts, body.TemporarySeconds)
+	}
 	notes, err := s.Inbox.Allow(sb, rule, scope, actor(r))
 	if advice.CoversPublicSuffix(rule) {
 		notes = append(notes, fmt.Sprintf("%s covers names that anyone can register", rule))

@@ -17,7 +17,7 @@ import (
 func publicSandbox(r *http.Request, sb *sandbox.Sandbox) api.Sandbox {
 	info := sb.Info()
 	if _, isAdmin := caller(r); !isAdmin {
-		info.ConfigPath, info.Mounts = "", nil
+		info.ConfigPath, info.Mounts, info.TemporarySeconds = "", nil, 0
 	}
 	return info
 }

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -41,6 +42,20 @@ func TestBadQuestionsAboutAPolicyAreRefused(t *testing.T) {
 	r.call(http.StatusBadRequest, "POST /v1/verdicts", `{"queries": [{}`+strings.Repeat(",{}", 1000)+`]}`)
 	for _, change := range []string{`"allow"`, `"deny"`, `"deny", "rule": "a.test", "scope": "once"`, `"revoke", "rule": "a.test", "exact": true, "grant_id": "g"`} {
 		r.call(http.StatusBadRequest, "POST /v1/preview", `{"sandbox_id": "a", "action": `+change+`}`)
+	}
+}
+
+func TestAGrantLastsAsLongAsWasShown(t *testing.T) {
+	r := newRig(t)
+	r.Create("a", r.Spec())
+	shown := r.Get("a").Info().TemporarySeconds
+	body := func(seconds int) string {
+		return fmt.Sprintf(`{"rule": "new.test", "scope": "temporary", "temporary_seconds": %d}`, seconds)
+	}
+	r.call(http.StatusConflict, "POST /v1/sandboxes/a/allow", body(shown+1))
+	r.call(http.StatusOK, "POST /v1/sandboxes/a/allow", body(shown))
+	if grants := r.Inbox.Grants(); len(grants) != 1 || int(grants[0].Expires.Sub(grants[0].Created).Seconds()) != shown {
+		t.Errorf("%d s were shown, and the grants are %+v", shown, grants)
 	}
 }
 

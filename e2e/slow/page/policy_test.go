@@ -74,6 +74,11 @@ func TestShowsEveryRuleWithItsOrigin(t *testing.T) {
 	p.AwaitText(".mode", "every name gets out")
 	p.AwaitText(".about", "project → /workspace (read-only)")
 	p.AwaitText(".about", fmt.Sprintf("127.0.0.1:%d → 8000", described(t, s).Ports[0].Host))
+	callAdmin := fmt.Sprintf(`fetch("v1/sandboxes/%s/ports", {method: "POST", body: '{"port": 9000}',
+		headers: {"Content-Type": "application/json", Authorization: "Bearer " + localStorage.getItem("sallyport.token")}}) && true`, s.ID)
+	browser.Eval[bool](p, "%s", callAdmin)
+	p.AwaitText(".about", "→ 9000")
+	p.Await(`document.querySelector('.add [value="temporary"]').text === "For %d min"`, described(t, s).TemporarySeconds/60)
 	p.AwaitText(ruleRow("API_TOKEN@h4.many.test"), "flag --secret")
 	p.AwaitText(ruleRow("GET h3.many.test /repos/**"), "Request")
 	p.AwaitText(ruleRow("pypi.org"), "config.yaml and preset pypi")
@@ -237,14 +242,15 @@ func TestARefusedRowSaysWhatHoldsNow(t *testing.T) {
 	home.Run(t, "mode", s.ID, "allowlist").OK()
 
 	p.Click(cell(plain)+" button", "Allow")
-	p.AwaitText(cell(plain), "Now allowed")
+	p.AwaitText(cell(plain), "Now allowed by name")
 	s.Sh(t, "%s --fail http://%s/", curl, plain).OK()
+	p.Await("%s && !%s", browser.Find(cell(plain), "Now allowed"), browser.Find(cell(plain), "by name"))
 	p.Click(cell(ruled)+" button", "Allow")
 	p.AwaitText(cell(ruled), "Now allowed in part")
 
 	// Only a connection shows that an allowed name is private. From then on, all its rows say so.
 	p.Click(cell(private)+" button", "Allow")
-	p.AwaitText(".toast", private.Name)
+	p.AwaitText(".toast", private.Name+":443 by name")
 	strict.Sh(t, "%s https://%s/", curl, private).WantFailure()
 	p.AwaitText(cell(private)+` [title*="is private"]`, "Still refused")
 	p.Await("!%s", browser.Find(cell(private), "Now allowed"))

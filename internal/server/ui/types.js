@@ -54,6 +54,7 @@
  * @property {boolean} [out_of_memory]
  * @property {boolean} [learn]
  * @property {boolean} [ssh_agent]
+ * @property {number} [temporary_seconds]
  * @property {{host_path?: string, volume?: string, container_path: string, read_only?: boolean}[]} [mounts]
  * @property {{host: number, sandbox: number}[]} [ports]
  * @property {number} revision grows when the policy changes

@@ -1,12 +1,13 @@
 // A sandbox's grants and rules, a page at a time as the launcher lists them, and a form that allows another host.
 
-import { guardMoves } from "./aim.js";
+import { guardMoves, unsettle } from "./aim.js";
 import { callOn, get, sandboxPath } from "./api.js";
 import { attempt, select } from "./controls.js";
 import { fill, h, keyed, setText } from "./dom.js";
 import { grantButtons, grantTerms, revokeButton, showTimeLeft } from "./grants.js";
+import { scopeName } from "./scope.js";
 import { state } from "./store.js";
-import { explanation, verdicts } from "./verdicts.js";
+import { explanation, extent, verdicts } from "./verdicts.js";
 
 const pageSize = 25;
 const retryPause = 3000;
@@ -62,26 +63,35 @@ async function verdictOn(s, search) {
   if (!host || Number(port) > 65535) return [];
   const [v] = await verdicts([{ sandbox_id: s.id, instance: s.instance, host, port: Number(port) }]);
   const [word, tone] = verdictWords[v.verdict];
-  return [h("span", `state ${tone}`, word), " ", h("code", {}, `${host}:${port}`), ` (${explanation(v)})`];
+  return [h("span", `state ${tone}`, word + extent(v)), " ", h("code", {}, `${host}:${port}`), ` (${explanation(v)})`];
 }
 
 /** @param {Sandbox} sandbox */
 function allowForm(sandbox) {
+  let seconds = 0;
   const host = h("input", {
     class: "grow", placeholder: "example.org or *.example.org:22", "aria-label": "Rule to allow",
     required: true, autocapitalize: "off", spellcheck: "false",
   });
   const always = `Always, for ${sharersOf(sandbox)}`;
-  const scope = select("How long it lasts", [["sandbox", "This sandbox"], ["temporary", "For a while"], ["always", always]]);
+  const scope = select("How long it lasts", [["sandbox", "This sandbox"], ["temporary", ""], ["always", always]]);
   const button = h("button", "primary", "Allow");
   const form = h("form", "add", host, scope, button);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     button.disabled = true; // which stops Enter too
-    if (await attempt(callOn("POST", sandbox, "/allow", { rule: host.value.trim(), scope: scope.value }))) form.reset();
+    const grant = { rule: host.value.trim(), scope: scope.value, temporary_seconds: seconds };
+    if (await attempt(callOn("POST", sandbox, "/allow", grant))) form.reset();
     button.disabled = false;
   });
-  return form;
+  return {
+    node: form,
+    /** @param {Sandbox} latest */
+    update(latest) {
+      seconds = latest.temporary_seconds || 0;
+      setText(scope.options[1], `For ${scopeName("temporary", seconds)}`);
+    },
+  };
 }
 
 /** @param {Sandbox} sandbox */
@@ -92,6 +102,7 @@ export function rulesCard(sandbox) {
   let loading = false;
   let retryAt = 0;
 
+  const form = allowForm(sandbox);
   const list = h("ul", { class: "rows", "data-empty": "Loading…" });
   const show = keyed(list, (/** @type {Rule} */ r) => render(sandbox, r));
   const problem = h("p", { class: "notice deny", role: "alert" });
@@ -115,11 +126,14 @@ export function rulesCard(sandbox) {
   /** @param {{rules: Rule[], matched: number, total: number}} page @param {import("./dom.js").Child[]} line */
   function draw({ rules, matched, total }, line) {
     if (rules.length === 0 && offset > 0) return turnTo(Math.max(0, Math.ceil(matched / pageSize) - 1) * pageSize);
-    guardMoves([...list.children], () => {
+    const before = [...list.children];
+    guardMoves(before, () => {
       fill(problem);
       fill(verdict, ...line);
       show(rules);
     });
+    // A new row may have taken the place of the one that was aimed at.
+    if (before.length > 0) [...list.children].filter((row) => !before.includes(row)).forEach(unsettle);
     showTimeLeft(list);
     list.dataset.empty = total > 0 ? "No rule or grant matches." : "No rules.";
     pager.hidden = matched <= pageSize;
@@ -166,10 +180,11 @@ export function rulesCard(sandbox) {
 
   return {
     node: h("section", "card rules",
-      h("header", {}, h("h2", {}, "Rules and grants"), search), allowForm(sandbox), problem, verdict, list, pager),
+      h("header", {}, h("h2", {}, "Rules and grants"), search), form.node, problem, verdict, list, pager),
     /** @param {Sandbox} latest */
     update(latest) {
       revision = latest.revision;
+      form.update(latest);
       refresh();
       showTimeLeft(list);
     },
