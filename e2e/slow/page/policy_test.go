@@ -94,7 +94,7 @@ func TestShowsEveryRuleWithItsOrigin(t *testing.T) {
 		searchRules(p, c.search)
 		p.AwaitText(ruleRow(c.rule), c.text)
 	}
-	p.AwaitText(".rules .lookup", `x.wide.test:443 (the rule "*.wide.test" allows it)`)
+	p.AwaitText(".rules .lookup", `x.wide.test:443 (the rule "*.wide.test" allows it; no connection has shown its address yet`)
 	p.CheckLayout("search")
 	if strings.Contains(browser.Eval[string](p, "document.body.innerHTML"), "the-value") {
 		t.Error("the page has a secret's value")

@@ -46,7 +46,10 @@ export function explanation(v) {
   return [v.why, v.caveat, unresolved, v.remedy].filter(Boolean).join("; ");
 }
 
-/** How far a verdict of "allow" goes, as words to follow "allowed". @param {Verdict} v */
+/**
+ * How far a verdict of "allow" goes, as words to follow "allowed".
+ * @param {Verdict} v
+ */
 export function extent(v) {
   return v.caveat ? " in part" : v.unresolved ? " by name" : "";
 }
