@@ -54,6 +54,8 @@ type Sandbox struct {
 	// Isolation is "container" or "gvisor". It is empty with the process runtime, and for an orphan.
 	Isolation string `json:"isolation,omitempty"`
 	Docker    bool   `json:"docker,omitempty"` // it has an engine of its own
+	// TemporarySeconds is how long a grant of ScopeTemporary lasts. It is shown only to the admin.
+	TemporarySeconds int `json:"temporary_seconds,omitempty"`
 
 	Revision uint64 `json:"revision"`  // grows when its policy changes
 	LogStart int64  `json:"log_start"` // its records have ids above this
