@@ -24,7 +24,7 @@ func TestRebootKeepsFilesAndGrants(t *testing.T) {
 	home.Run(t, "revoke", s.ID, revoked.Name).OK()
 	reboot := func() {
 		home.KillDaemon(t)
-		if home.Kill(t, "sidecar")+home.Kill(t, "sandbox") != 2 {
+		if home.Kill(t, "sidecar")+home.Kill(t, "sandbox")+home.Kill(t, "keeper") != 3 {
 			t.Fatal("the sandbox and its sidecar were not both running")
 		}
 	}

@@ -19,6 +19,7 @@ func TestPruneLeavesTheWorkspace(t *testing.T) {
 	home.Run(t, "stop").OK()
 	home.Kill(t, "sandbox")
 	home.Kill(t, "sidecar")
+	home.Kill(t, "keeper")
 	lab.Eventually(t, "the prune to take them", func() bool {
 		lab.Docker(t, "system", "prune", "--force")
 		return len(home.Containers(t)) == 0

@@ -156,7 +156,7 @@ func TestTrafficOfRemovedSandboxes(t *testing.T) {
 		p.Await(`!document.querySelector(".earlier").innerText`)
 	})
 
-	step("records read well", "#/traffic/old?period=all", func(t *testing.T, p *browser.Page) {
+	step("records read well", "#/traffic/old?period=all", func(_ *testing.T, p *browser.Page) {
 		p.AwaitText(`#log [data-host="drop.test"] .when`, then.Format("Jan 2"))
 		p.AwaitText(`#log [data-kind="gap"]`, "Records may be missing")
 		p.AwaitText(`#log [data-kind="removal"] .verdict`, "Removed")
