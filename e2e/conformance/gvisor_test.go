@@ -90,6 +90,19 @@ func TestGVisorChecksCannotBeFakedByAnImage(t *testing.T) {
 	}
 }
 
+// Once the repository is at /real, the link leads into it, and runsc puts the guards there.
+func TestGVisorLetsNoLinkPartAMountFromItsGuards(t *testing.T) {
+	needGVisor(t)
+	image := lab.DerivedImage(t, lab.Image(t), "mkdir /real; ln -s /real /real/k; ln -s /real/k /work; ln -s /real /plain; mkdir /a; ln -s /a /a/work")
+	h := lab.NewHome(t)
+	const parted = "may not be where it was meant to be"
+	for target, want := range map[string]string{"/work": parted, "/a/work": parted, "/work:ro": parted, "/plain": "Read-only file system"} {
+		repo := h.Mkdir(t, lab.Unique("repo"))
+		h.RunProgram(t, "/bin/sh", "-ec", "git init -q $0; mkdir $0/k", repo).OK()
+		h.Run(t, "run", "--image", image, "-v", repo+":"+target, "--", "touch", "/real/.git/hooks/pre-commit").WantFailure().WantText(want)
+	}
+}
+
 // With its default settings, Debian's runsc truncates a file in a read-only directory before it refuses the open.
 func TestGVisorAsInstalledLosesNoFile(t *testing.T) {
 	needGVisor(t)

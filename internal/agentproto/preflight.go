@@ -5,6 +5,8 @@ const (
 	// MountedFlag and ReadOnlyFlag each name a path that must be a mount point. They may be repeated.
 	MountedFlag  = "mounted"
 	ReadOnlyFlag = "read-only"
+	// GuardedFlag names a writable mount that has others in it, which no link may have parted from it. It may be repeated.
+	GuardedFlag = "guarded"
 	// WriteResolverFlag and WriteHostsFlag are for an engine that leaves those files in /etc unfinished.
 	WriteResolverFlag = "write-resolver"
 	WriteHostsFlag    = "write-hosts"

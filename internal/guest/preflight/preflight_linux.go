@@ -10,6 +10,7 @@ import (
 
 // Options are what the launcher asks for, in the agent's flags.
 type Options struct {
+	guarded                   []string
 	guards                    []guard
 	resolver, hosts, restrict bool
 	gVisor                    bool
@@ -25,6 +26,10 @@ func (o *Options) Define(flags *flag.FlagSet) {
 	}
 	flags.Func(agentproto.MountedFlag, "run nothing unless `path` is a mount point", addGuard(false))
 	flags.Func(agentproto.ReadOnlyFlag, "run nothing unless `path` is a read-only mount point", addGuard(true))
+	flags.Func(agentproto.GuardedFlag, "run nothing if a link may have parted the mount at `path` from those in it", func(path string) error {
+		o.guarded = append(o.guarded, path)
+		return nil
+	})
 	flags.BoolVar(&o.resolver, agentproto.WriteResolverFlag, false, "name the sidecar in /etc/resolv.conf")
 	flags.BoolVar(&o.hosts, agentproto.WriteHostsFlag, false, "add the sandbox's own name to /etc/hosts")
 	flags.BoolVar(&o.restrict, agentproto.RestrictCallsFlag, false, "refuse user namespaces, keyrings, vsock and the host kernel's log")
@@ -43,10 +48,13 @@ func (o *Options) Run() (notes []string, err error) {
 			return nil, fmt.Errorf("cannot add the sandbox's seccomp filter: %w; set sandbox.seccomp to a profile of your own", err)
 		}
 	}
-	if len(o.guards) > 0 {
+	if len(o.guards)+len(o.guarded) > 0 {
 		table, err := account.MountTable()
 		if err == nil {
 			err = checkGuards(table, o.guards)
+		}
+		if err == nil {
+			err = o.checkPlaces(newTree(table))
 		}
 		if err != nil {
 			return nil, err

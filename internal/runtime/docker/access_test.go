@@ -71,7 +71,7 @@ func TestAgentIsToldOfEveryGuard(t *testing.T) {
 	r.plan.Mounts = []runtime.Mount{{HostPath: dir, ContainerPath: "/w"}, {HostPath: t.TempDir(), ContainerPath: "/data", ReadOnly: true}}
 	r.mustCreate()
 	equal(t, "arguments", strings.Join(r.created[sandboxName].Cmd, " "),
-		"serve --guard-modes --explain-git --read-only=/data --read-only=/w/.git/config --read-only=/w/.git/hooks --mounted=/w/.git")
+		"serve --guard-modes --explain-git --read-only=/data --read-only=/w/.git/config --read-only=/w/.git/hooks --mounted=/w/.git --guarded=/w")
 }
 
 func TestUplinkWithoutBridgeFiltering(t *testing.T) {

@@ -94,6 +94,7 @@ func (p *Plan) AgentArgs(args []string) []string {
 
 // CheckArgs returns the arguments that have the agent check, from inside the sandbox, every
 // bind that takes something away: those that are read-only, and those that pin a path.
+// It also checks the mounts that they lie in.
 func (p *Plan) CheckArgs() (args []string) {
 	for _, m := range p.Mounts {
 		if m.Source != "" && m.ReadOnly {
@@ -103,6 +104,11 @@ func (p *Plan) CheckArgs() (args []string) {
 	for _, b := range p.binds {
 		if !b.readOnly {
 			args = append(args, "--"+agentproto.MountedFlag+"="+b.target())
+		}
+	}
+	for _, m := range p.asked {
+		if m.writableHostPath() && slices.ContainsFunc(p.Mounts, func(in Mount) bool { return in.Target != m.Target && Within(in.Target, m.Target) }) {
+			args = append(args, "--"+agentproto.GuardedFlag+"="+m.Target)
 		}
 	}
 	return args
