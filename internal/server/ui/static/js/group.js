@@ -105,7 +105,8 @@ export class Group {
     const reasons = open.map((row) => whyLeftOut(row, allow, this.scope));
     const covered = open.filter((_, i) => !reasons[i]);
     const left = [...new Set(reasons)].filter(Boolean).map((why) => `${reasons.filter((other) => other === why).length} ${why}`);
-    tell(left.length > 0 ? `${allow ? "Allowing" : "Denying"} ${covered.length} of ${open.length}. Left open: ${left.join(", ")}.` : "", this);
+    const verb = allow ? "Allowing" : "Denying";
+    tell(left.length > 0 ? `${verb} ${covered.length} of ${open.length}. Left open: ${left.join(", ")}.` : "", this);
     if (covered.length > 0) send(covered, allow, this.scope, true);
   }
 
@@ -125,6 +126,8 @@ export class Group {
     }
     this.scopes.set(this.scope);
     this.bulk.classList.toggle("unused", this.rows.length < 2 || open.length === 0);
+    // Controls that already show stay if the screen narrows.
+    if (this.rows.length > 1 && this.bulk.offsetParent) this.fit();
     const [allowed, denied] = [true, false].map((allow) => open.filter((row) => !whyLeftOut(row, allow, this.scope)).length);
     setText(this.allow, allowed === open.length ? "Allow all" : `Allow ${allowed} of ${open.length}`);
     setText(this.deny, denied === open.length ? "Deny the rest" : `Deny ${denied} of ${open.length}`);

@@ -129,8 +129,8 @@ export class PromptRow {
     this.wildcard.disabled = scope === "once";
     if (this.wildcard.disabled) this.wildcard.checked = false;
     const { host, port, method, path, advice, sandbox_id, temporary_seconds: seconds } = this.shown;
-    const label = [`${host}, port ${port}`, method && `${method} ${path}`, `asked by ${sandbox_id}`, ...advice.warnings.map((w) => w.message),
-      scopeName(scope, seconds), this.rule()];
+    const label = [`${host}, port ${port}`, method && `${method} ${path}`, `asked by ${sandbox_id}`,
+      ...advice.warnings.map((w) => w.message), scopeName(scope, seconds), this.rule()];
     this.node.setAttribute("aria-label", plain(label.filter(Boolean).join(", ")));
   }
 
@@ -177,10 +177,12 @@ export class PromptRow {
   /** Says whether a key or click may act on the row, and tells the person if it may not. */
   isUsable() {
     if (!this.isOpen()) {
-      tell(`${this.shown.host} ${this.closure && this.closure.outcome === "withdrawn" ? "is no longer asked" : "is answered already"}.`, this);
+      const withdrawn = this.closure && this.closure.outcome === "withdrawn";
+      tell(`${this.shown.host} ${withdrawn ? "is no longer asked" : "is answered already"}.`, this);
     } else if (!this.isOnScreen()) {
       this.reveal("center");
       if (canFit(this.node)) this.parts.reading.restart();
+      this.update();
       tell(`Nothing was done: ${this.shown.host} was not wholly on screen. Read it, and try again.`, this);
     } else {
       return true;
