@@ -73,7 +73,9 @@ func newDaemon(b *testing.B, home *lab.Home) daemon {
 
 // asClient calls the same daemon over TCP, with a client's key.
 func (d daemon) asClient(key string) daemon {
-	var about struct{ URL string }
+	var about struct {
+		URL string `json:"client_url"`
+	}
 	d.call(http.MethodGet, "/local/daemon", "", &about)
 	return daemon{b: d.b, Client: &http.Client{Transport: &http.Transport{}}, url: strings.TrimSuffix(about.URL, "/"), key: key}
 }

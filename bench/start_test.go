@@ -62,7 +62,8 @@ func createWithMounts(b *testing.B) tally.Contender {
 	for _, name := range []string{"workspace", "uploads", "outputs", "skills"} {
 		want.Mounts = append(want.Mounts, api.Mount{HostPath: home.Mkdir(b, "thread/"+name), ContainerPath: "/mnt/" + name, ReadOnly: name == "skills"})
 	}
-	home.WriteConfig(b, "home/config.yaml", lab.Set("launcher.clients", []map[string]any{{"name": "gateway", "key": key, "mount_roots": []string{root}}}))
+	home.WriteConfig(b, "home/config.yaml", lab.Set("launcher.clients_listen", "127.0.0.1:0"),
+		lab.Set("launcher.clients", []map[string]any{{"name": "gateway", "key": key, "mount_roots": []string{root}}}))
 	d := newDaemon(b, home).asClient(key)
 	return measured("a create with mounts", func() float64 { return d.timeCreate(want) })
 }

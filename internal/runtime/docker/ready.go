@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sallyport/internal/runtime"
+	"sallyport/internal/wait"
 )
 
 const (
@@ -23,8 +24,9 @@ const (
 // pair is a running keeper and sidecar, with an open control stream, that wait for a sandbox.
 // It has no policy and no secret, and serves one sandbox only.
 type pair struct {
-	*launch // its fields may be read once made is closed
-	needed  chan struct{}
+	*launch               // its fields may be read once made is closed
+	needed  chan struct{} // closed by hurry
+	hurry   func()
 	made    chan struct{}
 	cancel  context.CancelFunc
 
@@ -65,7 +67,10 @@ func (r *Runtime) Reserve(p runtime.Plan) (id, instance string) {
 	if i := r.ready.suitingLocked(p); i >= 0 {
 		found, p = r.ready.waiting[i], r.ready.waiting[i].plan
 		r.ready.waiting = slices.Delete(r.ready.waiting, i, i+1)
-		close(found.needed)
+		found.hurry()
+		if !wait.IsClosed(found.made) { // sandboxes come faster than pairs, so the next begins at once
+			r.replenishLocked(p).hurry()
+		}
 	}
 	r.ready.reserved[p.Instance] = found
 	return p.ID, p.Instance
@@ -109,9 +114,12 @@ func (r *readyPairs) instances() (all []string) {
 func (r *Runtime) replenish(p runtime.Plan) {
 	r.ready.mu.Lock()
 	defer r.ready.mu.Unlock()
-	if r.ready.closed || r.ready.suitingLocked(p) >= 0 {
-		return
+	if !r.ready.closed && r.ready.suitingLocked(p) < 0 {
+		r.replenishLocked(p)
 	}
+}
+
+func (r *Runtime) replenishLocked(p runtime.Plan) *pair {
 	if len(r.ready.waiting) == maxReady {
 		r.discardOldestLocked()
 	}
@@ -119,8 +127,10 @@ func (r *Runtime) replenish(p runtime.Plan) {
 	p.ID, p.Instance = runtime.NewID(), runtime.NewInstance()
 	ctx, cancel := context.WithCancel(context.Background())
 	next := &pair{launch: &launch{Runtime: r, plan: p}, needed: make(chan struct{}), made: make(chan struct{}), cancel: cancel}
+	next.hurry = sync.OnceFunc(func() { close(next.needed) })
 	r.ready.waiting = append(r.ready.waiting, next)
 	go next.make(ctx)
+	return next
 }
 
 // make leaves any error for the Create that takes the pair to meet again, and report.
