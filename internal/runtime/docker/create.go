@@ -23,7 +23,7 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 	defer r.ready.release(context.WithoutCancel(ctx), p.Instance)
 	err := l.createAll(ctx, l.planMounts)
 	if _, reserved := r.ready.reservation(p.Instance); reserved && err == nil {
-		r.replenish(p)
+		r.replenish(p, readyDelay)
 	}
 	return l.image, r.explain(err)
 }

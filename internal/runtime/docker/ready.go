@@ -24,9 +24,8 @@ const (
 // pair is a running keeper and sidecar, with an open control stream, that wait for a sandbox.
 // It has no policy and no secret, and serves one sandbox only.
 type pair struct {
-	*launch               // its fields may be read once made is closed
-	needed  chan struct{} // closed by hurry
-	hurry   func()
+	*launch // its fields may be read once made is closed
+	needed  chan struct{}
 	made    chan struct{}
 	cancel  context.CancelFunc
 
@@ -67,10 +66,7 @@ func (r *Runtime) Reserve(p runtime.Plan) (id, instance string) {
 	if i := r.ready.suitingLocked(p); i >= 0 {
 		found, p = r.ready.waiting[i], r.ready.waiting[i].plan
 		r.ready.waiting = slices.Delete(r.ready.waiting, i, i+1)
-		found.hurry()
-		if !wait.IsClosed(found.made) { // sandboxes come faster than pairs, so the next begins at once
-			r.replenishLocked(p).hurry()
-		}
+		close(found.needed)
 	}
 	r.ready.reserved[p.Instance] = found
 	return p.ID, p.Instance
@@ -111,15 +107,12 @@ func (r *readyPairs) instances() (all []string) {
 }
 
 // replenish begins a pair for the next sandbox like the one of p, unless there is one.
-func (r *Runtime) replenish(p runtime.Plan) {
+func (r *Runtime) replenish(p runtime.Plan, delay time.Duration) {
 	r.ready.mu.Lock()
 	defer r.ready.mu.Unlock()
-	if !r.ready.closed && r.ready.suitingLocked(p) < 0 {
-		r.replenishLocked(p)
+	if r.ready.closed || r.ready.suitingLocked(p) >= 0 {
+		return
 	}
-}
-
-func (r *Runtime) replenishLocked(p runtime.Plan) *pair {
 	if len(r.ready.waiting) == maxReady {
 		r.discardOldestLocked()
 	}
@@ -127,17 +120,15 @@ func (r *Runtime) replenishLocked(p runtime.Plan) *pair {
 	p.ID, p.Instance = runtime.NewID(), runtime.NewInstance()
 	ctx, cancel := context.WithCancel(context.Background())
 	next := &pair{launch: &launch{Runtime: r, plan: p}, needed: make(chan struct{}), made: make(chan struct{}), cancel: cancel}
-	next.hurry = sync.OnceFunc(func() { close(next.needed) })
 	r.ready.waiting = append(r.ready.waiting, next)
-	go next.make(ctx)
-	return next
+	go next.make(ctx, delay)
 }
 
 // make leaves any error for the Create that takes the pair to meet again, and report.
-func (p *pair) make(ctx context.Context) {
+func (p *pair) make(ctx context.Context, delay time.Duration) {
 	defer close(p.made)
 	select {
-	case <-time.After(readyDelay):
+	case <-time.After(delay):
 	case <-p.needed:
 	case <-ctx.Done():
 		return
@@ -159,6 +150,9 @@ func (l *launch) takePair(ctx context.Context) error {
 	p, _ := l.ready.reservation(l.plan.Instance)
 	if p == nil {
 		return nil
+	}
+	if !wait.IsClosed(p.made) { // sandboxes come faster than pairs, so the next begins at once
+		l.replenish(l.plan, 0)
 	}
 	select {
 	case <-p.made:

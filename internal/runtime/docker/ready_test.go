@@ -83,7 +83,7 @@ func TestRemoveTakesAPairThatIsStillBeingMade(t *testing.T) {
 		close(began)
 		r.mux.ServeHTTP(w, req)
 	})
-	r.rt.replenish(r.plan)
+	r.rt.replenish(r.plan, readyDelay)
 	_, unfinished := r.rt.Reserve(r.plan)
 	<-began
 	must(t, r.rt.Remove(t.Context(), unfinished))
@@ -100,7 +100,7 @@ func TestRemoveDoesNotOutwaitItsContextForAPair(t *testing.T) {
 		refuse(w, http.StatusInternalServerError, "it had hung")
 	})
 	r.rt.opts.KeepReady = true
-	r.rt.replenish(r.plan)
+	r.rt.replenish(r.plan, readyDelay)
 	hung := r.rt.ready.waiting[0]
 	r.rt.Reserve(r.plan)
 	<-ctx.Done()
@@ -121,7 +121,7 @@ func (r *rig) reserveWorkingPair() (sidecar string) {
 		_, _ = io.Copy(io.Discard, conn)
 	})
 	r.rt.Reserve(r.plan)
-	p.make(r.t.Context())
+	p.make(r.t.Context(), 0)
 	r.answer("GET /exec/x/json", map[string]bool{"Running": true})
 	r.answer("GET /containers/"+sidecarName+"/json", map[string]any{
 		"Image": "id of " + p.sidecarImage + "/json", "State": map[string]any{"StartedAt": time.Now()},
