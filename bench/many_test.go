@@ -55,7 +55,8 @@ func BenchmarkMany(b *testing.B) {
 		if starts = append(starts, since(began)); made == sampled || made%50 == 0 {
 			sample := tally.Sample{Name: fmt.Sprint("with ", made), Values: slices.Sorted(slices.Values(starts[made-sampled:]))}
 			samples = append(samples, sample)
-			fmt.Printf("  %-10s %s; the daemon has %s MiB\n", sample.Name, sample, tally.Round(resident(b, about.PID)))
+			plain, _ := dockerRun(b, 3).Run()
+			fmt.Printf("  %-10s %s; docker run --rm takes %s, and the daemon has %s MiB\n", sample.Name, sample, tally.Round(plain), tally.Round(resident(b, about.PID)))
 		}
 	}
 	for i := 1; i <= count; i++ {

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"sallyport/internal/wait"
 )
 
 const (
@@ -24,7 +26,7 @@ func ManageHeap() {
 	untouched := make([]byte, ballast)
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	for before, returned := uint64(0), uint64(ballast); ; runtime.KeepAlive(untouched) {
-		time.Sleep(quietTime)
+		time.Sleep(wait.UntilTick(quietTime))
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()
 		if now-before < quietBytes && now-returned > worthReturning {

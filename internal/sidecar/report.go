@@ -82,8 +82,6 @@ func (r *reporter) sendBatch() {
 }
 
 func (r *reporter) sendStatus() {
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
 	lost, listed := r.sidecar.env.LinkLost, true
 	for seconds := 1; ; seconds++ {
 		select {
@@ -92,7 +90,7 @@ func (r *reporter) sendStatus() {
 		case <-lost:
 			r.launcher.Send(control.Report{LinkLost: true})
 			lost = nil
-		case <-tick.C:
+		case <-time.After(wait.UntilTick(time.Second)):
 			r.sidecar.mark(seconds%idleMarks == 0)
 			open := append([]record.Record{}, r.sidecar.Proxy.Gate.Open(longConnection, control.MaxOpen)...)
 			if listed || len(open) > 0 {
@@ -127,7 +125,7 @@ func (s *Sidecar) mark(always bool) {
 // It slows down as the backlog grows, so that the backlog lasts for days.
 func (s *Sidecar) keepCounts(ctx context.Context) {
 	const step = maxBacklog / 40
-	for wait.Sleep(ctx, time.Duration(1+s.backlog.len()/step)*time.Second) {
+	for wait.Sleep(ctx, wait.UntilTick(time.Second)+time.Duration(s.backlog.len()/step)*time.Second) {
 		s.collectCounts()
 	}
 }

@@ -24,6 +24,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+var processStart = time.Now()
+
+// UntilTick returns how long it is to the next multiple of period since the process began. Loops
+// that sleep for that long wake an idle process together, and waking is most of what they cost.
+func UntilTick(period time.Duration) time.Duration {
+	return period - time.Since(processStart).Abs()%period
+}
+
 // Retry calls done after ever longer pauses, until it returns true or ctx ends.
 func Retry(ctx context.Context, done func() bool) {
 	for pause := FirstPause; Sleep(ctx, pause) && !done(); {
