@@ -123,7 +123,8 @@ func TestGVisorTracer(t *testing.T) {
 	s := h.NewSandbox(t, "-v", work+":/work")
 
 	p := h.StartOnTerminal(t, 24, 80, "exec", s.ID, "--", "bash", "--norc", "-i")
-	p.Send(`sh -c 'echo $((6*7)); until chmod 4755 /work/file 2>&-; do sleep 0.1; done; stat -c "mode %a" /work/file'` + "\r")
+	// It starts no program while it waits: a shell that is in vfork cannot stop, and its child would.
+	p.Send(`sh -c 'echo $((6*7)); until [ -e /work/file ]; do :; done; chmod 4755 /work/file; stat -c "mode %a" /work/file'` + "\r")
 	p.Await("42")
 	p.Send("\x1a")
 	p.Await("Stopped")
