@@ -38,7 +38,7 @@ func (t tree) isInPlace(path string) bool {
 		covered = covered || t.holding(filepath.Dir(next)).Point != "/"
 		return target, err
 	})
-	return err == nil && !(followed && covered) && t.holding(resolved).Point == resolved
+	return err == nil && (!followed || !covered) && t.holding(resolved).Point == resolved
 }
 
 // crossesUnlistedMount is for gVisor, which shows a displaced mount as a plain directory of the root.

@@ -16,13 +16,14 @@ import (
 	"sallyport/internal/runtime/mount"
 )
 
-// The agent's volume holds <random>/sandbox-agent and the link "current" to that
+// The agent's volume holds copies/<random>/sandbox-agent and the link "current" to that
 // directory. The link is written last and is the only way that anyone names the
 // agent, so a half-filled volume has no agent, and launchers that fill it at the
 // same time never write to the same file.
 const (
-	agentLink = "current"
-	agentPath = mount.AgentDir + "/" + agentLink + "/" + runtime.AgentProgram
+	agentCopies = "copies"
+	agentLink   = "current"
+	agentPath   = mount.AgentDir + "/" + agentLink + "/" + runtime.AgentProgram
 )
 
 func agentVolume(agent *program) string { return mount.AgentVolumePrefix + shortHash(agent.sum) }
@@ -64,8 +65,8 @@ func (l *launch) ensureAgentVolume(ctx context.Context, repair bool) (err error)
 	if err != nil {
 		return err
 	}
-	dir := rand.Text()
-	content, err := archive(dirEntry(dir), fileEntry(dir+"/"+runtime.AgentProgram, 0o755, data),
+	dir := agentCopies + "/" + rand.Text()
+	content, err := archive(dirEntry(agentCopies), dirEntry(dir), fileEntry(dir+"/"+runtime.AgentProgram, 0o755, data),
 		fileEntry(agentproto.ProbeFile, 0o644, nil),
 		entry{name: agentLink, kind: tar.TypeSymlink, mode: 0o777, link: dir})
 	if err != nil {

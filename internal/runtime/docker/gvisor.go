@@ -146,8 +146,8 @@ func (l *launch) mountAgent(ctx context.Context, s *spec) error {
 	s.config.Entrypoint = []string{target}
 	s.host.Mounts = append(s.host.Mounts,
 		dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: target, ReadOnly: true},
-		// Some versions of runsc let a sandbox empty the files in a read-only directory, so an empty volume hides this shared one.
-		volumeMount("", path.Dir(agentPath), false, true))
+		// Some versions of runsc let a sandbox empty the files in a read-only directory, so an empty volume hides the shared copies.
+		volumeMount("", mount.AgentDir+"/"+agentCopies, false, true))
 	return cannot("look for the agent's volume", err)
 }
 

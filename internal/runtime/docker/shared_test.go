@@ -76,12 +76,12 @@ func TestPrunedImageAndVolumeComeBack(t *testing.T) {
 	again(func() {}, 1, 1)
 	volume := agentVolume(r.rt.agent.value)
 	files := r.volumes[volume].files
-	equal(t, "order of writing", files, []string{files[0], files[0] + runtime.AgentProgram, "probe", "current"})
+	equal(t, "order of writing", files, []string{"copies/", files[1], files[1] + runtime.AgentProgram, "probe", "current"})
 
 	again(func() {}, 1, 1)
 	again(func() { delete(r.images, r.rt.proxyImage.value.tag) }, 2, 1)
 	again(func() { delete(r.volumes, volume) }, 2, 2)
-	again(func() { r.volumes[volume].files = files[:2] }, 2, 3) // half filled
+	again(func() { r.volumes[volume].files = files[:3] }, 2, 3) // half filled
 }
 
 func TestAnImageCannotCoverTheAgent(t *testing.T) {
