@@ -29,12 +29,7 @@ func TestRunsWithAReadyPairLeaveNothing(t *testing.T) {
 	run("named", "--name", "named")
 	h.Run(t, "run", "--", "true").OK()
 
-	var ready []lab.Container
-	lab.Eventually(t, "only a ready pair to be left", func() bool {
-		ready = h.Containers(t, "label=sallyport.role=sidecar", "status=running")
-		return len(ready) == 1 && len(h.Containers(t)) == 2
-	})
-	run(ready[0].Inspect(t, `{{index .Config.Labels "sallyport.id"}}`))
+	run(h.AwaitPair(t).ID)
 	h.Run(t, "stop").OK()
 	h.WantNothingLeft(t)
 }

@@ -74,7 +74,7 @@ func TestGVisorIsCheckedFromInside(t *testing.T) {
 // The engine follows an image's links to mount its volumes, and fills those from the image.
 func TestGVisorChecksCannotBeFakedByAnImage(t *testing.T) {
 	needGVisor(t)
-	const ownAgent = `mkdir -p /.sallyport/current /a/b/c/d; cd /.sallyport/current; printf '#!/bin/sh\nexit 3' >sandbox-agent; chmod +x *; `
+	const ownAgent = `mkdir -p /.sallyport/current /.sallyport/copies /a/b/c/d; cd /.sallyport/current; printf '#!/bin/sh\nexit 3' >sandbox-agent; chmod +x *; `
 	for name, c := range map[string]struct{ script, volume, want string }{
 		"its own agent":          {ownAgent + "ln -s $PWD /a/b/c/d/link", "/a/b/c/d/link", "too old for --docker"},
 		"its own probe":          {ownAgent + "ln -s /.sallyport /a/b/c/d/link", "/a/b/c/d/link", "covers /.sallyport"},

@@ -210,10 +210,7 @@ func (h *Home) Containers(t testing.TB, filters ...string) []Container {
 // for what a foreground run has left to be removed in the background.
 func (h *Home) WantNothingLeft(t testing.TB) {
 	t.Helper()
-	poll(func() bool {
-		dismissed, _ := os.ReadDir(filepath.Join(h.Dir, "dismissed"))
-		return len(dismissed) == 0
-	})
+	h.awaitRemovals()
 	if left, _ := os.ReadDir(filepath.Join(h.Dir, "process")); len(left) > 0 {
 		t.Errorf("the process runtime still has %v", left)
 	}
@@ -229,6 +226,25 @@ func (h *Home) WantNothingLeft(t testing.TB) {
 	if ids := h.List(t); len(ids) > 0 {
 		t.Errorf("ls still shows %q", ids)
 	}
+}
+
+func (h *Home) awaitRemovals() {
+	poll(func() bool {
+		dismissed, _ := os.ReadDir(filepath.Join(h.Dir, "dismissed"))
+		return len(dismissed) == 0
+	})
+}
+
+// AwaitPair returns the keeper and sidecar that are ready, in a Home that has no sandbox.
+func (h *Home) AwaitPair(t testing.TB) Sandbox {
+	t.Helper()
+	h.awaitRemovals() // half of a sandbox would look the same
+	var sidecars []Container
+	Eventually(t, "only a ready pair to be left", func() bool {
+		sidecars = h.Containers(t, "label=sallyport.role=sidecar", "status=running")
+		return len(sidecars) == 1 && len(h.Containers(t)) == 2
+	})
+	return Sandbox{h, sidecars[0].Inspect(t, `{{index .Config.Labels "sallyport.id"}}`)}
 }
 
 // Sandbox is one of a Home's sandboxes.

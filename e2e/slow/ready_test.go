@@ -7,20 +7,6 @@ import (
 	"sallyport/e2e/lab"
 )
 
-// awaitPair returns the id of the pair that waits in a home with no sandbox.
-func awaitPair(t *testing.T, home *lab.Home) (pair lab.Sandbox) {
-	t.Helper()
-	lab.Eventually(t, "one pair to be ready", func() bool {
-		sidecars := home.Containers(t, "label=sallyport.role=sidecar", "status=running")
-		if len(sidecars) != 1 || len(home.Containers(t)) != 2 {
-			return false
-		}
-		pair = lab.Sandbox{Home: home, ID: sidecars[0].Inspect(t, `{{index .Config.Labels "sallyport.id"}}`)}
-		return true
-	})
-	return pair
-}
-
 func TestReadyPair(t *testing.T) {
 	t.Parallel()
 	if lab.Shared(t) {
@@ -36,7 +22,7 @@ func TestReadyPair(t *testing.T) {
 	}
 	run(first, second)
 
-	pair := awaitPair(t, home)
+	pair := home.AwaitPair(t)
 	sidecar := pair.Container(t, "sidecar")
 	if got := run(second, first, "--name", "chosen"); got != "chosen" {
 		t.Errorf("a named sandbox has the host name %s", got)
@@ -49,11 +35,11 @@ func TestReadyPair(t *testing.T) {
 	home.Run(t, "rm", s.ID).OK()
 
 	for _, harm := range [][2]string{{"sidecar", "kill"}, {"keeper", "kill"}, {"sidecar", "pause"}} {
-		awaitPair(t, home).Tell(t, harm[0], harm[1])
+		home.AwaitPair(t).Tell(t, harm[0], harm[1])
 		run(second, first)
 	}
 
-	left := awaitPair(t, home)
+	left := home.AwaitPair(t)
 	home.KillDaemon(t)
 	if ids := home.List(t); len(ids) > 0 {
 		t.Errorf("ls shows %q", ids)
