@@ -37,6 +37,14 @@ type Spec struct {
 	// SSHAgent, unless empty, is the socket of the caller's ssh-agent, which is forwarded.
 	SSHAgent string `json:"ssh_agent,omitempty"`
 
+	// Project is the folder of the project that the sandbox works on, and Agent names its recipe.
+	Project string `json:"project,omitempty"`
+	Agent   string `json:"agent,omitempty"`
+	// CopyOf, unless empty, is the folder of which the workspace is a private copy.
+	CopyOf string `json:"copy_of,omitempty"`
+	// Session gives the main command a terminal that outlasts whoever is attached to it.
+	Session bool `json:"session,omitempty"`
+
 	// An Idle sandbox runs only what it is later asked to, besides an AIO image's services.
 	Idle bool `json:"idle,omitempty"`
 
