@@ -26,6 +26,7 @@ var layers = [][]string{
 
 	// The launcher.
 	{"cli", "doctor"},
+	{"terminal/approver"},
 	{"daemon", "localclient", "doctor/selftest"},
 	{"client", "client/aio"},
 	{"server"},

@@ -3,7 +3,6 @@ package cli
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -74,12 +73,8 @@ func TestApproversSeeThatTheProgramLeft(t *testing.T) {
 		close(events)
 		return said(func(cmd *cobra.Command) { _ = printEvents(cmd, events, asJSON) })
 	}
-	var in inbox
-	in.apply(api.Event{Type: api.EventPrompt, Body: left}, time.Now())
-	for _, got := range []string{watch(false), in.render(120, 24, time.Now())} {
-		if strings.Count(got, "the program gave up waiting") != 1 {
-			t.Errorf("got %q", got)
-		}
+	if got := watch(false); strings.Count(got, "the program gave up waiting") != 1 {
+		t.Errorf("got %q", got)
 	}
 	if got := watch(true); strings.Count(got, "\n") != 1 {
 		t.Errorf("a script would answer twice: %s", got)

@@ -57,19 +57,7 @@ func printList[T any](cmd *cobra.Command, asJSON bool, items []T, heading string
 	return w.Flush()
 }
 
-// shortDuration renders a duration in its largest unit.
-func shortDuration(d time.Duration) string {
-	d = max(d, 0)
-	switch {
-	case d < 100*time.Second:
-		return fmt.Sprintf("%.0fs", d.Seconds())
-	case d < 100*time.Minute:
-		return fmt.Sprintf("%.0fm", d.Minutes())
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%.0fh", d.Hours())
-	}
-	return fmt.Sprintf("%.0fd", d.Hours()/24)
-}
+func shortDuration(d time.Duration) string { return text.ShortDuration(d) }
 
 func byteSize(n int64) string { return units.HumanSizeWithPrecision(float64(n), 3) }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"sallyport/api"
 	"sallyport/client"
 	"sallyport/internal/localclient"
+	"sallyport/internal/terminal/approver"
 )
 
 func newPromptsCommand() *cobra.Command {
@@ -24,44 +24,13 @@ func newPromptsCommand() *cobra.Command {
 	}
 	cmd = newTableCommand("prompts", "List the prompts that wait for an answer", list,
 		"PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
-			return []string{p.ID, p.SandboxID, p.String(), p.Protocol, waiting(p), strings.Join(warnings(p), " ")}
+			return []string{p.ID, p.SandboxID, p.String(), p.Protocol, approver.Waiting(p), strings.Join(approver.Warnings(p), " ")}
 		})
 	return cmd
 }
 
 func sayUnreported(cmd *cobra.Command, id string) {
 	say(cmd, "%s is reconnecting, and may have prompts that are not listed yet", id)
-}
-
-func waiting(p api.Prompt) string {
-	switch {
-	case p.ProgramLeft:
-		return "the program left"
-	case p.Waiting == 0:
-		return "none held"
-	}
-	return fmt.Sprintf("%d held, %s left", p.Waiting, shortDuration(time.Until(p.Deadline)))
-}
-
-// retryNote says what an answer does for a prompt that holds nothing. It is empty for any other.
-func retryNote(p api.Prompt) string {
-	switch {
-	case p.ProgramLeft:
-		return "the program gave up waiting, so an answer counts for its next try"
-	case p.Waiting == 0:
-		return "it has been refused, so an answer counts for its next try"
-	}
-	return ""
-}
-
-func warnings(p api.Prompt) (lines []string) {
-	if p.Advice.Unicode != "" {
-		lines = append(lines, "Reads as "+p.Advice.Unicode+".")
-	}
-	for _, w := range p.Advice.Warnings {
-		lines = append(lines, w.Message)
-	}
-	return lines
 }
 
 func newAnswerCommand(allow bool) *cobra.Command {

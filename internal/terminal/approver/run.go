@@ -1,4 +1,4 @@
-package cli
+package approver
 
 import (
 	"context"
@@ -42,8 +42,8 @@ type keyPress struct {
 	at  time.Time
 }
 
-// runInbox shows the inbox until the user quits or events ends.
-func runInbox(ctx context.Context, c *client.Client, events <-chan api.Event) error {
+// Run shows the inbox until the user quits or events ends.
+func Run(ctx context.Context, c *client.Client, events <-chan api.Event) error {
 	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package cli
+package approver
 
 import (
 	"fmt"
@@ -144,4 +144,10 @@ func mockDaemon(t *testing.T, handle http.HandlerFunc) *client.Client {
 		t.Fatal(err)
 	}
 	return c
+}
+
+func TestTheQuestionSaysThatTheProgramLeft(t *testing.T) {
+	d := newDesk(t, "x")
+	d.change("x", func(p *api.Prompt) { p.Waiting, p.ProgramLeft = 0, true })
+	d.wantText("the program gave up waiting")
 }

@@ -1,11 +1,53 @@
-package cli
+package approver
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"sallyport/api"
+	"sallyport/client"
 )
+
+// EventOffline comes from Follow itself: the daemon has gone, and the next one will
+// send every prompt again.
+const EventOffline api.EventType = "offline"
+
+// Follow sends the daemon's events to out until ctx ends. It waits for a
+// daemon that has been stopped, but does not start it again.
+func Follow(ctx context.Context, c *client.Client, out chan<- api.Event) error {
+	tracker := newPromptTracker()
+	send := func(e api.Event) {
+		all := []api.Event{e}
+		for _, closed := range tracker.follow(e) {
+			all = append(all, api.Event{Type: api.EventPromptClosed, Body: closed})
+		}
+		for _, e := range all {
+			select {
+			case out <- e:
+			case <-ctx.Done():
+			}
+		}
+	}
+	events, err := c.Watch(ctx)
+	if err != nil {
+		return err
+	}
+	for {
+		for e, err := events.Next(); err == nil; e, err = events.Next() {
+			send(e)
+		}
+		_ = events.Close()
+		for err = client.ErrUnreachable; err != nil; events, err = c.Watch(ctx) {
+			if ctx.Err() != nil {
+				return nil
+			}
+			send(api.Event{Type: EventOffline})
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
+}
 
 // promptTracker finds out what became of the prompts that closed while the daemon was out of reach.
 type promptTracker struct {
@@ -38,7 +80,7 @@ func (t *promptTracker) follow(e api.Event) (closed []api.ClosedPrompt) {
 	case api.RemovedSandbox:
 		delete(t.reconnecting, body.ID)
 	}
-	if e.Type == eventOffline {
+	if e.Type == EventOffline {
 		maps.Copy(t.missing, t.open)
 		clear(t.open)
 		clear(t.reconnecting)

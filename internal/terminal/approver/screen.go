@@ -1,4 +1,4 @@
-package cli
+package approver
 
 import (
 	"cmp"
@@ -74,7 +74,7 @@ func (in *inbox) render(width, height int, now time.Time) string {
 		if i == 0 {
 			recent.addSentence("", "")
 		}
-		recent.addSentence(dim, c.Time.Local().Format(time.Stamp)+" "+describeClosed(c))
+		recent.addSentence(dim, c.Time.Local().Format(time.Stamp)+" "+DescribeClosed(c))
 	}
 
 	// The status keeps a line even when it is empty, so that it does not push the list about.
@@ -141,7 +141,7 @@ func (in *inbox) renderList(s *screen, room int, now time.Time) {
 		style, marks := "", []byte("   ")
 		if !r.isOpen() {
 			style, marks[1] = dim, '-'
-		} else if len(warnings(r.Prompt)) > 0 {
+		} else if len(Warnings(r.Prompt)) > 0 {
 			marks[1] = '!'
 		}
 		if r == in.selected {
@@ -171,7 +171,7 @@ func (in *inbox) stateOf(r *inboxRow) string {
 	case !in.online || slices.Contains(in.reconnecting, r.SandboxID):
 		return "reconnecting"
 	}
-	return waiting(r.Prompt)
+	return Waiting(r.Prompt)
 }
 
 // choices returns what the person has set on an open row, to follow its subject.
@@ -185,7 +185,7 @@ func (r *inboxRow) choices() string {
 // renderQuestion adds all that an answer to the row rests on.
 func (r *inboxRow) renderQuestion(s *screen) {
 	if !r.isOpen() {
-		s.addSentence(bold, describeClosed(*r.closed))
+		s.addSentence(bold, DescribeClosed(*r.closed))
 		return
 	}
 	question := fmt.Sprintf("%s wants %s", r.SandboxID, r.Subject)
@@ -193,10 +193,10 @@ func (r *inboxRow) renderQuestion(s *screen) {
 		question += " (" + r.Protocol + ")"
 	}
 	s.addSentence(bold, question)
-	for _, warning := range warnings(r.Prompt) {
+	for _, warning := range Warnings(r.Prompt) {
 		s.addSentence(yellow, "! "+warning)
 	}
-	if note := retryNote(r.Prompt); note != "" {
+	if note := RetryNote(r.Prompt); note != "" {
 		s.addSentence("", "Nothing is held: "+note+".")
 	}
 	s.addSentence("", fmt.Sprintf("Allow or deny %s %s?", cmp.Or(r.rule(), r.String()), r.describeScope(r.shownScope())))

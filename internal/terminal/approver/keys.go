@@ -1,4 +1,4 @@
-package cli
+package approver
 
 import (
 	"cmp"
@@ -119,7 +119,7 @@ func (in *inbox) answer(key string, at time.Time) *inboxAnswer {
 		in.status = "Not allowed: the terminal is too small for the question."
 	case !r.wasSeen(allow, at):
 		in.status = "Nothing was done: this prompt had only just appeared or changed."
-	case allow && len(warnings(r.Prompt)) > 0 && !shownFor(r.asked, settleTime, at):
+	case allow && len(Warnings(r.Prompt)) > 0 && !shownFor(r.asked, settleTime, at):
 		in.status = "Nothing was done: read the warning first."
 	case allow && !r.listSaysAll() && !shownFor(r.asked, settleTime, at):
 		in.status = "Nothing was done: read the question first."
@@ -160,7 +160,7 @@ func (in *inbox) answerGroup(allow bool, at time.Time) *inboxAnswer {
 	a := &inboxAnswer{allow: allow, scope: in.selected.shownScope(), group: true}
 	for _, r := range in.group() {
 		fits := cmp.Or(r.scope, a.scope) == a.scope && r.onScreen && r.wasSeen(allow, at) && (a.scope != api.ScopeOnce || !r.wildcard)
-		if fits && (!allow || r.whole && len(warnings(r.Prompt)) == 0) {
+		if fits && (!allow || r.whole && len(Warnings(r.Prompt)) == 0) {
 			a.rows = append(a.rows, *r)
 		} else {
 			a.leftOut++

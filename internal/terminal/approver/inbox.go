@@ -1,4 +1,6 @@
-package cli
+// Package approver is the inbox on a terminal: the list of prompts, its keys and its words.
+// It serves 'launcher watch', and a terminal that is attached to a sandbox.
+package approver
 
 import (
 	"cmp"
@@ -91,7 +93,7 @@ func (in *inbox) apply(e api.Event, now time.Time) {
 	switch e.Type {
 	case api.EventReady:
 		in.online = true
-	case eventOffline:
+	case EventOffline:
 		in.online, in.reconnecting = false, nil
 	}
 }
