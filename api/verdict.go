@@ -18,6 +18,8 @@ type OriginKind string
 // The kinds of origin.
 const (
 	OriginFile    OriginKind = "file"    // the config file's path
+	OriginRecipe  OriginKind = "recipe"  // the name of an agent's recipe
+	OriginProject OriginKind = "project" // the path of a project's own file
 	OriginFlag    OriginKind = "flag"    // such as "--allow"
 	OriginPreset  OriginKind = "preset"  // its name
 	OriginProfile OriginKind = "profile" // of the image, such as "aio"

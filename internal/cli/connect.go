@@ -72,8 +72,8 @@ func configPath(cmd *cobra.Command, file string) (path string, optional bool, er
 	return file, false, nil
 }
 
-// loadConfig reads that file with flags applied, and prints its notes.
-func loadConfig(cmd *cobra.Command, file string, flags config.Flags) (*config.Config, error) {
+// loadConfig reads that file with layers and flags applied, and prints its notes.
+func loadConfig(cmd *cobra.Command, file string, flags config.Flags, layers ...config.Layer) (*config.Config, error) {
 	path, optional, err := configPath(cmd, file)
 	if err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func loadConfig(cmd *cobra.Command, file string, flags config.Flags) (*config.Co
 	if optional {
 		load = config.LoadDefault
 	}
-	cfg, err := load(path, os.LookupEnv)
+	cfg, err := load(path, os.LookupEnv, layers...)
 	if err != nil {
 		return nil, err
 	}

@@ -85,7 +85,7 @@ func reload(cmd *cobra.Command, c *localclient.Client, id string) error {
 		return err
 	}
 	digest := config.Digest(origin.ConfigPath)
-	p, notes, err := config.LoadPolicy(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv)
+	p, notes, err := config.LoadPolicy(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv, origin.Layers...)
 	if err != nil {
 		return err
 	}

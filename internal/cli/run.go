@@ -16,6 +16,7 @@ import (
 type runOptions struct {
 	file, name, dir, user string
 	flags                 config.Flags
+	layers                []config.Layer // read between the file and the flags
 	ports                 []string
 	detach, entrypoint    bool
 	logFile               string
@@ -78,7 +79,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		return errors.New("--log and --fail-on-deny act when the command ends, so they cannot go with -d; use 'launcher log ID'")
 	}
 	o.flags.Learn = cmd.Flags().Changed("learn")
-	cfg, err := loadConfig(cmd, o.file, o.flags)
+	cfg, err := loadConfig(cmd, o.file, o.flags, o.layers...)
 	if err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 
 func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, error) {
 	wanted := spec.Spec{
-		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path),
+		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path), Layers: o.layers,
 		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn},
 		Command: command, Dir: o.dir, User: o.user,
 		Caller: spec.Self(), Authors: callerAuthors(cfg.Sandbox.Mounts),

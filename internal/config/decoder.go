@@ -21,7 +21,10 @@ type decoder struct {
 	file  string // as the user named it
 	paths paths
 	view  view
+	stack *stack       // may be nil if no layer follows
+	layer *LayerOrigin // nil for the user's own file
 
+	inEntry       bool // within an entry of a list of blocks
 	mistakes      int
 	notes         []string
 	ignored       []string // keys that are accepted and have no effect
@@ -106,7 +109,7 @@ func (d *decoder) readKeys(f field, known []key, other func(field) error) error 
 			return other(child)
 		}
 		child.policy = child.policy || k.is(policy)
-		return k.read(d, child)
+		return d.readKey(k, child)
 	})
 }
 

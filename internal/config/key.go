@@ -21,6 +21,8 @@ type key struct {
 	show    func() any   // returns the value as a file would have it, masked; nil leaves the key out
 	inUse   func() bool  // reports whether the value asks for feature
 	feature runtime.Feature
+	// save returns a function that puts a scalar's present value back, and reports whether it had changed.
+	save func() (restore func() bool)
 
 	children []key    // of a block, or of each entry in a list of blocks
 	words    []string // the values that are keywords
@@ -78,6 +80,13 @@ func scalar[T comparable](name string, dst *T, def T, format format[T]) key {
 		check: func() error { return format.check(*dst) },
 		show:  func() any { return format.show(*dst) },
 		inUse: func() bool { return *dst != def },
+		save: func() func() bool {
+			saved := *dst
+			return func() (changed bool) {
+				changed, *dst = *dst != saved, saved
+				return changed
+			}
+		},
 		read: func(d *decoder, f field) error {
 			if isNull(f.node) || d.skips(f) {
 				return nil
@@ -114,6 +123,9 @@ func list[T comparable](name string, dst *[]T, format format[T]) key {
 		read: func(d *decoder, f field) error {
 			items := entries(f)
 			seen := make(map[T]bool, len(items))
+			for _, earlier := range *dst {
+				seen[earlier] = true
+			}
 			return d.each(items, func(item field) error {
 				text, variable, err := d.value(item)
 				if text = strings.TrimSpace(text); err != nil || text == "" {
@@ -127,6 +139,7 @@ func list[T comparable](name string, dst *[]T, format format[T]) key {
 					seen[v] = true
 					*dst = append(*dst, v)
 					d.note(item.line, format.note(v))
+					d.added(item, v)
 				}
 				return nil
 			})
@@ -176,7 +189,7 @@ func blocks[T any](name string, dst *[]T, keysOf func(*T) []key, add func(*decod
 					return d.fail(item, example)
 				}
 				var v T
-				if err := d.readBlock(item, keysOf(&v)); err != nil {
+				if err := d.readEntry(item, keysOf(&v)); err != nil {
 					return err
 				}
 				if err := add(d, item, v); err != nil {
@@ -186,6 +199,12 @@ func blocks[T any](name string, dst *[]T, keysOf func(*T) []key, add func(*decod
 			})
 		},
 	}
+}
+
+func (d *decoder) readEntry(item field, known []key) error {
+	defer func(was bool) { d.inEntry = was }(d.inEntry)
+	d.inEntry = true
+	return d.readBlock(item, known)
 }
 
 // ignored declares a key that has no effect but a note, which ends with advice.

@@ -23,18 +23,18 @@ func Default() *Config {
 	return c
 }
 
-// Load reads a file that the user named, which must exist. lookup resolves
-// $NAME and, as HOME, a leading ~; it is usually os.LookupEnv.
+// Load reads a file that the user named, which must exist, and then any layers. lookup
+// resolves $NAME and, as HOME, a leading ~; it is usually os.LookupEnv.
 //
 // Errors from every loader give the file and line, and never hold credentials,
 // a value under environment or the value of a $NAME.
-func Load(path string, lookup func(string) (string, bool)) (*Config, error) {
-	return load(path, false, lookup, everything)
+func Load(path string, lookup func(string) (string, bool), layers ...Layer) (*Config, error) {
+	return load(path, false, lookup, everything, layers...)
 }
 
 // LoadDefault is Load for the home's file: if that is missing, the defaults apply.
-func LoadDefault(path string, lookup func(string) (string, bool)) (*Config, error) {
-	return load(path, true, lookup, everything)
+func LoadDefault(path string, lookup func(string) (string, bool), layers ...Layer) (*Config, error) {
+	return load(path, true, lookup, everything, layers...)
 }
 
 // LoadLauncher returns the daemon's settings and their notes. It leaves the rest of
@@ -57,8 +57,8 @@ type Policy struct {
 // LoadPolicy returns sandbox.network, sandbox.secrets and their notes. Elsewhere
 // under sandbox it checks keys, since a misplaced one may be a rule, but reads no
 // values. If optional is true, a missing file gives the defaults.
-func LoadPolicy(path string, optional bool, lookup func(string) (string, bool)) (Policy, []string, error) {
-	c, err := load(path, optional, lookup, policyOnly)
+func LoadPolicy(path string, optional bool, lookup func(string) (string, bool), layers ...Layer) (Policy, []string, error) {
+	c, err := load(path, optional, lookup, policyOnly, layers...)
 	if err != nil {
 		return Policy{}, nil, err
 	}
@@ -94,25 +94,28 @@ const (
 // partial reports whether only a part of the sandbox block is wanted.
 func (v view) partial() bool { return v == networkOnly || v == policyOnly }
 
-func load(path string, optional bool, lookup func(string) (string, bool), v view) (*Config, error) {
+func load(path string, optional bool, lookup func(string) (string, bool), v view, layers ...Layer) (*Config, error) {
 	abs, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	c := Default()
 	c.Path = abs
+	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, view: v, stack: &stack{stated: map[string]string{}}}
 	// Lstat, so that a dangling link is an error and not the default policy.
-	if _, err := os.Lstat(abs); optional && errors.Is(err, fs.ErrNotExist) {
-		return c, nil
+	if _, err := os.Lstat(abs); !optional || !errors.Is(err, fs.ErrNotExist) {
+		data, err := readBounded(abs)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		if err := d.decode(data, c); err != nil {
+			return nil, err
+		}
 	}
-	data, err := readBounded(abs)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, view: v}
-	if err := d.decode(data, c); err != nil {
+	if err := d.stack.readLayers(c, layers, lookup, v); err != nil {
 		return nil, err
 	}
+	c.Sandbox.Network.allowPresets()
 	return c, nil
 }
 

@@ -145,7 +145,8 @@ func certificates(data []byte) (string, error) {
 	return string(out), nil
 }
 
-func (n *Network) addRequestRule(_ *decoder, _ field, r allowlist.RequestRule) error {
+func (n *Network) addRequestRule(d *decoder, item field, r allowlist.RequestRule) error {
+	d.added(item, r)
 	n.Requests = append(n.Requests, r)
 	return checkRequestRule(r)
 }

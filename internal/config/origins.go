@@ -16,6 +16,7 @@ type Origins struct {
 	Flag []allowlist.Rule `json:"flag,omitempty"`
 	// Presets has the static presets' rules as they were, since another version may have others.
 	Presets map[preset.Name][]allowlist.Rule `json:"presets,omitempty"`
+	Layers  []LayerOrigin                    `json:"layers,omitempty"`
 }
 
 // allowByFlag adds a rule that --allow gave.

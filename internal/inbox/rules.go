@@ -72,11 +72,17 @@ func (in *Inbox) entries(s *sandbox.Sandbox) (all []entry) {
 	add := func(kind api.RuleKind, text any, names allowlist.Rule, origins []api.Origin) {
 		all = append(all, entry{Rule: api.Rule{Kind: kind, Rule: fmt.Sprint(text), Origins: origins}, names: names})
 	}
-	file := []api.Origin{{Kind: api.OriginFile, Name: stored.Spec.ConfigPath}} // no flag gives the other kinds
+	file := []api.Origin{{Kind: api.OriginFile, Name: stored.Spec.ConfigPath}}
+	from := func(key string, entry any) []api.Origin {
+		if l, ok := n.Origins.LayerOf(key, entry); ok {
+			return []api.Origin{layerOrigin(l)}
+		}
+		return file
+	}
 	flagged, _ := stored.Spec.Flags.ApplySecrets(nil, func(string) (string, bool) { return "", false })
 	for _, secret := range stored.Spec.Config.Secrets {
 		for _, host := range secret.Hosts {
-			origins := file
+			origins := from("secrets", secret.Env)
 			for _, f := range flagged {
 				if f.Env == secret.Env && slices.Contains(f.Hosts, host) {
 					origins = []api.Origin{{Kind: api.OriginFlag, Name: "--secret"}}
@@ -86,20 +92,20 @@ func (in *Inbox) entries(s *sandbox.Sandbox) (all []entry) {
 		}
 	}
 	for _, r := range n.Requests {
-		add(api.RuleRequest, r, r.Host, file)
+		add(api.RuleRequest, r, r.Host, from("requests", r))
 	}
 	for _, port := range n.HostPorts {
-		add(api.RuleHostPort, port, allowlist.Rule{Host: allowlist.HostGateway, Port: port}, file)
+		add(api.RuleHostPort, port, allowlist.Rule{Host: allowlist.HostGateway, Port: port}, from("host_ports", port))
 	}
 	for _, r := range n.AllowPrivate {
-		add(api.RulePrivate, r, allowlist.Rule{}, file)
+		add(api.RulePrivate, r, allowlist.Rule{}, from("allow_private", r))
 	}
 	for _, r := range n.AllowAddresses {
-		add(api.RuleAddress, r, allowlist.Rule{}, file)
+		add(api.RuleAddress, r, allowlist.Rule{}, from("allow_addresses", r))
 	}
 	all = append(all, allowEntries(stored, file)...)
 	for _, r := range n.Deny {
-		add(api.RuleDeny, r, r, file)
+		add(api.RuleDeny, r, r, from("deny_domains", r))
 	}
 	for _, r := range n.Quiet {
 		add(api.RuleQuiet, r, r, []api.Origin{{Kind: api.OriginProfile, Name: config.ProfileAIO}})
@@ -123,6 +129,13 @@ func allowEntries(stored *store.Sandbox, file []api.Origin) []entry {
 		}
 	}
 	add(n.Allow[:min(n.Origins.File, len(n.Allow))], file[0])
+	for _, l := range n.Origins.Layers {
+		for _, text := range l.Added["allow_domains"] {
+			if r, err := allowlist.ParseRule(text); err == nil {
+				add([]allowlist.Rule{r}, layerOrigin(l))
+			}
+		}
+	}
 	add(n.Origins.Flag, api.Origin{Kind: api.OriginFlag, Name: "--allow"})
 	for _, name := range n.Presets {
 		add(n.Origins.Presets[name], api.Origin{Kind: api.OriginPreset, Name: string(name)})
@@ -132,6 +145,13 @@ func allowEntries(stored *store.Sandbox, file []api.Origin) []entry {
 		add(stored.Tools[name].Rules, api.Origin{Kind: api.OriginPreset, Name: string(name)})
 	}
 	return all
+}
+
+func layerOrigin(l config.LayerOrigin) api.Origin {
+	if l.Kind == config.LayerRecipe {
+		return api.Origin{Kind: api.OriginRecipe, Name: l.Name}
+	}
+	return api.Origin{Kind: api.OriginProject, Name: l.Name}
 }
 
 func grantEntry(g approval.Grant) entry {

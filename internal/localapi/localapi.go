@@ -62,10 +62,12 @@ type Failure struct {
 	Code  int    `json:"code"` // for the command line to exit with
 }
 
-// Origin is the file and the flags that a sandbox's policy was made from.
+// Origin is the file, the layers and the flags that a sandbox's policy was made from.
 type Origin struct {
-	ConfigPath string       `json:"config_path"`
-	Flags      config.Flags `json:"flags"`
+	ConfigPath string         `json:"config_path"`
+	Layers     []config.Layer `json:"layers,omitempty"`
+	Project    string         `json:"project,omitempty"`
+	Flags      config.Flags   `json:"flags"`
 }
 
 // Reload is the policy that a sandbox's Origin gives when it is read again.

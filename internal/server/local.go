@@ -121,7 +121,7 @@ func (s *Server) discard(w http.ResponseWriter, r *http.Request) error {
 
 func getOrigin(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {
 	wanted := sb.Stored().Spec
-	return reply(w, localapi.Origin{ConfigPath: wanted.ConfigPath, Flags: wanted.Flags}, nil)
+	return reply(w, localapi.Origin{ConfigPath: wanted.ConfigPath, Layers: wanted.Layers, Project: wanted.Project, Flags: wanted.Flags}, nil)
 }
 
 func (s *Server) reload(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {

@@ -21,6 +21,8 @@ type Spec struct {
 	ConfigPath string         `json:"config_path"`
 	// ConfigDigest is config.Digest of that file when it was read.
 	ConfigDigest string `json:"config_digest,omitempty"`
+	// Layers were read after that file, and are kept so that a reload can read them again.
+	Layers []config.Layer `json:"layers,omitempty"`
 	// Flags are those that shaped the policy, kept so that a reload can apply them again.
 	Flags config.Flags `json:"flags"`
 

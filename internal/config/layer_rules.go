@@ -1,0 +1,172 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/secret"
+)
+
+// This file says what a layer may do to the user's own settings. A value that the user's
+// file states stands, unless it is named here.
+
+// machineKeys are refused in a layer. They say how this machine runs sandboxes and whom
+// its proxy believes, so they could lead the user's secrets elsewhere.
+var machineKeys = []string{
+	"sandbox.runtime", "sandbox.port", "sandbox.container_prefix", "sandbox.seccomp",
+	"sandbox.network.uplink", "sandbox.network.dns_servers", "sandbox.network.synthetic_range", "sandbox.network.proxy_image",
+	"sandbox.network.upstream_proxy", "sandbox.network.upstream_proxy_except", "sandbox.network.upstream_ca",
+}
+
+// freeKeys restrict nothing, so a layer overrides the user's value.
+var freeKeys = []string{
+	"sandbox.image", "sandbox.profile", "sandbox.bash_command_timeout",
+	"sandbox.bash_output_max_chars", "sandbox.read_file_output_max_chars", "sandbox.ls_output_max_chars",
+	"sandbox.resources.shm", "sandbox.network.approval_timeout",
+}
+
+// looseness ranks the values of the keys that a layer may tighten.
+var looseness = map[string]func(*Sandbox) float64{
+	"sandbox.isolation":                   func(s *Sandbox) float64 { return oneIf(s.Isolation != IsolationGVisor) },
+	"sandbox.docker":                      func(s *Sandbox) float64 { return oneIf(s.Docker) },
+	"sandbox.resources.memory":            func(s *Sandbox) float64 { return float64(s.Resources.Memory) },
+	"sandbox.resources.cpus":              func(s *Sandbox) float64 { return s.Resources.CPUs },
+	"sandbox.resources.pids":              func(s *Sandbox) float64 { return float64(s.Resources.Pids) },
+	"sandbox.network.mode":                func(s *Sandbox) float64 { return float64(s.Network.Mode) },
+	"sandbox.network.approval":            func(s *Sandbox) float64 { return oneIf(s.Network.Prompt) },
+	"sandbox.network.temporary_grant_ttl": func(s *Sandbox) float64 { return float64(s.Network.TemporaryGrantTTL) },
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// admitters judge each entry of the lists in which one more could undo one of the user's.
+var admitters = map[string]func(*decoder, field) (bool, error){
+	"sandbox.mounts":           (*decoder).admitMount,
+	"sandbox.secrets":          (*decoder).admitSecret,
+	"sandbox.network.requests": (*decoder).admitRequest,
+	"sandbox.exposed_ports": func(d *decoder, item field) (bool, error) {
+		return len(d.stack.users.Tools.ExposedPorts) == 0 || d.overruled(item), nil
+	},
+}
+
+// readKey reads one key of a block.
+func (d *decoder) readKey(k key, f field) error {
+	switch {
+	case d.stack == nil || d.inEntry || isNull(f.node):
+		return k.read(d, f)
+	case d.layer == nil:
+		d.stack.stated[f.path()] = fmt.Sprintf("%s:%d", d.file, f.line)
+		return k.read(d, f)
+	case slices.Contains(machineKeys, f.path()):
+		return d.fail(f, hint("this is a setting of the machine; move it to your own config file"))
+	case k.is(isVariables):
+		return d.addVariables(k, f)
+	case admitters[f.path()] != nil:
+		return d.readAdmitted(k, f)
+	case k.save == nil || d.stack.stated[f.path()] == "" || slices.Contains(freeKeys, f.path()):
+		return k.read(d, f)
+	}
+	restore := k.save()
+	if err := k.read(d, f); err != nil {
+		return err
+	}
+	if rank := looseness[f.path()]; (rank == nil || rank(d.stack.merged) > rank(&d.stack.users)) && restore() {
+		d.overruled(f)
+	}
+	return nil
+}
+
+func (d *decoder) addVariables(k key, f field) error {
+	all := map[string]string{}
+	maps.Copy(all, d.stack.merged.Environment)
+	err := k.read(d, f)
+	maps.Copy(all, d.stack.merged.Environment)
+	d.stack.merged.Environment = all
+	return err
+}
+
+// overruled tells the user that f has no effect, and returns false.
+func (d *decoder) overruled(f field) bool {
+	d.note(f.line, fmt.Sprintf("%s: this has no effect, since your own setting at %s stands", f.path(), d.stack.stated[f.path()]))
+	return false
+}
+
+func (d *decoder) readAdmitted(k key, f field) error {
+	admitted := &yaml.Node{Kind: yaml.SequenceNode}
+	err := d.each(entries(f), func(item field) error {
+		ok, err := admitters[f.path()](d, item)
+		if ok {
+			admitted.Content = append(admitted.Content, item.node)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.node = admitted
+	return k.read(d, f)
+}
+
+// peek returns the text of one key of an entry. Mistakes are left to the entry's reader.
+func (d *decoder) peek(item field, name string) (text string, isVariable bool) {
+	quiet := *d
+	fields, _ := quiet.mapping(item)
+	for _, f := range fields {
+		if f.key == name {
+			text, variable, err := quiet.value(f)
+			return strings.TrimSpace(text), variable != "" || err != nil
+		}
+	}
+	return "", false
+}
+
+// admitMount keeps the user's mount at a path, and replaces an earlier layer's.
+func (d *decoder) admitMount(item field) (bool, error) {
+	target, _ := d.peek(item, "container_path")
+	same := func(m Mount) bool { return m.ContainerPath == path.Clean(target) }
+	if slices.ContainsFunc(d.stack.users.Mounts, same) {
+		return d.overruled(item), nil
+	}
+	d.stack.merged.Mounts = slices.DeleteFunc(slices.Clone(d.stack.merged.Mounts), same)
+	return true, nil
+}
+
+// admitSecret keeps the user's secret of a name whole, and replaces an earlier layer's.
+func (d *decoder) admitSecret(item field) (bool, error) {
+	if value, isVariable := d.peek(item, "value"); value != "" && !isVariable {
+		return false, d.fail(item, hint("this file is shared and stored, so it may not spell out a value; write $NAME, or use file or command"))
+	}
+	name, _ := d.peek(item, "env")
+	same := func(s secret.Secret) bool { return s.Env == name }
+	if slices.ContainsFunc(d.stack.users.Secrets, same) {
+		return d.layer.Kind != LayerRecipe && d.overruled(item), nil // it is the usual way to give a recipe its key
+	}
+	d.stack.merged.Secrets = slices.DeleteFunc(slices.Clone(d.stack.merged.Secrets), same)
+	d.added(item, name)
+	return true, nil
+}
+
+// admitRequest leaves a host that the user has narrowed as narrow as it is.
+func (d *decoder) admitRequest(item field) (bool, error) {
+	text, _ := d.peek(item, "host")
+	host, _ := allowlist.ParseRule(text)
+	own := d.stack.users.Network.Requests
+	if slices.ContainsFunc(own, func(r allowlist.RequestRule) bool { return r.Host.Includes(host) }) {
+		return d.overruled(item), nil
+	}
+	if i := slices.IndexFunc(own, func(r allowlist.RequestRule) bool { return r.Host.Overlaps(host) }); i >= 0 {
+		return false, d.fail(item, hintf("this would widen your own rule for %s, at %s; write the host alike in both", own[i].Host, d.stack.stated[item.path()]))
+	}
+	return true, nil
+}

@@ -1,0 +1,102 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"sallyport/internal/allowlist"
+)
+
+const projectFile = "/src/app/.sallyport.yaml"
+
+func loadLayered(t *testing.T, user, recipe, project string) (*Config, error) {
+	t.Helper()
+	return Load(writeFile(t, t.TempDir(), "c.yaml", user), testEnv,
+		Layer{LayerRecipe, "recipe", []byte(recipe)}, Layer{LayerProject, projectFile, []byte(project)})
+}
+
+func TestLayersAddToListsAndOverrideValues(t *testing.T) {
+	c := must(loadLayered(t,
+		"sandbox: {image: mine, environment: {A: u, B: u}, network: {allow_domains: [u.test], deny_domains: [d.test]}}",
+		"command: [x]\nsandbox: {image: recipes, environment: {B: r, C: r}, mounts: {volume: v, container_path: /m}, network: {allow_domains: [r.test, u.test], presets: [openai]}}",
+		"sandbox: {image: projects, environment: {C: p}, mounts: {host_path: data, container_path: /m}, network: {allow_domains: [p.test], host_ports: 81}}"))
+	s := c.Sandbox
+	got := fmt.Sprintln(s.Image, s.Environment, s.Network.Allow, s.Network.Deny, len(s.Mounts), s.Mounts[0].HostPath, c.Notes)
+	if want := "projects map[A:u B:r C:p] [u.test r.test p.test api.openai.com] [d.test] 1 /src/app/data []\n"; got != want {
+		t.Errorf("got  %swant %s", got, want)
+	}
+	for _, o := range []struct{ key, entry, want string }{
+		{"allow_domains", "u.test", ""}, {"allow_domains", "r.test", "recipe"}, {"allow_domains", "p.test", projectFile}, {"host_ports", "81", projectFile},
+	} {
+		if l, _ := s.Network.Origins.LayerOf(o.key, o.entry); l.Name != o.want {
+			t.Errorf("%s came from %q, want %q", o.entry, l.Name, o.want)
+		}
+	}
+}
+
+func TestALayerCannotUndoWhatTheUserStated(t *testing.T) {
+	for _, tc := range [][2]string{
+		{"network: {mode: isolated}", "network: {mode: allowlist}"},
+		{"network: {mode: allowlist}", "network: {mode: open}"},
+		{"network: {approval: deny}", "network: {approval: prompt}"},
+		{"network: {limits: {connections: 5}}", "network: {limits: {connections: 50}}"},
+		{"isolation: gvisor", "isolation: container"},
+		{"resources: {memory: 1g}", "resources: {memory: 2g}"},
+		{"exposed_ports: [80]", "exposed_ports: [81]"},
+		{"mounts: {host_path: /a, container_path: /m, read_only: true}", "mounts: {host_path: /a, container_path: /m/}"},
+		{"secrets: {env: K, value: $SECRET, hosts: a.test}", "secrets: {env: K, value: $UNSET, hosts: b.test}"},
+		{`network: {requests: {host: "*.a.test", methods: GET}}`, "network: {requests: {host: x.a.test:443}}"},
+	} {
+		user := "sandbox: {" + tc[0] + "}"
+		c, err := loadLayered(t, user, "", "\nsandbox: {"+tc[1]+"}")
+		if err != nil {
+			t.Errorf("%s: %v", tc[1], err)
+			continue
+		}
+		if got, want := fmt.Sprint(c.Redacted()), fmt.Sprint(mustDecode(t, user).Redacted()); got != want {
+			t.Errorf("%s changed %s", tc[1], tc[0])
+		}
+		if len(c.Notes) != 1 || !strings.HasPrefix(c.Notes[0], projectFile+":2: ") || !strings.Contains(c.Notes[0], "c.yaml:1 stands") {
+			t.Errorf("%s: notes %q", tc[1], c.Notes)
+		}
+	}
+}
+
+func TestALayerMayTighten(t *testing.T) {
+	c := must(loadLayered(t, "sandbox: {network: {mode: open, approval: prompt}}", "sandbox: {network: {mode: allowlist}}", "sandbox: {network: {approval: deny}}"))
+	if n := c.Sandbox.Network; n.Mode != allowlist.Allowlist || n.Prompt || len(c.Notes) > 0 {
+		t.Errorf("mode %s, prompt %t, notes %q", n.Mode, n.Prompt, c.Notes)
+	}
+}
+
+func TestMistakesInALayerNameItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"launcher: {listen: ':1'}":                                 "configures the daemon",
+		"sandbox: {replicas: 1}":                                   "configures the daemon",
+		"network: {mode: open}":                                    "only a sandbox block",
+		"sandbox: {netwrok: {}}":                                   "network",
+		"sandbox: {network: {upstream_proxy: 'http://p.test'}}":    "setting of the machine",
+		"sandbox: {secrets: {env: K, value: hunter2, hosts: a.b}}": "may not spell out",
+		"sandbox: {network: {requests: {host: '*.a.test'}}}":       "would widen your own rule for x.a.test",
+	} {
+		_, err := loadLayered(t, "sandbox: {network: {requests: {host: x.a.test, methods: GET}}}", "", "\n"+text)
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, projectFile+":2: ") || !strings.Contains(got, want) || strings.Contains(got, password) {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
+
+func TestLayerRulesNameRealKeys(t *testing.T) {
+	var known []string
+	for _, k := range walk("", fileKeys(new(Config)), isList) {
+		known = append(known, join(k.parent, k.name))
+	}
+	for _, name := range slices.Concat(machineKeys, freeKeys, slices.Collect(maps.Keys(looseness)), slices.Collect(maps.Keys(admitters))) {
+		if !slices.Contains(known, name) {
+			t.Errorf("there is no key %s", name)
+		}
+	}
+}
