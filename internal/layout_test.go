@@ -33,7 +33,7 @@ var layers = [][]string{
 	{"server/mcp", "server/deerflow", "server/aioproxy", "server/ui", "localapi", "adminsock"},
 	{"backend", "mcptools", "advice/suggest"},
 	{"events", "blocked"},
-	{"pool", "inbox", "ports", "toolhosts"},
+	{"pool", "inbox", "ports", "toolhosts", "setup", "service"},
 	{"sandbox", "advice", "ports/forward", "ports/sshagent"},
 	{"store", "store/snapshot"},
 	{"spec"},
@@ -48,7 +48,7 @@ var layers = [][]string{
 	// The agent, which runs inside a sandbox.
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
-	{"guest/job", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust"},
+	{"guest/job", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/sudo"},
 	{"guest/proc", "guest/setid", "guest/githint", "guest/preflight"},
 	{"guest/account"},
 	{"guest/safepath"},
@@ -68,7 +68,7 @@ var layers = [][]string{
 
 	// Leaves.
 	{"approval", "ca", "proxyconf", "secret", "record", "quota"},
-	{"allowlist", "splice", "framed", "errkind", "wait", "home", "text", "version"},
+	{"allowlist", "splice", "framed", "errkind", "wait", "home", "hide", "text", "version"},
 	{"api"},
 	{"api/commands", "api/files", "api/aiotypes"},
 }

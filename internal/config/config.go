@@ -42,6 +42,15 @@ type Sandbox struct {
 	Tools           Tools             `json:"tools"`
 	// Secrets lose their values in JSON; see secret.ValueMap. The launcher gives them placeholders.
 	Secrets []secret.Secret `json:"secrets,omitempty"`
+
+	// Setup holds shell commands, whose result on Image is the image that the sandbox runs.
+	Setup []string `json:"setup,omitempty"`
+	// Rebuild runs them even if that result is cached. Only a flag sets it.
+	Rebuild bool   `json:"rebuild,omitempty"`
+	Sudo    bool   `json:"sudo,omitempty"`
+	Restart string `json:"restart,omitempty"` // RestartAlways, or empty
+	// Hide holds patterns of package hide, for every mount of a host path and for a private copy.
+	Hide []string `json:"hide,omitempty"`
 }
 
 // The values of Sandbox.Profile.

@@ -27,6 +27,11 @@ type Flags struct {
 	Volumes   []string `json:"volumes,omitempty"` // SOURCE:PATH[:OPTIONS]
 	Env       []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
 	Secrets   []string `json:"secrets,omitempty"` // NAME@HOST
+
+	Hide    []string `json:"-"`
+	Restart string   `json:"-"`
+	Sudo    *bool    `json:"-"`
+	Rebuild bool     `json:"-"`
 }
 
 // Apply merges f into c and adds to c.Notes. Relative host paths start from cwd,
@@ -64,6 +69,9 @@ func (f Flags) Apply(c *Config, cwd string, lookup func(string) (string, bool)) 
 	}
 	if f.Docker != nil {
 		s.Docker = *f.Docker
+	}
+	if err := f.applyLife(&s); err != nil {
+		return err
 	}
 	if f.Image != "" && !catalog.Capabilities(s.RuntimeName()).Images {
 		return fmt.Errorf("--image: the %s runtime runs this machine's programs and no image; leave it out, or use --runtime %s", s.RuntimeName(), catalog.Default)

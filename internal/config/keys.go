@@ -63,6 +63,10 @@ func sandboxKeys(s *Sandbox) []key {
 		scalar("runtime", &s.Runtime, "", runtimeChoice),
 		scalar("isolation", &s.Isolation, "", isolationChoice).needs(runtime.GVisor),
 		scalar("docker", &s.Docker, false, boolean).needs(runtime.InnerEngine),
+		commands("setup", &s.Setup).needs(runtime.SetupImages),
+		scalar("sudo", &s.Sudo, false, boolean).needs(runtime.Sudo),
+		scalar("restart", &s.Restart, "", restartChoice),
+		list("hide", &s.Hide, hiddenPath),
 	}
 }
 
@@ -73,6 +77,7 @@ func mountKeys(m *Mount) []key {
 		optional("container_path", &m.ContainerPath, containerPath),
 		scalar("read_only", &m.ReadOnly, false, boolean),
 		scalar("writable_git", &m.WritableGit, false, boolean),
+		list("hide", &m.Hide, hiddenPath),
 	}
 }
 

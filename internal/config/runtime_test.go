@@ -12,6 +12,8 @@ func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
 		"profile: aio": "sandbox.profile: .*AIO",
 		"mounts: [{volume: cache, container_path: /c}]": "sandbox.mounts: .*named volumes",
 		"seccomp: unconfined":                           "sandbox.seccomp: ",
+		"setup: [make]":                                 "sandbox.setup: .*no image",
+		"sudo: true":                                    "sandbox.sudo: .*no root",
 		"network: {uplink: mine}":                       "sandbox.network.uplink: ",
 		"network: {proxy_image: mine}":                  "sandbox.network.proxy_image: ",
 	} {

@@ -26,6 +26,8 @@ type Plan struct {
 	GVisor bool
 	// Docker, which needs GVisor, lets the sandbox run an engine of its own.
 	Docker bool
+	// ForImage means that Builder.Commit is to make an image of the sandbox.
+	ForImage bool
 
 	Uplink      string   // the sidecar's network; empty for the runtime's own
 	ProxyImage  string   // the sidecar's image; empty for the runtime's own
@@ -42,6 +44,8 @@ type Mount struct {
 	ReadOnly      bool   `json:"read_only,omitempty"`
 	// WritableGit leaves the hooks and configuration of mounted repositories writable.
 	WritableGit bool `json:"writable_git,omitempty"`
+	// Hide holds patterns of package hide. The sandbox finds what they match empty and read-only.
+	Hide []string `json:"hide,omitempty"`
 	// Within, if set, is a directory that HostPath must lie in once its links are
 	// resolved. No file sets it: it confines a mount that a client asked for.
 	Within string `json:"within,omitempty"`

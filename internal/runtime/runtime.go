@@ -120,4 +120,6 @@ const (
 	ProxyImages     Feature = "a choice of the sidecar's image"
 	GVisor          Feature = "gVisor"
 	InnerEngine     Feature = "an engine in the sandbox"
+	SetupImages     Feature = "images made by setup commands"
+	Sudo            Feature = "sudo"
 )

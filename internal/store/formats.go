@@ -30,6 +30,12 @@ type Sandbox struct {
 	AgentToken string    `json:"token"`
 	LogStart   int64     `json:"log_start"` // its records have ids above this
 	Exit       *Exit     `json:"exit,omitempty"`
+	// SetupImage, unless empty, is what the spec's setup made of the spec's image, and is run in its place.
+	SetupImage string `json:"setup_image,omitempty"`
+	// ForImage marks the sandbox in which such an image is being made.
+	ForImage bool `json:"for_image,omitempty"`
+	// Held means that someone has stopped it since its last start, so nothing restarts it unasked.
+	Held bool `json:"held,omitempty"`
 	// Removal is why it is being removed, in the phase Removing.
 	Removal Cause `json:"removal,omitzero"`
 	// Sidecars is how many the log has known for it, at least. A log that knows fewer is an older one.

@@ -15,7 +15,7 @@ sandbox:
   ownership: {type: redis, redis_url: "redis://:hunter2@redis.test/1", key_prefix: "a:b", renewal_interval_seconds: 0.25, ttl_multiplier: 2.5}
   container_prefix: box
   mounts:
-    - {host_path: ~/src, container_path: /workspace/, writable_git: true}
+    - {host_path: ~/src, container_path: /workspace/, writable_git: true, hide: [.env, ./keys/]}
     - {host_path: ../data, container_path: /data, read_only: true}
     - {volume: cache, container_path: /cache}
   environment:
@@ -29,6 +29,10 @@ sandbox:
   seccomp: profile.json
   isolation: gvisor
   docker: true
+  setup: [apt-get update, $HOME/install, apt-get update]
+  sudo: true
+  restart: Always
+  hide: ["**/*.pem"]
   network:
     mode: open
     allow_domains:

@@ -28,6 +28,8 @@ var declared = map[string]runtime.Capabilities{
 		runtime.ProxyImages:     "runs the egress-proxy beside the launcher",
 		runtime.GVisor:          "runs programs on this machine's own kernel",
 		runtime.InnerEngine:     "cannot give a sandbox the capabilities that an engine needs",
+		runtime.SetupImages:     "has no image to keep the result in, and runs the programs that this machine has",
+		runtime.Sudo:            "has no root",
 	}},
 }
 
