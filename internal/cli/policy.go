@@ -44,6 +44,7 @@ func newPolicyCommand() *cobra.Command {
 	flags.StringArrayVar(&o.flags.Allow, "allow", nil, "add an allow `RULE`; may be repeated")
 	flags.StringArrayVar(&o.flags.Presets, "preset", nil, "add a `PRESET`; may be repeated")
 	flags.StringVar(&o.flags.Approval, "approval", "", "override the `ACTION` for unlisted names: prompt or deny")
+	flags.StringVar(&o.flags.UploadLimit, "upload-limit", "", "override the `SIZE` that a sandbox may send in all")
 	flags.StringArrayVar(&o.flags.Secrets, "secret", nil, "add a secret, as `NAME@HOST`; may be repeated")
 
 	check := &cobra.Command{

@@ -46,6 +46,7 @@ func newRunCommand() *cobra.Command {
 	f.StringArrayVar(&o.flags.Allow, "allow", nil, "allow a `RULE`: NAME, *.NAME or NAME:PORT; may be repeated")
 	f.StringArrayVar(&o.flags.Presets, "preset", nil, "allow the hosts of a `PRESET`, such as pypi, npm or github; may be repeated")
 	f.StringVar(&o.flags.Approval, "approval", "", "the `ACTION` for unlisted names: prompt or deny")
+	f.StringVar(&o.flags.UploadLimit, "upload-limit", "", "pause and ask once the sandbox has sent `SIZE` in all, like 100m; none for no limit")
 	f.StringVar(&o.name, "name", "", "the sandbox's `ID`")
 	f.BoolVarP(&o.detach, "detach", "d", false, "print the id and leave the sandbox running")
 	f.StringArrayVarP(&o.flags.Volumes, "volume", "v", nil, "mount a host path or a named volume, as `SOURCE:PATH[:ro]`")
@@ -141,7 +142,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, error) {
 	wanted := spec.Spec{
 		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path), Layers: o.layers,
-		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn},
+		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn, UploadLimit: o.flags.UploadLimit},
 		Command: command, Dir: o.dir, User: o.user,
 		Caller: spec.Self(), Authors: callerAuthors(cfg.Sandbox.Mounts),
 	}

@@ -28,6 +28,8 @@ type Flags struct {
 	Env       []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
 	Secrets   []string `json:"secrets,omitempty"` // NAME@HOST
 
+	UploadLimit string `json:"upload_limit,omitempty"`
+
 	Hide    []string `json:"-"`
 	Restart string   `json:"-"`
 	Sudo    *bool    `json:"-"`
@@ -95,6 +97,11 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	if f.Approval != "" {
 		if merged.Prompt, err = parseApproval(f.Approval); err != nil {
 			return nil, fmt.Errorf("--approval: %w", err)
+		}
+	}
+	if f.UploadLimit != "" {
+		if merged.Uploads.Total, err = parseUploadLimit(f.UploadLimit); err != nil {
+			return nil, fmt.Errorf("--upload-limit: %w", err)
 		}
 	}
 	var mistakes []error

@@ -116,6 +116,9 @@ func networkKeys(n *Network) []key {
 		list("upstream_proxy_except", &n.UpstreamProxyExcept, rule),
 		optional("upstream_ca", &n.UpstreamCA, certificateFile(&n.UpstreamCAPath)),
 		optional("proxy_image", &n.ProxyImage, text(checkImage).orEmpty()).readBy(n.ignoreDeerFlowProxy).needs(runtime.ProxyImages),
+		optional("upload_limit", &n.Uploads.Total, uploadLimit),
+		blocks("upload_limits", &n.Uploads.Hosts, hostLimitKeys, n.addHostLimit, errHostLimit).
+			checkedBy(func() error { return checkHostLimits(n.Uploads.Hosts) }).with(commonWords),
 		block("limits", limitKeys(&n.Limits)...),
 	}
 }
@@ -126,6 +129,10 @@ func requestKeys(r *allowlist.RequestRule) []key {
 		narrowingList("methods", &r.Methods, parsed(allowlist.ParseMethod)),
 		narrowingList("paths", &r.Paths, parsed(allowlist.ParseGlob)),
 	}
+}
+
+func hostLimitKeys(h *proxyconf.HostLimit) []key {
+	return []key{optional("host", &h.Host, rule), optional("limit", &h.Limit, uploadLimit)}
 }
 
 func limitKeys(l *proxyconf.Limits) []key {

@@ -41,6 +41,7 @@ var looseness = map[string]func(*Sandbox) float64{
 	"sandbox.network.mode":                func(s *Sandbox) float64 { return float64(s.Network.Mode) },
 	"sandbox.network.approval":            func(s *Sandbox) float64 { return oneIf(s.Network.Prompt) },
 	"sandbox.network.temporary_grant_ttl": func(s *Sandbox) float64 { return float64(s.Network.TemporaryGrantTTL) },
+	"sandbox.network.upload_limit":        uploadLooseness,
 }
 
 func oneIf(b bool) float64 {
@@ -52,9 +53,10 @@ func oneIf(b bool) float64 {
 
 // admitters judge each entry of the lists in which one more could undo one of the user's.
 var admitters = map[string]func(*decoder, field) (bool, error){
-	"sandbox.mounts":           (*decoder).admitMount,
-	"sandbox.secrets":          (*decoder).admitSecret,
-	"sandbox.network.requests": (*decoder).admitRequest,
+	"sandbox.mounts":                (*decoder).admitMount,
+	"sandbox.secrets":               (*decoder).admitSecret,
+	"sandbox.network.requests":      (*decoder).admitRequest,
+	"sandbox.network.upload_limits": (*decoder).admitHostLimit,
 	"sandbox.exposed_ports": func(d *decoder, item field) (bool, error) {
 		return len(d.stack.users.Tools.ExposedPorts) == 0 || d.overruled(item), nil
 	},

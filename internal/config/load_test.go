@@ -129,6 +129,9 @@ func TestEveryKey(t *testing.T) {
 					UpstreamProxy:       "http://me:hunter2@proxy.test:3128",
 					UpstreamProxyExcept: rules("*.corp.test"),
 					Limits:              proxyconf.Limits{Connections: 10, ConnectionRate: 20, DNSRate: 30},
+					Uploads: proxyconf.UploadLimits{Total: 100 << 20, Hosts: []proxyconf.HostLimit{
+						{Host: rules("*.corp.test")[0], Limit: 64 << 10}, {Host: rules("model.test:443")[0], Limit: proxyconf.NoLimit},
+					}},
 				},
 			},
 		},

@@ -24,6 +24,8 @@ type Settings struct {
 	// UpstreamCA holds extra roots in PEM, read from the file that the key names.
 	UpstreamCA string `json:"upstream_ca,omitempty"`
 	Limits     Limits `json:"limits"`
+
+	Uploads UploadLimits `json:"uploads,omitzero"`
 }
 
 // Limits bounds a sandbox's use of its proxy. Zero means not set: a sidecar

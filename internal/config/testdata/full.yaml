@@ -51,6 +51,8 @@ sandbox:
     upstream_proxy_except: ["*.corp.test"]
     proxy_image: sidecar:1
     limits: {connections: 10, connection_rate: 20, dns_rate: 30}
+    upload_limit: 100m
+    upload_limits: [{host: "*.corp.test", limit: 64k}, {host: "model.test:443", limit: None}]
 launcher:
   listen: localhost:0
   public_url: https://UI.test/

@@ -1,0 +1,75 @@
+package proxyconf
+
+import "sallyport/internal/allowlist"
+
+// NoLimit is the upload limit "none".
+const NoLimit = -1
+
+// Total names the account of the bytes that no host's own limit covers. Every other
+// account is named by its rule.
+const Total = ""
+
+// MaxHostLimits bounds UploadLimits.Hosts.
+const MaxHostLimits = 256
+
+// UploadLimits bound the bytes that a sandbox sends in its whole life.
+type UploadLimits struct {
+	Total int64       `json:"total,omitempty"` // 0 or NoLimit for none
+	Hosts []HostLimit `json:"hosts,omitempty"`
+}
+
+// HostLimit gives the hosts of a rule one limit between them, instead of the total.
+type HostLimit struct {
+	Host  allowlist.Rule `json:"host"`  // no port means every port
+	Limit int64          `json:"limit"` // or NoLimit
+}
+
+// Accounts returns the limits that bound something, by account.
+func (u UploadLimits) Accounts() map[string]int64 {
+	accounts := map[string]int64{}
+	if u.Total > 0 {
+		accounts[Total] = u.Total
+	}
+	for _, h := range u.Hosts {
+		if h.Limit > 0 {
+			accounts[h.Host.String()] = h.Limit
+		}
+	}
+	return accounts
+}
+
+// Any reports whether anything is limited.
+func (u UploadLimits) Any() bool { return len(u.Accounts()) > 0 }
+
+// UploadAccount is what the launcher stores of one account, in bytes.
+//
+// A sidecar sends only what has been leased to it, and a lease is stored before it is given.
+// The next sidecar counts on from Leased, so whatever becomes of one, nothing is sent twice.
+type UploadAccount struct {
+	// Leased is how much the sandbox's sidecars have been let send, between them.
+	Leased int64 `json:"leased,omitempty"`
+	// People have raised the limit RaisedFrom to RaisedTo. That lapses if the limit is changed.
+	RaisedFrom int64 `json:"raised_from,omitempty"`
+	RaisedTo   int64 `json:"raised_to,omitempty"`
+}
+
+// Ceiling returns where uploads pause, given the account's limit in the settings.
+func (a UploadAccount) Ceiling(limit int64) int64 {
+	if a.RaisedFrom == limit {
+		return max(a.RaisedTo, limit)
+	}
+	return limit
+}
+
+// Overshoot returns how far past the ceiling the acknowledgements of downloads may go.
+func Overshoot(limit int64) int64 { return max(limit/100, 64<<10) }
+
+// NextLease returns what Leased should be once sent bytes have gone. It is a slice ahead, and
+// moves on when a quarter of that is used, so that an upload seldom waits for the launcher.
+func (a UploadAccount) NextLease(limit, sent int64) int64 {
+	slice := max(limit/16, 4<<10)
+	if a.Leased-sent > slice*3/4 {
+		return a.Leased
+	}
+	return max(a.Leased, min(sent+slice, a.Ceiling(limit)+Overshoot(limit)))
+}
