@@ -11,7 +11,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 unexport CMD
 run: export SANDBOX_COMMAND := $(value CMD)
 
-.PHONY: build install dist image run test test-slow test-engines lint check bench lab clean help
+.PHONY: build install dist image run test test-slow test-engines test-agents lint check bench lab clean help
 
 build: ## build the three programs into bin/
 	$(GOBUILD) -o bin/ ./cmd/launcher
@@ -37,6 +37,9 @@ test-slow: ## run the tests that inject faults or drive large programs
 
 test-engines: ## run the conformance suite on Docker, Podman and gVisor, or on ENGINES='...'
 	@.ci/test engines
+
+test-agents: ## run the real coding agents against mocks of their APIs, or those in AGENTS='...'
+	@.ci/test agents
 
 lint: ## run the formatters' checks and the linters
 	@.ci/lint

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -33,6 +34,7 @@ const (
 //	GET    /ca.pem        the root of every origin's certificate
 //	PUT    /hosts/{name}  gives name and its subdomains an address, and returns it
 //	DELETE /hosts/{name}  frees the address
+//	PUT    /hosts/{name}/{port}  passes its HTTP requests on to that port of HostSide
 //	GET    /hosts/{name}  what has reached that host, or been asked about it
 //	GET    /events        what has reached anything
 //	GET    /routes        the destination of each IPv4 route that the servers have
@@ -45,6 +47,8 @@ const Greeting = "220 the server speaks first\n"
 type world struct {
 	*journal
 	ca *authority
+	// handlers has the http.Handler of each host whose requests a test answers.
+	handlers sync.Map
 	// failed receives the error of the first server to stop.
 	failed chan error
 }
@@ -111,7 +115,11 @@ func (w *world) control() http.Handler {
 		}
 		_ = json.NewEncoder(rw).Encode(addr)
 	})
+	mux.HandleFunc("PUT /hosts/{name}/{port}", func(_ http.ResponseWriter, r *http.Request) {
+		w.handlers.Store(r.PathValue("name"), passOn(r.PathValue("port")))
+	})
 	mux.HandleFunc("DELETE /hosts/{name}", func(_ http.ResponseWriter, r *http.Request) {
+		w.handlers.Delete(r.PathValue("name"))
 		w.release(r.PathValue("name"))
 	})
 	mux.HandleFunc("GET /hosts/{name}", func(rw http.ResponseWriter, r *http.Request) {

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -56,6 +57,10 @@ func (w *world) webServer() *http.Server {
 	// Naming h2 makes Serve, which shares this server, set up HTTP/2 as ServeTLS does.
 	return w.httpServer(func(rw http.ResponseWriter, r *http.Request) {
 		w.arrived(HTTP, remoteAddr(r), localAddr(r), fmt.Sprintf("%s %s %s%s", r.Proto, r.Method, r.Host, r.RequestURI))
+		if handler, ok := w.handlers.Load(w.hostAt(localAddr(r))); ok {
+			handler.(http.Handler).ServeHTTP(rw, r)
+			return
+		}
 		r.URL.Path = strings.ReplaceAll(r.URL.Path, "/./", "/") // apt asks for /debian/./Release
 		if git := gitPath.FindStringSubmatch(r.URL.Path); git != nil {
 			w.serveGit(rw, r, git[1], git[2])
@@ -63,6 +68,17 @@ func (w *world) webServer() *http.Server {
 			mux.ServeHTTP(rw, r)
 		}
 	}, "h2", "http/1.1")
+}
+
+// passOn sends requests, websockets too, to a port where a test listens.
+func passOn(port string) http.Handler {
+	return &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", net.JoinHostPort(HostSide.String(), port)
+		},
+		Transport: &http.Transport{DisableCompression: true},
+		ErrorLog:  log.New(io.Discard, "", 0),
+	}
 }
 
 // httpServer returns a server that has a certificate for any name.
