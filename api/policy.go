@@ -25,6 +25,7 @@ type Policy struct {
 	AllowAddresses []string      `json:"allow_addresses,omitempty"` // what may be reached without a name
 	HostPorts      []uint16      `json:"host_ports,omitempty"`      // of the launcher's machine
 	Requests       []RequestRule `json:"requests,omitempty"`
+	Git            []GitRule     `json:"git,omitempty"`
 	// Prompt means that an unlisted name raises a prompt instead of being refused.
 	Prompt bool `json:"prompt"`
 	// Quiet rules cover names that never raise a prompt.
@@ -45,6 +46,17 @@ type RequestRule struct {
 // String returns the methods, the host and the paths, as in "GET,HEAD example.org *".
 func (r RequestRule) String() string {
 	return cmp.Or(strings.Join(r.Methods, ","), "*") + " " + r.Host + " " + cmp.Or(strings.Join(r.Paths, ","), "*")
+}
+
+// GitRule lets a sandbox fetch some repositories, and says what it may push to them.
+type GitRule struct {
+	Repo string   `json:"repo"`           // HOST/PATH, which may be a pattern
+	Push []string `json:"push,omitempty"` // "deny", "ask" and patterns for branches; none means "deny"
+}
+
+// String returns the entry as in "example.org/acme/app push ask".
+func (r GitRule) String() string {
+	return r.Repo + " push " + cmp.Or(strings.Join(r.Push, ","), "deny")
 }
 
 // Secret describes a credential that the proxy adds to requests. It never has the value.

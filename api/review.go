@@ -36,7 +36,10 @@ type PushReview struct {
 	Size    int64        `json:"size"`              // of the pack, in bytes
 	Commits []PushCommit `json:"commits,omitempty"` // the first of those in the pack
 	// MoreCommits counts the pack's commits that are not listed.
-	MoreCommits int `json:"more_commits,omitempty"`
+	MoreCommits int      `json:"more_commits,omitempty"`
+	Options     []string `json:"options,omitempty"` // as given to git push -o
+	// Notes are the proxy's warnings, such as of what the pack does not show.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // PushRef is one ref that a push would change.
@@ -46,6 +49,8 @@ type PushRef struct {
 	New    string `json:"new,omitempty"` // empty for a deletion
 	Delete bool   `json:"delete,omitempty"`
 	Tag    bool   `json:"tag,omitempty"`
+	// Forced is set if the update is known to drop commits, or moves a tag. Where that cannot be told, a note says so.
+	Forced bool `json:"forced,omitempty"`
 }
 
 // PushCommit is a commit as the pack has it. Anybody can name any author.

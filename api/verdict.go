@@ -47,6 +47,7 @@ const (
 	RuleAllow    RuleKind = "allow"     // allow_domains
 	RuleDeny     RuleKind = "deny"      // deny_domains
 	RuleRequest  RuleKind = "request"   // requests
+	RuleGit      RuleKind = "git"       // git
 	RuleSecret   RuleKind = "secret"    // NAME@HOST
 	RulePrivate  RuleKind = "private"   // allow_private
 	RuleAddress  RuleKind = "address"   // allow_addresses

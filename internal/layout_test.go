@@ -61,13 +61,13 @@ var layers = [][]string{
 	// The sidecar. The protocols share a line, and so return to egress instead of calling each other.
 	{"sidecar"},
 	{"egress", "control", "link"},
-	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault"},
+	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault", "egress/push"},
 	{"egress/gate"},
 	{"egress/budget"},
 	{"egress/dial", "egress/names", "egress/resolve"},
 
 	// Leaves.
-	{"approval", "ca", "proxyconf", "secret", "record", "quota"},
+	{"approval", "ca", "proxyconf", "secret", "record", "quota", "spool"},
 	{"allowlist", "splice", "framed", "errkind", "wait", "home", "hide", "text", "version"},
 	{"api"},
 	{"api/commands", "api/files", "api/aiotypes"},

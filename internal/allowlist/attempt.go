@@ -95,7 +95,7 @@ func (r Rule) Example() Host {
 // port 1. Each stands for all up to the next, so a wide range costs no more than one port.
 func (p *Policy) Edges(h Host) []uint16 {
 	ranges := slices.Clone(webPorts)
-	for _, ix := range [...]index{p.allow, p.granted, p.deny, p.refused} {
+	for _, ix := range [...]index{p.allow, p.granted, p.forges.opened, p.deny, p.refused} {
 		for _, rules := range ix.covering(h) {
 			for _, r := range rules {
 				ranges = append(ranges, r.ports())

@@ -16,6 +16,7 @@ type Spec struct {
 	AllowAddresses []AddressRule  `json:"allow_addresses,omitempty"`
 	HostPorts      []uint16       `json:"host_ports,omitempty"`
 	Requests       []RequestRule  `json:"requests,omitempty"`
+	Git            []GitRule      `json:"git,omitempty"`
 	// Prompt makes an unlisted name a question for a person instead of a denial.
 	Prompt bool `json:"prompt"`
 	// Quiet names are refused without a question unless something allows them.
@@ -39,6 +40,7 @@ type Policy struct {
 	hostPorts        []uint16 // sorted
 	requests         requestIndex
 	inspected        index // beside the hosts of requests
+	forges           forges
 	actions          map[ActionAt]bool
 }
 
@@ -60,6 +62,7 @@ func Compile(s Spec) *Policy {
 		synthetic: s.Synthetic(),
 		hostPorts: slices.Sorted(slices.Values(s.HostPorts)),
 		requests:  newRequestIndex(s.Requests),
+		forges:    newForges(s.Git),
 	}
 }
 
@@ -105,6 +108,9 @@ func (p *Policy) Decide(t Target) Decision {
 	if r, ok := p.granted.match(t.Host, t.Port, isWebPort(t.Port)); ok {
 		return Decision{Allow, ReasonGrant, r.String()}
 	}
+	if r, ok := p.forges.opened.match(t.Host, t.Port, false); ok && p.unlisted(t.Host).Verdict != Allow {
+		return Decision{Allow, ReasonGit, p.forges.openedBy[r]}
+	}
 	return p.unlisted(t.Host)
 }
 
@@ -135,7 +141,7 @@ func (p *Policy) DecideName(h Host) Decision {
 	if p.mode == Open {
 		return Decision{Allow, ReasonOpen, ""}
 	}
-	for _, ix := range [...]index{p.allow, p.granted} {
+	for _, ix := range [...]index{p.allow, p.granted, p.forges.opened} {
 		for _, rules := range ix.covering(h) {
 			if port, ok := p.firstOpened(h, rules); ok {
 				return p.Decide(Target{Host: h, Port: port})

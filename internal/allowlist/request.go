@@ -99,8 +99,11 @@ func (p *Policy) WithInspected(hosts []Rule) *Policy {
 func (p *Policy) Inspects(t Target) bool {
 	_, ruled := p.requests.hosts.match(t.Host, t.Port, true)
 	_, listed := p.inspected.match(t.Host, t.Port, true)
-	return ruled || listed
+	return ruled || listed || p.Guards(t)
 }
+
+// JudgesRequests reports whether a request to t may get another verdict than t does.
+func (p *Policy) JudgesRequests(t Target) bool { return len(p.RequestRules(t)) > 0 || p.Guards(t) }
 
 // RequestRules returns the rules that judge requests to t.
 func (p *Policy) RequestRules(t Target) (rules []RequestRule) {
@@ -110,12 +113,30 @@ func (p *Policy) RequestRules(t Target) (rules []RequestRule) {
 	return rules
 }
 
-// DecideRequest judges a request to a target that Decide allows.
+// DecideRequest judges a request to a target that Decide allows. It must pass both the git
+// entries and the request rules.
 func (p *Policy) DecideRequest(t Target, r Request) Decision {
-	rules := p.RequestRules(t)
-	if len(rules) == 0 {
-		return Decision{Verdict: Allow}
+	rules, needsRule := p.RequestRules(t), false
+	if p.Guards(t) {
+		var d Decision
+		if d, needsRule = p.decideAtForge(t, r); d.Verdict == Deny {
+			return d
+		}
 	}
+	if !needsRule {
+		if len(rules) == 0 {
+			return Decision{Verdict: Allow}
+		}
+		return p.decideByRules(t, r, rules)
+	}
+	d := p.decideByRules(t, r, slices.DeleteFunc(rules, func(rule RequestRule) bool { return len(rule.Methods) == 0 || len(rule.Paths) == 0 }))
+	if d.Verdict == Deny && d.Reason == ReasonNoRequestRule {
+		d.Reason = ReasonOutsideGit
+	}
+	return d
+}
+
+func (p *Policy) decideByRules(t Target, r Request, rules []RequestRule) Decision {
 	if r.Override != "" {
 		return Decision{Verdict: Deny, Reason: ReasonAmbiguous}
 	}

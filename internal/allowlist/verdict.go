@@ -123,8 +123,10 @@ func (d Decision) Explain(t Target) (why, remedy string) {
 		return "names under localhost mean the program's own machine, which no proxy reaches",
 			"add localhost and .localhost to no_proxy; for a port on the host, use host_ports and " + HostGateway.String()
 	case ReasonUninspectable:
-		return "the host is named in secrets or requests, and this traffic cannot be inspected",
-			"use https, or give those entries a port, like \"example.org:443\", to leave the other ports alone"
+		return "the host is named in secrets or requests, or guarded by git, and this traffic cannot be inspected",
+			"use https, or give those entries a port, like \"example.org:443\", to leave the other ports alone; git guards every port"
+	case ReasonGit, ReasonPushDenied, ReasonOutsideGit:
+		return explainGit(d)
 	case ReasonBadName:
 		return "it is not a full, valid host name", `use a name like "example.org"`
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"sallyport/internal/control"
 	"sallyport/internal/events"
 	"sallyport/internal/home"
 	"sallyport/internal/inbox"
@@ -13,6 +14,7 @@ import (
 	"sallyport/internal/ports"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/spool"
 	"sallyport/internal/store"
 	"sallyport/internal/toolhosts"
 )
@@ -64,7 +66,10 @@ func Open(o Options) (*Backend, error) {
 		Configured: b.Ports.MakeSSHSocket,
 		Stopped:    b.Ports.CloseForwards,
 		Closed:     b.Ports.CloseRelay,
-		HostDialer: b.Ports.HostDialer,
+		HostDialer: func(s *sandbox.Sandbox) control.DialFunc {
+			keeper := &spool.Keeper{Dir: string(o.Home), Limit: spool.MaxKept}
+			return keeper.Before(b.Ports.HostDialer(s))
+		},
 	})
 	b.Pool.Run()
 	return b, nil

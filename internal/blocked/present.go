@@ -16,7 +16,7 @@ import (
 // policyReasons are refusals that an answer or a change of policy may have overtaken.
 var policyReasons = []allowlist.Reason{
 	allowlist.ReasonNotListed, allowlist.ReasonNoRequestRule, allowlist.ReasonDeniedByUser,
-	allowlist.ReasonDenyRule, allowlist.ReasonIsolated, allowlist.ReasonHostPortClosed,
+	allowlist.ReasonDenyRule, allowlist.ReasonIsolated, allowlist.ReasonHostPortClosed, allowlist.ReasonOutsideGit,
 }
 
 // present is what another try would meet.
@@ -51,7 +51,7 @@ func (now present) describe(r record.Record) api.Blocked {
 		return b
 	}
 	target, request := allowlist.Target{Host: host, Port: r.Port}, allowlist.Request{Method: allowlist.Method(r.Method), Path: r.Path}
-	ruled := r.Kind == record.Request && len(now.policy.RequestRules(target)) > 0
+	ruled := r.Kind == record.Request && now.policy.JudgesRequests(target)
 	if ruled && strings.HasSuffix(r.Path, "...") { // the log has only the start of its path
 		return b
 	}
@@ -71,7 +71,7 @@ func (now present) describe(r record.Record) api.Blocked {
 	if ruled && d.Verdict != allowlist.Deny {
 		if own := now.policy.DecideRequest(target, request); own.Verdict == allowlist.Deny || own.Reason != "" && d.Verdict == allowlist.Allow {
 			d, b.Method, b.Path = own, text.Plain(r.Method), text.Plain(r.Path)
-			if why, _ = d.Explain(target); d.Rule == "" {
+			if why, _ = d.Explain(target); d.Reason == allowlist.ReasonNoRequestRule || d.Reason == allowlist.ReasonAmbiguous {
 				why, _ = request.Explain()
 			}
 		}

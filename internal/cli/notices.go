@@ -181,6 +181,8 @@ func allowHint(r api.Record) string {
 		return ""
 	case reason == allowlist.ReasonNoRequestRule, record.Unanswered(r) && subject.Method != "":
 		return " (an entry under sandbox.network.requests)"
+	case reason == allowlist.ReasonOutsideGit:
+		return " (an entry under sandbox.network.git or requests)"
 	case reason == allowlist.ReasonNotListed, record.Unanswered(r):
 		return " (--allow " + allowlist.RuleFor(target).String() + ")"
 	}

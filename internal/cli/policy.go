@@ -140,6 +140,8 @@ type policyExplanation struct {
 	Inspected bool                    `json:"inspected,omitempty"`
 	Secrets   []string                `json:"secrets,omitempty"` // whose values go there
 	Requests  []allowlist.RequestRule `json:"requests,omitempty"`
+	Guarded   bool                    `json:"guarded,omitempty"` // by the git entries
+	Git       []allowlist.GitRule     `json:"git,omitempty"`
 }
 
 func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
@@ -154,12 +156,13 @@ func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return exitWith(exitUsage, err)
 	}
-	policy := allowlist.Compile(p.Network.Spec).WithInspected(secret.Hosts(p.Secrets))
+	policy := allowlist.Compile(p.Network.Spec).WithInspected(secret.Hosts(p.Secrets)).WithCredentials(secret.HostsOfEach(p.Secrets))
 	d := policy.Decide(target)
 	e := policyExplanation{Host: target.Name(), Port: target.Port, Verdict: d.Verdict.String(), Reason: d.Reason, Rule: d.Rule}
 	e.Why, e.Remedy = d.Explain(target)
 	e.Presets = presetsBehind(p.Network, d)
 	e.Inspected, e.Requests = policy.Inspects(target), policy.RequestRules(target)
+	e.Guarded, e.Git = policy.Guards(target), policy.GitRules(target)
 	for _, s := range p.Secrets {
 		if s.GoesTo(target) {
 			e.Secrets = append(e.Secrets, s.Env)
@@ -189,6 +192,12 @@ func (e policyExplanation) write(w io.Writer, target allowlist.Target) error {
 	}
 	for _, rule := range e.Requests {
 		out += "request rule: " + text.Plain(rule.String()) + "\n"
+	}
+	if e.Guarded {
+		out += "guarded: a write needs a git entry, a request rule that names its method and path, or an answer\n"
+	}
+	for _, rule := range e.Git {
+		out += "git entry: " + text.Plain(rule.String()) + "\n"
 	}
 	for _, p := range e.Presets {
 		out += p.String() + "\n"

@@ -102,6 +102,7 @@ func networkKeys(n *Network) []key {
 		blocks("requests", &n.Requests, requestKeys, n.addRequestRule, `write a rule like {host: api.example.com, methods: [GET], paths: ["/v1/**"]}`).
 			checkedBy(func() error { return checkEntries(n.Requests, checkRequestRule) }).
 			readBy(needsInspection).with(commonWords),
+		gitKey(n),
 		list("presets", &n.Presets, validated(preset.Parse, preset.Name.Valid)),
 		list("allow_private", &n.AllowPrivate, addressRange),
 		list("allow_addresses", &n.AllowAddresses, addressRule),

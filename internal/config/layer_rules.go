@@ -56,6 +56,7 @@ var admitters = map[string]func(*decoder, field) (bool, error){
 	"sandbox.mounts":                (*decoder).admitMount,
 	"sandbox.secrets":               (*decoder).admitSecret,
 	"sandbox.network.requests":      (*decoder).admitRequest,
+	"sandbox.network.git":           (*decoder).admitGit,
 	"sandbox.network.upload_limits": (*decoder).admitHostLimit,
 	"sandbox.exposed_ports": func(d *decoder, item field) (bool, error) {
 		return len(d.stack.users.Tools.ExposedPorts) == 0 || d.overruled(item), nil
@@ -170,5 +171,5 @@ func (d *decoder) admitRequest(item field) (bool, error) {
 	if i := slices.IndexFunc(own, func(r allowlist.RequestRule) bool { return r.Host.Overlaps(host) }); i >= 0 {
 		return false, d.fail(item, hintf("this would widen your own rule for %s, at %s; write the host alike in both", own[i].Host, d.stack.stated[item.path()]))
 	}
-	return true, nil
+	return d.outsideUsersForges(item, host), nil
 }

@@ -23,6 +23,7 @@ import (
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/names"
+	"sallyport/internal/egress/push"
 	"sallyport/internal/egress/resolve"
 	"sallyport/internal/egress/vault"
 	"sallyport/internal/egress/web"
@@ -62,6 +63,7 @@ type Proxy struct {
 	options Options
 	budget  *budget.Budget
 	web     *web.Server
+	git     *push.Guard
 	issuer  atomic.Pointer[ca.Issuer]
 	vault   atomic.Pointer[vault.Vault]
 
@@ -87,6 +89,7 @@ func New(o Options) *Proxy {
 	o.Handshake = cmp.Or(o.Handshake, web.HandshakeTimeout)
 	p := &Proxy{Gate: gate.New(o.Record, o.CanAsk), Names: names.NewTable(o.Bound), options: o, budget: budget.New(o.Memory)}
 	p.vault.Store(new(vault.Vault))
+	p.git = push.NewGuard(p.Gate.Policy, o.DialHost)
 	p.web = web.NewServer(web.Config{
 		Gate: p.Gate, Stages: p.stages(), Connect: p.serveConnect, CheckPort: checkRequestPort, HandshakeTimeout: o.Handshake,
 	})
@@ -97,7 +100,7 @@ func New(o Options) *Proxy {
 // admitted, and the open flows that they forbid are being cut.
 // On an error nothing has changed.
 func (p *Proxy) Apply(n proxyconf.Settings, grants []approval.Grant, in Inspection) error {
-	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets))
+	base := allowlist.Compile(n.Spec).WithInspected(secret.Hosts(in.Secrets)).WithCredentials(secret.HostsOfEach(in.Secrets))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	secrets, err := vault.New(in.Secrets, p.Values())

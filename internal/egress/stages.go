@@ -17,12 +17,15 @@ func (p *Proxy) stages() web.Stages {
 		Request: []web.RequestStage{
 			web.BindRequestRules,   // makes the method and the path part of every verdict
 			p.flagMisplacedSecrets, // marks the record if a placeholder is where no value may go
+			p.prepareGit,           // has a refusal put in the words of git
 			web.Judge,              // applies the policy and the request rules, and holds for a person
+			p.checkGit,             // reads a push to its end, judges its refs, and holds it for a person
 			p.insertSecrets,        // refuses foreign credentials, and swaps placeholders for values
 			web.Disambiguate,       // leaves an inspected host only one way to read the request
 		},
 		Response: []web.ResponseStage{
 			scrubSecrets,   // swaps values for placeholders
+			followGit,      // asks git for a pack that can be read, and keeps a yes that met a 401
 			web.DropAltSvc, // keeps an inspected host's clients on this path
 		},
 	}
@@ -59,7 +62,7 @@ func (p *Proxy) insertSecrets(x *web.Exchange, out *http.Request) error {
 		current := p.vault.Load()
 		return current == secrets || current.Permits(request, plan)
 	}
-	return x.Flow.UpdateFacts(func(f *gate.Facts) { f.Condition = stillPermitted })
+	return x.Flow.UpdateFacts(func(f *gate.Facts) { f.Require(stillPermitted) })
 }
 
 // withBody is asSent with the body, if a secret names fields of it. That takes as

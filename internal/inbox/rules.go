@@ -94,6 +94,9 @@ func (in *Inbox) entries(s *sandbox.Sandbox) (all []entry) {
 	for _, r := range n.Requests {
 		add(api.RuleRequest, r, r.Host, from("requests", r))
 	}
+	for _, r := range n.Git {
+		add(api.RuleGit, r, r.Repo.Rule(), from("git", r))
+	}
 	for _, port := range n.HostPorts {
 		add(api.RuleHostPort, port, allowlist.Rule{Host: allowlist.HostGateway, Port: port}, from("host_ports", port))
 	}
@@ -177,7 +180,7 @@ type originIndex map[allowlist.Decision][]api.Origin
 func indexOrigins(entries []entry) originIndex {
 	reasons := map[api.RuleKind]allowlist.Reason{
 		api.RuleAllow: allowlist.ReasonRule, api.RuleDeny: allowlist.ReasonDenyRule,
-		api.RuleAddress: allowlist.ReasonAddress, api.RuleHostPort: allowlist.ReasonHostPort,
+		api.RuleAddress: allowlist.ReasonAddress, api.RuleHostPort: allowlist.ReasonHostPort, api.RuleGit: allowlist.ReasonGit,
 	}
 	ix := make(originIndex, len(entries))
 	for _, e := range entries {

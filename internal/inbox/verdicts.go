@@ -21,7 +21,7 @@ import (
 var policyReasons = []allowlist.Reason{
 	allowlist.ReasonIsolated, allowlist.ReasonDenyRule, allowlist.ReasonDeniedByUser, allowlist.ReasonNotListed,
 	allowlist.ReasonLiteral, allowlist.ReasonHostPortClosed, allowlist.ReasonNotPublic, allowlist.ReasonSynthetic,
-	allowlist.ReasonNoRequestRule, allowlist.ReasonUninspectable, "awaiting_approval", "approval_timeout",
+	allowlist.ReasonNoRequestRule, allowlist.ReasonOutsideGit, allowlist.ReasonUninspectable, "awaiting_approval", "approval_timeout",
 }
 
 // judge answers queries about one sandbox, all from one reading of its policy.
@@ -112,7 +112,7 @@ func (j judge) attemptOf(q api.Query) allowlist.Attempt {
 
 func (j judge) verdict(q api.Query) api.Verdict {
 	a := j.attemptOf(q)
-	d, ruled := j.policy.Judge(a), len(j.policy.RequestRules(a.Target)) > 0
+	d, ruled := j.policy.Judge(a), j.policy.JudgesRequests(a.Target)
 	if q.Port == 0 {
 		d = j.policy.DecideName(a.Target.Host)
 	}
@@ -134,10 +134,22 @@ func (j judge) verdict(q api.Query) api.Verdict {
 			why, _ := addr.Explain(https)
 			v.Caveat = "but a connection is refused, since " + why
 		}
+	} else if a.Request == nil && j.policy.Guards(a.Target) {
+		v.Caveat = "it takes only the requests that the git entries and its request rules allow"
 	} else if a.Request == nil && ruled {
 		v.Caveat = "it takes only the requests that its request rules allow"
+	} else if a.Request != nil {
+		v.Caveat = gitCaveat(j.policy.Git(a.Target, *a.Request))
 	}
 	return v
+}
+
+// gitCaveat says what the proxy has yet to judge in the body of an allowed request.
+func gitCaveat(g allowlist.GitRequest) string {
+	return map[allowlist.GitService]string{
+		allowlist.GitPush:  fmt.Sprintf("but its refs must pass the git entry %q", g.Entry),
+		allowlist.LFSBatch: "but only for downloads",
+	}[g.Service]
 }
 
 // cure returns the rule for a's own host and port, if granting that to the sandbox would allow a.

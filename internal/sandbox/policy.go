@@ -80,7 +80,8 @@ func (s *Sandbox) Policy() *allowlist.Policy {
 func (s *Sandbox) PolicyWithout(revoked []allowlist.Rule) *allowlist.Policy {
 	spec := s.Network().Spec
 	spec.Allow = slices.DeleteFunc(spec.Allow, func(r allowlist.Rule) bool { return slices.Contains(revoked, r) })
-	return allowlist.Compile(spec).WithInspected(secret.Hosts(s.Stored().Spec.Config.Secrets))
+	secrets := s.Stored().Spec.Config.Secrets
+	return allowlist.Compile(spec).WithInspected(secret.Hosts(secrets)).WithCredentials(secret.HostsOfEach(secrets))
 }
 
 // Grants returns the grants that apply to the sandbox now, oldest first.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"sallyport/internal/agentproto"
+	"sallyport/internal/allowlist"
 	"sallyport/internal/ca"
 	"sallyport/internal/secret"
 	"sallyport/internal/store"
@@ -33,7 +34,7 @@ func extendTrust(stored *store.Sandbox) (err error) {
 			prefixes[s.Env] = append(earlier, wanted)
 		}
 	}
-	hosts := secret.Hosts(c.Secrets)
+	hosts := append(secret.Hosts(c.Secrets), allowlist.GuardedHosts(c.Network.Git, nil)...)
 	for _, r := range c.Network.Requests {
 		hosts = append(hosts, r.Host)
 	}

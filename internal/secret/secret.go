@@ -53,6 +53,14 @@ func Hosts(secrets []Secret) (hosts []allowlist.Rule) {
 	return hosts
 }
 
+// HostsOfEach returns the hosts of each secret.
+func HostsOfEach(secrets []Secret) (hosts [][]allowlist.Rule) {
+	for _, s := range secrets {
+		hosts = append(hosts, s.Hosts)
+	}
+	return hosts
+}
+
 // GoesTo reports whether the value may be sent to t, over verified TLS.
 func (s Secret) GoesTo(t allowlist.Target) bool {
 	return slices.ContainsFunc(s.Hosts, func(r allowlist.Rule) bool {

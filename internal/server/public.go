@@ -46,6 +46,9 @@ func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
 		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(n.Quiet), Learn: n.Learn,
 		Grants: publicGrants(sb.Grants()),
 	}
+	for _, r := range n.Git {
+		p.Git = append(p.Git, api.GitRule{Repo: r.Repo.String(), Push: texts(r.Push)})
+	}
 	for _, r := range n.Requests {
 		p.Requests = append(p.Requests, api.RequestRule{Host: r.Host.String(), Methods: texts(r.Methods), Paths: texts(r.Paths)})
 	}

@@ -26,6 +26,12 @@ type Facts struct {
 	Warning string
 }
 
+// Require adds to the flow's condition.
+func (facts *Facts) Require(condition func() bool) {
+	earlier := facts.Condition
+	facts.Condition = func() bool { return (earlier == nil || earlier()) && condition() }
+}
+
 // UpdateFacts edits the facts. If the flow has been admitted it is judged again, and the error
 // is a *Refusal. A new target has not been admitted.
 func (f *Flow) UpdateFacts(edit func(*Facts)) error {

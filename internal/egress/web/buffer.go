@@ -16,17 +16,22 @@ func (x *Exchange) BufferBody(out *http.Request, limit int64) (string, error) {
 	if x.upload == nil {
 		return "", nil
 	}
-	// The origin cannot be asked whether it wants the body, since nothing is sent without it.
-	if httpguts.HeaderValuesContainsToken(x.In.Header["Expect"], "100-continue") {
-		x.interim.pass(http.StatusContinue, nil)
-		delete(out.Header, "Expect")
-	}
+	x.WantBody(out)
 	var text strings.Builder
 	if _, err := io.Copy(&text, io.LimitReader(out.Body, limit)); err != nil {
 		return "", gate.BadRequest("the request's body was cut short, or is malformed", "")
 	}
 	out.Body = bufferedBody{io.MultiReader(strings.NewReader(text.String()), out.Body), out.Body}
 	return text.String(), nil
+}
+
+// WantBody lets a stage read out's body. The origin cannot be asked whether it wants the
+// body, since nothing is sent without it.
+func (x *Exchange) WantBody(out *http.Request) {
+	if httpguts.HeaderValuesContainsToken(out.Header["Expect"], "100-continue") {
+		x.interim.pass(http.StatusContinue, nil)
+		delete(out.Header, "Expect")
+	}
 }
 
 type bufferedBody struct {

@@ -63,6 +63,8 @@ func newChain(stages Stages) *goproxy.ProxyHttpServer {
 // Judge applies the policy, and holds the request if that asks a person. No request is
 // sent without it.
 func Judge(x *Exchange, _ *http.Request) error {
-	client := x.session.client
-	return x.Flow.Admit(func() bool { return splice.Probe(client) != splice.Alive })
+	return x.Flow.Admit(x.Gone)
 }
+
+// Gone reports, without blocking, whether the client has given up.
+func (x *Exchange) Gone() bool { return splice.Probe(x.session.client) != splice.Alive }

@@ -32,6 +32,11 @@ type Exchange struct {
 	Summary allowlist.Request // what request rules judge of In
 	// Scrubber is set by the stage that knows the host to have secrets.
 	Scrubber Scrubber
+	// Reword, if a stage sets it, gives the reply for a denial in the shape that the client's
+	// protocol has for one. It may return nil for the ordinary reply.
+	Reword func(*gate.Refusal) *http.Response
+	// OnReply is left by a request stage for a response stage.
+	OnReply func(*http.Response)
 
 	session   *session
 	w         http.ResponseWriter

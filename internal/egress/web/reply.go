@@ -47,6 +47,9 @@ func (x *Exchange) fail(err error) *http.Response {
 	x.err = refusal
 	header, body := refusal.Reply()
 	resp := &http.Response{StatusCode: refusal.Status, Header: header, Body: io.NopCloser(strings.NewReader(body))}
+	if x.Reword != nil && refusal.Denied() {
+		resp = cmp.Or(x.Reword(refusal), resp)
+	}
 	if x.Flow.Context().Err() != nil && !x.session.multiplexed {
 		resp.Header.Set("Connection", "close")
 	}

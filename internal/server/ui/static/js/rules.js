@@ -17,6 +17,7 @@ const kinds = new Map(Object.entries({
   allow: ["Allow", "allow"],
   deny: ["Deny", "deny"],
   request: ["Request", "warn", "The host takes only the requests that are listed or granted"],
+  git: ["Git", "warn", "It may be fetched; other writes to its forge are refused or asked about"],
   secret: ["Secret", "warn", "The proxy adds its value to requests to this host"],
   private: ["Private", "allow", "An allowed name may resolve to this range"],
   address: ["Address", "allow", "Reached without a name"],
