@@ -20,12 +20,16 @@ import (
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/guest/server"
 	"sallyport/internal/guest/setid"
+	"sallyport/internal/guest/sudo"
 	"sallyport/internal/link"
 )
 
 func main() {
 	if len(os.Args) > 2 && os.Args[1] == githint.Name {
 		os.Exit(githint.Run(os.Args[3:])) // the kernel puts the script's path first
+	}
+	if len(os.Args) > 2 && os.Args[1] == sudo.Name {
+		os.Exit(sudo.Run(sudo.Socket, os.Args[3:]))
 	}
 	digest := flag.String(agentproto.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
 	var addr netip.AddrPort

@@ -14,6 +14,8 @@ type Setup struct {
 	Path []string `json:"path,omitempty"`
 	// Authors are git's defaults. The first also applies outside its directory.
 	Authors []Author `json:"authors,omitempty"`
+	// Sudo has the agent run commands as root for any process of the sandbox.
+	Sudo bool `json:"sudo,omitempty"`
 }
 
 // Account is a user, with a group of the same name, that an entrypoint creates unless it

@@ -30,6 +30,7 @@ func create(ctx context.Context, cmd *cobra.Command, c *localclient.Client, id s
 		}
 	}()
 
+	wanted.SetupAttended = isTerminal(os.Stderr)
 	bar := progressBar{cmd: cmd}
 	defer bar.clear()
 	info, stream, err := c.Create(ctx, id, wanted, bar.show)

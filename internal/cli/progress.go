@@ -39,6 +39,9 @@ func (b *progressBar) show(p localapi.Progress) {
 func renderProgress(p localapi.Progress) string {
 	const cells = 24
 	task := text.Plain(p.Task)
+	if p.Detail != "" {
+		task += "  | " + text.Plain(p.Detail)
+	}
 	if p.Total <= 0 {
 		return task
 	}

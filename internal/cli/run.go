@@ -6,6 +6,7 @@ import (
 	"os"
 	"reflect"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +57,14 @@ func newRunCommand() *cobra.Command {
 	f.StringVarP(&o.dir, "workdir", "w", "", "the working `DIR` in the sandbox")
 	f.StringVarP(&o.user, "user", "u", "", "run as `USER[:GROUP]`")
 	f.BoolVar(&o.entrypoint, "entrypoint", false, "run the command through the image's entrypoint, which is otherwise skipped")
+	f.StringArrayVar(&o.flags.Hide, "hide", nil, "keep a `PATH` or pattern in the mounts, such as .env, from the sandbox; may be repeated")
+	f.BoolFunc("sudo", "let commands become root with sudo", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		o.flags.Sudo = &on
+		return err
+	})
+	f.BoolVar(&o.flags.Rebuild, "rebuild", false, "run the config's setup commands again, even if their result is cached")
+	f.StringVar(&o.flags.Restart, "restart", "", "with -d, `WHEN` to start the command again after it ends: always or no")
 	f.BoolVar(&o.sshAgent, "ssh-agent", false, "let the sandbox list the keys of your ssh-agent and sign with them")
 	f.StringVar(&o.learn, "learn", "", "allow every public name for this run, and write a config for what it used to a new `FILE`")
 	f.StringVar(&o.logFile, "log", "", "write the sandbox's records to `FILE` as JSON lines when it ends")
@@ -78,6 +87,9 @@ func (o *runOptions) addRuntimeFlags(cmd *cobra.Command) {
 func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if o.detach && (o.logFile != "" || o.failOnDeny) {
 		return errors.New("--log and --fail-on-deny act when the command ends, so they cannot go with -d; use 'launcher log ID'")
+	}
+	if !o.detach && strings.EqualFold(o.flags.Restart, config.RestartAlways) {
+		return errors.New("--restart always is for a detached command; add -d")
 	}
 	o.flags.Learn = cmd.Flags().Changed("learn")
 	cfg, err := loadConfig(cmd, o.file, o.flags, o.layers...)

@@ -94,6 +94,8 @@ type Progress struct {
 	Task  string `json:"task,omitempty"` // such as "pulling debian:12"
 	Done  int64  `json:"done,omitempty"` // bytes
 	Total int64  `json:"total,omitempty"`
+	// Detail is what the Task is doing at this moment, which is worth showing only until the next.
+	Detail string `json:"detail,omitempty"`
 }
 
 // Capabilities are what runtimes differ in.

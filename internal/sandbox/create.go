@@ -59,14 +59,20 @@ type creation struct {
 	progress func(runtime.Progress)
 	unnamed  bool // its id is made up
 	unlisted bool
+	forImage bool // see CreateForImage
 	defaults *agentproto.Defaults
 }
 
 func (f *Fleet) create(ctx context.Context, id string, wanted spec.Spec, how creation) (*Sandbox, error) {
+	image, err := f.setupImage(ctx, id, wanted, how.progress)
+	if err != nil {
+		return nil, err
+	}
 	stored, err := f.newStored(id, wanted)
 	if err != nil {
 		return nil, err
 	}
+	stored.SetupImage, stored.ForImage = image, how.forImage
 	// A name that a person chose is the host name too, which parts made ahead could not give it.
 	if how.unnamed || wanted.Client != "" {
 		plan := planFor(id, stored.Instance, "", wanted, control.WiringFor(wanted.Config.Network.Settings))

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -175,6 +176,10 @@ func (s *Sandbox) plan(wiring control.Wiring) runtime.Plan {
 	stored := s.Stored()
 	plan := planFor(stored.ID, s.instance, stored.AgentToken, stored.Spec, wiring)
 	plan.Lasting = !stored.Spec.Foreground
+	plan.Image = cmp.Or(stored.SetupImage, plan.Image)
+	if plan.ForImage = stored.ForImage; plan.ForImage {
+		plan.Environment = nil // see imageDefaults
+	}
 	return plan
 }
 

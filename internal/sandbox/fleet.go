@@ -21,6 +21,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/home"
 	"sallyport/internal/runtime"
+	"sallyport/internal/spec"
 	"sallyport/internal/store"
 	"sallyport/internal/wait"
 )
@@ -41,6 +42,8 @@ type Options struct {
 // Hooks let other packages take part in the life of every sandbox. None may be nil.
 // An error fails the creation or the start.
 type Hooks struct {
+	// SetUp is called before a sandbox with setup commands is made. It returns the image to run.
+	SetUp func(context.Context, spec.Spec, func(runtime.Progress)) (string, error)
 	// Starting is called before the runtime creates or starts the sandbox, and Stopped
 	// once it runs no more. Stopped may be called again, or alone.
 	Starting func(*Sandbox) error

@@ -13,7 +13,7 @@ func planFor(id, instance, agentToken string, s spec.Spec, wiring control.Wiring
 	c := s.Config
 	return runtime.Plan{
 		ID: id, Instance: instance, NamePrefix: c.ContainerPrefix,
-		Image: c.Image, Mounts: c.Mounts, Environment: c.Environment, Resources: c.Resources, Seccomp: c.Seccomp,
+		Image: c.Image, Mounts: c.MountsWithHide(), Environment: c.Environment, Resources: c.Resources, Seccomp: c.Seccomp,
 		AgentArgs: agentproto.Args(agentToken), ConfigPath: s.ConfigPath, GVisor: c.Isolation == config.IsolationGVisor, Docker: c.Docker,
 		Uplink: c.Network.Uplink, ProxyImage: c.Network.ProxyImage, SidecarArgs: wiring.Args(), Forward: wiring.Forward,
 	}

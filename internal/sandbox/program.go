@@ -49,7 +49,7 @@ func (s *Sandbox) program(again bool) (program, error) {
 }
 
 // programFor returns what to run. again is for a sandbox that has run before: its
-// image's own command is a service and starts anew, but the user's never does.
+// image's own command is a service and starts anew, but the user's does only with restart: always.
 func programFor(stored *store.Sandbox, isAIO, again bool) (program, error) {
 	wanted := stored.Spec
 	p := program{defaults: defaultsFor(stored)}
@@ -60,12 +60,16 @@ func programFor(stored *store.Sandbox, isAIO, again bool) (program, error) {
 	}
 	own := slices.Concat(stored.Image.Entrypoint, stored.Image.Cmd)
 	given := len(wanted.Command) > 0
+	again = again && !wanted.IsService()
 
 	if !isAIO {
 		switch {
 		case wanted.Idle || given && again:
 		case given && wanted.Entrypoint != nil && *wanted.Entrypoint:
 			p.first = main(slices.Concat(stored.Image.Entrypoint, wanted.Command))
+			if len(stored.Image.Entrypoint) > 0 {
+				p.first.Dir = imageCommandDir(stored)
+			}
 		case given:
 			p.first = main(wanted.Command)
 			if skipped := strings.Join(stored.Image.Entrypoint, " "); skipped != "" && wanted.Entrypoint == nil {
@@ -75,6 +79,7 @@ func programFor(stored *store.Sandbox, isAIO, again bool) (program, error) {
 			return p, errkind.Invalid.Errorf("the image %s has no command of its own; give one after --", wanted.Config.Image)
 		default:
 			p.first = main(own)
+			p.first.Dir = imageCommandDir(stored)
 		}
 		return p, nil
 	}
@@ -117,13 +122,16 @@ func withAIO(d agentproto.Defaults, wanted spec.Spec, launch aio.Launch) agentpr
 
 // defaultsFor says how commands run on an image with no profile.
 func defaultsFor(stored *store.Sandbox) agentproto.Defaults {
+	if stored.ForImage {
+		return imageDefaults(stored)
+	}
 	wanted := stored.Spec
 	defaults := agentproto.Defaults{
-		User: wanted.User, Dir: cmp.Or(wanted.Dir, stored.Image.WorkingDir), Workspace: agentproto.DefaultWorkspace,
+		User: wanted.User, Dir: commandDir(stored), Workspace: agentproto.DefaultWorkspace,
 		Listed:           slices.Sorted(maps.Keys(wanted.Config.Environment)),
 		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
 		CommandTimeout: wanted.Config.Tools.CommandTimeout, ExtraPaths: wanted.Config.Tools.ExtraPaths,
-		Setup: agentproto.Setup{Authors: wanted.Authors},
+		Setup: agentproto.Setup{Sudo: wanted.Config.Sudo, Authors: wanted.Authors},
 	}
 	for _, m := range wanted.Config.Mounts {
 		defaults.Mounts = append(defaults.Mounts, agentproto.Mount{Path: m.ContainerPath, ReadOnly: m.ReadOnly})
@@ -133,9 +141,6 @@ func defaultsFor(stored *store.Sandbox) agentproto.Defaults {
 	}
 	if wanted.SSHAgent != "" {
 		defaults.Env = append(defaults.Env, "SSH_AUTH_SOCK="+agentproto.SSHAgentSocket)
-	}
-	if wanted.Idle {
-		defaults.Dir = cmp.Or(wanted.Dir, defaults.Workspace)
 	}
 	switch {
 	case wanted.User != "":

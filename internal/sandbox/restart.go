@@ -59,7 +59,7 @@ func (s *Sandbox) restart(ctx context.Context, progress func(runtime.Progress)) 
 	wiring := s.wiring()
 	wiring.Forward = false
 	plan := s.plan(wiring)
-	if err := s.runtime.Start(ctx, plan, progress); err != nil {
+	if err := s.startInRuntime(ctx, &plan, progress); err != nil {
 		return err
 	}
 	return s.boot(ctx, plan, p, progress)

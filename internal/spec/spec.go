@@ -64,6 +64,8 @@ type Spec struct {
 	Display    *agentproto.Display `json:"display,omitempty"`
 	// Attended means that a person sees that command's notices, and can answer a prompt.
 	Attended bool `json:"attended,omitempty"`
+	// SetupAttended means the same for the time of the creation, in which the setup commands run.
+	SetupAttended bool `json:"setup_attended,omitempty"`
 }
 
 // Port leads from the host's loopback to the sandbox's.

@@ -5,9 +5,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
 	"slices"
 	"syscall"
+
+	"sallyport/internal/guest/proc"
 )
 
 // watched are the commands that write the config, a worktree's record, or files of the working tree.
@@ -29,12 +30,7 @@ func Run(args []string) (code int) {
 		fmt.Fprintln(os.Stderr, "sallyport:", err)
 		return 1
 	}
-	// A shell goes on with its script after Ctrl-C unless the program died of it.
-	if sig := syscall.Signal(code - 128); sig == syscall.SIGINT {
-		signal.Reset(sig)
-		runtime.LockOSThread()
-		_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), sig) // if it is ignored, the code must do
-	}
+	proc.DieIfInterrupted(code)
 	return code
 }
 

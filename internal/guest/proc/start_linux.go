@@ -69,6 +69,9 @@ func forkExec(attr Attr, spec Spec) (*Process, error) {
 		return nil, errors.New("no command given")
 	}
 	sys := &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Stdio.terminal, Ctty: 2, Credential: attr.User.Credential()}}
+	if spec.Stdio.stdinControls {
+		sys.Sys.Setctty, sys.Sys.Ctty = true, 0
+	}
 	attr.keepLoopbackDirect()
 	for _, name := range slices.Sorted(maps.Keys(attr.Env)) {
 		sys.Env = append(sys.Env, name+"="+attr.Env[name])

@@ -18,9 +18,10 @@ type Stdio struct {
 	// master side, and Err is nil.
 	In, Out, Err *os.File
 
-	terminal  bool
-	child     [3]*os.File
-	childEnds []*os.File // to close once the child has its copies
+	terminal      bool
+	stdinControls bool // the process's controlling terminal is its stdin, and not as usual its stderr
+	child         [3]*os.File
+	childEnds     []*os.File // to close once the child has its copies
 }
 
 // newPipes returns three pipes. They belong to uid and gid, since opening /dev/stdout

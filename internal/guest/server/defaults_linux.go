@@ -33,6 +33,7 @@ type defaults struct {
 	dir                 string // the working directory of a command that the launcher starts
 	files               fileapi.Sandbox
 	gitConfig           string   // git's system-wide file, if it cannot be in its usual place
+	sudoDir             string   // comes first on the PATH, unless it is empty
 	notes               []string // for the user
 }
 
@@ -55,7 +56,7 @@ func (s *server) configure(requested agentproto.Defaults) (notes []string, err e
 	if d.system, err = s.systemFor(requested); err != nil {
 		return nil, err
 	}
-	for _, setUp := range []func(*defaults) error{s.setUpUser, s.setUpGit, s.setUpDirs} {
+	for _, setUp := range []func(*defaults) error{s.setUpUser, s.setUpGit, s.setUpSudo, s.setUpDirs} {
 		if err := setUp(d); err != nil {
 			return nil, err
 		}
@@ -183,6 +184,9 @@ func (s *server) attrLocked(user string) (attr proc.Attr, err error) {
 		added[trust.JavaVariable] += " " + ownOptions
 	}
 	maps.Copy(attr.Env, added)
+	if d.sudoDir != "" {
+		attr.Env["PATH"] = d.sudoDir + ":" + attr.Env["PATH"]
+	}
 	attr.Defaults.Listed = slices.AppendSeq(append(slices.Clone(d.Listed), "GIT_CONFIG_SYSTEM"), maps.Keys(added))
 	attr.Path = attr.Env["PATH"]
 	return attr, nil
@@ -218,6 +222,17 @@ func (s *server) installTrust(t agentproto.Trust) error {
 	if s.defaults == nil {
 		return errors.New("the sandbox's agent has not been given its defaults yet")
 	}
+	env, err := trust.Install([]byte(t.Certificates), s.trustOptions())
+	if err != nil {
+		return err
+	}
+	s.certificates, s.trustEnv = t.Certificates, parseEnv(t.Env)
+	maps.Copy(s.trustEnv, env)
+	return nil
+}
+
+// trustOptions needs mu, and the defaults.
+func (s *server) trustOptions() trust.Options {
 	given := parseEnv(s.baseEnv, s.defaults.Env)
 	options := trust.Options{
 		// Only a container's first process can be sure that the system is the sandbox's own.
@@ -227,11 +242,5 @@ func (s *server) installTrust(t agentproto.Trust) error {
 	for _, dir := range trustDirs {
 		options.Dirs = append(options.Dirs, filepath.Join(s.System.Root, dir))
 	}
-	env, err := trust.Install([]byte(t.Certificates), options)
-	if err != nil {
-		return err
-	}
-	s.trustEnv = parseEnv(t.Env)
-	maps.Copy(s.trustEnv, env)
-	return nil
+	return options
 }

@@ -64,6 +64,9 @@ type server struct {
 	started  bool              // a command of any route may have started
 	main     *command
 	closed   bool
+
+	certificates string    // the last that were installed
+	sudo         io.Closer // nil unless it listens
 }
 
 // Listen listens on addr even if no interface has it: the link is made after the
@@ -141,6 +144,9 @@ func (s *server) stop(httpServer *http.Server) {
 		_ = httpServer.Close() // the agent is exiting either way
 	}
 	s.mu.Lock()
+	if s.sudo != nil {
+		_ = s.sudo.Close() // the agent is exiting either way
+	}
 	s.closed = true
 	s.mu.Unlock()
 	s.commands.Clear()

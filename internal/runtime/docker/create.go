@@ -184,6 +184,9 @@ func (l *launch) createSandbox(ctx context.Context) error {
 			return err
 		}
 	}
+	if l.plan.ForImage {
+		s.forImage(l.image)
+	}
 	if keys := l.info.unenforced(l.plan.Resources); len(keys) > 0 {
 		l.note("this engine cannot enforce resources." + strings.Join(keys, ", resources.") + ", so that has no effect; 'launcher doctor' says why")
 	}

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"strings"
@@ -36,6 +37,7 @@ func (r *Runtime) Outdated(ctx context.Context, p runtime.Plan) (bool, error) {
 // Prune removes the sidecar images and agent volumes of other versions that no
 // container uses. It keeps those made after the given time, which a launcher of
 // another version may be about to use; later, that one would just make them again.
+// It also removes the built images that are out of use.
 func (r *Runtime) Prune(ctx context.Context, keepAfter time.Time) error {
 	l := &launch{Runtime: r}
 	if err := inOrder(ctx, l.queryEngine, l.findAgent); err != nil {
@@ -70,5 +72,5 @@ func (r *Runtime) Prune(ctx context.Context, keepAfter time.Time) error {
 			_ = r.api.VolumeRemove(ctx, v.Name, false)
 		}
 	}
-	return r.explain(cannot("list volumes", err))
+	return r.explain(cmp.Or(cannot("list volumes", err), r.pruneBuilt(ctx, time.Now())))
 }

@@ -25,6 +25,9 @@ func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(ru
 	if cerrdefs.IsNotFound(err) && strings.HasPrefix(name, proxyRepository+":") {
 		return info, fmt.Errorf("the image %s is gone, and is never pulled, since a registry could give that name to anyone; try again", name)
 	}
+	if cerrdefs.IsNotFound(err) && strings.HasPrefix(name, builtRepository+":") { // nor is this
+		return info, fmt.Errorf("%w; try again", runtime.ErrBuiltGone)
+	}
 	if cerrdefs.IsNotFound(err) {
 		if err := r.pull(ctx, name, progress); err != nil {
 			if ctx.Err() != nil {

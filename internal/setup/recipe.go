@@ -1,0 +1,50 @@
+package setup
+
+import (
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+
+	"sallyport/internal/config"
+	"sallyport/internal/secret"
+	"sallyport/internal/spec"
+)
+
+// recipeOf returns all that decides what a setup fetches and makes, but for its base image: the
+// commands, their variables, and the settings that say which server a name stands for. Rules
+// and secrets are left out, since they decide only whether a fetch succeeds.
+func recipeOf(c config.Sandbox) string {
+	n := c.Network
+	encoded, _ := json.Marshal([]any{ // it holds only strings and addresses
+		c.Setup, environmentOf(c), n.Uplink, n.ProxyImage, orNil(n.DNSServers), n.UpstreamProxy, orNil(n.UpstreamProxyExcept), n.UpstreamCA,
+	})
+	return string(encoded)
+}
+
+func orNil[T any](list []T) []T { return append([]T(nil), list...) }
+
+// environmentOf leaves out HOME, where root's files would get in the way of the sandbox's user.
+func environmentOf(c config.Sandbox) map[string]string {
+	env := map[string]string{"DEBIAN_FRONTEND": "noninteractive"}
+	maps.Copy(env, c.Environment)
+	delete(env, "HOME")
+	return env
+}
+
+// specFor names what the setup's sandbox takes from wanted, so that it gets nothing else. It
+// has the grants of wanted's config file and project, and an answer of "always" adds to those.
+func specFor(wanted spec.Spec, base string) spec.Spec {
+	c, from := config.Default().Sandbox, wanted.Config
+	c.Runtime, c.Isolation, c.Image, c.Profile = from.Runtime, from.Isolation, base, config.ProfilePlain
+	c.ContainerPrefix, c.Resources, c.Seccomp, c.Sudo = from.ContainerPrefix, from.Resources, from.Seccomp, from.Sudo
+	c.Network, c.Environment = from.Network, environmentOf(from)
+	// An install script is not to use a key that is there for something else.
+	c.Secrets = slices.DeleteFunc(slices.Clone(from.Secrets), func(s secret.Secret) bool {
+		return !slices.ContainsFunc(from.Setup, regexp.MustCompile(`\b`+regexp.QuoteMeta(s.Env)+`\b`).MatchString)
+	})
+	return spec.Spec{
+		Config: c, ConfigPath: wanted.ConfigPath, ConfigDigest: wanted.ConfigDigest, Layers: wanted.Layers, Flags: wanted.Flags,
+		Project: wanted.Project, Attended: wanted.SetupAttended,
+	}
+}
