@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/ports"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/setup"
 	"sallyport/internal/spool"
 	"sallyport/internal/store"
 	"sallyport/internal/toolhosts"
@@ -60,6 +61,7 @@ func Open(o Options) (*Backend, error) {
 		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet),
 	}
 	fleet.Run(sandbox.Hooks{
+		SetUp:      setup.New(fleet).Ensure,
 		Starting:   b.Ports.OpenForwards,
 		Created:    b.ToolHosts.Prepare,
 		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly},
