@@ -54,6 +54,9 @@ type Sandbox struct {
 	// Isolation is "container" or "gvisor". It is empty with the process runtime, and for an orphan.
 	Isolation string `json:"isolation,omitempty"`
 	Docker    bool   `json:"docker,omitempty"` // it has an engine of its own
+	// Project is the folder that it works on, shown only to the admin, and Agent names its coding agent's recipe.
+	Project string `json:"project,omitempty"`
+	Agent   string `json:"agent,omitempty"`
 	// TemporarySeconds is how long a grant of ScopeTemporary lasts. It is shown only to the admin.
 	TemporarySeconds int `json:"temporary_seconds,omitempty"`
 

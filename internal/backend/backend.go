@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"sallyport/internal/blocked"
 	"sallyport/internal/control"
 	"sallyport/internal/events"
 	"sallyport/internal/home"
@@ -64,7 +65,7 @@ func Open(o Options) (*Backend, error) {
 		SetUp:      setup.New(fleet).Ensure,
 		Starting:   b.Ports.OpenForwards,
 		Created:    b.ToolHosts.Prepare,
-		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly},
+		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly, b.tellRefusals},
 		Configured: b.Ports.MakeSSHSocket,
 		Stopped:    b.Ports.CloseForwards,
 		Closed:     b.Ports.CloseRelay,
@@ -75,6 +76,10 @@ func Open(o Options) (*Backend, error) {
 	})
 	b.Pool.Run()
 	return b, nil
+}
+
+func (b *Backend) tellRefusals(ctx context.Context, s *sandbox.Sandbox) {
+	blocked.TellAgent(ctx, b.Fleet.Log, s)
 }
 
 // Watch follows every sandbox, or only that one if it is not nil.

@@ -74,6 +74,14 @@ func configPath(cmd *cobra.Command, file string) (path string, optional bool, er
 
 // loadConfig reads that file with layers and flags applied, and prints its notes.
 func loadConfig(cmd *cobra.Command, file string, flags config.Flags, layers ...config.Layer) (*config.Config, error) {
+	cfg, err := readConfig(cmd, file, flags, layers...)
+	if err == nil {
+		printNotes(cmd, cfg.Notes)
+	}
+	return cfg, err
+}
+
+func readConfig(cmd *cobra.Command, file string, flags config.Flags, layers ...config.Layer) (*config.Config, error) {
 	path, optional, err := configPath(cmd, file)
 	if err != nil {
 		return nil, err
@@ -93,7 +101,6 @@ func loadConfig(cmd *cobra.Command, file string, flags config.Flags, layers ...c
 	if err := flags.Apply(cfg, cwd, os.LookupEnv); err != nil {
 		return nil, err
 	}
-	printNotes(cmd, cfg.Notes)
 	return cfg, nil
 }
 

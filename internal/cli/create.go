@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sallyport/api"
+	"sallyport/internal/localapi"
 	"sallyport/internal/localclient"
 	"sallyport/internal/spec"
 )
@@ -17,6 +18,11 @@ import (
 // create makes a sandbox and shows the progress. It returns the stream that keeps a
 // foreground sandbox alive. An interrupt cancels the creation, and the daemon undoes it.
 func create(ctx context.Context, cmd *cobra.Command, c *localclient.Client, id string, wanted spec.Spec) (api.Sandbox, *localclient.Stream, error) {
+	return request(ctx, cmd, c, id, wanted, nil)
+}
+
+// request is create, or with again another run of the sandbox id.
+func request(ctx context.Context, cmd *cobra.Command, c *localclient.Client, id string, wanted spec.Spec, again *localapi.Again) (api.Sandbox, *localclient.Stream, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	signals, finished := make(chan os.Signal, 1), make(chan struct{})
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
@@ -33,7 +39,7 @@ func create(ctx context.Context, cmd *cobra.Command, c *localclient.Client, id s
 	wanted.SetupAttended = isTerminal(os.Stderr)
 	bar := progressBar{cmd: cmd}
 	defer bar.clear()
-	info, stream, err := c.Create(ctx, id, wanted, bar.show)
+	info, stream, err := c.Create(ctx, id, wanted, again, bar.show)
 	if err == nil {
 		return info, stream, nil // ctx must last as long as the stream
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -37,8 +36,14 @@ func newRunCommand() *cobra.Command {
 		Annotations: map[string]string{passesExitCode: "yes"},
 		RunE:        o.run,
 	}
+	cmd.Flags().SetInterspersed(false)
+	o.addFlags(cmd)
+	return cmd
+}
+
+// addFlags adds the flags that 'agent' has too.
+func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.SetInterspersed(false)
 	f.SortFlags = false
 	f.StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
 	f.StringVar(&o.flags.Image, "image", "", "the `IMAGE` to run")
@@ -69,7 +74,6 @@ func newRunCommand() *cobra.Command {
 	f.StringVar(&o.learn, "learn", "", "allow every public name for this run, and write a config for what it used to a new `FILE`")
 	f.StringVar(&o.logFile, "log", "", "write the sandbox's records to `FILE` as JSON lines when it ends")
 	f.BoolVar(&o.failOnDeny, "fail-on-deny", false, "exit with 1 if the command succeeded but something was refused")
-	return cmd
 }
 
 // addRuntimeFlags adds the flags that say what a sandbox runs on.
@@ -84,7 +88,7 @@ func (o *runOptions) addRuntimeFlags(cmd *cobra.Command) {
 	})
 }
 
-func (o *runOptions) run(cmd *cobra.Command, args []string) error {
+func (o *runOptions) checkFlags(cmd *cobra.Command) error {
 	if o.detach && (o.logFile != "" || o.failOnDeny) {
 		return errors.New("--log and --fail-on-deny act when the command ends, so they cannot go with -d; use 'launcher log ID'")
 	}
@@ -92,6 +96,13 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 		return errors.New("--restart always is for a detached command; add -d")
 	}
 	o.flags.Learn = cmd.Flags().Changed("learn")
+	return nil
+}
+
+func (o *runOptions) run(cmd *cobra.Command, args []string) error {
+	if err := o.checkFlags(cmd); err != nil {
+		return err
+	}
 	cfg, err := loadConfig(cmd, o.file, o.flags, o.layers...)
 	if err != nil {
 		return err
@@ -103,51 +114,22 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("entrypoint") {
 		wanted.Entrypoint = &o.entrypoint
 	}
-	warnOfMountedKeys(cmd, cfg.Sandbox.Mounts)
-	var learned *learnFile
-	if o.flags.Learn {
-		if learned, err = o.newLearnFile(cmd, cfg); err != nil {
-			return fmt.Errorf("--learn: %w", err)
-		}
-		defer learned.close()
-		say(cmd, "warning: while it learns, the sandbox can send what it sees to any public name; run only what you trust")
-	}
-	c, err := newClient()
+	run, err := o.begin(cmd, cfg)
 	if err != nil {
 		return err
 	}
-	about, err := c.EnsureRuntime(cmd.Context(), cfg.Sandbox)
-	if err != nil {
-		return err
-	}
-	run := foreground{cmd: cmd, client: c, page: about.URL, failOnDeny: o.failOnDeny, learned: learned}
-	if o.logFile != "" { // opened first, so that a bad path is reported before the command runs
-		if run.log, err = os.OpenFile(o.logFile, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600); err != nil {
-			return fmt.Errorf("--log: %w", err)
-		}
-		defer run.log.Close()
-	}
-	if !reflect.DeepEqual(cfg.Launcher, config.Default().Launcher) && cfg.Path != about.ConfigPath {
-		say(cmd, "the daemon's settings in %s have no effect, since it reads %s. To use them: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
-	}
-
-	info, stream, err := create(cmd.Context(), cmd, c, o.name, wanted)
+	defer run.close()
+	info, stream, err := create(cmd.Context(), cmd, run.client, o.name, wanted)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	announceSandbox(cmd, info, about.URL)
-	for _, p := range info.Ports {
-		say(cmd, "127.0.0.1:%d leads to the sandbox's port %d", p.Host, p.Sandbox)
-	}
-	if info.AIO {
-		say(cmd, "for its API, run 'launcher url %s'; for its pages, add --page", info.ID)
-	}
+	run.sandbox = info
+	run.announce()
 	if o.detach {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), info.ID)
 		return err
 	}
-	run.sandbox = info
 	return run.attach(stream, wanted.Terminal != nil)
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sallyport/api"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
 	"sallyport/internal/runtime"
 	"sallyport/internal/secret"
@@ -43,6 +44,16 @@ type CreateRequest struct {
 	ID     string          `json:"id,omitempty"`
 	Spec   spec.Spec       `json:"spec"`
 	Values secret.ValueMap `json:"values,omitempty"` // of the spec's secrets
+	Seed   agentproto.Seed `json:"seed,omitzero"`    // the spec's
+	// Again, if set, asks for another run of the sandbox ID instead of a new one. The
+	// EventCreated then has a LogStart above which that run's records lie.
+	Again *Again `json:"again,omitempty"`
+}
+
+// Again names a coding agent's kept sandbox.
+type Again struct {
+	Instance string   `json:"instance"`
+	Flags    []string `json:"flags,omitempty"` // see sandbox.Rerun
 }
 
 // The events of a creation, each with the type of its body. A foreground sandbox's

@@ -51,8 +51,10 @@ func bodyOf[T any](event api.Event) (body T) {
 
 // Create makes a sandbox, with a random id if id is empty. The stream lasts until it is
 // closed or ctx ends. If ctx ends during the creation, the daemon undoes it.
-func (c *Client) Create(ctx context.Context, id string, wanted spec.Spec, progress func(localapi.Progress)) (api.Sandbox, *Stream, error) {
-	stream, err := c.openStream(ctx, "/local/sandboxes", localapi.CreateRequest{ID: id, Spec: wanted, Values: secret.Pack(wanted.Config.Secrets)})
+// With again, it runs the sandbox id again instead.
+func (c *Client) Create(ctx context.Context, id string, wanted spec.Spec, again *localapi.Again, progress func(localapi.Progress)) (api.Sandbox, *Stream, error) {
+	r := localapi.CreateRequest{ID: id, Spec: wanted, Values: secret.Pack(wanted.Config.Secrets), Seed: wanted.Seed, Again: again}
+	stream, err := c.openStream(ctx, "/local/sandboxes", r)
 	if err != nil {
 		return api.Sandbox{}, nil, err
 	}

@@ -112,6 +112,9 @@ func (s *Sandbox) launch(ctx context.Context, p program, progress func(runtime.P
 		if trusted, err = s.installTrust(ctx, trusted); err != nil {
 			return err
 		}
+		if err := s.seed(ctx, progress); err != nil {
+			return err
+		}
 		if s.Stored().Spec.Config.Docker {
 			if err := s.agent.StartDocker(ctx); err != nil {
 				return err

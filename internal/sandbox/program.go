@@ -55,7 +55,7 @@ func programFor(stored *store.Sandbox, isAIO, again bool) (program, error) {
 	p := program{defaults: defaultsFor(stored)}
 	main := func(args []string) *agentproto.Command {
 		return &agentproto.Command{
-			ID: agentproto.MainCommand, Main: true, Detached: !wanted.Foreground, Args: args, Terminal: wanted.Terminal, Display: wanted.Display,
+			ID: agentproto.MainCommand, Main: true, Detached: !wanted.Foreground && !wanted.Session, Args: args, Terminal: wanted.Terminal, Display: wanted.Display,
 		}
 	}
 	own := slices.Concat(stored.Image.Entrypoint, stored.Image.Cmd)
@@ -135,6 +135,11 @@ func defaultsFor(stored *store.Sandbox) agentproto.Defaults {
 	}
 	for _, m := range wanted.Config.Mounts {
 		defaults.Mounts = append(defaults.Mounts, agentproto.Mount{Path: m.ContainerPath, ReadOnly: m.ReadOnly})
+	}
+	if wanted.Agent != "" { // a later run may have more variables than the runtime was given
+		for _, name := range defaults.Listed {
+			defaults.Env = append(defaults.Env, name+"="+wanted.Config.Environment[name])
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored.Manifests.Environment)) {
 		defaults.Env, defaults.Listed = append(defaults.Env, name+"="+stored.Manifests.Environment[name]), append(defaults.Listed, name)

@@ -32,8 +32,13 @@ func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) er
 	if s.Stored().Spec.Foreground {
 		return errkind.Conflict.Errorf("the sandbox %s belongs to a 'launcher run' that is ending", s.ID())
 	}
+	return s.startStopped(ctx, true, progress)
+}
+
+// startStopped is the work of Start; again is as for programFor. The caller holds opMu.
+func (s *Sandbox) startStopped(ctx context.Context, again bool, progress func(runtime.Progress)) error {
 	s.enter(restarting)
-	err := s.interruptibly(ctx, func(ctx context.Context) error { return s.restart(ctx, progress) })
+	err := s.interruptibly(ctx, func(ctx context.Context) error { return s.restart(ctx, again, progress) })
 	if err == nil {
 		return nil
 	}
@@ -46,8 +51,8 @@ func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) er
 	return fmt.Errorf("the sandbox %s stays stopped: %w", s.ID(), err)
 }
 
-func (s *Sandbox) restart(ctx context.Context, progress func(runtime.Progress)) error {
-	p, err := s.program(true)
+func (s *Sandbox) restart(ctx context.Context, again bool, progress func(runtime.Progress)) error {
+	p, err := s.program(again)
 	if err != nil {
 		return err
 	}

@@ -132,6 +132,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		ConfigPath: wanted.ConfigPath, Foreground: wanted.Foreground, AIO: s.isAIO(), Client: wanted.Client, Labels: wanted.Labels,
 		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
 		Learn: wanted.Config.Network.Learn, SSHAgent: wanted.SSHAgent != "", Revision: s.revision, LogStart: stored.LogStart,
+		Project: wanted.Project, Agent: wanted.Agent,
 		TemporarySeconds: int(wanted.Config.Network.TemporaryGrantTTL.Seconds()),
 	}
 	for _, m := range wanted.Config.Mounts {

@@ -79,8 +79,9 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 	}
 	_, _ = io.Copy(io.Discard, r.Body) // net/http notices a hang-up only after the body
 	body.Spec.Config.Secrets = body.Values.Fill(body.Spec.Config.Secrets)
+	body.Spec.Seed = body.Seed
 	send := lines(w)
-	sb, err := s.Fleet.Create(r.Context(), body.ID, body.Spec, func(p runtime.Progress) { _ = send(event(localapi.EventProgress, p)) })
+	sb, info, err := s.createOrRerun(r, body, func(p runtime.Progress) { _ = send(event(localapi.EventProgress, p)) })
 	if err != nil {
 		failure := localapi.Failure{Error: err.Error(), Code: agentproto.CodeFailed}
 		if start, ok := errors.AsType[*agentproto.StartError](err); ok {
@@ -89,11 +90,27 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 		_ = send(event(localapi.EventFailed, failure))
 		return nil
 	}
-	_ = send(event(localapi.EventCreated, sb.Info()))
-	if body.Spec.Foreground {
+	_ = send(event(localapi.EventCreated, info))
+	if body.Spec.Foreground || body.Spec.Session && body.Spec.Terminal == nil {
 		_ = s.own(r, sb, send) // the reply has begun
 	}
 	return nil
+}
+
+func (s *Server) createOrRerun(r *http.Request, body localapi.CreateRequest, progress func(runtime.Progress)) (sb *sandbox.Sandbox, info api.Sandbox, err error) {
+	if body.Again == nil {
+		if sb, err = s.Fleet.Create(r.Context(), body.ID, body.Spec, progress); err != nil {
+			return nil, info, err
+		}
+		return sb, sb.Info(), nil
+	}
+	if sb, err = s.Fleet.Get(body.ID, body.Again.Instance); err != nil {
+		return nil, info, err
+	}
+	logStart, err := sb.RunAgain(r.Context(), sandbox.Rerun{Spec: body.Spec, Flags: body.Again.Flags, By: actor(r)}, progress)
+	info = sb.Info()
+	info.LogStart = logStart
+	return sb, info, err
 }
 
 func (s *Server) ownAgain(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {

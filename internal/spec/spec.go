@@ -42,6 +42,8 @@ type Spec struct {
 	// Project is the folder of the project that the sandbox works on, and Agent names its recipe.
 	Project string `json:"project,omitempty"`
 	Agent   string `json:"agent,omitempty"`
+	// Seed is what that agent is to find. It may hold the user's files, and is never stored.
+	Seed agentproto.Seed `json:"-"`
 	// CopyOf, unless empty, is the folder of which the workspace is a private copy.
 	CopyOf string `json:"copy_of,omitempty"`
 	// Session gives the main command a terminal that outlasts whoever is attached to it.

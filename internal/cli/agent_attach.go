@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"sallyport/api"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/localclient"
+	"sallyport/internal/recipe"
+	"sallyport/internal/wait"
+)
+
+// stopPatience is how long the end of an agent waits for its sandbox to stop, which completes its records.
+const stopPatience = 10 * time.Second
+
+func worksInPlace(s api.Sandbox) bool {
+	return slices.ContainsFunc(s.Mounts, func(m api.SandboxMount) bool { return m.ContainerPath == agentproto.DefaultWorkspace })
+}
+
+// announce says what the agent works on, and with which credential.
+func (j *agentJob) announce(run *foreground, start recipe.Start) {
+	run.announce()
+	switch {
+	case j.inPlace:
+		say(j.cmd, "it works in %s itself, so nothing is reviewed: hooks, tasks and agents' settings that it writes there can run on this machine", j.project.Root)
+	case j.kept != nil:
+		say(j.cmd, "it goes on in its copy of %s, which has none of your later changes", j.project.Root)
+	default:
+		say(j.cmd, "it works on a private copy of %s", j.project.Root)
+	}
+	if j.kept == nil || j.kept.State == api.StateStopped { // one that runs has its own still
+		printNotes(j.cmd, start.Credentials(run.sandbox))
+	}
+}
+
+// attach stays with the agent until it ends or the user leaves it, and keeps the sandbox.
+func (j *agentJob) attach(run *foreground, stream *localclient.Stream, terminal bool) error {
+	ctx, release := context.WithCancel(j.cmd.Context())
+	defer release()
+	notices := &notices{cmd: j.cmd, page: run.page}
+	go run.client.KeepAlive(ctx, run.sandbox, stream, notices.show)
+	code, err := attach(ctx, run.client.Agent(run.sandbox), agentproto.MainCommand, terminal, reconnector(run.client))
+	notices.stop()
+	if errors.Is(err, agentproto.ErrGone) {
+		code, err = run.explainEnd()
+	}
+	if err != nil {
+		return err
+	}
+	j.awaitStop(ctx)
+	defer j.adviseNext(run.sandbox)
+	return run.conclude(code)
+}
+
+func (j *agentJob) awaitStop(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stopPatience)
+	defer cancel()
+	for {
+		s, err := j.client.Sandbox(j.id).Describe(ctx)
+		if err != nil || s.State == api.StateStopped || !wait.Sleep(ctx, 10*time.Millisecond) {
+			return
+		}
+	}
+}
+
+func (j *agentJob) adviseNext(s api.Sandbox) {
+	if worksInPlace(s) {
+		say(j.cmd, "%s is kept; the same command starts it again, and 'launcher rm %[1]s' removes it", s.ID)
+	} else {
+		say(j.cmd, "%s is kept; 'launcher diff %[1]s' shows its changes, 'launcher apply %[1]s' brings them here, and 'launcher rm %[1]s' removes it", s.ID)
+	}
+}
