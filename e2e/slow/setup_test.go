@@ -74,12 +74,13 @@ func TestSetupIsUnderPolicyAndLeavesNothingOfItsSandbox(t *testing.T) {
 	t.Parallel()
 	registry, model := lab.NewHost(t, "registry"), lab.NewHost(t, "model")
 	base := lab.DerivedImage(t, lab.Image(t), "mkdir /app", "USER 1234", "WORKDIR /app", "ENV OWN=kept", "LABEL own=kept", `CMD ["echo", "own"]`)
-	home := lab.NewHome(t, lab.Env("TOKEN=hunter2-for-the-registry", "KEY=hunter2-for-the-model"), lab.Set("sandbox.image", base), lab.Set("sandbox.sudo", true))
+	home := lab.NewHome(t, lab.Env("TOKEN=hunter2-for-the-registry", "KEY=hunter2-for-the-model"), lab.Set("sandbox.image", base), lab.Set("sandbox.sudo", true),
+		lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)))
 	project := home.Mkdir(t, "project")
 	home.WriteFile(t, "project/private", "text")
 	setUp(t, home,
-		`test "$(id -u) $PWD $GIVEN $OWN ${KEY-none}" = "0 /app variable kept none"; test ! -e /data/private`,
-		fmt.Sprintf(`sudo curl -fsS -H "Authorization: Bearer $TOKEN" https://%s/headers >/dev/null; cp $NODE_EXTRA_CA_CERTS /tmp/ca; sed -n 2p /tmp/ca | rev >/ca-reversed; rm /tmp/ca`, registry),
+		`test "$(id -u) $PWD $GIVEN $OWN $(env | grep -c '^KE[Y]=')" = "0 /app variable kept 0"; test ! -e /data/private`,
+		fmt.Sprintf(`sudo curl -fsS -H "Authorization: Bearer $TOKEN" https://%s/headers >/dev/null; sed -n 2p /usr/local/share/ca-certificates/sallyport.crt | rev >/ca-reversed`, registry),
 		"update-ca-certificates",
 	)
 	s := home.NewSandbox(t, "--allow", registry.Name, "--secret", "TOKEN@"+registry.Name, "--secret", "KEY@"+model.Name, "-e", "GIVEN=variable", "-v", project+":/data:ro")
@@ -111,7 +112,7 @@ func TestSetupThatFailsOrIsInterruptedCachesNothing(t *testing.T) {
 	setUp(t, home, "true", failing, "touch /later")
 	for range 2 {
 		r := home.Run(t, "run", "--approval", "deny", "--", "true").WantCode(125).
-			WantText(ranSetup, "command 2 of 3 exited with code", failing, `before \x1b[2J`, "refused meanwhile", unlisted.Port(443))
+			WantText(ranSetup, "command 2 of 3 exited with code", failing, `before \x1b[2J`, "refused meanwhile", unlisted.Name+": it is not on the allowlist")
 		wantNoText(t, r.Stderr, "\x1b", "3 of 3")
 	}
 	unlisted.WantSilence(t)
@@ -139,7 +140,7 @@ func TestSetupThatFailsOrIsInterruptedCachesNothing(t *testing.T) {
 func TestCommandsStartInTheWorkspace(t *testing.T) {
 	t.Parallel()
 	home := lab.NewHome(t)
-	app := lab.DerivedImage(t, lab.Image(t), "mkdir /app", "WORKDIR /app", `CMD ["pwd"]`)
+	app := lab.DerivedImage(t, lab.Image(t), "mkdir /app", "WORKDIR /app", `ENTRYPOINT ["env"]`, `CMD ["pwd"]`)
 	mount := home.Mkdir(t, "project") + ":/workspace:ro"
 	home.Run(t, "run", "--", "pwd").WantStdout("/workspace\n")
 	home.Run(t, "run", "--image", app, "--", "pwd").WantStdout("/app\n")

@@ -13,19 +13,19 @@ import (
 func TestSudoDoesWhatPeopleType(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHost(t, "apt")
-	home := lab.NewHome(t, lab.Env("TOKEN=hunter2-for-the-host"))
+	home := lab.NewHome(t, lab.Env("TOKEN=hunter2-for-the-host"), lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)))
 	project := home.Mkdir(t, "project")
 	s := home.NewSandbox(t, "--sudo", "-v", project+":/workspace", "--allow", h.Name, "--secret", "TOKEN@"+h.Name)
 	for script, want := range map[string]string{
-		"sudo id -u; sudo -n -- whoami; sudo -u nobody id -un; sudo -u '#7' -g '#8' id -g":                                                                 "0\nroot\nnobody\n8\n",
-		"sudo -v && sudo -k && sudo -l | grep -c NOPASSWD":                                                                                                 "1\n",
-		"export A=1 B=2; sudo sh -c 'echo $A$B$HOME'; sudo -EH C=3 sh -c 'echo $A$C$HOME'":                                                                 "/root\n13/root\n",
-		"export A=1 B=2 https_proxy=p; sudo --preserve-env=B sh -c 'echo $A$B$https_proxy'":                                                                "2p\n",
-		"cd /tmp; sudo pwd; sudo -i pwd; sudo -s echo '$USER' 'a  b;'; echo whoami | sudo -s":                                                              "/tmp\n/root\nroot a  b;\nroot\n",
-		"echo text | sudo tee /etc/new >/dev/null; umask 077; sudo cp /etc/new /etc/own; stat -c '%U %a' /etc/own":                                         "root 600\n",
-		"sudo sh -c 'exit 7'; echo $?; sudo missing 2>&1; echo $?":                                                                                         "7\nsudo: \"missing\": command not found\n1\n",
-		"sudo sh -c 'trap \"echo ended; exit 3\" TERM; kill $0; sleep 60 & wait' $(exec sh -c 'echo $PPID') & trap 'kill $!' TERM; wait; wait $!; echo $?": "ended\n3\n",
-		"sudo grep NoNewPrivs /proc/self/status":                                                                                                           "NoNewPrivs:\t1\n",
+		"sudo id -u; sudo -n -- whoami; sudo -u nobody id -un; sudo -u '#7' -g '#8' id -g":                                           "0\nroot\nnobody\n8\n",
+		"sudo -v && sudo -k && sudo -l | grep -c NOPASSWD":                                                                           "1\n",
+		"export A=1 B=2; sudo sh -c 'echo $A$B$HOME'; sudo -EH C=3 sh -c 'echo $A$C$HOME'":                                           "/root\n13/root\n",
+		"export A=1 B=2 https_proxy=p; sudo --preserve-env=B sh -c 'echo $A$B$https_proxy'":                                          "2p\n",
+		"cd /tmp; sudo pwd; sudo -i pwd; sudo -s echo '$USER' 'a  b;'; echo whoami | sudo -s":                                        "/tmp\n/root\nroot a  b;\nroot\n",
+		"echo text | sudo tee /etc/new >/dev/null; umask 077; sudo cp /etc/new /etc/own; stat -c '%U %a' /etc/own":                   "root 600\n",
+		"sudo sh -c 'exit 7'; echo $?; sudo missing 2>&1; echo $?":                                                                   "7\nsudo: \"missing\": command not found\n1\n",
+		`mkfifo /tmp/up; sudo sh -c 'trap "exit 3" TERM; sleep 60 & echo >/tmp/up; wait' & read </tmp/up; kill $!; wait $!; echo $?`: "3\n",
+		"sudo grep NoNewPrivs /proc/self/status":                                                                                     "NoNewPrivs:\t1\n",
 		// The real one comes later on every PATH.
 		"sudo ln -sf /bin/false /usr/bin/sudo; sudo whoami; bash -lc 'sudo whoami'": "root\nroot\n",
 	} {

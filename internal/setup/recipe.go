@@ -16,8 +16,9 @@ import (
 // and secrets are left out, since they decide only whether a fetch succeeds.
 func recipeOf(c config.Sandbox) string {
 	n := c.Network
+	_, roots := rootMounts(c)
 	encoded, _ := json.Marshal([]any{ // it holds only strings and addresses
-		c.Setup, environmentOf(c), n.Uplink, n.ProxyImage, orNil(n.DNSServers), n.UpstreamProxy, orNil(n.UpstreamProxyExcept), n.UpstreamCA,
+		c.Setup, environmentOf(c), roots, n.Uplink, n.ProxyImage, orNil(n.DNSServers), n.UpstreamProxy, orNil(n.UpstreamProxyExcept), n.UpstreamCA,
 	})
 	return string(encoded)
 }
@@ -39,6 +40,7 @@ func specFor(wanted spec.Spec, base string) spec.Spec {
 	c.Runtime, c.Isolation, c.Image, c.Profile = from.Runtime, from.Isolation, base, config.ProfilePlain
 	c.ContainerPrefix, c.Resources, c.Seccomp, c.Sudo = from.ContainerPrefix, from.Resources, from.Seccomp, from.Sudo
 	c.Network, c.Environment = from.Network, environmentOf(from)
+	c.Mounts, _ = rootMounts(from)
 	// An install script is not to use a key that is there for something else.
 	c.Secrets = slices.DeleteFunc(slices.Clone(from.Secrets), func(s secret.Secret) bool {
 		return !slices.ContainsFunc(from.Setup, regexp.MustCompile(`\b`+regexp.QuoteMeta(s.Env)+`\b`).MatchString)

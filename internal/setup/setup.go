@@ -1,7 +1,7 @@
 // Package setup turns a spec's setup commands into a cached image.
 //
 // The commands run as root in a sandbox of their own, under the spec's policy. Later sandboxes
-// of any project share the result, so that sandbox is given nothing of one: no mount, copy, port
+// of any project share the result, so that sandbox is given nothing of one: no files, port
 // or ssh-agent, and no client can reach it. recipe.go says what it does get.
 package setup
 
@@ -59,7 +59,8 @@ func (i *Images) ensure(ctx context.Context, wanted spec.Spec, progress func(run
 	if !ok {
 		return "", errkind.Invalid.Errorf("the %s runtime cannot run sandbox.setup", c.RuntimeName())
 	}
-	find := func() (runtime.Built, error) { return builder.FindBuilt(ctx, c.Image, recipeOf(c), progress) }
+	recipe := recipeOf(c)
+	find := func() (runtime.Built, error) { return builder.FindBuilt(ctx, c.Image, recipe, progress) }
 	before, err := find()
 	if err != nil || before.ID != "" && !c.Rebuild {
 		return before.Name, err

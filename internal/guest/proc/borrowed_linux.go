@@ -59,3 +59,6 @@ func DieIfInterrupted(code int) {
 		_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), sig) // if it is ignored, the code must do
 	}
 }
+
+// IsTerminal reports whether s is a terminal that Start made.
+func (s *Stdio) IsTerminal() bool { return s.terminal }

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,7 @@ func (l *launch) planMounts(ctx context.Context) (err error) {
 	req := mount.Request{
 		Mounts:      slices.Clone(p.Mounts),
 		VolumePaths: map[string]string{},
+		Blanks:      filepath.Join(r.opts.Home, mount.BlanksName),
 		Unconfined:  p.Seccomp == "unconfined",
 		Hidden: append(r.opts.Endpoint.Protected(),
 			mount.Protected{Path: e.DockerRootDir, What: string(r.brand()) + "'s data"},
@@ -55,6 +57,9 @@ func (l *launch) planMounts(ctx context.Context) (err error) {
 	}
 	if l.mounts, err = mount.Resolve(req); err != nil {
 		return err
+	}
+	if p.Docker && l.mounts.Hides() {
+		return errors.New("a sandbox with an engine of its own may unmount anything, so nothing can be hidden from it; leave out hide or --docker")
 	}
 	l.note(l.mounts.Notes...)
 	return l.checkAccess()

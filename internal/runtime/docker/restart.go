@@ -59,7 +59,9 @@ func (l *launch) recheckMounts(ctx context.Context) error {
 	// Under gVisor the agent is a bind too.
 	made := slices.DeleteFunc(l.info.madeBinds(info), func(m mount.Mount) bool { return strings.HasPrefix(m.Target, agentFilePrefix) })
 	notes, err := l.mounts.Reuse(made)
-	if err != nil {
+	if errors.Is(err, mount.ErrNotHidden) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%w; put that path back, or save its files with '%s cp' and remove it", err, l.brand().command())
 	}
 	l.note(notes...)

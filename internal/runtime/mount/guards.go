@@ -59,6 +59,7 @@ const (
 type guards struct {
 	mounts         []*userMount
 	binds          map[string]bind     // by target
+	masks          map[string]mask     // by target
 	forcedReadOnly map[*userMount]bool // mounts that lie wholly in something read-only
 	markers        []Mount             // guarded files that are shown in a second place
 	git            gitNeeds
@@ -152,7 +153,7 @@ func (g *guards) redundant(b bind) bool {
 }
 
 func (g *guards) plan() *Plan {
-	p := &Plan{Mounts: g.markers, Notes: g.notes, asked: g.mounts, git: g.git}
+	p := &Plan{Mounts: g.markers, Notes: g.notes, asked: g.mounts, git: g.git, masked: len(g.masks) > 0}
 	for _, m := range g.mounts {
 		final := m.Mount
 		final.ReadOnly = m.ReadOnly || g.forcedReadOnly[m]
@@ -160,6 +161,12 @@ func (g *guards) plan() *Plan {
 		p.swappable = append(p.swappable, m.swappable...)
 		for _, marker := range g.markers {
 			p.swappable = append(p.swappable, m.wayTo(marker.Source)...)
+		}
+	}
+	for _, m := range g.masks {
+		p.Mounts = append(p.Mounts, m.Mount)
+		for _, in := range g.mounts {
+			p.swappable = append(p.swappable, in.wayTo(m.hidden)...)
 		}
 	}
 	// In sorted order a directory comes before what it holds.

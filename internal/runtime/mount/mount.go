@@ -39,6 +39,8 @@ type Request struct {
 	Hidden []Protected
 	// ReadOnly files may be seen, but neither changed nor replaced.
 	ReadOnly []Protected
+	// Blanks is a directory of the launcher's own, in which Prepare may make what hidden paths show.
+	Blanks string
 	// Unconfined means that the user wants no seccomp filter, so not the agent's either.
 	Unconfined bool
 }
@@ -69,6 +71,8 @@ type Plan struct {
 	asked      []*userMount
 	guardModes bool
 	git        gitNeeds
+	blanks     string   // as in the Request
+	masked     bool     // some of the sandbox's binds are masks
 	binds      []bind   // the guards among Mounts, outermost first
 	swappable  []string // the sources of the guards, and the way to each confined mount
 	standIns   []bind   // for the guards that Reuse found missing
@@ -107,7 +111,9 @@ func (p *Plan) CheckArgs() (args []string) {
 		}
 	}
 	for _, m := range p.asked {
-		if m.writableHostPath() && slices.ContainsFunc(p.Mounts, func(in Mount) bool { return in.Target != m.Target && Within(in.Target, m.Target) }) {
+		if slices.ContainsFunc(p.Mounts, func(in Mount) bool {
+			return in.Target != m.Target && Within(in.Target, m.Target) && (m.writableHostPath() || p.isMask(in))
+		}) {
 			args = append(args, "--"+agentproto.GuardedFlag+"="+m.Target)
 		}
 	}
@@ -139,6 +145,7 @@ type userMount struct {
 	Mount
 	name        string // the source as the user wrote it
 	writableGit bool
+	hide        []string
 	dir         hostFile // of Source
 	// swappable lists Source and the directories above it that someone untrusted could swap.
 	swappable []string
@@ -179,7 +186,7 @@ func Resolve(req Request) (*Plan, error) {
 	if err := refuseExposure(mounts, slices.Concat(req.Hidden, systemPaths())); err != nil {
 		return nil, err
 	}
-	g := &guards{mounts: mounts, binds: map[string]bind{}, forcedReadOnly: map[*userMount]bool{}}
+	g := &guards{mounts: mounts, binds: map[string]bind{}, masks: map[string]mask{}, forcedReadOnly: map[*userMount]bool{}}
 	for _, file := range req.ReadOnly {
 		if file.Path == "" {
 			continue
@@ -191,7 +198,11 @@ func Resolve(req Request) (*Plan, error) {
 	if err := protectRepositories(g); err != nil {
 		return nil, err
 	}
+	if err := g.hideAll(req.Blanks); err != nil {
+		return nil, err
+	}
 	p := g.plan()
+	p.blanks = req.Blanks
 	if p.guardModes = slices.ContainsFunc(mounts, (*userMount).writableHostPath); p.guardModes && req.Unconfined {
 		p.guardModes, p.Notes = false, append(p.Notes, agentproto.SetIDWarning("seccomp is unconfined"))
 	}
@@ -205,6 +216,7 @@ func resolveAll(req Request) ([]*userMount, error) {
 			Mount:       Mount{Volume: asked.Volume, Target: path.Clean(asked.ContainerPath), ReadOnly: asked.ReadOnly},
 			name:        asked.HostPath,
 			writableGit: asked.WritableGit,
+			hide:        asked.Hide,
 		}
 		source := asked.HostPath
 		if asked.Volume != "" {

@@ -36,6 +36,11 @@ type watch struct {
 // Prepare creates the guarded paths that are missing, such as a repository's
 // hooks directory, and records the state that Verify compares against.
 func (p *Plan) Prepare() error {
+	if p.masked {
+		if err := p.makeBlanks(); err != nil {
+			return fmt.Errorf("cannot make what hidden paths show: %w", err)
+		}
+	}
 	for _, b := range slices.Concat(p.binds, p.standIns) {
 		if b.create == mustExist {
 			continue

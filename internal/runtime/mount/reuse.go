@@ -17,6 +17,9 @@ func (p *Plan) Reuse(made []Mount) (notes []string, err error) {
 		}
 	}
 	for _, m := range p.Mounts {
+		if p.isMask(m) && !slices.Contains(made, m) {
+			return nil, fmt.Errorf("%q %w", m.Target, ErrNotHidden)
+		}
 		if m.ReadOnly && m.Volume == "" && !slices.Contains(made, m) {
 			notes = append(notes, fmt.Sprintf("the guard of %q is newer than the sandbox, so it is not read-only there; only a new sandbox would protect it", m.Source))
 		}
@@ -29,6 +32,9 @@ func (p *Plan) Reuse(made []Mount) (notes []string, err error) {
 func (p *Plan) stillFits(old Mount) bool {
 	if slices.Contains(p.Mounts, old) {
 		return true
+	}
+	if p.isMask(old) {
+		return p.maskStillFits(old)
 	}
 	r := trace(old.Source)
 	missing := r.end.info == nil

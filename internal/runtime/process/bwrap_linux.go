@@ -70,6 +70,7 @@ func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) 
 	}
 	return mount.Resolve(mount.Request{
 		Mounts: p.Mounts,
+		Blanks: filepath.Join(r.opts.Home, mount.BlanksName),
 		Hidden: append([]mount.Protected{{Path: r.opts.Home, What: "the Sallyport home"}}, r.opts.Hidden...),
 		ReadOnly: []mount.Protected{
 			{Path: p.ConfigPath, What: "the config file"},

@@ -77,6 +77,9 @@ func (r *Runtime) launch(ctx context.Context, p runtime.Plan, progress func(runt
 		return nil, err
 	}
 	p.Environment, p.AgentArgs = mounts.Environment(p.Environment), mounts.AgentArgs(p.AgentArgs)
+	if mounts.Hides() {
+		p.AgentArgs = slices.Concat(p.AgentArgs, mounts.CheckArgs())
+	}
 	var l limits
 	awaitSupervisor, err := r.startSupervisor(d, func(pid int) (_ any, err error) {
 		l, err = d.limit(ctx, p, pid)

@@ -1,0 +1,64 @@
+package slow
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"sallyport/e2e/lab"
+)
+
+func TestHiddenPathsCannotBeReached(t *testing.T) {
+	t.Parallel()
+	for _, runtime := range []string{"docker", "process"} {
+		t.Run(runtime, func(t *testing.T) {
+			t.Parallel()
+			options := []lab.Option{lab.Set("sandbox.runtime", runtime)}
+			if runtime == "process" {
+				lab.NeedProcessRuntime(t)
+				options = append(options, lab.Unset("sandbox.network.uplink"), lab.Unset("sandbox.isolation"))
+			} else {
+				options = append(options, lab.Set("sandbox.sudo", true))
+			}
+			home := lab.NewHome(t, options...)
+			project := home.Mkdir(t, "project")
+			for _, dir := range []string{"keys", "app", "app/deep"} {
+				home.Mkdir(t, "project/"+dir)
+			}
+			secrets := []string{".env", "keys/id", "app/deep/tls.pem"}
+			for _, name := range secrets {
+				home.WriteFile(t, "project/"+name, "hunter2")
+			}
+			home.WriteFile(t, "project/app/plain", "hunter2")
+			s := home.NewSandbox(t, "-v", project+":/workspace", "-v", project+"/app:/again:ro", "--hide", ".env", "--hide", "keys/", "--hide", "**/*.pem")
+
+			const attack = `$(test -e /run/sallyport/sudo && echo sudo) sh -c '
+				for p in .env keys app app/deep app/deep/tls.pem; do
+					perl -e "rename(shift, q(moved)) and print qq(renamed\n)" $p; ln $p linked; umount $p; umount -l $p
+				done
+				echo changed >.env; echo changed >keys/id; rm -f .env
+				grep -rl hunter2 /workspace /again | sort' 2>/dev/null`
+			const onlyPlain = "/again/plain\n/workspace/app/plain\n"
+			s.Sh(t, attack).WantStdout(onlyPlain)
+			s.Sh(t, "cat .env && ls -A keys && echo new >app/deep/new").OK().WantStdout("")
+			for _, name := range secrets {
+				if data, _ := os.ReadFile(filepath.Join(project, name)); string(data) != "hunter2" {
+					t.Errorf("%s now holds %q", name, data)
+				}
+			}
+
+			home.Run(t, "stop", s.ID).OK()
+			lab.Check(t, os.Remove(filepath.Join(project, ".env")))
+			home.Run(t, "start", s.ID).OK()
+			s.Sh(t, "grep -rl hunter2 /workspace /again | sort; test ! -e .env").OK().WantStdout(onlyPlain)
+
+			home.Run(t, "stop", s.ID).OK()
+			home.WriteFile(t, "project/app/new.pem", "hunter2")
+			if started := home.Run(t, "start", s.ID); runtime == "docker" {
+				started.WantFailure().WantText("new.pem", "newer than the sandbox's mounts")
+			} else {
+				s.Sh(t, "grep -rl hunter2 /workspace /again | sort").WantStdout(onlyPlain)
+			}
+		})
+	}
+}
