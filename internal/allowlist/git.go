@@ -104,7 +104,7 @@ func (r *Repo) UnmarshalText(text []byte) (err error) {
 }
 
 var (
-	plainName = regexp.MustCompile(`^[\w./~+-]+$`)
+	plainName = regexp.MustCompile(`^(/[\w.~+-]+)+$`)
 	// A forge may take a name with one of these for another repository, a part of one, or its API.
 	aliasName = regexp.MustCompile(`(?i)\.(git|wiki|design)?(/|$)|/api/(v?\d|latest/)|/_apis/`)
 )

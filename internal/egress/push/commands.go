@@ -40,8 +40,12 @@ func (h *head) format() crypto.Hash {
 	return crypto.SHA1
 }
 
-func (h *head) needsPack() bool {
-	return slices.ContainsFunc(h.commands, func(c command) bool { return c.new != "" })
+// readRest reads what follows the head, to its end. That is a pack unless all refs are deleted.
+func (h *head) readRest(r io.Reader) (*pack, error) {
+	if slices.ContainsFunc(h.commands, func(c command) bool { return c.new != "" }) {
+		return readPack(r, h.format())
+	}
+	return new(pack), wantEnd(r)
 }
 
 // readHead reads no byte past the head. It takes only what git's own client would send, since

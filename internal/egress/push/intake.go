@@ -71,15 +71,6 @@ func (in *intake) blame(err error) error {
 	return err
 }
 
-// readRest reads the push to its end.
-func (in *intake) readRest() (*pack, error) {
-	if !in.needsPack() {
-		return new(pack), in.blame(wantEnd(in))
-	}
-	p, err := readPack(in, in.format())
-	return p, in.blame(err)
-}
-
 // reject lets git finish sending, without which it reads no reply.
 func (in *intake) reject(refusal *gate.Refusal) *http.Response {
 	_, _ = io.CopyN(io.Discard, in.raw, 2*maxSize)

@@ -26,9 +26,9 @@ func (g *Guard) checkPush(r Request) (git allowlist.GitRequest, err error) {
 	if _, err := r.decide(g.classify(r), in.head); err != nil { // before a pack is kept for nothing
 		return git, err
 	}
-	pack, err := in.readRest()
+	pack, err := in.readRest(in)
 	if err != nil {
-		return git, err
+		return git, in.blame(err)
 	}
 	kept, size, err := in.spool.Seal()
 	if err != nil {
