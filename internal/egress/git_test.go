@@ -1,0 +1,109 @@
+package egress_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha1"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"sallyport/internal/allowlist"
+)
+
+const (
+	appURL   = api + "/acme/app.git"
+	pushType = "Content-Type: application/x-git-receive-pack-request"
+)
+
+// pushOf returns a push that points ref at an id, with an empty pack.
+func pushOf(ref, capabilities string, options ...string) string {
+	packet := func(line string) string { return fmt.Sprintf("%04x%s0000", len(line)+4, line) }
+	const header = "PACK\x00\x00\x00\x02\x00\x00\x00\x00"
+	text := packet(strings.Repeat("0", 40) + " " + strings.Repeat("1", 40) + " " + ref + "\x00 " + capabilities)
+	for _, option := range options {
+		text += packet(option)
+	}
+	sum := sha1.Sum([]byte(header))
+	return text + header + string(sum[:])
+}
+
+// forge gives host an entry, and an origin that repeats each body in hexadecimal.
+func (r *inspectRig) forge(terms ...allowlist.PushTerm) {
+	r.serve(func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		fmt.Fprintf(w, "%s%x", req.Header.Get("Content-Encoding"), body)
+	})
+	r.allowPushes(terms...)
+}
+
+func (r *inspectRig) allowPushes(terms ...allowlist.PushTerm) {
+	r.network.Git = []allowlist.GitRule{{Repo: must(allowlist.ParseRepo(host + "/acme/app")), Push: terms}}
+	r.enforce()
+}
+
+// post returns the status and the body of the reply.
+func (r *inspectRig) post(path, body string, headers ...string) string {
+	r.Helper()
+	resp := r.send("POST "+appURL+path, io.MultiReader(strings.NewReader(body)), headers...) // of unknown length
+	return fmt.Sprintf("%d %s", resp.StatusCode, must(io.ReadAll(resp.Body)))
+}
+
+func TestForgeGetsOnlyThePushThatWasJudged(t *testing.T) {
+	eachInspected(t, both, func(r *inspectRig) {
+		r.forge("dev")
+		good := pushOf("refs/heads/dev", "report-status")
+		for _, c := range []struct{ path, body, header, want string }{
+			{"", pushOf("refs/heads/main", "report-status"), pushType, "200 000eunpack ok\n0061ng refs/heads/main Sallyport: refs/heads/main is not"},
+			{"", pushOf("refs/heads/main", "report-status-v2 side-band-64k"), pushType, "\x01000eunpack ok\n"},
+			{"", pushOf("refs/heads/main", ""), pushType, "403 Sallyport refused"},
+			{"", pushOf("refs/heads/dev", "report-status push-options", "repo.private=false"), pushType, "ng refs/heads/dev Sallyport: push options"},
+			{"", good + "more", pushType, "ng refs/heads/dev Sallyport: the request cannot be read"},
+			{"", "0000" + good, pushType, "403 Sallyport refused"},
+			{"", good, "Content-Type: multipart/form-data", "Reason: git_unreadable"},
+			{"?service=x", good, pushType, "Reason: git_unreadable"},
+		} {
+			if got := r.post("/git-receive-pack"+c.path, c.body, c.header); !strings.Contains(got, c.want) || len(r.seen) > 0 {
+				r.Fatalf("%q: got %q and the origin saw %d, want %q", c.body, got, len(r.seen), c.want)
+			}
+		}
+		var zipped bytes.Buffer
+		w := gzip.NewWriter(&zipped)
+		_, _ = io.WriteString(w, good)
+		_ = w.Close()
+		got := r.post("/git-receive-pack", zipped.String(), pushType, "Content-Encoding: gzip", "Expect: 100-continue", "Authorization: Bearer $KEY")
+		if got != fmt.Sprintf("200 %x", good) {
+			r.Errorf("the origin got %s", got)
+		}
+		r.wantHeader("Authorization", "Bearer "+realKey)
+	})
+}
+
+func TestLFSBatchCanOnlyDownload(t *testing.T) {
+	eachInspected(t, onlyHTTP1, func(r *inspectRig) {
+		r.forge("**")
+		for body, want := range map[string]string{
+			`{"operation":"upload"}`:                              `403 {"message":"Sallyport: LFS uploads are closed`,
+			`{"operation":"download","Operation":"upload"}`:       "403",
+			`{"operation":"upload","operation":"download","x":1}`: fmt.Sprintf("200 %x", `{"operation":"download"}`),
+		} {
+			if got := r.post("/info/lfs/objects/batch", body, "Content-Type: application/vnd.git-lfs+json; charset=utf-8"); !strings.HasPrefix(got, want) {
+				r.Errorf("%s: got %s, want %s", body, got, want)
+			}
+		}
+	})
+}
+
+func TestPushUnderWayIsCutWhenItsForgeGetsAnEntry(t *testing.T) {
+	eachInspected(t, onlyHTTP2, func(r *inspectRig) {
+		r.serve(hang)
+		body, rest := io.Pipe()
+		defer rest.Close()
+		resp := r.send("POST "+appURL+"/git-receive-pack", body, pushType)
+		wantRead(r, resp.Body, "open\n")
+		r.allowPushes("dev")
+		r.wantCut(resp.Body)
+	})
+}
