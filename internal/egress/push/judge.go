@@ -22,7 +22,9 @@ func (g *Guard) checkPush(r Request) (git allowlist.GitRequest, err error) {
 		return git, err
 	}
 	defer in.release()
-	r.Reword(in.reject)
+	if len(in.commands) > 0 {
+		r.Reword(in.reject)
+	}
 	if _, err := r.decide(g.classify(r), in.head); err != nil { // before a pack is kept for nothing
 		return git, err
 	}
