@@ -36,6 +36,7 @@ var layers = [][]string{
 	{"pool", "inbox", "ports", "toolhosts", "setup", "service"},
 	{"sandbox", "advice", "ports/forward", "ports/sshagent"},
 	{"store", "store/snapshot"},
+	{"project", "secret/source", "secret/kept"},
 	{"spec"},
 	{"runtime/docker", "runtime/process", "runtime/lease"},
 	{"runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},

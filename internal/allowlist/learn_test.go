@@ -11,7 +11,7 @@ func TestLearningAllowsOnlyUnlistedNames(t *testing.T) {
 	p := Compile(spec).WithAnswers(nil, rules("refused.test"), nil)
 	for text, want := range map[string]Reason{
 		"new.test:22": ReasonLearning, "listed.test": ReasonRule, "denied.test": ReasonDenyRule, "refused.test": ReasonDeniedByUser,
-		"quiet.test": ReasonNotListed, "11.0.0.1": ReasonLiteral, "host.docker.internal": ReasonHostPortClosed, "intranet": ReasonBadName,
+		"quiet.test": ReasonQuiet, "11.0.0.1": ReasonLiteral, "host.docker.internal": ReasonHostPortClosed, "intranet": ReasonBadName,
 	} {
 		target, _ := ParseTarget(text, 443)
 		if d := p.Decide(target); d.Reason != want || (d.Verdict == Allow) != (want == ReasonLearning || want == ReasonRule) {

@@ -231,13 +231,15 @@ func (p *Policy) denial(h Host, port uint16) (Decision, bool) {
 }
 
 func (p *Policy) unlisted(h Host) Decision {
-	_, quiet := p.quiet.match(h, 0, true)
+	rule, quiet := p.quiet.match(h, 0, true)
 	switch {
 	case h.Parent().IsZero(): // no rule or grant could ever cover it
 		return Decision{Deny, ReasonBadName, ""}
-	case p.learn && !quiet:
+	case quiet:
+		return Decision{Deny, ReasonQuiet, rule.String()}
+	case p.learn:
 		return Decision{Allow, ReasonLearning, ""}
-	case p.prompt && !quiet:
+	case p.prompt:
 		return Decision{Ask, ReasonNotListed, ""}
 	}
 	return Decision{Deny, ReasonNotListed, ""}

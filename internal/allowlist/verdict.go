@@ -71,6 +71,7 @@ const (
 	ReasonDenyRule       Reason = "deny_rule"
 	ReasonDeniedByUser   Reason = "denied_by_user"
 	ReasonNotListed      Reason = "not_listed"
+	ReasonQuiet          Reason = "quiet"
 	ReasonLiteral        Reason = "address_literal"
 	ReasonHostPortClosed Reason = "host_port_closed"
 	ReasonNotPublic      Reason = "private_address"
@@ -110,6 +111,8 @@ func (d Decision) Explain(t Target) (why, remedy string) {
 		return "the user denied it", "ask the user to remove the denial (launcher grants)"
 	case ReasonNotListed:
 		return "it is not on the allowlist", fmt.Sprintf("add %q to allow_domains, or pass it to --allow", RuleFor(t))
+	case ReasonQuiet:
+		return fmt.Sprintf("the quiet rule %q matches, and nothing allows it", d.Rule), fmt.Sprintf("add %q to allow_domains, or pass it to --allow", RuleFor(t))
 	case ReasonLiteral:
 		return "it is an address, not a name", fmt.Sprintf("connect by name, or add %q to allow_addresses", t)
 	case ReasonHostPortClosed:

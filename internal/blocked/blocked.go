@@ -60,7 +60,7 @@ func Since(log *store.Log, s *sandbox.Sandbox, since Mark) (api.BlockedList, Mar
 	}
 	policy, _ := approval.Apply(status.Policy, s.Grants(), time.Now()) // a grant may have expired since it was sent
 	for _, r := range refusals {
-		if r.Refused() {
+		if r.Refused() && !record.IsQuiet(r) {
 			add(&found, present{policy, status.Prompts, answers}.describe(r))
 		}
 	}

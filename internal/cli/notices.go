@@ -38,6 +38,9 @@ func (n *notices) show(e api.Event) {
 			n.once(body.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", body.Subject, n.page, body.ID)
 		}
 	case api.Record:
+		if record.IsQuiet(body) {
+			return
+		}
 		if body.Refused() {
 			n.refused(body)
 		} else if failedUpstream(body) {
@@ -121,7 +124,7 @@ func (s *refusals) add(r api.Record) {
 	if r.Kind == api.RecordAnswer && r.Verdict == api.VerdictDeny && r.Reason != string(api.ScopeOnce) {
 		s.noteDenial(r)
 	}
-	if !r.Refused() {
+	if !r.Refused() || record.IsQuiet(r) {
 		return
 	}
 	count := max(r.Count, 1)

@@ -22,7 +22,7 @@ func describePreset(name preset.Name) presetDetail {
 	d := presetDetail{Name: name, Rules: name.Rules(), Uploads: advice.AcceptUploads(name.Rules())}
 	if name.IsTool() {
 		d.Note = fmt.Sprintf("depends on the image: it allows the registries that %s is configured for there, which may accept uploads from anyone",
-			name.Commands()[0][0])
+			name.Program())
 	}
 	return d
 }

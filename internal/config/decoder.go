@@ -189,6 +189,9 @@ func (d *decoder) value(f field) (text, variable string, err error) {
 	if m == nil {
 		return "", "", d.fail(f, hint("$NAME must be the whole value; write $$ for a leading dollar sign, or ~ for your home directory"))
 	}
+	if !d.takesVariables(f) {
+		return "", "", d.fail(f, hint("in a project's file a $NAME may stand only under environment and as a secret's value; write the value out"))
+	}
 	variable = m[1] + m[2]
 	text, ok := d.paths.lookup(variable)
 	if !ok {

@@ -28,7 +28,8 @@ type Flags struct {
 	Env       []string `json:"env,omitempty"`     // KEY=VALUE, or KEY for the caller's value
 	Secrets   []string `json:"secrets,omitempty"` // NAME@HOST
 
-	UploadLimit string `json:"upload_limit,omitempty"`
+	HostPorts   []string `json:"host_ports,omitempty"`
+	UploadLimit string   `json:"upload_limit,omitempty"`
 
 	Hide    []string `json:"-"`
 	Restart string   `json:"-"`
@@ -121,6 +122,16 @@ func (f Flags) ApplyNetwork(n *Network) (notes []string, err error) {
 	}
 	if len(f.Allow) > 0 && merged.Mode == allowlist.Isolated {
 		notes = append(notes, "--allow: rules have no effect in isolated mode; add --mode allowlist")
+	}
+	for _, text := range f.HostPorts {
+		port, err := parsePort(text)
+		if err != nil {
+			return nil, fmt.Errorf("--host-port %.20q: %w", text, err)
+		}
+		merged.HostPorts = appendNew(merged.HostPorts, port)
+	}
+	if len(f.HostPorts) > 0 && merged.Mode == allowlist.Isolated {
+		notes = append(notes, "--host-port: ports have no effect in isolated mode; add --mode allowlist")
 	}
 	merged.Learn = f.Learn
 	if f.Learn && merged.Mode == allowlist.Open {

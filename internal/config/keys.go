@@ -84,7 +84,9 @@ func mountKeys(m *Mount) []key {
 func secretKeys(s *secret.Secret) []key {
 	return []key{
 		optional("env", &s.Env, text(checkSecretName)).readBy(refuseReference(checkSecretName)),
-		scalar("value", &s.Value, secret.Value{}, parsed(parseSecretValue).shownAs(func(secret.Value) any { return mask })).readBy(allowUnsetInPolicy),
+		scalar("value", &s.Value, secret.Value{}, parsed(parseSecretValue).shownAs(func(secret.Value) any { return maskUnless(s.HasSource()) })).readBy(allowUnsetInPolicy),
+		optional("file", &s.File, text(checkSecretFile).asHostPath()),
+		optional("command", &s.Command, text(checkCommand)).readBy(leaveToShell),
 		list("hosts", &s.Hosts, rule.notedBy(secretHostNote)),
 		optional("prefix", &s.Prefix, text(checkPrefix)).readBy(refuseReference(checkPrefix)),
 		list("query_params", &s.QueryParams, text(checkPlaceName)),
@@ -99,6 +101,7 @@ func networkKeys(n *Network) []key {
 		scalar("mode", &n.Mode, allowlist.Allowlist, mode),
 		list("allow_domains", &n.Allow, rule.notedBy(allowRuleNote)).with(vital),
 		list("deny_domains", &n.Deny, rule).with(vital),
+		list("quiet_domains", &n.Quiet, quietRule),
 		blocks("requests", &n.Requests, requestKeys, n.addRequestRule, `write a rule like {host: api.example.com, methods: [GET], paths: ["/v1/**"]}`).
 			checkedBy(func() error { return checkEntries(n.Requests, checkRequestRule) }).
 			readBy(needsInspection).with(commonWords),

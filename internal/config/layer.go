@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // A Layer is a document whose sandbox block is read after the user's file, and before the
@@ -28,10 +29,13 @@ const (
 
 // stack is what the decoders of the user's file and of its layers share.
 type stack struct {
-	stated map[string]string // by dotted name, the file and line where the user set a key
-	users  Sandbox           // as the user's file has it
-	merged *Sandbox
+	stated  map[string]string // by dotted name, the file and line where the user set a key
+	layered map[string]bool   // the keys that a layer has set
+	users   Sandbox           // as the user's file has it
+	merged  *Sandbox
 }
+
+func newStack() *stack { return &stack{stated: map[string]string{}, layered: map[string]bool{}} }
 
 // readLayers reads each layer over c, which holds the user's file.
 func (s *stack) readLayers(c *Config, layers []Layer, lookup func(string) (string, bool), v view) error {
@@ -84,8 +88,21 @@ func (d *decoder) decodeLayer(data []byte, c *Config) error {
 	if err := checkSecrets(c.Sandbox.Secrets, c.Sandbox.Environment); err != nil {
 		return fmt.Errorf("%s: %w", d.file, err)
 	}
+	if d.layer.Kind == LayerProject {
+		d.confineMounts(c.Sandbox.Mounts)
+	}
 	c.Notes = append(c.Notes, d.notes...)
 	return nil
+}
+
+// confineMounts keeps a mount that the file takes from its own folder within that, whatever
+// becomes of the links there.
+func (d *decoder) confineMounts(mounts []Mount) {
+	for i, m := range mounts {
+		if _, own := d.mountLines[m.ContainerPath]; own && strings.HasPrefix(m.HostPath, d.paths.base+"/") {
+			mounts[i].Within = d.paths.base
+		}
+	}
 }
 
 const errDaemonKey = hint("this configures the daemon; move it to your own config file")

@@ -35,6 +35,7 @@ var freeKeys = []string{
 var looseness = map[string]func(*Sandbox) float64{
 	"sandbox.isolation":                   func(s *Sandbox) float64 { return oneIf(s.Isolation != IsolationGVisor) },
 	"sandbox.docker":                      func(s *Sandbox) float64 { return oneIf(s.Docker) },
+	"sandbox.sudo":                        func(s *Sandbox) float64 { return oneIf(s.Sudo) },
 	"sandbox.resources.memory":            func(s *Sandbox) float64 { return float64(s.Resources.Memory) },
 	"sandbox.resources.cpus":              func(s *Sandbox) float64 { return s.Resources.CPUs },
 	"sandbox.resources.pids":              func(s *Sandbox) float64 { return float64(s.Resources.Pids) },
@@ -63,6 +64,12 @@ var admitters = map[string]func(*decoder, field) (bool, error){
 	},
 }
 
+// takesVariables reports whether f may be a $NAME. In a project's file only a value that is
+// passed on may, so that what the user was shown is what is granted.
+func (d *decoder) takesVariables(f field) bool {
+	return d.layer == nil || d.layer.Kind != LayerProject || f.parent == "sandbox.environment" || f.path() == "sandbox.secrets.value"
+}
+
 // readKey reads one key of a block.
 func (d *decoder) readKey(k key, f field) error {
 	switch {
@@ -71,6 +78,9 @@ func (d *decoder) readKey(k key, f field) error {
 	case d.layer == nil:
 		d.stack.stated[f.path()] = fmt.Sprintf("%s:%d", d.file, f.line)
 		return k.read(d, f)
+	}
+	d.stack.layered[f.path()] = true
+	switch {
 	case slices.Contains(machineKeys, f.path()):
 		return d.fail(f, hint("this is a setting of the machine; move it to your own config file"))
 	case k.is(isVariables):

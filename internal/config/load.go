@@ -101,7 +101,7 @@ func load(path string, optional bool, lookup func(string) (string, bool), v view
 	}
 	c := Default()
 	c.Path = abs
-	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, view: v, stack: &stack{stated: map[string]string{}}}
+	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, view: v, stack: newStack()}
 	// Lstat, so that a dangling link is an error and not the default policy.
 	if _, err := os.Lstat(abs); !optional || !errors.Is(err, fs.ErrNotExist) {
 		data, err := readBounded(abs)

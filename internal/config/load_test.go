@@ -120,6 +120,7 @@ func TestEveryKey(t *testing.T) {
 						Mode:           allowlist.Open,
 						Allow:          rules("allowed.test", "*.allowed.test:22"),
 						Deny:           rules("denied.test"),
+						Quiet:          rules("*.quiet.test"),
 						AllowPrivate:   []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
 						AllowAddresses: []allowlist.AddressRule{{Range: netip.MustParsePrefix("10.1.0.5/32"), Port: 5432}},
 						HostPorts:      []uint16{11434},

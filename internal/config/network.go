@@ -21,6 +21,7 @@ var (
 	addressRange = validated(allowlist.ParseRange, func(p netip.Prefix) bool { return p.IsValid() && p == p.Masked() })
 	addressRule  = validated(allowlist.ParseAddressRule, func(r allowlist.AddressRule) bool { return r.Range.IsValid() && r.Port != 0 })
 	dnsServer    = validated(parseDNSServer, func(a netip.AddrPort) bool { return a.IsValid() && a.Port() != 0 })
+	quietRule    = validated(parseQuietRule, func(r allowlist.Rule) bool { return !r.Host.IsZero() && r.Port == 0 })
 
 	// The default is stored as the zero value, as it is in a spec from before this key.
 	syntheticRange = parsed(parseSyntheticRange).checkedBy(allowlist.CheckSyntheticRange).orStoredZero().
@@ -51,6 +52,12 @@ func allowRuleNote(r allowlist.Rule) string {
 		return fmt.Sprintf("%q covers a public suffix, where anyone can get a name; list the names you need instead", r)
 	}
 	return ""
+}
+
+// parseQuietRule refuses a port, since the name's lookup comes first and has none.
+func parseQuietRule(s string) (allowlist.Rule, error) {
+	r, err := allowlist.ParseRule(s)
+	return r, cmp.Or(err, require(r.Port == 0, "a quiet rule covers every port that nothing allows; leave the port out"))
 }
 
 func parseSyntheticRange(s string) (netip.Prefix, error) {

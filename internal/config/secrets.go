@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,6 +34,29 @@ func refuseReference(check func(string) error) func(*decoder, field, reader) err
 		}
 		return read(d, f)
 	}
+}
+
+const errTwoSources = hint("a secret takes one of value, file and command; remove the others")
+
+func checkSecretFile(s string) error {
+	return require(filepath.IsAbs(s), "write the file's full path")
+}
+
+// leaveToShell reads a command as it is written, even if it starts with a $.
+func leaveToShell(d *decoder, f field, read reader) error {
+	if escaped := *f.node; strings.HasPrefix(escaped.Value, "$") {
+		escaped.Value = "$" + escaped.Value
+		f.node = &escaped
+	}
+	return read(d, f)
+}
+
+// maskUnless shows a value as the mask, or leaves its key out.
+func maskUnless(absent bool) any {
+	if absent {
+		return nil
+	}
+	return mask
 }
 
 func checkPrefix(s string) error {
@@ -83,8 +107,11 @@ func (s *Sandbox) addSecret(d *decoder, item field, added secret.Secret) error {
 		return err // it is left out, or every later secret would repeat its mistake
 	}
 	s.Secrets, d.lastSecret = all, item
-	if added.Value.IsZero() && d.view != policyOnly {
-		return hintf("a secret needs a value, like $%s", added.Env)
+	switch value, isVariable := d.peek(item, "value"); {
+	case added.HasSource() && (value != "" || isVariable):
+		return errTwoSources
+	case !added.HasSource() && added.Value.IsZero() && d.view != policyOnly:
+		return hintf("a secret needs a value, like $%s, or a file or a command that gives one", added.Env)
 	}
 	return nil
 }
@@ -103,6 +130,10 @@ func checkSecrets(secrets []secret.Secret, env map[string]string) error {
 			return hintf("the secret %s needs hosts, like [api.example.com]", s.Env)
 		case slices.ContainsFunc(secrets[:i], func(other secret.Secret) bool { return other.Env == s.Env }):
 			return hintf("two secrets are called %s; join their hosts", s.Env)
+		case s.File != "" && s.Command != "":
+			return errTwoSources
+		case s.File != "" && checkSecretFile(s.File) != nil, s.Command != "" && checkCommand(s.Command) != nil:
+			return errBadEntry
 		case taken:
 			return hintf("%s is both a secret and a plain variable; remove it from environment and -e", s.Env)
 		case checkPrefix(s.Prefix) != nil || checkEntries(slices.Concat(s.QueryParams, s.BodyFields, s.ExclusiveExcept), checkPlaceName) != nil:

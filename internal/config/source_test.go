@@ -101,7 +101,7 @@ var mistakes = map[string]string{
 	"memory: 1g":                         "1: .*belongs under sandbox.resources",
 
 	// Settings that nothing would enforce.
-	inNetwork("presets: [pip]"):                                               `3: sandbox.network.presets: "pip" is not a preset`,
+	inNetwork("presets: [pap]"):                                               `3: sandbox.network.presets: "pap" is not a preset`,
 	"sandbox: {secrets: [{value: hunter2}]}":                                  "1: .*needs env",
 	"sandbox: {provisioner_api_key: hunter2 x}":                               "1: .*no spaces",
 	"sandbox: {replicas: 0}":                                                  "1: .*leave the key out",

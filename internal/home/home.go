@@ -67,6 +67,12 @@ func (d Dir) Token() string { return d.file("token") }
 // Snapshots returns the path of the directory of saved workspaces.
 func (d Dir) Snapshots() string { return d.file("snapshots") }
 
+// Placeholders returns the path of the file that keeps each secret's placeholder.
+func (d Dir) Placeholders() string { return d.file("placeholders.json") }
+
+// Trusted returns the path of the directory with the trusted texts of projects' files.
+func (d Dir) Trusted() string { return d.file("trusted") }
+
 func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
 
 // WriteFile replaces the file at path with a private one. After a crash it is

@@ -73,6 +73,10 @@ func (in *Inbox) storeGrant(s *sandbox.Sandbox, g store.Grant) (_ store.Grant, n
 		repeats := old.Rule == g.Rule && old.Scope == g.Scope && old.Action == g.Action
 		switch {
 		case old.Expired(time.Now()):
+		case old.Scope == approval.Always && old.Source != s.Source(): // a project's answer replaces no wider one
+			if s.Covers(old) {
+				kept = append(kept, old.Grant)
+			}
 		case repeats && s.Knows(old), g.Lifts(old.Grant) && s.Covers(old):
 			if repeats && g.Scope == approval.Always && g.Allow && old.Allow {
 				g.ID = old.ID // sandboxes that have revoked the grant know it by its id

@@ -98,7 +98,11 @@ func (in *Inbox) entries(s *sandbox.Sandbox) (all []entry) {
 		add(api.RuleGit, r, r.Repo.Rule(), from("git", r))
 	}
 	for _, port := range n.HostPorts {
-		add(api.RuleHostPort, port, allowlist.Rule{Host: allowlist.HostGateway, Port: port}, from("host_ports", port))
+		origins := from("host_ports", port)
+		if slices.Contains(stored.Spec.Flags.HostPorts, fmt.Sprint(port)) {
+			origins = []api.Origin{{Kind: api.OriginFlag, Name: "--host-port"}}
+		}
+		add(api.RuleHostPort, port, allowlist.Rule{Host: allowlist.HostGateway, Port: port}, origins)
 	}
 	for _, r := range n.AllowPrivate {
 		add(api.RulePrivate, r, allowlist.Rule{}, from("allow_private", r))
@@ -110,8 +114,12 @@ func (in *Inbox) entries(s *sandbox.Sandbox) (all []entry) {
 	for _, r := range n.Deny {
 		add(api.RuleDeny, r, r, from("deny_domains", r))
 	}
-	for _, r := range n.Quiet {
-		add(api.RuleQuiet, r, r, []api.Origin{{Kind: api.OriginProfile, Name: config.ProfileAIO}})
+	for i, r := range n.Quiet {
+		origins := from("quiet_domains", r)
+		if i >= len(stored.Spec.Config.Network.Quiet) {
+			origins = []api.Origin{{Kind: api.OriginProfile, Name: config.ProfileAIO}}
+		}
+		add(api.RuleQuiet, r, r, origins)
 	}
 	return all
 }

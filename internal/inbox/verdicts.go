@@ -19,7 +19,7 @@ import (
 // policyReasons are the refusals that depend on nothing but the policy and what a record holds.
 // Of any other, such as a wrong SNI or a limit, nobody can say whether it would happen again.
 var policyReasons = []allowlist.Reason{
-	allowlist.ReasonIsolated, allowlist.ReasonDenyRule, allowlist.ReasonDeniedByUser, allowlist.ReasonNotListed,
+	allowlist.ReasonIsolated, allowlist.ReasonDenyRule, allowlist.ReasonDeniedByUser, allowlist.ReasonNotListed, allowlist.ReasonQuiet,
 	allowlist.ReasonLiteral, allowlist.ReasonHostPortClosed, allowlist.ReasonNotPublic, allowlist.ReasonSynthetic,
 	allowlist.ReasonNoRequestRule, allowlist.ReasonOutsideGit, allowlist.ReasonUninspectable, "awaiting_approval", "approval_timeout",
 }

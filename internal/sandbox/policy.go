@@ -34,7 +34,7 @@ func (s *Sandbox) Network() config.Network {
 	n.Mode = modeOf(stored)
 	n.Allow = slices.DeleteFunc(configuredRules(stored), func(r allowlist.Rule) bool { return slices.Contains(stored.Revoked, r) })
 	if s.isAIO() {
-		n.Quiet = aio.QuietHosts()
+		n.Quiet = slices.Concat(n.Quiet, aio.QuietHosts())
 	}
 	return n
 }
@@ -49,18 +49,15 @@ func configuredRules(stored *store.Sandbox) []allowlist.Rule {
 }
 
 // Source names the sandboxes that share grants of the scope Always with this one.
-func (s *Sandbox) Source() string {
-	wanted := &s.Stored().Spec
-	if wanted.Client != "" {
-		return "client " + wanted.Client
-	}
-	return wanted.ConfigPath
-}
+func (s *Sandbox) Source() string { return s.Stored().Spec.Source() }
 
 // Covers reports whether a grant applies to the sandbox.
 func (s *Sandbox) Covers(g store.Grant) bool {
 	if g.Scope == approval.Always {
-		return !s.isUnlisted() && g.Source == s.Source() && !slices.Contains(s.Stored().RevokedGrants, g.ID)
+		wanted := &s.Stored().Spec
+		// What the user has denied to every sandbox of a file stays denied in a project.
+		shared := g.Source == wanted.Source() || !g.Allow && wanted.Project != "" && g.Source == wanted.ConfigPath
+		return !s.isUnlisted() && shared && !slices.Contains(s.Stored().RevokedGrants, g.ID)
 	}
 	return g.Instance == s.instance
 }
@@ -131,7 +128,7 @@ func (s *Sandbox) SetMode(mode allowlist.Mode, by string) error {
 // the file's own has changed.
 func (s *Sandbox) Reload(p config.Policy, digest, by string) (notes []string, err error) {
 	before := s.Stored()
-	if err := s.Update(store.Change{}, func(stored *store.Sandbox) error { return reload(stored, p, digest) }); errors.Is(err, errkind.Invalid) {
+	if err := s.Update(store.Change{}, func(stored *store.Sandbox) error { return s.reload(stored, p, digest) }); errors.Is(err, errkind.Invalid) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
@@ -165,7 +162,7 @@ func (s *Sandbox) Reload(p config.Policy, digest, by string) (notes []string, er
 // first that its sidecar is sent, even if the disk is full.
 func (s *Sandbox) Refresh(p config.Policy, digest string) error {
 	next := *s.Stored()
-	if err := reload(&next, p, digest); err != nil {
+	if err := s.reload(&next, p, digest); err != nil {
 		return err
 	}
 	s.editUnsaved(func(stored *store.Sandbox) { *stored = next })
@@ -175,7 +172,7 @@ func (s *Sandbox) Refresh(p config.Policy, digest string) error {
 }
 
 // reload edits stored. A secret that comes without a value keeps the one that it has.
-func reload(stored *store.Sandbox, p config.Policy, digest string) error {
+func (s *Sandbox) reload(stored *store.Sandbox, p config.Policy, digest string) error {
 	c := &stored.Spec.Config
 	if p.Network.Mode != c.Network.Mode {
 		stored.Mode = nil
@@ -187,6 +184,9 @@ func reload(stored *store.Sandbox, p config.Policy, digest string) error {
 	stored.Revoked = slices.DeleteFunc(slices.Clone(stored.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(configured, r) })
 	if err := c.Validate(); err != nil {
 		return errkind.Invalid.Errorf("%w", err)
+	}
+	if err := s.fleet.recallPlaceholders(stored); err != nil {
+		return err
 	}
 	return extendTrust(stored)
 }

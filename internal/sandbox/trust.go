@@ -43,12 +43,12 @@ func extendTrust(stored *store.Sandbox) (err error) {
 	return err
 }
 
-// secretsOf returns a copy of the spec's secrets, each with its placeholder.
+// secretsOf returns a copy of the spec's secrets, each with its placeholder and without its source.
 func secretsOf(stored *store.Sandbox) []secret.Secret {
 	secrets := slices.Clone(stored.Spec.Config.Secrets)
 	for i := range secrets {
 		s := &secrets[i]
-		s.Placeholder, s.EarlierPrefixes = stored.Placeholders[s.Env], nil
+		s.Placeholder, s.EarlierPrefixes, s.File, s.Command = stored.Placeholders[s.Env], nil, "", ""
 		if prefixes := stored.Prefixes[s.Env]; len(prefixes) > 0 {
 			last := len(prefixes) - 1
 			s.Placeholder, s.EarlierPrefixes = prefixes[last]+s.Placeholder, prefixes[:last]
@@ -60,7 +60,9 @@ func secretsOf(stored *store.Sandbox) []secret.Secret {
 // missingValues returns a note for each secret whose value the launcher lacks.
 func missingValues(stored *store.Sandbox) (notes []string) {
 	for _, s := range stored.Spec.Config.Secrets {
-		if s.Value.IsZero() {
+		if s.Value.IsZero() && s.HasSource() {
+			notes = append(notes, fmt.Sprintf("the secret %s has no value, since the daemon could not get it from its file or command; run 'launcher reload %s'", s.Env, stored.ID))
+		} else if s.Value.IsZero() {
 			notes = append(notes, fmt.Sprintf("the secret %s has no value, since values are kept only in memory; set its variable and run 'launcher reload %s'", s.Env, stored.ID))
 		}
 	}
@@ -71,7 +73,11 @@ func missingValues(stored *store.Sandbox) (notes []string) {
 func (s *Sandbox) trust() (t agentproto.Trust) {
 	stored := s.Stored()
 	t.Certificates = string(ca.Certificates(stored.Authorities))
-	for _, secret := range secretsOf(stored) {
+	secrets := secretsOf(stored)
+	if len(secrets) > 0 {
+		t.Env = []string{secret.GitVariable + "=" + secret.GitSettings(stored.Spec.Config.Environment[secret.GitVariable], secrets)}
+	}
+	for _, secret := range secrets {
 		t.Env = append(t.Env, secret.Env+"="+secret.Placeholder)
 	}
 	return t

@@ -43,7 +43,13 @@ type Secret struct {
 	// EarlierPrefixes are those that the placeholder has had, and may still have in a program.
 	EarlierPrefixes []string `json:"earlier_prefixes,omitempty"`
 	Value           Value    `json:"-"`
+	// File or Command, if one is set, gives the value on the launcher's machine. No sidecar is told of them.
+	File    string `json:"file,omitempty"`
+	Command string `json:"command,omitempty"`
 }
+
+// HasSource reports whether the value can be got again without the caller's variables.
+func (s Secret) HasSource() bool { return s.File != "" || s.Command != "" }
 
 // Hosts returns the hosts of all the secrets.
 func Hosts(secrets []Secret) (hosts []allowlist.Rule) {

@@ -167,6 +167,8 @@ func readAnswer(ctx context.Context, agent *agentclient.Client, tool preset.Name
 		answer.Failure = "it printed too much"
 	case err != nil:
 		answer.Failure = fmt.Sprintf("it gave no answer within %v", toolTimeout)
+	case code == agentproto.CodeNotFound: // from a script, or a shim with nothing behind it
+		answer.Missing = true
 	case code != 0:
 		answer.Failure = fmt.Sprintf("it exited with code %d", code)
 	default:

@@ -116,7 +116,7 @@ func (f *Finder) report(s *sandbox.Sandbox, found answers) (notes []string) {
 }
 
 func describe(name preset.Name, t store.Tool) string {
-	program := name.Commands()[0][0]
+	program := name.Program()
 	note := fmt.Sprintf("the preset %s allows %s, as the image's %s is configured", name, preset.Join(t.Rules), program)
 	switch {
 	case t.Missing:

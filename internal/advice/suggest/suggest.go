@@ -89,7 +89,7 @@ func (t *Traffic) Add(r api.Record) {
 		t.incomplete = true
 	case r.Kind == api.RecordPolicy && r.Reason == preset.Reason && err == nil:
 		t.addRegistry(preset.Name(r.Rule), allowlist.Rule{Host: host, Port: r.Port})
-	case !r.Kind.IsTraffic() || r.Kind == api.RecordPackets || reason == allowlist.ReasonIsolated || reason == allowlist.ReasonDenyRule:
+	case !r.Kind.IsTraffic() || r.Kind == api.RecordPackets || reason == allowlist.ReasonIsolated || reason == allowlist.ReasonDenyRule || record.IsQuiet(r):
 	case err != nil:
 		if target.Addr, err = netip.ParseAddr(r.Host); err == nil && target.Addr.Zone() == "" {
 			t.addUnusable(target, "allow_addresses")

@@ -16,7 +16,7 @@ func TestParse(t *testing.T) {
 	if n, err := Parse(" PyPI "); err != nil || Join(n.Rules()) != "pypi.org, files.pythonhosted.org" {
 		t.Errorf("got %v, %v", n.Rules(), err)
 	}
-	if _, err := Parse("pip"); err == nil || !strings.Contains(err.Error(), "pypi, apt") {
+	if _, err := Parse("pap"); err == nil || !strings.Contains(err.Error(), "pypi, apt") {
 		t.Errorf("the error lists no presets: %v", err)
 	}
 	for _, n := range Tools() {
@@ -24,6 +24,16 @@ func TestParse(t *testing.T) {
 			t.Errorf("%s carries host names", n)
 		}
 	}
+}
+
+// onWeb lists rules as a tool's answer does.
+func onWeb(rules []allowlist.Rule) string {
+	var names []string
+	for _, r := range rules {
+		names = append(names, r.String()+":443")
+	}
+	slices.Sort(names)
+	return strings.Join(names, ", ")
 }
 
 func TestRead(t *testing.T) {
@@ -38,6 +48,14 @@ func TestRead(t *testing.T) {
 		{"go", `{"GOPROXY": "off", "GOSUMDB": "sum.test+033de0ae+Ac4z/x"}`, "sum.test:443", 0},
 		{"go", `{"GOPROXY": "file:///mods", "GOSUMDB": "sum.test+key http://mirror.test/sumdb"}`, "mirror.test:80", 1},
 		{"go", `{"GOPROXY": "direct", "GOSUMDB": "off"}`, "", 0},
+		{"pip", "global.timeout='5'\n", onWeb(Name("pypi").Rules()), 0},
+		{"pip", "global.index-url='https://old.test/'\nglobal.extra-index-url='\\nhttps://b.test/s\\nhttp://me:pw@c.test:81/s'\n" +
+			":env:.index-url=\"https://a.test/it's\"\ninstall.find-links='/wheels https://d.test/'\n", "a.test:443, b.test:443, c.test:81, d.test:443", 0},
+		{"pip", "global.index-url='https://a.test/'\n:env:.no-index='1'\n", "", 0},
+		{"maven", "[DEBUG] Using mirror corp (https://a.test/m2) for central (https://mirrored.test/m2).\n" +
+			"[DEBUG] Repositories (dependencies): [corp (https://me:pw@a.test/m2, default, releases), b (https://b.test:8443/, default, releases+snapshots)]\n" +
+			"[DEBUG] Repositories (plugins)     : [blocker (http://blocked.test/, default, releases, blocked), c (https://c.test, default, snapshots)]\n",
+			"a.test:443, b.test:8443, c.test:443", 0},
 		{"conda", `{"channels": ["https://c.test/t/hunter2/main/noarch", "https://c.test/main/linux-64"]}`, "c.test:443", 0},
 		{"apt", "https://*.wild.test/ http://10.0.0.1/ http://[::1]/ http://0x7f.1/ http://localhost/ ftp://f.test/ http://a.test:0/ " +
 			"http://host.docker.internal:2375/ http://a\x1b[2J.test/ http:///x http://good.test@me:hunter2@real.test/", "real.test:80", 10},

@@ -43,10 +43,21 @@ var tools = map[Name]*tool{
 		[][]string{{"conda", "info", "--json"}, {"micromamba", "info", "--json"}},
 		regexp.MustCompile(`^(CONDARC|MAMBARC|MAMBA_ROOT_PREFIX|(CONDA|MAMBA)_(CHANNELS|DEFAULT_CHANNELS|CHANNEL_ALIAS))$`), condaURLs,
 	},
+	"pip":   pip,
+	"maven": maven,
 }
 
-// Commands returns the ways to ask a tool preset's tool, best first. None needs a shell.
+// Commands returns the ways to ask a tool preset's tool, best first.
 func (n Name) Commands() [][]string { return tools[n].commands }
+
+// Program names a tool preset's tool. A script for the shell has that as its $0.
+func (n Name) Program() string {
+	best := tools[n].commands[0]
+	if best[0] == "sh" {
+		return best[len(best)-1]
+	}
+	return best[0]
+}
 
 // credentials matches the user and password of a URL, and the token in a conda channel's path.
 var credentials = regexp.MustCompile(`(://)[^/\s]*@|(/)t/[^/\s,]+/`)

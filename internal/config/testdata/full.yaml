@@ -39,6 +39,7 @@ sandbox:
       - allowed.test
       - "*.allowed.test:22"
     deny_domains: [denied.test]
+    quiet_domains: ["*.quiet.test"]
     allow_private: [10.1.0.0/16]
     allow_addresses: ["10.1.0.5:5432"]
     host_ports: [11434]

@@ -67,6 +67,7 @@ const reasons = new Map(Object.entries({
   denied_by_user: "denied by a person",
   limit: "over a limit",
   not_listed: "not on the allowlist",
+  quiet: "refused quietly",
   not_tcp: "not TCP",
   sandbox: "for this sandbox",
   temporary: "for a while",

@@ -1,0 +1,89 @@
+package project
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sallyport/internal/config"
+	"sallyport/internal/home"
+)
+
+// recordPath returns where a copy of the text that is trusted for a project is kept. No
+// sandbox can mount the home.
+func recordPath(dir home.Dir, root string) string {
+	return filepath.Join(dir.Trusted(), fmt.Sprintf("%x.yaml", sha256.Sum256([]byte(root))))
+}
+
+// Trusted returns the text that the user last trusted for a project, if any.
+func Trusted(dir home.Dir, root string) (f File, ok bool, err error) {
+	text, err := os.ReadFile(recordPath(dir, root))
+	if errors.Is(err, fs.ErrNotExist) {
+		return File{}, false, nil
+	}
+	return File{root, text}, err == nil, err
+}
+
+// Trust records that the user trusts f's text in f's folder, in place of any earlier text.
+func Trust(dir home.Dir, f File) error {
+	if err := os.MkdirAll(dir.Trusted(), 0o700); err != nil {
+		return err
+	}
+	return home.WriteFile(recordPath(dir, f.Root), f.Text)
+}
+
+// Withdraw ends the trust in a project's file, and reports whether there was any.
+func Withdraw(dir home.Dir, root string) (bool, error) {
+	err := os.Remove(recordPath(dir, root))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Layers returns the project's file as a layer for a new sandbox, if it is trusted. One that
+// never was gets a note. One that has changed or gone since is an error: to go on without it
+// would let whoever can write to the checkout lift its restrictions.
+func Layers(dir home.Dir, root string) (layers []config.Layer, note string, err error) {
+	trusted, ok, err := Trusted(dir, root)
+	if err != nil {
+		return nil, "", err
+	}
+	now, err := Read(root)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case !ok && missing:
+		return nil, "", nil
+	case !ok:
+		return nil, fmt.Sprintf("%s is not trusted, so it is not used; to see what it grants, run 'launcher trust'", now.Path()), nil
+	case missing:
+		return nil, "", fmt.Errorf("%s has gone since you trusted it; bring it back, or go on without it after 'launcher trust --revoke'", now.Path())
+	case err != nil || !bytes.Equal(now.Text, trusted.Text):
+		return nil, "", fmt.Errorf("%s has changed since you trusted it; review it with 'launcher trust', or go on without it after 'launcher trust --revoke'", now.Path())
+	}
+	if _, err := trusted.outline(); err != nil {
+		return nil, "", err
+	}
+	return []config.Layer{trusted.layer()}, "", nil
+}
+
+// Refresh returns a sandbox's layers with the text that is trusted now in place of the
+// project's. A change in the checkout only gets a note, so that it cannot hold up a reload.
+func Refresh(dir home.Dir, root string, stored []config.Layer) (layers []config.Layer, note string, err error) {
+	layers = slices.DeleteFunc(slices.Clone(stored), func(l config.Layer) bool { return l.Kind == config.LayerProject })
+	if root == "" {
+		return layers, "", nil
+	}
+	trusted, ok, err := Trusted(dir, root)
+	if !ok {
+		return layers, "", err
+	}
+	if now, err := Read(root); err != nil || !bytes.Equal(now.Text, trusted.Text) {
+		note = fmt.Sprintf("%s has changed, so the text that you trusted still applies; review it with 'launcher trust'", trusted.Path())
+	}
+	return append(layers, trusted.layer()), note, nil
+}
