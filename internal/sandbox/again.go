@@ -126,7 +126,7 @@ func (s *Sandbox) respecify(next spec.Spec, r Rerun, progress func(runtime.Progr
 		if slices.Contains(r.Flags, "mode") {
 			stored.Mode = nil
 		}
-		return errors.Join(reload(stored, config.Policy{Network: next.Config.Network, Secrets: next.Config.Secrets}, next.ConfigDigest), next.Validate())
+		return errors.Join(s.reload(stored, config.Policy{Network: next.Config.Network, Secrets: next.Config.Secrets}, next.ConfigDigest), next.Validate())
 	})
 	if err != nil {
 		return err
