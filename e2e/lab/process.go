@@ -17,6 +17,7 @@ import (
 
 // Process is a running command. It is killed if it outlives its test.
 type Process struct {
+	extraTime      time.Duration
 	t              testing.TB
 	cmd            *exec.Cmd
 	stdin          io.WriteCloser
@@ -104,6 +105,12 @@ func (p *Process) await(stream *buffer, text string) {
 // Output returns what the command has done so far.
 func (p *Process) Output() Result { return p.result() }
 
+// Slow has Wait allow the command some more minutes, as a large install may need.
+func (p *Process) Slow() *Process {
+	p.extraTime = 4 * time.Minute
+	return p
+}
+
 // Wait closes the command's input, unless that is a terminal, and waits for it to end.
 func (p *Process) Wait() Result {
 	p.t.Helper()
@@ -118,7 +125,7 @@ func (p *Process) WaitWithInputOpen() Result {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(patience + p.extraTime):
 		p.t.Fatalf("gave up waiting for %s", p.result())
 	}
 	if _, exited := errors.AsType[*exec.ExitError](p.err); p.err != nil && !exited {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prints a line "AGENT PACKAGE@VERSION DIRECTORY" for each coding agent, or for those in AGENTS. The directory
-# has the package and its dependencies for this machine, which the machine's own npm fetches
+# has the package that its recipe pins, and its dependencies for this machine, which the machine's own npm fetches
 # once into the user's cache. Nothing is unpacked, and none of their scripts is run.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -21,7 +21,7 @@ fetch() (
 )
 
 for agent in ${agents//,/ }; do
-	package=$(sed -n "s/^$agent //p" packages)
+	package=$(sed -n 's/^ *- npm install .* //p' "../../../internal/recipe/builtin/$agent.yaml" 2>/dev/null || true)
 	if [[ -z $package ]]; then
 		echo "AGENTS names $agent, but there are only claude, codex, gemini and opencode" >&2
 		exit 1
