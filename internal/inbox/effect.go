@@ -91,6 +91,9 @@ func checkApproval(s *sandbox.Sandbox, g approval.Grant, others []approval.Grant
 	if len(e.policy.RequestRules(*e.open)) > 0 {
 		notes = append(notes, fmt.Sprintf("%s still takes only the requests that its entries under requests allow", g.Rule))
 	}
+	if e.policy.Guards(*e.open) {
+		notes = append(notes, fmt.Sprintf("the entries under git still limit what is written to %s", g.Rule))
+	}
 	return notes, nil
 }
 

@@ -164,7 +164,7 @@ func (p *plan) dropUnwanted() {
 
 // objection says why t must get no rule. It is empty if t may.
 func (p *plan) objection(t allowlist.Target) string {
-	hasRules := func(policy *allowlist.Policy) bool { return len(policy.RequestRules(t)) > 0 }
+	hasRules := func(policy *allowlist.Policy) bool { return policy.JudgesRequests(t) }
 	if !hasRules(p.policy) && (p.uses[t].ruled || slices.ContainsFunc(p.origins, hasRules)) {
 		return "which had request rules that are not here; name its sandbox's file with -c"
 	}
