@@ -26,6 +26,7 @@ var layers = [][]string{
 
 	// The launcher.
 	{"cli", "doctor"},
+	{"terminal"},
 	{"terminal/approver"},
 	{"daemon", "localclient", "doctor/selftest"},
 	{"client", "client/aio"},
@@ -49,15 +50,15 @@ var layers = [][]string{
 	// The agent, which runs inside a sandbox.
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
-	{"guest/job", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/sudo"},
+	{"guest/job", "guest/session", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/sudo"},
 	{"guest/proc", "guest/setid", "guest/githint", "guest/preflight"},
 	{"guest/account"},
 	{"guest/safepath"},
 	{"guest/gvisor"},
 
 	// What the launcher and the agent share.
-	{"agentproto", "aio", "archive", "modeltext"},
-	{"agentproto/wire", "fileerr"},
+	{"agentproto", "aio", "archive", "modeltext", "terminal/screen"},
+	{"agentproto/wire", "fileerr", "terminal/escape"},
 
 	// The sidecar. The protocols share a line, and so return to egress instead of calling each other.
 	{"sidecar"},

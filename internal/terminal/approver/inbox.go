@@ -34,7 +34,8 @@ type inbox struct {
 	online       bool
 	reconnecting []string // sandboxes' ids
 	recent       []api.ClosedPrompt
-	status       string // what the last key did
+	status       string   // what the last key did
+	exits        []string // see Console
 }
 
 // inboxRow is a prompt, and what the person has made of it.

@@ -51,16 +51,29 @@ func Run(ctx context.Context, c *client.Client, events <-chan api.Event) error {
 	defer term.Restore(int(os.Stdin.Fd()), saved) //nolint:errcheck // the terminal has gone
 	fmt.Print(enterScreen)
 	defer fmt.Print(leaveScreen)
+	Show(ctx, c, events, Console{Keys: os.Stdin, Out: os.Stdout})
+	return nil
+}
 
+// Console is a terminal in raw mode, which has the size of stdout and a screen to draw on.
+type Console struct {
+	Keys io.Reader
+	Out  io.Writer
+	// Exits says how to leave, if q does anything but quit.
+	Exits []string
+}
+
+// Show is Run on a terminal that the caller has prepared.
+func Show(ctx context.Context, c *client.Client, events <-chan api.Event, console Console) {
 	ctx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	keys, tick := make(chan keyPress, 64), time.NewTicker(250*time.Millisecond)
 	defer tick.Stop()
 	go func() {
 		defer interrupt() // even while the daemon does not reply
-		readKeys(os.Stdin, keys)
+		readKeys(console.Keys, keys)
 	}()
-	var in inbox
+	in := inbox{exits: console.Exits}
 	shown := ""
 	draw := func() {
 		width, height, err := term.GetSize(int(os.Stdout.Fd()))
@@ -68,7 +81,7 @@ func Run(ctx context.Context, c *client.Client, events <-chan api.Event) error {
 			width, height = 80, 24
 		}
 		if screen := in.render(width-1, height, time.Now()); screen != shown {
-			fmt.Print(screen)
+			_, _ = io.WriteString(console.Out, screen) // if the terminal is gone, its keys end too
 			shown = screen
 		}
 	}
@@ -76,7 +89,7 @@ func Run(ctx context.Context, c *client.Client, events <-chan api.Event) error {
 		select {
 		case e, ok := <-events:
 			if !ok {
-				return nil
+				return
 			}
 			in.apply(e, time.Now())
 			if e.Type == api.EventRecord {
@@ -84,7 +97,7 @@ func Run(ctx context.Context, c *client.Client, events <-chan api.Event) error {
 			}
 		case pressed := <-keys:
 			if pressed.key == "q" {
-				return nil
+				return
 			}
 			if a := in.press(pressed.key, pressed.at); a != nil {
 				in.status = "Answering..."
@@ -94,7 +107,7 @@ func Run(ctx context.Context, c *client.Client, events <-chan api.Event) error {
 		case <-tick.C:
 			in.tidyIfIdle(time.Now())
 		case <-ctx.Done():
-			return nil
+			return
 		}
 		draw()
 	}

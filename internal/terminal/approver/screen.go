@@ -65,7 +65,7 @@ func (in *inbox) render(width, height int, now time.Time) string {
 		in.confirming.render(&question, height-len(status.lines), now)
 	case r == nil:
 		question.addSentence("", "Nothing to answer. While this runs, connections to new places are held.")
-		keys.addSentence(dim, "q quit")
+		keys.add(dim, gap, in.exitKeys()...)
 	default:
 		r.renderQuestion(&question)
 		in.renderKeys(&keys)
@@ -211,6 +211,13 @@ func (r *inboxRow) describeScope(scope api.Scope) string {
 	return words
 }
 
+func (in *inbox) exitKeys() []string {
+	if in.exits == nil {
+		return []string{"q quit"}
+	}
+	return in.exits
+}
+
 func (in *inbox) renderKeys(s *screen) {
 	r := in.selected
 	if r.isOpen() {
@@ -222,7 +229,7 @@ func (in *inbox) renderKeys(s *screen) {
 		}
 		s.add(bold, gap, keys...)
 	}
-	keys := []string{"j/k move", "t tidy up", "q quit"}
+	keys := append([]string{"j/k move", "t tidy up"}, in.exitKeys()...)
 	if group := in.group(); len(group) > 1 || len(group) == 1 && group[0] != r {
 		// An open row gives the duration, since a closed one is no longer kept up to date.
 		keys = slices.Insert(keys, 0, fmt.Sprintf("A/D allow/deny the listed names of %s %s", r.Advice.Domain, group[0].describeScope(r.shownScope())))
