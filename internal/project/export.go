@@ -9,6 +9,7 @@ import (
 	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/spec"
+	"sallyport/internal/text"
 )
 
 // Rules returns the project's answers of the scope always as the rules of a file, and a
@@ -43,13 +44,13 @@ func requestRule(host allowlist.Rule, g api.Grant) (r allowlist.RequestRule, ok 
 	method, methodErr := allowlist.ParseMethod(g.Method)
 	path, pathErr := allowlist.ParseGlob(g.Path)
 	r = allowlist.RequestRule{Host: host, Methods: []allowlist.Method{method}, Paths: []allowlist.Glob{path}}
-	return r, methodErr == nil && pathErr == nil && !strings.ContainsAny(g.Path, `*?[]{}\%`) && strings.TrimSpace(g.Path) == g.Path
+	return r, methodErr == nil && pathErr == nil && !strings.ContainsAny(g.Path, `*?[]{}\%`) && !strings.Contains(g.Path, " ") && text.Plain(g.Path) == g.Path
 }
 
 // Format returns a file that holds only rules. It is empty if they are.
 func Format(rules allowlist.Spec) ([]byte, error) {
-	text, _, err := File{Root: "/"}.layer().Extend(rules)
-	return text, err
+	formatted, _, err := File{Root: "/"}.layer().Extend(rules)
+	return formatted, err
 }
 
 // Merge adds to a project's file the rules that it lacks, and returns how many that is. It

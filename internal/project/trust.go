@@ -20,13 +20,15 @@ func recordPath(dir home.Dir, root string) string {
 	return filepath.Join(dir.Trusted(), fmt.Sprintf("%x.yaml", sha256.Sum256([]byte(root))))
 }
 
-// Trusted returns the text that the user last trusted for a project, if any.
-func Trusted(dir home.Dir, root string) (f File, ok bool, err error) {
+// Trusted returns the text that the user last trusted for a project, or nil.
+func Trusted(dir home.Dir, root string) (*File, error) {
 	text, err := os.ReadFile(recordPath(dir, root))
 	if errors.Is(err, fs.ErrNotExist) {
-		return File{}, false, nil
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return File{root, text}, err == nil, err
+	return &File{root, text}, nil
 }
 
 // Trust records that the user trusts f's text in f's folder, in place of any earlier text.
@@ -50,15 +52,15 @@ func Withdraw(dir home.Dir, root string) (bool, error) {
 // never was gets a note. One that has changed or gone since is an error: to go on without it
 // would let whoever can write to the checkout lift its restrictions.
 func Layers(dir home.Dir, root string) (layers []config.Layer, note string, err error) {
-	trusted, ok, err := Trusted(dir, root)
+	trusted, err := Trusted(dir, root)
 	if err != nil {
 		return nil, "", err
 	}
 	now, err := Read(root)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case !ok && missing:
+	case trusted == nil && missing:
 		return nil, "", nil
-	case !ok:
+	case trusted == nil:
 		return nil, fmt.Sprintf("%s is not trusted, so it is not used; to see what it grants, run 'launcher trust'", now.Path()), nil
 	case missing:
 		return nil, "", fmt.Errorf("%s has gone since you trusted it; bring it back, or go on without it after 'launcher trust --revoke'", now.Path())
@@ -78,8 +80,8 @@ func Refresh(dir home.Dir, root string, stored []config.Layer) (layers []config.
 	if root == "" {
 		return layers, "", nil
 	}
-	trusted, ok, err := Trusted(dir, root)
-	if !ok {
+	trusted, err := Trusted(dir, root)
+	if trusted == nil {
 		return layers, "", err
 	}
 	if now, err := Read(root); err != nil || !bytes.Equal(now.Text, trusted.Text) {
