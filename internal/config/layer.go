@@ -1,7 +1,9 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,11 +33,14 @@ const (
 type stack struct {
 	stated  map[string]string // by dotted name, the file and line where the user set a key
 	layered map[string]bool   // the keys that a layer has set
+	unset   map[string]error  // by name, the secrets that lack their variable, unless a later layer replaces them
 	users   Sandbox           // as the user's file has it
 	merged  *Sandbox
 }
 
-func newStack() *stack { return &stack{stated: map[string]string{}, layered: map[string]bool{}} }
+func newStack() *stack {
+	return &stack{stated: map[string]string{}, layered: map[string]bool{}, unset: map[string]error{}}
+}
 
 // readLayers reads each layer over c, which holds the user's file.
 func (s *stack) readLayers(c *Config, layers []Layer, lookup func(string) (string, bool), v view) error {
@@ -51,7 +56,11 @@ func (s *stack) readLayers(c *Config, layers []Layer, lookup func(string) (strin
 			return err
 		}
 	}
-	return nil
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(s.unset)) {
+		errs = append(errs, s.unset[name])
+	}
+	return errors.Join(errs...)
 }
 
 func (d *decoder) decodeLayer(data []byte, c *Config) error {

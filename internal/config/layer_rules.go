@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -133,15 +134,19 @@ func (d *decoder) readAdmitted(k key, f field) error {
 
 // peek returns the text of one key of an entry. Mistakes are left to the entry's reader.
 func (d *decoder) peek(item field, name string) (text string, isVariable bool) {
+	text, variable, err := d.peekValue(item, name)
+	return strings.TrimSpace(text), variable != "" || err != nil
+}
+
+func (d *decoder) peekValue(item field, name string) (text, variable string, err error) {
 	quiet := *d
 	fields, _ := quiet.mapping(item)
 	for _, f := range fields {
 		if f.key == name {
-			text, variable, err := quiet.value(f)
-			return strings.TrimSpace(text), variable != "" || err != nil
+			return quiet.value(f)
 		}
 	}
-	return "", false
+	return "", "", nil
 }
 
 // admitMount keeps the user's mount at a path, and replaces an earlier layer's.
@@ -166,6 +171,12 @@ func (d *decoder) admitSecret(item field) (bool, error) {
 		return d.layer.Kind != LayerRecipe && d.overruled(item), nil // it is the usual way to give a recipe its key
 	}
 	d.stack.merged.Secrets = slices.DeleteFunc(slices.Clone(d.stack.merged.Secrets), same)
+	delete(d.stack.unset, name)
+	_, _, err := d.peekValue(item, "value")
+	if _, unset := errors.AsType[unsetError](err); unset && !d.view.partial() {
+		d.stack.unset[name] = err
+		return false, nil
+	}
 	d.added(item, name)
 	return true, nil
 }

@@ -89,6 +89,25 @@ func TestMistakesInALayerNameItsLine(t *testing.T) {
 	}
 }
 
+func TestAProjectCanGiveARecipeItsKey(t *testing.T) {
+	const recipe = "sandbox: {secrets: {env: K, value: $UNSET, hosts: a.test}}"
+	c := must(loadLayered(t, "", recipe, "sandbox: {secrets: {env: K, command: $HOME/key, hosts: a.test}}"))
+	if s := c.Sandbox.Secrets; len(s) != 1 || s[0].Command != "$HOME/key" {
+		t.Errorf("got %+v", s)
+	}
+	if _, err := loadLayered(t, "", recipe, ""); !strings.Contains(fmt.Sprint(err), "recipe:1: sandbox.secrets.value: $UNSET is not set") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASecretHasOneSource(t *testing.T) {
+	for _, sources := range []string{"value: $SECRET, file: f", "value: x, command: c", "file: f, command: c"} {
+		if _, err := decodeText("sandbox: {secrets: {env: K, hosts: a.test, " + sources + "}}"); !strings.Contains(fmt.Sprint(err), "one of value, file and command") {
+			t.Errorf("%s: %v", sources, err)
+		}
+	}
+}
+
 func TestLayerRulesNameRealKeys(t *testing.T) {
 	var known []string
 	for _, k := range walk("", fileKeys(new(Config)), isList) {
