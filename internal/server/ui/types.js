@@ -51,6 +51,7 @@
  * @property {boolean} foreground
  * @property {boolean} aio
  * @property {string} [client]
+ * @property {string} [project]
  * @property {boolean} [out_of_memory]
  * @property {boolean} [learn]
  * @property {boolean} [ssh_agent]

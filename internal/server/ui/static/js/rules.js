@@ -36,9 +36,9 @@ function originWords(origins) {
   return known.length > 0 ? `From ${known.join(" and ")}` : "Origin unknown: an earlier version made this sandbox";
 }
 
-/** @param {Sandbox} sandbox */
-function sharersOf(sandbox) {
-  return sandbox.client ? "this client" : "this config file";
+/** @param {Sandbox} sandbox @param {string} [source] of a grant, since a project also has its config file's denials */
+function sharersOf(sandbox, source) {
+  return sandbox.client ? "this client" : sandbox.project && source !== sandbox.config_path ? "this project" : "this config file";
 }
 
 /** @param {Sandbox} sandbox @param {Rule} r */
@@ -50,7 +50,7 @@ function render(sandbox, r) {
   return h("li", { class: r.revoked && "revoked", "data-rule": r.rule, "data-kind": r.grant ? "grant" : r.kind },
     h("span", `state lead ${r.note ? "warn" : tone}`, label),
     h("div", "grow", h("code", {}, r.rule),
-      h("small", "muted", meaning && `${meaning} · `, ...(r.grant ? grantTerms(r.grant, sharersOf(sandbox)) : [originWords(r.origins)])),
+      h("small", "muted", meaning && `${meaning} · `, ...(r.grant ? grantTerms(r.grant, sharersOf(sandbox, r.grant.source)) : [originWords(r.origins)])),
       r.note && h("small", "warn", `But ${r.note}.`)),
     h("div", "row", ...buttons));
 }
