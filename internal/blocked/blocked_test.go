@@ -3,6 +3,7 @@ package blocked_test
 import (
 	"testing"
 
+	"sallyport/internal/allowlist"
 	"sallyport/internal/blocked"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -29,4 +30,19 @@ func TestListIsIncompleteWhileRecordsAreLost(t *testing.T) {
 	mend()
 	after := want(before, 1, true)
 	want(after, 1, false)
+}
+
+func TestAQuietRefusalIsNotListed(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	wanted := s.Spec()
+	quiet, err := allowlist.ParseRule(sandboxtest.Unlisted)
+	s.OK(err)
+	wanted.Config.Network.Quiet = []allowlist.Rule{quiet}
+	box := s.Create("a", wanted)
+	start, err := blocked.Now(s.Fleet.Log, s.Get("a"))
+	s.OK(err)
+	s.WantReach(sandboxtest.Unlisted, false, box)
+	if list, _ := blocked.Since(s.Fleet.Log, s.Get("a"), start); len(list.Blocked) > 0 || list.Incomplete {
+		t.Errorf("got %+v", list)
+	}
 }

@@ -44,7 +44,9 @@ func wantEveryFieldSet(t *testing.T, path string, v reflect.Value) {
 		wantEveryFieldSet(t, path, v.Index(0))
 	case v.Kind() == reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() && field.Tag.Get("json") != "-" {
+			// The launcher keeps a secret's source to itself.
+			isSource := v.Type().Name() == "Secret" && (field.Name == "File" || field.Name == "Command")
+			if field.IsExported() && !isSource && field.Tag.Get("json") != "-" {
 				wantEveryFieldSet(t, path+"."+field.Name, value)
 			}
 		}
