@@ -1,0 +1,163 @@
+// Package copies gives sandboxes their private copies, and keeps a copy's work from being dropped unasked.
+package copies
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"path"
+	"strings"
+	"sync"
+
+	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+	"sallyport/internal/sandbox"
+	"sallyport/internal/workspace"
+)
+
+// Copies looks after the private copies of a fleet's sandboxes.
+type Copies struct {
+	fleet   *sandbox.Fleet
+	pending sync.Map // *preparation, by sandbox
+}
+
+// preparation runs while the runtime makes the sandbox.
+type preparation struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+	source *workspace.Source
+	err    error
+}
+
+// New returns the Copies of a fleet.
+func New(fleet *sandbox.Fleet) *Copies { return &Copies{fleet: fleet} }
+
+func (c *Copies) store(instance string) workspace.Store {
+	return workspace.Store(c.fleet.Home.Copy(instance))
+}
+
+// Prepare begins to read the folder of a sandbox that is to get a copy of it.
+func (c *Copies) Prepare(s *sandbox.Sandbox) {
+	stored := s.Stored()
+	wanted, store := stored.Spec, c.store(stored.Instance)
+	if wanted.CopyOf == "" {
+		return
+	}
+	o := workspace.Options{Dir: wanted.CopyOf, Hide: wanted.Config.Hide, Private: []string{string(c.fleet.Home)}, Guarded: []string{wanted.ConfigPath}}
+	for _, m := range wanted.Config.Mounts {
+		if inner, ok := strings.CutPrefix(path.Clean(m.ContainerPath), agentproto.DefaultWorkspace+"/"); ok {
+			o.Mounted = append(o.Mounted, inner)
+		}
+	}
+	ctx, cancel := context.WithCancel(s.Context())
+	p := &preparation{cancel: cancel, done: make(chan struct{})}
+	c.pending.Store(s, p)
+	go func() {
+		defer close(p.done)
+		p.source, p.err = workspace.Prepare(ctx, store, o)
+	}()
+}
+
+// Fill sends what Prepare has read, once the sandbox's agent answers.
+func (c *Copies) Fill(ctx context.Context, s *sandbox.Sandbox, progress func(runtime.Progress)) error {
+	found, ok := c.pending.Load(s)
+	if !ok {
+		return nil
+	}
+	p := found.(*preparation)
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if p.err != nil {
+		return p.err
+	}
+	var notes []string
+	err := s.RetryAgent(ctx, func() error {
+		r, w := io.Pipe()
+		sent := make(chan error)
+		go func() {
+			var err error
+			notes, err = p.source.Send(ctx, w)
+			_ = w.CloseWithError(err)
+			sent <- err
+		}()
+		err := s.Agent().Fill(ctx, r)
+		_ = r.Close()
+		if failed := <-sent; !errors.Is(failed, io.ErrClosedPipe) {
+			return cmp.Or(failed, err)
+		}
+		return cmp.Or(err, errors.New("the sandbox did not take all of the copy"))
+	})
+	if err != nil {
+		return err
+	}
+	if c.fleet.Leased {
+		notes = append(notes, "warning: with ownership.redis, a peer removes this sandbox and its work if this launcher stays away; apply that in time")
+	}
+	for _, note := range append(p.source.Notes, notes...) {
+		progress(runtime.Progress{Note: note})
+	}
+	c.pending.Delete(s)
+	p.cancel()
+	return p.source.Filled()
+}
+
+// Closed deletes what the host knows of a removed sandbox's copy.
+func (c *Copies) Closed(s *sandbox.Sandbox) {
+	if found, ok := c.pending.LoadAndDelete(s); ok {
+		found.(*preparation).cancel()
+		<-found.(*preparation).done
+	}
+	stored := s.Stored()
+	if _, err := c.fleet.Get(stored.ID, stored.Instance); err != nil && stored.Spec.CopyOf != "" {
+		c.Forget(stored.Instance)
+	}
+}
+
+// Forget deletes what the host knows of an instance's copy, if it had one.
+func (c *Copies) Forget(instance string) {
+	if err := c.store(instance).Remove(); err != nil {
+		slog.Warn("cannot delete the record of a private copy", "instance", instance, "error", err)
+	}
+}
+
+// Scanner returns what reads the copy of an instance on a runtime.
+func (c *Copies) Scanner(runtimeName, instance string) workspace.Scanner {
+	return func(ctx context.Context, request io.Reader) (io.ReadCloser, error) {
+		return c.fleet.Runtimes[runtimeName].ScanCopy(ctx, instance, request)
+	}
+}
+
+// Guard returns an error unless the sandbox is known to have no work that is not applied.
+func (c *Copies) Guard(s *sandbox.Sandbox) error {
+	stored := s.Stored()
+	if stored.Spec.CopyOf == "" {
+		return nil
+	}
+	return c.Check(c.fleet.Context(), stored.ID, stored.Spec.Config.RuntimeName(), stored.Instance)
+}
+
+// Check is Guard for any instance, an orphan too.
+func (c *Copies) Check(ctx context.Context, id, runtimeName, instance string) error {
+	store := c.store(instance)
+	if !store.Filled() {
+		return nil
+	}
+	review, err := store.Review(ctx, c.Scanner(runtimeName, instance))
+	if errors.Is(err, errkind.Gone) { // the copy has gone already
+		return nil
+	} else if err != nil {
+		return errkind.Conflict.Errorf("the sandbox %[1]s is kept, since it may have work that is not applied (%[2]s); 'launcher rm --force %[1]s' drops it", id, err.Error())
+	}
+	defer review.Close()
+	if work := review.Unapplied(); work != "" {
+		return errkind.Conflict.Errorf("the sandbox %[1]s is kept, since it has work that is not applied: %[2]s. "+
+			"'launcher diff %[1]s' shows it, 'launcher apply %[1]s' brings it here, and 'launcher rm --force %[1]s' drops it", id, work)
+	}
+	return nil
+}

@@ -1,0 +1,2 @@
+// Package fill writes a private copy into the workspace, as quickly as it can.
+package fill

@@ -1,0 +1,204 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"sallyport/internal/text"
+)
+
+// readTimeout bounds the reading of a copy, whose ignore patterns and deltas can be made costly.
+const readTimeout = 5 * time.Minute
+
+// Review is how a copy differs from what was copied or last applied. Its text is safe to print.
+type Review struct {
+	// Left are the paths that cannot be applied, each with its reason.
+	Left []string
+	// Other names the work that is neither in HEAD nor in the files.
+	Other []string
+	// Unreadable, unless nil, says why the copy's commits can be neither shown nor applied.
+	Unreadable error
+
+	store   Store
+	state   *state
+	dir     string   // of this review's repositories
+	objects *objects // what has been checked
+	now     point
+	changes []change
+	commits []*commit
+	rewinds bool // HEAD lacks commits that the base has
+}
+
+// Review reads the copy. The caller closes the result. ctx must last until then.
+func (s Store) Review(ctx context.Context, scanner Scanner) (_ *Review, err error) {
+	r := &Review{store: s}
+	if r.state, err = s.load(); err != nil {
+		return nil, err
+	}
+	s.removeStaleReviews()
+	if r.dir, err = os.MkdirTemp(string(s), "review-"); err != nil {
+		return nil, err
+	}
+	checked, err1 := newBare(filepath.Join(r.dir, "checked"), r.state.Format, r.state.Shallow, s.file("objects"))
+	incoming, err2 := newBare(filepath.Join(r.dir, "incoming"), r.state.Format, r.state.Shallow, s.file("objects"))
+	r.objects = &objects{git: checked, format: r.state.Format}
+	if err = cmp.Or(err1, err2); err == nil {
+		err = r.read(ctx, scanner, incoming.dir)
+	}
+	if err != nil {
+		r.Close()
+		return nil, fmt.Errorf("cannot read the copy: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Review) read(ctx context.Context, scanner Scanner, incoming string) error {
+	brief, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("it took over %v", readTimeout))
+	defer cancel()
+	defer r.objects.stopReader()
+	defer os.RemoveAll(incoming)
+	in := &receiver{Review: r, incoming: incoming}
+	if err := in.receive(brief, scanner); err != nil {
+		return err
+	}
+	r.changes, r.now.Head = r.state.Base.Files.changesTo(r.now.Files), r.state.Base.Head
+	if r.Unreadable = in.readHistory(brief); r.Unreadable == nil {
+		descends, err := r.objects.reaches(brief, r.now.Head, r.state.Base.Head)
+		r.rewinds, r.Unreadable = !descends, err
+	}
+	slices.Sort(r.Left)
+	slices.Sort(r.Other)
+	return ctx.Err()
+}
+
+// removeStaleReviews removes what killed commands have left.
+func (s Store) removeStaleReviews() {
+	entries, _ := os.ReadDir(string(s))
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil && strings.HasPrefix(e.Name(), "review-") && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.RemoveAll(s.file(e.Name())) // else it goes with the store
+		}
+	}
+}
+
+// Close deletes what was read.
+func (r *Review) Close() {
+	r.objects.close()
+	_ = os.RemoveAll(r.dir) // else removeStaleReviews does
+}
+
+// Root returns the folder that was copied.
+func (r *Review) Root() string { return r.state.Root }
+
+// Empty reports whether there is no file and no commit to apply.
+func (r *Review) Empty() bool { return len(r.changes) == 0 && len(r.commits) == 0 }
+
+// Amount says how many files and commits there are to apply.
+func (r *Review) Amount() string { return amount(len(r.changes), len(r.commits)) }
+
+func amount(files, commits int) string {
+	if commits == 0 {
+		return plural(files, "changed file")
+	}
+	return plural(files, "changed file") + " and " + plural(commits, "commit")
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Commits returns a line for each new commit, oldest first.
+func (r *Review) Commits() (lines []string) {
+	for _, c := range r.commits {
+		lines = append(lines, fmt.Sprintf("%.12s %s", c.id, text.Plain(text.Clip(c.subject(), 100))))
+	}
+	return lines
+}
+
+// Rewinds reports whether the copy has dropped or rewritten commits that it was given, or that were applied.
+func (r *Review) Rewinds() bool { return r.rewinds }
+
+// OnlyInCommits lists the paths of which the commits bring something that the patch does not show.
+func (r *Review) OnlyInCommits() (lines []string) {
+	last, unseen := map[string]file{}, map[string]bool{}
+	for _, c := range r.commits {
+		for _, one := range c.changes {
+			last[one.path] = one.to
+			if one.to != r.state.Base.Files[one.path] && one.to != r.now.Files[one.path] {
+				unseen[one.path] = true
+			}
+		}
+	}
+	for _, name := range sortedKeys(unseen) {
+		if before, now := r.state.Base.Files[name], r.now.Files[name]; last[name] != now && last[name] != before {
+			lines = append(lines, shown(name)+": what is committed is not what the file has now")
+		} else if before == now {
+			lines = append(lines, shown(name)+": changed, and changed back")
+		}
+	}
+	return lines
+}
+
+// digest names all that apply would bring.
+func (r *Review) digest() string {
+	sum := sha256.New()
+	_, _ = fmt.Fprintln(sum, r.now.Head)
+	for _, changed := range r.state.Start.Files.changesTo(r.now.Files) {
+		_, _ = fmt.Fprintf(sum, "%q %v\n", changed.path, changed.to)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+// MarkShown records that the user has seen this, so that Apply brings nothing else.
+func (r *Review) MarkShown() error {
+	if r.Empty() {
+		return r.forgetShown()
+	}
+	return os.WriteFile(r.store.file("shown"), []byte(r.digest()), 0o600)
+}
+
+func (r *Review) forgetShown() error { return os.RemoveAll(r.store.file("shown")) }
+
+// ErrNotShown is Apply's error for a copy that has changed since the user looked.
+var ErrNotShown = errors.New("the copy has changed since it was last shown")
+
+func (r *Review) checkShown() error {
+	digest, err := os.ReadFile(r.store.file("shown"))
+	if errors.Is(err, os.ErrNotExist) || string(digest) == r.digest() {
+		return nil
+	}
+	return cmp.Or(err, ErrNotShown)
+}
+
+// Unapplied says what would be lost with the copy, or returns "".
+func (r *Review) Unapplied() string {
+	var parts []string
+	commits := len(r.commits)
+	if r.state.Plain { // which takes only files
+		commits = 0
+	}
+	if (len(r.changes) > 0 || commits > 0) && r.state.Saved != r.digest() {
+		parts = append(parts, amount(len(r.changes), commits))
+	}
+	if r.Unreadable != nil && !r.state.Plain {
+		parts = append(parts, "commits that cannot be read")
+	}
+	if len(r.Left) > 0 {
+		parts = append(parts, plural(len(r.Left), "path")+" that cannot be applied")
+	}
+	if len(r.Other) > 0 {
+		parts = append(parts, strings.Join(r.Other[:min(len(r.Other), 3)], ", "))
+	}
+	return strings.Join(parts, "; ")
+}

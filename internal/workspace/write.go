@@ -1,0 +1,293 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sallyport/internal/workspace/gitindex"
+	"sallyport/internal/workspace/scan"
+)
+
+// writer changes the files of the user's folder: all of them, or none. It follows no link.
+type writer struct {
+	*Review
+	folders folders
+	steps   []step // in the order of their paths
+	staging string // a folder at the top, for the new files and then the old ones
+	undo    []func() error
+}
+
+// step replaces, adds or deletes one file.
+type step struct {
+	path string
+	old  fs.FileInfo // nil if nothing is there
+	to   file
+}
+
+func (w *writer) writes(name string) bool {
+	_, found := slices.BinarySearchFunc(w.steps, name, func(s step, name string) int { return strings.Compare(s.path, name) })
+	return found
+}
+
+// plan merges each change with what the folder has now.
+func (w *writer) plan(ctx context.Context) error {
+	var conflicts []string
+	blocked := map[string]string{}
+	for _, c := range w.changes {
+		ours, info, err := w.current(c)
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w", shown(c.path), err)
+		}
+		merged, ok, err := w.merge(ctx, c.from, ours, c.to)
+		switch {
+		case err != nil:
+			return err
+		case !ok:
+			conflicts = append(conflicts, shown(c.path)+": "+describeConflict(c, ours))
+		case merged != ours:
+			w.steps = append(w.steps, step{c.path, info, merged})
+			if w.folders.inTheWay != "" {
+				blocked[w.folders.inTheWay] = c.path
+			}
+		}
+	}
+	for _, name := range sortedKeys(blocked) {
+		if !w.writes(name) {
+			conflicts = append(conflicts, fmt.Sprintf("%s: %s is a file or a link here", shown(blocked[name]), shown(name)))
+		}
+	}
+	for i, s := range w.steps {
+		if s.old != nil && s.old.IsDir() {
+			if w.steps[i].old = nil; !w.empties(s.path) {
+				conflicts = append(conflicts, shown(s.path)+": it is a folder here, with files of yours")
+			}
+		}
+	}
+	if len(conflicts) > 0 {
+		return &ConflictError{conflicts}
+	}
+	return nil
+}
+
+func describeConflict(c change, ours file) string {
+	switch {
+	case c.from == file{}:
+		return "you have another file of that name"
+	case ours == file{}:
+		return "you have deleted or moved it"
+	case c.to == file{}:
+		return "the sandbox has deleted it, and you have changed it"
+	}
+	return "you and the sandbox have both changed it"
+}
+
+// current returns what the folder has at a change's path. A folder counts as no file.
+func (w *writer) current(c change) (ours file, info fs.FileInfo, err error) {
+	dir, err := w.folders.open(parent(c.path))
+	if dir == nil {
+		return ours, nil, err
+	}
+	base := path.Base(c.path)
+	switch info, err = dir.Lstat(base); {
+	case errors.Is(err, fs.ErrNotExist):
+		return ours, nil, nil
+	case err != nil || info.IsDir():
+		return ours, info, err
+	case info.Mode().Type() == fs.ModeSymlink:
+		target, err := dir.Readlink(base)
+		return file{Mode: gitindex.Link, ID: w.state.Format.ID("blob", []byte(target))}, info, err
+	case !info.Mode().IsRegular():
+		return ours, nil, errors.New("it is a pipe, a socket or a device")
+	case w.state.StandIns[c.path] == info.ModTime().UnixNano() && c.from == w.state.Start.Files[c.path]:
+		return c.from, info, nil
+	}
+	f, err := dir.OpenFile(base, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ours, nil, err
+	}
+	defer f.Close()
+	ours.Mode = scan.ModeOf(info)
+	sum := w.state.Format.NewObject("blob", info.Size())
+	_, err = io.CopyN(sum, f, info.Size())
+	if ours.ID = hex.EncodeToString(sum.Sum(nil)); err == nil && ours.ID != c.from.ID && ours.ID != c.to.ID && c.from != (file{}) { // it is to be merged
+		err = w.objects.putAs(ours.ID, "blob", info.Size(), io.NewSectionReader(f, 0, info.Size()))
+	}
+	return ours, info, err
+}
+
+// empties reports whether the steps delete every file in a folder.
+func (w *writer) empties(dir string) bool {
+	return fs.WalkDir(w.folders.root.FS(), dir, func(name string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() && !w.writes(name) {
+			return fs.ErrExist
+		}
+		return err
+	}) == nil
+}
+
+// stage writes the new files under other names, so that a full disk changes nothing.
+func (w *writer) stage(ctx context.Context) error {
+	if len(w.steps) == 0 {
+		return nil
+	}
+	root, name := w.folders.root, ".sallyport-apply-"+rand.Text()
+	if err := root.Mkdir(name, 0o700); err != nil {
+		return err
+	}
+	w.staging = name
+	for i, s := range w.steps {
+		if s.to == (file{}) {
+			continue
+		}
+		data, err := w.objects.read(ctx, "blob", s.to.ID, scan.MaxFile)
+		staged := w.stagedName("new", i)
+		switch {
+		case err != nil:
+		case s.to.Mode == gitindex.Link:
+			err = root.Symlink(string(data), staged)
+		case s.old == nil || !s.old.Mode().IsRegular():
+			err = root.WriteFile(staged, data, fs.FileMode(s.to.Mode&0o111|0o666))
+		default:
+			err = cmp.Or(root.WriteFile(staged, data, 0o600), root.Chmod(staged, permissions(s.old, s.to)))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", shown(s.path), err)
+		}
+	}
+	return nil
+}
+
+// permissions keeps those of the old file, but for whether it is executable.
+func permissions(old fs.FileInfo, to file) fs.FileMode {
+	switch perm := old.Mode().Perm(); {
+	case scan.ModeOf(old) == to.Mode:
+		return perm
+	case to.Mode == gitindex.Executable:
+		return perm | perm&0o444>>2 | 0o100
+	default:
+		return perm &^ 0o111
+	}
+}
+
+func (w *writer) stagedName(kind string, i int) string {
+	return fmt.Sprintf("%s/%s-%d", w.staging, kind, i)
+}
+
+// write deletes first, and makes links last.
+func (w *writer) write() error {
+	rank := func(s step) int { return map[uint32]int{0: -1, gitindex.Link: 1}[s.to.Mode] }
+	for pass := -1; pass <= 1; pass++ {
+		for i, s := range w.steps {
+			if rank(s) != pass {
+				continue
+			}
+			if err := w.take(i, s); err != nil {
+				return fmt.Errorf("%s: %w", shown(s.path), err)
+			}
+		}
+	}
+	return nil
+}
+
+// take looks again at what is there. On a file system that ignores case, that also finds what
+// an earlier step has made under another spelling.
+func (w *writer) take(i int, s step) error {
+	root := w.folders.root
+	dir, err := w.folders.walk(parent(s.path), func(in *os.Root, base, full string) error {
+		return w.did(in.Mkdir(base, 0o777), func() error { return root.Remove(full) })
+	})
+	if dir == nil {
+		return cmp.Or(err, fmt.Errorf("%s is a file or a link", shown(w.folders.inTheWay)))
+	}
+	info, err := dir.Lstat(path.Base(s.path))
+	isFolder := err == nil && info.IsDir() && s.old == nil && w.empties(s.path)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case !isFolder && !isSame(s.old, info):
+		return errors.New("it has changed just now, or another file has that name here")
+	case err == nil:
+		old := w.stagedName("old", i)
+		// With a second name for the old file, there is no moment without one in its place.
+		if s.to != (file{}) && info.Mode().IsRegular() && root.Link(s.path, old) == nil {
+			return w.did(root.Rename(w.stagedName("new", i), s.path), func() error { return root.Rename(old, s.path) })
+		}
+		if err := w.rename(s.path, old); err != nil {
+			return err
+		}
+	}
+	if s.to != (file{}) {
+		return w.rename(w.stagedName("new", i), s.path)
+	}
+	w.folders.close()
+	for name := parent(s.path); name != ""; name = parent(name) { // as git does
+		info, err := root.Lstat(name)
+		if err != nil || !info.IsDir() || w.holdsNew(name) || root.Remove(name) != nil {
+			break
+		}
+		w.undo = append(w.undo, func() error { return root.Mkdir(name, info.Mode().Perm()) })
+	}
+	return nil
+}
+
+// holdsNew reports whether a folder is about to get a file.
+func (w *writer) holdsNew(dir string) bool {
+	i, _ := slices.BinarySearchFunc(w.steps, dir+"/", func(s step, name string) int { return strings.Compare(s.path, name) })
+	for ; i < len(w.steps) && strings.HasPrefix(w.steps[i].path, dir+"/"); i++ {
+		if w.steps[i].to != (file{}) {
+			return true
+		}
+	}
+	return false
+}
+
+func isSame(a, b fs.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
+
+func (w *writer) rename(from, to string) error {
+	root := w.folders.root
+	return w.did(root.Rename(from, to), func() error { return root.Rename(to, from) })
+}
+
+// did notes how to undo what has succeeded.
+func (w *writer) did(err error, undo func() error) error {
+	if err == nil {
+		w.undo = append(w.undo, undo)
+	}
+	return err
+}
+
+// rollBack undoes all that was done, and returns the error for the user.
+func (w *writer) rollBack(cause error) error {
+	var failures []error
+	for _, undo := range slices.Backward(w.undo) {
+		failures = append(failures, undo())
+	}
+	if err := errors.Join(failures...); err != nil {
+		kept := w.staging
+		w.staging = ""
+		return fmt.Errorf("%w\nnot all of it could be undone, and your old files are in %s: %w", cause, path.Join(w.state.Root, kept), err)
+	}
+	return fmt.Errorf("nothing was changed: %w", cause)
+}
+
+func (w *writer) cleanUp() {
+	if w.staging != "" {
+		_ = w.folders.root.RemoveAll(w.staging) // git status shows it otherwise
+	}
+}
