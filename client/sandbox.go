@@ -69,8 +69,14 @@ func (s *Sandbox) Describe(ctx context.Context) (api.Sandbox, error) {
 }
 
 // Remove ends the sandbox and deletes its files. It succeeds if there is no such sandbox.
+// It fails with status 409 rather than drop work in a private copy.
 func (s *Sandbox) Remove(ctx context.Context) error {
 	return s.client.Call(ctx, http.MethodDelete, s.path(""), nil, nil)
+}
+
+// ForceRemove is Remove whatever a private copy holds.
+func (s *Sandbox) ForceRemove(ctx context.Context) error {
+	return s.client.Call(ctx, http.MethodDelete, s.path("", "force", "true"), nil, nil)
 }
 
 // Release marks the sandbox unused. It keeps running, and is removed first when room is needed.

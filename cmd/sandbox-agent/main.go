@@ -5,6 +5,7 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"flag"
@@ -22,6 +23,7 @@ import (
 	"sallyport/internal/guest/setid"
 	"sallyport/internal/guest/sudo"
 	"sallyport/internal/link"
+	"sallyport/internal/workspace/scan"
 )
 
 func main() {
@@ -30,6 +32,9 @@ func main() {
 	}
 	if len(os.Args) > 2 && os.Args[1] == sudo.Name {
 		os.Exit(sudo.Run(sudo.Socket, os.Args[3:]))
+	}
+	if len(os.Args) == 2 && os.Args[1] == scan.Command {
+		os.Exit(scanCopy())
 	}
 	digest := flag.String(agentproto.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
 	var addr netip.AddrPort
@@ -57,6 +62,14 @@ func main() {
 		code = agentproto.CodeFailed
 	}
 	os.Exit(code)
+}
+
+func scanCopy() int {
+	if err := scan.Run(context.Background(), agentproto.DefaultWorkspace, os.Stdin, os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
+		return agentproto.CodeFailed
+	}
+	return 0
 }
 
 func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool, checks preflight.Options, volumes []string) (int, error) {

@@ -8,6 +8,7 @@ import (
 
 	"sallyport/internal/blocked"
 	"sallyport/internal/control"
+	"sallyport/internal/copies"
 	"sallyport/internal/events"
 	"sallyport/internal/home"
 	"sallyport/internal/inbox"
@@ -38,6 +39,7 @@ type Backend struct {
 	Inbox     *inbox.Inbox
 	Ports     *ports.Ports
 	ToolHosts *toolhosts.Finder
+	Copies    *copies.Copies
 }
 
 // Open opens the home's databases and takes over its sandboxes. It needs no engine to be up.
@@ -59,7 +61,7 @@ func Open(o Options) (*Backend, error) {
 	}
 	b := &Backend{
 		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Inbox: inbox.New(fleet),
-		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet),
+		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet), Copies: copies.New(fleet),
 	}
 	fleet.Run(sandbox.Hooks{
 		SetUp:      setup.New(fleet).Ensure,
@@ -68,7 +70,11 @@ func Open(o Options) (*Backend, error) {
 		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly, b.tellRefusals},
 		Configured: b.Ports.MakeSSHSocket,
 		Stopped:    b.Ports.CloseForwards,
-		Closed:     b.Ports.CloseRelay,
+		Copies:     b.Copies,
+		Closed: func(s *sandbox.Sandbox) {
+			b.Ports.CloseRelay(s)
+			b.Copies.Closed(s)
+		},
 		HostDialer: func(s *sandbox.Sandbox) control.DialFunc {
 			keeper := &spool.Keeper{Dir: string(o.Home), Limit: spool.MaxKept}
 			return keeper.Before(b.Ports.HostDialer(s))

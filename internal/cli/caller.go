@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
 	"sallyport/internal/runtime/mount"
+	"sallyport/internal/workspace"
 )
 
 var (
@@ -35,10 +36,6 @@ func callerDisplay(size *agentproto.Size) *agentproto.Display {
 	return display
 }
 
-// gitPrograms are where systems install git. PATH is not searched, since it may lead into a
-// project that a sandbox has written to.
-var gitPrograms = []string{"/opt/homebrew/bin/git", "/usr/local/bin/git", "/usr/bin/git", "/run/current-system/sw/bin/git"}
-
 const (
 	gitTimeout = 2 * time.Second // a repository's settings may include a pipe
 	// noEmail is what git falls back on, in place of a guess from this machine's name.
@@ -53,7 +50,7 @@ var (
 // callerAuthors asks the caller's git who they are in each writable host mount. Repositories come first.
 func callerAuthors(mounts []config.Mount) (authors []agentproto.Author) {
 	writable := slices.DeleteFunc(slices.Clone(mounts), func(m config.Mount) bool { return m.HostPath == "" || m.ReadOnly })
-	git := slices.IndexFunc(gitPrograms, func(path string) bool {
+	git := slices.IndexFunc(workspace.GitPrograms, func(path string) bool {
 		return exists(path) && mount.Exposing(writable, path) == "" && mount.PlantedLink(writable, path) == ""
 	})
 	if git < 0 {
@@ -61,7 +58,7 @@ func callerAuthors(mounts []config.Mount) (authors []agentproto.Author) {
 	}
 	var others []agentproto.Author
 	for _, m := range writable {
-		ident := gitIdent.FindStringSubmatch(authorIdent(gitPrograms[git], m.HostPath))
+		ident := gitIdent.FindStringSubmatch(authorIdent(workspace.GitPrograms[git], m.HostPath))
 		if ident == nil || ident[2] == noEmail {
 			continue
 		}

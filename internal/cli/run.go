@@ -21,6 +21,7 @@ type runOptions struct {
 	detach, entrypoint    bool
 	logFile               string
 	failOnDeny, sshAgent  bool
+	copyOf                string
 	learn                 string
 }
 
@@ -38,6 +39,7 @@ func newRunCommand() *cobra.Command {
 	}
 	cmd.Flags().SetInterspersed(false)
 	o.addFlags(cmd)
+	cmd.Flags().StringVar(&o.copyOf, "copy", "", "work on a private copy of the checkout or folder `DIR`; see 'diff' and 'apply'")
 	return cmd
 }
 
@@ -110,6 +112,11 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	wanted, err := o.spec(cfg, args)
 	if err != nil {
 		return err
+	}
+	if cmd.Flags().Changed("copy") {
+		if err := useCopy(cmd.Context(), &wanted, o.copyOf); err != nil {
+			return err
+		}
 	}
 	if cmd.Flags().Changed("entrypoint") {
 		wanted.Entrypoint = &o.entrypoint

@@ -89,7 +89,8 @@ func sandboxRow(s api.Sandbox) []string {
 }
 
 func newRemoveCommand() *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	cmd := &cobra.Command{
 		Use:               "rm ID...",
 		Short:             "End sandboxes and delete them, with their files",
 		Args:              cobra.MinimumNArgs(1),
@@ -100,23 +101,27 @@ func newRemoveCommand() *cobra.Command {
 			group.SetLimit(8)
 			for i, id := range ids {
 				group.Go(func() error {
-					errs[i] = remove(cmd, c, id)
+					errs[i] = remove(cmd, c, id, force)
 					return nil
 				})
 			}
 			return errors.Join(group.Wait(), errors.Join(errs...))
 		}),
 	}
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "also drop work in a private copy that has not been applied")
+	return cmd
 }
 
 // remove succeeds for a sandbox that is gone already, so that a script can repeat it.
-func remove(cmd *cobra.Command, c *localclient.Client, id string) error {
+func remove(cmd *cobra.Command, c *localclient.Client, id string, force bool) error {
 	_, err := getSandbox(cmd, c, id)
 	if client.StatusOf(err) == http.StatusNotFound {
 		say(cmd, "there is no sandbox %q, so nothing to remove", id)
 		return nil
 	} else if err != nil {
 		return err
+	} else if force {
+		return c.Sandbox(id).ForceRemove(cmd.Context())
 	}
 	return c.Sandbox(id).Remove(cmd.Context())
 }

@@ -10,6 +10,9 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/docker/go-units"
 
 	"sallyport/internal/agentproto"
 	"sallyport/internal/errkind"
@@ -43,9 +46,6 @@ func (c *Copies) store(instance string) workspace.Store {
 func (c *Copies) Prepare(s *sandbox.Sandbox) {
 	stored := s.Stored()
 	wanted, store := stored.Spec, c.store(stored.Instance)
-	if wanted.CopyOf == "" {
-		return
-	}
 	o := workspace.Options{Dir: wanted.CopyOf, Hide: wanted.Config.Hide, Private: []string{string(c.fleet.Home)}, Guarded: []string{wanted.ConfigPath}}
 	for _, m := range wanted.Config.Mounts {
 		if inner, ok := strings.CutPrefix(path.Clean(m.ContainerPath), agentproto.DefaultWorkspace+"/"); ok {
@@ -76,28 +76,12 @@ func (c *Copies) Fill(ctx context.Context, s *sandbox.Sandbox, progress func(run
 	if p.err != nil {
 		return p.err
 	}
-	var notes []string
-	err := s.RetryAgent(ctx, func() error {
-		r, w := io.Pipe()
-		sent := make(chan error)
-		go func() {
-			var err error
-			notes, err = p.source.Send(ctx, w)
-			_ = w.CloseWithError(err)
-			sent <- err
-		}()
-		err := s.Agent().Fill(ctx, r)
-		_ = r.Close()
-		if failed := <-sent; !errors.Is(failed, io.ErrClosedPipe) {
-			return cmp.Or(failed, err)
-		}
-		return cmp.Or(err, errors.New("the sandbox did not take all of the copy"))
-	})
+	notes, err := send(ctx, p.source, s, progress)
 	if err != nil {
 		return err
 	}
 	if c.fleet.Leased {
-		notes = append(notes, "warning: with ownership.redis, a peer removes this sandbox and its work if this launcher stays away; apply that in time")
+		notes = append(notes, "warning: with ownership in Redis, a peer removes this sandbox and its work if this launcher stays away; apply that in time")
 	}
 	for _, note := range append(p.source.Notes, notes...) {
 		progress(runtime.Progress{Note: note})
@@ -105,6 +89,39 @@ func (c *Copies) Fill(ctx context.Context, s *sandbox.Sandbox, progress func(run
 	c.pending.Delete(s)
 	p.cancel()
 	return p.source.Filled()
+}
+
+func send(ctx context.Context, source *workspace.Source, s *sandbox.Sandbox, progress func(runtime.Progress)) (notes []string, err error) {
+	r, w := io.Pipe()
+	sent := make(chan error)
+	go func() {
+		var err error
+		notes, err = source.Send(ctx, &meter{Writer: w, progress: progress, told: time.Now()})
+		_ = w.CloseWithError(err)
+		sent <- err
+	}()
+	err = s.Agent().Fill(ctx, r)
+	_ = r.Close()
+	if failed := <-sent; !errors.Is(failed, io.ErrClosedPipe) {
+		return notes, cmp.Or(failed, err)
+	}
+	return nil, cmp.Or(err, errors.New("the sandbox did not take all of the copy"))
+}
+
+// meter reports how far a copy has got, if it takes long.
+type meter struct {
+	io.Writer
+	progress func(runtime.Progress)
+	done     int64
+	told     time.Time
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	if m.done += int64(len(p)); time.Since(m.told) > time.Second {
+		m.told = time.Now()
+		m.progress(runtime.Progress{Task: "copying the project", Detail: units.HumanSize(float64(m.done))})
+	}
+	return m.Writer.Write(p)
 }
 
 // Closed deletes what the host knows of a removed sandbox's copy.
@@ -129,17 +146,20 @@ func (c *Copies) Forget(instance string) {
 // Scanner returns what reads the copy of an instance on a runtime.
 func (c *Copies) Scanner(runtimeName, instance string) workspace.Scanner {
 	return func(ctx context.Context, request io.Reader) (io.ReadCloser, error) {
-		return c.fleet.Runtimes[runtimeName].ScanCopy(ctx, instance, request)
+		return runtime.ScanCopy(ctx, c.fleet.Runtimes[runtimeName], instance, request)
 	}
 }
 
 // Guard returns an error unless the sandbox is known to have no work that is not applied.
 func (c *Copies) Guard(s *sandbox.Sandbox) error {
 	stored := s.Stored()
-	if stored.Spec.CopyOf == "" {
-		return nil
+	runtimeName := stored.Spec.Config.RuntimeName()
+	if here := c.fleet.Runtimes[runtimeName].Endpoint(); here != "" && here != stored.Endpoint {
+		if found, err := c.fleet.Runtimes[runtimeName].List(c.fleet.Context()); err != nil || found[stored.Instance].ID == "" {
+			return errUnknown(stored.ID, "it is on the engine at "+stored.Endpoint)
+		}
 	}
-	return c.Check(c.fleet.Context(), stored.ID, stored.Spec.Config.RuntimeName(), stored.Instance)
+	return c.Check(c.fleet.Context(), stored.ID, runtimeName, stored.Instance)
 }
 
 // Check is Guard for any instance, an orphan too.
@@ -152,7 +172,7 @@ func (c *Copies) Check(ctx context.Context, id, runtimeName, instance string) er
 	if errors.Is(err, errkind.Gone) { // the copy has gone already
 		return nil
 	} else if err != nil {
-		return errkind.Conflict.Errorf("the sandbox %[1]s is kept, since it may have work that is not applied (%[2]s); 'launcher rm --force %[1]s' drops it", id, err.Error())
+		return errUnknown(id, err.Error())
 	}
 	defer review.Close()
 	if work := review.Unapplied(); work != "" {
@@ -160,4 +180,8 @@ func (c *Copies) Check(ctx context.Context, id, runtimeName, instance string) er
 			"'launcher diff %[1]s' shows it, 'launcher apply %[1]s' brings it here, and 'launcher rm --force %[1]s' drops it", id, work)
 	}
 	return nil
+}
+
+func errUnknown(id, why string) error {
+	return errkind.Conflict.Errorf("the sandbox %[1]s is kept, since it may have work that is not applied (%[2]s); 'launcher rm --force %[1]s' drops it", id, why)
 }

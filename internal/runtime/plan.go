@@ -13,6 +13,8 @@ type Plan struct {
 	Unused bool
 	// Lasting asks for a workspace that outlasts the engine's own tidying up.
 	Lasting bool
+	// Copy asks for such a workspace that starts empty, whatever the image has there.
+	Copy bool
 
 	Image       string
 	Mounts      []Mount

@@ -103,11 +103,20 @@ func (s *Sandbox) connectFirst(ctx context.Context, plan runtime.Plan) error {
 
 // launch sets the agent up and starts the first command. It returns the trust that it installed.
 func (s *Sandbox) launch(ctx context.Context, p program, progress func(runtime.Progress)) (trusted agentproto.Trust, err error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	timeout := startTimeout
+	if s.hasCopy() && s.is(creating) {
+		timeout += copyTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err = s.RetryAgent(ctx, func() (err error) {
 		if err := s.configure(ctx, p, progress); err != nil {
 			return err
+		}
+		if s.hasCopy() {
+			if err := s.fleet.hooks.Copies.Fill(ctx, s, progress); err != nil {
+				return err
+			}
 		}
 		if trusted, err = s.installTrust(ctx, trusted); err != nil {
 			return err
@@ -188,7 +197,7 @@ func (s *Sandbox) checkEarlyExit(ctx context.Context, progress func(runtime.Prog
 	switch {
 	case !s.run.hasEnded() || s.run.missing:
 		return ctx.Err() // nil if it is running after all
-	case s.run.exit.Code != 0:
+	case s.run.exit.Code != 0 && !s.hasCopy(): // which may have work in it already
 		return s.withOutput(fmt.Errorf("the sandbox's command exited at once with code %d", s.run.exit.Code))
 	}
 	progress(runtime.Progress{Note: s.withOutput(errors.New("the sandbox's command has ended already")).Error()})

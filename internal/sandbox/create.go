@@ -164,6 +164,9 @@ func (s *Sandbox) create(ctx context.Context, how creation) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
+	if s.hasCopy() {
+		s.fleet.hooks.Copies.Prepare(s)
+	}
 	// The sandbox counts as offline even in open mode, since nothing of its image runs before its boot.
 	plan := s.plan(s.wiring())
 	unused := plan

@@ -175,7 +175,7 @@ func (s *Sandbox) wiring() control.Wiring { return control.WiringFor(s.Network()
 func (s *Sandbox) plan(wiring control.Wiring) runtime.Plan {
 	stored := s.Stored()
 	plan := planFor(stored.ID, s.instance, stored.AgentToken, stored.Spec, wiring)
-	plan.Lasting = !stored.Spec.Foreground
+	plan.Lasting, plan.Copy = !stored.Spec.Foreground || s.hasCopy(), s.hasCopy()
 	plan.Image = cmp.Or(stored.SetupImage, plan.Image)
 	if plan.ForImage = stored.ForImage; plan.ForImage {
 		plan.Environment = nil // see imageDefaults

@@ -55,6 +55,8 @@ type Hooks struct {
 	// Connected each run in a goroutine for every session with a sidecar that has its
 	// policy. The context ends with the session.
 	Connected []func(context.Context, *Sandbox)
+	// Copies fills and guards private copies.
+	Copies Copier
 	// Closed is called when the sandbox has been removed, or the fleet closes.
 	Closed func(*Sandbox)
 	// HostDialer returns what connects the sandbox's sidecar to ports of the host.

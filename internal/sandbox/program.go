@@ -159,7 +159,8 @@ func defaultsFor(stored *store.Sandbox) agentproto.Defaults {
 
 // sharesFiles reports whether what commands write should belong to the caller.
 func sharesFiles(stored *store.Sandbox) bool {
-	return stored.Spec.Caller != nil && slices.ContainsFunc(stored.Spec.Config.Mounts, func(m config.Mount) bool { return m.HostPath != "" && !m.ReadOnly })
+	return stored.Spec.Caller != nil && (stored.Spec.CopyOf != "" ||
+		slices.ContainsFunc(stored.Spec.Config.Mounts, func(m config.Mount) bool { return m.HostPath != "" && !m.ReadOnly }))
 }
 
 func aioLaunch(stored *store.Sandbox) aio.Launch {

@@ -12,18 +12,42 @@ import (
 const removeTimeout = 2 * time.Minute
 
 // Remove ends the sandbox and deletes it, once its last records are stored. It interrupts
-// a creation or a start, and succeeds for a sandbox that is gone already.
+// a creation or a start, and succeeds for a sandbox that is gone already. It refuses, with
+// errkind.Conflict, to drop work in a private copy.
 func (s *Sandbox) Remove(cause Cause) error {
+	if cause == OwnerLeft && s.hasCopy() {
+		return s.RemoveIf(cause, func() bool { return true })
+	}
+	if err := s.guardCopy(); err != nil {
+		return err
+	}
+	return s.ForceRemove(cause)
+}
+
+// ForceRemove is Remove whatever a private copy holds.
+func (s *Sandbox) ForceRemove(cause Cause) error {
 	s.requestedFor.CompareAndSwap(nil, &cause)
 	s.requestRemove()
-	return s.RemoveIf(cause, func() bool { return true })
+	s.opMu.Lock()
+	defer s.opMu.Unlock()
+	if err := s.fleet.Err(); err != nil || s.is(removed) {
+		return err
+	}
+	return s.remove(cause)
 }
 
 // RemoveIf removes the sandbox if due still holds once no other operation is under way.
+// It refuses as Remove does.
 func (s *Sandbox) RemoveIf(cause Cause, due func() bool) error {
 	s.opMu.Lock()
 	defer s.opMu.Unlock()
 	if err := s.fleet.Err(); err != nil || s.is(removed) || !due() {
+		return err
+	}
+	if err := s.outlastOwner(); err != nil || s.is(removed) {
+		return err
+	}
+	if err := s.guardCopy(); err != nil {
 		return err
 	}
 	return s.remove(cause)

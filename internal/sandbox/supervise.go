@@ -164,6 +164,11 @@ func (s *Sandbox) handleStop(exit store.Exit) {
 	if s.Stored().Spec.Foreground { // it is about to be removed, sidecar and all
 		return
 	}
+	s.unlinkStopped()
+}
+
+// unlinkStopped takes a sandbox from stopping to stopped. The caller holds opMu.
+func (s *Sandbox) unlinkStopped() {
 	s.retryInBackground(stopping, "cannot remove a stopped sandbox's sidecar yet", func() error {
 		if err := s.shutDown(s.runtime.Unlink); err != nil {
 			return err

@@ -93,11 +93,13 @@ func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
 	if client, isAdmin := caller(r); !isAdmin {
 		cause.By = "client " + client.Name + " via the API"
 	}
-	if sb, err := s.target(r, instanceOf(r)); err == nil {
+	if sb, err := s.target(r, instanceOf(r)); err == nil && isForced(r) {
+		return done(w, sb.ForceRemove(cause))
+	} else if err == nil {
 		return done(w, sb.Remove(cause))
 	}
 	if o, err := s.orphan(r, instanceOf(r)); err == nil {
-		return done(w, o.Remove(cause))
+		return done(w, s.removeOrphan(r, o, cause))
 	}
 	return done(w, nil)
 }

@@ -98,6 +98,9 @@ func (r *Review) Close() {
 // Root returns the folder that was copied.
 func (r *Review) Root() string { return r.state.Root }
 
+// IsOfPlainFolder reports whether that is no repository, and so takes only files.
+func (r *Review) IsOfPlainFolder() bool { return r.state.Plain }
+
 // Empty reports whether there is no file and no commit to apply.
 func (r *Review) Empty() bool { return len(r.changes) == 0 && len(r.commits) == 0 }
 

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -72,8 +73,8 @@ func (r *Review) riskRules(ctx context.Context) (rules riskRules) {
 	for _, dir := range []string{hooks, filepath.Join(c.commonDir, "hooks")} { // a hook may be a link into the checkout
 		linked, _ := filepath.Glob(literal(dir) + "/*")
 		for _, name := range linked {
-			if dir != "" {
-				add("a git hook", name)
+			if target, err := os.Readlink(name); err == nil && dir != "" {
+				add("a git hook", settingPath(target, dir))
 			}
 		}
 	}

@@ -15,13 +15,15 @@ import (
 type settings [][2]string
 
 func (g git) readSettings(ctx context.Context) (all settings, err error) {
-	out, err := g.run(ctx, "config", "-z", "--list")
-	for _, entry := range fields(out) {
-		key, value, hasValue := strings.Cut(entry, "\n")
+	out, err := g.run(ctx, "config", "-z", "--list", "--show-scope")
+	for f := fields(out); len(f) >= 2; f = f[2:] {
+		key, value, hasValue := strings.Cut(f[1], "\n")
 		if !hasValue {
 			value = "true"
 		}
-		all = append(all, [2]string{key, value})
+		if f[0] != "command" { // which are our own
+			all = append(all, [2]string{key, value})
+		}
 	}
 	return all, err
 }

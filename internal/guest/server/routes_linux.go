@@ -30,6 +30,7 @@ func (s *server) routes() http.Handler {
 		put + "trust":                withBody(func(_ *http.Request, t agentproto.Trust) (any, error) { return nil, s.installTrust(t) }),
 		put + "withdraw":             s.putWithdraw,
 		put + "seed":                 withBody(s.putSeed),
+		put + "copy":                 s.putCopy,
 		put + "docker":               s.dockerRoute(),
 		put + "commands/{id}":        withBody(s.putCommand),
 		get + "commands/{id}":        s.getCommand,

@@ -16,7 +16,7 @@ import (
 
 var scannerLimits = runtime.Resources{Memory: 2 << 30, Pids: 128}
 
-// ScanCopy implements runtime.Runtime. Today's agent reads the volume in a container of its own,
+// ScanCopy implements runtime.CopyScanner. Today's agent reads the volume in a container of its own,
 // which has no network, can write nothing, and runs nothing of the sandbox's.
 func (r *Runtime) ScanCopy(ctx context.Context, instance string, request io.Reader) (io.ReadCloser, error) {
 	reply, err := r.startScanner(ctx, instance, request)

@@ -31,9 +31,10 @@ type role string
 const (
 	roleSandbox role = "sandbox"
 	roleSidecar role = "sidecar"
-	roleKeeper  role = "keeper" // owns the sandbox's network namespace
-	roleLinker  role = "linker" // a keeper for a sandbox that runs without one, which goes with its sidecar
-	roleFiller  role = "filler" // gives access to the agent's volume, and never runs
+	roleKeeper  role = "keeper"  // owns the sandbox's network namespace
+	roleLinker  role = "linker"  // a keeper for a sandbox that runs without one, which goes with its sidecar
+	roleFiller  role = "filler"  // gives access to the agent's volume, and never runs
+	roleScanner role = "scanner" // reads a private copy
 )
 
 var nameSuffix = map[role]string{roleSidecar: "-proxy", roleKeeper: "-keep", roleLinker: "-link", roleFiller: "-fill"}

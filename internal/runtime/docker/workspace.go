@@ -38,7 +38,7 @@ func (l *launch) addWorkspace(sandbox *spec) {
 	if slices.ContainsFunc(sandbox.host.Mounts, func(m dockermount.Mount) bool { return mount.Within(workspace, m.Target) }) {
 		return
 	}
-	m := volumeMount(workspaceVolume(l.plan.Instance), workspace, false, false)
+	m := volumeMount(workspaceVolume(l.plan.Instance), workspace, false, l.plan.Copy)
 	m.VolumeOptions.Labels = maps.Clone(sandbox.config.Labels)
 	m.VolumeOptions.Labels[labelHomePath], m.VolumeOptions.Labels[labelBinds] = l.opts.Home, l.askedBinds()
 	sandbox.host.Mounts = slices.Insert(sandbox.host.Mounts, 0, m)

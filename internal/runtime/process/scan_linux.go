@@ -12,7 +12,7 @@ import (
 	"sallyport/internal/workspace/scan"
 )
 
-// ScanCopy implements runtime.Runtime.
+// ScanCopy implements runtime.CopyScanner.
 func (r *Runtime) ScanCopy(ctx context.Context, instance string, request io.Reader) (io.ReadCloser, error) {
 	dir := r.dir(instance).file(privateDirs[agentproto.DefaultWorkspace])
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
