@@ -34,8 +34,9 @@ var layers = [][]string{
 	{"server/mcp", "server/deerflow", "server/aioproxy", "server/ui", "localapi", "adminsock"},
 	{"backend", "mcptools", "advice/suggest"},
 	{"events", "blocked"},
-	{"pool", "inbox", "ports", "toolhosts", "setup", "service"},
+	{"pool", "inbox", "ports", "toolhosts", "copies", "setup", "service"},
 	{"sandbox", "advice", "ports/forward", "ports/sshagent"},
+	{"workspace"},
 	{"store", "store/snapshot"},
 	{"project", "secret/source", "secret/kept"},
 	{"spec"},
@@ -50,15 +51,15 @@ var layers = [][]string{
 	// The agent, which runs inside a sandbox.
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
-	{"guest/job", "guest/session", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/sudo"},
+	{"guest/job", "guest/session", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/fill", "guest/sudo"},
 	{"guest/proc", "guest/setid", "guest/githint", "guest/preflight"},
 	{"guest/account"},
 	{"guest/safepath"},
 	{"guest/gvisor"},
 
 	// What the launcher and the agent share.
-	{"agentproto", "aio", "archive", "modeltext", "terminal/screen"},
-	{"agentproto/wire", "fileerr", "terminal/escape"},
+	{"agentproto", "aio", "archive", "workspace/scan", "modeltext", "terminal/screen"},
+	{"agentproto/wire", "workspace/gitindex", "workspace/ignore", "fileerr", "terminal/escape"},
 
 	// The sidecar. The protocols share a line, and so return to egress instead of calling each other.
 	{"sidecar"},

@@ -2,10 +2,10 @@ package slow
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"sallyport/e2e/lab"
@@ -81,7 +81,7 @@ func TestAForegroundCopyIsKeptOnlyWithWorkInIt(t *testing.T) {
 			c.Run(t, run("ended", "echo x >x; exit 3")...).WantCode(3).WantText("launcher apply ended")
 			killed := c.Start(t, run("killed", "echo y >y; echo ready; sleep 600")...)
 			killed.Await("ready")
-			killed.Signal(os.Kill)
+			killed.Signal(syscall.SIGKILL)
 			lab.Eventually(t, "the stop", func() bool { return c.Run(t, "ls", "-q", "--state", "stopped").Stdout == "ended\nkilled\n" })
 
 			c.Run(t, "apply", "ended").OK()
