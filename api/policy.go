@@ -34,6 +34,8 @@ type Policy struct {
 	Learn   bool     `json:"learn,omitempty"`
 	Grants  []Grant  `json:"grants"`
 	Secrets []Secret `json:"secrets,omitempty"`
+
+	UploadLimits []UploadLimit `json:"upload_limits,omitempty"`
 }
 
 // RequestRule allows some HTTP requests to a host. A host that has such rules gets no others.

@@ -27,6 +27,9 @@ type UploadReview struct {
 	HostSent int64  `json:"host_sent"` // of that, to the prompt's host
 	Rate     int64  `json:"rate"`      // each second, just before the pause
 	More     int64  `json:"more"`      // what a yes adds
+	// TopHost is set if another host has had more of it than the prompt's: the one that has had most.
+	TopHost string `json:"top_host,omitempty"`
+	TopSent int64  `json:"top_sent,omitempty"`
 }
 
 // PushReview describes a git push.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 	"sallyport/internal/secret"
@@ -142,6 +143,8 @@ type policyExplanation struct {
 	Requests  []allowlist.RequestRule `json:"requests,omitempty"`
 	Guarded   bool                    `json:"guarded,omitempty"` // by the git entries
 	Git       []allowlist.GitRule     `json:"git,omitempty"`
+
+	UploadLimit *api.UploadLimit `json:"upload_limit,omitempty"`
 }
 
 func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
@@ -163,6 +166,7 @@ func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
 	e.Presets = presetsBehind(p.Network, d)
 	e.Inspected, e.Requests = policy.Inspects(target), policy.RequestRules(target)
 	e.Guarded, e.Git = policy.Guards(target), policy.GitRules(target)
+	e.UploadLimit = uploadLimitFor(p.Network.Uploads, target)
 	for _, s := range p.Secrets {
 		if s.GoesTo(target) {
 			e.Secrets = append(e.Secrets, s.Env)
@@ -192,6 +196,9 @@ func (e policyExplanation) write(w io.Writer, target allowlist.Target) error {
 	}
 	for _, rule := range e.Requests {
 		out += "request rule: " + text.Plain(rule.String()) + "\n"
+	}
+	if e.UploadLimit != nil {
+		out += "upload limit: " + describeUploadLimit(*e.UploadLimit) + "\n"
 	}
 	if e.Guarded {
 		out += "guarded: a write needs a git entry, a request rule that names its method and path, or an answer\n"

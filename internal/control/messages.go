@@ -44,6 +44,9 @@ type PolicyUpdate struct {
 	Values  secret.ValueMap `json:"values,omitempty"`
 	// Authorities vouch for the hosts of Secrets and of request rules.
 	Authorities []ca.Authority `json:"authorities,omitempty"`
+
+	// Uploads has the accounts of the upload limits, by name.
+	Uploads map[string]proxyconf.UploadAccount `json:"uploads,omitempty"`
 }
 
 // Once is an answer with the scope "once". Every other answer is a grant.
@@ -67,6 +70,8 @@ type Order struct {
 	Flush bool `json:"flush,omitempty"`
 	// Stored confirms the last Batch, which is sent again after a reconnect if it never is.
 	Stored bool `json:"stored,omitempty"`
+	// Leases has a new Leased, which is stored, for accounts of the upload limits.
+	Leases map[string]int64 `json:"leases,omitempty"`
 }
 
 // Report is a message to the launcher.
@@ -79,6 +84,9 @@ type Report struct {
 	Batch    *Batch             `json:"batch,omitempty"`
 	LinkLost bool               `json:"link_lost,omitempty"`
 	Values   secret.ValueMap    `json:"values,omitempty"` // only in answer to Recall
+	// Uploads has what is sent against each upload limit. It comes before the acknowledgement of
+	// a policy that has limits and of Finish, and whenever a lease runs low.
+	Uploads map[string]int64 `json:"uploads,omitempty"`
 }
 
 // Batch is what the launcher is to store. Only one is unconfirmed at a time.
@@ -109,10 +117,10 @@ type Wiring struct {
 	SyntheticRange          netip.Prefix // zero for the default
 }
 
-// WiringFor returns the wiring that n needs.
+// WiringFor returns the wiring that n needs. Forwarded packets pass no meter, so an upload limit ends them.
 func WiringFor(n proxyconf.Settings) Wiring {
 	limits := n.Limits.ForSidecar()
-	return Wiring{n.Mode == allowlist.Open, limits.ConnectionRate, limits.DNSRate, n.SyntheticRange}
+	return Wiring{n.Mode == allowlist.Open && !n.Uploads.Any(), limits.ConnectionRate, limits.DNSRate, n.SyntheticRange}
 }
 
 // Args returns the arguments of an egress-proxy with this wiring.

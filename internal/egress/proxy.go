@@ -46,13 +46,15 @@ type Options struct {
 	Handshake time.Duration
 }
 
-// Inspection is what the proxy needs, beside request rules, to read TLS.
+// Inspection is what the proxy needs beside its settings, most of it to read TLS.
 type Inspection struct {
 	// Secrets each have a placeholder. One with no value keeps the value that the
 	// proxy has under its name.
 	Secrets []secret.Secret
 	// Authorities cover the inspected hosts. TLS to a host that none covers is refused.
 	Authorities []ca.Authority
+	// Uploads are the upload limits' accounts, as the launcher has stored them.
+	Uploads map[string]proxyconf.UploadAccount
 }
 
 // Proxy denies everything until Apply gives it a policy.
@@ -118,6 +120,7 @@ func (p *Proxy) Apply(n proxyconf.Settings, grants []approval.Grant, in Inspecti
 	}
 	p.Names.SetRange(n.Synthetic())
 	p.Gate.SetLimits(n.Limits)
+	p.Gate.Uploads.Apply(n.Uploads, in.Uploads) // before the policy, whose review closes the prompts that this settles
 	p.issuer.Store(issuer)
 	p.vault.Store(secrets) // before the policy, whose review of the open flows reads the vault
 	p.base, p.grants, p.authorities = base, grants, in.Authorities

@@ -320,7 +320,7 @@ func TestStreamCountsTheHeadersThatLeaveButNoValue(t *testing.T) {
 	eachInspected(t, onlyHTTP2, func(r *inspectRig) {
 		r.serve(et.Hello)
 		r.fetch(200, "GET "+api+"/v1", bearer, "User-Agent: test", "Proxy-Authorization: dropped")
-		want := len("/v1" + "Authorization" + "Bearer " + r.placeholder + "User-Agent" + "test")
+		want := len("GET" + host + "/v1" + "Authorization" + "Bearer " + r.placeholder + "User-Agent" + "test")
 		if rec := r.wantRecord("allow allow_rule"); rec.BytesUp != int64(want) {
 			r.Errorf("counted %d bytes, want %d", rec.BytesUp, want)
 		}

@@ -1,6 +1,12 @@
 package proxyconf
 
-import "sallyport/internal/allowlist"
+import (
+	"cmp"
+	"math"
+
+	"sallyport/api"
+	"sallyport/internal/allowlist"
+)
 
 // NoLimit is the upload limit "none".
 const NoLimit = -1
@@ -8,6 +14,9 @@ const NoLimit = -1
 // Total names the account of the bytes that no host's own limit covers. Every other
 // account is named by its rule.
 const Total = ""
+
+// MaxUpload is more than any sandbox sends, and too little to overflow a sum.
+const MaxUpload = 1 << 60
 
 // MaxHostLimits bounds UploadLimits.Hosts.
 const MaxHostLimits = 256
@@ -22,6 +31,31 @@ type UploadLimits struct {
 type HostLimit struct {
 	Host  allowlist.Rule `json:"host"`  // no port means every port
 	Limit int64          `json:"limit"` // or NoLimit
+}
+
+// Own returns the most specific entry for t. A DNS question has no port, so a limit on any
+// port of its name applies to it, but "none" only if that is for every port.
+func (u UploadLimits) Own(t allowlist.Target) (best HostLimit, found bool) {
+	for _, h := range u.Hosts {
+		r := h.Host
+		applies := r.Covers(t.Host) && (r.Port == 0 || r.HasPort(t.Port) || t.Port == 0 && h.Limit > 0)
+		if applies && (!found || bySpecificity(r, best.Host) < 0) {
+			best, found = h, true
+		}
+	}
+	return best, found
+}
+
+// bySpecificity orders rules that cover one name: the longer name, then the fewer ports.
+// A name is longer than that of any wildcard that covers it.
+func bySpecificity(a, b allowlist.Rule) int {
+	ports := func(r allowlist.Rule) int {
+		if r.Port == 0 {
+			return math.MaxInt
+		}
+		return int(max(r.LastPort, r.Port) - r.Port)
+	}
+	return cmp.Or(len(b.Host.String())-len(a.Host.String()), cmp.Compare(ports(a), ports(b)))
 }
 
 // Accounts returns the limits that bound something, by account.
@@ -40,6 +74,24 @@ func (u UploadLimits) Accounts() map[string]int64 {
 
 // Any reports whether anything is limited.
 func (u UploadLimits) Any() bool { return len(u.Accounts()) > 0 }
+
+// Describe returns the limits, the total first. All that is leased counts as sent.
+func (u UploadLimits) Describe(accounts map[string]UploadAccount) (limits []api.UploadLimit) {
+	add := func(name string, limit int64) {
+		shown := api.UploadLimit{Host: name, None: limit == NoLimit}
+		if a := accounts[name]; !shown.None {
+			shown.Limit, shown.Added, shown.Sent = limit, a.Ceiling(limit)-limit, a.Leased
+		}
+		limits = append(limits, shown)
+	}
+	if u.Total > 0 {
+		add(Total, u.Total)
+	}
+	for _, h := range u.Hosts {
+		add(h.Host.String(), h.Limit)
+	}
+	return limits
+}
 
 // UploadAccount is what the launcher stores of one account, in bytes.
 //

@@ -39,6 +39,9 @@ func (c *session) receive(from *control.Sidecar, report control.Report) {
 	if report.Values != nil {
 		c.recalled.Store(&report.Values)
 	}
+	if report.Uploads != nil {
+		c.uploads.report(report.Uploads)
+	}
 	if report.Batch != nil {
 		c.store(from, report.Batch)
 	}

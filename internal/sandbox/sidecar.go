@@ -37,6 +37,7 @@ type session struct {
 	announced    atomic.Bool // it has reported its prompts
 	closing      sync.Once
 	recalled     atomic.Pointer[secret.ValueMap]
+	uploads      uploads
 }
 
 func (c *session) hasPolicy() bool { return c != nil && c.acknowledged.Load() }
@@ -85,6 +86,7 @@ func (s *Sandbox) connect(ctx context.Context) error {
 		s.editUnsaved(func(stored *store.Sandbox) { stored.Spec.Config.Secrets = values.Fill(stored.Spec.Config.Secrets) })
 	}
 	s.update(func() { c.acknowledged.Store(true) })
+	s.fleet.Go(c.keepLeasing)
 	s.runConnectedHooks(c)
 	return nil
 }
@@ -120,8 +122,11 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 	update := s.policyUpdate()
 	policy, _ := approval.Apply(allowlist.Compile(update.Network.Spec), update.Grants, time.Now())
 	s.update(func() { s.status.Policy, s.status.Sent = policy, true })
-	update.Names, update.Now = bindings, time.Now()
+	update.Names, update.Now, update.Uploads = bindings, time.Now(), s.Stored().Uploads
 	err := s.order(ctx, control.Order{Policy: update, Recall: len(update.Values) < len(update.Secrets)})
+	if err == nil && update.Network.Uploads.Any() && s.currentSession().uploads.reported() == nil {
+		return errNoUploadLimits
+	}
 	if err == nil {
 		s.currentSession().forwards = control.WiringFor(update.Network).Forward
 	}
@@ -155,6 +160,7 @@ func (s *Sandbox) finish() {
 			return
 		}
 		if c.collect() == nil {
+			c.settleLeases()
 			s.fleet.Log.SidecarFinished(s.ID(), s.instance)
 			if c.hasPolicy() && !c.forwards {
 				s.setOffline()

@@ -44,7 +44,7 @@ func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
 	p := api.Policy{
 		Mode: api.Mode(n.Mode.String()), Allow: texts(n.Allow), Deny: texts(n.Deny), AllowPrivate: texts(n.AllowPrivate),
 		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(n.Quiet), Learn: n.Learn,
-		Grants: publicGrants(sb.Grants()),
+		Grants: publicGrants(sb.Grants()), UploadLimits: sb.UploadLimits(),
 	}
 	for _, r := range n.Git {
 		p.Git = append(p.Git, api.GitRule{Repo: r.Repo.String(), Push: texts(r.Push)})

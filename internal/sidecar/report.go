@@ -31,6 +31,7 @@ type reporter struct {
 	loops    sync.WaitGroup
 
 	prompts sync.Mutex // keeps lists of prompts in the order they were made
+	uploads uploadReports
 }
 
 // start begins the reports, if they have not begun.
@@ -45,6 +46,7 @@ func (r *reporter) start() {
 	r.loops.Go(func() { r.repeat(s.Proxy.Gate.Board.Changed(), func() { r.sendPrompts(0) }) })
 	r.loops.Go(func() { r.repeat(s.backlog.ready, r.sendBatch) })
 	r.loops.Go(r.sendStatus)
+	r.loops.Go(r.askForLeases)
 }
 
 func (r *reporter) repeat(wake <-chan struct{}, send func()) {
@@ -91,6 +93,7 @@ func (r *reporter) sendStatus() {
 			r.launcher.Send(control.Report{LinkLost: true})
 			lost = nil
 		case <-time.After(wait.UntilTick(time.Second)):
+			r.sendUploads()
 			r.sidecar.mark(seconds%idleMarks == 0)
 			open := append([]record.Record{}, r.sidecar.Proxy.Gate.Open(longConnection, control.MaxOpen)...)
 			if listed || len(open) > 0 {

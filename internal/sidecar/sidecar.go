@@ -102,7 +102,11 @@ func (s *Sidecar) handle(r *reporter, o control.Order) {
 			r.launcher.Send(control.Report{Ack: o.Seq, Error: err.Error()})
 			return
 		}
+		r.sendUploads()
 		r.start()
+	}
+	if o.Leases != nil {
+		s.Proxy.Gate.Uploads.Lease(o.Leases)
 	}
 	if o.Recall {
 		r.launcher.Send(control.Report{Values: s.Proxy.Values()})
@@ -154,7 +158,7 @@ func (s *Sidecar) apply(update *control.PolicyUpdate) error {
 	}
 	n.Limits = n.Limits.ForSidecar()
 	s.Proxy.Names.Restore(update.Names)
-	inspection := egress.Inspection{Secrets: update.Values.Fill(update.Secrets), Authorities: update.Authorities}
+	inspection := egress.Inspection{Secrets: update.Values.Fill(update.Secrets), Authorities: update.Authorities, Uploads: update.Uploads}
 	if err := s.Proxy.Apply(n, grants, inspection); err != nil {
 		return err
 	}
@@ -170,6 +174,7 @@ func (s *Sidecar) flush(r *reporter, seq uint64, stop bool) {
 	defer cancel()
 	if stop {
 		s.Proxy.Stop(ctx)
+		r.sendUploads()
 	}
 	s.collectCounts()
 	if ctx.Err() == nil && poll(ctx, s.backlog.storedSoFar()) {

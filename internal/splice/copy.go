@@ -22,16 +22,17 @@ const (
 
 // A Meter sees the size of every piece that a pair copies, and never its bytes.
 type Meter interface {
-	// Allow is asked before a piece is written. It may wait, and its error ends the pair.
-	Allow(d Direction, n int) error
-	// Count is told how much of the piece was written.
+	// Allow is asked before a piece is written, and returns how much of it may be: at least a
+	// byte, if it has one. It is asked again for the rest. It may wait, and its error ends the pair.
+	Allow(d Direction, n int) (int, error)
+	// Count is told how much of that was written.
 	Count(d Direction, n int)
 }
 
 type unmetered struct{}
 
-func (unmetered) Allow(Direction, int) error { return nil }
-func (unmetered) Count(Direction, int)       {}
+func (unmetered) Allow(_ Direction, n int) (int, error) { return n, nil }
+func (unmetered) Count(Direction, int)                  {}
 
 // tallied adds each piece to a sum before it is written, and so before its reader can react.
 type tallied struct {
@@ -39,9 +40,10 @@ type tallied struct {
 	sum *atomic.Int64
 }
 
-func (t tallied) Allow(d Direction, n int) error {
+func (t tallied) Allow(d Direction, n int) (int, error) {
+	n, err := t.Meter.Allow(d, n)
 	t.sum.Add(int64(n))
-	return t.Meter.Allow(d, n)
+	return n, err
 }
 
 // writeError marks a failure of the destination, as opposed to the source.
@@ -50,13 +52,17 @@ type writeError struct{ error }
 func (e writeError) Unwrap() error { return e.error }
 
 func write(dst io.Writer, b []byte, meter Meter, d Direction) error {
-	if err := meter.Allow(d, len(b)); err != nil {
-		return err
-	}
-	n, err := dst.Write(b)
-	meter.Count(d, n)
-	if err != nil {
-		return writeError{err}
+	for len(b) > 0 {
+		allowed, err := meter.Allow(d, len(b))
+		if err != nil {
+			return err
+		}
+		n, err := dst.Write(b[:allowed])
+		meter.Count(d, n)
+		if err != nil {
+			return writeError{err}
+		}
+		b = b[allowed:]
 	}
 	return nil
 }

@@ -61,17 +61,22 @@ func copyConn(dst, src Conn, meter Meter, d Direction) error {
 	fill, empty := c.fill, c.empty
 	defer c.release()
 	for {
-		if err := from.Read(fill); err != nil {
+		if c.sent == c.size {
+			if err := from.Read(fill); err != nil {
+				return err
+			}
+			if c.err != nil || c.size == 0 {
+				return c.err
+			}
+		}
+		before := c.sent
+		n, err := meter.Allow(d, c.size-before)
+		if err != nil {
 			return err
 		}
-		if c.err != nil || c.size == 0 {
-			return c.err
-		}
-		if err := meter.Allow(d, c.size); err != nil {
-			return err
-		}
-		err := to.Write(empty)
-		meter.Count(d, c.sent)
+		c.allowed = before + n
+		err = to.Write(empty)
+		meter.Count(d, c.sent-before)
 		if err == nil {
 			err = c.err
 		}
@@ -84,10 +89,10 @@ func copyConn(dst, src Conn, meter Meter, d Direction) error {
 // chunk is the bytes between one read and its writes. They are in the pipe if
 // there is one, and otherwise in buf.
 type chunk struct {
-	buf        *[bufferSize]byte
-	pipe       *pipe
-	size, sent int
-	err        error
+	buf                 *[bufferSize]byte
+	pipe                *pipe
+	size, allowed, sent int
+	err                 error
 }
 
 // fill reads once from fd, and returns false if it must wait.
@@ -114,14 +119,14 @@ func (c *chunk) fill(fd uintptr) bool {
 	return true
 }
 
-// empty writes the chunk to fd, and returns false if it must wait.
+// empty writes what is allowed of the chunk to fd, and returns false if it must wait.
 func (c *chunk) empty(fd uintptr) bool {
-	for c.sent < c.size {
+	for c.sent < c.allowed {
 		n, err := uninterrupted(func() (int, error) {
 			if c.pipe != nil {
-				return splice(c.pipe.r, int(fd), c.size-c.sent)
+				return splice(c.pipe.r, int(fd), c.allowed-c.sent)
 			}
-			return rawIO(unix.SYS_WRITE, fd, c.buf[c.sent:c.size])
+			return rawIO(unix.SYS_WRITE, fd, c.buf[c.sent:c.allowed])
 		})
 		if err == unix.EAGAIN { //nolint:errorlint // a bare errno
 			return false

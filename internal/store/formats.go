@@ -8,6 +8,7 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/ca"
 	"sallyport/internal/config/preset"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/record"
 	"sallyport/internal/spec"
 )
@@ -61,6 +62,9 @@ type Sandbox struct {
 	RevokedGrants []string         `json:"revoked_grants,omitempty"` // of the scope Always
 	// Relink means that the sidecar was made for other settings, and must be replaced.
 	Relink bool `json:"relink,omitempty"`
+
+	// Uploads has the accounts of its upload limits, also of those that a reload has taken away.
+	Uploads map[string]proxyconf.UploadAccount `json:"uploads,omitempty"`
 }
 
 // Phase tells the next launcher how far a sandbox's life has come.

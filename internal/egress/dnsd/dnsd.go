@@ -76,7 +76,9 @@ func (h *Handler) answer(reply *dns.Msg, q dns.Question) {
 		d = allowlist.Decision{Reason: allowlist.ReasonBadName}
 	}
 	service, base := splitService(host)
-	target, open := allowlist.Target{Host: host}, policy.Mode() == allowlist.Open && host != allowlist.HostGateway
+	target := allowlist.Target{Host: host}
+	// A host's own upload limit needs its name on each connection, which a real address would lose.
+	open := policy.Mode() == allowlist.Open && host != allowlist.HostGateway && !h.gate.Uploads.Names(host)
 	switch {
 	case q.Qclass != dns.ClassINET:
 	case dns.IsSubDomain("localhost.", q.Name):
@@ -156,6 +158,10 @@ func (h *Handler) reverse(reply *dns.Msg, q dns.Question, name allowlist.Host) {
 
 // forward asks upstream about name, and remembers the addresses as label's.
 func (h *Handler) forward(reply *dns.Msg, q dns.Question, name string, label allowlist.Host) {
+	if !h.gate.PayForLookup(name, dns.Type(q.Qtype).String()) {
+		reply.Rcode = dns.RcodeServerFailure
+		return
+	}
 	select {
 	case h.asking <- struct{}{}:
 		defer func() { <-h.asking }()

@@ -47,6 +47,7 @@ func (c *Client) begin(kind record.Kind, t allowlist.Target) *Flow {
 		client: c, serial: c.flows.Add(1), pinned: kind == record.Connection || c.Flow != nil,
 		facts: Facts{Target: t}, rec: record.Record{Time: time.Now(), Kind: kind},
 	}
+	f.Meter.flow = f
 	f.Meter.ctx, f.Meter.cancel = context.WithCancelCause(c.context())
 	c.gate.remember(f)
 	return f

@@ -12,6 +12,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
+	"sallyport/internal/egress/allowance"
 	"sallyport/internal/record"
 )
 
@@ -20,6 +21,8 @@ import (
 type Gate struct {
 	// Board holds the prompts. It is nil if nobody could ever be asked.
 	Board *approval.Board
+	// Uploads has the upload limits. Where there is a launcher to ask, it needs that one's leases.
+	Uploads *allowance.Ledger
 
 	policy   atomic.Pointer[allowlist.Policy]
 	upstream atomic.Pointer[Upstream]
@@ -35,6 +38,7 @@ type Gate struct {
 // New returns a gate that hands its records to emit, which must not block.
 func New(emit func(record.Record), canAsk bool) *Gate {
 	g := &Gate{log: newRecorder(emit), usage: usage{hosts: map[string]record.Usage{}}, flows: map[*Flow]struct{}{}}
+	g.Uploads = allowance.New(canAsk)
 	g.policy.Store(new(allowlist.Policy))
 	if canAsk {
 		g.Board = approval.NewBoard(func(s approval.Subject) allowlist.Verdict { return s.Verdict(g.Policy()) })
@@ -86,6 +90,7 @@ func (g *Gate) Shutdown(ctx context.Context) {
 			}
 		}
 	}
+	g.Uploads.Close()
 	g.log.flush()
 }
 

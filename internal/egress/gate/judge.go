@@ -47,12 +47,12 @@ func (f *Flow) UpdateFacts(edit func(*Facts)) error {
 
 // DecideNameCheck decides, by the policy in force, whether an SNI or a Host must be the
 // target's name. It need not for an address that the user listed, nor in open mode unless
-// the host is inspected. Call it once, before the client's bytes are read.
+// the host is inspected or has its own upload limit. Call it once, before the client's bytes are read.
 func (f *Flow) DecideNameCheck() (nameMustHold bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	policy, named := f.client.gate.Policy(), !f.facts.Target.Host.IsZero()
-	f.excused = named && policy.Mode() == allowlist.Open && !policy.Inspects(f.facts.Target)
+	f.excused = named && policy.Mode() == allowlist.Open && !policy.Inspects(f.facts.Target) && !f.client.gate.Uploads.Names(f.facts.Target.Host)
 	return named && !f.excused
 }
 

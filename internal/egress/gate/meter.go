@@ -21,12 +21,27 @@ type Meter struct {
 	cancel context.CancelCauseFunc
 	bytes  [2]atomic.Int64 // by splice.Direction
 
+	flow         *Flow
+	acknowledged atomic.Int64 // the bytes up that have passed as a download's acknowledgements
+	divided      atomic.Bool  // the next piece up is the rest of a larger one
+
 	running atomic.Bool
 	changed wait.Broadcast // of running
 }
 
-// Allow waits while the meter is paused, and fails if the piece may not pass.
-func (m *Meter) Allow(splice.Direction, int) error {
+// Allow returns how much of a piece may pass, and pays for that under the upload limits. It
+// waits while the meter is paused or a limit is reached, and fails if nothing more may pass.
+func (m *Meter) Allow(d splice.Direction, n int) (int, error) {
+	if err := m.awaitRunning(); err != nil {
+		return 0, err
+	}
+	if d == splice.Down {
+		return n, nil
+	}
+	return m.pay(n)
+}
+
+func (m *Meter) awaitRunning() error {
 	for !m.running.Load() {
 		changed := m.changed.Next()
 		if m.running.Load() { // it resumed before Next
@@ -47,13 +62,15 @@ func (m *Meter) Allow(splice.Direction, int) error {
 // Count adds n bytes that have passed.
 func (m *Meter) Count(d splice.Direction, n int) { m.bytes[d].Add(int64(n)) }
 
-// Pass is Allow and then Count.
+// Pass is Allow and then Count, until the whole piece may pass.
 func (m *Meter) Pass(d splice.Direction, n int) error {
-	err := m.Allow(d, n)
-	if err == nil {
-		m.Count(d, n)
+	for {
+		allowed, err := m.Allow(d, n)
+		m.Count(d, allowed)
+		if n -= allowed; n == 0 || err != nil {
+			return err
+		}
 	}
-	return err
 }
 
 // Bytes returns how many bytes have passed.

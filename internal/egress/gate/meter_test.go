@@ -67,7 +67,7 @@ type askedMeter struct {
 	waiting atomic.Int64
 }
 
-func (m *askedMeter) Allow(d splice.Direction, n int) error {
+func (m *askedMeter) Allow(d splice.Direction, n int) (int, error) {
 	m.waiting.Add(1)
 	defer m.waiting.Add(-1)
 	return m.Meter.Allow(d, n)

@@ -56,6 +56,10 @@ func (f *Flow) Dial(via *Upstream) (Dialled, error) {
 	if !admitted || f.Context().Err() != nil {
 		return Dialled{}, f.Explain(errRevoked)
 	}
+	// The name goes to a resolver or a parent, and the choice of address and port tells something too.
+	if err := f.Meter.payForName(facts.forParent(f.client.gate.Policy()).String()); err != nil {
+		return Dialled{}, f.Explain(err)
+	}
 	ctx, cancel := context.WithTimeout(f.Context(), connectTimeout)
 	defer cancel()
 

@@ -32,7 +32,9 @@ func (x *Exchange) RoundTrip(out *http.Request, _ *goproxy.ProxyCtx) (*http.Resp
 func (x *Exchange) send(out *http.Request) (*http.Response, error) {
 	ss := x.session
 	if ss.multiplexed {
-		out.Body = x.meterStream(splice.Up, x.headSize, out.Body)
+		if err := x.meterRequest(out); err != nil {
+			return nil, err
+		}
 	}
 	respell(out.Header, x.head)
 	// The parent is chosen this late because the settings may change while a request is held.
@@ -60,7 +62,7 @@ func (x *Exchange) send(out *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		return nil, errors.New("a switch of protocols that nobody asked for")
 	case ss.multiplexed:
-		resp.Body = x.meterStream(splice.Down, headerSize(resp.Header), resp.Body)
+		x.meterReply(resp)
 	}
 	return resp, nil
 }
@@ -88,6 +90,7 @@ func (x *Exchange) gotConn(info httptrace.GotConnInfo) {
 	}
 	conn := raw.(*upstreamConn)
 	conn.meterFor(x)
+	conn.handshaking.Store(false)
 	if raw == info.Conn { // there are no spellings to be seen in TLS
 		conn.head.start()
 	}
@@ -145,6 +148,7 @@ func (ss *session) dial(ctx context.Context, _, _ string) (_ net.Conn, err error
 	}
 	c := &upstreamConn{Dialled: dialled}
 	c.meterFor(x)
+	c.handshaking.Store(x.Secure)
 	if ss.multiplexed {
 		// The transport would keep it, counted by no limit, if its streams end after the client does.
 		c.unwatch = context.AfterFunc(ss.life, func() { splice.Close(c.Conn) })
@@ -158,6 +162,10 @@ type upstreamConn struct {
 	meter   atomic.Pointer[gate.Meter] // nil if it carries streams, which are metered one by one
 	head    tap                        // the head of the next reply
 	unwatch func() bool                // nil unless the session is multiplexed
+
+	// The proxy's own TLS greeting and goodbye hold nothing of the sandbox's, and net/http
+	// cannot wait for a person in either. They are counted, but not against an upload limit.
+	handshaking, parting atomic.Bool
 }
 
 func (c *upstreamConn) meterFor(x *Exchange) {
@@ -177,18 +185,37 @@ func (c *upstreamConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *upstreamConn) Write(p []byte) (int, error) {
+// SetWriteDeadline is called only by crypto/tls, around its goodbye.
+func (c *upstreamConn) SetWriteDeadline(t time.Time) error {
+	c.parting.Store(true)
+	return c.Dialled.SetWriteDeadline(t)
+}
+
+func (c *upstreamConn) Write(p []byte) (written int, err error) {
+	const maxAlert = 64
 	meter := c.meter.Load()
 	if meter == nil {
 		return c.Dialled.Write(p)
 	}
-	// The bytes are counted first: the reply, and with it the record, can overtake Write's return.
-	if err := meter.Pass(splice.Up, len(p)); err != nil {
-		return 0, err
+	own := c.handshaking.Load() || c.parting.Swap(false) && len(p) <= maxAlert
+	for written < len(p) && err == nil {
+		size := len(p) - written
+		if own {
+			_, err = meter.Allow(splice.Up, 0)
+		} else {
+			size, err = meter.Allow(splice.Up, size)
+		}
+		if err != nil {
+			break
+		}
+		// The bytes are counted first: the reply, and with it the record, can overtake Write's return.
+		meter.Count(splice.Up, size)
+		var n int
+		n, err = c.Dialled.Write(p[written : written+size])
+		meter.Count(splice.Up, n-size)
+		written += n
 	}
-	n, err := c.Dialled.Write(p)
-	meter.Count(splice.Up, n-len(p))
-	return n, err
+	return written, err
 }
 
 func (c *upstreamConn) Close() error {

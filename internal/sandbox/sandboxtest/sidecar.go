@@ -172,3 +172,20 @@ func (a *Attempt) Close() {
 		_ = a.conn.Close()
 	}
 }
+
+// Upload sends up to n bytes to the origin, and returns how many have come back when one fails to.
+func (a *Attempt) Upload(n int) (echoed int) {
+	if a.Status() != http.StatusOK {
+		return 0
+	}
+	_ = a.conn.SetDeadline(time.Now().Add(egresstest.Patience))
+	for piece := make([]byte, 8<<10); echoed < n; { // too large for the acknowledgement of a download
+		size := min(len(piece), n-echoed)
+		_, _ = a.conn.Write(piece[:size]) // the read would fail too
+		got, err := io.ReadFull(a.conn, piece[:size])
+		if echoed += got; err != nil {
+			break
+		}
+	}
+	return echoed
+}

@@ -1,0 +1,99 @@
+package allowance
+
+import (
+	"crypto/rand"
+	"time"
+
+	"sallyport/api"
+	"sallyport/internal/allowlist"
+	"sallyport/internal/proxyconf"
+)
+
+// maxHosts is how many hosts an account tells apart, for its prompts.
+const maxHosts = 1024
+
+// account is one limit and what has been sent against it. Its ledger's lock guards it.
+type account struct {
+	proxyconf.UploadAccount
+	name  string
+	limit int64 // as in the settings; 0 once it has left them
+	sent  int64
+	asked bool // the launcher has been told that the lease is low
+
+	hosts         map[string]int64 // of sent, what this ledger has seen go to each
+	older, recent sample           // for the rate
+
+	question   *Question // nil until the ceiling is reached
+	quietUntil time.Time
+}
+
+type sample struct {
+	at   time.Time
+	sent int64
+}
+
+// Question asks for more allowance. All the flows that an account holds share one, which
+// names the target of the first. It must not be edited.
+type Question struct {
+	api.UploadReview
+	To  allowlist.Target
+	Key string // no other question has it
+}
+
+func (a *account) set(limit int64, stored proxyconf.UploadAccount) {
+	if stored.Ceiling(limit) != a.Ceiling(a.limit) {
+		a.question, a.quietUntil = nil, time.Time{}
+	}
+	stored.Leased = max(stored.Leased, a.Leased) // a lease may have overtaken the policy
+	a.limit, a.UploadAccount, a.asked = limit, stored, false
+}
+
+func (a *account) isLow() bool { return a.limit > 0 && a.NextLease(a.limit, a.sent) > a.Leased }
+
+func (a *account) pay(to allowlist.Target, n int64, now time.Time) {
+	switch since := now.Sub(a.recent.at); {
+	case since > 2*time.Second:
+		a.older, a.recent = sample{now, a.sent}, sample{now, a.sent}
+	case since > time.Second:
+		a.older, a.recent = a.recent, sample{now, a.sent}
+	}
+	a.sent += n
+	host := to.Name()
+	if _, known := a.hosts[host]; !known && len(a.hosts) >= maxHosts {
+		least, _ := a.extremes()
+		delete(a.hosts, least)
+	}
+	a.hosts[host] += n
+}
+
+// extremes returns the hosts that were sent the least and the most.
+func (a *account) extremes() (least, most string) {
+	first := true
+	for host, n := range a.hosts {
+		if first || n < a.hosts[least] {
+			least = host
+		}
+		if first || n > a.hosts[most] {
+			most = host
+		}
+		first = false
+	}
+	return least, most
+}
+
+// ask returns the account's question, which it makes if it has none.
+func (a *account) ask(to allowlist.Target, now time.Time) *Question {
+	if a.question != nil {
+		return a.question
+	}
+	review := api.UploadReview{Rule: a.name, Limit: a.Ceiling(a.limit), Sent: a.sent, HostSent: a.hosts[to.Name()], More: a.limit}
+	if !a.older.at.IsZero() {
+		review.Rate = int64(float64(a.sent-a.older.sent) / max(now.Sub(a.older.at), time.Millisecond).Seconds())
+	}
+	// A sandbox chooses which host it is sending to when the limit comes.
+	if _, most := a.extremes(); a.hosts[most] > review.HostSent {
+		review.TopHost, review.TopSent = most, a.hosts[most]
+	}
+	a.question = &Question{UploadReview: review, To: to, Key: rand.Text()}
+	return a.question
+}
