@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"runtime/debug"
+	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -25,6 +26,24 @@ const (
 	agentLink   = "current"
 	agentPath   = mount.AgentDir + "/" + agentLink + "/" + runtime.AgentProgram
 )
+
+// agentFilePrefix starts the path at which a sandbox has its agent.
+const agentFilePrefix = "/.sandbox-agent-"
+
+// secretAgentPlace returns a path that no image can know. The engine follows an image's links when it mounts
+// a volume, so an image could cover any other with an agent of its own, which would check and guard nothing.
+func secretAgentPlace() string { return agentFilePrefix + strings.ToLower(rand.Text()) }
+
+// moveAgent gives a sandbox the agent's volume at a secretAgentPlace.
+func (s *spec) moveAgent() {
+	place := secretAgentPlace()
+	s.config.Entrypoint = []string{place + strings.TrimPrefix(agentPath, mount.AgentDir)}
+	for i, m := range s.host.Mounts {
+		if m.Target == mount.AgentDir {
+			s.host.Mounts[i].Target = place
+		}
+	}
+}
 
 func agentVolume(agent *program) string { return mount.AgentVolumePrefix + shortHash(agent.sum) }
 

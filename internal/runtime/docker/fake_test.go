@@ -270,7 +270,7 @@ func (f *fakeEngine) routeContainers() {
 		})
 	}
 	onContainer("POST", "/start", func(_ string, c *fakeContainer, _ []byte) any {
-		if c.Entrypoint[0] == agentPath && !slices.Contains(f.agentVolume(c).files, agentLink) {
+		if strings.HasSuffix(c.Entrypoint[0], "/current/sandbox-agent") && !slices.Contains(f.agentVolume(c).files, agentLink) {
 			return refusal{http.StatusBadRequest, "no such file"}
 		}
 		for _, joined := range []string{c.HostConfig.NetworkMode.ConnectedContainer(), c.HostConfig.IpcMode.Container()} {

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,9 +29,6 @@ const (
 
 // annotationsAPI is the first version of the engine's API that passes annotations to a runtime.
 const annotationsAPI = "1.43"
-
-// agentFilePrefix starts the path of the agent under gVisor. The rest is random.
-const agentFilePrefix = "/.sandbox-agent-"
 
 var errNoRunsc = errors.New("the engine has no gVisor runtime; install runsc, run 'sudo runsc install' and restart Docker, or use --isolation container")
 
@@ -96,6 +92,7 @@ func (l *launch) checkIsolation(ctx context.Context) error {
 // isolate makes a sandbox's finished spec one for gVisor, if it is to run there.
 func (l *launch) isolate(ctx context.Context, s *spec) (err error) {
 	if s.host.Runtime, err = l.findRunsc(ctx); s.host.Runtime == "" {
+		s.moveAgent()
 		return err
 	}
 	s.config.Cmd = append(slices.Clip(s.config.Cmd), "--"+agentproto.GVisorFlag)
@@ -138,11 +135,10 @@ func (l *launch) grantCapabilities(s *spec) {
 	}
 }
 
-// mountAgent runs the agent from a mount of that one file. The engine follows an image's links when it mounts
-// a volume, so an image could cover a path that it knows with an agent of its own, which would check nothing.
+// mountAgent is moveAgent for gVisor. It mounts that one file, and leaves the volume where the agent's checks need it.
 func (l *launch) mountAgent(ctx context.Context, s *spec) error {
 	v, err := l.api.VolumeInspect(ctx, agentVolume(l.agentProgram))
-	source, target := v.Mountpoint+strings.TrimPrefix(agentPath, mount.AgentDir), agentFilePrefix+strings.ToLower(rand.Text())
+	source, target := v.Mountpoint+strings.TrimPrefix(agentPath, mount.AgentDir), secretAgentPlace()
 	s.config.Entrypoint = []string{target}
 	s.host.Mounts = append(s.host.Mounts,
 		dockermount.Mount{Type: dockermount.TypeBind, Source: source, Target: target, ReadOnly: true},

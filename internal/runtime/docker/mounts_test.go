@@ -46,7 +46,7 @@ func TestMountsReachTheEngineWithTheirGuards(t *testing.T) {
 	equal(t, "mounts", got, []string{
 		"bind /a", "volume /b ro nocopy", "volume /c", "bind /d",
 		"bind /a/c.yaml ro flat", "bind /a/p.json ro flat", "bind /d/egress-proxy ro flat", "bind /d/sandbox-agent ro flat",
-		"volume /.sallyport ro nocopy",
+		"volume " + r.agentPlace() + " ro nocopy",
 	})
 	equal(t, "notes", len(r.progress), 4)
 }

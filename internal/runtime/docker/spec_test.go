@@ -35,14 +35,14 @@ func TestContainerSettings(t *testing.T) {
 	}
 	check(sandboxName, "sandbox", container.Config{
 		Image: "app", Env: []string{"A=1", "B=2"},
-		Entrypoint: []string{"/.sallyport/current/sandbox-agent"}, Cmd: []string{"serve"},
+		Entrypoint: []string{r.agentPlace() + "/current/sandbox-agent"}, Cmd: []string{"serve"},
 	}, container.HostConfig{
 		NetworkMode: "container:" + keeperName, IpcMode: "private",
 		CapAdd:    []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID"},
 		Resources: container.Resources{Memory: 1 << 30, MemorySwap: 1 << 30, NanoCPUs: 2e9, PidsLimit: new(int64(100))},
 		ShmSize:   1 << 20,
 		Mounts: []dockermount.Mount{{
-			Type: "volume", Source: agentVolume(r.rt.agent.value), Target: "/.sallyport", ReadOnly: true,
+			Type: "volume", Source: agentVolume(r.rt.agent.value), Target: r.agentPlace(), ReadOnly: true,
 			VolumeOptions: &dockermount.VolumeOptions{NoCopy: true},
 		}},
 	})
