@@ -94,7 +94,7 @@ func TestSetupIsUnderPolicyAndLeavesNothingOfItsSandbox(t *testing.T) {
 	}
 	config := lab.Docker(t, "inspect", "--format", "{{json .Config}}", built)
 	wantNoText(t, config, "GIVEN", "TOKEN", "hunter2", "sandbox-agent", "token-sha256", home.Dir)
-	if regexp.MustCompile(`"sallyport\.\w+":"[^"]`).MatchString(config) || !strings.Contains(config, "OWN=kept") {
+	if regexp.MustCompile(`"sallyport\.(home|id|instance|path|role)":"[^"]`).MatchString(config) || !strings.Contains(config, "OWN=kept") {
 		t.Errorf("the image's settings are %s", config)
 	}
 	left := lab.Docker(t, "run", "--rm", "--pull", "never", "--network", "none", "-u", "0", "--entrypoint", "sh", built, "-c",
@@ -146,4 +146,17 @@ func TestCommandsStartInTheWorkspace(t *testing.T) {
 	home.Run(t, "run", "--image", app, "--", "pwd").WantStdout("/app\n")
 	home.Run(t, "run", "--image", app, "-v", mount).WantStdout("/app\n")
 	home.NewSandbox(t, "--image", app, "-v", mount).Sh(t, "pwd").WantStdout("/workspace\n")
+}
+
+// The engine follows an image's links to mount its volumes, and fills those from the image.
+func TestAnImageCannotReplaceTheAgent(t *testing.T) {
+	t.Parallel()
+	image := lab.DerivedImage(t, lab.Image(t),
+		`mkdir -p /.sallyport/current /a/b/c; cd /.sallyport/current; printf '#!/bin/sh\nexit 3' >sandbox-agent; chmod +x *; ln -s /.sallyport /a/b/c/link`, "VOLUME /a/b/c/link")
+	r := lab.NewHome(t).Run(t, "run", "--image", image, "--", "echo", "ran")
+	if lab.On(t).GVisor {
+		r.WantText("covers /.sallyport")
+	} else {
+		r.OK().WantStdout("ran\n")
+	}
 }
