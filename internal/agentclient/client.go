@@ -98,6 +98,9 @@ func (c *Client) Start(ctx context.Context, cmd agentproto.Command) error {
 		display, _ := json.Marshal(cmd.Display) // it holds only strings
 		header.Set(agentproto.DisplayHeader, string(display))
 	}
+	if cmd.Session {
+		header.Set(agentproto.SessionHeader, "1")
+	}
 	err := c.send(ctx, bounded.Request{Method: http.MethodPut, Route: commandRoute(cmd.ID), Header: header, Body: cmd})
 	r, ok := errors.AsType[*refusal](err)
 	if !ok {

@@ -112,6 +112,17 @@ type Command struct {
 	User     string   `json:"user,omitempty"`
 	Terminal *Size    `json:"terminal,omitempty"`
 	Display  *Display `json:"-"` // of the Terminal; see DisplayHeader
+	// Session makes the Terminal of a Main command last: it needs no client and never waits long for one, and
+	// each new client gets the screen as it is. A client starts with a size, empty if it has none. See SessionHeader.
+	Session bool `json:"-"`
+}
+
+// SessionHeader is set for a Command with Session.
+const SessionHeader = "Sallyport-Session"
+
+// ScreenText is the scrollback and the screen of a session, as plain lines.
+type ScreenText struct {
+	Text string `json:"text"`
 }
 
 // Size is a terminal's size in characters.

@@ -13,6 +13,7 @@ import (
 
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/terminal"
 )
 
 const (
@@ -36,8 +37,11 @@ func terminalSize() *agentproto.Size {
 
 // attach joins this process's streams, signals and terminal to a command and returns
 // its exit code. If an interrupt finds no command to handle it, attach returns the
-// code of a death by that signal. reconnect may be nil.
-func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool, reconnect func(context.Context, int, error) error) (int, error) {
+// code of a death by that signal. tty is nil for a command on pipes, and is closed on
+// return. reconnect may be nil.
+//
+// A session gets no signal that would end it: attach then leaves it, with errDetached.
+func attach(ctx context.Context, c *agentclient.Client, id string, tty *terminal.Terminal, reconnect func(context.Context, int, error) error) (int, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
@@ -50,24 +54,36 @@ func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool
 	defer catchSIGPIPE()()
 
 	a := &attachment{
-		terminal:   terminal,
+		tty:        tty,
+		leave:      func() { cancel(errDetached) },
 		signals:    make(chan agentproto.Signal, 32),
 		resize:     make(chan agentproto.Size, 1),
 		interrupts: make(chan syscall.Signal, 1),
 	}
-	a.keyboard = newKeyboard(terminal, a.sendSize, func() { a.interrupt(unix.SIGINT) })
+	a.keyboard = newKeyboard(tty != nil, a.sendSize, func() { a.interrupt(unix.SIGINT) })
 	defer a.keyboard.restore()
 	if err := a.keyboard.enterRaw(); err != nil {
 		return agentproto.CodeFailed, err
 	}
+	streams := agentclient.Streams{
+		Stdin: a.keyboard, Stdout: os.Stdout, Stderr: os.Stderr,
+		Signals: a.signals, Resize: a.resize, Reconnect: reconnect,
+	}
+	if tty != nil {
+		defer tty.Close()
+		tty.Start(a.keyboard)
+		streams.Stdin, streams.Stdout, streams.Stderr = tty, tty, tty
+	}
+	if a.inSession() {
+		a.sendSize() // which a session waits for, even from the background
+	}
 	go a.forward(ctx, caught)
 	go a.watchInterrupts(ctx, func(ctx context.Context) error { return c.Check(ctx, id) }, cancel)
 
-	code, err := c.Attach(ctx, id, agentclient.Streams{
-		Stdin: a.keyboard, Stdout: os.Stdout, Stderr: os.Stderr,
-		Signals: a.signals, Resize: a.resize, Reconnect: reconnect,
-	})
-	if sig, ok := errors.AsType[unhandledInterrupt](err); ok {
+	code, err := c.Attach(ctx, id, streams)
+	if sig, ok := errors.AsType[unhandledInterrupt](err); ok && a.inSession() {
+		return 0, errDetached
+	} else if ok {
 		return 128 + int(sig), nil
 	}
 	return code, err
@@ -76,18 +92,28 @@ func attach(ctx context.Context, c *agentclient.Client, id string, terminal bool
 // attachment routes signals. No send on its channels blocks, so that an interrupt
 // is noticed even when nothing drains them.
 type attachment struct {
-	terminal   bool
+	tty        *terminal.Terminal
+	leave      func()
 	keyboard   *keyboard
 	signals    chan agentproto.Signal
 	resize     chan agentproto.Size
 	interrupts chan syscall.Signal
 }
 
+func (a *attachment) inSession() bool { return a.tty != nil && a.tty.Session }
+
 func (a *attachment) forward(ctx context.Context, caught <-chan os.Signal) {
+	var detached <-chan struct{}
+	if a.tty != nil {
+		detached = a.tty.Detached()
+	}
 	for {
 		var sig syscall.Signal
 		select {
 		case <-ctx.Done():
+			return
+		case <-detached:
+			a.leave()
 			return
 		case s := <-caught:
 			sig = s.(syscall.Signal)
@@ -100,10 +126,14 @@ func (a *attachment) forward(ctx context.Context, caught <-chan os.Signal) {
 			a.keyboard.reenterRaw()
 			continue
 		case unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+			if a.inSession() {
+				a.leave()
+				return
+			}
 			a.interrupt(sig)
 		}
 		// Without a terminal in the sandbox, do for Ctrl-C and Ctrl-\ what one would.
-		group := !a.terminal && (sig == unix.SIGINT || sig == unix.SIGQUIT)
+		group := a.tty == nil && (sig == unix.SIGINT || sig == unix.SIGQUIT)
 		select {
 		case a.signals <- agentproto.Signal{Name: unix.SignalName(sig), Group: group}:
 		default:
@@ -114,8 +144,11 @@ func (a *attachment) forward(ctx context.Context, caught <-chan os.Signal) {
 // sendSize replaces any size that is still waiting.
 func (a *attachment) sendSize() {
 	size := terminalSize()
-	if size == nil || !a.terminal {
+	if size == nil || a.tty == nil {
 		return
+	}
+	if a.inSession() {
+		size = sessionSize()
 	}
 	for {
 		select {

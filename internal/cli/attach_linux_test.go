@@ -24,6 +24,7 @@ import (
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/proc"
 	"sallyport/internal/guest/server"
+	"sallyport/internal/terminal"
 )
 
 // Signals and terminals belong to a whole process, so these tests run the test
@@ -39,7 +40,11 @@ func init() {
 	var err error
 	if url := os.Getenv(attachURLVar); url != "" {
 		c := agentclient.NewClient(&http.Transport{}, url, attachToken)
-		code, err = attach(context.Background(), c, "main", terminalSize() != nil, nil)
+		var tty *terminal.Terminal
+		if terminalSize() != nil {
+			tty = terminal.New(terminal.Options{Out: os.Stdout, Err: os.Stderr, Size: rowsAndColumns, Key: terminal.DefaultKey})
+		}
+		code, err = attach(context.Background(), c, "main", tty, nil)
 	} else if os.Getenv(attachAgentVar) != "" {
 		code, err = serveAttachAgent()
 	} else {

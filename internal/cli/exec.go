@@ -17,6 +17,7 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/approval"
 	"sallyport/internal/localclient"
+	"sallyport/internal/terminal"
 )
 
 const (
@@ -88,7 +89,9 @@ func execute(cmd *cobra.Command, c *localclient.Client, id string, command agent
 	} else if err != nil {
 		return err
 	}
-	code, err := attachWithin(ctx, c, agent, command, timeout)
+	tty, release := openTerminal(cmd, c, info, command.Terminal != nil)
+	defer release()
+	code, err := attachWithin(ctx, c, agent, command, tty, timeout)
 	if err != nil {
 		return err
 	}
@@ -133,14 +136,14 @@ func timedOut(after time.Duration) error {
 }
 
 // attachWithin is attach, but ends the command's process group at a timeout.
-func attachWithin(ctx context.Context, c *localclient.Client, agent *agentclient.Client, command agentproto.Command, timeout time.Duration) (int, error) {
+func attachWithin(ctx context.Context, c *localclient.Client, agent *agentclient.Client, command agentproto.Command, tty *terminal.Terminal, timeout time.Duration) (int, error) {
 	limited := ctx
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	code, err := attach(limited, agent, command.ID, command.Terminal != nil, reconnector(c))
+	code, err := attach(limited, agent, command.ID, tty, reconnector(c))
 	if err == nil || limited.Err() == nil {
 		return code, err
 	}

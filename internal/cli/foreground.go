@@ -34,10 +34,17 @@ type foreground struct {
 func (f *foreground) attach(stream *localclient.Stream, terminal bool) error {
 	ctx, release := context.WithCancel(f.cmd.Context())
 	defer release()
+	tty, closeTerminal := openTerminal(f.cmd, f.client, f.sandbox, terminal)
+	defer closeTerminal()
 	notices := &notices{cmd: f.cmd, page: f.page}
-	go f.client.KeepAlive(ctx, f.sandbox, stream, notices.show)
+	go f.client.KeepAlive(ctx, f.sandbox, stream, func(e api.Event) {
+		// The title shows what is held. A line that had to wait would be out of date.
+		if e.Type != api.EventPrompt || tty == nil || !tty.Drawing() {
+			notices.show(e)
+		}
+	})
 
-	code, err := attach(ctx, f.client.Agent(f.sandbox), agentproto.MainCommand, terminal, f.awaitReturn())
+	code, err := attach(ctx, f.client.Agent(f.sandbox), agentproto.MainCommand, tty, f.awaitReturn())
 	notices.stop()
 	if errors.Is(err, agentproto.ErrGone) {
 		code, err = f.explainEnd()

@@ -20,6 +20,7 @@ import (
 	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/job"
 	"sallyport/internal/guest/proc"
+	"sallyport/internal/guest/session"
 )
 
 var (
@@ -34,10 +35,12 @@ type command struct {
 	job.Entry
 	process        *proc.Process
 	session        *wire.Session
-	ranOutOfMemory func() bool // since the process started
+	lasting        *session.Session // if set, it serves the clients in the place of session
+	log            io.Writer        // gets the last screen of that
+	ranOutOfMemory func() bool      // since the process started
 	main           bool
 	detached       bool
-	lineEnding     string
+	terminal       bool
 	attachTimeout  time.Duration
 	changed        chan struct{} // tells run that connections has changed
 
@@ -49,6 +52,11 @@ type command struct {
 
 // run serves the command until it is retired, and returns its exit code.
 func (c *command) run() int {
+	if c.lasting != nil {
+		c.lasting.Run(c.log, c.lastWords)
+		c.End(false)
+		return c.process.Wait()
+	}
 	go c.handleControl()
 	go c.copyInput()
 	reported := make(chan struct{})
@@ -105,19 +113,15 @@ func (c *command) attached() bool {
 // attach upgrades w, and serves that connection until it fails or is replaced. It returns an
 // error only if it has not upgraded w.
 func (c *command) attach(w http.ResponseWriter, client string, resume bool) error {
-	connection, err := c.connect(w, client, resume)
-	if connection == nil {
-		return err
+	serve, err := c.connect(w, client, resume)
+	if serve != nil {
+		serve()
 	}
-	_, _ = connection.Run() // the client reconnects if it needs to
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.countLocked(-1)
-	return nil
+	return err
 }
 
-// connect returns neither a connection nor an error if the upgrade fails.
-func (c *command) connect(w http.ResponseWriter, client string, resume bool) (*wire.Connection, error) {
+// connect returns neither a function nor an error if the upgrade fails.
+func (c *command) connect(w http.ResponseWriter, client string, resume bool) (serve func(), _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.retired {
@@ -130,12 +134,22 @@ func (c *command) connect(w http.ResponseWriter, client string, resume bool) (*w
 	if err != nil {
 		return nil, nil
 	}
+	if c.lasting != nil {
+		c.client = client
+		return c.lasting.Connect(client, conn), nil
+	}
 	if client != c.client {
 		c.client = client
 		c.session.Restart()
 	}
 	c.countLocked(+1)
-	return c.session.Connect(conn), nil
+	connection := c.session.Connect(conn)
+	return func() {
+		_, _ = connection.Run() // the client reconnects if it needs to
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.countLocked(-1)
+	}, nil
 }
 
 func (c *command) countLocked(delta int) {
@@ -164,9 +178,22 @@ func (c *command) handleControl() {
 func (c *command) copyInput() {
 	input := c.session.Receiver(wire.Stdin)
 	defer input.Stop()
-	if !c.detached {
+	if c.terminal {
+		c.process.Stdio.Feed(io.TeeReader(input, session.Resumer(c.process)))
+	} else if !c.detached {
 		c.process.Stdio.Feed(input)
 	}
+}
+
+// lastWords waits for the process to end, and says so if that was for lack of memory.
+func (c *command) lastWords() string {
+	switch {
+	case c.process.Wait() != 128+int(unix.SIGKILL) || !c.ranOutOfMemory():
+		return ""
+	case c.terminal:
+		return outOfMemory + "\r\n" // the client's is in raw mode
+	}
+	return outOfMemory + "\n"
 }
 
 // sendOutput sends all the output, and then the exit code.
@@ -179,8 +206,8 @@ func (c *command) sendOutput() {
 			if src != nil {
 				c.process.Collect(w, src, w.Stopped())
 			}
-			if id == wire.Stderr && c.process.Wait() == 128+int(unix.SIGKILL) && c.ranOutOfMemory() {
-				_, _ = io.WriteString(w, outOfMemory+c.lineEnding) // fails only if nobody reads
+			if id == wire.Stderr {
+				_, _ = io.WriteString(w, c.lastWords()) // fails only if nobody reads
 			}
 		})
 	}
@@ -248,6 +275,8 @@ func (s *server) checkLocked(cmd agentproto.Command) error {
 		return errors.New("a command's id is 1 to 64 letters, digits, '-' or '_'")
 	case cmd.Detached && cmd.Terminal != nil:
 		return errors.New("a detached command cannot have a terminal")
+	case cmd.Session && (!cmd.Main || cmd.Terminal == nil):
+		return errors.New("only a main command with a terminal can be a session")
 	case slices.ContainsFunc(cmd.Args, hasNUL) || slices.ContainsFunc(cmd.Env, hasNUL):
 		return errors.New("arguments and environment cannot contain a NUL byte")
 	case slices.ContainsFunc(cmd.Env, func(e string) bool { return strings.Index(e, "=") < 1 }):
@@ -272,20 +301,21 @@ func (s *server) newCommand(cmd agentproto.Command, attr proc.Attr) (*command, e
 		defer null.Close()
 		spec.Output = [2]*os.File{null, null}
 	}
-	root, lineEnding := tree(s.System.Root), "\n"
-	if cmd.Terminal != nil {
-		lineEnding = "\r\n" // the client's is in raw mode
-	}
+	root := tree(s.System.Root)
 	kills := root.memoryKills()
 	process, err := proc.Start(attr, spec)
 	if err != nil {
 		return nil, err
 	}
-	return &command{
+	c := &command{
 		process: process, session: wire.NewAgentSession(), changed: make(chan struct{}, 1),
 		main: cmd.Main, detached: cmd.Detached, attachTimeout: s.AttachTimeout,
-		ranOutOfMemory: func() bool { return root.memoryKills() != kills }, lineEnding: lineEnding,
-	}, nil
+		ranOutOfMemory: func() bool { return root.memoryKills() != kills }, terminal: cmd.Terminal != nil,
+	}
+	if cmd.Session {
+		c.lasting, c.log = session.New(process, *cmd.Terminal), s.Stdout
+	}
+	return c, nil
 }
 
 // Busy reports whether a command that needs a client is running. It implements commandapi.Sandbox.

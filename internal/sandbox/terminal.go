@@ -1,0 +1,39 @@
+package sandbox
+
+import (
+	"time"
+
+	"sallyport/internal/control"
+	"sallyport/internal/spec"
+)
+
+// attachTime is how long a new session's connections are held for a terminal that has yet to attach.
+const attachTime = 5 * time.Second
+
+// hasSession reports whether the main command has a terminal that outlasts its clients.
+func hasSession(wanted spec.Spec) bool { return wanted.Session && wanted.Terminal != nil }
+
+// AddApprover is Fleet.AddApprover for a person who sees only this sandbox's prompts.
+func (s *Sandbox) AddApprover() (leave func()) {
+	if s.approvers.Add(+1) == 1 {
+		s.tellAttendance()
+	}
+	return func() {
+		if s.approvers.Add(-1) == 0 {
+			s.tellAttendance()
+		}
+	}
+}
+
+func (s *Sandbox) tellAttendance() {
+	if s.currentSession() != nil { // else its first policy says so
+		_ = s.orderIfConnected(control.Order{}) // a failure ends the session
+	}
+}
+
+// expectTerminal is for a session that is about to start, and may connect before its terminal is attached.
+func (s *Sandbox) expectTerminal() {
+	if hasSession(s.Stored().Spec) {
+		time.AfterFunc(attachTime, s.AddApprover())
+	}
+}
