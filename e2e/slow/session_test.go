@@ -90,7 +90,7 @@ func TestASessionOutlastsItsTerminals(t *testing.T) {
 	home.Run(t, "stop").OK()
 	second := attach(24, 80)
 	awaitLook(second, want)
-	s.Container(t, "sidecar").Kill(t)
+	lab.Docker(t, "kill", string(s.Container(t, "sidecar")))
 	second.Do("set-buffer", "\x1dx", ";", "paste-buffer", "-p")
 	awaitInput(t, s, "\x1b[200~\x1dx\x1b[201~")
 	second.Press("C-z")
