@@ -47,6 +47,8 @@ type Sandbox struct {
 	ConfigChanged    bool `json:"config_changed,omitempty"`
 	MaxShellSessions int  `json:"max_shell_sessions,omitempty"`
 	MaxBashSessions  int  `json:"max_bash_sessions,omitempty"`
+	// Session means that its main command has a terminal, to which 'launcher attach' returns.
+	Session bool `json:"session,omitempty"`
 	// Learn means that, in allowlist mode, every name gets out unless it is denied.
 	Learn    bool           `json:"learn,omitempty"`
 	Mounts   []SandboxMount `json:"mounts,omitempty"`    // shown only to the admin

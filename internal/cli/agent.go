@@ -235,7 +235,3 @@ func findProject(context.Context) (string, string, error) {
 	dir, err := os.Getwd()
 	return dir, "", err
 }
-
-func askForSession(wanted *spec.Spec) {
-	wanted.Session = true
-}

@@ -37,22 +37,32 @@ func (j *agentJob) announce(run *foreground, start recipe.Start) {
 }
 
 // attach stays with the agent until it ends or the user leaves it, and keeps the sandbox.
-func (j *agentJob) attach(run *foreground, stream *localclient.Stream, terminal bool) error {
+func (j *agentJob) attach(run *foreground, stream *localclient.Stream, terminal bool) (err error) {
+	code, exited := 0, true
+	if terminal {
+		code, exited, err = attachSession(j.cmd, run.client, run.sandbox)
+	} else {
+		code, err = j.attachHeadless(run, stream)
+	}
+	if err != nil || !exited {
+		return err
+	}
+	j.awaitStop(j.cmd.Context())
+	defer j.adviseNext(run.sandbox)
+	return run.conclude(code)
+}
+
+func (j *agentJob) attachHeadless(run *foreground, stream *localclient.Stream) (int, error) {
 	ctx, release := context.WithCancel(j.cmd.Context())
 	defer release()
 	notices := &notices{cmd: j.cmd, page: run.page}
 	go run.client.KeepAlive(ctx, run.sandbox, stream, notices.show)
-	code, err := attach(ctx, run.client.Agent(run.sandbox), agentproto.MainCommand, terminal, reconnector(run.client))
+	code, err := attach(ctx, run.client.Agent(run.sandbox), agentproto.MainCommand, nil, reconnector(run.client))
 	notices.stop()
 	if errors.Is(err, agentproto.ErrGone) {
-		code, err = run.explainEnd()
+		return run.explainEnd()
 	}
-	if err != nil {
-		return err
-	}
-	j.awaitStop(ctx)
-	defer j.adviseNext(run.sandbox)
-	return run.conclude(code)
+	return code, err
 }
 
 func (j *agentJob) awaitStop(ctx context.Context) {

@@ -100,7 +100,7 @@ func newRootCommand(backend Backend) *cobra.Command {
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Sandboxes", newAgentCommand(), newDiffCommand(), newApplyCommand(), newRunCommand(), newExecCommand(), newCopyCommand(), newSnapshotCommand(), newMCPCommand(),
+	group("Sandboxes", newAgentCommand(), newDiffCommand(), newApplyCommand(), newRunCommand(), newExecCommand(), newAttachCommand(), newCopyCommand(), newSnapshotCommand(), newMCPCommand(),
 		newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
 	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newPolicyCommand())

@@ -23,6 +23,7 @@ type runOptions struct {
 	failOnDeny, sshAgent  bool
 	copyOf                string
 	learn                 string
+	tty                   bool
 }
 
 func newRunCommand() *cobra.Command {
@@ -39,6 +40,7 @@ func newRunCommand() *cobra.Command {
 	}
 	cmd.Flags().SetInterspersed(false)
 	o.addFlags(cmd)
+	cmd.Flags().BoolVarP(&o.tty, "tty", "t", false, "with -d, give the command a terminal that 'launcher attach' returns to")
 	cmd.Flags().StringVar(&o.copyOf, "copy", "", "work on a private copy of the checkout or folder `DIR`; see 'diff' and 'apply'")
 	return cmd
 }
@@ -120,6 +122,9 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	if cmd.Flags().Changed("entrypoint") {
 		wanted.Entrypoint = &o.entrypoint
+	}
+	if o.tty && o.detach { // without -d, a command has the caller's terminal anyway
+		askForSession(&wanted)
 	}
 	run, err := o.begin(cmd, cfg)
 	if err != nil {

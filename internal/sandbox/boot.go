@@ -61,6 +61,7 @@ func (s *Sandbox) boot(ctx context.Context, plan runtime.Plan, p program, progre
 	for _, note := range missingValues(s.Stored()) {
 		progress(runtime.Progress{Note: note})
 	}
+	defer s.expectTerminal()()
 	if err := s.connectFirst(ctx, plan); err != nil {
 		return s.withOutput(fmt.Errorf("the sidecar did not come up: %w", err))
 	}

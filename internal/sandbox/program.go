@@ -56,6 +56,7 @@ func programFor(stored *store.Sandbox, isAIO, again bool) (program, error) {
 	main := func(args []string) *agentproto.Command {
 		return &agentproto.Command{
 			ID: agentproto.MainCommand, Main: true, Detached: !wanted.Foreground && !wanted.Session, Args: args, Terminal: wanted.Terminal, Display: wanted.Display,
+			Session: hasSession(wanted),
 		}
 	}
 	own := slices.Concat(stored.Image.Entrypoint, stored.Image.Cmd)

@@ -35,6 +35,7 @@ type Sandbox struct {
 	transport       *http.Transport       // to its ports, through its sidecar
 	agent           *agentclient.Client
 	promptLog       *rate.Limiter // bounds the records of new prompts
+	approvers       atomic.Int32  // who can answer its prompts, and no others
 
 	// opMu is held through a whole creation, start, stop or removal, which can take minutes.
 	opMu sync.Mutex
@@ -133,7 +134,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
 		Learn: wanted.Config.Network.Learn, SSHAgent: wanted.SSHAgent != "", Revision: s.revision, LogStart: stored.LogStart,
 		Project: wanted.Project, Agent: wanted.Agent,
-		TemporarySeconds: int(wanted.Config.Network.TemporaryGrantTTL.Seconds()),
+		TemporarySeconds: int(wanted.Config.Network.TemporaryGrantTTL.Seconds()), Session: hasSession(wanted),
 	}
 	for _, m := range wanted.Config.Mounts {
 		info.Mounts = append(info.Mounts, api.SandboxMount{HostPath: m.HostPath, Volume: m.Volume, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})

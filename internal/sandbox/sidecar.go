@@ -135,7 +135,7 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 
 // order sends o, along with whether anyone can answer a prompt at this moment.
 func (s *Sandbox) order(ctx context.Context, o control.Order) error {
-	o.Attended = new(s.fleet.approvers.Load() > 0 || s.Stored().Spec.Attended)
+	o.Attended = new(s.fleet.approvers.Load() > 0 || s.approvers.Load() > 0 || s.Stored().Spec.Attended)
 	return s.currentSession().doWithin(ctx, ackTimeout, o)
 }
 

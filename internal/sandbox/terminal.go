@@ -32,8 +32,11 @@ func (s *Sandbox) tellAttendance() {
 }
 
 // expectTerminal is for a session that is about to start, and may connect before its terminal is attached.
-func (s *Sandbox) expectTerminal() {
-	if hasSession(s.Stored().Spec) {
-		time.AfterFunc(attachTime, s.AddApprover())
+// The caller calls started when it has.
+func (s *Sandbox) expectTerminal() (started func()) {
+	if !hasSession(s.Stored().Spec) {
+		return func() {}
 	}
+	leave := s.AddApprover()
+	return func() { time.AfterFunc(attachTime, leave) }
 }

@@ -30,6 +30,7 @@ func (s *Server) localRoutes() []route {
 		{pattern: "PUT /local/sandboxes/{id}/network", handle: s.byID(s.reload)},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/own", handle: s.byID(s.ownAgain)},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/scan", handle: s.scanCopy},
+		{pattern: "POST /local/sandboxes/{id}/{instance}/follow", handle: s.byID(s.followOne)},
 		{pattern: "DELETE /local/sandboxes/{id}/{instance}", handle: s.discard},
 		{pattern: "GET /local/orphans/{id}/{instance}/tar", handle: s.copyFromOrphan},
 		{pattern: "/local/agents/{id}/{instance}/{path...}", handle: s.byID(proxyToAgent)},

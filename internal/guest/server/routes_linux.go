@@ -35,6 +35,7 @@ func (s *server) routes() http.Handler {
 		put + "commands/{id}":        withBody(s.putCommand),
 		get + "commands/{id}":        s.getCommand,
 		get + "commands/{id}/attach": s.getAttach,
+		get + "commands/{id}/screen": s.getScreen,
 		get + "ports/{port}":         getPort,
 		get + "ssh-agent":            newSSHSocket(agentproto.SSHAgentSocket).serveOffer,
 	})
@@ -100,6 +101,7 @@ func (s *server) putCommand(r *http.Request, cmd agentproto.Command) (any, error
 	if display := r.Header.Get(agentproto.DisplayHeader); display != "" && json.Unmarshal([]byte(display), &cmd.Display) != nil {
 		return nil, httpjson.Errorf(http.StatusBadRequest, agentproto.DisplayHeader+" is malformed")
 	}
+	cmd.Session = r.Header.Get(agentproto.SessionHeader) != ""
 	return nil, s.start(r.PathValue("id"), cmd)
 }
 

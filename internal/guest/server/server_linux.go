@@ -127,6 +127,9 @@ func (s *server) forwardSignal(sig syscall.Signal) (code int, exit bool) {
 	switch {
 	case main != nil && main.process.Running():
 		main.process.Signal(sig, false)
+		if main.lasting != nil && sig == unix.SIGTERM {
+			main.lasting.Terminate()
+		}
 		return 0, false
 	case sig != unix.SIGTERM:
 		return 0, false
