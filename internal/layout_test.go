@@ -64,7 +64,7 @@ var layers = [][]string{
 	// The sidecar. The protocols share a line, and so return to egress instead of calling each other.
 	{"sidecar"},
 	{"egress", "control", "link"},
-	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault", "egress/push"},
+	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault", "egress/push", "egress/hosted"},
 	{"egress/gate"},
 	{"egress/budget"},
 	{"egress/dial", "egress/names", "egress/resolve"},

@@ -17,6 +17,7 @@ type Spec struct {
 	HostPorts      []uint16       `json:"host_ports,omitempty"`
 	Requests       []RequestRule  `json:"requests,omitempty"`
 	Git            []GitRule      `json:"git,omitempty"`
+	HostedTools    HostedTools    `json:"hosted_tools,omitempty"`
 	// Prompt makes an unlisted name a question for a person instead of a denial.
 	Prompt bool `json:"prompt"`
 	// Quiet names are refused without a question unless something allows them.
@@ -41,6 +42,7 @@ type Policy struct {
 	requests         requestIndex
 	inspected        index // beside the hosts of requests
 	forges           forges
+	hosted           HostedTools
 	actions          map[ActionAt]bool
 }
 
@@ -63,6 +65,7 @@ func Compile(s Spec) *Policy {
 		hostPorts: slices.Sorted(slices.Values(s.HostPorts)),
 		requests:  newRequestIndex(s.Requests),
 		forges:    newForges(s.Git),
+		hosted:    s.HostedTools,
 	}
 }
 

@@ -99,7 +99,7 @@ func (p *Policy) WithInspected(hosts []Rule) *Policy {
 func (p *Policy) Inspects(t Target) bool {
 	_, ruled := p.requests.hosts.match(t.Host, t.Port, true)
 	_, listed := p.inspected.match(t.Host, t.Port, true)
-	return ruled || listed || p.Guards(t)
+	return ruled || listed || p.Guards(t) || p.hosted.Judges() && t.Host.ModelAPI() != ""
 }
 
 // JudgesRequests reports whether a request to t may get another verdict than t does.

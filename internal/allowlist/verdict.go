@@ -126,8 +126,8 @@ func (d Decision) Explain(t Target) (why, remedy string) {
 		return "names under localhost mean the program's own machine, which no proxy reaches",
 			"add localhost and .localhost to no_proxy; for a port on the host, use host_ports and " + HostGateway.String()
 	case ReasonUninspectable:
-		return "the host is named in secrets or requests, or guarded by git, and this traffic cannot be inspected",
-			"use https, or give those entries a port, like \"example.org:443\", to leave the other ports alone; git guards every port"
+		return "the host is named in secrets or requests, or guarded by git or hosted_tools, and this traffic cannot be inspected",
+			"use https, or give those entries a port, like \"example.org:443\", to leave the other ports alone; git and hosted_tools guard every port"
 	case ReasonGit, ReasonPushDenied, ReasonOutsideGit:
 		return explainGit(d)
 	case ReasonBadName:

@@ -106,6 +106,7 @@ func networkKeys(n *Network) []key {
 			checkedBy(func() error { return checkEntries(n.Requests, checkRequestRule) }).
 			readBy(needsInspection).with(commonWords),
 		gitKey(n),
+		optional("hosted_tools", &n.HostedTools, hostedTools).readBy(judgingNeedsInspection(&n.HostedTools)),
 		list("presets", &n.Presets, validated(preset.Parse, preset.Name.Valid)),
 		list("allow_private", &n.AllowPrivate, addressRange),
 		list("allow_addresses", &n.AllowAddresses, addressRule),

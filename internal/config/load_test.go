@@ -117,7 +117,7 @@ func TestEveryKey(t *testing.T) {
 				ProxyImage:        "sidecar:1",
 				Settings: proxyconf.Settings{
 					Spec: allowlist.Spec{
-						Mode:           allowlist.Open,
+						Mode: allowlist.Open, HostedTools: allowlist.HostedAsk,
 						Allow:          rules("allowed.test", "*.allowed.test:22"),
 						Deny:           rules("denied.test"),
 						Quiet:          rules("*.quiet.test"),

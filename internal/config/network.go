@@ -166,11 +166,13 @@ func checkRequestRule(r allowlist.RequestRule) error {
 	return require(!r.Host.Host.IsZero(), "a rule needs a host, like api.example.com")
 }
 
+const errNoInspection = hint("the proxy alone has no sandbox to trust its certificates, so it cannot enforce this; remove it, or use launcher run")
+
 // needsInspection reads a list whose entries each make a host inspected.
 func needsInspection(d *decoder, f field, read reader) error {
 	for _, item := range entries(f) {
 		if d.view == networkOnly && !isNull(item.node) {
-			return d.fail(item, hint("the proxy alone has no sandbox to trust its certificates, so it cannot enforce this; remove it, or use launcher run"))
+			return d.fail(item, errNoInspection)
 		}
 	}
 	return read(d, f)

@@ -20,6 +20,7 @@ func (p *Proxy) stages() web.Stages {
 			p.prepareGit,           // has a refusal put in the words of git
 			web.Judge,              // applies the policy and the request rules, and holds for a person
 			p.checkGit,             // reads a push to its end, judges its refs, and holds it for a person
+			p.checkHosted,          // reads a request to a model's API, and holds it if the provider would fetch
 			p.insertSecrets,        // refuses foreign credentials, and swaps placeholders for values
 			web.Disambiguate,       // leaves an inspected host only one way to read the request
 		},

@@ -34,7 +34,7 @@ func extendTrust(stored *store.Sandbox) (err error) {
 			prefixes[s.Env] = append(earlier, wanted)
 		}
 	}
-	hosts := append(secret.Hosts(c.Secrets), allowlist.GuardedHosts(c.Network.Git, nil)...)
+	hosts := slices.Concat(secret.Hosts(c.Secrets), allowlist.GuardedHosts(c.Network.Git, nil), c.Network.HostedTools.Domains())
 	for _, r := range c.Network.Requests {
 		hosts = append(hosts, r.Host)
 	}

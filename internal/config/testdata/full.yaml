@@ -53,6 +53,7 @@ sandbox:
     proxy_image: sidecar:1
     limits: {connections: 10, connection_rate: 20, dns_rate: 30}
     upload_limit: 100m
+    hosted_tools: Ask
     upload_limits: [{host: "*.corp.test", limit: 64k}, {host: "model.test:443", limit: None}]
 launcher:
   listen: localhost:0

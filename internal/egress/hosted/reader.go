@@ -1,0 +1,243 @@
+package hosted
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Bounds on the work and the memory that a body can ask for.
+const (
+	maxDepth    = 200
+	maxMembers  = 128    // of an object that the provider interprets
+	maxKey      = 256    // bytes in a key of such an object
+	maxOpenKeys = 65_536 // of the free objects around one point, which the decoder remembers
+)
+
+// member is a key of an object, and what can be told of its value without going into it.
+type member struct {
+	key  string // folded
+	kind jsontext.Kind
+	raw  []byte // the value's part of the body
+}
+
+// isSet reports whether the member is there, and says more than its absence would.
+func (m member) isSet() bool {
+	switch m.kind {
+	case 0, 'n':
+		return false
+	case '"', '[':
+		return len(bytes.TrimSpace(m.raw[1:len(m.raw)-1])) > 0
+	}
+	return true
+}
+
+// text returns the start of a string, and nothing for any other value.
+func (m member) text() string {
+	if m.kind != '"' {
+		return ""
+	}
+	raw := m.raw
+	if len(raw) > maxText {
+		raw = append(raw[:maxText:maxText], '"')
+	}
+	text, _ := jsontext.AppendUnquote(nil, raw) // it keeps what comes before an escape that was cut
+	return string(text)
+}
+
+// object is an object's members, and where it is.
+type object struct {
+	place
+	members []member
+}
+
+func (o object) get(key string) member {
+	for _, m := range o.members {
+		if m.key == key {
+			return m
+		}
+	}
+	return member{}
+}
+
+// reader walks a body once, and keeps only the objects that it is inside.
+type reader struct {
+	judge
+	body     []byte
+	in       *jsontext.Decoder
+	members  []member
+	openKeys int
+	folded   []byte
+}
+
+// read adds the uses in a body to found. With wholeEffect, a yes must not outlast the request.
+func read(body []byte, d *dialect, wholeEffect bool, found *uses) error {
+	// Clients do send half of a surrogate pair as an escape, and no key or type that matters can have one.
+	r := reader{judge: judge{dialect: d, found: found}, body: body, in: jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true))}
+	if !utf8.Valid(body) || r.in.PeekKind() != '{' {
+		return unjudgeable(remedyJSON, "its body is not a JSON object in UTF-8")
+	}
+	_, err := r.value(place{})
+	if err == nil {
+		if _, err = r.in.ReadToken(); errors.Is(err, io.EOF) {
+			return r.finish(wholeEffect)
+		}
+		return unjudgeable(remedyJSON, "its body goes on after the JSON object")
+	}
+	switch _, ours := errors.AsType[*Unjudgeable](err); {
+	case ours:
+		return err
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return errDuplicate
+	}
+	// The decoder's own message quotes the body, which must stay out of the log.
+	return unjudgeable(remedyJSON, "its body is not valid JSON after byte %d", r.in.InputOffset())
+}
+
+const remedyJSON = "send one JSON object, with each key once"
+
+var (
+	errDuplicate = unjudgeable(remedyJSON, "its body has a key twice, and the provider may read either")
+	errOddKey    = unjudgeable(remedyJSON, "its body has a key that is no name of the API's, and that the provider may take for one")
+	errIntricate = unjudgeable(remedyAllow, "its body is nested too deeply, or has an object with too many keys")
+)
+
+// value reads the next value, which is at a place that the provider interprets.
+func (r *reader) value(at place) (m member, err error) {
+	m = member{key: at.key, kind: r.in.PeekKind()}
+	if m.kind != '{' && m.kind != '[' {
+		raw, err := r.in.ReadValue()
+		end := int(r.in.InputOffset())
+		m.raw = r.body[end-len(raw) : end]
+		return m, err
+	}
+	if err := r.open(); err != nil {
+		return m, err
+	}
+	start := r.in.InputOffset() - 1
+	if m.kind == '{' {
+		err = r.object(at)
+	} else {
+		err = r.array(at)
+	}
+	if err == nil {
+		_, err = r.in.ReadToken()
+	}
+	m.raw = r.body[start:r.in.InputOffset()]
+	return m, err
+}
+
+func (r *reader) open() error {
+	if r.in.StackDepth() >= maxDepth {
+		return errIntricate
+	}
+	_, err := r.in.ReadToken()
+	return err
+}
+
+func (r *reader) array(at place) error {
+	for r.in.PeekKind() != ']' {
+		m, err := r.value(at)
+		if err != nil {
+			return err
+		}
+		if m.kind == '[' && r.dialect.proto { // that can be a message, with its fields by number
+			return errOddKey
+		}
+		r.judgeValue(at, m)
+	}
+	return nil
+}
+
+func (r *reader) object(at place) error {
+	first := len(r.members)
+	for r.in.PeekKind() != '}' {
+		key, err := r.key()
+		switch o := (object{members: r.members[first:]}); {
+		case err != nil:
+			return err
+		case o.get(key).kind != 0:
+			return errDuplicate
+		case len(o.members) == maxMembers:
+			return errIntricate
+		}
+		if at.key == "" {
+			r.section = key
+		}
+		m := member{key: key, kind: '0'} // what is free counts only as being there
+		if inner := (place{at.key, key}); r.dialect.free[inner] {
+			err = r.skip()
+		} else {
+			m, err = r.value(inner)
+		}
+		if err != nil {
+			return err
+		}
+		r.members = append(r.members, m)
+	}
+	r.judgeObject(object{at, r.members[first:]})
+	r.members = r.members[:first]
+	return nil
+}
+
+func (r *reader) rawKey() ([]byte, error) {
+	if r.in.PeekKind() != '"' { // ReadValue would take in a whole object, beyond the bounds, before it objects
+		return nil, jsontext.ErrNonStringName
+	}
+	return r.in.ReadValue()
+}
+
+// key reads a key and folds it. It refuses one that a server might trim, fold further or take for a field's number.
+func (r *reader) key() (string, error) {
+	raw, err := r.rawKey()
+	if err != nil {
+		return "", err
+	}
+	if len(raw) > maxKey {
+		return "", errOddKey
+	}
+	r.folded, _ = jsontext.AppendUnquote(r.folded[:0], raw) // what it replaces is refused below
+	folded := r.folded[:0]
+	for _, c := range r.folded {
+		switch {
+		case c <= ' ' || c > '~':
+			return "", errOddKey
+		case 'A' <= c && c <= 'Z':
+			folded = append(folded, c-'A'+'a')
+		case c != '_' && c != '-':
+			folded = append(folded, c)
+		}
+	}
+	if len(folded) == 0 || r.dialect.proto && (folded[0] < 'a' || folded[0] > 'z') {
+		return "", errOddKey
+	}
+	return string(folded), nil
+}
+
+// skip reads a free value. The decoder still refuses a key that is there twice.
+func (r *reader) skip() error {
+	kind := r.in.PeekKind()
+	if kind != '{' && kind != '[' {
+		_, err := r.in.ReadValue()
+		return err
+	}
+	err, before := r.open(), r.openKeys
+	for end := kind + 2; err == nil && r.in.PeekKind() != end; { // } and ] come two after their openings
+		if kind == '{' {
+			if r.openKeys++; r.openKeys > maxOpenKeys {
+				return errIntricate
+			}
+			if _, err := r.rawKey(); err != nil {
+				return err
+			}
+		}
+		err = r.skip()
+	}
+	if r.openKeys = before; err == nil {
+		_, err = r.in.ReadToken()
+	}
+	return err
+}

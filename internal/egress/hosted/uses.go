@@ -1,0 +1,191 @@
+package hosted
+
+import (
+	"bytes"
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"sallyport/api"
+	"sallyport/internal/text"
+)
+
+// Bounds on what a finding holds.
+const (
+	maxUses     = 12
+	maxMentions = 4
+	maxName     = 80
+	maxURL      = 500
+	maxText     = 4 << 10 // of a string, in the body's bytes
+)
+
+// uses lists the first that differ, and counts the rest.
+type uses struct {
+	list []api.HostedUse
+	more int
+}
+
+func (u *uses) add(what, url string) {
+	switch use := (api.HostedUse{What: what, URL: text.Clip(url, maxURL)}); {
+	case slices.Contains(u.list, use):
+	case len(u.list) < maxUses:
+		u.list = append(u.list, use)
+	default:
+		u.more++
+	}
+}
+
+// addModel adds a model that searches with no tool. The names for deep research have that word too.
+func (u *uses) addModel(name string) {
+	base, _, _ := strings.Cut(strings.TrimPrefix(name, "ft:"), ":") // a tuned model's goes on with its owner's
+	if strings.Contains(strings.ToLower(base), "search") {
+		u.add("the model "+quote(name)+", which searches the web", "")
+	}
+}
+
+// judge is told of each object once that has ended, so the order of its keys cannot matter.
+type judge struct {
+	dialect *dialect
+	found   *uses
+	section string // the key of the body that is being read
+
+	tools    int    // how many hosted tools it has met
+	inTurns  bool   // one of those is declared inside the conversation
+	kept     bool   // the provider keeps the conversation
+	threaded bool   // and the request's own tools with it
+	lastText member // of the conversation
+}
+
+func (j *judge) addTool(what string) {
+	j.tools++
+	j.inTurns = j.inTurns || conversationKeys[j.section] && !j.dialect.proto
+	j.found.add(what, "")
+}
+
+func (j *judge) judgeObject(o object) {
+	if toolKeys[o.key] {
+		j.judgeTool(o)
+	}
+	isRecord := o.key == "content" && j.dialect.records != nil && o.get("url").kind == '"' && j.dialect.records[o.get("type").text()]
+	for _, m := range o.members {
+		if !m.isSet() || isRecord && m.key == "url" {
+			continue
+		}
+		switch what := hostedKeys[m.key]; {
+		case what != "":
+			j.addTool(what)
+		case o.key == "" && (m.key == "agent" || m.key == "agentid" || m.key == "assistantid"): // further in, it is a turn's author
+			j.addTool("a stored agent, which may have tools")
+		case googleTools[m.key] != "": // whatever type it has beside that
+			j.addTool("the tool " + quote(googleTools[m.key]))
+		case m.key == "model":
+			j.found.addModel(m.text())
+		case m.key == "prompt" && m.kind == '{':
+			j.addTool("a stored prompt, which may have tools")
+		case m.key == "environment" && m.kind == '"' && !runsComputer(o):
+			j.addTool(whatEnvironment)
+		}
+		j.judgeValue(place{o.key, m.key}, m)
+	}
+	switch o.key {
+	case "environment":
+		if o.get("type").text() != "local" && o.parent != "input" { // there it is part of a past call
+			j.addTool(whatEnvironment)
+		}
+	case "":
+		j.threaded = o.get("thread").isSet()
+		j.kept = j.threaded || j.dialect != anthropic && (o.get("store").kind != 'f' || o.get("conversation").isSet() || o.get("items").isSet())
+	}
+}
+
+const whatEnvironment = "a shell or an environment at the provider"
+
+// runsComputer reports whether o is a tool for using the client's computer, whose environment is a word like "browser".
+func runsComputer(o object) bool {
+	return o.key == "computeruse" || strings.HasPrefix(o.get("type").text(), "computer")
+}
+
+func (j *judge) judgeTool(o object) {
+	if j.dialect.proto {
+		for _, m := range o.members {
+			if m.kind != 'n' && !j.dialect.local[m.key] {
+				j.addTool("the tool " + quote(cmp.Or(googleTools[m.key], m.key)))
+			}
+		}
+		return
+	}
+	kind := o.get("type")
+	switch name := kind.text(); {
+	case j.dialect.local[name], eitherSide[name] && o.get("execution").text() == "client":
+	case kind.kind != 0 && kind.kind != 'n':
+		j.addTool("the tool " + quote(name))
+	case o.get("inputschema").isSet() && (j.dialect == anthropic || o.parent == "input"): // a function, or one in a listing
+	case slices.ContainsFunc(o.members, func(m member) bool { return !wrapperKeys[m.key] }):
+		j.addTool("a tool with no type")
+	}
+}
+
+var (
+	// ownFile is one that was uploaded to Google's API, and inline one that is in the URL itself.
+	ownFile = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^https://generativelanguage\.googleapis\.com/v1(?:alpha|beta)?/files/[a-z0-9-]{1,64}$`)
+	})
+	inline  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^data:[a-z]+/`) })
+	address = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bhttps?://[^\s"'<>]+`) })
+)
+
+// judgeValue judges a member or an element of an array, if that is a string.
+func (j *judge) judgeValue(at place, m member) {
+	switch {
+	case m.kind != '"' || !m.isSet():
+		return
+	case at.key == "tools" || at.key == "addedtools":
+		j.addTool("the tool " + quote(m.text()))
+		return
+	case proseKeys[at.key]:
+		if at == (place{"", "input"}) || conversationKeys[j.section] && (at.key == "text" || at.key == "content") {
+			j.lastText = m
+		}
+		return
+	}
+	name := strings.TrimSuffix(at.key, "s")
+	if !strings.HasSuffix(name, "url") && !strings.HasSuffix(name, "uri") && !startsAsURL(m) {
+		return
+	}
+	switch url := m.text(); {
+	case inline().MatchString(url), (j.dialect == google || j.dialect == interactions) && ownFile().MatchString(url):
+	case at.key == "serverurl" || at.parent == "mcpservers" || at.parent == "streamablehttptransport":
+		j.found.add(whatMCP, url)
+	case fileKeys[at.key] || fileKeys[at.parent] || at.parent == "source":
+		j.found.add("an image or a file to fetch", url)
+	default:
+		j.found.add("an address in "+quote(at.key), url)
+	}
+}
+
+// startsAsURL reports whether a string starts with a scheme and ://.
+func startsAsURL(m member) bool {
+	const longest = 64 // of such a start, with each character escaped
+	if !bytes.ContainsAny(m.raw[:min(len(m.raw), longest)], `:\`) {
+		return false
+	}
+	scheme, _, ok := strings.Cut(strings.TrimSpace(m.text()), "://")
+	return ok && scheme != "" && strings.Trim(strings.ToLower(scheme), "abcdefghijklmnopqrstuvwxyz0123456789") == ""
+}
+
+// finish refuses what a yes could not be limited to, and adds what helps a person to judge a tool.
+func (j *judge) finish(wholeEffect bool) error {
+	if j.tools == 0 {
+		return nil
+	}
+	if wholeEffect && (j.threaded || j.inTurns && j.kept) {
+		return unjudgeable("declare the tool in the request's own tools, in a conversation that is no thread, or set store to false",
+			"the provider would keep its hosted tool for later requests, which need not name it")
+	}
+	for _, url := range address().FindAllString(j.lastText.text(), maxMentions) {
+		j.found.add("an address in its last text", url)
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"sallyport/internal/egress/gate"
+)
+
+// WholeBody is BufferBody for a body that may be large. It counts against the client's
+// memory until it has been sent, or the flow has ended.
+func (x *Exchange) WholeBody(out *http.Request, limit int64) ([]byte, error) {
+	if x.upload == nil {
+		return nil, nil
+	}
+	x.WantBody(out)
+	if out.ContentLength >= 0 {
+		limit = min(limit, out.ContentLength+1) // with room to meet its end
+	}
+	var weight atomic.Int64
+	account := x.session.client.Account()
+	weigh := func(n int) { account.Weigh(n - int(weight.Swap(int64(n)))) }
+	release := func() { weigh(0) }
+	defer context.AfterFunc(x.Flow.Context(), release)
+
+	// A length is only a claim, so the buffer grows as bytes arrive.
+	const first, growth = 64 << 10, 4
+	var body []byte
+	for int64(len(body)) < limit {
+		if len(body) == cap(body) {
+			body = append(make([]byte, 0, min(limit, int64(max(first, growth*len(body))))), body...)
+			weigh(cap(body))
+		}
+		n, err := out.Body.Read(body[len(body):cap(body)])
+		if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, gate.BadRequest("the request's body was cut short, or is malformed", "")
+		}
+	}
+	// A MultiReader lets go of each part at its end, so a long reply does not keep the body.
+	out.Body = bufferedBody{io.MultiReader(bytes.NewReader(body), whenReached(release), out.Body), out.Body}
+	return body, nil
+}
+
+// whenReached is an empty reader that calls itself.
+type whenReached func()
+
+func (f whenReached) Read([]byte) (int, error) {
+	f()
+	return 0, io.EOF
+}
