@@ -8,19 +8,21 @@ import (
 	"sallyport/e2e/lab"
 )
 
+// homeOn returns a Home whose sandboxes have that runtime.
+func homeOn(t *testing.T, runtime string, options ...lab.Option) *lab.Home {
+	if runtime == "process" {
+		lab.NeedProcessRuntime(t)
+		options = append(options, lab.Set("sandbox.runtime", runtime), lab.Unset("sandbox.network.uplink"), lab.Unset("sandbox.isolation"))
+	}
+	return lab.NewHome(t, options...)
+}
+
 func TestHiddenPathsCannotBeReached(t *testing.T) {
 	t.Parallel()
 	for _, runtime := range []string{"docker", "process"} {
 		t.Run(runtime, func(t *testing.T) {
 			t.Parallel()
-			options := []lab.Option{lab.Set("sandbox.runtime", runtime)}
-			if runtime == "process" {
-				lab.NeedProcessRuntime(t)
-				options = append(options, lab.Unset("sandbox.network.uplink"), lab.Unset("sandbox.isolation"))
-			} else {
-				options = append(options, lab.Set("sandbox.sudo", true))
-			}
-			home := lab.NewHome(t, options...)
+			home := homeOn(t, runtime, lab.Set("sandbox.sudo", runtime == "docker"))
 			project := home.Mkdir(t, "project")
 			for _, dir := range []string{"keys", "app", "app/deep"} {
 				home.Mkdir(t, "project/"+dir)

@@ -84,23 +84,16 @@ func serve(cmd *cobra.Command, backend Backend, file string, o ServeOptions) err
 	return err
 }
 
-func newStopCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "stop",
-		Short: "End the daemon; sandboxes keep running under their last policy",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := newClient()
-			if err != nil {
-				return err
-			}
-			running, err := c.Stop(cmd.Context())
-			if err == nil && !running {
-				say(cmd, "no daemon is running")
-			}
-			return err
-		},
+func stopDaemon(cmd *cobra.Command) error {
+	c, err := newClient()
+	if err != nil {
+		return err
 	}
+	running, err := c.Stop(cmd.Context())
+	if err == nil && !running {
+		say(cmd, "no daemon is running")
+	}
+	return err
 }
 
 func newVersionCommand() *cobra.Command {

@@ -47,6 +47,8 @@ type Runtime interface {
 	// LastOutput returns the last few lines that the sandbox and its sidecar wrote,
 	// for an error message. The sandbox's are hostile text.
 	LastOutput(ctx context.Context, instance string) (sandbox, sidecar string)
+	// Output writes what is kept of the sandbox's stdout and stderr, together. It is hostile, and may run at any time.
+	Output(ctx context.Context, instance string, part OutputPart, w io.Writer) error
 	// Remove deletes everything that belongs to the instance, except the user's
 	// named volumes. It succeeds if there is nothing.
 	Remove(ctx context.Context, instance string) error

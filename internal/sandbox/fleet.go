@@ -240,7 +240,7 @@ func (f *Fleet) noteForgottenLocked(instance string) {
 // LastUsed returns when the fleet last had a sandbox that needs a launcher.
 func (f *Fleet) LastUsed() time.Time {
 	for _, s := range f.List() {
-		if f.Leased || s.Active() {
+		if f.Leased || s.Active() || s.AwaitsRestart() {
 			return time.Now()
 		}
 	}

@@ -26,8 +26,11 @@ func (s *Sandbox) Start(ctx context.Context, progress func(runtime.Progress)) er
 	if err := s.checkUsable(); err != nil {
 		return err
 	}
-	if err := s.catchUp(ctx); err != nil || !s.is(stopping, stopped) {
+	if err := s.catchUp(ctx); err != nil {
 		return err
+	}
+	if !s.is(stopping, stopped) {
+		return s.setHeld(false) // after a Stop that failed
 	}
 	if s.Stored().Spec.Foreground {
 		return errkind.Conflict.Errorf("the sandbox %s belongs to a 'launcher run' that is ending", s.ID())
@@ -40,7 +43,7 @@ func (s *Sandbox) startStopped(ctx context.Context, again bool, progress func(ru
 	s.enter(restarting)
 	err := s.interruptibly(ctx, func(ctx context.Context) error { return s.restart(ctx, again, progress) })
 	if err == nil {
-		return nil
+		return s.setHeld(false)
 	}
 	mayBeGone := errors.Is(err, errkind.Gone) || s.run.hasEnded()
 	s.enter(aborting)
@@ -75,6 +78,10 @@ func (s *Sandbox) restart(ctx context.Context, again bool, progress func(runtime
 func (s *Sandbox) Kill(ctx context.Context) error {
 	s.opMu.Lock()
 	defer s.opMu.Unlock()
+	return s.kill(ctx)
+}
+
+func (s *Sandbox) kill(ctx context.Context) error {
 	if err := s.checkUsable(); err != nil {
 		return err
 	}

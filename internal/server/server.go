@@ -89,6 +89,8 @@ func (s *Server) routes() []route {
 		{pattern: "POST /v1/sandboxes/{id}/release", handle: s.withTarget(s.releaseSandbox), access: clients},
 		{pattern: "POST /v1/sandboxes/{id}/relay", handle: s.withTarget(s.openRelay), access: clients},
 		{pattern: "POST /v1/sandboxes/{id}/start", handle: s.byID(startSandbox)},
+		{pattern: "POST /v1/sandboxes/{id}/stop", handle: s.byID(stopSandbox)},
+		{pattern: "GET /v1/sandboxes/{id}/output", handle: s.byID(getOutput)},
 		{pattern: "GET /v1/sandboxes/{id}/policy", handle: s.withTarget(getPolicy), access: clients},
 		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.byID(listConnections)},
 		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.byID(s.allow)},

@@ -1,0 +1,30 @@
+package server
+
+import (
+	"net/http"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sallyport/internal/agentproto"
+)
+
+// putStop ends the main command, and so the agent. A sandbox that has none has nothing to wait for.
+func (s *server) putStop(http.ResponseWriter, *http.Request) (any, error) {
+	s.mu.Lock()
+	main := s.main
+	s.mu.Unlock()
+	if main == nil {
+		select {
+		case s.finished <- 0:
+		default:
+		}
+		return nil, nil
+	}
+	main.process.Signal(unix.SIGTERM, true) // a shell would not pass it on
+	if main.process.Stdio.IsTerminal() {    // and an interactive one ignores it
+		main.process.Signal(unix.SIGHUP, true)
+	}
+	time.AfterFunc(agentproto.StopGrace, func() { main.process.Signal(unix.SIGKILL, true) })
+	return nil, nil
+}
