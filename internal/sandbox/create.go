@@ -69,7 +69,10 @@ func (f *Fleet) create(ctx context.Context, id string, wanted spec.Spec, how cre
 		return nil, err
 	}
 	stored, err := f.newStored(id, wanted)
-	if err != nil {
+	if err == nil && !how.unlisted { // which may go to a client
+		err = f.recallPlaceholders(&stored)
+	}
+	if err := cmp.Or(err, extendTrust(&stored)); err != nil {
 		return nil, err
 	}
 	stored.SetupImage, stored.ForImage = image, how.forImage
@@ -130,10 +133,8 @@ func (f *Fleet) newStored(id string, wanted spec.Spec) (stored store.Sandbox, er
 		ID: id, Instance: runtime.NewInstance(), Created: time.Now().UTC(), Endpoint: r.Endpoint(), Home: string(f.Home),
 		Spec: wanted, AgentToken: rand.Text(), RelayToken: rand.Text(),
 	}
-	if stored.LogStart, err = f.Log.LastID(); err != nil {
-		return stored, err
-	}
-	return stored, extendTrust(&stored)
+	stored.LogStart, err = f.Log.LastID()
+	return stored, err
 }
 
 // add makes a new sandbox known, before the runtime hears of it.
