@@ -24,6 +24,8 @@ type Plan struct {
 	AgentArgs   []string // arguments of sandbox-agent
 	// ConfigPath is the sandbox's config file, which no mount may make writable.
 	ConfigPath string
+	// SecretFiles hold the values of its secrets, and it may not see them.
+	SecretFiles []string
 	// GVisor asks for gVisor's kernel in place of the machine's. Create and Start fail without it.
 	GVisor bool
 	// Docker, which needs GVisor, lets the sandbox run an engine of its own.

@@ -31,6 +31,15 @@ func (f *Fleet) recallPlaceholders(stored *store.Sandbox) error {
 	return nil
 }
 
+func secretFiles(secrets []secret.Secret) (paths []string) {
+	for _, s := range secrets {
+		if s.File != "" {
+			paths = append(paths, s.File)
+		}
+	}
+	return paths
+}
+
 // SetValues gives the sandbox's secrets these values, in memory, and keeps the others'.
 // A sidecar that is running gets them with the next Enforce.
 func (s *Sandbox) SetValues(values secret.ValueMap) {

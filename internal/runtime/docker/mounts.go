@@ -34,6 +34,7 @@ func (l *launch) planMounts(ctx context.Context) (err error) {
 			{Path: locate(r.opts.BinDir, runtime.AgentProgram, e.arch), What: "the agent of future sandboxes"},
 		},
 	}
+	req.Hidden = append(req.Hidden, mount.SecretFiles(p)...)
 	if p.ProxyImage == "" {
 		req.ReadOnly = append(req.ReadOnly, mount.Protected{Path: locate(r.opts.BinDir, runtime.ProxyProgram, e.arch), What: "the proxy of future sandboxes"})
 	}

@@ -71,7 +71,7 @@ func (r *Runtime) planMounts(p runtime.Plan, bwrap string) (*mount.Plan, error) 
 	return mount.Resolve(mount.Request{
 		Mounts: p.Mounts,
 		Blanks: filepath.Join(r.opts.Home, mount.BlanksName),
-		Hidden: append([]mount.Protected{{Path: r.opts.Home, What: "the Sallyport home"}}, r.opts.Hidden...),
+		Hidden: slices.Concat([]mount.Protected{{Path: r.opts.Home, What: "the Sallyport home"}}, r.opts.Hidden, mount.SecretFiles(p)),
 		ReadOnly: []mount.Protected{
 			{Path: p.ConfigPath, What: "the config file"},
 			{Path: r.program(runtime.AgentProgram), What: "the agent of future sandboxes"},
@@ -173,7 +173,7 @@ func (r *Runtime) bwrapOptions(p runtime.Plan, d dir, groups []cgroup.Group, mou
 
 // secretPaths lists what must stay out of sight even if it lies in a system directory.
 func (r *Runtime) secretPaths(p runtime.Plan) []string {
-	paths := slices.Concat(withheld, []string{r.opts.Home, p.ConfigPath, os.Getenv("HOME"), os.Getenv("XDG_RUNTIME_DIR"), os.Getenv("SSH_AUTH_SOCK")})
+	paths := slices.Concat(withheld, p.SecretFiles, []string{r.opts.Home, p.ConfigPath, os.Getenv("HOME"), os.Getenv("XDG_RUNTIME_DIR"), os.Getenv("SSH_AUTH_SOCK")})
 	if me, err := user.Current(); err == nil {
 		paths = append(paths, me.HomeDir)
 	}
