@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/ports"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/secret/source"
 	"sallyport/internal/setup"
 	"sallyport/internal/spool"
 	"sallyport/internal/store"
@@ -63,11 +64,12 @@ func Open(o Options) (*Backend, error) {
 		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Inbox: inbox.New(fleet),
 		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet), Copies: copies.New(fleet),
 	}
+	values := &secretValues{source.Fetcher{Remember: true}}
 	fleet.Run(sandbox.Hooks{
 		SetUp:      setup.New(fleet).Ensure,
-		Starting:   b.Ports.OpenForwards,
+		Starting:   values.beforeStart(b.Ports.OpenForwards),
 		Created:    b.ToolHosts.Prepare,
-		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly, b.tellRefusals},
+		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly, values.onceConnected, b.tellRefusals},
 		Configured: b.Ports.MakeSSHSocket,
 		Stopped:    b.Ports.CloseForwards,
 		Copies:     b.Copies,

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"sallyport/internal/pool"
 	"sallyport/internal/ports"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/secret/source"
 	"sallyport/internal/server/aioproxy"
 	"sallyport/internal/spec"
 )
@@ -37,9 +39,10 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 	if err != nil {
 		return nil, err
 	}
+	fetcher := &source.Fetcher{Remember: true}
 	b, err := backend.Open(backend.Options{
 		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
-		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.template},
+		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: func() (spec.Spec, error) { return o.template(fetcher) }},
 		Ports: ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
 	})
 	if err == nil {
@@ -50,7 +53,7 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 }
 
 // template reads the file each time, so that a client's new sandbox has today's policy.
-func (o Options) template() (spec.Spec, error) {
+func (o Options) template(fetcher *source.Fetcher) (spec.Spec, error) {
 	load := config.Load
 	if o.ConfigPath == o.Home.Config() {
 		load = config.LoadDefault
@@ -60,5 +63,19 @@ func (o Options) template() (spec.Spec, error) {
 	if err != nil {
 		return spec.Spec{}, err
 	}
+	if c.Sandbox.Secrets, err = fetcher.Fill(context.Background(), c.Sandbox.Secrets, slices.Concat(c.Sandbox.Mounts, o.clientsReach())); err != nil {
+		return spec.Spec{}, err
+	}
 	return spec.Spec{Config: c.Sandbox, ConfigPath: c.Path, ConfigDigest: digest, Idle: true, Caller: spec.Self()}, nil
+}
+
+// clientsReach returns all that some client may mount.
+func (o Options) clientsReach() []config.Mount {
+	reach := []config.Mount{{HostPath: o.Config.DeerFlowDir}}
+	for _, client := range o.Config.Clients {
+		for _, root := range client.MountRoots {
+			reach = append(reach, config.Mount{HostPath: root})
+		}
+	}
+	return reach
 }
