@@ -37,7 +37,7 @@ func TestAQuietRefusalIsNotListed(t *testing.T) {
 	wanted := s.Spec()
 	quiet, err := allowlist.ParseRule(sandboxtest.Unlisted)
 	s.OK(err)
-	wanted.Config.Network.Quiet = []allowlist.Rule{quiet}
+	wanted.Config.Network.Quiet = []allowlist.Rule{{Host: quiet.Host}}
 	box := s.Create("a", wanted)
 	start, err := blocked.Now(s.Fleet.Log, s.Get("a"))
 	s.OK(err)

@@ -263,6 +263,8 @@ func TestExclusiveSecretRefusesOtherCredentials(t *testing.T) {
 
 		r.fetch(200, "GET "+api+"/?pageToken=2", bearer, "Cookie: session="+theirs, "Idempotency-Key: 7")
 		r.wantHeader("Cookie", "")
+		r.fetch(200, "GET "+api, "Authorization: "+basic("alice:"))
+		r.wantHeader("Authorization", "")
 		r.fetch(200, "GET "+api, "Authorization: "+basic("x-access-token:"+r.placeholder))
 		r.fetch(200, "GET "+api, bearer, "Npm-Auth-Type: web") // which npm always sends
 		r.wantRefused("foreign_credential", "GET "+api, "Npm-Auth-Type: "+theirs)

@@ -109,6 +109,17 @@ func isOwn(name, value string, own []string) bool {
 	return value == "" || slices.Contains(own, value)
 }
 
+// namesOnlyAUser reports whether h has a short name with no password, as git tries first for
+// https://NAME@HOST. That is dropped and not refused, so that the host goes on to ask for one.
+func namesOnlyAUser(h http.Header) bool {
+	if len(h["Authorization"]) != 1 {
+		return false
+	}
+	_, plain, _ := basic("Authorization", h["Authorization"][0])
+	user, password, found := strings.Cut(plain, ":")
+	return found && password == "" && len(user) <= maxLabel
+}
+
 // foreignSubprotocol finds a key where browsers, which cannot set headers, put it.
 func foreignSubprotocol(list string, own []string) bool {
 	for protocol := range strings.SplitSeq(list, ",") {

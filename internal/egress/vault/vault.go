@@ -122,6 +122,7 @@ type Plan struct {
 	inQuery, inBody []swap // in order
 	body            Body
 	dropCookies     bool
+	dropUser        bool
 	needles         []needle
 }
 
@@ -162,6 +163,10 @@ func (v *Vault) Plan(r Request) (*Plan, error) {
 	}
 	for _, e := range here {
 		if e.Exclusive {
+			if !e.excepts("Authorization") && namesOnlyAUser(r.Header) {
+				r.Header, p.dropUser = r.Header.Clone(), true
+				delete(r.Header, "Authorization")
+			}
 			if err := e.refuseForeign(r, here); err != nil {
 				return nil, err
 			}
@@ -198,6 +203,9 @@ func (p *Plan) Outbound(out *http.Request) {
 	h := out.Header
 	if p.dropCookies { // not refused, since hosts set cookies that clients return unasked
 		delete(h, "Cookie")
+	}
+	if p.dropUser {
+		delete(h, "Authorization")
 	}
 	limitEncodings(h)
 	var pairs []string
