@@ -39,10 +39,9 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 	if err != nil {
 		return nil, err
 	}
-	fetcher := &source.Fetcher{Remember: true}
 	b, err := backend.Open(backend.Options{
 		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
-		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: func() (spec.Spec, error) { return o.template(fetcher) }},
+		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues()},
 		Ports: ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
 	})
 	if err == nil {
@@ -53,7 +52,7 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 }
 
 // template reads the file each time, so that a client's new sandbox has today's policy.
-func (o Options) template(fetcher *source.Fetcher) (spec.Spec, error) {
+func (o Options) template() (spec.Spec, error) {
 	load := config.Load
 	if o.ConfigPath == o.Home.Config() {
 		load = config.LoadDefault
@@ -63,10 +62,19 @@ func (o Options) template(fetcher *source.Fetcher) (spec.Spec, error) {
 	if err != nil {
 		return spec.Spec{}, err
 	}
-	if c.Sandbox.Secrets, err = fetcher.Fill(context.Background(), c.Sandbox.Secrets, slices.Concat(c.Sandbox.Mounts, o.clientsReach())); err != nil {
-		return spec.Spec{}, err
-	}
 	return spec.Spec{Config: c.Sandbox, ConfigPath: c.Path, ConfigDigest: digest, Idle: true, Caller: spec.Self()}, nil
+}
+
+// templateWithValues returns template, with the secrets' files read and their commands run.
+func (o Options) templateWithValues() func() (spec.Spec, error) {
+	fetcher := &source.Fetcher{Remember: true}
+	return func() (spec.Spec, error) {
+		wanted, err := o.template()
+		if err == nil {
+			wanted.Config.Secrets, err = fetcher.Fill(context.Background(), wanted.Config.Secrets, append(wanted.Reach(), o.clientsReach()...))
+		}
+		return wanted, err
+	}
 }
 
 // clientsReach returns all that some client may mount.
