@@ -58,7 +58,7 @@ func (u user) wantNoPrompt(t *testing.T) {
 func TestARecipesAgentTakesATurn(t *testing.T) {
 	agents.Each(t, func(t *testing.T, agent agents.Agent) {
 		u := newUser(t, agent, models.Turn{
-			File: "/workspace/note.txt", Content: "written\n", Command: "tr a-z A-Z <note.txt; printenv " + usage[agent.Name].key, Text: "That is all.",
+			File: "/workspace/note.txt", Content: "written\n", Command: "tr a-z A-Z <note.txt; printenv", Text: "That is all.",
 		})
 
 		t.Log(u.job(t, usage[agent.Name].headless, "the first prompt").WantText("That is all.", "uses the key in", "launcher diff "+u.id))

@@ -198,6 +198,9 @@ func (r *Recipe) extend(base *Recipe) {
 	if r.Command == nil {
 		r.Command = base.Command
 	}
+	if r.Through == nil {
+		r.Through = base.Through
+	}
 	if r.Headless == nil {
 		r.Headless = base.Headless
 	}

@@ -41,6 +41,8 @@ type Recipe struct {
 
 // Part is what a recipe, a key or a login adds to the sandbox.
 type Part struct {
+	// Through is a command that is given the agent's, and runs it.
+	Through []string  `yaml:"through"`
 	Files   []File    `yaml:"files"`
 	Sandbox yaml.Node `yaml:"sandbox"`
 

@@ -152,7 +152,7 @@ func TestARecipeExtendsABuiltInOne(t *testing.T) {
 	write(t, dir, "claude.yaml", "extends: claude\ncopy_settings: true\nstate: [~/.cache]\nsandbox:\n  setup: [make tools]\n")
 	r := load(t, dir, "claude")
 	_, wanted, err := plan(t, r, "", "ANTHROPIC_API_KEY")
-	if setup := wanted.Config.Setup; err != nil || !r.CopySettings || wanted.Command[0] != "claude" || len(wanted.Seed.Links) != 2 ||
+	if setup := wanted.Config.Setup; err != nil || !r.CopySettings || !slices.Contains(wanted.Command, "claude") || len(wanted.Seed.Links) != 2 ||
 		len(setup) != 3 || setup[2] != "make tools" || len(wanted.Config.Secrets) != 1 {
 		t.Errorf("got %+v, %v", wanted, err)
 	}

@@ -98,6 +98,7 @@ func (s Start) Fill(wanted *spec.Spec, p Project, args []string, own []agentprot
 	text := noteFor(wanted)
 	words := strings.NewReplacer("{{note}}", text, "{{quoted note}}", quote(text))
 	for _, part := range s.parts() {
+		wanted.Command = slices.Concat(part.Through, wanted.Command)
 		for _, f := range part.Files {
 			seed.Files = append(seed.Files, agentproto.SeedFile{Path: f.Path, Data: []byte(words.Replace(f.Text)), Once: f.Once})
 		}

@@ -32,11 +32,17 @@ sandbox:
 keys:
   - env: ANTHROPIC_API_KEY
     hosts: [api.anthropic.com]
+    # Claude asks whether to use a key from this variable, but not one from a helper.
+    through: [sh, /etc/claude-code/with-key]
     files:
-      # With a helper, Claude does not ask whether to use the key.
+      - path: /etc/claude-code/with-key
+        text: |
+          export CLAUDE_KEY="$ANTHROPIC_API_KEY"
+          unset ANTHROPIC_API_KEY
+          exec "$@"
       - path: /etc/claude-code/managed-settings.json
         text: |
-          {"skipDangerousModePermissionPrompt": true, "sandbox": {"enabled": false}, "apiKeyHelper": "printenv ANTHROPIC_API_KEY"}
+          {"skipDangerousModePermissionPrompt": true, "sandbox": {"enabled": false}, "apiKeyHelper": "printenv CLAUDE_KEY || printenv ANTHROPIC_API_KEY"}
   # What "claude setup-token" prints.
   - env: CLAUDE_CODE_OAUTH_TOKEN
     hosts: [api.anthropic.com]

@@ -11,6 +11,7 @@ sandbox:
   network:
     presets: [npm, apt]
     upload_limit: 100m
+    quiet_domains: [raw.githubusercontent.com] # for a tip of the day
 keys:
   - env: OPENAI_API_KEY
     hosts: [api.openai.com]
