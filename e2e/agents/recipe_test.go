@@ -52,7 +52,6 @@ func (u user) wantNoPrompt(t *testing.T) {
 			t.Errorf("a prompt was raised: %s", line)
 		}
 	}
-	t.Log(u.home.Run(t, "log").Stdout)
 }
 
 func TestARecipesAgentTakesATurn(t *testing.T) {
@@ -61,7 +60,7 @@ func TestARecipesAgentTakesATurn(t *testing.T) {
 			File: "/workspace/note.txt", Content: "written\n", Command: "tr a-z A-Z <note.txt; printenv", Text: "That is all.",
 		})
 
-		t.Log(u.job(t, usage[agent.Name].headless, "the first prompt").WantText("That is all.", "uses the key in", "launcher diff "+u.id))
+		u.job(t, usage[agent.Name].headless, "the first prompt").WantText("That is all.", "uses the key in", "launcher diff "+u.id)
 		for _, text := range []string{"WRITTEN", "You are in a Sallyport sandbox"} {
 			if !u.model.Heard(text) {
 				t.Errorf("%q never reached the model, in %d requests with the real key", text, len(u.model.Requests()))
@@ -70,8 +69,9 @@ func TestARecipesAgentTakesATurn(t *testing.T) {
 		if u.model.Heard(u.model.Key) || u.Read("note.txt") != "" {
 			t.Error("the sandbox saw the key, or wrote to the checkout")
 		}
-		// u.Run(t, "diff", u.id).OK().WantText("note.txt", "+written")
-		// u.Run(t, "apply", u.id).OK()
+		u.Run(t, "diff", u.id).OK().WantText("note.txt", "+written")
+		u.Run(t, "apply", u.id).OK()
+		u.Sh(t, "git status --porcelain; cat note.txt").OK().WantText("note.txt\nwritten\n")
 
 		// The history outlasts the sandbox, and the install is not repeated.
 		u.Run(t, "rm", u.id).OK()

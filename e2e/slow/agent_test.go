@@ -117,7 +117,7 @@ func TestProjectsShareOnlyAnAgentsLogin(t *testing.T) {
 	other.Run(t, sh("fake", `echo renewed >~/.fake/auth.json; cat README`)...).OK().WantStdout("hello\n")
 
 	// History outlasts the sandbox, and one with a key cannot read the login.
-	home.Run(t, "rm", "hostile-fake").OK()
+	home.Run(t, "rm", "--force", "hostile-fake").OK()
 	hostile.With("FAKE_KEY=a-made-up-key").Run(t, sh("fake", `cat ~/.fake/first; ! grep -rqs renewed ~/.fake/ /var/lib/agent`)...).OK().WantStdout("seededhistory\n")
 }
 

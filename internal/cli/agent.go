@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -19,6 +17,7 @@ import (
 	"sallyport/internal/localclient"
 	"sallyport/internal/recipe"
 	"sallyport/internal/spec"
+	"sallyport/internal/workspace"
 )
 
 type agentOptions struct {
@@ -72,11 +71,11 @@ func (o *agentOptions) run(cmd *cobra.Command, args []string) error {
 	if err := o.checkFlags(cmd); err != nil {
 		return err
 	}
-	root, subfolder, err := findProject(cmd.Context())
+	folder, err := workspace.Find(cmd.Context(), ".")
 	if err != nil {
 		return err
 	}
-	job := agentJob{agentOptions: o, cmd: cmd, client: c, recipe: r, args: args, project: recipe.Project{Home: c.Home, Root: root}, subfolder: subfolder}
+	job := agentJob{agentOptions: o, cmd: cmd, client: c, recipe: r, args: args, project: recipe.Project{Home: c.Home, Root: folder.Root}, subfolder: folder.Subfolder}
 	if err := job.findSandbox(); err != nil {
 		return err
 	}
@@ -134,7 +133,7 @@ func (j *agentJob) typed() (flags []string) {
 
 // canReturn reports whether there is nothing to do but attach, which needs no settings and no key.
 func (j *agentJob) canReturn() bool {
-	return j.kept != nil && j.kept.State == api.StateRunning && false && terminalSize() != nil &&
+	return j.kept != nil && j.kept.State == api.StateRunning && j.kept.Session && terminalSize() != nil &&
 		len(j.typed()) == 0 && !j.detach && !j.failOnDeny && j.logFile == "" && (!j.inPlace || worksInPlace(*j.kept)) &&
 		j.client.Agent(*j.kept).Check(j.cmd.Context(), agentproto.MainCommand) == nil
 }
@@ -159,7 +158,7 @@ func (j *agentJob) start() error {
 	if j.kept == nil {
 		run.sandbox, stream, err = create(cmd.Context(), cmd, run.client, j.id, wanted)
 	} else {
-		// Never is the checkout itself worked on without the flag.
+		// Whether it works in place is checked even if the flag was left out.
 		again := &localapi.Again{Instance: j.kept.Instance, Flags: append(j.typed(), "in-place")}
 		run.sandbox, stream, err = request(cmd.Context(), cmd, run.client, j.id, wanted, again)
 	}
@@ -196,11 +195,7 @@ func (j *agentJob) agentSpec(start recipe.Start, cfg *config.Config) (spec.Spec,
 	if err != nil {
 		return wanted, err
 	}
-	if j.cmd.Flags().Changed("entrypoint") {
-		wanted.Entrypoint = &j.entrypoint
-	} else {
-		wanted.Entrypoint = new(false)
-	}
+	wanted.Entrypoint = &j.entrypoint
 	if !j.inPlace {
 		wanted.CopyOf = j.project.Root
 	}
@@ -214,12 +209,8 @@ func (j *agentJob) agentSpec(start recipe.Start, cfg *config.Config) (spec.Spec,
 	}
 	var own []agentproto.SeedFile
 	if j.copySettings || j.recipe.CopySettings {
-		userHome, err := os.UserHomeDir()
-		if err != nil {
-			return wanted, errors.Join(errors.New("--copy-settings"), err)
-		}
 		var notes []string
-		if own, notes, err = start.OwnSettings(userHome, cfg.Sandbox.Secrets); err != nil {
+		if own, notes, err = start.OwnSettings(cfg.Sandbox); err != nil {
 			return wanted, fmt.Errorf("--copy-settings: %w", err)
 		}
 		printNotes(j.cmd, notes)
@@ -229,9 +220,4 @@ func (j *agentJob) agentSpec(start recipe.Start, cfg *config.Config) (spec.Spec,
 		wanted.Command = recipe.WithoutInput(wanted.Command)
 	}
 	return wanted, nil
-}
-
-func findProject(context.Context) (string, string, error) {
-	dir, err := os.Getwd()
-	return dir, "", err
 }

@@ -11,7 +11,8 @@ import (
 	"strings"
 
 	"sallyport/internal/agentproto"
-	"sallyport/internal/secret"
+	"sallyport/internal/config"
+	"sallyport/internal/runtime/mount"
 )
 
 // Bounds on the user's settings, all together.
@@ -29,10 +30,14 @@ var (
 )
 
 // OwnSettings reads the recipe's settings from the user's home, with credentials left out.
-// The notes say what was left out. secrets are those of the sandbox.
-func (s Start) OwnSettings(userHome string, secrets []secret.Secret) ([]agentproto.SeedFile, []string, error) {
-	c := collector{}
-	for _, known := range secrets {
+// The notes say what was left out.
+func (s Start) OwnSettings(of config.Sandbox) ([]agentproto.SeedFile, []string, error) {
+	userHome, err := os.UserHomeDir()
+	if err != nil {
+		return nil, nil, err
+	}
+	c := collector{mounts: of.Mounts}
+	for _, known := range of.Secrets {
 		c.values = append(c.values, known.Value.Reveal())
 	}
 	for _, name := range s.Settings {
@@ -48,6 +53,7 @@ func (s Start) OwnSettings(userHome string, secrets []secret.Secret) ([]agentpro
 
 type collector struct {
 	values []string // that must not get in
+	mounts []config.Mount
 	files  []agentproto.SeedFile
 	size   int
 	notes  []string
@@ -61,7 +67,11 @@ func (c *collector) add(name, source string, depth int) error {
 	} else if err != nil {
 		return err
 	}
-	if info.Mode()&fs.ModeSymlink != 0 {
+	isLink := info.Mode()&fs.ModeSymlink != 0
+	if (isLink || depth == 0) && mount.PlantedLink(c.mounts, source) != "" {
+		return c.leaveOut(name, "it is behind a link that the sandbox could have made")
+	}
+	if isLink {
 		// People link their settings and whole skills. A link inside a skill is its author's.
 		if depth > 1 {
 			return c.leaveOut(name, "it is a link")

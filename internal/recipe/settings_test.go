@@ -7,11 +7,13 @@ import (
 	"syscall"
 	"testing"
 
+	"sallyport/internal/config"
 	"sallyport/internal/secret"
 )
 
 func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 	home := t.TempDir()
+	t.Setenv("HOME", home)
 	shaped := "ghp_" + strings.Repeat("PRIVATE", 5)
 	for name, content := range map[string]string{
 		".a/settings.json": `{"theme": "kept-1", "big": 12345678901234567890, "env": {"X": "PRIVATE"}, "apiKeyHelper": "echo PRIVATE",
@@ -30,6 +32,7 @@ func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 		".a/skills/s/run.sh":          "TOKEN=" + shaped,
 		".a/skills/s/known.md":        "the-PRIVATE-value",
 		".a/skills/s/large":           strings.Repeat("PRIVATE", 1<<19),
+		"mounted/file":                "",
 		"dotfiles/shared/SKILL.md":    "kept-8",
 		"dotfiles/shared/secrets.yml": "PRIVATE",
 	} {
@@ -37,7 +40,7 @@ func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 	}
 	for name, target := range map[string]string{
 		".a/skills/shared": "../../dotfiles/shared", ".a/skills/s/notes.md": "../../unlisted", ".a/skills/login.md": "../.credentials.json",
-		".a/skills/loop": ".", ".a/skills/dangling": "nowhere",
+		".a/NOTES.md": "../mounted/NOTES.md", "mounted/NOTES.md": "../.a/unlisted", ".a/skills/loop": ".", ".a/skills/dangling": "nowhere",
 	} {
 		if err := os.Symlink(target, filepath.Join(home, name)); err != nil {
 			t.Fatal(err)
@@ -47,9 +50,9 @@ func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 		t.Fatal(err)
 	}
 	value, _ := secret.NewValue("the-PRIVATE-value")
-	start := Start{Recipe: &Recipe{Settings: strings.Fields("~/.a/settings.json ~/.a/config.toml ~/.a/config.yaml ~/.a/broken.json ~/.a/missing ~/.a/skills")}}
+	start := Start{Recipe: &Recipe{Settings: strings.Fields("~/.a/settings.json ~/.a/config.toml ~/.a/config.yaml ~/.a/broken.json ~/.a/missing ~/.a/NOTES.md ~/.a/skills")}}
 
-	files, notes, err := start.OwnSettings(home, []secret.Secret{{Value: value}})
+	files, notes, err := start.OwnSettings(config.Sandbox{Secrets: []secret.Secret{{Value: value}}, Mounts: []config.Mount{{HostPath: home + "/mounted", ContainerPath: "/m"}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,6 +26,7 @@ sandbox:
   network:
     presets: [npm, apt]
     upload_limit: 100m
+    hosted_tools: ask
     requests:
       - {host: api.anthropic.com, methods: [POST], paths: [/v1/messages, /v1/messages/count_tokens]}
       - {host: api.anthropic.com, methods: [GET, HEAD], paths: [/api/web/domain_info, /api/hello, /api/claude_code/settings, /api/claude_code/policy_limits]}

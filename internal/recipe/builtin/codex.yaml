@@ -11,6 +11,7 @@ sandbox:
   network:
     presets: [npm, apt]
     upload_limit: 100m
+    hosted_tools: ask
     quiet_domains: [raw.githubusercontent.com] # for a tip of the day
 keys:
   - env: OPENAI_API_KEY
@@ -25,24 +26,27 @@ keys:
           web_search = "disabled"
           check_for_update_on_startup = false
           analytics.enabled = false
-          features = {plugins = false, api_key_model_discovery = false, daemon_auto_start = false}
+          features = {plugins = false, api_key_model_discovery = false, daemon_auto_start = false, enable_request_compression = false, image_generation = false}
           projects."/workspace".trust_level = "trusted"
     sandbox:
       network:
         requests:
           - {host: api.openai.com, methods: [POST], paths: [/v1/responses, /v1/responses/compact]}
 login:
-  how: run 'launcher agent codex -- login --device-auth'
+  how: choose "Sign in with Device Code"
   kept: [~/.codex/auth.json]
   files:
+    # The built-in provider opens a websocket, whose messages hosted_tools cannot judge.
     - path: /etc/codex/config.toml
       text: |
+        model_provider = "sallyport"
+        model_providers.sallyport = {name = "OpenAI", requires_openai_auth = true, supports_websockets = false}
         cli_auth_credentials_store = "file"
         developer_instructions = {{quoted note}}
         web_search = "disabled"
         check_for_update_on_startup = false
         analytics.enabled = false
-        features = {plugins = false, apps = false, daemon_auto_start = false}
+        features = {plugins = false, apps = false, daemon_auto_start = false, enable_request_compression = false, image_generation = false}
         projects."/workspace".trust_level = "trusted"
   sandbox:
     network:
@@ -50,5 +54,5 @@ login:
       upload_limits: [{host: chatgpt.com, limit: none}]
       requests:
         - {host: auth.openai.com, methods: [POST], paths: [/oauth/token, /oauth/revoke, /api/accounts/deviceauth/usercode, /api/accounts/deviceauth/token]}
-        - {host: chatgpt.com, methods: [POST, WEBSOCKET], paths: [/backend-api/codex/responses, /backend-api/codex/responses/compact]}
-        - {host: chatgpt.com, methods: [GET], paths: [/backend-api/codex/models, "/backend-api/wham/**"]}
+        - {host: chatgpt.com, methods: [POST], paths: [/backend-api/codex/responses, /backend-api/codex/responses/compact]}
+        - {host: chatgpt.com, methods: [GET], paths: [/backend-api/codex/models, /backend-api/wham/accounts/check, /backend-api/wham/usage]}

@@ -23,6 +23,7 @@ sandbox:
   network:
     presets: [npm, apt]
     upload_limit: 100m
+    hosted_tools: ask
 keys:
   - env: GEMINI_API_KEY
     hosts: [generativelanguage.googleapis.com]

@@ -21,6 +21,7 @@ sandbox:
   network:
     presets: [npm, apt]
     upload_limit: 100m
+    hosted_tools: ask
 keys:
   - env: ANTHROPIC_API_KEY
     hosts: [api.anthropic.com]

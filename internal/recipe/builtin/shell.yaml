@@ -7,3 +7,4 @@ sandbox:
   network:
     presets: [npm, apt]
     upload_limit: 100m
+    hosted_tools: ask
