@@ -28,6 +28,7 @@ func (s *server) routes() http.Handler {
 		put + "defaults":             withBody(s.putDefaults),
 		put + "setup":                withBody(s.putSetup),
 		put + "trust":                withBody(func(_ *http.Request, t agentproto.Trust) (any, error) { return nil, s.installTrust(t) }),
+		put + "stop":                 s.putStop,
 		put + "withdraw":             s.putWithdraw,
 		put + "seed":                 withBody(s.putSeed),
 		put + "copy":                 s.putCopy,
