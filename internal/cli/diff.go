@@ -82,6 +82,10 @@ func newApplyCommand() *cobra.Command {
 			plain := false
 			o.Before = func(review *workspace.Review) {
 				plain = review.IsOfPlainFolder()
+				if !review.WasShown() {
+					sayList(cmd, "files", review.Files())
+					sayList(cmd, "commits", review.Commits())
+				}
 				describeReview(ctx, cmd, review)
 			}
 			outcome, err := store.Apply(ctx, scanner, o)
@@ -94,7 +98,7 @@ func newApplyCommand() *cobra.Command {
 			case conflicts && plain:
 				return fmt.Errorf("%w\nmake the two agree, or take the patch from 'launcher diff %s'", err, id)
 			case conflicts && o.Branch == "":
-				return fmt.Errorf("%w\n'launcher apply --branch NAME %s' puts the work on a branch, for you to merge", err, id)
+				return fmt.Errorf("%w\n'launcher apply --branch NAME %s' puts the work on a branch, for you to merge; --no-commits brings only the files", err, id)
 			case err == nil:
 				say(cmd, "%s", outcome)
 			}
@@ -108,8 +112,8 @@ func newApplyCommand() *cobra.Command {
 	return cmd
 }
 
-// withCopy runs a command on the private copy of the sandbox that it names. A signal only ends
-// the context, so that the command can undo its work or finish it.
+// withCopy runs a command on the private copy of the sandbox that it names. A first signal only
+// ends the context, so that the command can undo its work or finish it.
 func withCopy(run func(context.Context, *cobra.Command, string, workspace.Store, workspace.Scanner) error) func(*cobra.Command, []string) error {
 	return withDaemon(func(cmd *cobra.Command, c *localclient.Client, args []string) error {
 		info, err := getSandbox(cmd, c, args[0])
@@ -122,6 +126,7 @@ func withCopy(run func(context.Context, *cobra.Command, string, workspace.Store,
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
+		context.AfterFunc(ctx, stop) // so a second one ends the program
 		defer catchSIGPIPE()()
 		return run(ctx, cmd, info.ID, store, c.ScanCopy(info))
 	})
@@ -134,7 +139,7 @@ func describeReview(ctx context.Context, cmd *cobra.Command, review *workspace.R
 	}
 	sayList(cmd, "the commits have more than the patch shows; see 'launcher diff --commits'", review.OnlyInCommits())
 	sayList(cmd, "left out, and not applied", review.Left)
-	sayList(cmd, "other work in the copy, which is applied only if you check it out there", review.Other)
+	sayList(cmd, "other work in the copy, which is not applied", review.Other)
 	if risks := review.Risks(ctx); len(risks) > 0 { // none is left out, or many could bury one
 		say(cmd, "warning: these could run on this machine or in CI, so read them first:")
 		for _, risk := range risks {

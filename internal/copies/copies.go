@@ -46,7 +46,10 @@ func (c *Copies) store(instance string) workspace.Store {
 func (c *Copies) Prepare(s *sandbox.Sandbox) {
 	stored := s.Stored()
 	wanted, store := stored.Spec, c.store(stored.Instance)
-	o := workspace.Options{Dir: wanted.CopyOf, Hide: wanted.Config.Hide, Private: []string{string(c.fleet.Home)}, Guarded: []string{wanted.ConfigPath}}
+	o := workspace.Options{
+		Dir: wanted.CopyOf, Cache: c.fleet.Home.CopyCache(), Hide: wanted.Config.Hide,
+		Private: []string{string(c.fleet.Home)}, Guarded: []string{wanted.ConfigPath},
+	}
 	for _, m := range wanted.Config.Mounts {
 		if inner, ok := strings.CutPrefix(path.Clean(m.ContainerPath), agentproto.DefaultWorkspace+"/"); ok {
 			o.Mounted = append(o.Mounted, inner)
@@ -131,7 +134,7 @@ func (c *Copies) Closed(s *sandbox.Sandbox) {
 		<-found.(*preparation).done
 	}
 	stored := s.Stored()
-	if _, err := c.fleet.Get(stored.ID, stored.Instance); err != nil && stored.Spec.CopyOf != "" {
+	if _, err := c.fleet.Get(stored.ID, stored.Instance); err != nil && stored.Removal.Reason != "" { // else it is an orphan now
 		c.Forget(stored.Instance)
 	}
 }

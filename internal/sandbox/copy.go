@@ -40,6 +40,7 @@ func (s *Sandbox) outlastOwner() error {
 	s.editUnsaved(func(stored *store.Sandbox) {
 		wanted := &stored.Spec
 		wanted.Foreground, wanted.Attended, wanted.Terminal, wanted.Display = false, false, nil, nil
+		wanted.Config.Restart = "" // which a foreground command does without
 	})
 	_ = s.save() // else the next launcher does the same
 	if s.is(stopping) {

@@ -2,9 +2,11 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
+	"sallyport/internal/errkind"
 	"sallyport/internal/wait"
 )
 
@@ -53,7 +55,9 @@ func (s *Sandbox) removeIfOwnerless() {
 	err := s.RemoveIf(OwnerLeft, func() bool {
 		return s.Stored().Spec.Foreground && !s.isOwned() && !s.fleet.Home.HasOwner(s.instance)
 	})
-	if err != nil && s.fleet.Err() == nil {
+	if errors.Is(err, errkind.Conflict) && s.hasCopy() {
+		slog.Info("a sandbox is kept for its private copy", "sandbox", s.ID(), "why", err)
+	} else if err != nil && s.fleet.Err() == nil {
 		slog.Warn("cannot remove a sandbox yet", "sandbox", s.ID(), "error", err)
 	}
 }

@@ -168,3 +168,16 @@ func TestTheStoreOutlastsTheUsersObjects(t *testing.T) {
 	r.wantIn(r.show(Display{}), " b\n+x\n")
 	r.wantRefusal(ApplyOptions{}, "no longer a checkout")
 }
+
+func TestAMergedBranchCountsAsApplied(t *testing.T) {
+	r := newRig(t, project)
+	r.inCopy(`echo x >b; git commit -qam x; echo n >n`)
+	r.onHost(`echo y >b; git commit -qam y`)
+	r.apply(ApplyOptions{Branch: "work"})
+	r.wantChanges("M b A n")
+	r.onHost(`git merge -q -X ours -m merged work`)
+	r.wantChanges("")
+	r.inCopy(`echo more >>n; git add n; git commit -qm more`)
+	r.apply()
+	r.want(r.onHost(status+`; cat b n; git log -2 --format=%s`), "\ny\nn\nmore\nmore\nmerged")
+}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,10 +30,10 @@ func (r *Review) toBranch(ctx context.Context, name string) (outcome string, err
 		return "", err
 	}
 	worktrees, err := c.run(ctx, "worktree", "list", "--porcelain")
-	switch digest := r.digest(); {
+	switch {
 	case err != nil:
 		return "", err
-	case old != "" && old == r.state.Branches[name] && r.state.Saved == digest && r.state.SavedAs == name:
+	case old != "" && old == r.state.Saved.Commit && r.state.Saved.Digest == r.digest():
 		return "the branch " + name + " has all of it already", nil
 	case slices.Contains(strings.Split(worktrees, "\n"), "branch "+ref):
 		return "", fmt.Errorf("the branch %s is checked out; choose another name, or leave --branch out", name)
@@ -55,12 +56,25 @@ func (r *Review) toBranch(ctx context.Context, name string) (outcome string, err
 	if err := c.updateRef(ctx, ref, tip, old); err != nil {
 		return "", err
 	}
-	r.state.Saved, r.state.SavedAs, r.state.Branches[name], r.state.Tips = r.digest(), name, tip, append(r.state.Tips, r.now.Head)
+	r.state.Saved, r.state.Branches[name], r.state.Tips = saved{r.digest(), tip, &r.now}, tip, append(r.state.Tips, r.now.Head)
 	outcome = fmt.Sprintf("the branch %s is now at %.12s, and the checkout is as it was", name, tip)
 	if tip != r.now.Head {
 		outcome += "; its last commit has what was not committed"
 	}
 	return outcome, r.store.save(r.state)
+}
+
+// noticeMerge counts what went to a branch as applied, once the checkout has that branch in its history.
+func (st *state) noticeMerge(ctx context.Context) {
+	if st.Saved.Point == nil {
+		return
+	}
+	if c, err := openCheckout(ctx, st.Root); err == nil {
+		if merged, _ := c.reaches(ctx, c.head, st.Saved.Commit); merged {
+			st.Base = point{st.Saved.Point.Head, tree{}}
+			maps.Copy(st.Base.Files, st.Saved.Point.Files)
+		}
+	}
 }
 
 // commitRest returns HEAD, or a commit after it that has what the sandbox has changed and not committed.

@@ -163,3 +163,11 @@ func TestFilesThatRunOnTheHostAreFlagged(t *testing.T) {
 		t.Errorf("too much is flagged:\n%s", lines(risks))
 	}
 }
+
+func TestAGitFolderOfAnotherNameIsNotWritten(t *testing.T) {
+	r := newRig(t, `git init -q --separate-git-dir meta; echo a >a; git add a; git commit -qm first`)
+	r.inCopy(`test ! -e meta; mkdir -p META/hooks; echo x >META/hooks/pre-commit`)
+	r.wantIn(lines(r.review().Left), "META/hooks/pre-commit: that folder is git's")
+	r.inCopy(`git add META; git commit -qm hook`)
+	r.wantRefusal(ApplyOptions{}, "that folder is git's")
+}

@@ -1,14 +1,12 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +27,8 @@ const (
 // Options say what to copy.
 type Options struct {
 	Dir string
+	// Cache is a folder beside the store, for what may serve the next copy too.
+	Cache string
 	// Hide are patterns of package hide. They count from the top, and from Dir too.
 	Hide []string
 	// Mounted are paths in the copy that something else covers.
@@ -42,6 +42,7 @@ type Source struct {
 	Notes []string // for the user
 
 	store Store
+	cache string
 	state state
 	repos []*repository // the top first
 }
@@ -64,7 +65,7 @@ func Prepare(ctx context.Context, store Store, o Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{store: store, state: state{
+	s := &Source{store: store, cache: o.Cache, state: state{
 		Root: folder.Root, Plain: folder.Plain, Format: gitindex.SHA1, Guarded: o.Guarded,
 		Exclude: map[string]string{}, Nested: map[string]bool{}, Staged: tree{}, Absent: tree{},
 	}}
@@ -103,7 +104,7 @@ func (s *Source) hide(folder Folder, o Options) error {
 		if _, inside := below(resolved(private), folder.Root); inside && !folder.isWorktreeOf(private) {
 			return errkind.Invalid.Errorf("%s is not copied into a sandbox, since it lies in %s", folder.Root, private)
 		} else if rel, inside := below(folder.Root, resolved(private)); inside && rel != ".git" {
-			hidden = append(hidden, literal(rel))
+			hidden, s.state.Private = append(hidden, literal(rel)), append(s.state.Private, literal(foldPath(rel)))
 		}
 	}
 	for _, mounted := range o.Mounted {
@@ -195,138 +196,6 @@ func (s *Source) addNested(ctx context.Context, outer *repository, dir string) e
 		return err
 	}
 	return s.add(ctx, r)
-}
-
-// packHistory packs what a clone would have, and what is staged. Stashes, reflogs and objects
-// that nothing refers to stay out.
-func (s *Source) packHistory(ctx context.Context, r *repository) (err error) {
-	if r.refs, err = r.feed(ctx, "", "for-each-ref", "--format=%(if)%(symref)%(then)%(else)%(objectname) %(refname)%(end)", "refs/heads", "refs/tags", "refs/remotes"); err != nil {
-		return err
-	}
-	merging, _ := os.ReadFile(filepath.Join(r.gitDir, "MERGE_HEAD"))
-	tips := append(strings.Fields(string(merging)), r.head)
-	lines := slices.DeleteFunc(slices.Collect(strings.Lines(r.refs)), func(line string) bool { return line == "\n" })
-	for _, line := range lines {
-		tips = append(tips, strings.Fields(line)[0])
-	}
-	r.refs = strings.Join(lines, "")
-	slices.Sort(tips)
-	tips = slices.Compact(tips)
-	if r.prefix == "" {
-		s.state.Tips = tips
-	} else {
-		for _, id := range tips {
-			s.state.Nested[id] = true
-		}
-	}
-	staged, err := s.readIndex(ctx, r)
-	if err != nil {
-		return err
-	}
-	revs := revisions(slices.Concat(tips, staged))
-	if revs == "" {
-		return nil
-	}
-	args := []string{"pack-objects", "--quiet", "--revs", "--window=0", "--delta-base-offset", "--compression=1"}
-	if r.isPartial() {
-		args = append(args, "--missing=allow-any")
-	}
-	return r.packInto(ctx, revs, args)
-}
-
-func (r *repository) isPartial() bool {
-	return slices.ContainsFunc(r.checkout.settings, func(s [2]string) bool {
-		return s[0] == "extensions.partialclone" || strings.HasPrefix(s[0], "remote.") && strings.HasSuffix(s[0], ".promisor")
-	})
-}
-
-// packInto has git write the pack and its index. It first writes them in the object folder,
-// so that is one of ours, on the store's file system, with the user's as an alternate.
-func (r *repository) packInto(ctx context.Context, revs string, args []string) error {
-	objects := r.packDir + "-new"
-	defer os.RemoveAll(objects)
-	if err := cmp.Or(os.MkdirAll(filepath.Join(objects, "info"), 0o700),
-		os.WriteFile(filepath.Join(objects, "info", "alternates"), []byte(filepath.Join(r.commonDir, "objects")), 0o600)); err != nil {
-		return err
-	}
-	g := r.with("core.fsync=none", "pack.packSizeLimit=0", "pack.writeReverseIndex=false")
-	g.env = append(slices.Clip(g.env), "GIT_OBJECT_DIRECTORY="+objects)
-	_, err := g.feed(ctx, revs, append(args, filepath.Join(r.packDir, "pack"))...)
-	return err
-}
-
-// readIndex lists the index as the copy is to have it, and returns the contents that only it refers to.
-func (s *Source) readIndex(ctx context.Context, r *repository) (staged []string, err error) {
-	var committed tree
-	var entries []gitindex.Entry
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { committed, err = r.treeOf(groupCtx, r.head); return err })
-	group.Go(func() (err error) { entries, err = r.index(groupCtx); return err })
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	empty, intended := r.format.ID("blob", nil), map[string]bool{}
-	if slices.ContainsFunc(entries, func(e gitindex.Entry) bool { return e.ID == empty && committed[e.Path] != e.File }) {
-		out, err := r.run(ctx, "diff-files", "-z", "--name-only", "--diff-filter=A", "--ignore-submodules")
-		if err != nil {
-			return nil, err
-		}
-		intended = setOf(fields(out))
-	}
-	var inHistory []string
-	for _, e := range entries {
-		name := path.Join(r.prefix, e.Path)
-		if s.state.hides(name) {
-			if e.File = committed[e.Path]; e.File == (file{}) || len(inHistory) > 0 && inHistory[len(inHistory)-1] == name {
-				continue
-			}
-			e.SkipWorktree, e.Stage, inHistory = true, 0, append(inHistory, name)
-		}
-		if e.IntentToAdd = intended[e.Path]; e.File != committed[e.Path] && hasContent(e.File) {
-			if staged = append(staged, e.ID); r.prefix == "" {
-				s.state.Staged[name] = e.File
-			}
-		}
-		r.entries = append(r.entries, e)
-	}
-	if len(inHistory) > 0 {
-		s.Notes = append(s.Notes, "warning: hidden, but committed, so the sandbox can read it in the history: "+some(inHistory))
-	}
-	return staged, s.findStored(ctx, r)
-}
-
-// storingFilter matches the filters whose files are not what git stores: large files and encrypted ones.
-var storingFilter = regexp.MustCompile(`^(lfs$|git-crypt|crypt)`)
-
-// findStored notes the files of such filters. The copy has no filter, so there
-// they would count as changed, and be committed as they are.
-func (s *Source) findStored(ctx context.Context, r *repository) error {
-	if !slices.ContainsFunc(r.checkout.settings, func(entry [2]string) bool {
-		f := strings.Split(entry[0], ".")
-		return len(f) == 3 && f[0] == "filter" && storingFilter.MatchString(f[1])
-	}) {
-		return nil
-	}
-	var paths []string
-	for _, e := range r.entries {
-		if isRegular(e.File) && e.Stage == 0 && !e.SkipWorktree {
-			paths = append(paths, e.Path)
-		}
-	}
-	filters, err := r.attributes(ctx, "filter", paths)
-	maps.DeleteFunc(filters, func(_, filter string) bool { return !storingFilter.MatchString(filter) })
-	if err != nil || len(filters) == 0 {
-		return err
-	}
-	changed, err := r.run(ctx, "diff-files", "-z", "--name-only", "--ignore-submodules")
-	r.stored = setOf(sortedKeys(filters))
-	for _, name := range fields(changed) {
-		if _, ok := r.stored[name]; ok {
-			r.stored[name] = false
-		}
-	}
-	s.Notes = append(s.Notes, "the copy has these as git stores them, as LFS pointers or encrypted, and without uncommitted changes: "+some(sortedKeys(filters)))
-	return err
 }
 
 func setOf(names []string) map[string]bool {

@@ -185,7 +185,7 @@ func (r *receiver) checkChanges(ctx context.Context, commits []*commit) error {
 	paths := map[string]string{}
 	for _, c := range commits {
 		for _, changed := range c.changes {
-			if why := unsafePath(changed.path); why != "" && changed.to != (file{}) {
+			if why := r.state.forbids(changed.path); why != "" && changed.to != (file{}) {
 				return fmt.Errorf("the commit %.12s has %s, and %s", c.id, shown(changed.path), why)
 			}
 			if hasContent(changed.to) {

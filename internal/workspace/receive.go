@@ -142,7 +142,7 @@ func (r *receiver) entry(word, subject string, h *tar.Header, in io.Reader) erro
 
 func (r *receiver) file(name string, mode uint32, content []byte) error {
 	f := file{Mode: mode, ID: r.state.Format.ID("blob", content)}
-	why := unsafePath(name)
+	why := r.state.forbids(name)
 	switch _, applied := r.state.Base.Files[name]; {
 	case why != "":
 	case !hasContent(f):

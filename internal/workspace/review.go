@@ -27,14 +27,15 @@ type Review struct {
 	// Unreadable, unless nil, says why the copy's commits can be neither shown nor applied.
 	Unreadable error
 
-	store   Store
-	state   *state
-	dir     string   // of this review's repositories
-	objects *objects // what has been checked
-	now     point
-	changes []change
-	commits []*commit
-	rewinds bool // HEAD lacks commits that the base has
+	store    Store
+	state    *state
+	dir      string   // of this review's repositories
+	objects  *objects // what has been checked
+	now      point
+	changes  []change
+	commits  []*commit
+	wasShown bool
+	rewinds  bool // HEAD lacks commits that the base has
 }
 
 // Review reads the copy. The caller closes the result. ctx must last until then.
@@ -43,6 +44,7 @@ func (s Store) Review(ctx context.Context, scanner Scanner) (_ *Review, err erro
 	if r.state, err = s.load(); err != nil {
 		return nil, err
 	}
+	r.state.noticeMerge(ctx)
 	s.removeStaleReviews()
 	if r.dir, err = os.MkdirTemp(string(s), "review-"); err != nil {
 		return nil, err
@@ -121,6 +123,14 @@ func plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// Files returns a line for each changed file.
+func (r *Review) Files() (lines []string) {
+	for _, c := range r.changes {
+		lines = append(lines, c.status()+" "+shown(c.path))
+	}
+	return lines
+}
+
 // Commits returns a line for each new commit, oldest first.
 func (r *Review) Commits() (lines []string) {
 	for _, c := range r.commits {
@@ -176,9 +186,12 @@ func (r *Review) forgetShown() error { return os.RemoveAll(r.store.file("shown")
 // ErrNotShown is Apply's error for a copy that has changed since the user looked.
 var ErrNotShown = errors.New("the copy has changed since it was last shown")
 
+// WasShown reports, during Apply, whether the user has seen just this.
+func (r *Review) WasShown() bool { return r.wasShown }
+
 func (r *Review) checkShown() error {
 	digest, err := os.ReadFile(r.store.file("shown"))
-	if errors.Is(err, os.ErrNotExist) || string(digest) == r.digest() {
+	if r.wasShown = string(digest) == r.digest(); r.wasShown || errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
 	return cmp.Or(err, ErrNotShown)
@@ -191,7 +204,7 @@ func (r *Review) Unapplied() string {
 	if r.state.Plain { // which takes only files
 		commits = 0
 	}
-	if (len(r.changes) > 0 || commits > 0) && r.state.Saved != r.digest() {
+	if (len(r.changes) > 0 || commits > 0) && r.state.Saved.Digest != r.digest() {
 		parts = append(parts, amount(len(r.changes), commits))
 	}
 	if r.Unreadable != nil && !r.state.Plain {

@@ -66,7 +66,7 @@ func bareRig(t *testing.T) *rig {
 }
 
 func (r *rig) makeCopy(edit ...func(*Options)) error {
-	o := Options{Dir: r.host}
+	o := Options{Dir: r.host, Cache: r.top + "/cache"}
 	for _, e := range edit {
 		e(&o)
 	}

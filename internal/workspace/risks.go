@@ -9,13 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"sallyport/internal/hide"
 	"sallyport/internal/workspace/gitindex"
 	"sallyport/internal/workspace/scan"
 )
 
 // runOnHost lists, by kind, the files that the host or its CI runs, or takes commands from, without
-// anyone asking for that file. They are patterns of package hide, in lower case, at any depth.
+// anyone asking for that file. They are patterns for path.Match, in lower case, at any depth.
 var runOnHost = []struct{ kind, patterns string }{
 	{"CI", `.github/workflows .github/actions action.yml action.yaml .gitlab-ci.y*ml .gitlab .circleci .buildkite .travis.yml .drone.yml .woodpecker* .cirrus.yml
 		.gitea/workflows .forgejo/workflows .tekton .semaphore .teamcity jenkinsfile* azure-pipelines*.y*ml bitbucket-pipelines.yml appveyor.yml .appveyor.yml
@@ -100,30 +99,32 @@ func foldPath(name string) string {
 	return strings.Join(parts, "/")
 }
 
-func (rules riskRules) kindOf(name string) string {
-	name = foldPath(name)
+// kindOf says what a folded path, or a folder above it, is known for. known holds the answers so far.
+func (rules riskRules) kindOf(name string, known map[string]string) string {
+	kind, asked := known[name]
+	if asked || name == "" {
+		return kind
+	}
+	kind = rules.kindOf(parent(name), known)
 	for _, rule := range rules {
-		for rest, more := name, true; more; _, rest, more = strings.Cut(rest, "/") {
-			if slices.ContainsFunc(rule.patterns, func(pattern string) bool { return startsWith(rest, pattern) }) {
-				return rule.kind
-			} else if !rule.anyDepth {
-				break
-			}
+		if kind == "" && slices.ContainsFunc(rule.patterns, func(pattern string) bool { return matches(pattern, name, rule.anyDepth) }) {
+			kind = rule.kind
 		}
 	}
-	if path.Base(name) == "head" || path.Base(name) == "commondir" {
-		return "part of a bare repository, whose settings git would use in that folder"
-	}
-	return ""
+	known[name] = kind
+	return kind
 }
 
-// startsWith reports whether a path is, or lies in, one that matches pattern.
-func startsWith(name, pattern string) bool {
-	if strings.ContainsAny(pattern, `*[\`) {
-		return hide.Match([]string{pattern}, name)
+func matches(pattern, name string, anyDepth bool) bool {
+	if anyDepth { // such a pattern has one or two names
+		above := parent(name)
+		if strings.Contains(pattern, "/") {
+			above = parent(above)
+		}
+		name = strings.TrimPrefix(name[len(above):], "/")
 	}
-	rest, ok := strings.CutPrefix(name, pattern)
-	return ok && (rest == "" || rest[0] == '/')
+	yes, _ := path.Match(pattern, name)
+	return yes
 }
 
 // Risks lists the changes that could make the host run something, each with what it is. Those of
@@ -131,10 +132,7 @@ func startsWith(name, pattern string) bool {
 func (r *Review) Risks(ctx context.Context) (lines []string) {
 	rules, kinds, listed := r.riskRules(ctx), map[string]string{}, map[[2]string]bool{}
 	note := func(c change, where string) {
-		if _, known := kinds[c.path]; !known {
-			kinds[c.path] = rules.kindOf(c.path)
-		}
-		for _, what := range []string{kinds[c.path], r.riskOf(ctx, c)} {
+		for _, what := range []string{rules.kindOf(foldPath(c.path), kinds), r.riskOf(ctx, c)} {
 			if key := [2]string{c.path, what}; what != "" && !listed[key] {
 				listed[key], lines = true, append(lines, shown(c.path)+": "+what+where)
 			}
@@ -161,6 +159,8 @@ func (r *Review) Risks(ctx context.Context) (lines []string) {
 func (r *Review) riskOf(ctx context.Context, c change) string {
 	switch {
 	case c.to == file{}:
+	case r.state.hides(c.path):
+		return "a hidden path, which a later checkout would overwrite"
 	case c.to.Mode == gitindex.Link:
 		target, _ := r.objects.read(ctx, "blob", c.to.ID, scan.MaxPath) // else it counts as leading out
 		if to := path.Join(parent(c.path), string(target)); len(target) == 0 || target[0] == '/' || unsafePath(to) != "" && to != "." {
@@ -173,6 +173,8 @@ func (r *Review) riskOf(ctx context.Context, c change) string {
 		return "a new executable"
 	case c.to.Mode == gitindex.Executable:
 		return "an executable"
+	case slices.Contains([]string{"head", "commondir"}, fold(path.Base(c.path))):
+		return "part of a bare repository, whose settings git would use in that folder"
 	case c.from == file{} && (shown(c.path) != c.path || strings.Contains("/"+c.path, "/-")):
 		return "a name that scripts may misread"
 	}

@@ -138,3 +138,23 @@ func TestNewFilesAreIgnoredAsByGit(t *testing.T) {
 		git add -f build/forced; git update-index --index-version 4`)
 	r.want(r.show(Display{View: Names}), r.inCopy(`{ git ls-files -o --exclude-standard; git diff --name-only HEAD; } | LC_ALL=C sort`)+"\n")
 }
+
+func TestALaterCopyReusesTheHistoryButNothingDropped(t *testing.T) {
+	r := newRig(t, project+`echo SECRET >s; git add s; git commit -qm oops; git tag -a -m NOTE v1`)
+	first := r.inCopy(`ls .git/objects/pack/*.pack`)
+	again := func(script string) (packs, objects string) {
+		r.onHost(script + `; rm -rf ../store ../copy; mkdir ../copy`)
+		if err := r.makeCopy(); err != nil {
+			t.Fatal(err)
+		}
+		r.want(r.inCopy(`git fsck --no-progress; git status -s`), r.onHost(`git status -s`))
+		return r.inCopy(`ls .git/objects/pack/*.pack`), r.inCopy(`git cat-file --batch --batch-all-objects`)
+	}
+	packs, _ := again(`echo x >>a; git commit -qam more; echo y >>a; git add a`)
+	r.wantIn(packs, first)
+	for _, step := range [][2]string{{`git tag -d v1`, "NOTE"}, {`git reset -q --hard HEAD~2`, "SECRET"}} {
+		if _, objects := again(step[0]); strings.Contains(objects, step[1]) {
+			t.Errorf("after %s, the copy still has it", step[0])
+		}
+	}
+}

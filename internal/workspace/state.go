@@ -38,6 +38,7 @@ type state struct {
 	Format gitindex.Format
 
 	Hidden   []string          // patterns for what stays out
+	Private  []string          // those, folded, for git's own folder and the launcher's
 	Exclude  map[string]string // as in scan.Request
 	Guarded  []string          // files outside git's folder that decide what the launcher does
 	Shallow  []byte
@@ -50,9 +51,8 @@ type state struct {
 	Absent   tree             // tracked files that were not sent
 	StandIns map[string]int64 // files that were sent as git stores them, with the time of the real one
 
-	Start, Base point             // the copy as it was made, and as it was last applied to the checkout
-	Saved       string            // the digest of what was last applied to a branch
-	SavedAs     string            // that branch
+	Start, Base point // the copy as it was made, and as it was last applied to the checkout
+	Saved       saved
 	Branches    map[string]string // those that were made, with their commits
 }
 
@@ -60,6 +60,13 @@ type state struct {
 type point struct {
 	Head  string
 	Files tree
+}
+
+// saved is what was last applied to a branch.
+type saved struct {
+	Digest, Commit string
+	// Point, which is nil after a later apply to the checkout, becomes the base when the user merges Commit.
+	Point *point
 }
 
 // ErrNoCopy is the error for a store whose copy was never filled.
@@ -117,6 +124,14 @@ func (s Store) lock(ctx context.Context) (unlock func() error, err error) {
 			return nil, errors.Join(ctx.Err(), err, dir.Close())
 		}
 	}
+}
+
+// forbids says why nothing of the copy's may have a path, or returns "".
+func (st *state) forbids(name string) string {
+	if len(st.Private) > 0 && hide.Match(st.Private, foldPath(name)) {
+		return "that folder is git's or Sallyport's own"
+	}
+	return unsafePath(name)
 }
 
 func (st *state) hides(name string) bool { return hide.Match(st.Hidden, name) }

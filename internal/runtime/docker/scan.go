@@ -52,7 +52,8 @@ func (r *Runtime) startScanner(ctx context.Context, instance string, request io.
 		defer cancel()
 		_ = r.remove(ctx, id) // else Remove finds it
 	}}
-	reply.stream, err = r.openStream(ctx, instance, func() (types.HijackedResponse, error) {
+	// The stream is not the instance's, since those are closed when the sandbox stops.
+	reply.stream, err = r.openStream(ctx, s.name, func() (types.HijackedResponse, error) {
 		return r.api.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	})
 	if err != nil {

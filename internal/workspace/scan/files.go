@@ -128,7 +128,11 @@ func (s *scanner) enterRepository(dir *os.Root, at string) error {
 		return nil
 	}
 	var ids []string
-	for name, id := range readRefs(dir) {
+	refs := readRefs(dir)
+	if _, readable := refs["HEAD"]; !readable {
+		ids = append(ids, "unknown")
+	}
+	for name, id := range refs {
 		if id != "" && IsOwnWork(name) {
 			ids = append(ids, id)
 		}
