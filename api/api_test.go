@@ -38,6 +38,7 @@ var schemas = []struct {
 	{api.CommandResult{}, "CommandResult"}, {api.CommandEvent{}, "CommandEvent"}, {api.Network{}, "Network"},
 	{api.RecordList{}, "RecordList"}, {api.ConnectionList{}, "Connections"}, {api.Traffic{}, "Traffic"}, {api.Error{}, "Problem"},
 	{api.LogTotals{}, "LogTotals"}, {api.LogChart{}, "LogChart"}, {api.LoggedSandboxes{}, "LoggedSandboxes"},
+	{api.Report{}, "Report"}, {api.LifeList{}, "LifeList"},
 	{api.SessionRequest{}, ""}, {api.Session{}, ""}, {api.RemovedSandbox{}, ""}, {api.Clock{}, ""}, {api.AnswerMessage{}, ""}, {api.AnswerResult{}, ""},
 }
 

@@ -23,6 +23,16 @@ const (
 	RecordGap RecordKind = "gap"
 )
 
+// The kinds that tell of a sandbox's life. The log's routes return them only if they are asked
+// for, by kind or with life=true, and the websocket never sends them. Each has VerdictAllow.
+const (
+	RecordStart   RecordKind = "start"   // Reason is "created", "assigned" or "restarted"
+	RecordCommand RecordKind = "command" // Reason is "main" or "exec", and Detail the command, with credentials masked
+	RecordMount   RecordKind = "mount"   // Reason is an AccessKind, Rule its source, and Path its place in the sandbox
+	RecordSecret  RecordKind = "secret"  // Rule is its variable, and Detail its hosts
+	RecordExit    RecordKind = "exit"    // Reason is "exited" or "out_of_memory"
+)
+
 // IsTraffic reports whether records of this kind are about what a sandbox sent.
 func (k RecordKind) IsTraffic() bool {
 	return k == RecordConnection || k == RecordRequest || k == RecordLookup || k == RecordPackets
@@ -64,6 +74,8 @@ type Record struct {
 	Count   int64  `json:"count,omitempty"` // set when the record stands for several
 	By      string `json:"by,omitempty"`    // who answered or changed the policy, and through what
 	Open    bool   `json:"open,omitempty"`  // the connection has not ended
+
+	ExitCode *int `json:"exit_code,omitempty"` // of an exit
 }
 
 // Refused reports whether r is traffic that did not get out.

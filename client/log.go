@@ -23,6 +23,7 @@ type LogQuery struct {
 	Limit       int           // default 100, and at most api.MaxRecords
 	Wait        time.Duration // for a record if there is none yet; whole seconds, up to a minute
 	Until       time.Time     // only what began before this
+	Life        bool          // without Kinds, select those of a sandbox's life too, such as api.RecordStart
 }
 
 func (q LogQuery) path() string {
@@ -30,7 +31,11 @@ func (q LogQuery) path() string {
 	if q.OldestFirst || q.After != 0 {
 		after = strconv.FormatInt(q.After, 10)
 	}
-	return q.filter("/v1/log", "after", after, "before", unlessZero(q.Before), "wait", unlessZero(int64(q.Wait.Seconds())))
+	var life string
+	if q.Life {
+		life = "true"
+	}
+	return q.filter("/v1/log", "life", life, "after", after, "before", unlessZero(q.Before), "wait", unlessZero(int64(q.Wait.Seconds())))
 }
 
 // filter adds to path what all routes of the log take, and more pairs of a name and a value.

@@ -46,7 +46,9 @@ func (f *foreground) attach(stream *localclient.Stream, terminal bool) error {
 
 	code, err := attach(ctx, f.client.Agent(f.sandbox), agentproto.MainCommand, tty, f.awaitReturn())
 	notices.stop()
-	if errors.Is(err, agentproto.ErrGone) {
+	if err == nil {
+		f.sandbox.ExitCode = &code
+	} else if errors.Is(err, agentproto.ErrGone) {
 		code, err = f.explainEnd()
 	}
 	if err = errors.Join(err, f.client.Discard(ctx, f.sandbox)); err != nil {

@@ -23,7 +23,7 @@ type logOptions struct {
 	suggesting           bool
 	file                 string
 	since, until         moment
-	totals               bool
+	totals, life         bool
 	sort                 string
 	tail                 int
 }
@@ -44,7 +44,8 @@ func newLogCommand() *cobra.Command {
 	f.BoolVar(&o.open, "open", false, "show the connections that are open now, which are listed only once they end")
 	f.StringVar(&o.host, "host", "", "only hosts that contain `TEXT`, which may end in :PORT")
 	f.StringVar(&o.verdict, "verdict", "", "only traffic with this `VERDICT`: allow or deny")
-	f.StringVar(&o.kind, "kind", "", "only these `KINDS`, with commas: connection, request, lookup, packets, prompt, answer, policy, removal, gap")
+	f.StringVar(&o.kind, "kind", "", "only these `KINDS`, with commas: connection, request, lookup, packets, prompt, answer, policy, removal, gap, start, command, mount, secret, exit")
+	f.BoolVar(&o.life, "life", false, "with --json, print starts, commands, mounts, secrets and exits too, as the text does")
 	f.Var(&o.since, "since", "only what began at `TIME` or later: 10m (ago), 2030-01-31, '2030-01-31 12:00' or RFC 3339")
 	f.Var(&o.until, "until", "only what began before `TIME`")
 	f.BoolVar(&o.totals, "totals", false, "print the bytes, connections and refusals of each host in these records")
@@ -71,6 +72,7 @@ func (o *logOptions) run(cmd *cobra.Command, c *localclient.Client, args []strin
 		return o.printOpen(cmd, c, args)
 	}
 	query := client.LogQuery{Host: o.host, Verdict: o.verdict, Since: o.since.Time, Until: o.until.Time}
+	query.Life = o.life || !o.asJSON && !o.suggesting
 	if len(args) > 0 {
 		query.SandboxID = args[0]
 	}

@@ -26,6 +26,7 @@ func describeRecord(r api.Record) string {
 	add(r.Kind == api.RecordLookup, "DNS %s", r.Protocol)
 	add(r.Kind == api.RecordConnection && r.Protocol != "", "%s", r.Protocol)
 	add(r.Method != "", "%s %s", r.Method, r.Path)
+	add(r.Kind == api.RecordMount && r.Path != "", "%s", r.Path)
 	add(r.Status != 0, "%d", r.Status)
 	add(r.Kind == api.RecordAnswer, "%s", r.Verdict)
 	add(r.Rule == "", "[%s]", r.Reason)

@@ -112,7 +112,11 @@ func (c *Client) reopenStream(ctx context.Context, s api.Sandbox) *Stream {
 
 // Discard removes a sandbox that this command made, even if the daemon has stopped since.
 func (c *Client) Discard(ctx context.Context, s api.Sandbox) error {
-	remove := func() error { return c.Call(ctx, http.MethodDelete, "/local/sandboxes/"+instancePath(s), nil, nil) }
+	path := "/local/sandboxes/" + instancePath(s)
+	if s.ExitCode != nil { // the removal may overtake the daemon's own word of the exit
+		path += fmt.Sprint("?exit=", *s.ExitCode)
+	}
+	remove := func() error { return c.Call(ctx, http.MethodDelete, path, nil, nil) }
 	err := remove()
 	if errors.Is(err, client.ErrUnreachable) || client.StatusOf(err) == http.StatusServiceUnavailable {
 		if err = c.Reconnect(ctx); err == nil {

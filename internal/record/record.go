@@ -31,7 +31,7 @@ const (
 )
 
 // Kinds lists every kind.
-var Kinds = []Kind{Connection, Request, Lookup, Packets, Prompt, Answer, Policy, Removal, Gap}
+var Kinds = []Kind{Connection, Request, Lookup, Packets, Prompt, Answer, Policy, Removal, Gap, Start, Command, Mount, Secret, Exit}
 
 // The verdicts.
 const (
@@ -68,6 +68,8 @@ type Usage struct {
 	Host string `json:"host"` // empty for the hosts past a report's limit
 	Up   int64  `json:"up"`
 	Down int64  `json:"down"`
+	// Names is the bytes of the host's name that went to a DNS server or a parent proxy. No record has them.
+	Names int64 `json:"names,omitempty"`
 	// Time is when they were counted. The sidecar of the first release leaves it out.
 	Time time.Time `json:"time,omitzero"`
 }

@@ -65,6 +65,7 @@ func (s *Sandbox) boot(ctx context.Context, plan runtime.Plan, p program, progre
 	if err := s.connectFirst(ctx, plan); err != nil {
 		return s.withOutput(fmt.Errorf("the sidecar did not come up: %w", err))
 	}
+	s.recordStart(p)
 	trusted, err := s.launch(ctx, p, progress)
 	if err != nil {
 		return err

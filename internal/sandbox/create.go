@@ -11,6 +11,7 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/control"
 	"sallyport/internal/errkind"
+	"sallyport/internal/record"
 	"sallyport/internal/runtime"
 	"sallyport/internal/spec"
 	"sallyport/internal/store"
@@ -210,6 +211,7 @@ func (s *Sandbox) Assign(id string, wanted spec.Spec) error {
 		s.discard(createFailed)
 		return err
 	}
+	s.event(record.Record{Kind: record.Start, Reason: "assigned", Detail: "from the warm pool"})
 	s.fleet.Go(s.markUsed)
 	return nil
 }

@@ -73,6 +73,7 @@ func (s *Sandbox) remove(cause Cause) error {
 		s.fleet.leftover.Notify()
 		return err
 	}
+	s.DescribeToLog()
 	s.fleet.RecordRemoval(s.ID(), s.Stored().Spec.ConfigPath, cmp.Or(Cause(s.Stored().Removal), unrecorded))
 	s.forget()
 	return nil

@@ -86,8 +86,9 @@ func (c *session) store(from *control.Sidecar, batch *control.Batch) {
 	s := c.sandbox
 	for i, u := range batch.Usage {
 		batch.Usage[i] = record.Usage{Host: text.Clip(u.Host, 256), Up: plausibleCount(u.Up), Down: plausibleCount(u.Down), Time: plausibleTime(u.Time, 0)}
+		batch.Usage[i].Names = plausibleCount(u.Names)
 	}
-	if len(batch.Usage) > 0 { // refusals do not count as use: a browser causes them all day
+	if slices.ContainsFunc(batch.Usage, func(u record.Usage) bool { return u.Up+u.Down > 0 }) { // refusals and lookups do not count as use: a browser causes them all day
 		s.Touch()
 	}
 	// The zone of an IPv6 address can have any length.
@@ -125,7 +126,7 @@ func (s *Sandbox) checkRecords(records []record.Record) []record.Record {
 }
 
 func (s *Sandbox) checkRecord(r record.Record) record.Record {
-	r.ID, r.SandboxID, r.By = 0, s.ID(), ""
+	r.ID, r.SandboxID, r.By, r.ExitCode = 0, s.ID(), "", nil
 	r.Time, r.Count, r.DurationMS = plausibleTime(r.Time, 0), plausibleCount(r.Count), plausibleCount(r.DurationMS)
 	if r.Kind != record.Gap {
 		r.DurationMS = min(r.DurationMS, (time.Since(r.Time) + maxSkew).Milliseconds())

@@ -35,7 +35,8 @@ type Sandbox struct {
 	transport       *http.Transport       // to its ports, through its sidecar
 	agent           *agentclient.Client
 	promptLog       *rate.Limiter // bounds the records of new prompts
-	approvers       atomic.Int32  // who can answer its prompts, and no others
+	life            *life
+	approvers       atomic.Int32 // who can answer its prompts, and no others
 
 	// opMu is held through a whole creation, start, stop or removal, which can take minutes.
 	opMu sync.Mutex
@@ -78,7 +79,7 @@ type Status struct {
 func newSandbox(f *Fleet, stored store.Sandbox, initial state) *Sandbox {
 	s := &Sandbox{
 		fleet: f, runtime: f.Runtimes[stored.Spec.Config.RuntimeName()], instance: stored.Instance,
-		promptLog: rate.NewLimiter(10, 200), sidecarMu: make(chan struct{}, 1), offline: make(chan struct{}),
+		promptLog: rate.NewLimiter(10, 200), life: newLife(), sidecarMu: make(chan struct{}, 1), offline: make(chan struct{}),
 		state: initial, revision: 1, used: time.Now(), status: Status{Policy: new(allowlist.Policy)},
 	}
 	s.stored.Store(&stored)

@@ -120,6 +120,7 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 	s.setOnlineLocked()
 	s.mu.Unlock()
 	update := s.policyUpdate()
+	s.DescribeToLog()
 	policy, _ := approval.Apply(allowlist.Compile(update.Network.Spec), update.Grants, time.Now())
 	s.update(func() { s.status.Policy, s.status.Sent = policy, true })
 	update.Names, update.Now, update.Uploads = bindings, time.Now(), s.Stored().Uploads

@@ -157,6 +157,7 @@ func (s *Sandbox) handleEnd(exit runtime.Exit, missing bool) {
 func (s *Sandbox) handleStop(exit store.Exit) {
 	s.lockSidecar()
 	s.finish() // so that the log is complete when the stop shows
+	s.RecordExit(exit)
 	s.setOffline()
 	s.editUnsaved(func(stored *store.Sandbox) { stored.Exit = &exit })
 	s.enter(stopping)

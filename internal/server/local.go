@@ -135,6 +135,7 @@ func (s *Server) discard(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return done(w, nil)
 	}
+	recordReportedExit(r, sb)
 	return done(w, sb.Remove(sandbox.OwnerLeft))
 }
 
@@ -165,6 +166,7 @@ func proxyToAgent(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) e
 	defer sb.Use()()
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	defer r.Body.Close() // left to net/http, an unread full-duplex body makes it panic
+	recordProxiedCommand(r, sb)
 	proxy := httputil.ReverseProxy{
 		Transport: sb.AgentTransport(),
 		Rewrite: func(p *httputil.ProxyRequest) {

@@ -45,6 +45,9 @@ func (q *query) logFilter() store.Filter {
 		After: q.number("after", 0, 0, math.MaxInt64), Before: q.number("before", 0, 0, math.MaxInt64),
 		OldestFirst: q.Get("after") != "", Limit: int(q.number("limit", 100, 1, api.MaxRecords)),
 	}
+	if f.Life = q.Get("life") == "true"; !f.Life && cmp.Or(q.Get("life"), "false") != "false" {
+		q.fail("life must be true or false")
+	}
 	if f.Verdict != "" && f.Verdict != record.Allow && f.Verdict != record.Deny {
 		q.fail("verdict must be allow or deny")
 	}

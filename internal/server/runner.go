@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -20,15 +21,24 @@ type runner struct {
 }
 
 func (r runner) Exec(ctx context.Context, req commands.ExecRequest) (api.CommandResult, error) {
-	return r.run("", func(c *agentclient.Commands) (commands.Result, error) { return c.Exec(ctx, req) })
+	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
+		r.record(ctx, req.Command, req.Env)
+		return c.Exec(ctx, req)
+	})
 }
 
 func (r runner) RunBash(ctx context.Context, req commands.RunBashRequest) (api.CommandResult, error) {
-	return r.run("", func(c *agentclient.Commands) (commands.Result, error) { return c.RunBash(ctx, req) })
+	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
+		r.record(ctx, req.Command, nil)
+		return c.RunBash(ctx, req)
+	})
 }
 
 func (r runner) RunPython(ctx context.Context, req commands.RunPythonRequest) (api.CommandResult, error) {
-	return r.run("", func(c *agentclient.Commands) (commands.Result, error) { return c.RunPython(ctx, req) })
+	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
+		r.record(ctx, fmt.Sprintf("(%d bytes of Python)", len(req.Code)), nil)
+		return c.RunPython(ctx, req)
+	})
 }
 
 func (r runner) Write(ctx context.Context, process string, req commands.WriteRequest) (api.CommandResult, error) {

@@ -105,6 +105,8 @@ func (s *Server) routes() []route {
 		{pattern: "GET /v1/log/totals", handle: s.readTotals},
 		{pattern: "GET /v1/log/chart", handle: s.readChart},
 		{pattern: "GET /v1/log/sandboxes", handle: s.listLogged},
+		{pattern: "GET /v1/reports", handle: s.listLives, access: clients},
+		{pattern: "GET /v1/sandboxes/{id}/report", handle: s.getReport, access: clients},
 		{pattern: "GET /v1/traffic", handle: s.readTraffic},
 		{pattern: "GET /metrics", handle: s.metrics()},
 	}, s.operationRoutes()...)

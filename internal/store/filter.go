@@ -10,12 +10,13 @@ import (
 	"sallyport/internal/record"
 )
 
-// Filter selects records. Its zero fields select all.
+// Filter selects records. Its zero fields select all, but for the kinds that tell of a life.
 type Filter struct {
 	SandboxID     string
 	Host          string // a record.HostSearch
 	Verdict       string
 	Kinds         []record.Kind
+	Life          bool      // without Kinds, select those too
 	Since, Until  time.Time // a record began at Since or later, and before Until; a gap overlaps that period
 	After, Before int64     // record ids
 	OldestFirst   bool
@@ -101,8 +102,11 @@ func when(use bool, condition string) string {
 
 func (v *view) sandboxSQL() string { return when(v.SandboxID != "", "sandbox_id = :sandbox") }
 
+const notLifeSQL = "kind NOT IN ('start', 'command', 'mount', 'secret', 'exit')"
+
 func (v *view) classSQL() string {
-	return when(v.Verdict != "", "verdict = :verdict") + when(len(v.Kinds) > 0, "kind IN (SELECT value FROM json_each(:kinds))")
+	return when(v.Verdict != "", "verdict = :verdict") + when(len(v.Kinds) > 0, "kind IN (SELECT value FROM json_each(:kinds))") +
+		when(len(v.Kinds) == 0 && !v.Life, notLifeSQL)
 }
 
 // hostSQL is record.HostSearch.Matches, given how to read the port.

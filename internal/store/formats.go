@@ -155,4 +155,5 @@ type storedRecord struct {
 	Count      int64       `json:"count,omitempty"`
 	By         string      `json:"by,omitempty"`
 	Open       bool        `json:"open,omitempty"`
+	ExitCode   *int        `json:"exit_code,omitempty"`
 }

@@ -77,6 +77,7 @@ var logMigrations = []string{`
 	CREATE TABLE busy_minutes (minute INTEGER PRIMARY KEY, first INTEGER NOT NULL) STRICT;
 	CREATE TABLE summarized (through INTEGER NOT NULL) STRICT;
 	INSERT INTO summarized VALUES (0)`,
+	lifeMigration,
 }
 
 // Log holds what happened: records, bytes by host, and the names that sandboxes looked up.
@@ -117,6 +118,7 @@ type queued struct {
 	notes  []record.Record // of open connections, by their ID
 	ended  []int64         // the notes that are no longer needed
 	source *source         // nil if it does not change
+	life   *lifeEntry      // likewise
 	done   func(error)
 }
 
@@ -220,6 +222,7 @@ func (l *Log) store(batch []queued) error {
 		for _, q := range batch {
 			w.write(q)
 		}
+		w.flushSums()
 		return w.err
 	})
 	if err == nil {

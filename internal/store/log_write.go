@@ -15,9 +15,14 @@ type writer struct {
 	tx       *sql.Tx
 	prepared map[string]*sql.Stmt
 	err      error
+
+	lives map[string]int64 // see lifeOf
+	sums  map[int64]*sums  // by life, until flushSums
 }
 
-func newWriter(tx *sql.Tx) *writer { return &writer{tx: tx, prepared: map[string]*sql.Stmt{}} }
+func newWriter(tx *sql.Tx) *writer {
+	return &writer{tx: tx, prepared: map[string]*sql.Stmt{}, lives: map[string]int64{}, sums: map[int64]*sums{}}
+}
 
 func (w *writer) prepare(statement string) *sql.Stmt {
 	if w.err == nil && w.prepared[statement] == nil {
@@ -52,6 +57,9 @@ func (w *writer) write(q queued) {
 	if q.source != nil {
 		w.putSource(q.Instance, *q.source)
 	}
+	if q.life != nil {
+		w.putLife(q.life)
+	}
 	w.putNotes(q.Instance, q.notes, q.ended)
 	for _, r := range q.Records {
 		w.addRecord(0, q.SandboxID, r)
@@ -61,7 +69,12 @@ func (w *writer) write(q queued) {
 			w.exec("INSERT INTO names VALUES (?, ?)", q.Instance, document)
 		}
 	}
-	for _, u := range q.Usage { // without the casts, a sum that overflows would fail every sandbox's part of the transaction
+	for _, u := range q.Usage {
+		w.followNames(q.SandboxID, u)
+		if u.Up == 0 && u.Down == 0 {
+			continue
+		}
+		// Without the casts, a sum that overflows would fail every sandbox's part of the transaction.
 		w.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?)
 			ON CONFLICT DO UPDATE SET up = CAST(up + excluded.up AS INTEGER), down = CAST(down + excluded.down AS INTEGER)`,
 			cmp.Or(u.Time, time.Now()).Truncate(UsageStep).Unix(), q.SandboxID, u.Host, u.Up, u.Down)
@@ -73,6 +86,7 @@ func (w *writer) addRecord(id int64, sandboxID string, r record.Record) {
 	r.SandboxID = sandboxID
 	if document, ok := encodeRecord(r); ok {
 		w.exec("INSERT INTO records VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?)", id, r.Time.UnixMilli(), sandboxID, string(r.Kind), r.Host, r.Verdict, document)
+		w.follow(r)
 	}
 }
 

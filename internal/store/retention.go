@@ -23,7 +23,7 @@ const (
 // Trim deletes the oldest records while they are older than maxAge or the log
 // holds more than maxSize bytes. The file keeps its size, and the space is reused.
 // Only what the first format counted counts, so that no migration costs a record, and a sandbox
-// cannot empty the log by looking names up. Bindings, notes and summaries have bounds of their own.
+// cannot empty the log by looking names up. Bindings, notes, summaries and lives have bounds of their own.
 // It also writes the gaps that a full disk held up.
 // If ctx ends, it leaves the remaining records for the next call.
 func (l *Log) Trim(ctx context.Context, maxAge time.Duration, maxSize int64, now time.Time) error {
@@ -64,6 +64,11 @@ func (l *Log) trim(ctx context.Context, maxAge time.Duration, maxSize int64, now
 			uncounted = t.number(uncountedSQL)
 		}
 	}
+	var livesSize int64
+	if uncounted > 0 {
+		livesSize = maxSize / livesShare
+	}
+	t.trimLives(now.Add(-maxAge), livesSize)
 	// A trimmed gap stays while somebody may read the records that it stands before.
 	t.delete(`DELETE FROM records WHERE id < coalesce((SELECT min(id) FROM records WHERE NOT `+isTrimmedSQL+`), 1 << 62)
 		AND `+endSQL+` < ? AND sandbox_id NOT IN (SELECT sandbox_id FROM sources)

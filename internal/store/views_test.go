@@ -285,6 +285,7 @@ func TestEarlierFormatsKeepEveryRecordAndGainSummaries(t *testing.T) {
 		var want []record.Record
 		must(t, transact(db, func(tx *sql.Tx) error {
 			w := newWriter(tx)
+			w.lives["a"] = 0 // that format has none to look up
 			for i, r := range d.entry(60).Records {
 				r.ID, r.SandboxID, r.Time = int64(i+1)*50, "a", r.Time.UTC()
 				w.addRecord(r.ID, "a", r)
@@ -322,6 +323,7 @@ func TestFullLogOfTheFirstFormatLosesNothingToItsSummaries(t *testing.T) {
 	must(t, err)
 	must(t, transact(db, func(tx *sql.Tx) error {
 		w := newWriter(tx)
+		w.lives[uploads(0).SandboxID] = 0 // that format has none to look up
 		w.write(queued{Entry: uploads(n)})
 		return w.err
 	}))

@@ -23,6 +23,7 @@ type Meter struct {
 
 	flow         *Flow
 	acknowledged atomic.Int64 // the bytes up that have passed as a download's acknowledgements
+	named        atomic.Int64 // the bytes of names that have left, and are in no usage yet
 	divided      atomic.Bool  // the next piece up is the rest of a larger one
 
 	running atomic.Bool
@@ -107,7 +108,8 @@ func (u *usage) add(f *Flow, r record.Record) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	up, down := max(r.BytesUp-f.reported.Up, 0), max(r.BytesDown-f.reported.Down, 0)
-	if up+down == 0 {
+	names := f.Meter.named.Swap(0)
+	if up+down+names == 0 {
 		return
 	}
 	f.reported.Up += up
@@ -117,7 +119,7 @@ func (u *usage) add(f *Flow, r record.Record) {
 		host = ""
 	}
 	sum := u.hosts[host]
-	u.hosts[host] = record.Usage{Host: host, Up: sum.Up + up, Down: sum.Down + down}
+	u.hosts[host] = record.Usage{Host: host, Up: sum.Up + up, Down: sum.Down + down, Names: sum.Names + names}
 }
 
 // TakeUsage returns the bytes moved since the last call, by host.

@@ -83,6 +83,7 @@ func (m *Meter) payForName(name string) error {
 		}
 		left -= paid
 	}
+	m.named.Add(int64(len(name)))
 	return nil
 }
 
@@ -95,6 +96,7 @@ func (g *Gate) PayForLookup(name, protocol string) bool {
 		f.End(err)
 		return false
 	}
+	g.usage.add(f, f.describe())
 	g.forget(f)
 	return true
 }

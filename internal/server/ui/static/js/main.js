@@ -3,13 +3,14 @@
 import { byId, h, setText } from "./dom.js";
 import { inboxView } from "./inbox.js";
 import { setUpNotifications, setUpTheme } from "./preferences.js";
+import { reportsView } from "./reports.js";
 import { sandboxesView } from "./sandboxes.js";
 import { startSession } from "./session.js";
 import { state, subscribe } from "./store.js";
 import { trafficView } from "./traffic.js";
 
 const inbox = inboxView();
-const views = new Map([["inbox", inbox], ["sandboxes", sandboxesView()], ["traffic", trafficView()]]);
+const views = new Map([["inbox", inbox], ["sandboxes", sandboxesView()], ["traffic", trafficView()], ["reports", reportsView()]]);
 for (const [name, view] of views) view.node.dataset.view = name;
 let scheduled = false;
 

@@ -5,6 +5,7 @@ import { callOn } from "./api.js";
 import { actionButton, attempt, confirmed, toast } from "./controls.js";
 import { fill, h, keyed, setText } from "./dom.js";
 import { bytes, plural, protocol, span, target } from "./format.js";
+import { reportLink } from "./reports.js";
 import { rulesCard } from "./rules.js";
 import { now, state } from "./store.js";
 
@@ -152,7 +153,8 @@ export function sandboxDetail(sandbox) {
   const node = h("div", "stack",
     h("section", "card",
       h("header", {}, h("h2", { class: "name clip", title: id }, id), badge,
-        h("a", { class: "push", href: `#/traffic/${encodeURIComponent(id)}` }, "Traffic"), visitor, starter,
+        h("a", { class: "push", href: `#/traffic/${encodeURIComponent(id)}` }, "Traffic"),
+        h("a", { href: reportLink(id, sandbox.instance) }, "Report"), visitor, starter,
         actionButton({ class: "small refuse" }, "Remove", () => remove(sandbox))),
       notice,
       h("dl", "about", facts, h("div", {}, h("dt", {}, "Created"), age)),

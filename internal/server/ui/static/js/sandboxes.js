@@ -32,7 +32,7 @@ export function sandboxesView() {
   const show = keyed(list, pickerLink, (item) => (typeof item === "number" ? item : JSON.stringify({ ...item, revision: 0 })));
   const unknown = emptyState("box", "Not loaded yet", "The launcher has not said which sandboxes there are.");
   const none = emptyState("box", "No sandboxes", "Start one with ", h("code", {}, "launcher run"), ".");
-  const gone = emptyState("box", "This sandbox is gone", "What it did is still under Traffic.");
+  const gone = emptyState("box", "This sandbox is gone", "What it did is still under Traffic and Reports.");
   const remembered = rememberedCard();
   const main = h("div", "stack");
   const node = h("div", "sandboxes", h("div", "title", h("h1", {}, "Sandboxes")), list, main);
