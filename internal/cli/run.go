@@ -61,6 +61,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f.BoolVarP(&o.detach, "detach", "d", false, "print the id and leave the sandbox running")
 	f.StringArrayVarP(&o.flags.Volumes, "volume", "v", nil, "mount a host path or a named volume, as `SOURCE:PATH[:ro]`")
 	f.StringArrayVarP(&o.flags.Env, "env", "e", nil, "set a variable, as `KEY[=VALUE]`; without a value it is the caller's")
+	f.StringArrayVar(&o.flags.HostPorts, "host-port", nil, "let the sandbox reach this machine's loopback `PORT` at host.docker.internal; may be repeated")
 	f.StringArrayVar(&o.flags.Secrets, "secret", nil, "let the sandbox use your variable at a host without seeing it, as `NAME@HOST`")
 	f.StringArrayVarP(&o.ports, "publish", "p", nil, "forward `[HOST:]PORT` from this machine's loopback to the sandbox's")
 	f.StringVarP(&o.dir, "workdir", "w", "", "the working `DIR` in the sandbox")
@@ -148,7 +149,7 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, error) {
 	wanted := spec.Spec{
 		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path), Layers: o.layers,
-		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn, UploadLimit: o.flags.UploadLimit},
+		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn, HostPorts: o.flags.HostPorts, UploadLimit: o.flags.UploadLimit},
 		Command: command, Dir: o.dir, User: o.user,
 		Caller: spec.Self(), Authors: callerAuthors(cfg.Sandbox.Mounts),
 	}
