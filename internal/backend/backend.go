@@ -29,8 +29,10 @@ type Options struct {
 	Runtimes   map[string]runtime.Runtime // by name
 	Leased     bool                       // see sandbox.Options
 	LogMaxSize int64                      // bounds the log's summaries, unless it is 0
-	Pool       pool.Options
-	Ports      ports.Options
+	// ClientsReach is what some client may mount, where no secret may come from.
+	ClientsReach []runtime.Mount
+	Pool         pool.Options
+	Ports        ports.Options
 }
 
 // Backend is a home's sandboxes, and what serves them.
@@ -64,7 +66,7 @@ func Open(o Options) (*Backend, error) {
 		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Inbox: inbox.New(fleet),
 		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet), Copies: copies.New(fleet),
 	}
-	values := &secretValues{source.Fetcher{Remember: true}}
+	values := &secretValues{fetcher: source.Fetcher{Remember: true}, clientsReach: o.ClientsReach}
 	fleet.Run(sandbox.Hooks{
 		SetUp:      setup.New(fleet).Ensure,
 		Starting:   values.beforeStart(b.Ports.OpenForwards),

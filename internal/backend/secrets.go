@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/secret"
 	"sallyport/internal/secret/source"
@@ -11,12 +12,15 @@ import (
 
 // secretValues gets the values that a sandbox has lost, as in a reboot, from their files and
 // commands. Without one the sandbox still runs, and requests that need it are refused.
-type secretValues struct{ fetcher source.Fetcher }
+type secretValues struct {
+	fetcher      source.Fetcher
+	clientsReach []runtime.Mount
+}
 
 // restore reports whether it got any.
 func (v *secretValues) restore(ctx context.Context, s *sandbox.Sandbox) bool {
 	wanted := &s.Stored().Spec
-	filled, err := v.fetcher.Fill(ctx, wanted.Config.Secrets, wanted.Reach())
+	filled, err := v.fetcher.Fill(ctx, wanted.Config.Secrets, append(wanted.Reach(), v.clientsReach...))
 	if err != nil {
 		slog.Warn("a sandbox lacks a secret's value", "sandbox", s.ID(), "error", err)
 	}

@@ -41,8 +41,9 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 	}
 	b, err := backend.Open(backend.Options{
 		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
-		Pool:  pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues()},
-		Ports: ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
+		Pool:         pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues()},
+		ClientsReach: o.clientsReach(),
+		Ports:        ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
 	})
 	if err == nil {
 		open.add(b.Close)
@@ -70,9 +71,8 @@ func (o Options) templateWithValues() func() (spec.Spec, error) {
 	fetcher := &source.Fetcher{Remember: true}
 	return func() (spec.Spec, error) {
 		wanted, err := o.template()
-		if err == nil {
-			wanted.Config.Secrets, err = fetcher.Fill(context.Background(), wanted.Config.Secrets, append(wanted.Reach(), o.clientsReach()...))
-		}
+		// A failure must not hold up a tighter policy. A sandbox that lacks a value says why as it starts.
+		wanted.Config.Secrets, _ = fetcher.Fill(context.Background(), wanted.Config.Secrets, append(wanted.Reach(), o.clientsReach()...))
 		return wanted, err
 	}
 }

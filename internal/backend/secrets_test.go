@@ -1,0 +1,30 @@
+package backend_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"sallyport/internal/allowlist"
+	"sallyport/internal/backend"
+	"sallyport/internal/runtime"
+	"sallyport/internal/sandbox/sandboxtest"
+	"sallyport/internal/secret"
+)
+
+func TestTheDaemonRunsNoCommandThatAClientCouldWrite(t *testing.T) {
+	own, clients := t.TempDir(), t.TempDir()
+	w := sandboxtest.New(t, func(o *backend.Options) { o.ClientsReach = []runtime.Mount{{HostPath: clients}} })
+	host, err := allowlist.ParseRule("api.test")
+	w.OK(err)
+	wanted := w.Spec()
+	for name, dir := range map[string]string{"OWN": own, "PLANTED": clients} {
+		script := filepath.Join(dir, "token.sh")
+		w.OK(os.WriteFile(script, []byte("echo some-value"), 0o600))
+		wanted.Config.Secrets = append(wanted.Config.Secrets, secret.Secret{Env: name, Hosts: []allowlist.Rule{host}, Command: "sh " + script})
+	}
+	w.Create("a", wanted)
+	if values := secret.Pack(w.Get("a").Stored().Spec.Config.Secrets); len(values) != 1 || values["OWN"].Reveal() != "some-value" {
+		t.Errorf("got values for %v", values)
+	}
+}
