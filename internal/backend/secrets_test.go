@@ -14,7 +14,7 @@ import (
 
 func TestTheDaemonRunsNoCommandThatAClientCouldWrite(t *testing.T) {
 	own, clients := t.TempDir(), t.TempDir()
-	w := sandboxtest.New(t, func(o *backend.Options) { o.ClientsReach = []runtime.Mount{{HostPath: clients}} })
+	w := sandboxtest.NewScene(t, func(o *backend.Options) { o.ClientsReach = []runtime.Mount{{HostPath: clients}} })
 	host, err := allowlist.ParseRule("api.test")
 	w.OK(err)
 	wanted := w.Spec()
