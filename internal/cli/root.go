@@ -101,9 +101,9 @@ func newRootCommand(backend Backend) *cobra.Command {
 	}
 	cobra.EnableCommandSorting = false
 	group("Sandboxes", newAgentCommand(), newDiffCommand(), newApplyCommand(), newRunCommand(), newExecCommand(), newAttachCommand(), newCopyCommand(), newSnapshotCommand(), newMCPCommand(),
-		newListCommand(), newURLCommand(), newForwardCommand(), newStartCommand(), newRemoveCommand())
+		newListCommand(), newURLCommand(), newForwardCommand(), newOutputCommand(), newStopCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
 	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newReportCommand(), newPolicyCommand())
-	group("Daemon", newServeCommand(backend), newStopCommand(), newInitCommand(), newDoctorCommand(backend), newVersionCommand())
+	group("Daemon", newServeCommand(backend), newInitCommand(), newDoctorCommand(backend), newVersionCommand())
 	return root
 }
