@@ -48,6 +48,20 @@ type Prompt struct {
 	// Version changes with anything that bears on the answer, but not with the counters or
 	// the deadline. Like ID, it outlasts a restart of the daemon.
 	Version string `json:"version"`
+
+	// Kind is set for a review. Any answer to one has ScopeOnce, and covers only what was shown.
+	Kind PromptKind `json:"kind,omitempty"`
+	Review
+	// Summary says what a review is about, in words that can follow "allow".
+	Summary string `json:"summary,omitempty"`
+	// Facts are the review's details in words, to be shown in their order.
+	Facts []Fact `json:"facts,omitempty"`
+}
+
+// Fact is one line of what a person should know. Its text has no control or format characters.
+type Fact struct {
+	Label string `json:"label"`
+	Text  string `json:"text"`
 }
 
 // PromptList is the reply to GET /v1/prompts.
@@ -83,6 +97,7 @@ const (
 	WarningRandom    WarningKind = "random"    // the name may itself carry data
 	WarningPort      WarningKind = "port"      // the port is neither 80 nor 443
 	WarningUploads   WarningKind = "uploads"   // anyone can receive data there
+	WarningReview    WarningKind = "review"    // the prompt is a review, and has no other warning
 )
 
 // Scope says how long an answer or a grant lasts. The default is ScopeSandbox.
@@ -105,6 +120,8 @@ type Answer struct {
 	// Version, if set, is that of the prompt as it was shown. If the prompt has changed
 	// since, the answer is refused with CodePromptChanged.
 	Version string `json:"version,omitempty"`
+	// Reason, with a no to a review, is told to the program. It has at most 300 bytes.
+	Reason string `json:"reason,omitempty"`
 }
 
 // The codes of errors about answers.
@@ -116,7 +133,7 @@ const (
 )
 
 // GroupAnswer is the body of POST /v1/answers: one answer to several prompts. It never
-// allows a prompt that has a warning.
+// allows a review, or a prompt that has a warning.
 type GroupAnswer struct {
 	Allow   *bool         `json:"allow"` // required
 	Scope   Scope         `json:"scope,omitempty"`
@@ -158,6 +175,9 @@ type ClosedPrompt struct {
 	Scope            Scope     `json:"scope,omitempty"`
 	TemporarySeconds int       `json:"temporary_seconds,omitempty"` // set for ScopeTemporary
 	Time             time.Time `json:"time,omitzero"`               // of the answer, if there was one
+	// Kind and Summary are as in the Prompt. A review has no Rule.
+	Kind    PromptKind `json:"kind,omitempty"`
+	Summary string     `json:"summary,omitempty"`
 }
 
 // AnswerList is the reply to GET /v1/answers: the prompts that were answered last, newest first.

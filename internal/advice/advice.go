@@ -29,6 +29,19 @@ func For(h allowlist.Host, port uint16, allowed []allowlist.Rule) api.Advice {
 	return a
 }
 
+// ForReview returns the advice on a review. Its warning is for approvers that know no
+// reviews, which would otherwise seem to ask about the host.
+func ForReview(host string, kind api.PromptKind) api.Advice {
+	warning := api.Warning{Kind: api.WarningReview, Message: "This host is allowed already. " + reviewed[kind]}
+	return api.Advice{Domain: host, Warnings: []api.Warning{warning}}
+}
+
+var reviewed = map[api.PromptKind]string{
+	api.PromptUpload: "The question is whether the sandbox may send more than its upload limit.",
+	api.PromptPush:   "The question is whether this git push may go to it.",
+	api.PromptHosted: "The question is whether it may fetch or run something for the sandbox.",
+}
+
 // readable returns h in Unicode, unless that is h itself or holds something
 // invisible or a stack of marks that could spill over the text around it.
 func readable(h allowlist.Host) string {

@@ -36,6 +36,25 @@ const (
 	Decided                    // the policy now has its own verdict: ask it again
 )
 
+// Reply is an outcome, and the reason that a person gave for a no.
+type Reply struct {
+	Outcome Outcome
+	Reason  string
+}
+
+// topic is what the connections that share a prompt have in common: a subject, or a review.
+type topic struct {
+	subject Subject
+	review  Review
+}
+
+func (q Question) topic() topic {
+	if q.Review != (Review{}) {
+		return topic{review: q.Review}
+	}
+	return topic{subject: q.Subject}
+}
+
 // Board holds one sandbox's prompts and the connections that wait for them.
 type Board struct {
 	decide  func(Subject) allowlist.Verdict
@@ -44,13 +63,15 @@ type Board struct {
 	mu      sync.Mutex
 	hold    time.Duration // 0 while nobody can answer
 	prompts []*pending    // oldest first
-	once    map[Subject]onceAnswer
+	once    map[topic]onceAnswer
 	held    int
 }
 
 type pending struct {
 	Prompt
-	domain  string
+	topic   topic
+	stands  func() bool
+	group   string // the prompts of one domain, or the reviews of one kind, have a limit
 	waiters []*waiter
 	expiry  *time.Timer
 }
@@ -58,18 +79,19 @@ type pending struct {
 type waiter struct {
 	deadline time.Time
 	gone     func() bool
-	outcome  chan Outcome // buffered
+	outcome  chan Reply // buffered
 }
 
 type onceAnswer struct {
-	outcome Outcome
+	reply   Reply
+	stands  func() bool // nil if it is not known what the answer was to
 	expires time.Time
 }
 
 // NewBoard returns a board that holds nothing until SetHold is called. decide
 // gives the current policy's verdict, and must not call the board.
 func NewBoard(decide func(Subject) allowlist.Verdict) *Board {
-	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[Subject]onceAnswer{}}
+	return &Board{decide: decide, changed: make(chan struct{}, 1), once: map[topic]onceAnswer{}}
 }
 
 // SetHold sets how long new connections wait. Zero refuses them at once.
@@ -79,20 +101,23 @@ func (b *Board) SetHold(d time.Duration) {
 	b.hold = d
 }
 
-// Await raises or joins the prompt for subject, and blocks until there is an outcome.
+// Await raises or joins the prompt for q, and blocks until there is an outcome.
 // gone reports, without blocking, whether the client has given up.
-func (b *Board) Await(ctx context.Context, subject Subject, protocol string, gone func() bool) Outcome {
-	p, w, outcome := b.join(subject, protocol, gone)
+func (b *Board) Await(ctx context.Context, q Question, gone func() bool) Reply {
+	if q.Stands == nil {
+		q.Stands = b.undecided(q.Subject)
+	}
+	p, w, reply := b.join(q, gone)
 	if w == nil {
-		return outcome
+		return reply
 	}
 	timeout, poll := time.NewTimer(time.Until(w.deadline)), time.NewTicker(goneInterval)
 	defer timeout.Stop()
 	defer poll.Stop()
 	for {
 		select {
-		case outcome := <-w.outcome:
-			return outcome
+		case reply := <-w.outcome:
+			return reply
 		case <-timeout.C:
 			return b.leave(p, w, TimedOut)
 		case <-ctx.Done():
@@ -105,55 +130,73 @@ func (b *Board) Await(ctx context.Context, subject Subject, protocol string, gon
 	}
 }
 
-// join returns a waiter, or else the outcome.
-func (b *Board) join(subject Subject, protocol string, gone func() bool) (*pending, *waiter, Outcome) {
+func (b *Board) undecided(subject Subject) func() bool {
+	return func() bool { return b.decide(subject) == allowlist.Ask }
+}
+
+// join returns a waiter, or else the reply.
+func (b *Board) join(q Question, gone func() bool) (*pending, *waiter, Reply) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Asked again under the lock, or a Review since the caller asked would be missed.
-	if b.decide(subject) != allowlist.Ask {
-		return nil, nil, Decided
+	if !q.Stands() {
+		return nil, nil, Reply{Outcome: Decided}
 	}
-	if answer, ok := b.once[subject]; ok {
-		delete(b.once, subject)
+	if answer, ok := b.once[q.topic()]; ok {
+		delete(b.once, q.topic())
 		if time.Now().Before(answer.expires) {
-			return nil, nil, answer.outcome
+			return nil, nil, answer.reply
 		}
 	}
-	p := b.promptLocked(subject, protocol)
+	p := b.promptLocked(q)
 	p.Attempts++
 	p.Left = false
 	p.expiry.Reset(b.hold + idleLifetime)
 	b.notify()
 	switch {
 	case b.hold == 0:
-		return nil, nil, Unattended
+		return nil, nil, Reply{Outcome: Unattended}
 	case len(p.waiters) >= maxHeldEach || b.held >= maxHeld && len(p.waiters) > 0:
-		return nil, nil, Crowded // but every prompt may hold one, so a flood cannot take that away
+		return nil, nil, Reply{Outcome: Crowded} // but every prompt may hold one, so a flood cannot take that away
 	}
-	w := &waiter{deadline: time.Now().Add(b.hold), gone: gone, outcome: make(chan Outcome, 1)}
+	w := &waiter{deadline: time.Now().Add(b.hold), gone: gone, outcome: make(chan Reply, 1)}
 	p.waiters = append(p.waiters, w)
 	b.held++
-	return p, w, 0
+	return p, w, Reply{}
 }
 
-func (b *Board) promptLocked(subject Subject, protocol string) *pending {
-	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == subject }); i >= 0 {
+func (b *Board) findLocked(t topic) *pending {
+	if i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.topic == t }); i >= 0 {
 		return b.prompts[i]
 	}
-	p := &pending{
-		Prompt: Prompt{ID: NewID(), Subject: subject, Protocol: protocol, Created: time.Now()},
-		domain: Domain(subject.Host),
+	return nil
+}
+
+func (b *Board) promptLocked(q Question) *pending {
+	if p := b.findLocked(q.topic()); p != nil {
+		return p
 	}
-	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(other *pending) bool { return other.domain != p.domain })
-	if len(siblings) >= maxPerDomain {
-		b.closeLocked(promptToEvict(siblings), Crowded)
+	p := &pending{
+		Prompt: Prompt{
+			ID: NewID(), Subject: q.Subject, Protocol: q.Protocol, Created: time.Now(),
+			Origin: q.Origin, Review: q.Review, Details: q.Details, Address: q.Subject.literal,
+		},
+		topic: q.topic(), stands: q.Stands, group: Domain(q.Subject.Host),
+	}
+	room := maxPerDomain
+	if p.IsReview() {
+		p.group, room = " "+string(q.Review.Kind), maxReviews // no domain has a space
+	}
+	siblings := slices.DeleteFunc(slices.Clone(b.prompts), func(other *pending) bool { return other.group != p.group })
+	if len(siblings) >= room {
+		b.closeLocked(promptToEvict(siblings), Reply{Outcome: Crowded})
 	} else if len(b.prompts) >= MaxPrompts {
-		b.closeLocked(promptToEvict(b.prompts), Crowded)
+		b.closeLocked(promptToEvict(b.prompts), Reply{Outcome: Crowded})
 	}
 	p.expiry = time.AfterFunc(idleLifetime, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.closeLocked(p, TimedOut)
+		b.closeLocked(p, Reply{Outcome: TimedOut})
 	})
 	b.prompts = append(b.prompts, p)
 	return p
@@ -169,7 +212,7 @@ func promptToEvict(prompts []*pending) *pending {
 }
 
 // leave ends w's wait with outcome, unless an answer got there first.
-func (b *Board) leave(p *pending, w *waiter, outcome Outcome) Outcome {
+func (b *Board) leave(p *pending, w *waiter, outcome Outcome) Reply {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	i := slices.Index(p.waiters, w)
@@ -180,17 +223,17 @@ func (b *Board) leave(p *pending, w *waiter, outcome Outcome) Outcome {
 	p.Left = outcome == Abandoned && len(p.waiters) == 0
 	b.held--
 	b.notify()
-	return outcome
+	return Reply{Outcome: outcome}
 }
 
-// closeLocked removes p, and returns how many clients were still there for the outcome.
-func (b *Board) closeLocked(p *pending, outcome Outcome) (present int) {
+// closeLocked removes p, and returns how many clients were still there for the reply.
+func (b *Board) closeLocked(p *pending, reply Reply) (present int) {
 	for _, w := range p.waiters {
 		if w.gone() {
-			w.outcome <- Abandoned
+			w.outcome <- Reply{Outcome: Abandoned}
 			continue
 		}
-		w.outcome <- outcome
+		w.outcome <- reply
 		present++
 	}
 	b.held -= len(p.waiters)
@@ -204,16 +247,28 @@ func (b *Board) closeLocked(p *pending, outcome Outcome) (present int) {
 // AnswerOnce closes the prompt for subject with an answer for the connections that it
 // holds or, if there are none, for the next one.
 func (b *Board) AnswerOnce(subject Subject, allow bool) {
-	outcome := DeniedOnce
+	b.answer(topic{subject: subject}, b.undecided(subject), allow, "")
+}
+
+// AnswerReview is AnswerOnce for a review.
+func (b *Board) AnswerReview(review Review, allow bool, reason string) {
+	b.answer(topic{review: review}, nil, allow, reason)
+}
+
+func (b *Board) answer(t topic, stands func() bool, allow bool, reason string) {
+	reply := Reply{DeniedOnce, reason}
 	if allow {
-		outcome = AllowedOnce
+		reply = Reply{Outcome: AllowedOnce}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := slices.IndexFunc(b.prompts, func(p *pending) bool { return p.Subject == subject })
-	if i < 0 || b.closeLocked(b.prompts[i], outcome) == 0 {
-		b.once[subject] = onceAnswer{outcome, time.Now().Add(idleLifetime)}
+	if p := b.findLocked(t); p != nil {
+		if b.closeLocked(p, reply) > 0 {
+			return
+		}
+		stands = p.stands
 	}
+	b.once[t] = onceAnswer{reply, stands, time.Now().Add(idleLifetime)}
 }
 
 // Review closes the prompts that the policy has come to decide by itself. Call
@@ -222,13 +277,13 @@ func (b *Board) Review() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, p := range slices.Clone(b.prompts) {
-		if b.decide(p.Subject) != allowlist.Ask {
-			b.closeLocked(p, Decided)
+		if !p.stands() {
+			b.closeLocked(p, Reply{Outcome: Decided})
 		}
 	}
-	for subject, answer := range b.once {
-		if b.decide(subject) != allowlist.Ask || time.Now().After(answer.expires) {
-			delete(b.once, subject)
+	for t, answer := range b.once {
+		if answer.stands == nil || !answer.stands() || time.Now().After(answer.expires) {
+			delete(b.once, t)
 		}
 	}
 }

@@ -59,7 +59,9 @@ func (d *desk) connect(to string) *connection {
 	ctx, cancel := context.WithCancel(d.Context())
 	c, t := &connection{cancel: cancel}, target(d, to)
 	c.outcome.Store(uint32(held))
-	go func() { c.outcome.Store(uint32(d.Await(ctx, t, "tls", c.gone.Load))) }()
+	go func() {
+		c.outcome.Store(uint32(d.Await(ctx, Question{Subject: t, Protocol: "tls"}, c.gone.Load).Outcome))
+	}()
 	synctest.Wait()
 	return c
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/net/publicsuffix"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 )
 
@@ -38,7 +39,8 @@ func (s Subject) Verdict(policy *allowlist.Policy) allowlist.Verdict {
 	return policy.DecideRequest(s.Target(), s.Request()).Verdict
 }
 
-// Prompt asks whether a sandbox may connect to a host and port, or send them a request.
+// Prompt asks whether a sandbox may connect to a host and port, or send them a request,
+// or else it is a review.
 type Prompt struct {
 	ID string `json:"id"`
 	Subject
@@ -50,6 +52,14 @@ type Prompt struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Left means that none is held because the last one's program gave up on it.
 	Left bool `json:"program_left,omitempty"`
+	// Origin is that of the first connection that asked.
+	Origin Origin `json:"origin,omitzero"`
+
+	// The rest is set for a review.
+	Review  Review     `json:"review,omitzero"`
+	Details api.Review `json:"details,omitzero"`
+	// Address stands for a Subject that has no host.
+	Address netip.Addr `json:"address,omitzero"`
 }
 
 // Domain returns the registrable domain of h, or h itself if it is a public suffix.

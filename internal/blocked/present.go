@@ -29,7 +29,9 @@ type present struct {
 // Waiting describes a pending prompt, with nothing that would let the reader answer it.
 func Waiting(p approval.Prompt) api.Blocked {
 	why := "it is not on the allowlist"
-	if !p.AboutHost() {
+	if p.IsReview() {
+		why = p.Summary() + " needs approval"
+	} else if !p.AboutHost() {
 		why = "no request rule allows it"
 	}
 	return api.Blocked{
@@ -46,6 +48,11 @@ func (now present) describe(r record.Record) api.Blocked {
 		Subject: about, State: api.BlockedRefused,
 		Reason: text.Plain(r.Reason), Detail: text.Plain(text.Clip(cmp.Or(r.Detail, r.Reason), 300)),
 	}
+	for _, p := range now.prompts {
+		if _, unanswered := record.ReviewReasons(p.Review.Kind); r.Reason == unanswered && p.Target().Name() == r.Host {
+			return Waiting(p)
+		}
+	}
 	host, err := allowlist.ParseHost(r.Host)
 	if err != nil || !record.Unanswered(r) && !slices.Contains(policyReasons, allowlist.Reason(r.Reason)) {
 		return b
@@ -57,7 +64,7 @@ func (now present) describe(r record.Record) api.Blocked {
 	}
 	action, _ := request.Action()
 	for _, p := range now.prompts {
-		if p.Target() == target && (p.AboutHost() || p.Action == action) {
+		if !p.IsReview() && p.Target() == target && (p.AboutHost() || p.Action == action) {
 			return Waiting(p)
 		}
 	}
@@ -90,7 +97,7 @@ func (now present) describe(r record.Record) api.Blocked {
 // afterPrompt completes b for a refusal whose prompt has closed and left no grant.
 func (now present) afterPrompt(b api.Blocked, r record.Record, action allowlist.Action, why string) api.Blocked {
 	i := slices.IndexFunc(now.answers, func(a record.Record) bool {
-		return a.Host == r.Host && a.Port == r.Port && a.Time.After(r.Time) &&
+		return a.Host == r.Host && a.Port == r.Port && a.Time.After(r.Time) && !record.OfReview(a) &&
 			(a.Method == "" || a.Method == action.Method && a.Path == action.Path)
 	})
 	switch {

@@ -52,7 +52,10 @@ type PolicyUpdate struct {
 // Once is an answer with the scope "once". Every other answer is a grant.
 type Once struct {
 	approval.Subject
-	Allow bool `json:"allow"`
+	// Review, if it is set, takes the place of the subject.
+	Review approval.Review `json:"review,omitzero"`
+	Allow  bool            `json:"allow"`
+	Reason string          `json:"reason,omitempty"` // for a no to a review
 }
 
 // Order is a message to the sidecar. It is acknowledged once it is in force.

@@ -23,6 +23,8 @@ type Answer struct {
 	// Version, if set, must still be the prompt's.
 	Version string
 	By      string
+	// Reason goes with a no to a review.
+	Reason string
 }
 
 // Member is one prompt's part in the answer to a group.
@@ -102,6 +104,9 @@ func (in *Inbox) take(promptID string, a Answer, inGroup bool) (taken, error) {
 	if err != nil {
 		return taken{}, err
 	}
+	if p.IsReview() {
+		return in.takeReviewLocked(p, a, inGroup)
+	}
 	g, err := a.grantFor(p)
 	if err == nil && inGroup && a.Allow {
 		err = refuseWarned(append(in.coveredLocked(g), p))
@@ -110,7 +115,7 @@ func (in *Inbox) take(promptID string, a Answer, inGroup bool) (taken, error) {
 	case err != nil:
 		return taken{}, err
 	case a.Scope == approval.Once:
-		return in.answerOnceLocked(p, g.Grant)
+		return in.answerOnceLocked(p, g.Grant, func() error { return p.Sandbox.AnswerOnce(p.Subject, a.Allow) })
 	}
 	if g, _, err = in.storeGrant(p.Sandbox, g); err != nil {
 		return taken{}, err
@@ -151,16 +156,25 @@ func (a Answer) grantFor(p Prompt) (store.Grant, error) {
 	if err := a.checkRule(p.Subject); err != nil {
 		return store.Grant{}, err
 	}
-	ttl := temporaryTTL(p.Sandbox)
-	if a.Version != "" {
-		shown := (&Presenter{Sandbox: p.Sandbox}).Show(p.Prompt)
-		if shown.Version != a.Version {
-			return store.Grant{}, RefusedError{api.CodePromptChanged, errkind.Conflict.Errorf("the prompt for %s has changed since it was shown; read it again, and then answer", p.Subject)}
-		}
-		ttl = time.Duration(shown.TemporarySeconds) * time.Second // whatever a reload does meanwhile
+	ttl, err := a.checkVersion(p)
+	if err != nil {
+		return store.Grant{}, err
 	}
 	rule := cmp.Or(a.Rule, &allowlist.Rule{Host: p.Host, Port: p.Port})
 	return newGrant(p.Sandbox, approval.Grant{Rule: *rule, Action: p.Action, Allow: a.Allow, Scope: a.Scope, By: a.By}, ttl), nil
+}
+
+// checkVersion refuses an answer to a prompt that has changed. It returns how long a temporary
+// grant was shown to last, whatever a reload does meanwhile.
+func (a Answer) checkVersion(p Prompt) (time.Duration, error) {
+	if a.Version == "" {
+		return temporaryTTL(p.Sandbox), nil
+	}
+	shown := (&Presenter{Sandbox: p.Sandbox}).Show(p.Prompt)
+	if shown.Version != a.Version {
+		return 0, RefusedError{api.CodePromptChanged, errkind.Conflict.Errorf("the prompt for %s has changed since it was shown; read it again, and then answer", p.Subject)}
+	}
+	return time.Duration(shown.TemporarySeconds) * time.Second, nil
 }
 
 // checkRule refuses an answer whose rule does not fit what was asked.
@@ -187,7 +201,7 @@ func (in *Inbox) coveredLocked(g store.Grant) []Prompt {
 			decides = g.Rule.Allows(p.Target()) && g.Action == p.Action
 		}
 		_, answered := in.answers[p.ID]
-		return answered || !decides || !p.Sandbox.Covers(g)
+		return answered || p.IsReview() || !decides || !p.Sandbox.Covers(g)
 	})
 }
 
@@ -204,10 +218,10 @@ func refuseWarned(prompts []Prompt) error {
 }
 
 // answerOnceLocked lets go of mu while the sidecar is told, and keeps other answers off p meanwhile.
-func (in *Inbox) answerOnceLocked(p Prompt, once approval.Grant) (taken, error) {
+func (in *Inbox) answerOnceLocked(p Prompt, once approval.Grant, tell func() error) (taken, error) {
 	in.answers[p.ID] = closedBy(answerRecord(p, once))
 	in.mu.Unlock()
-	err := p.Sandbox.AnswerOnce(p.Subject, once.Allow)
+	err := tell()
 	in.mu.Lock()
 	if err != nil {
 		delete(in.answers, p.ID)

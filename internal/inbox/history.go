@@ -63,7 +63,10 @@ func (in *Inbox) noteLocked(p Prompt, g approval.Grant) (await func()) {
 func answerRecord(p Prompt, g approval.Grant) record.Record {
 	r := ruleEvent(record.Answer, g.Rule, g.Allow, string(g.Scope), g.By)
 	r.Time, r.SandboxID, r.Detail = time.Now(), p.SandboxID, promptDetail+p.ID
-	r.Host, r.Port, r.Method, r.Path = p.Host.String(), p.Port, p.Method, p.Path
+	r.Host, r.Port, r.Method, r.Path = p.Target().Name(), p.Port, p.Method, p.Path
+	if p.IsReview() {
+		r.Protocol, r.Rule = string(p.Review.Kind), p.Summary()
+	}
 	if !g.Expires.IsZero() {
 		r.DurationMS = g.Expires.Sub(g.Created).Milliseconds()
 	}
@@ -72,12 +75,16 @@ func answerRecord(p Prompt, g approval.Grant) record.Record {
 
 // closedBy returns what the record of an answer says of its prompt.
 func closedBy(r record.Record) api.ClosedPrompt {
-	return api.ClosedPrompt{
+	closed := api.ClosedPrompt{
 		ID: strings.TrimPrefix(r.Detail, promptDetail), SandboxID: r.SandboxID,
 		Subject: api.Subject{Host: r.Host, Port: r.Port, Method: r.Method, Path: r.Path},
 		Outcome: outcome(r.Verdict == record.Allow), By: r.By, Rule: r.Rule, Scope: api.Scope(r.Reason),
 		TemporarySeconds: int(r.DurationMS / 1000), Time: r.Time.UTC(),
 	}
+	if record.OfReview(r) {
+		closed.Kind, closed.Summary, closed.Rule = api.PromptKind(r.Protocol), r.Rule, ""
+	}
+	return closed
 }
 
 // Outcomes says what became of a sandbox's prompts that are no longer pending.
@@ -93,7 +100,8 @@ func (in *Inbox) Outcomes(s *sandbox.Sandbox, prompts []approval.Prompt) (closed
 		c, answered := in.answers[p.ID]
 		if !answered {
 			c = api.ClosedPrompt{ID: p.ID, SandboxID: s.ID(), Subject: PublicSubject(p.Subject), Outcome: api.OutcomeWithdrawn}
-			if v := p.Verdict(policy); v != allowlist.Ask {
+			c.Kind, c.Summary = p.Review.Kind, p.Summary()
+			if v := p.Verdict(policy); v != allowlist.Ask && !p.IsReview() {
 				c.Outcome = outcome(v == allowlist.Allow)
 			}
 		}

@@ -89,15 +89,22 @@ func (pr *Presenter) Show(p approval.Prompt) api.Prompt {
 	}
 	shown := api.Prompt{
 		ID: p.ID, Subject: PublicSubject(p.Subject), SandboxID: s.ID(), Instance: s.Instance(), Source: s.Source(),
-		Advice: advice.For(p.Host, p.Port, pr.allowed), TemporarySeconds: int(temporaryTTL(s).Seconds()),
+		TemporarySeconds: int(temporaryTTL(s).Seconds()), Kind: p.Review.Kind, Review: p.Details, Summary: p.Summary(),
+	}
+	if p.IsReview() {
+		shown.Advice = advice.ForReview(shown.Host, shown.Kind)
+	} else {
+		shown.Advice = advice.For(p.Host, p.Port, pr.allowed)
 	}
 	if !p.AboutHost() {
 		shown.Advice.Wildcard = "" // the answer cannot be widened
 	}
+	// The id stands for a review's details.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %d", shown.ID, shown.Instance, shown.Subject, shown.Source, shown.Advice, shown.TemporarySeconds))
 	shown.Version = hex.EncodeToString(sum[:8])
 	shown.Protocol, shown.Waiting, shown.Attempts, shown.ProgramLeft = p.Protocol, p.Waiting, p.Attempts, p.Left
 	shown.Created, shown.Deadline = p.Created, p.Deadline
+	shown.Facts = factsOf(shown)
 	return shown
 }
 
@@ -121,5 +128,5 @@ func allowedRules(s *sandbox.Sandbox) []allowlist.Rule {
 
 // PublicSubject returns a subject as the API shows it.
 func PublicSubject(s approval.Subject) api.Subject {
-	return api.Subject{Host: s.Host.String(), Port: s.Port, Method: s.Method, Path: s.Path}
+	return api.Subject{Host: s.Target().Name(), Port: s.Port, Method: s.Method, Path: s.Path}
 }

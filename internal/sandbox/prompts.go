@@ -5,6 +5,7 @@ import (
 
 	"sallyport/api"
 	"sallyport/internal/approval"
+	"sallyport/internal/control"
 	"sallyport/internal/record"
 	"sallyport/internal/store"
 )
@@ -15,6 +16,11 @@ func (s *Sandbox) Prompts() (prompts []approval.Prompt, complete bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.status.Prompts, s.state != running || s.session.hasPolicy()
+}
+
+// AnswerReview tells the sidecar of a person's answer to a review. reason goes with a no.
+func (s *Sandbox) AnswerReview(review approval.Review, allow bool, reason string) error {
+	return s.orderIfConnected(control.Order{Once: &control.Once{Review: review, Allow: allow, Reason: reason}})
 }
 
 // withoutLogged drops the records of prompts that an earlier session has logged already.

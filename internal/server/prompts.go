@@ -73,7 +73,10 @@ func parseAnswer(body api.Answer, by string) (inbox.Answer, error) {
 	if err != nil {
 		return inbox.Answer{}, badRequest(err)
 	}
-	answer := inbox.Answer{Allow: *body.Allow, Scope: scope, Version: body.Version, By: by}
+	if len(body.Reason) > approval.MaxReason {
+		return inbox.Answer{}, failf(http.StatusBadRequest, "the reason has %d bytes; shorten it to %d", len(body.Reason), approval.MaxReason)
+	}
+	answer := inbox.Answer{Allow: *body.Allow, Scope: scope, Version: body.Version, By: by, Reason: text.Plain(body.Reason)}
 	if body.Rule != "" {
 		rule, err := allowlist.ParseRule(body.Rule)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sallyport/internal/approval"
 	"sallyport/internal/control"
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/budget"
@@ -121,6 +122,8 @@ func (s *Sidecar) handle(r *reporter, o control.Order) {
 	board.SetHold(hold)
 
 	switch {
+	case o.Once != nil && o.Once.Review != approval.Review{}:
+		board.AnswerReview(o.Once.Review, o.Once.Allow, o.Once.Reason)
 	case o.Once != nil:
 		board.AnswerOnce(o.Once.Subject, o.Once.Allow)
 	case o.Stored:

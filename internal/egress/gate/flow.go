@@ -49,7 +49,7 @@ func (f *Flow) Admit(gone func() bool) error {
 	board := f.client.gate.Board
 	for {
 		f.mu.Lock()
-		facts, protocol := f.facts, f.rec.Protocol
+		facts, q := f.facts, approval.Question{Protocol: f.rec.Protocol}
 		d := f.judgeLocked()
 		f.setAdmittedLocked(d.Verdict == allowlist.Allow)
 		if f.admitted {
@@ -67,7 +67,8 @@ func (f *Flow) Admit(gone func() bool) error {
 		if d.Reason == allowlist.ReasonNoRequestRule {
 			subject = facts.requestSubject()
 		}
-		switch outcome := board.Await(f.Context(), subject, protocol, gone); outcome {
+		q.Subject, q.Origin = subject, f.origin(facts)
+		switch outcome := board.Await(f.Context(), q, gone).Outcome; outcome {
 		case approval.Decided:
 		case approval.AllowedOnce:
 			f.client.once.Store(f.onceAnswer(subject), true)

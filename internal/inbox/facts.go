@@ -1,0 +1,90 @@
+package inbox
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"sallyport/api"
+	"sallyport/internal/approval"
+	"sallyport/internal/text"
+)
+
+// facts are a prompt's details and context in words. Every approver shows these same lines.
+type facts []api.Fact
+
+func (f *facts) add(label, format string, args ...any) {
+	if s := fmt.Sprintf(format, args...); s != "" {
+		*f = append(*f, api.Fact{Label: label, Text: text.Plain(s)})
+	}
+}
+
+func factsOf(p api.Prompt) (f facts) {
+	switch {
+	case p.Upload != nil:
+		f.addUpload(p.Host, p.Upload)
+	case p.Push != nil:
+		f.addPush(p.Push)
+	case p.Hosted != nil:
+		f.addHosted(p.Hosted)
+	}
+	return f
+}
+
+func (f *facts) addUpload(host string, u *api.UploadReview) {
+	f.add("Sent", "%s of the %s that may go to %s", approval.Size(u.Sent), approval.Size(u.Limit), cmp.Or(u.Rule, "all hosts together"))
+	f.add("To this host", "%s to %s, lately %s a second", approval.Size(u.HostSent), host, approval.Size(u.Rate))
+	f.add("A yes adds", "%s", approval.Size(u.More))
+}
+
+func (f *facts) addPush(p *api.PushReview) {
+	f.add("Repository", "%s", p.Repo)
+	for _, ref := range p.Refs {
+		f.add(refLabel(ref), "%s  %s", ref.Name, strings.Trim(shortID(ref.Old)+".."+shortID(ref.New), "."))
+	}
+	for _, option := range p.Options {
+		f.add("Push option", "%q", option)
+	}
+	f.add("Size", "%s", approval.Size(p.Size))
+	for _, note := range p.Notes {
+		f.add("Note", "%s", note)
+	}
+	for _, c := range p.Commits {
+		f.add("Commit", "%s %q by %q", shortID(c.ID), c.Subject, c.Author)
+	}
+	if p.MoreCommits > 0 {
+		f.add("Commit", "and %d more", p.MoreCommits)
+	}
+}
+
+// refLabel says what a push does to a ref. It is apart from the name, which the sandbox chooses.
+func refLabel(ref api.PushRef) string {
+	verb, noun := "Updates", "ref"
+	switch {
+	case ref.Delete:
+		verb = "Deletes"
+	case ref.Old == "":
+		verb = "Creates"
+	case ref.Forced:
+		verb = "Rewrites"
+	}
+	if ref.Tag {
+		noun = "tag"
+	} else if strings.HasPrefix(ref.Name, "refs/heads/") {
+		noun = "branch"
+	}
+	return verb + " " + noun
+}
+
+func shortID(id string) string { return id[:min(len(id), 12)] }
+
+func (f *facts) addHosted(h *api.HostedReview) {
+	for _, use := range h.Uses {
+		f.add("Provider uses", "%s", use.What)
+		f.add("At", "%s", use.URL)
+	}
+	if h.MoreUses > 0 {
+		f.add("Provider uses", "and %d more", h.MoreUses)
+	}
+	f.add("Note", "What the provider fetches or runs for this request does not pass the allowlist.")
+}

@@ -1,0 +1,24 @@
+package inbox
+
+import (
+	"sallyport/api"
+	"sallyport/internal/approval"
+	"sallyport/internal/errkind"
+)
+
+// takeReviewLocked answers a review. Whatever its scope and rule, the answer covers only what was
+// shown, so an approver that knows no reviews can answer one and grants nothing by it.
+func (in *Inbox) takeReviewLocked(p Prompt, a Answer, inGroup bool) (taken, error) {
+	if inGroup && a.Allow {
+		return taken{}, RefusedError{api.CodePromptWarned, errkind.Conflict.Errorf("this would allow %s for %s; answer that prompt by itself", p.Summary(), p.SandboxID)}
+	}
+	if _, err := a.checkVersion(p); err != nil {
+		return taken{}, err
+	}
+	return in.answerOnceLocked(p, approval.Grant{Allow: a.Allow, Scope: approval.Once, By: a.By}, func() error { return tellReview(p, a) })
+}
+
+// tellReview puts the answer to a review in force. No lock of the inbox's is held.
+func tellReview(p Prompt, a Answer) error {
+	return p.Sandbox.AnswerReview(p.Review, a.Allow, a.Reason)
+}
