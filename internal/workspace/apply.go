@@ -122,7 +122,8 @@ func (r *Review) toCheckout(ctx context.Context) (outcome string, err error) {
 	ctx = context.WithoutCancel(ctx) // from here on it is all or nothing
 	after := *r.state
 	after.Base, after.Tips, after.Saved.Point = r.now, append(slices.Clip(after.Tips), r.now.Head), nil
-	if move != nil {
+	advice, err := r.saveUndone(ctx, &w.undo)
+	if err == nil && move != nil {
 		err = move.do(ctx, &w.undo)
 	}
 	if err == nil {
@@ -141,5 +142,5 @@ func (r *Review) toCheckout(ctx context.Context) (outcome string, err error) {
 			outcome += ", with the commits made again on top of yours"
 		}
 	}
-	return outcome, nil
+	return outcome + advice, nil
 }

@@ -181,3 +181,11 @@ func TestAMergedBranchCountsAsApplied(t *testing.T) {
 	r.apply()
 	r.want(r.onHost(status+`; cat b n; git log -2 --format=%s`), "\ny\nn\nmore\nmore\nmerged")
 }
+
+func TestChangesThatTheSandboxUndoesCanBeGotBack(t *testing.T) {
+	r := newRig(t, project+`sed -i 1s/$/mine/ a; echo mine >>b; echo mine >>d/c; echo mine >new`)
+	r.inCopy(`git checkout -q a b; git clean -qf; echo x >>a; echo x >>d/c`)
+	r.want(lines(r.review().Undone()), "a\nb\nnew")
+	r.apply()
+	r.want(r.onHost(`cat b; git restore --source $(git for-each-ref --format='%(objectname)' `+undoneRefs+`) a b new; grep -c mine a b new`), "b\na:1\nb:1\nnew:1")
+}

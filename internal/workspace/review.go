@@ -33,6 +33,7 @@ type Review struct {
 	objects  *objects // what has been checked
 	now      point
 	changes  []change
+	undone   tree // the user's versions of the files whose uncommitted changes the copy has lost
 	commits  []*commit
 	wasShown bool
 	rewinds  bool // HEAD lacks commits that the base has
@@ -72,6 +73,9 @@ func (r *Review) read(ctx context.Context, scanner Scanner, incoming string) err
 		return err
 	}
 	r.changes, r.now.Head = r.state.Base.Files.changesTo(r.now.Files), r.state.Base.Head
+	if err := r.findUndone(brief); err != nil {
+		return err
+	}
 	if r.Unreadable = in.readHistory(brief); r.Unreadable == nil {
 		descends, err := r.objects.reaches(brief, r.now.Head, r.state.Base.Head)
 		r.rewinds, r.Unreadable = !descends, err

@@ -82,6 +82,7 @@ const (
 	headerSize = 12
 	statSize   = 40 // with the mode
 	maxPath    = 4095
+	maxPaths   = 256 << 20 // bytes in all, which version 4 packs into far fewer
 
 	extendedFlag     = 0x4000
 	skipWorktreeFlag = 0x4000
@@ -143,7 +144,7 @@ func Decode(f Format, index []byte) (entries []Entry, err error) {
 		return nil, errMalformed
 	}
 	version, rest, idEnd := be.Uint32(index[4:]), index[headerSize:], statSize+f.New().Size()
-	previous := ""
+	previous, total := "", 0
 	for range be.Uint32(index[8:]) {
 		if len(rest) < idEnd+4 {
 			return nil, errMalformed
@@ -170,7 +171,7 @@ func Decode(f Format, index []byte) (entries []Entry, err error) {
 		if version != 4 {
 			end = (end + 7) &^ 7
 		}
-		if length < 0 || len(e.Path)+length > maxPath || end > len(rest) {
+		if total += len(e.Path) + length; length < 0 || len(e.Path)+length > maxPath || total > maxPaths || end > len(rest) {
 			return nil, errMalformed
 		}
 		e.Path += string(rest[at : at+length])

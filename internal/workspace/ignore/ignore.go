@@ -13,6 +13,9 @@ import (
 // top folder, with slashes.
 type Rules []rule
 
+// maxRules bounds the patterns that apply in one folder. Later ones are passed over.
+const maxRules = 20_000
+
 type rule struct {
 	prefix, glob              string // the folder of its file, with a final slash
 	negated, folder, anchored bool
@@ -45,7 +48,7 @@ func (r Rules) With(dir, lines string) Rules {
 		if strings.HasSuffix(glob, "/**") { // what is in the folder, and not the folder
 			glob += "/*"
 		}
-		if next.glob = dialect.Replace(strings.TrimPrefix(glob, "/")); doublestar.ValidatePattern(next.glob) {
+		if next.glob = dialect.Replace(strings.TrimPrefix(glob, "/")); len(r) < maxRules && doublestar.ValidatePattern(next.glob) {
 			r = append(r, next)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	maxIgnoreFile = 1 << 20
 	maxIndex      = 256 << 20
+	maxTracked    = 4_000_000
 	maxDepth      = 200
 )
 
@@ -119,9 +120,11 @@ func (s *scanner) walkInto(parent *os.Root, name string, rules ignore.Rules, ign
 func (s *scanner) enterRepository(dir *os.Root, at string) error {
 	entries, _ := gitindex.Decode(s.Format, readSmall(dir, ".git/index", maxIndex)) // without it, the known files are the tracked ones
 	for _, e := range entries {
-		if name := path.Join(at, e.Path); IsClean(e.Path) {
+		if name := path.Join(at, e.Path); IsClean(e.Path) && len(s.tracked) < maxTracked {
 			mark(s.tracked, name)
-			s.present[name] = s.present[name] || e.SkipWorktree
+			if _, known := s.Files[name]; known && e.SkipWorktree {
+				s.present[name] = true
+			}
 		}
 	}
 	if at == "" {
