@@ -51,7 +51,7 @@ func (f *foreground) attach(stream *localclient.Stream, terminal bool) error {
 	} else if errors.Is(err, agentproto.ErrGone) {
 		code, err = f.explainEnd()
 	}
-	if err = errors.Join(err, f.client.Discard(ctx, f.sandbox)); err != nil {
+	if err = errors.Join(err, f.discard(ctx)); err != nil {
 		return err
 	}
 	return f.conclude(code)
