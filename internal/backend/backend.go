@@ -17,6 +17,7 @@ import (
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/secret/source"
+	"sallyport/internal/service"
 	"sallyport/internal/setup"
 	"sallyport/internal/spool"
 	"sallyport/internal/store"
@@ -85,6 +86,7 @@ func Open(o Options) (*Backend, error) {
 		},
 	})
 	b.Pool.Run()
+	fleet.Go(func() { service.Keep(fleet) })
 	return b, nil
 }
 
