@@ -9,8 +9,11 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
+	et "sallyport/internal/egress/egresstest"
 )
 
 const (
@@ -105,5 +108,61 @@ func TestPushUnderWayIsCutWhenItsForgeGetsAnEntry(t *testing.T) {
 		wantRead(r, resp.Body, "open\n")
 		r.allowPushes("dev")
 		r.wantCut(resp.Body)
+	})
+}
+
+// held sends a push, waits for its prompt, and has settle end the hold. It returns the reply.
+func (r *inspectRig) held(push string, settle func(approval.Prompt)) string {
+	r.Gate.Board.SetHold(et.Patience)
+	before := len(r.seen)
+	go func() {
+		for ; r.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			for _, p := range r.Gate.Board.Pending() {
+				if p.Waiting == 0 {
+					continue
+				}
+				if len(r.seen) != before {
+					r.Error("the origin heard of it before the answer")
+				}
+				r.Gate.Board.SetHold(0)
+				settle(p)
+				return
+			}
+		}
+	}()
+	return r.post("/git-receive-pack", push, pushType)
+}
+
+func TestYesCoversOnlyThePushThatWasShown(t *testing.T) {
+	eachInspected(t, both, func(r *inspectRig) {
+		r.forge(allowlist.PushAsk)
+		board, push := r.Gate.Board, pushOf("refs/heads/dev", "report-status")
+		want := func(got, want string) {
+			r.Helper()
+			if !strings.Contains(got, want) {
+				r.Fatalf("got %q, want %q", got, want)
+			}
+		}
+		send := func(push string) string { return r.post("/git-receive-pack", push, pushType) }
+		sent := fmt.Sprintf("200 %x", push)
+
+		// A yes that nobody waits for is kept for the same bytes alone, and is good once.
+		want(send(push), "nobody was there")
+		board.AnswerReview(board.Pending()[0].Review, true, "")
+		const header = "PACK\x00\x00\x00\x02\x00\x00\x00\x01\x30\x78\x9c\x03\x00\x00\x00\x00\x01" // one empty file
+		sum := sha1.Sum([]byte(header))
+		want(send(push[:strings.Index(push, "PACK")]+header+string(sum[:])), "nobody was there")
+		want(send(pushOf("refs/heads/main", "report-status")), "nobody was there")
+		want(send(push), sent)
+		want(send(push), "nobody was there")
+
+		want(r.held(push, func(p approval.Prompt) { board.AnswerReview(p.Review, true, "") }), sent)
+		want(r.held(push, func(p approval.Prompt) { board.AnswerReview(p.Review, false, "not\nyet") }), `ng refs/heads/dev Sallyport: the user denied it: not\nyet`)
+		want(r.held(push, func(approval.Prompt) { r.allowPushes("other") }), "is not among the refs")
+		r.allowPushes(allowlist.PushAsk)
+		want(r.held(push, func(approval.Prompt) { r.allowPushes("dev") }), sent)
+		if len(r.seen) != 3 {
+			r.Errorf("the origin saw %d pushes", len(r.seen))
+		}
 	})
 }

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/text"
 )
@@ -45,7 +48,7 @@ func (g *Guard) checkPush(r Request) (git allowlist.GitRequest, err error) {
 		if ask {
 			err = g.ask(r, git, in, pack)
 		}
-		if !errors.Is(err, errors.ErrUnsupported) {
+		if !errors.Is(err, gate.ErrSettled) {
 			r.replaceBody(kept, size)
 			return git, err
 		}
@@ -85,7 +88,15 @@ func (r Request) decide(git allowlist.GitRequest, h *head) (ask bool, err error)
 func (g *Guard) ask(r Request, git allowlist.GitRequest, in *intake, pack *pack) error {
 	key := fmt.Sprintf("%x", sha256.Sum256(in.sum.Sum([]byte(git.Repo.String()))))
 	if !g.unspent.take(key) {
-		return gate.Forbid(r.Target, gate.ReasonPending, fmt.Sprintf("nobody can review a push of %d bytes", describe(git.Repo.String(), in.head, pack).Size), "")
+		target, summary := r.Target, r.Summary // the prompt may outlast the request, and must not keep it
+		question := approval.Question{
+			Review:  approval.Review{Kind: api.PromptPush, Key: key},
+			Details: api.Review{Push: describe(git.Repo.String(), in.head, pack)},
+			Stands:  func() bool { return reflect.DeepEqual(g.policy().Git(target, summary), git) },
+		}
+		if err := r.Flow.Ask(question, r.Gone); err != nil {
+			return err
+		}
 	}
 	r.OnReply(func(resp *http.Response) {
 		if resp.StatusCode == http.StatusUnauthorized {
