@@ -42,7 +42,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])
 open("/tmp/pid", "w").write(str(os.getpid()))
 drawing = "".join(f"earlier {i}\r\n" for i in range(100)) + (
     "\x1b[?1049h\x1b[?25l\x1b[?1h\x1b=\x1b[?1002;1006;1004;2004h\x1b[>5u\x1b[>4;2m\x1b]0;the editor\x07\x1b[2;20r"
-    "\x1b[H\x1b[1;38;2;10;20;30mbold\x1b[0m 世界 e\u0301 \x1b(0lqk\x1b(B\x1b[3;5H\x1b[44m blue \x1b[0;4mready\x1b[4;9H")
+    "\x1b[H\x1b[1;38;2;10;20;30mbold\x1b[0m 世界 e\u0301 ┌─┐\x1b[3;5H\x1b[44m blue \x1b[0;4mready\x1b[4;9H")
 say(drawing)
 open("/tmp/drawing", "w").write(drawing)
 log = open("/tmp/input", "ab", 0)
