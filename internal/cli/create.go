@@ -36,6 +36,11 @@ func request(ctx context.Context, cmd *cobra.Command, c *localclient.Client, id 
 		}
 	}()
 
+	wanted, err := withValues(ctx, c, id, wanted, again != nil)
+	if err != nil {
+		cancel(err)
+		return api.Sandbox{}, nil, context.Cause(ctx)
+	}
 	wanted.SetupAttended = isTerminal(os.Stderr)
 	bar := progressBar{cmd: cmd}
 	defer bar.clear()

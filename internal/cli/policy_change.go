@@ -13,6 +13,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/localapi"
 	"sallyport/internal/localclient"
+	"sallyport/internal/project"
 	"sallyport/internal/secret"
 )
 
@@ -84,8 +85,14 @@ func reload(cmd *cobra.Command, c *localclient.Client, id string) error {
 	if err != nil {
 		return err
 	}
+	layers, note, err := project.Refresh(c.Home, origin.Project, origin.Layers)
+	if err != nil {
+		return err
+	} else if note != "" {
+		say(cmd, "%s", note)
+	}
 	digest := config.Digest(origin.ConfigPath)
-	p, notes, err := config.LoadPolicy(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv, origin.Layers...)
+	p, notes, err := config.LoadPolicy(origin.ConfigPath, origin.ConfigPath == c.Home.Config(), os.LookupEnv, layers...)
 	if err != nil {
 		return err
 	}
@@ -95,6 +102,9 @@ func reload(cmd *cobra.Command, c *localclient.Client, id string) error {
 	}
 	if p.Secrets, err = origin.Flags.ApplySecrets(p.Secrets, os.LookupEnv); err != nil {
 		return err
+	}
+	if p.Secrets, err = fetchSecrets(cmd.Context(), p.Secrets, origin.Reach); err != nil {
+		say(cmd, "warning: %v", err) // it must not hold up a tighter policy
 	}
 	body := localapi.Reload{Network: p.Network, ConfigDigest: digest, Secrets: p.Secrets, Values: secret.Pack(p.Secrets)}
 	result, err := c.Reload(cmd.Context(), id, body)

@@ -135,6 +135,9 @@ func newStartCommand() *cobra.Command {
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeSandbox,
 		RunE: forEachArg(func(cmd *cobra.Command, c *localclient.Client, id string) error {
+			if err := refreshSecrets(cmd, c, id); err != nil {
+				return err
+			}
 			started, err := c.Sandbox(id).Start(cmd.Context())
 			printNotes(cmd, started.Notes)
 			return err

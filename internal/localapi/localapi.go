@@ -79,6 +79,9 @@ type Origin struct {
 	Layers     []config.Layer `json:"layers,omitempty"`
 	Project    string         `json:"project,omitempty"`
 	Flags      config.Flags   `json:"flags"`
+	// Secrets are the sandbox's present ones, and Reach is spec.Spec.Reach.
+	Secrets []secret.Secret `json:"secrets,omitempty"`
+	Reach   []config.Mount  `json:"reach,omitempty"`
 }
 
 // Reload is the policy that a sandbox's Origin gives when it is read again.

@@ -19,6 +19,7 @@ import (
 	"sallyport/internal/agentclient"
 	"sallyport/internal/home"
 	"sallyport/internal/localapi"
+	"sallyport/internal/secret"
 )
 
 // Client speaks to a home's daemon over its socket, as the admin.
@@ -81,6 +82,11 @@ func (c *Client) Origin(ctx context.Context, id string) (origin localapi.Origin,
 func (c *Client) Reload(ctx context.Context, id string, policy localapi.Reload) (result api.PolicyResult, err error) {
 	err = c.Call(ctx, http.MethodPut, "/local/sandboxes/"+url.PathEscape(id)+"/network", policy, &result)
 	return result, err
+}
+
+// SetValues gives a sandbox's secrets new values.
+func (c *Client) SetValues(ctx context.Context, id string, values secret.ValueMap) error {
+	return c.Call(ctx, http.MethodPut, "/local/sandboxes/"+url.PathEscape(id)+"/values", values, nil)
 }
 
 // CopyFromOrphan returns a file or directory of an orphan as a tar, which is hostile.

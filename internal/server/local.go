@@ -17,6 +17,7 @@ import (
 	"sallyport/internal/localapi"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/secret"
 )
 
 func (s *Server) localRoutes() []route {
@@ -28,6 +29,7 @@ func (s *Server) localRoutes() []route {
 		{pattern: "POST /local/sandboxes", handle: s.create},
 		{pattern: "GET /local/sandboxes/{id}/origin", handle: s.byID(getOrigin)},
 		{pattern: "PUT /local/sandboxes/{id}/network", handle: s.byID(s.reload)},
+		{pattern: "PUT /local/sandboxes/{id}/values", handle: s.byID(setValues)},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/own", handle: s.byID(s.ownAgain)},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/scan", handle: s.scanCopy},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/follow", handle: s.byID(s.followOne)},
@@ -141,7 +143,19 @@ func (s *Server) discard(w http.ResponseWriter, r *http.Request) error {
 
 func getOrigin(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {
 	wanted := sb.Stored().Spec
-	return reply(w, localapi.Origin{ConfigPath: wanted.ConfigPath, Layers: wanted.Layers, Project: wanted.Project, Flags: wanted.Flags}, nil)
+	return reply(w, localapi.Origin{
+		ConfigPath: wanted.ConfigPath, Layers: wanted.Layers, Project: wanted.Project, Flags: wanted.Flags,
+		Secrets: wanted.Config.Secrets, Reach: wanted.Reach(),
+	}, nil)
+}
+
+func setValues(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	var values secret.ValueMap
+	if err := decode(w, r, maxSpec, &values); err != nil {
+		return err
+	}
+	sb.SetValues(values)
+	return done(w, sb.Enforce())
 }
 
 func (s *Server) reload(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
