@@ -83,7 +83,7 @@ type Grant struct {
 	Allow     bool      `json:"allow"`
 	Scope     Scope     `json:"scope"`
 	SandboxID string    `json:"sandbox_id,omitempty"` // unless the scope is ScopeAlways
-	Source    string    `json:"source,omitempty"`     // with ScopeAlways, the config file that it applies to
+	Source    string    `json:"source,omitempty"`     // with ScopeAlways, what it applies to: a config file, "project FOLDER" or "client NAME"
 	Created   time.Time `json:"created"`
 	Expires   time.Time `json:"expires,omitzero"`
 	By        string    `json:"by"` // who answered, and through what; shown only to the admin
