@@ -1,6 +1,7 @@
 package backend_test
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,13 +9,19 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/backend"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/secret"
 )
 
 func TestTheDaemonRunsNoCommandThatAClientCouldWrite(t *testing.T) {
 	own, clients := t.TempDir(), t.TempDir()
-	w := sandboxtest.NewScene(t, func(o *backend.Options) { o.ClientsReach = []runtime.Mount{{HostPath: clients}} })
+	w := sandboxtest.NewScene(t, func(o *backend.Options) {
+		o.ClientsReach = []runtime.Mount{{HostPath: clients}}
+		o.Runtimes[catalog.Docker].(*sandboxtest.Runtime).Serve(func(*sandboxtest.Instance, uint16) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
+		})
+	})
 	host, err := allowlist.ParseRule("api.test")
 	w.OK(err)
 	wanted := w.Spec()
