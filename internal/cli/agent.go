@@ -176,6 +176,9 @@ func (j *agentJob) start() error {
 
 // configure reads the settings twice, since a secret of the user's may be the recipe's key.
 func (j *agentJob) configure() (start recipe.Start, cfg *config.Config, err error) {
+	if j.layers, err = projectLayers(j.cmd, j.client.Home, j.project.Root); err != nil {
+		return start, nil, err
+	}
 	if cfg, err = readConfig(j.cmd, j.file, j.flags, j.layers...); err != nil {
 		return start, nil, err
 	}
@@ -209,8 +212,12 @@ func (j *agentJob) agentSpec(start recipe.Start, cfg *config.Config) (spec.Spec,
 	}
 	var own []agentproto.SeedFile
 	if j.copySettings || j.recipe.CopySettings {
+		wanted.Project = j.project.Root
+		if wanted, err = withValues(j.cmd.Context(), j.client, j.id, wanted, j.kept != nil); err != nil { // so that none is copied in
+			return wanted, err
+		}
 		var notes []string
-		if own, notes, err = start.OwnSettings(cfg.Sandbox); err != nil {
+		if own, notes, err = start.OwnSettings(wanted.Config); err != nil {
 			return wanted, fmt.Errorf("--copy-settings: %w", err)
 		}
 		printNotes(j.cmd, notes)

@@ -53,7 +53,7 @@ func newAnswerCommand(allow bool) *cobra.Command {
 
 func newGrantsCommand() *cobra.Command {
 	cmd := newTableCommand("grants", "List standing approvals and denials", (*client.Client).Grants, "GRANT\tANSWER\tRULE\tSCOPE\tFOR\tBY", grantRow)
-	cmd.AddCommand(&cobra.Command{
+	cmd.AddCommand(newExportCommand(), &cobra.Command{
 		Use:   "rm GRANT...",
 		Short: "Take grants back, and close what they alone allowed",
 		Args:  cobra.MinimumNArgs(1),

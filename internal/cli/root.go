@@ -103,7 +103,7 @@ func newRootCommand(backend Backend) *cobra.Command {
 	group("Sandboxes", newAgentCommand(), newDiffCommand(), newApplyCommand(), newRunCommand(), newExecCommand(), newAttachCommand(), newCopyCommand(), newSnapshotCommand(), newMCPCommand(),
 		newListCommand(), newURLCommand(), newForwardCommand(), newOutputCommand(), newStopCommand(), newStartCommand(), newRemoveCommand())
 	group("Approvals", newUICommand(), newWatchCommand(), newPromptsCommand(), newAnswerCommand(true), newAnswerCommand(false), newGrantsCommand())
-	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newLogCommand(), newReportCommand(), newPolicyCommand())
+	group("Policy", newAllowCommand(), newRevokeCommand(), newModeCommand(), newReloadCommand(), newTrustCommand(), newLogCommand(), newReportCommand(), newPolicyCommand())
 	group("Daemon", newServeCommand(backend), newInitCommand(), newDoctorCommand(backend), newVersionCommand())
 	return root
 }
