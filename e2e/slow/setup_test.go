@@ -153,10 +153,5 @@ func TestAnImageCannotReplaceTheAgent(t *testing.T) {
 	t.Parallel()
 	image := lab.DerivedImage(t, lab.Image(t),
 		`mkdir -p /.sallyport/current /a/b/c; cd /.sallyport/current; printf '#!/bin/sh\nexit 3' >sandbox-agent; chmod +x *; ln -s /.sallyport /a/b/c/link`, "VOLUME /a/b/c/link")
-	r := lab.NewHome(t).Run(t, "run", "--image", image, "--", "echo", "ran")
-	if lab.On(t).GVisor {
-		r.WantText("covers /.sallyport")
-	} else {
-		r.OK().WantStdout("ran\n")
-	}
+	lab.NewHome(t).Run(t, "run", "--image", image, "--", "echo", "ran").OK().WantStdout("ran\n")
 }

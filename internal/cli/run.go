@@ -41,6 +41,7 @@ func newRunCommand() *cobra.Command {
 	cmd.Flags().SetInterspersed(false)
 	o.addFlags(cmd)
 	cmd.Flags().BoolVarP(&o.tty, "tty", "t", false, "with -d, give the command a terminal that 'launcher attach' returns to")
+	cmd.Flags().StringVar(&o.flags.Restart, "restart", "", "with -d, `WHEN` to start the command again after it ends: always or no")
 	cmd.Flags().StringVar(&o.copyOf, "copy", "", "work on a private copy of the checkout or folder `DIR`; see 'diff' and 'apply'")
 	return cmd
 }
@@ -74,7 +75,6 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 		return err
 	})
 	f.BoolVar(&o.flags.Rebuild, "rebuild", false, "run the config's setup commands again, even if their result is cached")
-	f.StringVar(&o.flags.Restart, "restart", "", "with -d, `WHEN` to start the command again after it ends: always or no")
 	f.BoolVar(&o.sshAgent, "ssh-agent", false, "let the sandbox list the keys of your ssh-agent and sign with them")
 	f.StringVar(&o.learn, "learn", "", "allow every public name for this run, and write a config for what it used to a new `FILE`")
 	f.StringVar(&o.logFile, "log", "", "write the sandbox's records to `FILE` as JSON lines when it ends")
@@ -97,8 +97,8 @@ func (o *runOptions) checkFlags(cmd *cobra.Command) error {
 	if o.detach && (o.logFile != "" || o.failOnDeny) {
 		return errors.New("--log and --fail-on-deny act when the command ends, so they cannot go with -d; use 'launcher log ID'")
 	}
-	if !o.detach && strings.EqualFold(o.flags.Restart, config.RestartAlways) {
-		return errors.New("--restart always is for a detached command; add -d")
+	if (!o.detach || o.tty) && strings.EqualFold(o.flags.Restart, config.RestartAlways) {
+		return errors.New("--restart always is for a detached command with no terminal; use it with -d, and without -t")
 	}
 	o.flags.Learn = cmd.Flags().Changed("learn")
 	return nil

@@ -174,6 +174,9 @@ func (s *Sandbox) Refresh(p config.Policy, digest string) error {
 // reload edits stored. A secret that comes without a value keeps the one that it has.
 func (s *Sandbox) reload(stored *store.Sandbox, p config.Policy, digest string) error {
 	c := &stored.Spec.Config
+	if stored.ForImage { // it was given only those that its commands name
+		p.Secrets = slices.DeleteFunc(slices.Clone(p.Secrets), func(s secret.Secret) bool { return stored.Placeholders[s.Env] == "" })
+	}
 	if p.Network.Mode != c.Network.Mode {
 		stored.Mode = nil
 	}
