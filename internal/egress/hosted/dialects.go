@@ -10,7 +10,7 @@ import "strings"
 type dialect struct {
 	// free are the places of what the provider does not interpret: schemas, a call's
 	// arguments, labels. Any key may be there, and means nothing.
-	free map[place]bool
+	free map[string][]string // the parents of each key
 	// local are the types of tool that the client runs. In proto they are keys.
 	local set
 	// records are the types of content whose url is one that the provider has reported.
@@ -18,8 +18,6 @@ type dialect struct {
 	// proto is set for Google's JSON for protocol buffers, where a tool has a key and no type.
 	proto bool
 }
-
-type place struct{ parent, key string }
 
 type set map[string]bool
 
@@ -31,11 +29,11 @@ func setOf(words string) set {
 	return s
 }
 
-func places(words string) map[place]bool {
-	all := map[place]bool{}
+func places(words string) map[string][]string {
+	all := map[string][]string{}
 	for word := range strings.FieldsSeq(words) {
 		parent, key, _ := strings.Cut(word, ".")
-		all[place{parent, key}] = true
+		all[key] = append(all[key], parent)
 	}
 	return all
 }
@@ -79,9 +77,6 @@ var (
 	// eitherSide are the types of tool that say who runs them.
 	eitherSide = setOf("tool_search video_read")
 
-	// googleTools has the usual spellings of those that people know best, for a prompt.
-	googleTools = map[string]string{"urlcontext": "urlContext", "googlesearch": "googleSearch", "codeexecution": "codeExecution"}
-
 	// hostedKeys bring in a hosted tool, or something stored that may have one.
 	hostedKeys = map[string]string{
 		"mcpservers":       whatMCP,
@@ -89,6 +84,8 @@ var (
 		"container":        "a container for code",
 		"cachedcontent":    "cached content, which may have tools",
 		"webhookconfig":    "a webhook",
+		// Google's best known tools count whatever type stands beside them.
+		"urlcontext": `the tool "urlContext"`, "googlesearch": `the tool "googleSearch"`, "codeexecution": `the tool "codeExecution"`,
 	}
 
 	// fileKeys are the usual ones for a file's URL. Any other that ends as they do counts too.

@@ -3,7 +3,7 @@
 //
 // What it does not know counts as hosted. What it cannot read in the one way that the
 // provider would is an error. routes.go has the requests, dialects.go the names in their
-// bodies, reader.go walks a body, and uses.go judges what that meets.
+// bodies, reader.go and names.go walk a body, and uses.go judges what that meets.
 package hosted
 
 import (

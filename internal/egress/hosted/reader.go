@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,13 +14,12 @@ import (
 const (
 	maxDepth    = 200
 	maxMembers  = 128    // of an object that the provider interprets
-	maxKey      = 256    // bytes in a key of such an object
 	maxOpenKeys = 65_536 // of the free objects around one point, which the decoder remembers
 )
 
 // member is a key of an object, and what can be told of its value without going into it.
 type member struct {
-	key  string // folded
+	*name
 	kind jsontext.Kind
 	raw  []byte // the value's part of the body
 }
@@ -50,7 +50,8 @@ func (m member) text() string {
 
 // object is an object's members, and where it is.
 type object struct {
-	place
+	parent string
+	*name
 	members []member
 }
 
@@ -70,17 +71,18 @@ type reader struct {
 	in       *jsontext.Decoder
 	members  []member
 	openKeys int
-	folded   []byte
+	names    map[string]*name // by their spelling
 }
 
 // read adds the uses in a body to found. With wholeEffect, a yes must not outlast the request.
 func read(body []byte, d *dialect, wholeEffect bool, found *uses) error {
 	// Clients do send half of a surrogate pair as an escape, and no key or type that matters can have one.
-	r := reader{judge: judge{dialect: d, found: found}, body: body, in: jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true))}
+	r := reader{judge: judge{dialect: d, found: found}, body: body, names: map[string]*name{}}
+	r.in = jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true))
 	if !utf8.Valid(body) || r.in.PeekKind() != '{' {
 		return unjudgeable(remedyJSON, "its body is not a JSON object in UTF-8")
 	}
-	_, err := r.value(place{})
+	_, err := r.value("", new(name))
 	if err == nil {
 		if _, err = r.in.ReadToken(); errors.Is(err, io.EOF) {
 			return r.finish(wholeEffect)
@@ -106,8 +108,8 @@ var (
 )
 
 // value reads the next value, which is at a place that the provider interprets.
-func (r *reader) value(at place) (m member, err error) {
-	m = member{key: at.key, kind: r.in.PeekKind()}
+func (r *reader) value(parent string, n *name) (m member, err error) {
+	m = member{name: n, kind: r.in.PeekKind()}
 	if m.kind != '{' && m.kind != '[' {
 		raw, err := r.in.ReadValue()
 		end := int(r.in.InputOffset())
@@ -119,9 +121,9 @@ func (r *reader) value(at place) (m member, err error) {
 	}
 	start := r.in.InputOffset() - 1
 	if m.kind == '{' {
-		err = r.object(at)
+		err = r.object(parent, n)
 	} else {
-		err = r.array(at)
+		err = r.array(parent, n)
 	}
 	if err == nil {
 		_, err = r.in.ReadToken()
@@ -138,83 +140,49 @@ func (r *reader) open() error {
 	return err
 }
 
-func (r *reader) array(at place) error {
+func (r *reader) array(parent string, n *name) error {
 	for r.in.PeekKind() != ']' {
-		m, err := r.value(at)
+		m, err := r.value(parent, n)
 		if err != nil {
 			return err
 		}
 		if m.kind == '[' && r.dialect.proto { // that can be a message, with its fields by number
 			return errOddKey
 		}
-		r.judgeValue(at, m)
+		r.judgeValue(parent, m)
 	}
 	return nil
 }
 
-func (r *reader) object(at place) error {
+func (r *reader) object(parent string, at *name) error {
 	first := len(r.members)
 	for r.in.PeekKind() != '}' {
-		key, err := r.key()
+		n, err := r.name()
 		switch o := (object{members: r.members[first:]}); {
 		case err != nil:
 			return err
-		case o.get(key).kind != 0:
+		case o.get(n.key).kind != 0:
 			return errDuplicate
 		case len(o.members) == maxMembers:
 			return errIntricate
 		}
 		if at.key == "" {
-			r.section = key
+			r.section = n
 		}
-		m := member{key: key, kind: '0'} // what is free counts only as being there
-		if inner := (place{at.key, key}); r.dialect.free[inner] {
+		m := member{name: n, kind: '0'} // what is free counts only as being there
+		if slices.Contains(n.freeUnder, at.key) {
 			err = r.skip()
 		} else {
-			m, err = r.value(inner)
+			m, err = r.value(at.key, n)
 		}
 		if err != nil {
 			return err
 		}
 		r.members = append(r.members, m)
 	}
-	r.judgeObject(object{at, r.members[first:]})
+	r.judgeObject(object{parent, at, r.members[first:]})
 	r.members = r.members[:first]
 	return nil
-}
-
-func (r *reader) rawKey() ([]byte, error) {
-	if r.in.PeekKind() != '"' { // ReadValue would take in a whole object, beyond the bounds, before it objects
-		return nil, jsontext.ErrNonStringName
-	}
-	return r.in.ReadValue()
-}
-
-// key reads a key and folds it. It refuses one that a server might trim, fold further or take for a field's number.
-func (r *reader) key() (string, error) {
-	raw, err := r.rawKey()
-	if err != nil {
-		return "", err
-	}
-	if len(raw) > maxKey {
-		return "", errOddKey
-	}
-	r.folded, _ = jsontext.AppendUnquote(r.folded[:0], raw) // what it replaces is refused below
-	folded := r.folded[:0]
-	for _, c := range r.folded {
-		switch {
-		case c <= ' ' || c > '~':
-			return "", errOddKey
-		case 'A' <= c && c <= 'Z':
-			folded = append(folded, c-'A'+'a')
-		case c != '_' && c != '-':
-			folded = append(folded, c)
-		}
-	}
-	if len(folded) == 0 || r.dialect.proto && (folded[0] < 'a' || folded[0] > 'z') {
-		return "", errOddKey
-	}
-	return string(folded), nil
 }
 
 // skip reads a free value. The decoder still refuses a key that is there twice.

@@ -49,7 +49,7 @@ func (u *uses) addModel(name string) {
 type judge struct {
 	dialect *dialect
 	found   *uses
-	section string // the key of the body that is being read
+	section *name // the key of the body that is being read
 
 	tools    int    // how many hosted tools it has met
 	inTurns  bool   // one of those is declared inside the conversation
@@ -60,26 +60,24 @@ type judge struct {
 
 func (j *judge) addTool(what string) {
 	j.tools++
-	j.inTurns = j.inTurns || conversationKeys[j.section] && !j.dialect.proto
+	j.inTurns = j.inTurns || j.section.holdsTurns && !j.dialect.proto
 	j.found.add(what, "")
 }
 
 func (j *judge) judgeObject(o object) {
-	if toolKeys[o.key] {
+	if o.holdsTools {
 		j.judgeTool(o)
 	}
-	isRecord := o.key == "content" && j.dialect.records != nil && o.get("url").kind == '"' && j.dialect.records[o.get("type").text()]
+	isRecord := o.key == "content" && o.get("url").kind == '"' && j.dialect.records[o.get("type").text()]
 	for _, m := range o.members {
 		if !m.isSet() || isRecord && m.key == "url" {
 			continue
 		}
-		switch what := hostedKeys[m.key]; {
-		case what != "":
-			j.addTool(what)
+		switch {
+		case m.hosted != "":
+			j.addTool(m.hosted)
 		case o.key == "" && (m.key == "agent" || m.key == "agentid" || m.key == "assistantid"): // further in, it is a turn's author
 			j.addTool("a stored agent, which may have tools")
-		case googleTools[m.key] != "": // whatever type it has beside that
-			j.addTool("the tool " + quote(googleTools[m.key]))
 		case m.key == "model":
 			j.found.addModel(m.text())
 		case m.key == "prompt" && m.kind == '{':
@@ -87,7 +85,7 @@ func (j *judge) judgeObject(o object) {
 		case m.key == "environment" && m.kind == '"' && !runsComputer(o):
 			j.addTool(whatEnvironment)
 		}
-		j.judgeValue(place{o.key, m.key}, m)
+		j.judgeValue(o.key, m)
 	}
 	switch o.key {
 	case "environment":
@@ -111,7 +109,7 @@ func (j *judge) judgeTool(o object) {
 	if j.dialect.proto {
 		for _, m := range o.members {
 			if m.kind != 'n' && !j.dialect.local[m.key] {
-				j.addTool("the tool " + quote(cmp.Or(googleTools[m.key], m.key)))
+				j.addTool(cmp.Or(m.hosted, "the tool "+quote(m.spelled)))
 			}
 		}
 		return
@@ -137,38 +135,37 @@ var (
 )
 
 // judgeValue judges a member or an element of an array, if that is a string.
-func (j *judge) judgeValue(at place, m member) {
+func (j *judge) judgeValue(parent string, m member) {
 	switch {
 	case m.kind != '"' || !m.isSet():
 		return
-	case at.key == "tools" || at.key == "addedtools":
+	case m.key == "tools" || m.key == "addedtools":
 		j.addTool("the tool " + quote(m.text()))
 		return
-	case proseKeys[at.key]:
-		if at == (place{"", "input"}) || conversationKeys[j.section] && (at.key == "text" || at.key == "content") {
+	case m.isProse:
+		if parent == "" && m.key == "input" || j.section.holdsTurns && (m.key == "text" || m.key == "content") {
 			j.lastText = m
 		}
 		return
 	}
-	name := strings.TrimSuffix(at.key, "s")
-	if !strings.HasSuffix(name, "url") && !strings.HasSuffix(name, "uri") && !startsAsURL(m) {
+	if !m.isURL && !startsAsURL(m) {
 		return
 	}
 	switch url := m.text(); {
 	case inline().MatchString(url), (j.dialect == google || j.dialect == interactions) && ownFile().MatchString(url):
-	case at.key == "serverurl" || at.parent == "mcpservers" || at.parent == "streamablehttptransport":
+	case m.key == "serverurl" || parent == "mcpservers" || parent == "streamablehttptransport":
 		j.found.add(whatMCP, url)
-	case fileKeys[at.key] || fileKeys[at.parent] || at.parent == "source":
+	case fileKeys[m.key] || fileKeys[parent] || parent == "source":
 		j.found.add("an image or a file to fetch", url)
 	default:
-		j.found.add("an address in "+quote(at.key), url)
+		j.found.add("an address in "+quote(m.spelled), url)
 	}
 }
 
 // startsAsURL reports whether a string starts with a scheme and ://.
 func startsAsURL(m member) bool {
 	const longest = 64 // of such a start, with each character escaped
-	if !bytes.ContainsAny(m.raw[:min(len(m.raw), longest)], `:\`) {
+	if start := m.raw[:min(len(m.raw), longest)]; bytes.IndexByte(start, ':') < 0 && bytes.IndexByte(start, '\\') < 0 {
 		return false
 	}
 	scheme, _, ok := strings.Cut(strings.TrimSpace(m.text()), "://")
