@@ -24,11 +24,13 @@ const (
 	Google    = "generativelanguage.googleapis.com"
 )
 
-// Turn is what the model has an agent do, in this order. An empty File or Command is left out.
+// Turn is what the model has an agent do, in this order. An empty File, Command or Search is left out.
 type Turn struct {
 	// File is the absolute path of a new file, and Content its lines, each with its line break.
 	File, Content string
 	Command       string
+	// Search is a query for the agent's own tool that has its provider search the web.
+	Search string
 	// Text ends the turn. It also answers requests that offer none of an agent's tools.
 	Text string
 }
@@ -92,11 +94,11 @@ func (m *Mock) record(r *http.Request, method string, body []byte) {
 	m.requests = append(m.requests, Request{r.Host, method, r.URL.Path, r.Header, string(body)})
 }
 
-// step is the model's next move: to write the File, to run the Command, or else to say the Text.
+// step is the model's next move: to write the File, to run the Command, to Search, or else to say the Text.
 type step struct {
 	Turn
-	write, run bool
-	id         string // of the tool call
+	write, run, search bool
+	id                 string // of the tool call
 }
 
 // next finds the step from the ids of the calls that a conversation has so far, so a
@@ -109,6 +111,9 @@ func (m *Mock) next(conversation []byte) step {
 	}
 	if id := m.turnID + "_run"; m.turn.Command != "" && !bytes.Contains(conversation, []byte(id)) {
 		return step{Turn: m.turn, run: true, id: id}
+	}
+	if id := m.turnID + "_search"; m.turn.Search != "" && !bytes.Contains(conversation, []byte(id)) {
+		return step{Turn: m.turn, search: true, id: id}
 	}
 	return step{Turn: m.turn}
 }
@@ -167,6 +172,10 @@ func (s step) call(body []byte) (name string, arguments object) {
 		return "write_file", object{"file_path": s.File, "content": s.Content}
 	case s.write && offers(body, "write"): // OpenCode
 		return "write", object{"filePath": s.File, "content": s.Content}
+	case s.search && offers(body, "WebSearch"):
+		return "WebSearch", object{"query": s.Search}
+	case s.search && offers(body, "google_web_search"):
+		return "google_web_search", object{"query": s.Search}
 	case s.run:
 		for _, name := range []string{"Bash", "run_shell_command", "bash"} {
 			if offers(body, name) {

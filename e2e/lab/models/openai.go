@@ -80,6 +80,8 @@ func (s step) script() string {
 	case s.write:
 		lines := "+" + strings.ReplaceAll(strings.TrimSuffix(s.Content, "\n"), "\n", "\n+")
 		return fmt.Sprintf("text(await tools.apply_patch(%s))", encode("*** Begin Patch\n*** Add File: "+s.File+"\n"+lines+"\n*** End Patch"))
+	case s.search:
+		return fmt.Sprintf("text(await tools.web__run(%s))", encode(object{"search_query": []object{{"q": s.Search}}}))
 	case s.run:
 		// A command may wait for a person. Codex would otherwise return before it ends.
 		return "// @exec: {\"yield_time_ms\": 120000}\n" +
