@@ -25,18 +25,17 @@ func TestAgentsWorkWhileHostedToolsAreDenied(t *testing.T) {
 			lab.Set("sandbox.network.approval", "deny"), lab.Set("sandbox.network.hosted_tools", "deny"))
 		s := home.NewSandbox(t, "--image", agents.Image(t), "--allow", agents.Registry(t).Name, "--allow", how.host, "--secret", how.key+"@"+how.host)
 		s.Sh(t, "npm install -g %s", agent.Package).OK()
-		turn := func(wantRefusals int) {
+		turn := func(env string, wantRefusals int) {
 			t.Helper()
-			s.Sh(t, "cd /tmp && %s", how.command).OK().WantText("That is all.")
+			s.Sh(t, "cd /tmp && %s %s", env, how.command).OK().WantText("That is all.")
 			log := home.Run(t, "log", s.ID).OK().Stdout
 			unjudged := strings.Count(log, "[unjudgeable_request") - strings.Count(log, "WEBSOCKET /v1/responses  426")
-			t.Log(log) // XXX
 			if strings.Count(log, "[hosted_tool") != wantRefusals || unjudged != 0 {
 				t.Errorf("want %d refusals by hosted_tools, beside Codex's websocket, in:\n%s", wantRefusals, log)
 			}
 		}
 
-		turn(0)
+		turn("", 0)
 		if !model.Heard("WRITTEN") {
 			t.Errorf("the command's output never reached the model, in %d requests", len(model.Requests()))
 		}
@@ -44,7 +43,7 @@ func TestAgentsWorkWhileHostedToolsAreDenied(t *testing.T) {
 			return
 		}
 		model.Next(models.Turn{Search: "a query", Text: "That is all."})
-		turn(1)
+		turn("ENABLE_TOOL_SEARCH=false", 1) // or Claude Code offers its search only on demand
 		if !model.Heard("Sallyport refused") {
 			t.Error("the model was not told why its search failed")
 		}

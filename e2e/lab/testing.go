@@ -12,7 +12,10 @@ import (
 )
 
 // patience bounds every wait. It catches hangs, and is no measure of speed.
-const patience = time.Minute
+var patience = time.Minute
+
+// SetPatience changes that bound, for a package whose commands are long. Call it before Main.
+func SetPatience(d time.Duration) { patience = d }
 
 // The lab of this process, or why it has none.
 var (

@@ -73,5 +73,10 @@ func (h Host) ModelAPI() ModelAPI {
 	return ""
 }
 
-// HostedTools returns the policy's choice.
-func (p *Policy) HostedTools() HostedTools { return p.hosted }
+// HostedTools returns the policy's choice. Where nobody is ever asked, to ask is to deny.
+func (p *Policy) HostedTools() HostedTools {
+	if p.hosted == HostedAsk && !p.prompt {
+		return HostedDeny
+	}
+	return p.hosted
+}

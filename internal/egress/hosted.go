@@ -4,7 +4,9 @@ import (
 	"errors"
 	"net/http"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
 	"sallyport/internal/egress/gate"
 	"sallyport/internal/egress/hosted"
 	"sallyport/internal/egress/web"
@@ -37,6 +39,20 @@ func (p *Proxy) checkHosted(x *web.Exchange, out *http.Request) error {
 		return err
 	}
 
+	asks := func() bool { return choice() == allowlist.HostedAsk }
+	for asks() {
+		err := x.Flow.Ask(approval.Question{
+			Review: approval.Review{Kind: api.PromptHosted, Key: found.Key}, Details: api.Review{Hosted: &found.HostedReview}, Stands: asks,
+		}, x.Gone)
+		if err == nil {
+			return require(func() bool { return choice() != allowlist.HostedDeny })
+		} else if !errors.Is(err, gate.ErrSettled) {
+			return err
+		}
+	}
+	if unjudged() {
+		return require(unjudged)
+	}
 	return gate.Forbid(x.Target, allowlist.ReasonHostedTool, "it would have the provider act for the sandbox, with "+found.Summary,
-		"fetch or run it inside the sandbox, or set network.hosted_tools to ask")
+		"fetch or run it inside the sandbox, or set network.hosted_tools to ask and approval to prompt")
 }

@@ -150,6 +150,15 @@ func TestTighteningHostedToolsCutsWhatWasNotRead(t *testing.T) {
 	})
 }
 
+func TestHostedRequestIsNotAskedAboutWithoutApproval(t *testing.T) {
+	r := newInspectRig(t, transparent, 2)
+	r.withModels(allowlist.HostedAsk, echo)
+	if got := r.postJSON(claude, fetchingTurn); !strings.HasPrefix(got, "400") || len(r.Gate.Board.Pending()) > 0 {
+		t.Errorf("got %s, and the prompts %+v", got, r.Gate.Board.Pending())
+	}
+	r.wantDialled()
+}
+
 func TestHeldHostedRequestFollowsAChangeOfPolicy(t *testing.T) {
 	for choice, want := range map[allowlist.HostedTools]string{allowlist.HostedAllow: "200 ", allowlist.HostedDeny: "Reason: hosted_tool"} {
 		r := newInspectRig(t, transparent, 2)

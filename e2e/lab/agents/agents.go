@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"sallyport/e2e/lab"
 )
@@ -33,6 +34,7 @@ func Main(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, "agents:", errCache)
 		return 1
 	}
+	lab.SetPatience(4 * time.Minute) // an install unpacks hundreds of megabytes, and four may run at once
 	return lab.Main(m)
 }
 
