@@ -32,7 +32,10 @@ func TellAgent(ctx context.Context, log *store.Log, s *sandbox.Sandbox) {
 			return
 		}
 		pause := time.Second
-		if err == nil && tell(ctx, log, s, filter) == nil { // else the agent may not be ready yet
+		if err == nil && slices.ContainsFunc(fresh, record.Record.Refused) {
+			err = tell(ctx, log, s, filter)
+		}
+		if err == nil { // else the agent may not be ready yet
 			unseen.After, pause = fresh[0].ID, tellPace
 		}
 		if !wait.Sleep(ctx, pause) {

@@ -195,7 +195,9 @@ func (j *agentJob) configure() (start recipe.Start, cfg *config.Config, err erro
 
 func (j *agentJob) agentSpec(start recipe.Start, cfg *config.Config) (spec.Spec, error) {
 	wanted, err := j.spec(cfg, nil)
-	if err != nil {
+	if err != nil && len(j.ports) > len(wanted.Ports) { // -p is the agents' own flag for a prompt too
+		return wanted, fmt.Errorf("%w; the agent's own flags go after --", err)
+	} else if err != nil {
 		return wanted, err
 	}
 	wanted.Entrypoint = &j.entrypoint

@@ -121,7 +121,7 @@ func checkFiles(t *testing.T, wanted spec.Spec) {
 func TestWhichKeysAreUsed(t *testing.T) {
 	for _, c := range []struct{ recipe, file, variables, want string }{
 		{"claude", "", "", "its own login"},
-		{"claude", "", "CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_API_KEY", "the key in ANTHROPIC_API_KEY, which"},
+		{"claude", "", "CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_API_KEY", "the key in ANTHROPIC_API_KEY, kept"},
 		{"claude", "sandbox: {secrets: [{env: ANTHROPIC_API_KEY, value: $OTHER, hosts: [api.anthropic.com]}]}", "OTHER", "the key in ANTHROPIC_API_KEY"},
 		{"opencode", "", "OPENAI_API_KEY ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY and OPENAI_API_KEY"},
 	} {

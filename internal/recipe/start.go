@@ -46,7 +46,7 @@ func (s Start) credential() string {
 		if s.Login != nil {
 			then = "; to use a login instead, start without it"
 		}
-		return fmt.Sprintf("%s uses the key in %s, which stays outside the sandbox%s", s.Name, variables(s.keys, " and "), then)
+		return fmt.Sprintf("%s uses the key in %s, kept outside the sandbox%s", s.Name, variables(s.keys, " and "), then)
 	case s.Login != nil:
 		message := s.Name + " uses its own login, which the sandbox can read"
 		if len(s.Keys) > 0 {
@@ -119,7 +119,7 @@ var packages = map[string]string{"rg": "ripgrep", "ps": "procps"}
 // nothing if it has them all.
 func installMissing(programs []string) string {
 	var script strings.Builder
-	fmt.Fprintf(&script, "# look for %s\nmissing=\n", strings.Join(programs, ", "))
+	fmt.Fprintf(&script, "# install whichever the image lacks of these programs: %s\nmissing=\n", strings.Join(programs, ", "))
 	for _, program := range programs {
 		fmt.Fprintf(&script, "command -v %s >/dev/null || missing=\"$missing %s\"\n", program, cmp.Or(packages[program], program))
 	}

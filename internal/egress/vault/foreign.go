@@ -40,8 +40,8 @@ func (e *entry) refuseForeign(r Request, here []*entry) error {
 	if where == "" {
 		return nil
 	}
-	return gate.Forbid(r.Target, ReasonForeign, fmt.Sprintf("its %s is not one of the sandbox's secrets, and the host takes no other", where),
-		"use the secret's variable as the credential; if that is no credential, ask the user to name it under exclusive_except of "+e.Env)
+	return gate.Forbid(r.Target, ReasonForeign, fmt.Sprintf("its %s is not one of the sandbox's secrets, and the host takes no other, not even a login's, while %s is exclusive", where, e.Env),
+		"use the secret's variable as the credential, or for a login have the user start without that secret; if that is no credential, ask the user to name it under exclusive_except of "+e.Env)
 }
 
 func (e *entry) excepts(name string) bool {

@@ -55,4 +55,4 @@ login:
       requests:
         - {host: auth.openai.com, methods: [POST], paths: [/oauth/token, /oauth/revoke, /api/accounts/deviceauth/usercode, /api/accounts/deviceauth/token]}
         - {host: chatgpt.com, methods: [POST], paths: [/backend-api/codex/responses, /backend-api/codex/responses/compact]}
-        - {host: chatgpt.com, methods: [GET], paths: [/backend-api/codex/models, /backend-api/wham/accounts/check, /backend-api/wham/usage]}
+        - {host: chatgpt.com, methods: [GET], paths: [/backend-api/codex/models, "/backend-api/wham/{accounts/check,config/bundle,profiles/me,settings/user,usage}"]}

@@ -9,9 +9,7 @@ files:
   - {path: ~/.gemini/SANDBOX.md, text: "{{note}}"}
   - path: /etc/gemini-cli/system-defaults.json
     text: |
-      {"context": {"fileName": ["GEMINI.md", "SANDBOX.md"]},
-       "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-       "privacy": {"usageStatisticsEnabled": false}}
+      {"context": {"fileName": ["GEMINI.md", "SANDBOX.md"]}}
 sandbox:
   setup:
     # Its scripts only compile optional modules, with headers from Node's own site.
@@ -28,9 +26,12 @@ keys:
   - env: GEMINI_API_KEY
     hosts: [generativelanguage.googleapis.com]
     files:
+      # This file overrides the settings that a user copies in.
       - path: /etc/gemini-cli/settings.json
         text: |
-          {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+          {"security": {"auth": {"selectedType": "gemini-api-key"}},
+           "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+           "privacy": {"usageStatisticsEnabled": false}}
     sandbox:
       network:
         requests:
@@ -41,7 +42,9 @@ login:
   files:
     - path: /etc/gemini-cli/settings.json
       text: |
-        {"security": {"auth": {"selectedType": "oauth-personal"}}}
+        {"security": {"auth": {"selectedType": "oauth-personal"}},
+         "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+         "privacy": {"usageStatisticsEnabled": false}}
   sandbox:
     network:
       allow_domains: [oauth2.googleapis.com, www.googleapis.com, cloudcode-pa.googleapis.com]
