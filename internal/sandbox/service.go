@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -89,5 +90,10 @@ func (s *Sandbox) Output(ctx context.Context, part runtime.OutputPart, w io.Writ
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.fleet.ctx, cancel)()
+	if hasSession(s.Stored().Spec) && s.is(running) && !part.Follow { // its log gets the screen only at its end
+		if err := s.writeScreen(ctx, part.Lines, w); !errors.Is(err, agentproto.ErrGone) {
+			return err
+		}
+	}
 	return s.runtime.Output(ctx, s.instance, part, w)
 }

@@ -1,6 +1,9 @@
 package sandbox
 
 import (
+	"context"
+	"io"
+	"strings"
 	"time"
 
 	"sallyport/internal/control"
@@ -12,6 +15,19 @@ const attachTime = 5 * time.Second
 
 // hasSession reports whether the main command has a terminal that outlasts its clients.
 func hasSession(wanted spec.Spec) bool { return wanted.Session && wanted.Terminal != nil }
+
+// writeScreen writes the last lines of a running session's screen, or with 0 all of them.
+func (s *Sandbox) writeScreen(ctx context.Context, lines int, w io.Writer) error {
+	screen, err := s.agent.ScreenText(ctx)
+	if err != nil {
+		return err
+	}
+	for extra := strings.Count(screen, "\n") - lines; lines > 0 && extra > 0; extra-- {
+		_, screen, _ = strings.Cut(screen, "\n")
+	}
+	_, err = io.WriteString(w, screen)
+	return err
+}
 
 // AddApprover is Fleet.AddApprover for a person who sees only this sandbox's prompts.
 func (s *Sandbox) AddApprover() (leave func()) {

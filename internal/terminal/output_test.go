@@ -124,7 +124,7 @@ func TestNoNoticeIsWrittenOverAProgramThatDraws(t *testing.T) {
 func TestClosingPutsTheTerminalInOrder(t *testing.T) {
 	for _, inInbox := range []bool{false, true} {
 		atDesk(t, true, func(d *desk) {
-			d.print("one\r\ntwo\x1b[A\x1b[>1u\x1b[?1049h\x1b[>7u\x1b[?25l\x1b[?1003;1004h\x1b[2;5r\x1b(0\x1b]0;never ends")
+			d.print("one\r\ntwo\x1b[A\x1b[>1u\x1b[?1049h\x1b[>7u\x1b[?25l\x1b[?1003;1004h\x1b[2;5r\x1b(0\x1b]8;;https://a.test/\a\x1b]0;never ends")
 			if inInbox {
 				d.openInbox("\x1d")
 			}

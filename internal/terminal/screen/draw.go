@@ -20,7 +20,7 @@ const (
 	newline   = "\r\n"
 	noMargins = "\x1b[?6l\x1b[r" // also moves the cursor home
 	// blank does not rest on the model: it undoes whatever could hide or garble text, and clears the screen.
-	blank = "\x1b[?2026l\x1b[?5l\x1b[?7h\x1b[4l\x1b(B" + shiftIn + "\x1b[0m\x1b]8;;\x1b\\" + noMargins + "\x1b[H\x1b[2J"
+	blank = "\x1b[?2026l\x1b[?5l\x1b[?7h\x1b[4l\x1b(B" + shiftIn + "\x1b[0m" + endLink + noMargins + "\x1b[H\x1b[2J"
 )
 
 func appendCells(b []byte, cells []cell) []byte {

@@ -26,6 +26,7 @@ const (
 	maxStack = 16  // of keyboard flags, and of titles
 	maxTitle = 256 // bytes
 
+	endLink           = "\x1b]8;;\x1b\\"
 	shiftOut, shiftIn = "\x0e", "\x0f"
 )
 
@@ -41,6 +42,7 @@ var (
 type modes struct {
 	changed        map[int]bool // the private modes that are not at their default
 	keypad, insert bool
+	inLink         bool
 	otherKeys      int // xterm's modifyOtherKeys
 	cursorShape    int
 	cursorColour   string
@@ -171,6 +173,8 @@ func (s *Screen) command(t *escape.Token) {
 		s.title = value
 	case code == "12" && value != "?", code == "112":
 		s.cursorColour = value
+	case code == "8":
+		s.inLink = value != ";"
 	}
 }
 
@@ -193,6 +197,7 @@ func (s *Screen) appendModes(b []byte, set bool) []byte {
 	add(s.otherKeys != 0, fmt.Sprintf("\x1b[>4;%dm", s.otherKeys), "\x1b[>4;0m")
 	add(s.cursorShape != 0, fmt.Sprintf("\x1b[%d q", s.cursorShape), "\x1b[0 q")
 	add(s.cursorColour != "", "\x1b]12;"+s.cursorColour+"\a", "\x1b]112\a")
+	add(s.inLink, "", endLink)
 	return s.appendPen(b, set)
 }
 
