@@ -45,7 +45,7 @@ func many(n int, at time.Time) Entry {
 
 func all(t testing.TB, l *Log) []record.Record {
 	t.Helper()
-	records, err := l.Records(Filter{Limit: 1 << 30, OldestFirst: true})
+	records, err := l.Records(Filter{Limit: 1 << 30, OldestFirst: true, Life: true})
 	must(t, err)
 	return records
 }

@@ -68,7 +68,9 @@ func selected(records []record.Record, f Filter) []record.Record {
 		if r.Kind == record.Gap {
 			last = r.End()
 		}
-		return cmp.Or(f.SandboxID, r.SandboxID) != r.SandboxID || cmp.Or(f.Verdict, r.Verdict) != r.Verdict || !f.hasKind(r.Kind) ||
+		ofLife := slices.Contains([]record.Kind{record.Start, record.Command, record.Mount, record.Secret, record.Exit}, r.Kind)
+		return ofLife && len(f.Kinds) == 0 && !f.Life ||
+			cmp.Or(f.SandboxID, r.SandboxID) != r.SandboxID || cmp.Or(f.Verdict, r.Verdict) != r.Verdict || !f.hasKind(r.Kind) ||
 			!record.ParseHostSearch(f.Host).Matches(r) || last.Before(f.Since) || !f.Until.IsZero() && !r.Time.Before(f.Until) ||
 			r.ID <= f.After || f.Before > 0 && r.ID >= f.Before
 	})
