@@ -26,14 +26,14 @@ var layers = [][]string{
 
 	// The launcher.
 	{"cli", "doctor"},
-	{"terminal"},
+	{"terminal", "report/plain"},
 	{"terminal/approver"},
 	{"daemon", "localclient", "doctor/selftest"},
 	{"client", "client/aio"},
 	{"server"},
 	{"server/mcp", "server/deerflow", "server/aioproxy", "server/ui", "localapi", "adminsock"},
 	{"backend", "mcptools", "advice/suggest"},
-	{"events", "blocked"},
+	{"events", "blocked", "report"},
 	{"pool", "inbox", "ports", "toolhosts", "copies", "setup", "service"},
 	{"sandbox", "advice", "ports/forward", "ports/sshagent"},
 	{"workspace"},
@@ -67,7 +67,7 @@ var layers = [][]string{
 	{"egress", "control", "link"},
 	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault", "egress/push", "egress/hosted"},
 	{"egress/gate"},
-	{"egress/budget"},
+	{"egress/budget", "egress/allowance"},
 	{"egress/dial", "egress/names", "egress/resolve"},
 
 	// Leaves.
