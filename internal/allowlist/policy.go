@@ -77,6 +77,9 @@ func (p *Policy) WithAnswers(granted, refused []Rule, actions map[ActionAt]bool)
 	return &next
 }
 
+// Asks reports whether the settings let a person be asked.
+func (p *Policy) Asks() bool { return p.prompt }
+
 // Mode returns the policy's mode.
 func (p *Policy) Mode() Mode { return p.mode }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -275,4 +276,76 @@ func TestNothingPassesWithoutALease(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOnePromptHoldsEveryUploadUntilTheLimitIsRaised(t *testing.T) {
+	eachInspected(t, both, func(r *inspectRig) {
+		r.network.Prompt, r.network.Uploads.Total = true, uploadLimit
+		r.enforce()
+		r.leaseAll()
+		r.Gate.Board.SetHold(time.Minute)
+		r.serve(func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, must(io.Copy(io.Discard, req.Body))) })
+		upload := func(url string, size int) chan string {
+			reply := make(chan string, 1)
+			go func() {
+				resp, err := r.client.Post(url, "", strings.NewReader(zeros(size)))
+				if err != nil {
+					reply <- err.Error()
+					return
+				}
+				defer resp.Body.Close()
+				body, _ := io.ReadAll(resp.Body)
+				reply <- string(body)
+			}()
+			return reply
+		}
+		receive(r, upload("https://"+other, 50_000))
+		first := upload("https://"+host, 30_000)
+		r.awaitHeld(1)
+		second := upload("http://plain.test", 1000)
+		r.awaitHeld(2)
+		p := r.Gate.Board.Pending()[0]
+		if u := p.Details.Upload; p.Host.String() != host || u.Sent != uploadLimit || u.HostSent+u.TopSent != u.Sent || u.TopHost != other || u.Rate <= 0 {
+			r.Errorf("the prompt is about %s, with %+v", p.Host, u)
+		}
+
+		r.Gate.Board.AnswerReview(p.Review, true, "") // only the launcher's stored word counts
+		r.awaitHeld(2)
+		r.inspection.Uploads = map[string]proxyconf.UploadAccount{proxyconf.Total: {RaisedFrom: uploadLimit, RaisedTo: 2 * uploadLimit}}
+		r.enforce()
+		if got := receive(r, first) + " " + receive(r, second); got != "30000 1000" || len(r.Gate.Board.Pending()) > 0 {
+			r.Errorf("%s arrived, and %v are pending", got, r.Gate.Board.Pending())
+		}
+	})
+}
+
+func TestUploadThatGetsNoYesIsReset(t *testing.T) {
+	for name, c := range map[string]struct {
+		hold    time.Duration
+		reason  string
+		pending int
+	}{"a no": {time.Minute, "upload_denied", 0}, "a timeout": {time.Millisecond, "upload_unanswered", 1}, "nobody": {0, "upload_unanswered", 1}} {
+		t.Run(name, func(t *testing.T) {
+			each(t, tunnels, limited+", "+asking, func(r *rig) {
+				r.leaseAll()
+				r.Gate.Board.SetHold(c.hold)
+				o, got := r.sink()
+				conn := r.open(odd).Ready().Send(zeros(uploadLimit))
+				if c.pending == 0 {
+					r.awaitHeld(1)
+					r.Gate.Board.AnswerReview(r.Gate.Board.Pending()[0].Review, false, "")
+				}
+				conn.WantReset()
+				r.wantRecord("deny " + c.reason)
+				for range 3 {
+					r.wantDenied(r.get(web), c.reason)
+				}
+				if pending := r.Gate.Board.Pending(); len(pending) != c.pending {
+					r.Errorf("these are pending: %v", pending)
+				}
+				o.AwaitIdle(r)
+				r.wantSent(got.Load(), 0, uploadLimit)
+			})
+		})
+	}
 }

@@ -34,6 +34,9 @@ func factsOf(p api.Prompt) (f facts) {
 func (f *facts) addUpload(host string, u *api.UploadReview) {
 	f.add("Sent", "%s of the %s that may go to %s", approval.Size(u.Sent), approval.Size(u.Limit), cmp.Or(u.Rule, "all hosts together"))
 	f.add("To this host", "%s to %s, lately %s a second", approval.Size(u.HostSent), host, approval.Size(u.Rate))
+	if u.TopHost != "" {
+		f.add("Most went to", "%s: %s", u.TopHost, approval.Size(u.TopSent))
+	}
 	f.add("A yes adds", "%s", approval.Size(u.More))
 }
 

@@ -1,6 +1,8 @@
 package inbox
 
 import (
+	"log/slog"
+
 	"sallyport/api"
 	"sallyport/internal/approval"
 	"sallyport/internal/errkind"
@@ -20,5 +22,15 @@ func (in *Inbox) takeReviewLocked(p Prompt, a Answer, inGroup bool) (taken, erro
 
 // tellReview puts the answer to a review in force. No lock of the inbox's is held.
 func tellReview(p Prompt, a Answer) error {
-	return p.Sandbox.AnswerReview(p.Review, a.Allow, a.Reason)
+	if p.Details.Upload == nil || !a.Allow {
+		return p.Sandbox.AnswerReview(p.Review, a.Allow, a.Reason)
+	}
+	if err := p.Sandbox.RaiseUploadLimit(*p.Details.Upload); err != nil {
+		return err
+	}
+	// The higher limit closes the prompt. It is stored, so the answer stands and must be logged.
+	if err := p.Sandbox.Enforce(); err != nil {
+		slog.Warn("a higher upload limit is not in force yet", "sandbox", p.SandboxID, "error", err)
+	}
+	return nil
 }

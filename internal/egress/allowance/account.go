@@ -32,12 +32,12 @@ type sample struct {
 	sent int64
 }
 
-// Question asks for more allowance. All the flows that an account holds share one, which
-// names the target of the first. It must not be edited.
+// Question asks for more allowance. All the flows that an account holds share one.
 type Question struct {
-	api.UploadReview
-	To  allowlist.Target
 	Key string // no other question has it
+
+	account *account
+	rate    int64 // when it arose
 }
 
 func (a *account) set(limit int64, stored proxyconf.UploadAccount) {
@@ -81,19 +81,18 @@ func (a *account) extremes() (least, most string) {
 	return least, most
 }
 
-// ask returns the account's question, which it makes if it has none.
-func (a *account) ask(to allowlist.Target, now time.Time) *Question {
-	if a.question != nil {
-		return a.question
+// stop is for a piece to that target, at the ceiling.
+func (a *account) stop(to allowlist.Target, now time.Time) *Stop {
+	if a.question == nil {
+		a.question = &Question{Key: rand.Text(), account: a}
+		if !a.older.at.IsZero() {
+			a.question.rate = int64(float64(a.sent-a.older.sent) / max(now.Sub(a.older.at), time.Millisecond).Seconds())
+		}
 	}
-	review := api.UploadReview{Rule: a.name, Limit: a.Ceiling(a.limit), Sent: a.sent, HostSent: a.hosts[to.Name()], More: a.limit}
-	if !a.older.at.IsZero() {
-		review.Rate = int64(float64(a.sent-a.older.sent) / max(now.Sub(a.older.at), time.Millisecond).Seconds())
-	}
+	review := api.UploadReview{Rule: a.name, Limit: a.Ceiling(a.limit), Sent: a.sent, HostSent: a.hosts[to.Name()], Rate: a.question.rate, More: a.limit}
 	// A sandbox chooses which host it is sending to when the limit comes.
 	if _, most := a.extremes(); a.hosts[most] > review.HostSent {
 		review.TopHost, review.TopSent = most, a.hosts[most]
 	}
-	a.question = &Question{UploadReview: review, To: to, Key: rand.Text()}
-	return a.question
+	return &Stop{Question: a.question, Review: review, Refused: now.Before(a.quietUntil)}
 }

@@ -10,19 +10,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/proxyconf"
 	"sallyport/internal/wait"
 )
 
-// Quiet is how long a no stands for the whole account, so that retries raise no prompt.
-const Quiet = 10 * time.Minute
+// quietTime is how long a no stands for the whole account, so that retries raise no prompt.
+const quietTime = 10 * time.Minute
 
 // Ledger has an account for each limit. Until Apply it limits nothing.
 type Ledger struct {
 	leased  bool
 	active  atomic.Bool    // some account has a limit
-	changed wait.Broadcast // of a limit, a lease or a refusal
+	changed wait.Broadcast // of a limit or a lease
 	low     chan struct{}
 
 	mu       sync.Mutex
@@ -105,9 +106,10 @@ type Piece struct {
 type Stop struct {
 	// Question is set if the account is at its limit, and is nil if it waits for a lease.
 	Question *Question
+	Review   api.UploadReview // what a person is shown of it
 	// Refused means that a person has lately said no to it.
 	Refused bool
-	// Changed is closed when it is worth trying again.
+	// Changed is set without a Question, and is closed when it is worth trying again.
 	Changed <-chan struct{}
 }
 
@@ -129,7 +131,7 @@ func (l *Ledger) Take(p Piece) (int, *Stop) {
 	}
 	switch n := min(size, room, a.Leased-a.sent); {
 	case room <= 0:
-		return 0, &Stop{Question: a.ask(p.To, now), Refused: now.Before(a.quietUntil), Changed: l.changed.Next()}
+		return 0, a.stop(p.To, now)
 	case n <= 0 || l.closed:
 		return 0, &Stop{Changed: l.changed.Next()}
 	default:
@@ -143,15 +145,15 @@ func (l *Ledger) Take(p Piece) (int, *Stop) {
 func (l *Ledger) Stands(q *Question) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.accounts[q.Rule].question == q
+	return q.account.question == q
 }
 
 // Refuse notes a person's no to q.
 func (l *Ledger) Refuse(q *Question) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a := l.accounts[q.Rule]; a.question == q {
-		a.quietUntil = time.Now().Add(Quiet)
+	if a := q.account; a.question == q {
+		a.quietUntil = time.Now().Add(quietTime)
 	}
 }
 

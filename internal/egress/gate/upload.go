@@ -2,13 +2,14 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
-
+	"sallyport/api"
 	"sallyport/internal/allowlist"
+	"sallyport/internal/approval"
 	"sallyport/internal/egress/allowance"
 	"sallyport/internal/record"
 	"sallyport/internal/splice"
@@ -16,7 +17,7 @@ import (
 
 // This file is how the meter keeps to the upload limits: it pays, waits for a lease, or asks.
 
-// ReasonUploadLimit is the reason of whatever an upload limit stops.
+// ReasonUploadLimit is the reason of what an upload limit stops without a review.
 const ReasonUploadLimit allowlist.Reason = "upload_limit"
 
 const (
@@ -49,10 +50,8 @@ func (m *Meter) pay(n int) (int, error) {
 		case m.ctx.Err() != nil:
 		case stop.Question == nil:
 			refusal = f.awaitLease(stop.Changed)
-		case stop.Refused:
-			refusal = overLimit(stop.Question, "the user has said no to more")
 		default:
-			refusal = f.askForMore(stop.Question)
+			refusal = f.askForMore(stop, piece.To)
 		}
 		if refusal != nil {
 			m.Refuse(refusal.About(piece.To))
@@ -116,18 +115,38 @@ func (f *Flow) awaitLease(changed <-chan struct{}) *Refusal {
 	return nil
 }
 
-// askForMore holds the flow for a person. nil means that it is worth trying again.
-func (f *Flow) askForMore(q *allowance.Question) *Refusal {
-	return overLimit(q, "nobody was there to answer")
+// askForMore holds the flow for a person. nil means that it is worth trying again: a yes
+// lets nothing out by itself, but has the launcher send a higher limit.
+func (f *Flow) askForMore(stop *allowance.Stop, to allowlist.Target) *Refusal {
+	g, q := f.client.gate, stop.Question
+	denied, _ := record.ReviewReasons(api.PromptUpload)
+	switch nameless := to.Host.Parent().IsZero() && !to.Addr.IsValid(); { // as a DNS question in open mode may be
+	case stop.Refused:
+		return usedUp(stop.Review, Forbid(to, allowlist.Reason(denied), "the user has said no to more", "ask the user before trying again"))
+	case g.Board == nil || !g.Policy().Asks() || nameless:
+		return usedUp(stop.Review, Forbid(to, ReasonUploadLimit, "nobody is asked for more", "ask the user to raise it, and to reload"))
+	}
+	// A client that has half-closed may still have bytes waiting here.
+	gone := func() bool { return f.client.Socket != nil && splice.Probe(f.client) == splice.Dead }
+	refusal, refused := errors.AsType[*Refusal](f.Ask(approval.Question{
+		Review: approval.Review{Kind: api.PromptUpload, Key: q.Key}, Details: api.Review{Upload: &stop.Review}, AnyHost: true,
+		Stands: func() bool { return g.Uploads.Stands(q) },
+	}, gone))
+	if !refused {
+		return nil
+	}
+	if string(refusal.Reason) == denied {
+		g.Uploads.Refuse(q)
+	}
+	return usedUp(stop.Review, refusal)
 }
 
-func overLimit(q *allowance.Question, outcome string) *Refusal {
-	whose, key := "the sandbox's upload limit", "upload_limit"
-	if q.Rule != "" {
-		whose, key = "the upload limit for "+q.Rule, "its entry in upload_limits"
+// usedUp adds to r which limit has been reached.
+func usedUp(u api.UploadReview, r *Refusal) *Refusal {
+	limit := "the sandbox's upload_limit"
+	if u.Rule != "" {
+		limit = "the upload limit for " + u.Rule
 	}
-	r := Forbid(allowlist.Target{}, ReasonUploadLimit, fmt.Sprintf("%s of %s is used up, and %s", whose, units.BytesSize(float64(q.Limit)), outcome),
-		"ask the user to allow more (launcher prompts), or to raise "+key)
-	r.Rule = q.Rule
+	r.Rule, r.Why = u.Rule, fmt.Sprintf("%s, %s, is used up; %s", limit, approval.Size(u.Limit), r.Why)
 	return r
 }

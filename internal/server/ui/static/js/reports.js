@@ -22,7 +22,7 @@ function listPart() {
   const list = h("ul", { id: "lives", class: "rows" });
   const show = keyed(list, lifeRow);
   const more = h("p", "muted foot");
-  const search = h("input", { class: "push", type: "search", placeholder: "A sandbox's exact id", "aria-label": "Sandbox", input: update });
+  const search = h("input", { class: "push", type: "search", placeholder: "Exact id", "aria-label": "Sandbox", input: update });
   const lives = feed("reports", 2000, (/** @type {LifeList | undefined} */ reply) => {
     show(reply ? reply.lives : []);
     list.dataset.empty = reply ? "The log has no such sandbox." : "";
