@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/zlib"
 	"crypto"
+	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -272,4 +273,17 @@ func FuzzReadPush(f *testing.F) {
 			t.Error("more could follow it")
 		}
 	})
+}
+
+func BenchmarkReadPush(b *testing.B) {
+	file, p := make([]byte, 16<<20), newBuilder(crypto.SHA1)
+	_, _ = rand.Read(file)
+	p.add(plumbing.BlobObject, nil, string(file))
+	push := p.push(zeros + " " + p.commit("one") + " refs/heads/a")
+	b.SetBytes(int64(len(push)))
+	for b.Loop() {
+		if _, err := read(strings.NewReader(push)); err != nil {
+			b.Fatal(err)
+		}
+	}
 }
