@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -228,6 +229,21 @@ func TestSandboxNames(t *testing.T) {
 	for root, want := range map[string]string{"/x/日本語": "project-claude", "/x/.dot-": "dot-claude", "/" + strings.Repeat("a", 200): strings.Repeat("a", 28) + "-claude"} {
 		if got := name(Project{Root: root}, false); got != want {
 			t.Errorf("%s: got %s", root, got)
+		}
+	}
+}
+
+func TestTheManualsRecipesLoad(t *testing.T) {
+	page, err := os.ReadFile("../../docs/recipes.md")
+	examples := regexp.MustCompile("(?s)```yaml recipe\n(.*?)```").FindAllSubmatch(page, -1)
+	if len(examples) == 0 {
+		t.Fatalf("found no examples: %v", err)
+	}
+	for _, example := range examples {
+		dir := t.TempDir()
+		write(t, dir, "example.yaml", string(example[1]))
+		if _, _, err := plan(t, load(t, dir, "example"), "", "ACME_API_KEY"); err != nil {
+			t.Error(err)
 		}
 	}
 }
