@@ -5,6 +5,7 @@
 
 sandbox:
   # Any Linux image. The default is the AIO all-in-one image, which is large.
+  # 'launcher agent' installs on it too, and needs npm; without this line it uses node:22.
   image: debian:12
 
   # mounts:
