@@ -2,6 +2,7 @@ package slow
 
 import (
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -10,6 +11,8 @@ import (
 
 	"sallyport/e2e/lab"
 	"sallyport/e2e/lab/servers"
+	launcherhome "sallyport/internal/home"
+	"sallyport/internal/localclient"
 )
 
 const ranSetup = "running sandbox.setup"
@@ -135,6 +138,29 @@ func TestSetupThatFailsOrIsInterruptedCachesNothing(t *testing.T) {
 	interrupted.Wait().WantCode(130)
 	lab.Eventually(t, "the setup's sandbox goes", func() bool { return len(home.List(t)) == 0 })
 	home.WantNothingLeft(t)
+}
+
+func TestSetupServesClientsAndRunsAgainAfterAPrune(t *testing.T) {
+	t.Parallel()
+	const key = "the-key-of-the-client"
+	home := lab.NewHome(t, lab.Set("launcher.clients_listen", "127.0.0.1:0"), lab.Set("launcher.clients", []map[string]string{{"name": "ci", "key": key}}))
+	setUp(t, home, "echo installed >/result")
+	home.List(t)
+	about, err := localclient.New(launcherhome.Dir(home.Dir)).Describe(t.Context())
+	lab.Check(t, err)
+	c := &keyHolder{T: t, url: about.ClientURL, key: key}
+	if status, _, reply := c.post("/v1/sandboxes", `{"id": "a"}`); status != http.StatusCreated {
+		t.Fatalf("the client got %d %s", status, reply)
+	}
+	home.Run(t, "exec", "a", "--", "cp", "/result", "kept").OK()
+
+	container := lab.Sandbox{Home: home, ID: "a"}.Container(t, "sandbox")
+	home.Run(t, "stop", "a").OK()
+	image := container.Inspect(t, "{{.Config.Image}}")
+	lab.Docker(t, "rm", string(container))
+	lab.Docker(t, "rmi", image)
+	home.Run(t, "start", "a").OK().WantText(ranSetup)
+	home.Run(t, "exec", "a", "--", "cat", "/result", "kept").WantStdout("installed\ninstalled\n")
 }
 
 func TestCommandsStartInTheWorkspace(t *testing.T) {
