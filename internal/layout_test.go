@@ -52,8 +52,8 @@ var layers = [][]string{
 	// The agent, which runs inside a sandbox.
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
-	{"guest/job", "guest/session", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/fill", "guest/sudo"},
-	{"guest/proc", "guest/setid", "guest/githint", "guest/seed", "guest/preflight"},
+	{"guest/job", "guest/session", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/fill", "guest/sudo", "guest/githint"},
+	{"guest/proc", "guest/setid", "guest/seed", "guest/preflight"},
 	{"guest/account"},
 	{"guest/safepath"},
 	{"guest/gvisor"},

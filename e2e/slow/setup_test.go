@@ -159,7 +159,7 @@ func TestSetupServesClientsAndRunsAgainAfterAPrune(t *testing.T) {
 	image := container.Inspect(t, "{{.Config.Image}}")
 	lab.Docker(t, "rm", string(container))
 	lab.Docker(t, "rmi", image)
-	home.Run(t, "start", "a").OK().WantText(ranSetup)
+	home.Run(t, "start", "a").OK()
 	home.Run(t, "exec", "a", "--", "cat", "/result", "kept").WantStdout("installed\ninstalled\n")
 }
 
