@@ -26,6 +26,8 @@ type Policy struct {
 	HostPorts      []uint16      `json:"host_ports,omitempty"`      // of the launcher's machine
 	Requests       []RequestRule `json:"requests,omitempty"`
 	Git            []GitRule     `json:"git,omitempty"`
+	// HostedTools is "ask" or "deny" if requests that would have a model's provider fetch are judged.
+	HostedTools string `json:"hosted_tools,omitempty"`
 	// Prompt means that an unlisted name raises a prompt instead of being refused.
 	Prompt bool `json:"prompt"`
 	// Quiet rules cover names that never raise a prompt.

@@ -22,7 +22,7 @@ var hostedFetches = map[string]struct{ host, path, body, refusal string }{
 	"openai": {
 		models.OpenAI, "/v1/responses",
 		`{"input": [{"role": "user", "content": [{"type": "input_image", "image_url": "%s"}]}]}`,
-		`{"error":{"code":"denied_by_user"`,
+		`{"error":{"code":"hosted_denied"`,
 	},
 	"google": {
 		models.Google, "/v1beta/models/gemini:generateContent",

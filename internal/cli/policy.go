@@ -143,6 +143,8 @@ type policyExplanation struct {
 	Requests  []allowlist.RequestRule `json:"requests,omitempty"`
 	Guarded   bool                    `json:"guarded,omitempty"` // by the git entries
 	Git       []allowlist.GitRule     `json:"git,omitempty"`
+	// HostedTools is set for a model's API whose requests are judged.
+	HostedTools allowlist.HostedTools `json:"hosted_tools,omitempty"`
 
 	UploadLimit *api.UploadLimit `json:"upload_limit,omitempty"`
 }
@@ -166,6 +168,9 @@ func (o *policyOptions) explain(cmd *cobra.Command, args []string) error {
 	e.Presets = presetsBehind(p.Network, d)
 	e.Inspected, e.Requests = policy.Inspects(target), policy.RequestRules(target)
 	e.Guarded, e.Git = policy.Guards(target), policy.GitRules(target)
+	if policy.HostedTools().Judges() && target.Host.ModelAPI() != "" {
+		e.HostedTools = policy.HostedTools()
+	}
 	e.UploadLimit = uploadLimitFor(p.Network.Uploads, target)
 	for _, s := range p.Secrets {
 		if s.GoesTo(target) {
@@ -199,6 +204,9 @@ func (e policyExplanation) write(w io.Writer, target allowlist.Target) error {
 	}
 	if e.UploadLimit != nil {
 		out += "upload limit: " + describeUploadLimit(*e.UploadLimit) + "\n"
+	}
+	if e.HostedTools != "" {
+		out += "hosted tools: " + string(e.HostedTools) + "\n"
 	}
 	if e.Guarded {
 		out += "guarded: a write needs a git entry, a request rule that names its method and path, or an answer\n"

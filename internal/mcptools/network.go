@@ -105,6 +105,9 @@ func networkText(n api.Network) string {
 	writeList(&out, "Ports of host.docker.internal", p.HostPorts)
 	writeList(&out, "Allowed addresses", p.AllowAddresses)
 	writeList(&out, "Hosts limited to these requests, even where they are allowed", p.Requests)
+	if p.HostedTools != "" {
+		out.WriteString("\nHaving a model's provider search, fetch or run code: " + p.HostedTools)
+	}
 	writeList(&out, "Git repositories, over HTTPS only, and what may be pushed (ask means that the user reviews it)", p.Git)
 	writeList(&out, "Allowed (no port means 80 and 443)", p.Allow)
 	writeList(&out, "Denied", p.Deny)

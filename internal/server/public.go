@@ -46,6 +46,9 @@ func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
 		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(n.Quiet), Learn: n.Learn,
 		Grants: publicGrants(sb.Grants()), UploadLimits: sb.UploadLimits(),
 	}
+	if n.HostedTools.Judges() {
+		p.HostedTools = string(n.HostedTools)
+	}
 	for _, r := range n.Git {
 		p.Git = append(p.Git, api.GitRule{Repo: r.Repo.String(), Push: texts(r.Push)})
 	}
