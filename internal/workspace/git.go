@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"sallyport/internal/text"
@@ -101,6 +102,7 @@ func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 	program, err := findGit()
 	cmd := exec.CommandContext(ctx, program, append([]string{"--no-pager"}, args...)...)
 	cmd.Dir, cmd.WaitDelay, cmd.Err = g.dir, time.Second, cmp.Or(err, cmd.Err)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // only ctx may end it, and not a Ctrl-C half-way through an apply
 	settings := slices.Concat(inert, g.settings)
 	cmd.Env = append([]string{
 		"PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GIT_OPTIONAL_LOCKS=0",

@@ -108,16 +108,22 @@ func (r *Review) Root() string { return r.state.Root }
 func (r *Review) IsOfPlainFolder() bool { return r.state.Plain }
 
 // Empty reports whether there is no file and no commit to apply.
-func (r *Review) Empty() bool { return len(r.changes) == 0 && len(r.commits) == 0 }
+func (r *Review) Empty() bool { return len(r.changes) == 0 && r.commitsToApply() == 0 }
+
+func (r *Review) commitsToApply() int {
+	if r.state.Plain { // which takes only files
+		return 0
+	}
+	return len(r.commits)
+}
 
 // Amount says how many files and commits there are to apply.
-func (r *Review) Amount() string { return amount(len(r.changes), len(r.commits)) }
-
-func amount(files, commits int) string {
-	if commits == 0 {
-		return plural(files, "changed file")
+func (r *Review) Amount() string {
+	files := plural(len(r.changes), "changed file")
+	if r.commitsToApply() == 0 {
+		return files
 	}
-	return plural(files, "changed file") + " and " + plural(commits, "commit")
+	return files + " and " + plural(len(r.commits), "commit")
 }
 
 func plural(n int, noun string) string {
@@ -204,12 +210,8 @@ func (r *Review) checkShown() error {
 // Unapplied says what would be lost with the copy, or returns "".
 func (r *Review) Unapplied() string {
 	var parts []string
-	commits := len(r.commits)
-	if r.state.Plain { // which takes only files
-		commits = 0
-	}
-	if (len(r.changes) > 0 || commits > 0) && r.state.Saved.Digest != r.digest() {
-		parts = append(parts, amount(len(r.changes), commits))
+	if !r.Empty() && r.state.Saved.Digest != r.digest() {
+		parts = append(parts, r.Amount())
 	}
 	if r.Unreadable != nil && !r.state.Plain {
 		parts = append(parts, "commits that cannot be read")
