@@ -15,8 +15,10 @@ func BenchmarkAgent(b *testing.B) {
 	run := compare(b, "Get to a coding agent, in a repository of 10,000 files", "ms")
 	home := lab.NewHome(b, keepReady)
 	app := home.NewCheckout(b, "app")
-	app.Sh(b, `for d in $(seq 100); do mkdir $d; for f in $(seq 100); do seq $d$f $(($d$f + 300)) >$d/$f; done; done
-		git add . && git -c gc.auto=0 commit -qm files && git gc -q`).OK()
+	app.Sh(b, `mkdir $(seq 100) && awk 'BEGIN { for (n = 0; n < 10000; n++) {
+		file = (n % 100 + 1) "/" n; for (line = 0; line < 100; line++) print "line", line, "of", n >file; close(file) } }'`).OK()
+	app.Sh(b, "git add . && git -c gc.auto=0 commit -qm files").OK()
+	app.Sh(b, "git gc -q").OK()
 
 	// start leaves the agent running, as a closed terminal does.
 	start := func(args ...string) float64 {
