@@ -52,12 +52,13 @@ func CommandLine(args []string) string {
 // known and without what looks like a credential, a header, a query or a body.
 func MaskCommand(command string, known []string) string {
 	// The longest go first, since one may hold another.
+	var pairs []string
 	for _, value := range slices.SortedFunc(slices.Values(known), func(a, b string) int { return len(b) - len(a) }) {
 		if value != "" {
-			command = strings.NewReplacer(value, mask, strings.ReplaceAll(value, "'", `'\''`), mask).Replace(command)
+			pairs = append(pairs, value, mask, strings.ReplaceAll(value, "'", `'\''`), mask)
 		}
 	}
-	line, _, more := strings.Cut(strings.TrimSpace(command), "\n")
+	line, _, more := strings.Cut(strings.TrimSpace(strings.NewReplacer(pairs...).Replace(command)), "\n")
 	line = text.Clip(line, maxScanned)
 	if at := webProgram.FindStringIndex(line); at != nil {
 		line = line[:at[1]] + webOptions.ReplaceAllString(line[at[1]:], "${1}"+mask)

@@ -187,6 +187,9 @@ func (b *builder) noteLacks(h store.History) {
 	if b.life.Late && b.life.Instance != "" {
 		b.note("The log did not follow it from its start, so secrets, host ports and modes that it had only earlier may be missing.")
 	}
+	if b.life.Image == "" && b.life.Instance != "" {
+		b.note("It had no image, so it could also read the programs and libraries of the launcher's machine.")
+	}
 	if b.open {
 		b.note("It has been in open mode, where names are not checked and, without upload limits, UDP and ICMP are not counted.")
 	}

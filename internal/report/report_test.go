@@ -269,7 +269,7 @@ func TestLifeThatIsFollowedLateCountsItsEarlierRecordsOnce(t *testing.T) {
 	start, err := s.Fleet.Log.LastID()
 	s.OK(err)
 	upload(20)
-	s.Fleet.Log.Describe(store.Life{ID: "a", Instance: "i", LogStart: start}, nil, func(error) {})
+	s.Fleet.Log.Describe(store.Life{ID: "a", Instance: "i", Image: "plain:1", LogStart: start}, nil, func(error) {})
 	upload(3)
 	s.Fleet.RecordRemoval("a", "", sandbox.Unused)
 	r := of(s, "a")

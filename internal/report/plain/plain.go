@@ -36,7 +36,7 @@ func Write(out io.Writer, r api.Report) error {
 	for _, note := range r.Notes {
 		w.line("  note: ", note)
 	}
-	part(w, "It could read", "nothing of this machine but its image", "", r.Access, access)
+	part(w, "It could read", "no mount, port or variable", "", r.Access, access)
 	part(w, "It could use, but not read", "no secret", "", r.Secrets, func(s api.ReportSecret) []string { return []string{s.Env, "at " + strings.Join(s.Hosts, ", ")} })
 	part(w, "It contacted", "no host", "HOST\tPORTS\tCONNECTIONS\tRECEIVED\tSENT\tSENT AT MOST", r.Hosts, host)
 	if r.OthersAtMost == nil || *r.OthersAtMost > 0 {

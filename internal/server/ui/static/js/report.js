@@ -126,7 +126,7 @@ export function reportCards(r) {
   return [
     aboutCard(r),
     h("div", "pair",
-      listCard("access", "It could read", "Nothing of this machine but its image.", r.access, accessRow),
+      listCard("access", "It could read", "No mount, port or variable.", r.access, accessRow),
       listCard("secrets", "It could use, but not read", "No secret.", r.secrets, (s) => row(false, code(s.env), `at ${s.hosts.join(", ")}`))),
     hostsCard(r),
     r.upload_limits.length > 0 && listCard("limits", "Upload limits", "", r.upload_limits, limitRow),
