@@ -28,7 +28,7 @@ func TestReportOfARunThatIsGone(t *testing.T) {
 	first := reportOf(t, home, "job")
 
 	run := home.Start(t, "run", "--name", "job", "--log", logFile, "-v", source+":/source:ro", "-e", "NOTE=a-private-note",
-		"--allow", allowed.Name, "--secret", "TOKEN@"+keyed.Name, "--", "sh", "-c", "echo ready; read -r; exit 7", value)
+		"--allow", allowed.Name, "--secret", "TOKEN@"+keyed.Name, "--", "sh", "-c", "echo ready; read -r line; exit 7", value)
 	run.Await("ready")
 	s := lab.Sandbox{Home: home, ID: "job"}
 	s.Sh(t, "head -c 300000 /dev/zero | curl -sSf -T - -H 'X-Key: a-header' https://%s/digest?a-query", allowed).OK()
