@@ -74,11 +74,11 @@ func (s *Sandbox) trust() (t agentproto.Trust) {
 	stored := s.Stored()
 	t.Certificates = string(ca.Certificates(stored.Authorities))
 	secrets := secretsOf(stored)
-	if len(secrets) > 0 {
-		t.Env = []string{secret.GitVariable + "=" + secret.GitSettings(stored.Spec.Config.Environment[secret.GitVariable], secrets)}
-	}
 	for _, secret := range secrets {
 		t.Env = append(t.Env, secret.Env+"="+secret.Placeholder)
+	}
+	if len(secrets) > 0 {
+		t.Env = append(t.Env, secret.GitVariable+"="+secret.GitSettings(stored.Spec.Config.Environment[secret.GitVariable], secrets))
 	}
 	return t
 }
