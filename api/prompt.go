@@ -54,15 +54,42 @@ type Prompt struct {
 	Review
 	// Summary says what a review is about, in words that can follow "allow".
 	Summary string `json:"summary,omitempty"`
-	// Facts are the review's details in words, to be shown in their order.
+	// Context may be completed a moment after the prompt appears, with no new Version.
+	Context PromptContext `json:"context,omitzero"`
+	// Facts are the review's details and the context in words, to be shown in their order.
 	Facts []Fact `json:"facts,omitempty"`
+}
+
+// PromptContext helps a person tell what a prompt is for. Every field may be empty.
+type PromptContext struct {
+	Project string `json:"project,omitempty"` // its folder
+	Command string `json:"command,omitempty"` // the sandbox's
+	// Request is the method and path of the readable request that asks about the host.
+	Request string `json:"request,omitempty"`
+	// Program and Parent are the command lines of what connected, as the sandbox reports
+	// them. A hostile sandbox reports what it likes, so decide nothing by them.
+	Program string `json:"program,omitempty"`
+	Parent  string `json:"parent,omitempty"`
+	// Reason is what an agent said its command was for.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Fact is one line of what a person should know. Its text has no control or format characters.
 type Fact struct {
-	Label string `json:"label"`
-	Text  string `json:"text"`
+	Label string   `json:"label"`
+	Text  string   `json:"text"`
+	Role  FactRole `json:"role"`
 }
+
+// FactRole says how much a fact matters.
+type FactRole string
+
+// The roles of a fact.
+const (
+	FactEssential FactRole = "essential" // a yes covers it, so it is shown before one is taken
+	FactFurther   FactRole = "further"   // more about a review
+	FactContext   FactRole = "context"
+)
 
 // PromptList is the reply to GET /v1/prompts.
 type PromptList struct {

@@ -47,6 +47,8 @@ type ExecRequest struct {
 	YieldMS *int64 `json:"yield_ms,omitempty"`
 	// TimeoutMS is how long the command may run in all. Zero is the sandbox's default.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
+	// Reason says why the command needs the network. A person sees it with the prompts that follow.
+	Reason string `json:"reason,omitempty"`
 }
 
 // WriteRequest writes to a process and collects its output. An empty one only collects.
@@ -63,6 +65,7 @@ type RunBashRequest struct {
 	TimeoutMS int64  `json:"timeout_ms,omitempty"`
 	// YieldMS, if set, is how long to wait for the end, after which the command runs on.
 	YieldMS *int64 `json:"yield_ms,omitempty"`
+	Reason  string `json:"reason,omitempty"` // as in an ExecRequest
 }
 
 // RunPythonRequest is RunBashRequest for Python code.
@@ -70,6 +73,7 @@ type RunPythonRequest struct {
 	Code      string `json:"code"`
 	TimeoutMS int64  `json:"timeout_ms,omitempty"`
 	YieldMS   *int64 `json:"yield_ms,omitempty"`
+	Reason    string `json:"reason,omitempty"` // as in an ExecRequest
 }
 
 // Status has either a ProcessID, while the process runs, or an ExitCode.

@@ -78,6 +78,7 @@ type pending struct {
 
 type waiter struct {
 	deadline time.Time
+	origin   Origin
 	gone     func() bool
 	outcome  chan Reply // buffered
 }
@@ -159,7 +160,7 @@ func (b *Board) join(q Question, gone func() bool) (*pending, *waiter, Reply) {
 	case len(p.waiters) >= maxHeldEach || b.held >= maxHeld && len(p.waiters) > 0:
 		return nil, nil, Reply{Outcome: Crowded} // but every prompt may hold one, so a flood cannot take that away
 	}
-	w := &waiter{deadline: time.Now().Add(b.hold), gone: gone, outcome: make(chan Reply, 1)}
+	w := &waiter{deadline: time.Now().Add(b.hold), origin: q.Origin, gone: gone, outcome: make(chan Reply, 1)}
 	p.waiters = append(p.waiters, w)
 	b.held++
 	return p, w, Reply{}
@@ -297,7 +298,7 @@ func (b *Board) Pending() []Prompt {
 		out[i] = p.Prompt
 		out[i].Waiting = len(p.waiters)
 		if out[i].Waiting > 0 {
-			out[i].Deadline = p.waiters[0].deadline
+			out[i].Deadline, out[i].Origin = p.waiters[0].deadline, p.waiters[0].origin
 		}
 	}
 	return out

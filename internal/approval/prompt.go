@@ -52,8 +52,11 @@ type Prompt struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Left means that none is held because the last one's program gave up on it.
 	Left bool `json:"program_left,omitempty"`
-	// Origin is that of the first connection that asked.
+	// Origin is that of the connection that has been held longest, or else of the first.
 	Origin Origin `json:"origin,omitzero"`
+
+	// Claims are added by the launcher.
+	Claims Claims `json:"-"`
 
 	// The rest is set for a review.
 	Review  Review     `json:"review,omitzero"`

@@ -52,6 +52,19 @@ type Origin struct {
 	Request string `json:"request,omitempty"` // the method and path, if the question is about their host
 }
 
+// Claims are what the sandbox, and whoever runs commands in it, say of a prompt. They decide nothing.
+type Claims struct {
+	LookedUp        bool // the sandbox has been asked for Program and Parent
+	Program, Parent string
+	Reason          string
+}
+
+// SaysAs reports whether c and other show the same.
+func (c Claims) SaysAs(other Claims) bool {
+	c.LookedUp = other.LookedUp
+	return c == other
+}
+
 // IsReview reports whether p is a review.
 func (p Prompt) IsReview() bool { return p.Review != Review{} }
 

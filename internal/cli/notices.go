@@ -13,6 +13,7 @@ import (
 	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/record"
+	"sallyport/internal/terminal/approver"
 )
 
 const (
@@ -35,7 +36,7 @@ func (n *notices) show(e api.Event) {
 	switch body := e.Body.(type) {
 	case api.Prompt:
 		if body.Waiting > 0 {
-			n.once(body.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", body.Subject, n.page, body.ID)
+			n.once(body.ID, "holding %s; answer at %s or, in another terminal: launcher approve %s", approver.Wanted(body), n.page, body.ID)
 		}
 	case api.Record:
 		if record.IsQuiet(body) {

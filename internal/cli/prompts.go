@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"sallyport/client"
 	"sallyport/internal/localclient"
 	"sallyport/internal/terminal/approver"
+	"sallyport/internal/text"
 )
 
 func newPromptsCommand() *cobra.Command {
@@ -24,9 +28,41 @@ func newPromptsCommand() *cobra.Command {
 	}
 	cmd = newTableCommand("prompts", "List the prompts that wait for an answer", list,
 		"PROMPT\tSANDBOX\tDESTINATION\tPROTOCOL\tWAITING\tWARNINGS", func(p api.Prompt) []string {
-			return []string{p.ID, p.SandboxID, p.String(), p.Protocol, approver.Waiting(p), strings.Join(approver.Warnings(p), " ")}
+			return []string{p.ID, p.SandboxID, approver.Wanted(p), p.Protocol, approver.Waiting(p), strings.Join(approver.Warnings(p), " ")}
 		})
+	table := cmd.RunE
+	cmd.Use, cmd.Short, cmd.Args = "prompts [PROMPT]", cmd.Short+", or show all about one", cobra.MaximumNArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return table(cmd, args)
+		}
+		return withDaemon(showPrompt)(cmd, args)
+	}
 	return cmd
+}
+
+func showPrompt(cmd *cobra.Command, c *localclient.Client, args []string) error {
+	list, err := c.PromptList(cmd.Context())
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(list.Prompts, func(p api.Prompt) bool { return p.ID == args[0] })
+	if i < 0 {
+		return fmt.Errorf("there is no pending prompt %.40q; see 'launcher prompts'", args[0])
+	}
+	p := list.Prompts[i]
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		return printJSON(cmd.OutOrStdout(), p)
+	}
+	out := text.Plain(fmt.Sprintf("%s wants %s (%s)", p.SandboxID, approver.Wanted(p), approver.Waiting(p))) + "\n"
+	for _, warning := range approver.Warnings(p) {
+		out += "! " + text.Plain(warning) + "\n"
+	}
+	for _, f := range p.Facts {
+		out += "  " + text.Plain(approver.FactLine(f)) + "\n"
+	}
+	_, err = io.WriteString(cmd.OutOrStdout(), out)
+	return err
 }
 
 func sayUnreported(cmd *cobra.Command, id string) {
@@ -45,6 +81,8 @@ func newAnswerCommand(allow bool) *cobra.Command {
 	}
 	if allow {
 		cmd.Use, cmd.Short = "approve PROMPT...", "Answer a prompt with yes"
+	} else {
+		cmd.Flags().StringVar(&answer.Reason, "reason", "", "the `TEXT` that the program is told, for a push, a hosted tool or an upload")
 	}
 	cmd.Flags().StringVar((*string)(&answer.Scope), "for", string(api.ScopeSandbox), "the answer's `SCOPE`: once, temporary, sandbox or always")
 	cmd.Flags().StringVar(&answer.Rule, "rule", "", "answer for a wider `RULE` that covers the prompt, such as *.example.org")

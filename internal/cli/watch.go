@@ -51,11 +51,12 @@ func newWatchCommand() *cobra.Command {
 }
 
 // printEvents prints each prompt when it is new and when it closes. For people, it also says
-// when a prompt's warnings change, and when its program leaves.
+// when a prompt's warnings change, and when its program leaves. A prompt is one line of
+// stdout, so its facts go to stderr.
 func printEvents(cmd *cobra.Command, events <-chan api.Event, asJSON bool) error {
 	known, online := map[string]api.Prompt{}, false
 	for e := range events {
-		var line string
+		var line, facts string
 		switch e.Type {
 		case api.EventReady:
 			say(cmd, "watching for prompts")
@@ -72,9 +73,14 @@ func printEvents(cmd *cobra.Command, events <-chan api.Event, asJSON bool) error
 		case api.EventPrompt:
 			p := e.Body.(api.Prompt)
 			if before, ok := known[p.ID]; !ok || !asJSON && !slices.Equal(approver.Warnings(p), approver.Warnings(before)) {
-				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, p.Subject, approver.Waiting(p), strings.Join(approver.Warnings(p), " "))
+				line = fmt.Sprintf("%s  %s wants %s (%s)  %s", p.ID, p.SandboxID, approver.Wanted(p), approver.Waiting(p), strings.Join(approver.Warnings(p), " "))
 			} else if p.ProgramLeft && !before.ProgramLeft && !asJSON {
 				line = fmt.Sprintf("%s  %s: %s", p.ID, p.Subject, approver.RetryNote(p))
+			}
+			for _, f := range p.Facts {
+				if !asJSON && !slices.Contains(known[p.ID].Facts, f) {
+					facts += "  " + p.ID + " " + text.Plain(approver.FactLine(f)) + "\n"
+				}
 			}
 			known[p.ID] = p
 		case api.EventPromptClosed:
@@ -91,6 +97,7 @@ func printEvents(cmd *cobra.Command, events <-chan api.Event, asJSON bool) error
 		if err != nil {
 			return err
 		}
+		cmd.PrintErr(facts)
 	}
 	return nil
 }

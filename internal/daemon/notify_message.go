@@ -22,6 +22,9 @@ const (
 var (
 	// Of a method and a path, which a sandbox chooses freely, nothing is left that makes a link or a mention.
 	oddInRequest = regexp.MustCompile(`[^A-Za-z0-9/._%=+,-]`)
+	// A fact keeps its spaces, quotes and colons too.
+	oddInFact = regexp.MustCompile(`[^A-Za-z0-9/._%=+, "'():-]`)
+	defang    = strings.NewReplacer("://", "[:]//", "www.", "www[.]")
 	// Nothing else has these today. They would end Discord's code block, or be Slack's markup.
 	markup = regexp.MustCompile("[`<>&]")
 )
@@ -30,8 +33,14 @@ func percentEncode(odd *regexp.Regexp, s string) string {
 	return odd.ReplaceAllStringFunc(s, func(c string) string { return fmt.Sprintf("%%%X", c) })
 }
 
+// inert returns a fact's text, cut short, with nothing that makes a mention or a URL.
+func inert(s string) string { return text.Clip(defang.Replace(percentEncode(oddInFact, s)), 100) }
+
 // describe names a prompt on one line, and its warnings below.
 func describe(p api.Prompt) string {
+	if p.Kind != "" {
+		return percentEncode(markup, fmt.Sprintf("%s wants %s, at %s\n", p.SandboxID, inert(p.Summary), p.Address()))
+	}
 	lines := p.SandboxID + " wants to reach " + p.Address()
 	if p.Method != "" {
 		lines += " with " + text.Clip(percentEncode(oddInRequest, p.Method), 20) + " " + text.Clip(percentEncode(oddInRequest, p.Path), 100)
@@ -42,17 +51,46 @@ func describe(p api.Prompt) string {
 	return percentEncode(markup, lines) + "\n"
 }
 
-// summary describes the first prompts, and counts the rest.
+// summary describes the first prompts, and counts the rest. Their facts share the room that is
+// left, so they never push a prompt or a warning out.
 func summary(prompts []api.Prompt) string {
-	var all string
+	var heads []string
+	var all, more string
+	room := notifyLength
 	for i, p := range prompts {
 		next := describe(p)
-		if i == notifyLines || len(all)+len(next) > notifyLength {
-			return all + fmt.Sprintf("and %d more\n", len(prompts)-i)
+		if i == notifyLines || len(next) > room {
+			more = fmt.Sprintf("and %d more\n", len(prompts)-i)
+			break
 		}
-		all += next
+		heads, room = append(heads, next), room-len(next)
 	}
-	return all
+	for i, head := range heads {
+		facts := factLines(prompts[i].Facts, room/(len(heads)-i))
+		all, room = all+head+facts, room-len(facts)
+	}
+	return all + more
+}
+
+// factLines returns the first of facts that fit in room, and marks where there are more.
+func factLines(facts []api.Fact, room int) (lines string) {
+	const cut, furtherShown = "  ...\n", 3
+	further := 0
+	for _, f := range facts {
+		line := "  " + f.Label + ": " + inert(f.Text) + "\n"
+		if f.Role == api.FactFurther {
+			further++
+			if further > furtherShown {
+				lines = strings.TrimSuffix(lines, cut) + cut
+				continue
+			}
+		}
+		if len(lines)+len(line)+len(cut) > room {
+			return strings.TrimSuffix(lines, cut) + cut
+		}
+		lines += line
+	}
+	return lines
 }
 
 // A format makes a post from a summary. It carries the page's address, and no way to sign in to it.

@@ -176,7 +176,7 @@ func (w *Watcher) comparePrompts(s *sandbox.Sandbox, last *reported, newPolicy b
 	gone := slices.Clone(last.prompts)
 	for _, p := range now {
 		i := slices.IndexFunc(gone, func(old approval.Prompt) bool { return old.ID == p.ID })
-		changed := i < 0 || gone[i].Waiting != p.Waiting || gone[i].Attempts != p.Attempts || !gone[i].Deadline.Equal(p.Deadline)
+		changed := i < 0 || gone[i].Waiting != p.Waiting || gone[i].Attempts != p.Attempts || !gone[i].Deadline.Equal(p.Deadline) || !gone[i].Claims.SaysAs(p.Claims)
 		if changed || newPolicy || last.incomplete {
 			if shown := last.presenter.Show(p); changed || last.incomplete || shown.Version != last.versions[p.ID] {
 				c.Prompts, last.versions[p.ID] = append(c.Prompts, shown), shown.Version

@@ -11,15 +11,19 @@ import (
 )
 
 // facts are a prompt's details and context in words. Every approver shows these same lines.
-type facts []api.Fact
+type facts struct {
+	lines []api.Fact
+	role  api.FactRole // of those that are added next
+}
 
 func (f *facts) add(label, format string, args ...any) {
 	if s := fmt.Sprintf(format, args...); s != "" {
-		*f = append(*f, api.Fact{Label: label, Text: text.Plain(s)})
+		f.lines = append(f.lines, api.Fact{Label: label, Text: text.Plain(s), Role: f.role})
 	}
 }
 
-func factsOf(p api.Prompt) (f facts) {
+func factsOf(p api.Prompt) []api.Fact {
+	f := facts{role: api.FactEssential}
 	switch {
 	case p.Upload != nil:
 		f.addUpload(p.Host, p.Upload)
@@ -28,7 +32,21 @@ func factsOf(p api.Prompt) (f facts) {
 	case p.Hosted != nil:
 		f.addHosted(p.Hosted)
 	}
-	return f
+	f.addContext(p.Context)
+	return f.lines
+}
+
+// addContext says in each label whose word the text is, since the text could deny it.
+func (f *facts) addContext(c api.PromptContext) {
+	f.role = api.FactContext
+	f.add("Request", "%s", c.Request)
+	f.add("Program (sandbox says)", "%s", c.Program)
+	f.add("Parent (sandbox says)", "%s", c.Parent)
+	if c.Reason != "" {
+		f.add("Reason (agent says)", "%q", c.Reason)
+	}
+	f.add("Project", "%s", c.Project)
+	f.add("Command", "%s", c.Command)
 }
 
 func (f *facts) addUpload(host string, u *api.UploadReview) {
@@ -52,6 +70,7 @@ func (f *facts) addPush(p *api.PushReview) {
 	for _, note := range p.Notes {
 		f.add("Note", "%s", note)
 	}
+	f.role = api.FactFurther
 	for _, c := range p.Commits {
 		f.add("Commit", "%s %q by %q", shortID(c.ID), c.Subject, c.Author)
 	}

@@ -79,13 +79,14 @@ func (in *Inbox) unreported() *sandbox.Sandbox {
 type Presenter struct {
 	Sandbox *sandbox.Sandbox
 	allowed []allowlist.Rule // nil until they are needed
+	command string
 }
 
 // Show returns p with all that a person needs to judge it, and a version of that.
 func (pr *Presenter) Show(p approval.Prompt) api.Prompt {
 	s := pr.Sandbox
 	if pr.allowed == nil {
-		pr.allowed = allowedRules(s)
+		pr.allowed, pr.command = allowedRules(s), s.ShowCommand(s.Stored().Spec.Command)
 	}
 	shown := api.Prompt{
 		ID: p.ID, Subject: PublicSubject(p.Subject), SandboxID: s.ID(), Instance: s.Instance(), Source: s.Source(),
@@ -104,6 +105,12 @@ func (pr *Presenter) Show(p approval.Prompt) api.Prompt {
 	shown.Version = hex.EncodeToString(sum[:8])
 	shown.Protocol, shown.Waiting, shown.Attempts, shown.ProgramLeft = p.Protocol, p.Waiting, p.Attempts, p.Left
 	shown.Created, shown.Deadline = p.Created, p.Deadline
+	shown.Context = api.PromptContext{
+		Project: s.Stored().Spec.Project, Command: pr.command, Program: p.Claims.Program, Parent: p.Claims.Parent, Reason: p.Claims.Reason,
+	}
+	if p.AboutHost() {
+		shown.Context.Request = p.Origin.Request
+	}
 	shown.Facts = factsOf(shown)
 	return shown
 }

@@ -13,11 +13,13 @@ import (
 type bashInput struct {
 	Command   string  `json:"command" jsonschema:"the command, which may have many lines"`
 	TimeoutMS integer `json:"timeout_ms,omitempty" jsonschema:"kill it after this long; by default 10 minutes, unless the user has set another time"`
+	Reason    string  `json:"reason,omitempty" jsonschema:"if it needs a host that may not be allowed, why; the user sees this when asked"`
 }
 
 type pythonInput struct {
 	Code      string  `json:"code" jsonschema:"the program; print what you want to see"`
 	TimeoutMS integer `json:"timeout_ms,omitempty" jsonschema:"kill it after this long; by default 10 minutes, unless the user has set another time"`
+	Reason    string  `json:"reason,omitempty" jsonschema:"if it needs a host that may not be allowed, why; the user sees this when asked"`
 }
 
 type execInput struct {
@@ -30,6 +32,7 @@ type execInput struct {
 	Terminal  bool              `json:"terminal,omitempty" jsonschema:"give it a terminal, as an interactive prompt needs"`
 	YieldMS   *integer          `json:"yield_ms,omitempty" jsonschema:"how long to wait for its end; default 10000, at most 50000"`
 	TimeoutMS integer           `json:"timeout_ms,omitempty" jsonschema:"kill it after this long in all; by default 10 minutes, unless the user has set another time"`
+	Reason    string            `json:"reason,omitempty" jsonschema:"if it needs a host that may not be allowed, why; the user sees this when asked"`
 }
 
 type stdinInput struct {
@@ -47,16 +50,16 @@ func (s *server) addCommandTools() {
 	const runsOn = " After 50 s it runs on, and the result has a process id: poll that with write_stdin and yield_ms."
 	addCommand(s, "run_bash", "Run a bash command in /workspace with an empty stdin. Files stay, but variables and the directory do not."+runsOn,
 		func(ctx context.Context, sb Sandbox, in bashInput) (api.CommandResult, error) {
-			return sb.RunBash(ctx, commands.RunBashRequest{Command: in.Command, TimeoutMS: int64(in.TimeoutMS), YieldMS: yieldOf(ctx, nil, maxWait)})
+			return sb.RunBash(ctx, commands.RunBashRequest{Command: in.Command, TimeoutMS: int64(in.TimeoutMS), YieldMS: yieldOf(ctx, nil, maxWait), Reason: in.Reason})
 		})
 	addCommand(s, "run_python", "Run Python code in a new interpreter, in /workspace with an empty stdin."+runsOn,
 		func(ctx context.Context, sb Sandbox, in pythonInput) (api.CommandResult, error) {
-			return sb.RunPython(ctx, commands.RunPythonRequest{Code: in.Code, TimeoutMS: int64(in.TimeoutMS), YieldMS: yieldOf(ctx, nil, maxWait)})
+			return sb.RunPython(ctx, commands.RunPythonRequest{Code: in.Code, TimeoutMS: int64(in.TimeoutMS), YieldMS: yieldOf(ctx, nil, maxWait), Reason: in.Reason})
 		})
 	addCommand(s, "exec", "Start a command that may be long or interactive. If it still runs after yield_ms, the result has a process id for write_stdin.",
 		func(ctx context.Context, sb Sandbox, in execInput) (api.CommandResult, error) {
 			return sb.Exec(ctx, commands.ExecRequest{
-				Command: in.Command, Dir: in.Dir, Env: in.Env, Scope: in.Scope, Shell: in.Shell, Login: in.Login,
+				Command: in.Command, Dir: in.Dir, Env: in.Env, Scope: in.Scope, Shell: in.Shell, Login: in.Login, Reason: in.Reason,
 				Terminal: in.Terminal, YieldMS: yieldOf(ctx, in.YieldMS, commands.DefaultExecYield), TimeoutMS: int64(in.TimeoutMS),
 			})
 		})

@@ -1,13 +1,16 @@
 package sandbox
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/control"
@@ -26,6 +29,8 @@ const (
 	maxHold = 24 * time.Hour
 	// maxSkew is more than a sidecar's times are ahead, once it has corrected them.
 	maxSkew = time.Minute
+	// maxRequest is longer than a prompt's method and path.
+	maxRequest = 300
 )
 
 // receive takes one report. It may be called before c.Sidecar is set.
@@ -55,6 +60,7 @@ func (c *session) receive(from *control.Sidecar, report control.Report) {
 		}
 		if report.Prompts != nil {
 			prompts := s.checkPrompts(*report.Prompts)
+			s.addClaimsLocked(prompts)
 			asked, s.status.Prompts = s.recordsOfNew(prompts, s.status.Prompts), prompts
 		}
 		if report.Open != nil {
@@ -143,11 +149,20 @@ func (s *Sandbox) checkRecord(r record.Record) record.Record {
 
 // checkPrompts drops malformed prompts, and gives the others ids of the launcher's.
 func (s *Sandbox) checkPrompts(prompts []approval.Prompt) []approval.Prompt {
-	prompts = slices.DeleteFunc(prompts, func(p approval.Prompt) bool { return p.Host.Parent().IsZero() || p.Port == 0 || !p.ValidAction() })
+	prompts = slices.DeleteFunc(prompts, isMalformed)
 	for i, p := range prompts {
 		// The id is bound to what the person reads, so a sidecar can neither change
 		// the question under an answer nor pose as another sandbox.
-		sum := sha256.Sum256(fmt.Appendln(nil, s.instance, p.Subject, p.ID))
+		if p.Host.IsZero() {
+			p.Subject = approval.About(allowlist.Target{Addr: p.Address.WithZone(""), Port: p.Port})
+		}
+		question := fmt.Appendln(nil, s.instance, p.Subject, p.ID)
+		if p.IsReview() {
+			review, _ := json.Marshal([]any{p.Review, p.Details}) // they came as JSON
+			question = append(question, review...)
+		}
+		sum := sha256.Sum256(question)
+		p.Origin.Request = text.Clip(p.Origin.Request, maxRequest)
 		p.ID, p.Protocol, p.Created = hex.EncodeToString(sum[:6]), text.Clip(p.Protocol, 8), plausibleTime(p.Created, 0)
 		if !p.Deadline.IsZero() {
 			p.Deadline = plausibleTime(p.Deadline, maxHold)
@@ -157,13 +172,20 @@ func (s *Sandbox) checkPrompts(prompts []approval.Prompt) []approval.Prompt {
 	return prompts
 }
 
+func isMalformed(p approval.Prompt) bool {
+	if !p.IsReview() {
+		return p.Host.Parent().IsZero() || p.Port == 0 || !p.ValidAction() || p.Details != api.Review{}
+	}
+	return p.Host.IsZero() != p.Address.IsValid() || !p.AboutHost() || approval.CheckDetails(p.Review.Kind, p.Details) != nil
+}
+
 // recordsOfNew returns a record for each of prompts that is not among the known ones.
 func (s *Sandbox) recordsOfNew(prompts, known []approval.Prompt) (records []record.Record) {
 	for _, p := range prompts {
 		if !slices.ContainsFunc(known, func(old approval.Prompt) bool { return old.ID == p.ID }) && s.promptLog.Allow() {
 			records = append(records, record.Record{
-				Time: p.Created, Kind: record.Prompt, Host: p.Host.String(), Port: p.Port, Protocol: p.Protocol,
-				Method: p.Method, Path: p.Path, Verdict: record.Deny, Reason: "asked", Detail: "prompt " + p.ID,
+				Time: p.Created, Kind: record.Prompt, Host: p.Target().Name(), Port: p.Port, Protocol: cmp.Or(string(p.Review.Kind), p.Protocol),
+				Method: p.Method, Path: p.Path, Verdict: record.Deny, Reason: "asked", Rule: p.Summary(), Detail: "prompt " + p.ID,
 			})
 		}
 	}

@@ -65,6 +65,8 @@ type Sandbox struct {
 	used          time.Time          // when it last had traffic or a call
 	status        Status
 	revision      uint64 // of the stored policy
+	reason        string // given for the latest command
+	lookingUp     bool   // lookUpPrograms is running
 }
 
 // Status is what a sandbox and its sidecar are doing at one moment. It must not be edited.

@@ -50,7 +50,7 @@ func (s *Server) execStream(w http.ResponseWriter, r *http.Request, sb *sandbox.
 		return err
 	}
 	return runner{s, sb}.stream(w, "", func(c *agentclient.Commands, handle func(commands.Event) error) error {
-		runner{s, sb}.record(r.Context(), body.Command, body.Env)
+		runner{s, sb}.record(r.Context(), body.Command, body.Env, &body.Reason)
 		return c.ExecStream(r.Context(), body, handle)
 	})
 }

@@ -53,7 +53,10 @@ func commandAuthor(ctx context.Context) string {
 	return who
 }
 
-func (r runner) record(ctx context.Context, command string, env map[string]string) {
+// It takes the reason out of the request, which an agent of the first release would refuse with it.
+func (r runner) record(ctx context.Context, command string, env map[string]string, reason *string) {
+	r.sb.GiveReason(*reason)
+	*reason = ""
 	r.sb.RecordCommand(command, slices.Collect(maps.Values(env)), commandAuthor(ctx))
 }
 

@@ -22,21 +22,21 @@ type runner struct {
 
 func (r runner) Exec(ctx context.Context, req commands.ExecRequest) (api.CommandResult, error) {
 	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
-		r.record(ctx, req.Command, req.Env)
+		r.record(ctx, req.Command, req.Env, &req.Reason)
 		return c.Exec(ctx, req)
 	})
 }
 
 func (r runner) RunBash(ctx context.Context, req commands.RunBashRequest) (api.CommandResult, error) {
 	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
-		r.record(ctx, req.Command, nil)
+		r.record(ctx, req.Command, nil, &req.Reason)
 		return c.RunBash(ctx, req)
 	})
 }
 
 func (r runner) RunPython(ctx context.Context, req commands.RunPythonRequest) (api.CommandResult, error) {
 	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
-		r.record(ctx, fmt.Sprintf("(%d bytes of Python)", len(req.Code)), nil)
+		r.record(ctx, fmt.Sprintf("(%d bytes of Python)", len(req.Code)), nil, &req.Reason)
 		return c.RunPython(ctx, req)
 	})
 }

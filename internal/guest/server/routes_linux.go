@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"sallyport/internal/guest/fileapi"
 	"sallyport/internal/guest/httpjson"
 	"sallyport/internal/guest/proc"
+	"sallyport/internal/guest/sockets"
 )
 
 const maxRequest = 4 << 20 // more than exec takes in arguments and environment
@@ -38,6 +40,7 @@ func (s *server) routes() http.Handler {
 		get + "commands/{id}/attach": s.getAttach,
 		get + "commands/{id}/screen": s.getScreen,
 		get + "ports/{port}":         getPort,
+		get + "sockets/{port}":       getSocketOwner,
 		get + "ssh-agent":            newSSHSocket(agentproto.SSHAgentSocket).serveOffer,
 	})
 	s.commandAPI = commandapi.Register(mux, s)
@@ -123,6 +126,14 @@ func (s *server) getAttach(w http.ResponseWriter, r *http.Request) (any, error) 
 		return nil, httpjson.Errorf(http.StatusBadRequest, "attaching needs "+wire.ClientHeader+" and an Upgrade to "+wire.Protocol)
 	}
 	return httpjson.Sent{}, c.attach(w, client, r.Header.Get(wire.ResumeHeader) != "")
+}
+
+func getSocketOwner(_ http.ResponseWriter, r *http.Request) (any, error) {
+	port, err := strconv.ParseUint(r.PathValue("port"), 10, 16)
+	if err != nil {
+		return nil, httpjson.Errorf(http.StatusBadRequest, "that is not a port")
+	}
+	return sockets.Owner(uint16(port)), nil
 }
 
 func wantsUpgrade(r *http.Request) bool { return r.Header.Get("Upgrade") == wire.Protocol }

@@ -21,7 +21,12 @@
  * @property {boolean} [program_left]
  * @property {number} temporary_seconds
  * @property {{domain: string, unicode?: string, wildcard?: string, warnings: {kind: string, message: string}[]}} advice
+ * @property {string} [kind] set for a review
+ * @property {string} [summary]
+ * @property {Fact[]} [facts]
  */
+
+/** @typedef {{label: string, text: string, role: "essential" | "further" | "context"}} Fact */
 
 /**
  * @typedef {object} Closure
@@ -33,7 +38,7 @@
  * @property {number} [temporary_seconds]
  */
 
-/** @typedef {Closure & {sandbox_id: string, host: string, port: number, method?: string, path?: string, time: string}} Answer */
+/** @typedef {Closure & {sandbox_id: string, host: string, port: number, method?: string, path?: string, summary?: string, time: string}} Answer */
 
 /**
  * @typedef {object} Sandbox

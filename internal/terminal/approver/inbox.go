@@ -51,6 +51,7 @@ type inboxRow struct {
 	whole    bool // its line in the list has all of its subject
 	owned    bool // that line leaves no doubt of its sandbox
 	changed  bool // it has had another version
+	factsAt  int  // the line of its question at which further facts go
 
 	closed   *api.ClosedPrompt
 	closedAt time.Time
@@ -59,7 +60,12 @@ type inboxRow struct {
 
 func (r *inboxRow) isOpen() bool { return r.closed == nil }
 
-func (r *inboxRow) shownScope() api.Scope { return cmp.Or(r.scope, api.ScopeSandbox) }
+func (r *inboxRow) shownScope() api.Scope {
+	if r.Kind != "" {
+		return api.ScopeOnce
+	}
+	return cmp.Or(r.scope, api.ScopeSandbox)
+}
 
 // rule returns the wildcard, if that is what an answer would be about.
 func (r *inboxRow) rule() string {

@@ -64,6 +64,8 @@ func (in *inbox) press(key string, at time.Time) *inboxAnswer {
 		return in.answerGroup(key == "A", at)
 	case !r.isOpen():
 		in.status = "Nothing was done: this prompt is closed. Move with j or k."
+	case r.Kind != "" && strings.Contains("w234s", key):
+		in.status = "Nothing was done: an answer to this prompt covers only what is shown. Press a or d."
 	case key == "w":
 		in.toggleWildcard()
 	case key == escapeKey:
@@ -115,6 +117,8 @@ func (in *inbox) answer(key string, at time.Time) *inboxAnswer {
 	switch {
 	case !in.online:
 		in.status = "Nothing was done: the daemon is away."
+	case allow && in.cramped && r.Kind != "":
+		in.status = "Not allowed: too long for here. See launcher prompts " + r.ID
 	case allow && in.cramped:
 		in.status = "Not allowed: the terminal is too small for the question."
 	case !r.wasSeen(allow, at):
@@ -151,7 +155,7 @@ func shownFor(since time.Time, span time.Duration, at time.Time) bool {
 // group returns the open rows of the selected one's sandbox and domain.
 func (in *inbox) group() []*inboxRow {
 	return slices.DeleteFunc(slices.Clone(in.rows), func(r *inboxRow) bool {
-		return !r.isOpen() || r.Instance != in.selected.Instance || r.Advice.Domain != in.selected.Advice.Domain
+		return !r.isOpen() || r.Instance != in.selected.Instance || r.Advice.Domain != in.selected.Advice.Domain || r.Kind != in.selected.Kind
 	})
 }
 
@@ -216,13 +220,13 @@ func (in *inbox) finish(a *inboxAnswer, results []api.AnswerResult, now time.Tim
 			}
 			continue
 		}
-		if name := cmp.Or(sent.rule(), sent.String()); !slices.Contains(names, name) {
+		if name := cmp.Or(sent.rule(), Wanted(sent.Prompt)); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 		if r := in.find(sent.ID); r != nil { // the daemon's own word on it follows
 			r.mine, r.closedAt = true, now
 			r.closed = cmp.Or(r.closed, &api.ClosedPrompt{
-				SandboxID: r.SandboxID, Subject: r.Subject, Outcome: outcome, Rule: sent.rule(), Scope: a.scope, TemporarySeconds: sent.TemporarySeconds,
+				SandboxID: r.SandboxID, Subject: r.Subject, Kind: r.Kind, Summary: r.Summary, Outcome: outcome, Rule: sent.rule(), Scope: a.scope, TemporarySeconds: sent.TemporarySeconds,
 			})
 		}
 	}

@@ -83,6 +83,9 @@ func (in *inbox) render(width, height int, now time.Time) string {
 	if room-len(keys.lines) >= min(len(in.rows), fewRows) {
 		room -= len(keys.lines)
 	}
+	if r := in.selected; r != nil && r.isOpen() && in.confirming == nil {
+		room -= r.insertFacts(&question, room-min(len(in.rows), max(room/2, fewRows)))
+	}
 	for _, r := range in.rows {
 		if r.onScreen = false; r != in.selected || in.confirming != nil {
 			r.asked = time.Time{}
@@ -155,6 +158,9 @@ func (in *inbox) renderList(s *screen, room int, now time.Time) {
 		if r.whole = len(target) <= space; !r.whole { // the path goes first, since it could push the host out of sight
 			target = strings.TrimSpace(r.Method + " " + r.Address())
 		}
+		if r.Kind != "" {
+			target, r.whole = string(r.Kind)+" "+r.Address(), false
+		}
 		if len(target) > space {
 			target = "..." + target[len(target)-space+3:]
 		}
@@ -188,16 +194,26 @@ func (r *inboxRow) renderQuestion(s *screen) {
 		s.addSentence(bold, DescribeClosed(*r.closed))
 		return
 	}
-	question := fmt.Sprintf("%s wants %s", r.SandboxID, r.Subject)
-	if r.Protocol != "" {
+	question := fmt.Sprintf("%s wants %s", r.SandboxID, Wanted(r.Prompt))
+	if r.Protocol != "" && r.Kind == "" {
 		question += " (" + r.Protocol + ")"
 	}
 	s.addSentence(bold, question)
 	for _, warning := range Warnings(r.Prompt) {
 		s.addSentence(yellow, "! "+warning)
 	}
+	for _, f := range r.Facts {
+		if f.Role == api.FactEssential {
+			s.addFact("", f)
+		}
+	}
+	r.factsAt = len(s.lines)
 	if note := RetryNote(r.Prompt); note != "" {
 		s.addSentence("", "Nothing is held: "+note+".")
+	}
+	if r.Kind != "" {
+		s.addSentence("", "Allow or deny this once?")
+		return
 	}
 	s.addSentence("", fmt.Sprintf("Allow or deny %s %s?", cmp.Or(r.rule(), r.String()), r.describeScope(r.shownScope())))
 }
@@ -220,7 +236,9 @@ func (in *inbox) exitKeys() []string {
 
 func (in *inbox) renderKeys(s *screen) {
 	r := in.selected
-	if r.isOpen() {
+	if r.isOpen() && r.Kind != "" {
+		s.add(bold, gap, "a allow", "d deny")
+	} else if r.isOpen() {
 		keys := []string{"a allow", "d deny", "1 once", "2 " + describeScope(api.ScopeTemporary, r.TemporarySeconds), "3 this sandbox", "4 always"}
 		if r.wildcard {
 			keys = append(keys, "w this name only")

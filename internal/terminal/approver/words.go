@@ -41,9 +41,22 @@ func Warnings(p api.Prompt) (lines []string) {
 	return lines
 }
 
+// Wanted says what a prompt asks for.
+func Wanted(p api.Prompt) string { return wanted(p.Subject, p.Summary) }
+
+func wanted(subject api.Subject, summary string) string {
+	if summary == "" {
+		return subject.String()
+	}
+	return summary + " (" + subject.Address() + ")"
+}
+
+// FactLine writes a fact on one line.
+func FactLine(f api.Fact) string { return f.Label + ": " + f.Text }
+
 // DescribeClosed says what became of a prompt.
 func DescribeClosed(p api.ClosedPrompt) string {
-	line := fmt.Sprintf("%s %s for %s", p.Subject, p.Outcome, p.SandboxID)
+	line := fmt.Sprintf("%s %s for %s", wanted(p.Subject, p.Summary), p.Outcome, p.SandboxID)
 	if p.By != "" {
 		line += " by " + p.By
 	}

@@ -38,6 +38,7 @@ export function tell(text, about = told) {
 export async function send(rows, allow, scope, asGroup) {
   // Taken now, since the rows may be redrawn while the person reads a notice.
   const prompts = rows.map((row) => ({ id: row.shown.id, version: row.shown.version, rule: scope === "once" ? undefined : row.rule() }));
+  const reason = allow ? undefined : rows[0].reason.value.trim() || undefined;
   const { sandbox_id, instance } = rows[0].shown;
   for (const row of rows) row.setSent(true);
   for (const rule of new Set(allow ? [] : prompts.map((prompt) => prompt.rule))) {
@@ -51,7 +52,7 @@ export async function send(rows, allow, scope, asGroup) {
   try {
     const { id, version, rule } = prompts[0];
     if (asGroup) results = (await call("POST", "answers", { allow, scope, prompts })).results;
-    else await call("POST", `prompts/${encodeURIComponent(id)}/answer`, { allow, scope, version, rule });
+    else await call("POST", `prompts/${encodeURIComponent(id)}/answer`, { allow, scope, version, rule, reason });
   } catch (error) {
     results = rows.map(() => ({ error: /** @type {Error} */ (error).message }));
   }

@@ -11,7 +11,7 @@ import { state } from "./store.js";
 
 /** @param {Prompt} prompt */
 export function groupKey(prompt) {
-  return `${prompt.sandbox_id} ${prompt.instance} ${prompt.advice.domain}`;
+  return `${prompt.sandbox_id} ${prompt.instance} ${prompt.kind ? prompt.id : prompt.advice.domain}`; // a review stands alone
 }
 
 /**

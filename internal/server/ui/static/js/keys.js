@@ -60,6 +60,7 @@ export class Keys {
     });
     document.addEventListener("keydown", (event) => {
       if (!list.offsetParent || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (event.target instanceof Element && event.target.matches(".reason")) return;
       const inList = list.contains(document.activeElement);
       if (inList && isUnsafe(event)) return event.preventDefault();
       // Shift decides, so that Caps Lock cannot turn one answer into many.

@@ -3,15 +3,20 @@
 import { unsettle } from "./aim.js";
 import { send, tell } from "./answer.js";
 import { fill, h, icon, plain, setText } from "./dom.js";
+import { drawFacts, factsOf } from "./facts.js";
 import { countdown, plural, protocol, span } from "./format.js";
 import { describeAnswer } from "./recent.js";
 import { scopeControl, scopeName } from "./scope.js";
 import { canFit, isOnScreen, Reading } from "./sight.js";
 import { now, state } from "./store.js";
 
+/** @type {Record<string, string>} */
+const reviews = { upload: "Upload limit reached", push: "Git push", hosted: "Hosted tool" };
+
 /** @param {Prompt} prompt */
-function drawName({ host, port, method, path, advice }) {
+function drawName({ host, port, method, path, advice, kind }) {
   return h("h3", "host",
+    kind && h("span", "review", reviews[kind] || kind),
     method && h("b", {}, `${method} `),
     host.slice(0, host.length - advice.domain.length),
     h("span", "owner", h("b", {}, advice.domain), h("span", "muted", `:${port}`)),
@@ -37,12 +42,19 @@ export class PromptRow {
     this.facts = { protocol: h("span", "tag"), waiting: h("span"), left: h("span", "left") };
     this.result = h("p", { class: "result", role: "status" });
     this.wildcard = h("input", { type: "checkbox", change: () => this.reveal("nearest") });
+    // A hundred characters are never more bytes than the launcher takes.
+    this.reason = h("input", { class: "reason", type: "text", maxlength: 100, placeholder: "Reason for a no (optional)", "aria-label": "Reason for a no" });
+    this.context = h("dl", "details context");
+    this.contextShown = "";
     this.parts = this.draw();
     this.update();
   }
 
   draw() {
-    const { warnings, wildcard } = this.shown.advice;
+    const { kind, advice: { wildcard } } = this.shown;
+    // A review's heading and details say what its warning is there to say.
+    const warnings = this.shown.advice.warnings.filter((w) => w.kind !== "review");
+    const details = h("dl", "details", ...drawFacts(factsOf(this.shown, "essential")));
     const name = drawName(this.shown);
     const warned = h("ul", "warnings", ...warnings.map((w) => h("li", { "data-kind": w.kind }, icon("warning"), h("span", {}, w.message))));
     const scopes = scopeControl("How long the answer lasts", this.shown, (scope) => this.choose(scope));
@@ -53,15 +65,18 @@ export class PromptRow {
     fill(this.node,
       h("div", "prompt-head", name, h("p", "facts", ...Object.values(this.facts))),
       warned,
+      details,
+      h("dl", "details further", ...drawFacts(factsOf(this.shown, "further"))),
       h("div", "answer",
-        h("div", "choices", scopes.node, widen,
+        h("div", "choices", kind ? this.reason : scopes.node, widen,
           h("div", "verdicts",
             h("button", { class: suspect ? "danger" : "refuse", click: () => this.answer(false) }, "Deny"),
             h("button", { class: suspect ? "accept" : "primary", click: () => this.answer(true) }, "Allow"))),
-        this.result));
+        this.result),
+      this.context);
     unsettle(this.node);
-    const question = warnings.length > 0 ? [name, warned] : [name];
-    const choices = widen ? [scopes.node, widen] : [scopes.node];
+    const question = [name, ...(warnings.length > 0 ? [warned] : []), ...details.querySelectorAll("dd")];
+    const choices = [kind ? this.reason : scopes.node, ...(widen ? [widen] : [])];
     return { scopes, question, choices, reading: new Reading([...question, ...choices]) };
   }
 
@@ -84,6 +99,7 @@ export class PromptRow {
         this.parts = this.draw();
       }
       this.showFacts(prompt);
+      this.showContext(prompt);
     } else if (answer || (this.closure && this.closure.outcome !== "withdrawn")) {
       this.setClosure(answer || this.closure);
     } else if (sandbox && sandbox.state === "reconnecting") {
@@ -109,6 +125,17 @@ export class PromptRow {
   }
 
   /**
+   * The context may come late, so it stands below the buttons, which then stay where they are.
+   * @param {Prompt} prompt
+   */
+  showContext(prompt) {
+    const context = factsOf(prompt, "context");
+    if (JSON.stringify(context) === this.contextShown) return;
+    this.contextShown = JSON.stringify(context);
+    fill(this.context, ...drawFacts(context));
+  }
+
+  /**
    * Covers the buttons with the outcome, or uncovers them for a prompt that is back.
    * @param {Closure | undefined} closure
    */
@@ -124,12 +151,13 @@ export class PromptRow {
 
   /** @param {Scope} scope */
   setScope(scope) {
+    if (this.shown.kind) scope = "once";
     this.scope = scope;
     this.parts.scopes.set(scope);
     this.wildcard.disabled = scope === "once";
     if (this.wildcard.disabled) this.wildcard.checked = false;
     const { host, port, method, path, advice, sandbox_id, temporary_seconds: seconds } = this.shown;
-    const label = [`${host}, port ${port}`, method && `${method} ${path}`, `asked by ${sandbox_id}`,
+    const label = [this.shown.summary, `${host}, port ${port}`, method && `${method} ${path}`, `asked by ${sandbox_id}`,
       ...advice.warnings.map((w) => w.message), scopeName(scope, seconds), this.rule()];
     this.node.setAttribute("aria-label", plain(label.filter(Boolean).join(", ")));
   }
@@ -139,6 +167,7 @@ export class PromptRow {
    * @param {Scope} scope
    */
   choose(scope) {
+    if (this.shown.kind) return tell("An answer to this prompt covers only what is shown.", this);
     this.hasOwnScope = true;
     this.setScope(scope);
     this.node.dispatchEvent(new CustomEvent("scopechosen", { bubbles: true }));

@@ -27,6 +27,7 @@ function render(answer) {
   const { method, path = "", sandbox_id, time } = answer;
   return h("li", {},
     h("code", {}, method && `${method} `, target(answer), path),
+    answer.summary && h("p", {}, answer.summary),
     h("p", {}, ...describeAnswer(answer)),
     h("p", "muted", h("span", "clip grow", sandbox_id), h("time", { datetime: time }, moment(time))));
 }
