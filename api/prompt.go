@@ -123,8 +123,7 @@ const (
 	WarningLookalike WarningKind = "lookalike" // the name resembles an allowed one
 	WarningRandom    WarningKind = "random"    // the name may itself carry data
 	WarningPort      WarningKind = "port"      // the port is neither 80 nor 443
-	WarningUploads   WarningKind = "uploads"   // anyone can receive data there
-	WarningReview    WarningKind = "review"    // the prompt is a review, and has no other warning
+	WarningUploads   WarningKind = "uploads"   // anyone can receive data there, or the prompt is a review
 )
 
 // Scope says how long an answer or a grant lasts. The default is ScopeSandbox.

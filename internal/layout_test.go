@@ -53,7 +53,7 @@ var layers = [][]string{
 	{"guest/server"},
 	{"guest/commandapi", "guest/fileapi"},
 	{"guest/job", "guest/session", "guest/dockerd", "guest/fileops", "guest/httpjson", "guest/trust", "guest/fill", "guest/sudo", "guest/githint"},
-	{"guest/proc", "guest/setid", "guest/seed", "guest/preflight"},
+	{"guest/proc", "guest/setid", "guest/seed", "guest/preflight", "guest/sockets"},
 	{"guest/account"},
 	{"guest/safepath"},
 	{"guest/gvisor"},

@@ -32,7 +32,7 @@ func For(h allowlist.Host, port uint16, allowed []allowlist.Rule) api.Advice {
 // ForReview returns the advice on a review. Its warning is for approvers that know no
 // reviews, which would otherwise seem to ask about the host.
 func ForReview(host string, kind api.PromptKind) api.Advice {
-	warning := api.Warning{Kind: api.WarningReview, Message: "This host is allowed already. " + reviewed[kind]}
+	warning := api.Warning{Kind: api.WarningUploads, Message: "This host is allowed already. " + reviewed[kind]}
 	return api.Advice{Domain: host, Warnings: []api.Warning{warning}}
 }
 

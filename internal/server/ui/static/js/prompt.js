@@ -53,7 +53,7 @@ export class PromptRow {
   draw() {
     const { kind, advice: { wildcard } } = this.shown;
     // A review's heading and details say what its warning is there to say.
-    const warnings = this.shown.advice.warnings.filter((w) => w.kind !== "review");
+    const warnings = kind ? [] : this.shown.advice.warnings;
     const details = h("dl", "details", ...drawFacts(factsOf(this.shown, "essential")));
     const name = drawName(this.shown);
     const warned = h("ul", "warnings", ...warnings.map((w) => h("li", { "data-kind": w.kind }, icon("warning"), h("span", {}, w.message))));
