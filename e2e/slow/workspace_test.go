@@ -119,7 +119,11 @@ func TestAHostileCopyHarmsNothing(t *testing.T) {
 // BenchmarkCopyStart starts a process in a copy of a repository of 10,000 files, as often as -benchtime says.
 func BenchmarkCopyStart(b *testing.B) {
 	c := newCheckout(b)
-	c.sh(b, `for d in $(seq 500); do mkdir d$d; for f in $(seq 20); do echo "$d $f"; seq $((f * 40)); done | split -n r/20 - d$d/f; done; git add .; git -c gc.auto=0 commit -qm many; git gc -q`)
+	c.sh(b, `mkdir $(seq 500); awk 'BEGIN { for (i = 0; i < 10000; i++) { f = 1 + i % 500 "/" i; for (n = 0; n < 40; n++) print "line", n, "of the file", i >f; close(f) } }'`)
+	c.sh(b, `git add .; git -c gc.auto=0 commit -qm many`)
+	c.sh(b, `git repack -adq --window=0`)
+	c.Run(b, "run", "--copy", c.dir, "--", "true").OK()
+	c.AwaitPair(b)
 	for i := 0; b.Loop(); i++ {
 		name := fmt.Sprint("box", i)
 		run := c.Start(b, "run", "--copy", c.dir, "--", "sh", "-c", "echo started; time=$(date +%s%N); git status -s; echo "+name+" first status: $((($(date +%s%N) - time) / 1000000)) ms")
