@@ -13,7 +13,7 @@ import (
 
 // Reply returns a refusal of r in the shape of its API's own errors.
 //
-// Its status is 400. After a 403, Codex tries again and Claude Code asks for a new login.
+// Its status is 400, which no client tries again. A 403 would be taken for a bad key.
 // A websocket gets a 426, on which Codex goes on with plain requests at once.
 func Reply(r Request, refusal *gate.Refusal) *http.Response {
 	header, message := refusal.Reply()
