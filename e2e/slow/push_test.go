@@ -194,7 +194,7 @@ func TestLargePushIsHeldInLittleMemory(t *testing.T) {
 			if runtime == "docker" {
 				peak = watchMemory(p.Container(t, "sidecar").Inspect(t, "{{.State.Pid}}"))
 			}
-			git := p.start("git push --progress origin main")
+			git := p.start("git push --progress origin main").Slow()
 			for said := ""; !strings.Contains(said, "Total "); said = git.Output().Stderr { // it may take long on a busy machine
 				lab.Eventually(t, "git to get on", func() bool { return git.Output().Stderr != said })
 			}
