@@ -103,6 +103,7 @@ func TestUploadIsPausedApprovedAndArrivesWhole(t *testing.T) {
 				home.Run(t, "approve", p.ID).OK()
 			}
 			upload.Wait().OK().WantStdout(servers.Digest(servers.Noise(size)))
+			home.Run(t, "report", s.ID).OK().WantText(host.Name+": 20MiB more upload", "by admin via the command line", "answers added 41.9MB")
 			if grants := home.Run(t, "grants", "--json").OK().Stdout; strings.Contains(grants, host.Name) {
 				t.Errorf("the answers left a grant: %s", grants)
 			}

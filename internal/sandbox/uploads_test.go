@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"sallyport/internal/config"
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/errkind"
+	"sallyport/internal/inbox"
 	"sallyport/internal/proxyconf"
 	"sallyport/internal/runtime"
 	st "sallyport/internal/sandbox/sandboxtest"
@@ -159,5 +161,25 @@ func TestOpenModeForwardsNoPacketsUnderAnUploadLimit(t *testing.T) {
 		if want := total == proxyconf.NoLimit; box.Plan().Forward != want {
 			t.Errorf("with a limit of %d the sidecar forwards: %t", total, !want)
 		}
+	}
+}
+
+func TestPromptThatADNSQuestionRaisesCanBeAnswered(t *testing.T) {
+	s := st.NewScene(t)
+	box := limitedSandbox(s)
+	reloadUploads(s, proxyconf.UploadLimits{Total: 1 << 10})
+	s.Attend()
+	paid := make(chan bool)
+	go func() {
+		all := true
+		for range 20 {
+			all = box.Sidecar().Proxy.Gate.PayForLookup(strings.Repeat("n", 60)+".listed.test", "TXT") && all
+		}
+		paid <- all
+	}()
+	et.Eventually(t, "there is a prompt", func() bool { return len(s.Inbox.Prompts()) == 1 })
+	s.OK(s.Inbox.Answer(s.Inbox.Prompts()[0].ID, inbox.Answer{Allow: true, By: st.Tester}))
+	if !<-paid {
+		t.Error("a question was refused after the yes")
 	}
 }

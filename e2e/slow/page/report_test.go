@@ -1,6 +1,7 @@
 package page
 
 import (
+	"fmt"
 	"testing"
 
 	"sallyport/e2e/lab"
@@ -30,6 +31,10 @@ func TestPageReportsOnASandboxBeforeAndAfterItsRemoval(t *testing.T) {
 	p.AwaitText(`[data-part="decisions"]`, "admin via the command line")
 	p.AwaitText(`[data-part="events"] code`, markup+`\u{202e}`)
 	p.CheckLayout("report")
+	for _, width := range []int64{320, 1440} {
+		p.Resize(width, 2200)
+		p.Screenshot(fmt.Sprint("report-whole-", width))
+	}
 
 	home.Kill(t, "sidecar")
 	p.AwaitText(`[data-part="about"] .problem`, "A gap")

@@ -178,6 +178,9 @@ func refusal(r api.ReportRefusal) []string {
 
 func decision(r api.Record) []string {
 	what, about := r.Reason, join(" ", r.Method, cmp.Or(r.Rule, r.Host), r.Path)
+	if r.Kind == api.RecordAnswer && r.Protocol != "" { // a review, whose rule says what was asked
+		about = r.Host + ": " + r.Rule
+	}
 	if r.Kind == api.RecordAnswer || r.Reason == "remembered" {
 		what = r.Verdict + " (" + r.Reason + ")"
 	}

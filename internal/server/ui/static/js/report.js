@@ -74,7 +74,8 @@ function hostsCard(r) {
     body.length === 0 ? h("p", "muted foot", "No host.")
       : h("table", {}, h("thead", {}, h("tr", {}, ...heads.map((name) => h("th", {}, name)))), h("tbody", {}, ...body)),
     rest(r.hosts.length),
-    r.others_at_most !== 0 && h("p", "foot", "Sent at most to any other allowed host that has no upload limit of its own: ", atMost(r.others_at_most)));
+    r.others_at_most !== 0 && h("p", "foot",
+      "Sent at most to any other allowed host that has no upload limit of its own: ", atMost(r.others_at_most)));
 }
 
 /** @param {UploadLimit} l */
@@ -92,7 +93,8 @@ function refusalRow(r) {
 function decisionRow(r) {
   const { word, tone } = outcome(r.reason === "remembered" ? { ...r, kind: "answer" } : r);
   const about = [r.method, r.rule || r.host, r.path].filter(Boolean).join(" ");
-  return row(h("span", `state lead ${tone}`, word), about ? code(about) : reason(r.reason), join(about && reason(r.reason), r.by && `by ${r.by}`, r.detail), when(r));
+  const more = join(about && reason(r.reason), r.kind === "answer" && r.protocol && r.host, r.by && `by ${r.by}`, r.detail);
+  return row(h("span", `state lead ${tone}`, word), about ? code(about) : reason(r.reason), more, when(r));
 }
 
 const eventWords = new Map([["start", "Started"], ["command", "Ran"], ["exit", "Exited"], ["removal", "Removed"]]);
@@ -101,7 +103,9 @@ const eventWords = new Map([["start", "Started"], ["command", "Ran"], ["exit", "
 function eventRow(r) {
   const lead = h("span", "lead muted", eventWords.get(r.kind) || r.kind);
   const by = r.by && `by ${r.by}`;
-  if (r.kind !== "command") return row(lead, r.detail || reason(r.reason), join(r.detail && r.reason !== "exited" && reason(r.reason), by), when(r));
+  if (r.kind !== "command") {
+    return row(lead, r.detail || reason(r.reason), join(r.detail && r.reason !== "exited" && reason(r.reason), by), when(r));
+  }
   const skipped = r.count && `after ${plural(r.count - 1, "command")} too fast to list`;
   return row(lead, code(r.detail || ""), join(r.reason === "main" && "its main command", by, skipped), when(r));
 }
@@ -110,15 +114,16 @@ function eventRow(r) {
 function aboutCard(r) {
   const facts = Object.entries({
     Created: r.created && moment(r.created), Removed: r.removed && moment(r.removed),
-    Project: r.project, Agent: r.agent, Client: r.client, Image: r.image, Runtime: r.runtime,
+    Project: r.project, Agent: r.agent, Client: r.client, Image: r.image, Runtime: r.runtime, Gaps: String(r.gaps.length || "None"),
   }).filter(([, value]) => value);
   const id = encodeURIComponent(r.sandbox_id);
   return h("section", { class: "card", "data-part": "about" },
     h("header", {}, h("h2", { class: "name clip", title: r.sandbox_id }, r.sandbox_id), h("div", "row", lifeBadge(r)),
       h("a", { class: "push", href: `#/traffic/${id}?period=all` }, "Traffic")),
-    ...r.gaps.slice(0, maxRows).map((gap) => h("p", "problem", `A gap from ${moment(gap.time)} to ${moment(endOf(gap))}: ${gap.detail || reason(gap.reason)}.`)),
+    ...r.gaps.slice(0, maxRows).map((gap) => h("p", "problem",
+      `A gap from ${moment(gap.time)} to ${moment(endOf(gap))}: ${gap.detail || reason(gap.reason)}.`)),
     ...r.notes.map((note) => h("p", "notice", note)),
-    h("dl", "about", ...[...facts, ["Gaps", r.gaps.length > 0 ? String(r.gaps.length) : "None"]].map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))));
+    h("dl", "about", ...facts.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))));
 }
 
 /** @param {LifeReport} r */
@@ -127,7 +132,8 @@ export function reportCards(r) {
     aboutCard(r),
     h("div", "pair",
       listCard("access", "It could read", "No mount, port or variable.", r.access, accessRow),
-      listCard("secrets", "It could use, but not read", "No secret.", r.secrets, (s) => row(false, code(s.env), `at ${s.hosts.join(", ")}`))),
+      listCard("secrets", "It could use, but not read", "No secret.", r.secrets,
+        (s) => row(false, code(s.env), `at ${s.hosts.join(", ")}`))),
     hostsCard(r),
     r.upload_limits.length > 0 && listCard("limits", "Upload limits", "", r.upload_limits, limitRow),
     listCard("refusals", "Refused", "Nothing.", r.refusals, refusalRow),

@@ -33,7 +33,8 @@ function listPart() {
     lives.update(`of ${search.value}`, { sandbox: search.value.trim(), limit: 200 });
   }
 
-  return { node: h("section", "card", h("header", {}, h("h2", {}, "Latest first"), search), lives.alert, list, more), badge: lives.badge, update };
+  const node = h("section", "card", h("header", {}, h("h2", {}, "Latest first"), search), lives.alert, list, more);
+  return { node, badge: lives.badge, update };
 }
 
 /** @param {string} id @param {string} instance */
