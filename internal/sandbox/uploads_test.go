@@ -169,11 +169,11 @@ func TestPromptThatADNSQuestionRaisesCanBeAnswered(t *testing.T) {
 	box := limitedSandbox(s)
 	reloadUploads(s, proxyconf.UploadLimits{Total: 1 << 10})
 	s.Attend()
-	paid := make(chan bool)
+	gate, paid := box.Sidecar().Proxy.Gate, make(chan bool, 1)
 	go func() {
 		all := true
 		for range 20 {
-			all = box.Sidecar().Proxy.Gate.PayForLookup(strings.Repeat("n", 60)+".listed.test", "TXT") && all
+			all = gate.PayForLookup(strings.Repeat("n", 60)+".listed.test", "TXT") && all
 		}
 		paid <- all
 	}()
