@@ -48,7 +48,7 @@ func TestReportOfARunThatIsGone(t *testing.T) {
 	if i := slices.IndexFunc(r.Events, func(e api.Record) bool { return e.Kind == api.RecordExit }); i < 0 || *r.Events[i].ExitCode != 7 {
 		t.Errorf("its events are %+v", r.Events)
 	}
-	if again := reportOf(t, home, "job", "--instance", first.Instance); again.Hosts[0].Sent != first.Hosts[0].Sent || len(again.Access) > 0 {
+	if again := reportOf(t, home, "job", "--instance", first.Instance); again.Hosts[0].Sent != first.Hosts[0].Sent || len(again.Access) != len(first.Access) {
 		t.Errorf("the first one's report has become %+v", again)
 	}
 	home.Run(t, "report").OK().WantText(first.Instance, r.Instance)
@@ -56,7 +56,6 @@ func TestReportOfARunThatIsGone(t *testing.T) {
 
 	text := home.Run(t, "report", "job").OK().WantText(source, "read-only", "NOTE", "TOKEN", keyed.Name, allowed.Name, refused.Name,
 		"by admin via the command line", "head -c 300000", "code 7", "--list").Stdout
-	t.Log(text)
 	log := home.Run(t, "log", "job").OK().WantText(" start ", " command ", " mount ", " secret ", " exit ", " removal ").Stdout
 	wantNoText(t, text+log, value, "a-private-note", "a-header", "a-query")
 

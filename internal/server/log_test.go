@@ -21,6 +21,9 @@ func TestLogIsFilteredAndFollowed(t *testing.T) {
 		}
 		return got
 	}
+	if got := hosts("life=true") + hosts("kind=start"); got != "   " || hosts("") != "" {
+		t.Errorf("its start and its command, which name no host, gave %q, and without asking %q", got, hosts(""))
+	}
 	go box.Reaches(listed)
 	if got := hosts("after=0&wait=60"); got != "listed.test " {
 		t.Fatalf("waiting gave %q", got)
@@ -29,8 +32,8 @@ func TestLogIsFilteredAndFollowed(t *testing.T) {
 	r.call(http.StatusOK, "POST /v1/sandboxes/a/allow", `{"rule":"new.test"}`)
 	for query, want := range map[string]string{
 		"":                           "new.test listed.test listed.test ",
-		"after=1":                    "listed.test new.test ",
-		"before=3&limit=1":           "listed.test ",
+		"after=3":                    "listed.test new.test ",
+		"before=5&limit=1":           "listed.test ",
 		"kind=policy,gap&host=NEW":   "new.test ",
 		"verdict=deny&sandbox=a":     "listed.test ",
 		"until=2001-01-01T00:00:00Z": "",
@@ -47,7 +50,7 @@ func TestLogIsFilteredAndFollowed(t *testing.T) {
 func TestBadQueryNamesItsParameter(t *testing.T) {
 	r := newRig(t)
 	for _, query := range []string{
-		"log?limit=0", "log?limit=1001", "log?after=-1", "log?before=x", "log?wait=61", "log?verdict=maybe",
+		"log?limit=0", "log?limit=1001", "log?after=-1", "log?before=x", "log?wait=61", "log?life=maybe", "reports?limit=0", "log?verdict=maybe",
 		"log?kind=request,nope", "log?since=yesterday", "log?until=noon", "log?until=2030-01-01T00:00:00Z&since=2031-01-01T00:00:00Z",
 		"log/totals?by=size", "log/totals?after=1", "log/chart?verdict=maybe", "log/chart?since=9999-12-31T23:00:00-05:00",
 		"traffic?seconds=0", "traffic?seconds=86401",
