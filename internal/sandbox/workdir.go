@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"sallyport/internal/agentproto"
-	"sallyport/internal/config"
 	"sallyport/internal/runtime/mount"
 	"sallyport/internal/store"
 )
@@ -14,12 +13,11 @@ import (
 var shells = []string{"sh", "ash", "bash", "dash", "zsh"}
 
 // commandDir returns where the user's commands start. The image's WORKDIR gives way only to a
-// workspace that holds the user's files.
+// private copy: commands that name the image's files by relative paths must keep working.
 func commandDir(stored *store.Sandbox) string {
 	const workspace = agentproto.DefaultWorkspace
 	wanted, own := stored.Spec, stored.Image.WorkingDir
-	filled := wanted.CopyOf != "" || slices.ContainsFunc(wanted.Config.Mounts, func(m config.Mount) bool { return m.ContainerPath == workspace })
-	if wanted.Idle || own == "/" || filled && !mount.Within(own, workspace) {
+	if wanted.Idle || own == "/" || wanted.CopyOf != "" && !mount.Within(own, workspace) {
 		own = ""
 	}
 	return cmp.Or(wanted.Dir, own, workspace)
