@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -29,8 +30,10 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 	if err := s.fleet.Err(); err != nil {
 		return err
 	}
-	if err := s.setHeld(true); err != nil { // first, so that it stands even if the engine is away
-		return err
+	// This comes first, so that it stands even if the engine is away. A full disk must not keep
+	// the sandbox running, which may be what fills it.
+	if s.setHeld(true) != nil {
+		s.editUnsaved(func(stored *store.Sandbox) { stored.Held = true })
 	}
 	if err := s.checkUsable(); err != nil {
 		return err
@@ -43,7 +46,13 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 		case <-patience.Done():
 		}
 	}
-	return s.kill(ctx)
+	if err := s.kill(ctx); err != nil || !s.Stored().Spec.IsService() {
+		return err
+	}
+	if err := s.save(); err != nil { // also after an earlier Stop that could not
+		return fmt.Errorf("the service %s has stopped, but the next daemon may start it; stop it again once that can be stored: %w", s.ID(), err)
+	}
+	return nil
 }
 
 func (s *Sandbox) isPaused() bool {
