@@ -47,6 +47,11 @@ func main() {
 		volumes = append(volumes, volume)
 		return nil
 	})
+	var hidden []string
+	flag.Func(agentproto.HiddenFlag, "end the sandbox if anything is found at `path`", func(path string) error {
+		hidden = append(hidden, path)
+		return nil
+	})
 	guardModes := flag.Bool(agentproto.GuardModesFlag, false, "keep commands from making set-uid and set-gid files in mounts")
 	explainGit := flag.Bool(agentproto.ExplainGitFlag, false, "explain the guards of a mounted repository when git runs into them")
 	var checks preflight.Options
@@ -56,7 +61,7 @@ func main() {
 	if *explainGit {
 		server.ExplainGit()
 	}
-	code, err := run(*digest, addr, host, *guardModes, checks, volumes)
+	code, err := run(*digest, addr, host, *guardModes, checks, volumes, hidden)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox-agent:", err)
 		code = agentproto.CodeFailed
@@ -72,7 +77,7 @@ func scanCopy() int {
 	return 0
 }
 
-func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool, checks preflight.Options, volumes []string) (int, error) {
+func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes bool, checks preflight.Options, volumes, hidden []string) (int, error) {
 	signals := server.CatchSignals()
 	digest, err := hex.DecodeString(hexDigest)
 	if err != nil || len(digest) != sha256.Size {
@@ -113,6 +118,7 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes boo
 		AttachTimeout: server.DefaultAttachTimeout,
 		Notes:         notes,
 		Volumes:       volumes,
+		Hidden:        hidden,
 		Unfit:         unfit,
 	})
 }

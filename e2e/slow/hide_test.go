@@ -3,6 +3,7 @@ package slow
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"sallyport/e2e/lab"
@@ -61,6 +62,35 @@ func TestHiddenPathsCannotBeReached(t *testing.T) {
 			} else {
 				s.Sh(t, "grep -rl hunter2 /workspace /again | sort").WantStdout(onlyPlain)
 			}
+		})
+	}
+}
+
+func TestReplacingAHiddenPathStopsTheSandbox(t *testing.T) {
+	t.Parallel()
+	for _, runtime := range []string{"docker", "process"} {
+		t.Run(runtime, func(t *testing.T) {
+			t.Parallel()
+			home := homeOn(t, runtime)
+			project := home.Mkdir(t, "project")
+			home.Mkdir(t, "project/keys")
+			home.WriteFile(t, "project/.env", "hunter2")
+			flags := []string{"-v", project + ":/workspace", "--hide", ".env", "--hide", "keys"}
+
+			running := home.Start(t, slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", "echo up; sleep 600"})...)
+			running.Await("up")
+			home.WriteFile(t, "project/saved", "hunter3")
+			lab.Check(t, os.Rename(filepath.Join(project, "saved"), filepath.Join(project, ".env")))
+			running.Wait().WantFailure().WantText(`the hidden path "/workspace/.env" was replaced`)
+
+			s := home.NewSandbox(t, flags...)
+			lab.Check(t, os.Rename(filepath.Join(project, "keys"), filepath.Join(project, "old")))
+			home.Mkdir(t, "project/keys")
+			home.WriteFile(t, "project/keys/id", "hunter3")
+			lab.Eventually(t, "the sandbox stops", func() bool { return stateOf(t, home, s.ID, "stopped") })
+			home.Run(t, "output", s.ID).WantText(`the hidden path "/workspace/keys" was replaced`)
+			home.Run(t, "start", s.ID).OK()
+			s.Sh(t, "cat .env && ls -A keys").OK().WantStdout("")
 		})
 	}
 }

@@ -7,6 +7,8 @@ const (
 	ReadOnlyFlag = "read-only"
 	// GuardedFlag names a writable mount that has others in it, which no link may have parted from it. It may be repeated.
 	GuardedFlag = "guarded"
+	// HiddenFlag names a mask. The agent ends the sandbox if it finds anything there. It may be repeated.
+	HiddenFlag = "hidden"
 	// WriteResolverFlag and WriteHostsFlag are for an engine that leaves those files in /etc unfinished.
 	WriteResolverFlag = "write-resolver"
 	WriteHostsFlag    = "write-hosts"

@@ -48,6 +48,7 @@ type command struct {
 	client      string // the latest to attach
 	connections int    // more than one only while a replaced one is closing
 	retired     bool
+	killedFor   string // why the agent has killed it, if its client is to be told
 }
 
 // run serves the command until it is retired, and returns its exit code.
@@ -185,15 +186,22 @@ func (c *command) copyInput() {
 	}
 }
 
-// lastWords waits for the process to end, and says so if that was for lack of memory.
+// lastWords waits for the process to end, and says why if the agent or a lack of memory has killed it.
 func (c *command) lastWords() string {
+	killed := c.process.Wait() == 128+int(unix.SIGKILL)
+	c.mu.Lock()
+	why := c.killedFor
+	c.mu.Unlock()
+	if why == "" && killed && c.ranOutOfMemory() {
+		why = outOfMemory
+	}
 	switch {
-	case c.process.Wait() != 128+int(unix.SIGKILL) || !c.ranOutOfMemory():
+	case why == "":
 		return ""
 	case c.terminal:
-		return outOfMemory + "\r\n" // the client's is in raw mode
+		return why + "\r\n" // the client's is in raw mode
 	}
-	return outOfMemory + "\n"
+	return why + "\n"
 }
 
 // sendOutput sends all the output, and then the exit code.

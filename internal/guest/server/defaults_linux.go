@@ -26,6 +26,8 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // Without defaults nothing runs: a guess would do as root what was meant for another user.
 var errNoDefaults = errors.New("the sandbox's agent has not been given its default user yet")
 
+var errStopping = errors.New("the sandbox is stopping")
+
 type defaults struct {
 	agentproto.Defaults // as the launcher gave them
 	system              account.System
@@ -124,7 +126,9 @@ func (s *server) confine(d *defaults, dir string) (fileapi.Sandbox, error) {
 func (s *server) fileSandbox() (fileapi.Sandbox, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.defaults == nil {
+	if s.closed {
+		return fileapi.Sandbox{}, errStopping
+	} else if s.defaults == nil {
 		return fileapi.Sandbox{}, errNoDefaults
 	}
 	return s.defaults.files, nil
@@ -150,7 +154,7 @@ func (s *server) AttrFor(user string) (proc.Attr, error) {
 func (s *server) attrLocked(user string) (attr proc.Attr, err error) {
 	d := s.defaults
 	if s.closed {
-		return attr, errors.New("the sandbox is stopping")
+		return attr, errStopping
 	} else if d == nil {
 		return attr, errNoDefaults
 	}

@@ -46,6 +46,8 @@ type Config struct {
 	Notes []string
 	// Volumes, as NAME:PATH, are those of a runtime whose kernel does not show them.
 	Volumes []string
+	// Hidden are the masks' paths, which must stay empty.
+	Hidden []string
 	// Unfit, if set, is why nothing may run in this sandbox. It is the answer to any set-up.
 	Unfit error
 }
@@ -105,6 +107,7 @@ func Serve(l net.Listener, config Config) (int, error) {
 	failed := make(chan error, 1)
 	go func() { failed <- httpServer.Serve(l) }()
 	defer s.stop(httpServer)
+	defer s.watchHidden()()
 
 	for {
 		select {

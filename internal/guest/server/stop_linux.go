@@ -15,10 +15,7 @@ func (s *server) putStop(http.ResponseWriter, *http.Request) (any, error) {
 	main := s.main
 	s.mu.Unlock()
 	if main == nil {
-		select {
-		case s.finished <- 0:
-		default:
-		}
+		s.finish(0)
 		return nil, nil
 	}
 	main.process.Signal(unix.SIGTERM, true) // a shell would not pass it on
@@ -30,4 +27,12 @@ func (s *server) putStop(http.ResponseWriter, *http.Request) (any, error) {
 	}
 	time.AfterFunc(agentproto.StopGrace, func() { main.process.Signal(unix.SIGKILL, true) })
 	return nil, nil
+}
+
+// finish ends an agent that has no main command.
+func (s *server) finish(code int) {
+	select {
+	case s.finished <- code:
+	default:
+	}
 }

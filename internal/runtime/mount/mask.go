@@ -57,7 +57,7 @@ func (g *guards) hideAll(blanks string) error {
 		targets = append(targets[:maxNamedMasks], fmt.Sprintf("and %d more", len(targets)-maxNamedMasks))
 	}
 	if len(targets) > 0 {
-		g.notef("hidden from the sandbox: %q. Replacing one from the host, as many editors do to save, reveals it until the next start", strings.Join(targets, ", "))
+		g.notef("hidden from the sandbox: %q. Replacing one from the host, as many editors do to save, reveals it for a moment and stops the sandbox", strings.Join(targets, ", "))
 	}
 	return nil
 }

@@ -104,6 +104,9 @@ func (p *Plan) CheckArgs() (args []string) {
 		if m.Source != "" && m.ReadOnly {
 			args = append(args, "--"+agentproto.ReadOnlyFlag+"="+m.Target)
 		}
+		if p.isMask(m) {
+			args = append(args, "--"+agentproto.HiddenFlag+"="+m.Target)
+		}
 	}
 	for _, b := range p.binds {
 		if !b.readOnly {
