@@ -140,6 +140,18 @@ func TestSetupThatFailsOrIsInterruptedCachesNothing(t *testing.T) {
 	home.WantNothingLeft(t)
 }
 
+func TestWhatIsRefusedToASetupIsShownAndFailsAStrictJob(t *testing.T) {
+	t.Parallel()
+	unlisted := lab.NewHost(t, "unlisted")
+	home := lab.NewHome(t)
+	setUp(t, home, fmt.Sprintf("curl -s https://%s/ || true", unlisted))
+	home.Run(t, "run", "--approval", "deny", "--fail-on-deny", "--", "true").WantCode(125).WantText("--fail-on-deny", unlisted.Name)
+	home.Run(t, "run", "--approval", "deny", "--", "true").OK().WantText(ranSetup, "refused to sandbox.setup", unlisted.Name)
+	setUp(t, home, "true")
+	home.Run(t, "run", "--fail-on-deny", "--", "true").OK().WantText(ranSetup)
+	unlisted.WantSilence(t)
+}
+
 func TestSetupServesClientsAndRunsAgainAfterAPrune(t *testing.T) {
 	t.Parallel()
 	const key = "the-key-of-the-client"
@@ -171,7 +183,7 @@ func TestCommandsStartInTheWorkspace(t *testing.T) {
 	home.Run(t, "run", "--", "pwd").WantStdout("/workspace\n")
 	home.Run(t, "run", "--image", app, "--", "pwd").WantStdout("/app\n")
 	home.Run(t, "run", "--image", app, "-v", mount).WantStdout("/app\n")
-	home.NewSandbox(t, "--image", app, "-v", mount).Sh(t, "pwd").WantStdout("/workspace\n")
+	home.NewSandbox(t, "--image", app, "-v", mount).Sh(t, "pwd").WantStdout("/app\n")
 }
 
 // The engine follows an image's links to mount its volumes, and fills those from the image.

@@ -150,7 +150,7 @@ func (o *runOptions) spec(cfg *config.Config, command []string) (spec.Spec, erro
 	wanted := spec.Spec{
 		Config: cfg.Sandbox, ConfigPath: cfg.Path, ConfigDigest: config.Digest(cfg.Path), Layers: o.layers,
 		Flags:   config.Flags{Mode: o.flags.Mode, Approval: o.flags.Approval, Allow: o.flags.Allow, Secrets: o.flags.Secrets, Presets: o.flags.Presets, Learn: o.flags.Learn, HostPorts: o.flags.HostPorts, UploadLimit: o.flags.UploadLimit},
-		Command: command, Dir: o.dir, User: o.user,
+		Command: command, Dir: o.dir, User: o.user, SetupStrict: o.failOnDeny,
 		Caller: spec.Self(), Authors: callerAuthors(cfg.Sandbox.Mounts),
 	}
 	if !o.detach {

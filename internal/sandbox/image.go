@@ -46,7 +46,7 @@ func (s *Sandbox) startInRuntime(ctx context.Context, plan *runtime.Plan, progre
 		return err
 	}
 	wanted := s.Stored().Spec
-	wanted.Config.Rebuild, wanted.SetupAttended, wanted.Config.Network = false, false, s.Network()
+	wanted.Config.Rebuild, wanted.SetupAttended, wanted.SetupStrict, wanted.Config.Network = false, false, false, s.Network()
 	if plan.Image, err = s.fleet.hooks.SetUp(ctx, wanted, progress); err != nil {
 		return err
 	}

@@ -22,15 +22,16 @@ func mountOf(t *testing.T, content, target string) config.Mount {
 }
 
 func TestOnlyWhatShapesTheResultIsInTheRecipe(t *testing.T) {
-	base := config.Sandbox{Setup: []string{"a", "b"}}
+	base := config.Sandbox{Setup: []string{"a", "$TOKEN"}}
 	for name, c := range map[string]struct {
 		edit    func(*config.Sandbox)
 		matters bool
 	}{
-		"commands": {func(c *config.Sandbox) { c.Setup = []string{"a b"} }, true},
+		"commands": {func(c *config.Sandbox) { c.Setup = []string{"a $TOKEN"} }, true},
 		"variable": {func(c *config.Sandbox) { c.Environment = map[string]string{"MIRROR": "x"} }, true},
 		"proxy":    {func(c *config.Sandbox) { c.Network.UpstreamProxy = "http://proxy.test" }, true},
 		"roots":    {func(c *config.Sandbox) { c.Mounts = []config.Mount{mountOf(t, certificate, "/etc/ssl/cert.pem")} }, true},
+		"named":    {func(c *config.Sandbox) { c.Secrets = []secret.Secret{{Env: "TOKEN"}} }, true},
 		"HOME":     {func(c *config.Sandbox) { c.Environment = map[string]string{"HOME": "/home/me"} }, false},
 		"mode":     {func(c *config.Sandbox) { c.Network.Mode = allowlist.Open }, false},
 		"secret":   {func(c *config.Sandbox) { c.Secrets = []secret.Secret{{Env: "KEY"}} }, false},

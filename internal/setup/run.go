@@ -1,24 +1,18 @@
 package setup
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"sallyport/internal/agentclient"
 	"sallyport/internal/agentproto"
-	"sallyport/internal/record"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
-	"sallyport/internal/store"
 	"sallyport/internal/text"
 )
 
@@ -27,10 +21,9 @@ const (
 	progressEvery  = 100 * time.Millisecond
 
 	// These bound what a person is shown.
-	maxOutput   = 8 << 10
-	maxLines    = 30
-	maxNotices  = 30
-	maxRefusals = 10
+	maxOutput  = 8 << 10
+	maxLines   = 30
+	maxNotices = 30
 )
 
 // run is one setup in its sandbox.
@@ -50,8 +43,9 @@ func (r *run) all(ctx context.Context, commands []string) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil { // not wrapped, or a StartError's code would pass for that of the user's command
+			refused, _ := r.refusals() // the failure stands without
 			return fmt.Errorf("sandbox.setup failed, and nothing was cached: command %s %s%s%s%s", step, err.Error(),
-				section("the command", text.Clip(command, 2000)), section("its last output", output.lines(maxLines)), r.refusals())
+				section("the command", text.Clip(command, 2000)), section("its last output", output.lines(maxLines)), r.describe(refused))
 		}
 	}
 	return nil
@@ -111,24 +105,6 @@ func (r *run) announcePrompts() (announced bool) {
 		}
 	}
 	return announced
-}
-
-// refusals lists what the policy refused, which is the usual cause of a failure.
-func (r *run) refusals() string {
-	s := r.sandbox
-	s.Flush()
-	records, _ := r.fleet.Log.Records(store.Filter{SandboxID: s.ID(), After: s.Stored().LogStart, Verdict: record.Deny, Limit: 200}) // the failure stands without
-	var lines []string
-	for _, rec := range records {
-		target := rec.Host
-		if rec.Port != 0 {
-			target = net.JoinHostPort(rec.Host, strconv.Itoa(int(rec.Port)))
-		}
-		if line := target + ": " + cmp.Or(rec.Detail, rec.Reason); rec.Refused() && rec.Host != "" && len(lines) < maxRefusals && !slices.Contains(lines, line) {
-			lines = append(lines, line)
-		}
-	}
-	return section("refused meanwhile (--allow lets a host through; 'launcher log "+s.ID()+"' has all)", strings.Join(lines, "\n"))
 }
 
 // section returns outside text, made safe and indented under a heading, or nothing if it is empty.

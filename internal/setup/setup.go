@@ -92,6 +92,9 @@ func (i *Images) build(ctx context.Context, builder runtime.Builder, b runtime.B
 	if err := r.all(ctx, wanted.Config.Setup); err != nil {
 		return errors.Join(i.fleet.Err(), err)
 	}
+	if err := r.judge(wanted.SetupStrict); err != nil {
+		return err
+	}
 	progress(runtime.Progress{Task: "saving the result of sandbox.setup"})
 	if err := s.Agent().Withdraw(ctx); err != nil {
 		return err

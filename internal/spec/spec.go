@@ -68,6 +68,8 @@ type Spec struct {
 	Attended bool `json:"attended,omitempty"`
 	// SetupAttended means the same for the time of the creation, in which the setup commands run.
 	SetupAttended bool `json:"setup_attended,omitempty"`
+	// SetupStrict fails those commands if anything of theirs is refused.
+	SetupStrict bool `json:"setup_strict,omitempty"`
 }
 
 // Port leads from the host's loopback to the sandbox's.
