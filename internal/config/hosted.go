@@ -23,3 +23,11 @@ func judgingNeedsInspection(h *allowlist.HostedTools) func(*decoder, field, read
 		return d.fail(f, errNoInspection)
 	}
 }
+
+const hostedToolsKey = "sandbox.network.hosted_tools"
+
+// hostedLooseness ranks hosted_tools, for a layer that may tighten it.
+func hostedLooseness(s *Sandbox) float64 {
+	h := s.Network.HostedTools
+	return oneIf(h != allowlist.HostedDeny) + oneIf(!h.Judges())
+}

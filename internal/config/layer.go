@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sallyport/internal/allowlist"
 )
 
 // A Layer is a document whose sandbox block is read after the user's file, and before the
@@ -36,10 +38,16 @@ type stack struct {
 	unset   map[string]error  // by name, the secrets that lack their variable, unless a later layer replaces them
 	users   Sandbox           // as the user's file has it
 	merged  *Sandbox
+
+	exclusive map[string][]allowlist.Rule // by name, the hosts of the secrets that a layer wants exclusive
+	shared    map[string]bool             // the secrets that are not to be
 }
 
 func newStack() *stack {
-	return &stack{stated: map[string]string{}, layered: map[string]bool{}, unset: map[string]error{}}
+	return &stack{
+		stated: map[string]string{}, layered: map[string]bool{}, unset: map[string]error{},
+		exclusive: map[string][]allowlist.Rule{}, shared: map[string]bool{},
+	}
 }
 
 // readLayers reads each layer over c, which holds the user's file.
@@ -56,6 +64,7 @@ func (s *stack) readLayers(c *Config, layers []Layer, lookup func(string) (strin
 			return err
 		}
 	}
+	c.Notes = append(c.Notes, s.keepExclusive()...)
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(s.unset)) {
 		errs = append(errs, s.unset[name])

@@ -1,17 +1,14 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"sallyport/internal/allowlist"
-	"sallyport/internal/secret"
 )
 
 // This file says what a layer may do to the user's own settings. A value that the user's
@@ -44,6 +41,15 @@ var looseness = map[string]func(*Sandbox) float64{
 	"sandbox.network.approval":            func(s *Sandbox) float64 { return oneIf(s.Network.Prompt) },
 	"sandbox.network.temporary_grant_ttl": func(s *Sandbox) float64 { return float64(s.Network.TemporaryGrantTTL) },
 	"sandbox.network.upload_limit":        uploadLooseness,
+	hostedToolsKey:                        hostedLooseness,
+}
+
+// rank returns how a layer's value of a key is compared with the user's, or nil if the user's stands.
+func (d *decoder) rank(key string) func(*Sandbox) float64 {
+	if key == hostedToolsKey && d.layer.Kind == LayerRecipe { // every agent's asks, so the user could never allow
+		return nil
+	}
+	return looseness[key]
 }
 
 func oneIf(b bool) float64 {
@@ -95,7 +101,7 @@ func (d *decoder) readKey(k key, f field) error {
 	if err := k.read(d, f); err != nil {
 		return err
 	}
-	if rank := looseness[f.path()]; (rank == nil || rank(d.stack.merged) > rank(&d.stack.users)) && restore() {
+	if rank := d.rank(f.path()); (rank == nil || rank(d.stack.merged) > rank(&d.stack.users)) && restore() {
 		d.overruled(f)
 	}
 	return nil
@@ -138,6 +144,18 @@ func (d *decoder) peek(item field, name string) (text string, isVariable bool) {
 	return strings.TrimSpace(text), variable != "" || err != nil
 }
 
+// peekEntry reads as much of an entry as it can into keys, and likewise reports nothing.
+func (d *decoder) peekEntry(item field, keys []key) {
+	quiet := *d
+	quiet.notes, quiet.inEntry = nil, true
+	fields, _ := quiet.mapping(item)
+	for _, f := range fields {
+		if k, ok := find(keys, f.key); ok {
+			_ = k.read(&quiet, f)
+		}
+	}
+}
+
 func (d *decoder) peekValue(item field, name string) (text, variable string, err error) {
 	quiet := *d
 	fields, _ := quiet.mapping(item)
@@ -147,38 +165,6 @@ func (d *decoder) peekValue(item field, name string) (text, variable string, err
 		}
 	}
 	return "", "", nil
-}
-
-// admitMount keeps the user's mount at a path, and replaces an earlier layer's.
-func (d *decoder) admitMount(item field) (bool, error) {
-	target, _ := d.peek(item, "container_path")
-	same := func(m Mount) bool { return m.ContainerPath == path.Clean(target) }
-	if slices.ContainsFunc(d.stack.users.Mounts, same) {
-		return d.overruled(item), nil
-	}
-	d.stack.merged.Mounts = slices.DeleteFunc(slices.Clone(d.stack.merged.Mounts), same)
-	return true, nil
-}
-
-// admitSecret keeps the user's secret of a name whole, and replaces an earlier layer's.
-func (d *decoder) admitSecret(item field) (bool, error) {
-	if value, isVariable := d.peek(item, "value"); value != "" && !isVariable {
-		return false, d.fail(item, hint("this file is shared and stored, so it may not spell out a value; write $NAME, or use file or command"))
-	}
-	name, _ := d.peek(item, "env")
-	same := func(s secret.Secret) bool { return s.Env == name }
-	if slices.ContainsFunc(d.stack.users.Secrets, same) {
-		return d.layer.Kind != LayerRecipe && d.overruled(item), nil // it is the usual way to give a recipe its key
-	}
-	d.stack.merged.Secrets = slices.DeleteFunc(slices.Clone(d.stack.merged.Secrets), same)
-	delete(d.stack.unset, name)
-	_, _, err := d.peekValue(item, "value")
-	if _, unset := errors.AsType[unsetError](err); unset && !d.view.partial() {
-		d.stack.unset[name] = err
-		return false, nil
-	}
-	d.added(item, name)
-	return true, nil
 }
 
 // admitRequest leaves a host that the user has narrowed as narrow as it is.

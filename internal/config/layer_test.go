@@ -47,6 +47,12 @@ func TestALayerCannotUndoWhatTheUserStated(t *testing.T) {
 		{"resources: {memory: 1g}", "resources: {memory: 2g}"},
 		{"exposed_ports: [80]", "exposed_ports: [81]"},
 		{"mounts: {host_path: /a, container_path: /m, read_only: true}", "mounts: {host_path: /a, container_path: /m/}"},
+		{"mounts: {host_path: /a/b, container_path: /m, read_only: true}", "mounts: {host_path: /a, container_path: /n}"},
+		{"mounts: {host_path: /a, container_path: /m, read_only: true}", "mounts: {host_path: /a/b, container_path: /m/b}"},
+		{"mounts: {host_path: /a, container_path: /m, hide: .env}", "mounts: {host_path: /a, container_path: /n, read_only: true}"},
+		{"network: {hosted_tools: deny}", "network: {hosted_tools: ask}"},
+		{"network: {hosted_tools: ask}", "network: {hosted_tools: allow}"},
+		{"sudo: false", "sudo: true"},
 		{"secrets: {env: K, value: $SECRET, hosts: a.test}", "secrets: {env: K, value: $UNSET, hosts: b.test}"},
 		{`network: {requests: {host: "*.a.test", methods: GET}}`, "network: {requests: {host: x.a.test:443}}"},
 	} {
@@ -116,6 +122,44 @@ func TestLayerRulesNameRealKeys(t *testing.T) {
 	for _, name := range slices.Concat(machineKeys, freeKeys, slices.Collect(maps.Keys(looseness)), slices.Collect(maps.Keys(admitters))) {
 		if !slices.Contains(known, name) {
 			t.Errorf("there is no key %s", name)
+		}
+	}
+}
+
+func TestOnlyAProjectTightensHostedTools(t *testing.T) {
+	const user, recipe = "sandbox: {network: {hosted_tools: allow}}", "sandbox: {network: {hosted_tools: ask}}"
+	wantEqual(t, must(loadLayered(t, user, recipe, "")).Sandbox.Network.HostedTools, allowlist.HostedAllow)
+	wantEqual(t, must(loadLayered(t, recipe, "", "sandbox: {network: {hosted_tools: deny}}")).Sandbox.Network.HostedTools, allowlist.HostedDeny)
+}
+
+func TestAProjectCannotMountWhatTheUserHides(t *testing.T) {
+	for path, want := range map[string]int{
+		"./.env": 0, "./keys": 0, "./keys/prod/a": 0, "..": 0, "./a/id.pem": 0, "./keys, hide: prod": 1, ".": 1, "./data": 1, "../other": 1,
+	} {
+		c := must(loadLayered(t, `sandbox: {hide: [.env, keys/prod, "**/*.pem"]}`, "", "sandbox: {mounts: {container_path: /m, host_path: "+path+"}}"))
+		if len(c.Sandbox.Mounts) != want || len(c.Notes) != 1-want {
+			t.Errorf("%s: mounts %v, notes %q", path, c.Sandbox.Mounts, c.Notes)
+		}
+	}
+}
+
+func TestASecretInPlaceOfARecipesStaysExclusive(t *testing.T) {
+	const recipe = "sandbox: {secrets: {env: K, value: $UNSET, hosts: a.test, exclusive: true}}"
+	own := func(keys string) string { return "sandbox: {secrets: {env: K, command: c, " + keys + "}}" }
+	for _, tc := range []struct {
+		user, project string
+		exclusive     bool
+		notes         int
+	}{
+		{user: own("hosts: a.test"), exclusive: true},
+		{user: own("hosts: a.test, exclusive: false")},
+		{user: own("hosts: b.test"), exclusive: true, notes: 1},
+		{project: own("hosts: a.test"), exclusive: true},
+		{project: own("hosts: a.test, exclusive: false"), exclusive: true},
+	} {
+		c := must(loadLayered(t, tc.user, recipe, tc.project))
+		if s := c.Sandbox.Secrets; len(s) != 1 || s[0].Command != "c" || s[0].Exclusive != tc.exclusive || len(c.Notes) != tc.notes {
+			t.Errorf("%s%s: got %+v, notes %q", tc.user, tc.project, s, c.Notes)
 		}
 	}
 }

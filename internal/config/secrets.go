@@ -107,6 +107,7 @@ func (s *Sandbox) addSecret(d *decoder, item field, added secret.Secret) error {
 		return err // it is left out, or every later secret would repeat its mistake
 	}
 	s.Secrets, d.lastSecret = all, item
+	d.noteShared(item, added)
 	switch value, isVariable := d.peek(item, "value"); {
 	case added.HasSource() && (value != "" || isVariable):
 		return errTwoSources
