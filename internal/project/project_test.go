@@ -102,6 +102,7 @@ func TestReviewShowsEverythingAsText(t *testing.T) {
 	earlier := &File{"/src/app", []byte("sandbox: {network: {allow_domains: [kept.test], deny_domains: [dropped.test]}}")}
 	review, err := File{"/src/app", []byte(`sandbox:
   sudo: false
+  resources: {pids: 9}
   setup: ["echo \e[2J\u202e\rok\nrm x` + strings.Repeat(" ", 500) + `y"]
   environment: {PLAIN: $AWS_KEY}
   mounts: [{host_path: ~/.ssh, container_path: /k, read_only: true}, {host_path: ../other, container_path: /o}]
@@ -109,12 +110,14 @@ func TestReviewShowsEverythingAsText(t *testing.T) {
     - &base {env: A, command: "curl x | sh", hosts: [a.test]}
     - {<<: *base, env: B}
     - {env: C, value: $OTHER_KEY, hosts: [a.test]}
-  network: {allow_domains: [kept.test, "аpple.test"], host_ports: 5432}
+  network: {allow_domains: [kept.test, "аpple.test"], host_ports: 5432, hosted_tools: allow, upload_limit: none,
+    upload_limits: {host: a.test, limit: none}, git: {repo: forge.test/a, push: ["**"]}}
 `)}.Review(earlier)
 	check(t, err)
-	wantAll(t, review, "Sets sudo:\n new: false", `echo \x1b[2J\u202e\rok\nrm x <500 spaces> y`, "PLAIN=<the value of your variable AWS_KEY>",
+	wantAll(t, review, "(sudo):\n new: false", "Sets resources.pids:\n new: 9", `echo \x1b[2J\u202e\rok\nrm x <500 spaces> y`, "PLAIN=<the value of your variable AWS_KEY>",
 		"host_path: /home/me/.ssh, container_path: /k, read_only: true", "host_path: /src/other", "env: B, command: curl x | sh, hosts: a.test",
-		"value: <the value of your variable OTHER_KEY>", "\n      kept.test", "new: xn--pple-43d.test", "new: 5432", "gone: network.deny_domains: dropped.test")
+		"value: <the value of your variable OTHER_KEY>", "\n      kept.test", "new: xn--pple-43d.test", "new: 5432", "gone: network.deny_domains: dropped.test",
+		"ANY HOST (network.hosted_tools):\n new: allow", "(network.upload_limit):\n new: none", "new: host: a.test, limit: none", "new: repo: forge.test/a, push: **")
 	if strings.Contains(review, "hunter2") || strings.ContainsFunc(review, func(c rune) bool { return c != '\n' && !unicode.IsPrint(c) }) {
 		t.Errorf("unsafe to print: %q", review)
 	}
