@@ -67,7 +67,7 @@ func Open(o Options) (*Backend, error) {
 		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Inbox: inbox.New(fleet),
 		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet), Copies: copies.New(fleet),
 	}
-	values := &secretValues{fetcher: source.Fetcher{Remember: true}, clientsReach: o.ClientsReach}
+	values := &secretValues{home: o.Home, fetcher: source.Fetcher{Remember: true}, clientsReach: o.ClientsReach}
 	fleet.Run(sandbox.Hooks{
 		SetUp:      setup.New(fleet).Ensure,
 		Starting:   values.beforeStart(b.Ports.OpenForwards),

@@ -2,8 +2,11 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
+	"sallyport/internal/home"
+	"sallyport/internal/project"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/secret"
@@ -13,6 +16,7 @@ import (
 // secretValues gets the values that a sandbox has lost, as in a reboot, from their files and
 // commands. Without one the sandbox still runs, and requests that need it are refused.
 type secretValues struct {
+	home         home.Dir
 	fetcher      source.Fetcher
 	clientsReach []runtime.Mount
 }
@@ -20,8 +24,9 @@ type secretValues struct {
 // restore reports whether it got any.
 func (v *secretValues) restore(ctx context.Context, s *sandbox.Sandbox) bool {
 	wanted := &s.Stored().Spec
-	filled, err := v.fetcher.Fill(ctx, wanted.Config.Secrets, append(wanted.Reach(), v.clientsReach...))
-	if err != nil {
+	trusted, withheld := project.TrustedSources(v.home, wanted.Project, wanted.Config.Network.Origins, wanted.Config.Secrets)
+	filled, err := v.fetcher.Fill(ctx, trusted, append(wanted.Reach(), v.clientsReach...))
+	if err := errors.Join(withheld, err); err != nil {
 		slog.Warn("a sandbox lacks a secret's value", "sandbox", s.ID(), "error", err)
 	}
 	values := secret.Pack(filled)

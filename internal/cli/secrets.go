@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 
 	"sallyport/internal/config"
 	"sallyport/internal/localclient"
+	"sallyport/internal/project"
 	"sallyport/internal/secret"
 	"sallyport/internal/secret/source"
 	"sallyport/internal/spec"
@@ -46,8 +48,9 @@ func refreshSecrets(cmd *cobra.Command, c *localclient.Client, id string) error 
 	if err != nil || !slices.ContainsFunc(origin.Secrets, secret.Secret.HasSource) {
 		return nil //nolint:nilerr // the start that follows says what is wrong with the id
 	}
-	secrets, err := fetchSecrets(cmd.Context(), origin.Secrets, origin.Reach)
-	if err != nil {
+	trusted, withheld := project.TrustedSources(c.Home, origin.Project, origin.Origins, origin.Secrets)
+	secrets, err := fetchSecrets(cmd.Context(), trusted, origin.Reach)
+	if err := errors.Join(withheld, err); err != nil {
 		say(cmd, "warning: %v", err)
 	}
 	return c.SetValues(cmd.Context(), id, secret.Pack(secrets))

@@ -82,6 +82,8 @@ type Origin struct {
 	// Secrets are the sandbox's present ones, and Reach is spec.Spec.Reach.
 	Secrets []secret.Secret `json:"secrets,omitempty"`
 	Reach   []config.Mount  `json:"reach,omitempty"`
+	// Origins says which layer gave each of those secrets.
+	Origins config.Origins `json:"origins,omitzero"`
 }
 
 // Reload is the policy that a sandbox's Origin gives when it is read again.

@@ -12,6 +12,7 @@ import (
 
 	"sallyport/internal/config"
 	"sallyport/internal/home"
+	"sallyport/internal/secret"
 )
 
 // recordPath returns where a copy of the text that is trusted for a project is kept. No
@@ -88,4 +89,27 @@ func Refresh(dir home.Dir, root string, stored []config.Layer) (layers []config.
 		note = fmt.Sprintf("%s has changed, so the text that you trusted still applies; review it with 'launcher trust'", trusted.Path())
 	}
 	return append(layers, trusted.layer()), note, nil
+}
+
+// TrustedSources returns a sandbox's stored secrets, less each that has its file or command from
+// the project's file while the text that is trusted now does not. The error names those.
+func TrustedSources(dir home.Dir, root string, origins config.Origins, stored []secret.Secret) ([]secret.Secret, error) {
+	var errs []error
+	trusted := slices.DeleteFunc(slices.Clone(stored), func(s secret.Secret) bool {
+		if from, _ := origins.LayerOf("secrets", s.Env); from.Kind != config.LayerProject || !s.HasSource() || trustsSource(dir, root, s) {
+			return false
+		}
+		errs = append(errs, fmt.Errorf("the secret %s gets no new value, since %s is no longer trusted to give it; run 'launcher reload'", s.Env, File{Root: root}.Path()))
+		return true
+	})
+	return trusted, errors.Join(errs...)
+}
+
+func trustsSource(dir home.Dir, root string, s secret.Secret) bool {
+	f, _ := Trusted(dir, root) // what cannot be read grants nothing
+	if f == nil {
+		return false
+	}
+	o, _ := f.layer().Outline()
+	return slices.ContainsFunc(o.Sandbox.Secrets, func(t secret.Secret) bool { return t.Env == s.Env && t.File == s.File && t.Command == s.Command })
 }

@@ -145,7 +145,7 @@ func getOrigin(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) erro
 	wanted := sb.Stored().Spec
 	return reply(w, localapi.Origin{
 		ConfigPath: wanted.ConfigPath, Layers: wanted.Layers, Project: wanted.Project, Flags: wanted.Flags,
-		Secrets: wanted.Config.Secrets, Reach: wanted.Reach(),
+		Secrets: wanted.Config.Secrets, Reach: wanted.Reach(), Origins: wanted.Config.Network.Origins,
 	}, nil)
 }
 
