@@ -41,7 +41,7 @@ func (c command) run(ctx context.Context, terminal *os.File) (secret.Value, erro
 	out := &boundedOutput{full: cancel}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", c.line)
 	cmd.Dir, cmd.Stdout, cmd.WaitDelay = "/", out, time.Second
-	cmd.Env = append(cmd.Environ(), "PATH="+strings.Join(c.path, ":"))
+	cmd.Env = append(c.outOfReach(cmd.Environ()), "PATH="+strings.Join(c.path, ":"))
 	if terminal != nil {
 		cmd.Stderr = terminal
 	} else {

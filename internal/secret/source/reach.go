@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
@@ -39,26 +40,70 @@ func (c command) wayTo(path string) string {
 // shellWord matches a word with its quotes, and the parts of one like --config=FILE.
 var shellWord = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\;&|<>()=` + "`" + `])+`)
 
+// outOfReach returns env without what leads to a path that a sandbox could change, since programs
+// load code and settings from such variables. A search path loses only those folders.
+func (c command) outOfReach(env []string) (kept []string) {
+	leadsIn := func(text string) bool {
+		return slices.ContainsFunc(parts(text), func(part string) bool { return filepath.IsAbs(part) && c.wayTo(part) != "" })
+	}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		if !leadsIn(value) {
+			kept = append(kept, variable)
+		} else if rest := slices.DeleteFunc(filepath.SplitList(value), leadsIn); strings.HasSuffix(name, "PATH") && len(rest) > 0 {
+			kept = append(kept, name+"="+strings.Join(rest, ":"))
+		}
+	}
+	return kept
+}
+
+// parts returns text and each piece that may be a path, as in a list or a script for another shell.
+func parts(text string) []string {
+	return slices.Concat(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == ':' || r == '=' }), filepath.SplitList(text), []string{text})
+}
+
 // check refuses a command that names a program or a file which a sandbox could change.
 // It cannot know what else a program goes on to read.
 func (c command) check() error {
+	dir, previous := "/", ""
 	for _, word := range shellWord.FindAllString(c.line, -1) {
 		word = strings.NewReplacer(`"`, "", "'", "", `\`, "").Replace(word)
-		for _, part := range append(strings.Fields(word), word) { // it may be a script for another shell
-			if way := c.wayToWord(part); way != "" {
+		for _, part := range parts(word) {
+			if way := c.wayToWord(dir, part); way != "" {
 				return fmt.Errorf("its command uses a path that the sandbox could change through %s; keep that outside the project and the writable mounts", way)
 			}
 		}
+		if previous == "cd" {
+			dir = pathOf(dir, word)
+		}
+		previous = word
 	}
 	return nil
 }
 
-func (c command) wayToWord(word string) (way string) {
-	if rest, ok := strings.CutPrefix(word, "~/"); ok {
-		word = "$HOME/" + rest
+// pathOf returns the path that word stands for to a shell in dir.
+func pathOf(dir, word string) string {
+	if word == "~" || strings.HasPrefix(word, "~/") {
+		word = "$HOME" + word[1:]
 	}
-	if word = os.ExpandEnv(word); strings.Contains(word, "/") {
-		return c.wayTo(filepath.Join("/", word))
+	if word = os.ExpandEnv(word); filepath.IsAbs(word) {
+		dir = "/"
+	}
+	return filepath.Join(dir, word)
+}
+
+func (c command) wayToWord(dir, word string) (way string) {
+	path := pathOf(dir, word)
+	word = os.ExpandEnv(word)
+	isPath := strings.Contains(word, "/")
+	if isPath || dir != "/" {
+		matches, _ := filepath.Glob(path) // a bad pattern is a plain name
+		for _, path := range append(matches, path) {
+			way = cmp.Or(way, c.wayTo(path))
+		}
+	}
+	if way != "" || isPath {
+		return way
 	}
 	for _, dir := range c.path { // where a link may lead into a mount
 		if _, err := os.Lstat(filepath.Join(dir, word)); err == nil {

@@ -89,6 +89,7 @@ func TestASandboxCannotReachASource(t *testing.T) {
 	for _, s := range []secret.Secret{
 		{File: planted}, {File: outside + "/linked"}, {File: mounted + "/out"},
 		{Command: fmt.Sprintf("sh %q", planted)}, {Command: `~/my\ app/get-token`}, {Command: `cd "$HOME/my app" && ./get-token`}, {Command: "true; linked"},
+		{Command: `cd ~ && sh "my app/get-token"`}, {Command: "sh ~/my*/get-token"}, {Command: fmt.Sprintf(`PATH="/bin:%s" get-token`, mounted)},
 	} {
 		if got := result(t.Context(), new(Fetcher), s, reach); !strings.Contains(got, "the sandbox could") {
 			t.Errorf("%s%s: got %q", s.File, s.Command, got)
@@ -99,6 +100,13 @@ func TestASandboxCannotReachASource(t *testing.T) {
 	}
 	if got := result(t.Context(), new(Fetcher), secret.Secret{Command: "get-token | tr -d /"}, reach); got != token {
 		t.Errorf("by PATH: got %q", got)
+	}
+	t.Setenv("PYTHONPATH", "/lib:"+mounted)
+	t.Setenv("BASH_ENV", planted)
+	t.Setenv("NODE_OPTIONS", "--require="+outside+"/linked")
+	t.Setenv("TOOL_CONFIG", "/etc/tool")
+	if got := result(t.Context(), new(Fetcher), secret.Secret{Command: "echo $(printenv PYTHONPATH BASH_ENV NODE_OPTIONS TOOL_CONFIG)"}, reach); got != "/lib /etc/tool" {
+		t.Errorf("by variables: got %q", got)
 	}
 	if _, err := os.Stat(ran); err == nil {
 		t.Error("the planted program ran")
