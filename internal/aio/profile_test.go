@@ -39,7 +39,7 @@ func TestTheUsersVariablesWin(t *testing.T) {
 func TestBackgroundNamesRaiseNoPromptButCanBeAllowed(t *testing.T) {
 	verdict := func(name string, allow ...allowlist.Rule) allowlist.Verdict {
 		host, _ := allowlist.ParseHost(name)
-		spec := allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true, Quiet: QuietHosts(), Allow: allow}
+		spec := allowlist.Spec{Mode: allowlist.Allowlist, Prompt: true, Unasked: QuietHosts(), Allow: allow}
 		return allowlist.Compile(spec).Decide(allowlist.Target{Host: host, Port: 443}).Verdict
 	}
 	got := []allowlist.Verdict{verdict("redirector.gvt1.com"), verdict("www.googleapis.com"), verdict("update.googleapis.com", QuietHosts()...)}

@@ -7,11 +7,11 @@ import (
 
 func TestLearningAllowsOnlyUnlistedNames(t *testing.T) {
 	rules := func(s string) []Rule { return []Rule{{Host: Host{s}}} }
-	spec := Spec{Mode: Allowlist, Learn: true, Allow: rules("listed.test"), Deny: rules("denied.test"), Quiet: rules("quiet.test")}
+	spec := Spec{Mode: Allowlist, Learn: true, Allow: rules("listed.test"), Deny: rules("denied.test"), Quiet: rules("quiet.test"), Unasked: append(rules("unasked.test"), rules("quiet.test")...)}
 	p := Compile(spec).WithAnswers(nil, rules("refused.test"), nil)
 	for text, want := range map[string]Reason{
 		"new.test:22": ReasonLearning, "listed.test": ReasonRule, "denied.test": ReasonDenyRule, "refused.test": ReasonDeniedByUser,
-		"quiet.test": ReasonQuiet, "11.0.0.1": ReasonLiteral, "host.docker.internal": ReasonHostPortClosed, "intranet": ReasonBadName,
+		"quiet.test": ReasonQuiet, "unasked.test": ReasonNotListed, "11.0.0.1": ReasonLiteral, "host.docker.internal": ReasonHostPortClosed, "intranet": ReasonBadName,
 	} {
 		target, _ := ParseTarget(text, 443)
 		if d := p.Decide(target); d.Reason != want || (d.Verdict == Allow) != (want == ReasonLearning || want == ReasonRule) {

@@ -20,8 +20,10 @@ type Spec struct {
 	HostedTools    HostedTools    `json:"hosted_tools,omitempty"`
 	// Prompt makes an unlisted name a question for a person instead of a denial.
 	Prompt bool `json:"prompt"`
-	// Quiet names are refused without a question unless something allows them.
-	Quiet []Rule `json:"quiet,omitempty"`
+	// Quiet names are refused without a question unless something allows them, and only the log tells.
+	Quiet []Rule `json:"quiet_domains,omitempty"`
+	// Unasked names are too, but as unlisted ones, which are shown and counted.
+	Unasked []Rule `json:"quiet,omitempty"`
 	// Learn allows every other unlisted name.
 	Learn bool `json:"learn,omitempty"`
 	// SyntheticRange is zero for the default; see Synthetic.
@@ -33,7 +35,7 @@ type Policy struct {
 	mode             Mode
 	prompt, learn    bool
 	allow, deny      index
-	quiet            index
+	quiet, unasked   index
 	granted, refused index
 	private          rangeSet // under port 0
 	addresses        rangeSet
@@ -59,6 +61,7 @@ func Compile(s Spec) *Policy {
 		allow:     newIndex(s.Allow),
 		deny:      newIndex(s.Deny),
 		quiet:     newIndex(s.Quiet),
+		unasked:   newIndex(s.Unasked),
 		private:   newRangeSet(private),
 		addresses: newRangeSet(s.AllowAddresses),
 		synthetic: s.Synthetic(),
@@ -238,14 +241,15 @@ func (p *Policy) denial(h Host, port uint16) (Decision, bool) {
 
 func (p *Policy) unlisted(h Host) Decision {
 	rule, quiet := p.quiet.match(h, 0, true)
+	_, unasked := p.unasked.match(h, 0, true)
 	switch {
 	case h.Parent().IsZero(): // no rule or grant could ever cover it
 		return Decision{Deny, ReasonBadName, ""}
 	case quiet:
 		return Decision{Deny, ReasonQuiet, rule.String()}
-	case p.learn:
+	case p.learn && !unasked:
 		return Decision{Allow, ReasonLearning, ""}
-	case p.prompt:
+	case p.prompt && !unasked:
 		return Decision{Ask, ReasonNotListed, ""}
 	}
 	return Decision{Deny, ReasonNotListed, ""}

@@ -114,12 +114,11 @@ func (in *Inbox) entries(s *sandbox.Sandbox) (all []entry) {
 	for _, r := range n.Deny {
 		add(api.RuleDeny, r, r, from("deny_domains", r))
 	}
-	for i, r := range n.Quiet {
-		origins := from("quiet_domains", r)
-		if i >= len(stored.Spec.Config.Network.Quiet) {
-			origins = []api.Origin{{Kind: api.OriginProfile, Name: config.ProfileAIO}}
-		}
-		add(api.RuleQuiet, r, r, origins)
+	for _, r := range n.Quiet {
+		add(api.RuleQuiet, r, r, from("quiet_domains", r))
+	}
+	for _, r := range n.Unasked {
+		add(api.RuleQuiet, r, r, []api.Origin{{Kind: api.OriginProfile, Name: config.ProfileAIO}})
 	}
 	return all
 }

@@ -34,7 +34,7 @@ func (s *Sandbox) Network() config.Network {
 	n.Mode = modeOf(stored)
 	n.Allow = slices.DeleteFunc(configuredRules(stored), func(r allowlist.Rule) bool { return slices.Contains(stored.Revoked, r) })
 	if s.isAIO() {
-		n.Quiet = slices.Concat(n.Quiet, aio.QuietHosts())
+		n.Unasked = aio.QuietHosts()
 	}
 	return n
 }

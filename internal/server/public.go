@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 	"net/http"
+	"slices"
 
 	"sallyport/api"
 	"sallyport/internal/approval"
@@ -43,7 +44,7 @@ func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
 	n := sb.Network()
 	p := api.Policy{
 		Mode: api.Mode(n.Mode.String()), Allow: texts(n.Allow), Deny: texts(n.Deny), AllowPrivate: texts(n.AllowPrivate),
-		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(n.Quiet), Learn: n.Learn,
+		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(slices.Concat(n.Quiet, n.Unasked)), Learn: n.Learn,
 		Grants: publicGrants(sb.Grants()), UploadLimits: sb.UploadLimits(),
 	}
 	if n.HostedTools.Judges() {
