@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -49,10 +50,10 @@ func TestWatchShowsAndAnswersAPush(t *testing.T) {
 	for _, want := range []string{"Creates branch: refs/heads/topic", `"Tidy \x1b[2J up" by "Ann`, "Program (sandbox says): ", "Allow or deny this once?"} {
 		terminal.Await(want)
 	}
-	t.Log(terminal.Screen())
 	p.wantPushes(0)
 	terminal.Until("an answer", func() bool { // a key that comes too soon does nothing
-		terminal.Press("Escape", "a")
+		terminal.Press("a")
+		time.Sleep(200 * time.Millisecond) // or it counts as held down
 		return strings.Contains(terminal.Screen(), "allowed once")
 	})
 	git.Wait().OK().WantText("[new branch]")

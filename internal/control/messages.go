@@ -90,6 +90,14 @@ type Report struct {
 	// Uploads has what is sent against each upload limit. It comes before the acknowledgement of
 	// a policy that has limits and of Finish, and whenever a lease runs low.
 	Uploads map[string]int64 `json:"uploads,omitempty"`
+	// Reviews comes before the acknowledgement of a policy, from a sidecar that knows all that
+	// NeedsReviews looks for. The sidecar of the first release would ignore those settings.
+	Reviews bool `json:"reviews,omitempty"`
+}
+
+// NeedsReviews reports whether n has a setting that can lead to a review.
+func NeedsReviews(n proxyconf.Settings) bool {
+	return n.Uploads.Any() || len(n.Git) > 0 || n.HostedTools.Judges()
 }
 
 // Batch is what the launcher is to store. Only one is unconfirmed at a time.

@@ -146,6 +146,10 @@ func TestYesCoversOnlyThePushThatWasShown(t *testing.T) {
 		send := func(push string) string { return r.post("/git-receive-pack", push, pushType) }
 		sent := fmt.Sprintf("200 %x", push)
 
+		want(send(push), "prompts are off")
+		r.network.Prompt = true
+		r.enforce()
+
 		// A yes that nobody waits for is kept for the same bytes alone, and is good once.
 		want(send(push), "nobody was there")
 		board.AnswerReview(board.Pending()[0].Review, true, "")

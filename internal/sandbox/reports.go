@@ -44,6 +44,9 @@ func (c *session) receive(from *control.Sidecar, report control.Report) {
 	if report.Values != nil {
 		c.recalled.Store(&report.Values)
 	}
+	if report.Reviews {
+		c.reviews.Store(true)
+	}
 	if report.Uploads != nil {
 		c.uploads.report(report.Uploads)
 	}

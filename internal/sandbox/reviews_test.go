@@ -4,17 +4,19 @@ import (
 	"testing"
 
 	"sallyport/api"
+	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/control"
 	"sallyport/internal/errkind"
 	"sallyport/internal/inbox"
 	"sallyport/internal/spec"
+	"sallyport/internal/store"
 )
 
 func TestAReviewIsAnsweredAsShownAndNeverBecomesAGrant(t *testing.T) {
 	s, l := withImpostor(t, func(*spec.Spec) {})
 	ask := func(target, ref string) inbox.Prompt {
-		subject, review := approval.Subject{Host: s.Rule(target).Host, Port: 443}, approval.Review{Kind: api.PromptPush, Key: "same"}
+		subject, review := approval.Subject{Host: s.Rule(target).Host, Port: 7000}, approval.Review{Kind: api.PromptPush, Key: "same"}
 		details := api.Review{Push: &api.PushReview{Refs: []api.PushRef{{Name: ref}}}}
 		l.Send(control.Report{Prompts: &[]approval.Prompt{
 			{ID: "same", Subject: subject, Review: review, Details: details},
@@ -40,4 +42,15 @@ func TestAReviewIsAnsweredAsShownAndNeverBecomesAGrant(t *testing.T) {
 	if a := recent.Answers[0]; len(s.Inbox.Grants()) > 0 || a.Scope != api.ScopeOnce || a.Kind != api.PromptPush || a.Rule != "" {
 		t.Errorf("the answer is %+v, and the grants are %v", a, s.Inbox.Grants())
 	}
+}
+
+func TestASidecarThatWouldIgnoreASettingIsReplaced(t *testing.T) {
+	s, old := withImpostor(t, func(*spec.Spec) {})
+	box := s.Get("a")
+	s.OK(box.Update(store.Change{}, func(stored *store.Sandbox) error {
+		stored.Spec.Config.Network.Git = []allowlist.GitRule{{}}
+		return nil
+	}))
+	_ = box.Enforce()
+	<-old.Done()
 }

@@ -35,6 +35,7 @@ type session struct {
 	numbered     atomic.Bool // the sidecar numbers its batches, unlike that of the first release
 	silent       atomic.Bool // it has let an order time out
 	announced    atomic.Bool // it has reported its prompts
+	reviews      atomic.Bool // as in a control.Report
 	closing      sync.Once
 	recalled     atomic.Pointer[secret.ValueMap]
 	uploads      uploads
@@ -125,8 +126,8 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 	s.update(func() { s.status.Policy, s.status.Sent = policy, true })
 	update.Names, update.Now, update.Uploads = bindings, time.Now(), s.Stored().Uploads
 	err := s.order(ctx, control.Order{Policy: update, Recall: len(update.Values) < len(update.Secrets)})
-	if err == nil && update.Network.Uploads.Any() && s.currentSession().uploads.reported() == nil {
-		return errNoUploadLimits
+	if err == nil && control.NeedsReviews(update.Network) && !s.currentSession().reviews.Load() {
+		return errors.New("the sidecar is too old to enforce upload limits, git entries or hosted_tools; build proxy_image again, or leave that key out")
 	}
 	if err == nil {
 		s.currentSession().forwards = control.WiringFor(update.Network).Forward

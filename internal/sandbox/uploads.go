@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"sync"
@@ -17,9 +16,6 @@ import (
 )
 
 // This file is the launcher's half of the upload limits. See proxyconf.UploadAccount.
-
-// errNoUploadLimits keeps a sidecar that would ignore the limits from being used.
-var errNoUploadLimits = errors.New("the sidecar is too old to enforce upload limits; build proxy_image again, or leave that key out")
 
 // uploads is what one session's sidecar has said of its accounts.
 type uploads struct {

