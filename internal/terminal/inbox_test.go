@@ -108,6 +108,17 @@ func TestACommandThatDoesNotReadCannotBlockTheKey(t *testing.T) {
 	})
 }
 
+func TestACommandThatHoldsUpAPasteDoesNotEndIt(t *testing.T) {
+	atDesk(t, true, func(d *desk) {
+		d.deaf.Store(true)
+		d.sendThen(pasteStart, 0)
+		for range 2 * maxUnread {
+			d.sendThen("\x1d", 0)
+		}
+		d.want(&d.written, "")
+	})
+}
+
 var hostileOutput = strings.Split("a|y\r\n|\x1d|\x05|\x9b|\xc2\x9b21t|\xe4|^|^[|^]|^P|^\\|\a|\x18|^Z|^[c|^[>c|^[>q|^[5n|^[6n|^[?6n|^[#;#H^[6n|^[93;5u|^[>93u|^[?u|^[21t|"+
 	"^]2;\x1da\a|^]52;c;?\a|^]052;c;?^\\|^]11;?\a|^]10;?^\\|^P$q\x1da^\\|^P+q61^\\|^_Gi=1,a=q;^\\|^Ptmux;^^[21t^\\|^[?#$p|^[18t|^[?1000;1004;1005h|"+
 	"^[8m|^(0|\x0e|^)0|^[#;#r|^[?6h|^[?7l|^[?1049h|^[?47l|^[?2026h|^[5i|^[?2l|^c", "|")

@@ -63,17 +63,16 @@ type splitter struct {
 	given   int    // how much of a sequence has been given out
 	payload int
 	down    bool // the key has yet to be released
-	last    time.Time
 	pieces  []piece
 }
 
-// split takes one read, which came at that time.
-func (s *splitter) split(p []byte, at time.Time) []piece {
+// split takes one read, and how long that waited for the terminal.
+func (s *splitter) split(p []byte, waited time.Duration) []piece {
 	s.pieces = nil
-	if (s.state == inString || s.state == inPaste) && len(p) > 0 && at.Sub(s.last) > silence && (p[0] == escape.ESC || p[0] == s.key.control()) {
+	if (s.state == inString || s.state == inPaste) && len(p) > 0 && waited > silence && (p[0] == escape.ESC || p[0] == s.key.control()) {
 		s.state = outside
 	}
-	for s.last = at; len(p) > 0; {
+	for len(p) > 0 {
 		switch s.state {
 		case outside:
 			p = p[s.characters(p):]

@@ -15,7 +15,8 @@ const (
 // read is one read of the terminal.
 type read struct {
 	bytes []byte
-	at    time.Time
+	// waited is the time in the Read alone. The command can stretch the time between two, by not reading.
+	waited time.Duration
 }
 
 // keyboard gives each piece of the terminal's input to the command or to the inbox. One goroutine owns it.
@@ -34,9 +35,10 @@ func (t *Terminal) Start(in io.Reader) {
 	go func() {
 		defer close(reads)
 		for buf := make([]byte, 4096); ; {
+			began := time.Now()
 			n, err := in.Read(buf)
 			select {
-			case reads <- read{append([]byte(nil), buf[:n]...), time.Now()}:
+			case reads <- read{append([]byte(nil), buf[:n]...), time.Since(began)}:
 			case <-t.closed:
 				return
 			}
@@ -76,7 +78,7 @@ func (k *keyboard) run(reads <-chan read) {
 		select {
 		case r, ok := <-reads:
 			k.left = !ok
-			k.route(k.splitter.split(r.bytes, r.at))
+			k.route(k.splitter.split(r.bytes, r.waited))
 		case <-impatient:
 			k.route(k.splitter.flush())
 		case <-unconfirmed:
