@@ -26,6 +26,9 @@ var certainReply = sync.OnceValue(func() *regexp.Regexp {
 type query struct {
 	raw, reply string
 	due        time.Time
+	// robbed means that a reply was taken out as late while this one was owed. If this one then goes unanswered,
+	// that was its own: the late ones are lost, and waiting for them would cost every later query its reply too.
+	robbed bool
 }
 
 // askLocked passes q to the client's terminal, or answers it if there is none.
@@ -71,7 +74,9 @@ func (s *Session) answerOverdue(v *viewer) {
 			return
 		}
 		s.reply(v.owed[0])
-		v.surplus++
+		if v.surplus++; v.owed[0].robbed {
+			v.surplus = 0
+		}
 	}
 	v.overdue = nil
 }
@@ -85,7 +90,9 @@ func (s *Session) settle(v *viewer, input []byte) []byte {
 	}
 	return certainReply().ReplaceAllFunc(input, func(reply []byte) []byte {
 		if v.surplus > 0 {
-			v.surplus--
+			if v.surplus--; len(v.owed) > 0 {
+				v.owed[0].robbed = true
+			}
 			return nil
 		}
 		v.owed = v.owed[min(1, len(v.owed)):]

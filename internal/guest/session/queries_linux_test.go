@@ -50,6 +50,25 @@ func TestAQueryGetsOneReplyFromTheClientOrElseFromTheModel(t *testing.T) {
 	})
 }
 
+func TestAReplyThatNeverComesDelaysOnlyTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, v := idle()
+		for range 3 {
+			s.write([]byte("\x1b[5n"))
+		}
+		time.Sleep(2 * replyTime)
+		s.answered()
+		for i, want := range []string{"\x1b[1;1R", "\x1b[7;7R", "\x1b[7;7R"} {
+			s.write([]byte("\x1b[6n"))
+			got := string(s.settle(v, []byte("\x1b[7;7R")))
+			time.Sleep(2 * replyTime)
+			if got += s.answered(); got != want {
+				t.Errorf("query %d got %q, want %q", i, got, want)
+			}
+		}
+	})
+}
+
 func TestTheFirstClientGetsTheQueriesOfTheStart(t *testing.T) {
 	s, v := idle()
 	s.starting, s.viewer = true, nil
