@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bytes"
+	"encoding/base64"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ const (
 	safe
 	// harmless draws no reply with text and cannot hide any, but is not restored. A session drops it.
 	harmless
-	// refused never passes: it reads what is the user's, or has the terminal repeat the sandbox's text.
+	// refused never passes: it reads what is the user's, or has the terminal send back the sandbox's text or keys.
 	refused
 )
 
@@ -40,9 +41,11 @@ var (
 	harmlessToSet = []int{1034, 7727}
 
 	// safeOSC has, in order: titles; links; questions about colours; the cursor's colour; resets of colours;
-	// a copy to the clipboard; progress; two kinds of notification; and the marks of a shell's prompt.
+	// progress; two kinds of notification; and the marks of a shell's prompt.
 	safeOSC = regexp.MustCompile(`^([02];.*|8;.*|4(;\d{1,3};\?)+|1\d;\?|12;[#\w:/]{1,32}|104(;\d{1,3})*;?|11[012];?|` +
-		`52;[cpqs0-7]*;[A-Za-z0-9+/=]*|9;4(;\d{0,3}){1,2}|9;[^\d\s+-].*|777;notify;.*|133;[A-D](;\d{1,3})?)$`)
+		`9;4(;\d{0,3}){1,2}|9;[^\d\s+-].*|777;notify;.*|133;[A-D](;\d{1,3})?)$`)
+	// copyOSC is what comes before the base64 of a copy to the clipboard.
+	copyOSC = regexp.MustCompile(`^52;[cpqs0-7]*;`)
 	// refusedOSC has the icon's name, the working directory, and whatever else is asked of the clipboard.
 	refusedOSC = regexp.MustCompile(`^0*(1|7|52|5522);`)
 	// refusedDCS asks for a setting or a capability by a name that the reply repeats. The last is a probe of vim's.
@@ -65,6 +68,10 @@ func judge(t *escape.Token) verdict {
 		return judgeCSI(t)
 	case escape.String:
 		return judgeString(t)
+	case escape.Broken:
+		if judgeString(t) == refused {
+			return refused
+		}
 	}
 	return unknown
 }
@@ -124,12 +131,30 @@ func judgeCSI(t *escape.Token) verdict {
 
 func judgeString(t *escape.Token) verdict {
 	switch {
-	case t.Name == "]" && escape.TextLen(t.Data) == len(t.Data) && safeOSC.Match(t.Data):
+	case t.Name == "]" && copiesText(t.Data), t.Name == "]" && escape.TextLen(t.Data) == len(t.Data) && safeOSC.Match(t.Data):
 		return safe
 	case t.Name == "]" && refusedOSC.Match(t.Data), t.Name == "P" && refusedDCS.Match(t.Data):
 		return refused
 	}
 	return unknown
+}
+
+// copiesText reports whether an OSC puts only text, tabs and line endings on the clipboard. A paste
+// would bring back any other control as a key, or as the end of the paste and then keys.
+func copiesText(osc []byte) bool {
+	start := copyOSC.Find(osc)
+	if start == nil || escape.TextLen(osc) != len(osc) {
+		return false
+	}
+	copied, err := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(osc[len(start):], "="))
+	for len(copied) > 0 {
+		rest := bytes.TrimLeft(copied[escape.TextLen(copied):], "\t\r\n")
+		if len(rest) == len(copied) {
+			return false
+		}
+		copied = rest
+	}
+	return err == nil
 }
 
 // setsTitle reports whether a safe token sets, saves or restores the title.

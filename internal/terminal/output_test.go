@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"encoding/base64"
 	"io"
 	"strings"
 	"testing"
@@ -10,10 +11,10 @@ func TestWhatReachesTheTerminal(t *testing.T) {
 	for want, outputs := range map[verdict][]string{
 		safe: {
 			"é\r\n\a", "\x1b[38;2;1;2;3m", "\x1b[>4;2m", "\x1b[>7u", "\x1b[?1003h", "\x1b[6n", "\x1b[?2026$p", "\x1b]11;?\x1b\\", "\x1b]4;1;?\a",
-			"\x1b]8;;https://a.test/\a", "\x1b]52;c;aGk=\a", "\x1b]9;done\a", "\x1b]9;4;1;50\a", "\x1b]133;D;0\a",
+			"\x1b]8;;https://a.test/\a", "\x1b]52;c;aGk=\a", "\x1b]52;;w6kJYQ0KYg\a", "\x1b]52;c;\a", "\x1b]9;done\a", "\x1b]9;4;1;50\a", "\x1b]133;D;0\a",
 		},
 		harmless: {"\x1b[3g", "\x1b[?69l", "\x1b[?69$p", "\x00"},
-		refused:  {"\x05", "\x1b[21t", "\x1b[20t", "\x1b]52;c;?\a", "\x1b]052;;?\x1b\\", "\x1b]5522;type=read\a", "\x1bP$qm\x1b\\", "\x1bP+q61\x1b\\", "\x1b]7;file:///\a"},
+		refused:  {"\x05", "\x1b[21t", "\x1b[20t", "\x1b]52;c;?\a", "\x1b]052;;?\x1b\\", "\x1b]52;c;?\x1b[21t", "\x1b]5522;type=read\a", "\x1bP$qm\x1b\\", "\x1bP+q61\x1b\\", "\x1b]7;file:///\a"},
 		unknown: {
 			"\x1b[5i", "\x1b[?2l", "\x1b[?1005h", "\x1b[8;1;1t", "\x1b[12l", "\x1b G", "\x1b%@", "\x1bP0;1|17/1d\x1b\\", "\x1bPq#0~\x1b\\", "\x1b_Ga=q\x1b\\",
 			"\x1b]10;black\a", "\x1b]4;3;black\a", "\x1b]50;?\a", "\x1b]9;7;calc\a", "\x1b]1337;File=:\a", "\x1b]8;;\xc2\x9c\a", "\x1b]9;a\x05\a",
@@ -134,5 +135,41 @@ func TestClosingPutsTheTerminalInOrder(t *testing.T) {
 				t.Errorf("it still takes %q", d.screen.Undo())
 			}
 		})
+	}
+}
+
+// Not every terminal marks a paste, or takes the mark of its end out of it.
+func TestTheClipboardTakesNoKeysFromTheSandbox(t *testing.T) {
+	copies := []string{"YQ==HQ==", "YR0=x"}
+	for _, keys := range []string{"\x1d", "a" + pasteEnd + "y", "\x1b[93;5u", "\x11", "\u009b201~", "\x9b"} {
+		copies = append(copies, base64.StdEncoding.EncodeToString([]byte(keys)))
+	}
+	for _, session := range []bool{true, false} {
+		atDesk(t, session, func(d *desk) {
+			for _, encoded := range copies {
+				d.print("\x1b]52;c;" + encoded + "\a")
+				d.want(&d.written, "")
+			}
+		})
+	}
+}
+
+func TestBrokenSequencesPassUnchangedOnlyOutsideASession(t *testing.T) {
+	for output, inSession := range map[string]string{
+		"\x1bPtmux;\x1b\x1b_Ga=q\x1b\x1b\\\x1b\\":      "",
+		"\x1bPtmux;\x1b\x1b]52;c;aGk=\a\x1b\\":         "\x1b]52;c;aGk=\a",
+		"\x1b\x1b[1\x18a\x1b]0;b\x1ac\x1bé\x1b^d\x1b7": "acé\x1b7",
+	} {
+		for session, want := range map[bool]string{true: inSession, false: output} {
+			for cut := range len(output) {
+				atDesk(t, session, func(d *desk) {
+					d.print(output[:cut])
+					d.print(output[cut:])
+					if d.want(&d.written, want); d.tty.tainted == session {
+						t.Errorf("in a session %v, %q leaves tainted %v", session, output, d.tty.tainted)
+					}
+				})
+			}
+		}
 	}
 }

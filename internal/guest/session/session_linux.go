@@ -122,7 +122,7 @@ func (s *Session) write(p []byte) {
 		s.screen.Apply(t)
 		if reply := s.screen.Reply(t); reply != "" {
 			s.askLocked(query{raw: string(t.Raw), reply: reply})
-		} else if v.following() {
+		} else if v.following() && t.Kind != escape.Broken {
 			v.queue = append(v.queue, t.Raw...)
 		}
 	})

@@ -33,6 +33,7 @@ const (
 	Short               // ESC, any intermediate bytes, and a final byte
 	CSI
 	String // OSC, DCS, APC, PM, SOS, or screen's title
+	Broken // the start of a sequence that the next byte has cancelled
 )
 
 // Token is text or one whole sequence. Its slices are valid only until the next token.
@@ -66,7 +67,7 @@ const (
 )
 
 // Scanner keeps an unfinished character or sequence from one Scan to the next. A sequence that is
-// cancelled or too long gives no token. So a terminal that is sent only tokens is never left inside one.
+// too long gives no token. So a terminal that is sent only tokens, and no Broken one, is never left inside one.
 type Scanner struct {
 	MaxString int // bytes
 
@@ -170,7 +171,7 @@ func (s *Scanner) sequence(one []byte, emit func(*Token)) int {
 	b, second := one[0], s.state == inShort && len(s.pending) == 1
 	switch {
 	case b == ESC, b == can, b == sub, b > del:
-		s.state = inGround
+		s.finish(Token{Kind: Broken}, emit)
 		return 0
 	case b < ' ' || b == del: // a terminal obeys it, and goes on with the sequence
 		return s.plain(Control, one, emit)
@@ -238,18 +239,25 @@ func (s *Scanner) string(p []byte, emit func(*Token)) int {
 	case p[n] == BEL:
 		s.finishString("\a", emit)
 	default:
-		s.state = inGround
+		s.breakString(emit)
+		return n
 	}
 	return n + 1
 }
 
 func (s *Scanner) stringEnd(one []byte, emit func(*Token)) int {
 	if one[0] != '\\' {
+		s.breakString(emit)
 		s.begin(inShort, ESC)
 		return 0
 	}
 	s.finishString("\x1b\\", emit)
 	return 1
+}
+
+// breakString gives the token a String's Name and Data, since some terminals obey what they have so far.
+func (s *Scanner) breakString(emit func(*Token)) {
+	s.finish(Token{Kind: Broken, Name: string(s.pending[1:2]), Data: s.pending[2:]}, emit)
 }
 
 func (s *Scanner) finishString(end string, emit func(*Token)) {

@@ -37,7 +37,7 @@ func TestTokensAreWholeHoweverTheyArrive(t *testing.T) {
 		"\x1b[38:2::1:2:3;1m\x1b(0":                    "CSIm[38 1] ESC(0",
 		"\x1b]0;✳\aa\x1bP$qm\a\x1b\\":                  "ESC]0;✳ a ESCP$qm\a",
 		"\x1b[1\n2H":                                   "0a CSIH[12]",
-		"\x1b[1\x18a\x1b]0;b\x1b[c":                    "18 a CSIc[0]",
+		"\x1b[1\x18a\x1b]0;b\x1b[c":                    "1b5b31 18 a 1b5d303b62 CSIc[0]",
 		"\x1b]0;never ends":                            "",
 		"\xe4\xb8":                                     "",
 		"\x9b\xc2\x9b\xe4a":                            "9b c29b e4 a",
