@@ -1,8 +1,10 @@
-package workspace
+package review
 
 import (
 	"strings"
 	"testing"
+
+	"sallyport/internal/workspace"
 )
 
 const (
@@ -77,7 +79,7 @@ func TestAConflictChangesNothing(t *testing.T) {
 			r := newRig(t, project)
 			r.inCopy(c.inCopy + `; echo fine >>a; echo fine >0`)
 			r.onHost(c.onHost)
-			r.wantRefusal(ApplyOptions{}, c.want)
+			r.wantRefusal(workspace.ApplyOptions{}, c.want)
 			if r.review().Unapplied() == "" {
 				t.Error("the work counts as applied")
 			}
@@ -89,7 +91,7 @@ func TestAFailureAtTheEndUndoesAll(t *testing.T) {
 	r := newRig(t, project)
 	r.inCopy(`rm -r d; echo d >d; rm b; mkdir -p b/b; echo b >b/b/b; echo x >>a; ln -s a l; git add -A; git commit -qm all`)
 	before := r.onHost(everything)
-	_, err := r.store.Apply(t.Context(), r.scanner, ApplyOptions{Before: func(*Review) { r.sh(string(r.store), `mv state was; mkdir state`) }})
+	_, err := r.store.Apply(t.Context(), r.scanner, workspace.ApplyOptions{Before: func(*workspace.Review) { r.sh(string(r.store), `mv state was; mkdir state`) }})
 	if err == nil || !strings.Contains(err.Error(), "nothing was changed") {
 		t.Fatal(err)
 	}
@@ -103,20 +105,20 @@ func TestApplyToABranch(t *testing.T) {
 	r := newRig(t, project+`echo mine >mine; git branch taken; echo '*.txt text' >.git/info/attributes`)
 	r.inCopy(`echo x >b; git commit -qam x; printf 'n\r\n' >n.txt`)
 	r.onHost(`echo y >b`)
-	r.wantRefusal(ApplyOptions{Branch: "taken"}, "exists")
-	r.wantRefusal(ApplyOptions{Branch: "main"}, "is checked out")
-	r.wantRefusal(ApplyOptions{Branch: "a..b"}, "cannot name a branch")
+	r.wantRefusal(workspace.ApplyOptions{Branch: "taken"}, "exists")
+	r.wantRefusal(workspace.ApplyOptions{Branch: "main"}, "is checked out")
+	r.wantRefusal(workspace.ApplyOptions{Branch: "a..b"}, "cannot name a branch")
 	for range 2 {
-		r.apply(ApplyOptions{Branch: "work"})
-		r.want(r.onHost(status+`; cat b; git log --format=%s work; git diff --name-only main work; git show work:n.txt`), " M b,?? mine\ny\n"+uncommittedSubject+"\nx\nfirst\nb\nn.txt\nn")
+		r.apply(workspace.ApplyOptions{Branch: "work"})
+		r.want(r.onHost(status+`; cat b; git log --format=%s work; git diff --name-only main work; git show work:n.txt`), " M b,?? mine\ny\nKeep the sandbox's uncommitted changes\nx\nfirst\nb\nn.txt\nn")
 		r.want(r.review().Unapplied(), "")
 	}
 	r.inCopy(`git add n.txt 2>/dev/null; git commit -qm n`)
 	r.wantIn(r.review().Unapplied(), "2 commits")
-	r.apply(ApplyOptions{Branch: "work"})
+	r.apply(workspace.ApplyOptions{Branch: "work"})
 	r.want(r.onHost(`git rev-parse work; git fsck --no-dangling`), r.inCopy(`git rev-parse HEAD`))
 	r.onHost(`git branch -f work main`)
-	r.wantRefusal(ApplyOptions{Branch: "work"}, "exists")
+	r.wantRefusal(workspace.ApplyOptions{Branch: "work"}, "exists")
 }
 
 func TestApplyBringsOnlyWhatWasShown(t *testing.T) {
@@ -126,8 +128,8 @@ func TestApplyBringsOnlyWhatWasShown(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.inCopy(`echo unseen >b`)
-	r.wantRefusal(ApplyOptions{}, ErrNotShown.Error())
-	r.apply(ApplyOptions{Unseen: true})
+	r.wantRefusal(workspace.ApplyOptions{}, workspace.ErrNotShown.Error())
+	r.apply(workspace.ApplyOptions{Unseen: true})
 	r.inCopy(`echo later >b`)
 	r.apply()
 	r.want(r.onHost(`cat b`), "later")
@@ -136,7 +138,7 @@ func TestApplyBringsOnlyWhatWasShown(t *testing.T) {
 func TestOnlyTheFilesAndThenTheCommits(t *testing.T) {
 	r := newRig(t, project)
 	r.inCopy(`echo x >b; git commit -qam x`)
-	r.apply(ApplyOptions{NoCommits: true})
+	r.apply(workspace.ApplyOptions{NoCommits: true})
 	r.want(r.onHost(status+`;`+subjects), " M b\nfirst")
 	r.wantIn(r.review().Unapplied(), "1 commit")
 	r.apply()
@@ -165,15 +167,15 @@ func TestTheStoreOutlastsTheUsersObjects(t *testing.T) {
 	r := newRig(t, project)
 	r.inCopy(`echo x >>b; git commit -qam x`)
 	r.onHost(`rm -rf .git`)
-	r.wantIn(r.show(Display{}), " b\n+x\n")
-	r.wantRefusal(ApplyOptions{}, "no longer a checkout")
+	r.wantIn(r.show(workspace.Display{}), " b\n+x\n")
+	r.wantRefusal(workspace.ApplyOptions{}, "no longer a checkout")
 }
 
 func TestAMergedBranchCountsAsApplied(t *testing.T) {
 	r := newRig(t, project)
 	r.inCopy(`echo x >b; git commit -qam x; echo n >n`)
 	r.onHost(`echo y >b; git commit -qam y`)
-	r.apply(ApplyOptions{Branch: "work"})
+	r.apply(workspace.ApplyOptions{Branch: "work"})
 	r.wantChanges("M b A n")
 	r.onHost(`git merge -q -X ours -m merged work`)
 	r.wantChanges("")
@@ -187,5 +189,5 @@ func TestChangesThatTheSandboxUndoesCanBeGotBack(t *testing.T) {
 	r.inCopy(`git checkout -q a b; git clean -qf; echo x >>a; echo x >>d/c`)
 	r.want(lines(r.review().Undone()), "a\nb\nnew")
 	r.apply()
-	r.want(r.onHost(`cat b; git restore --source $(git for-each-ref --format='%(objectname)' `+undoneRefs+`) a b new; grep -c mine a b new`), "b\na:1\nb:1\nnew:1")
+	r.want(r.onHost(`cat b; git restore --source $(git for-each-ref --format='%(objectname)' refs/sallyport/undone/) a b new; grep -c mine a b new`), "b\na:1\nb:1\nnew:1")
 }

@@ -1,4 +1,4 @@
-package workspace
+package review
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"sallyport/internal/guest/fill"
+	"sallyport/internal/workspace"
 	"sallyport/internal/workspace/scan"
 )
 
@@ -35,14 +36,14 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*testing.T
 	top, host, copy string
-	store           Store
+	store           workspace.Store
 	notes           []string
 }
 
 // project is a repository with one commit.
 const project = `git init -q; seq 20 >a; echo b >b; mkdir d; echo c >d/c; echo /ignored >.gitignore; git add .; git commit -qm first;`
 
-func newRig(t *testing.T, setUp string, edit ...func(*Options)) *rig {
+func newRig(t *testing.T, setUp string, edit ...func(*workspace.Options)) *rig {
 	t.Helper()
 	r := bareRig(t)
 	r.onHost(setUp)
@@ -54,8 +55,11 @@ func newRig(t *testing.T, setUp string, edit ...func(*Options)) *rig {
 
 func bareRig(t *testing.T) *rig {
 	t.Parallel()
-	top := resolved(t.TempDir())
-	r := &rig{T: t, top: top, host: top + "/host", copy: top + "/copy", store: Store(top + "/store")}
+	top, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{T: t, top: top, host: top + "/host", copy: top + "/copy", store: workspace.Store(top + "/store")}
 	r.sh(top, "mkdir host copy")
 	t.Cleanup(func() {
 		if ran, err := os.ReadFile(top + "/ran"); err == nil {
@@ -65,12 +69,12 @@ func bareRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) makeCopy(edit ...func(*Options)) error {
-	o := Options{Dir: r.host, Cache: r.top + "/cache"}
+func (r *rig) makeCopy(edit ...func(*workspace.Options)) error {
+	o := workspace.Options{Dir: r.host, Cache: r.top + "/cache"}
 	for _, e := range edit {
 		e(&o)
 	}
-	source, err := Prepare(r.Context(), r.store, o)
+	source, err := workspace.Prepare(r.Context(), r.store, o)
 	if err != nil {
 		return err
 	}
@@ -105,7 +109,7 @@ func (r *rig) scanner(ctx context.Context, request io.Reader) (io.ReadCloser, er
 	return io.NopCloser(&reply), scan.Run(ctx, r.copy, request, &reply)
 }
 
-func (r *rig) review() *Review {
+func (r *rig) review() *workspace.Review {
 	r.Helper()
 	review, err := r.store.Review(r.Context(), r.scanner)
 	if err != nil {
@@ -115,7 +119,7 @@ func (r *rig) review() *Review {
 	return review
 }
 
-func (r *rig) show(d Display) string {
+func (r *rig) show(d workspace.Display) string {
 	r.Helper()
 	var out strings.Builder
 	if _, err := r.review().Show(r.Context(), &out, d); err != nil {
@@ -126,18 +130,18 @@ func (r *rig) show(d Display) string {
 
 func (r *rig) wantChanges(want string) {
 	r.Helper()
-	r.want(strings.Join(strings.Fields(r.show(Display{View: NamesAndStatus})), " "), want)
+	r.want(strings.Join(strings.Fields(r.show(workspace.Display{View: workspace.NamesAndStatus})), " "), want)
 }
 
-func (r *rig) try(o ApplyOptions) error {
-	o.Before = func(*Review) {}
+func (r *rig) try(o workspace.ApplyOptions) error {
+	o.Before = func(*workspace.Review) {}
 	_, err := r.store.Apply(r.Context(), r.scanner, o)
 	return err
 }
 
-func (r *rig) apply(o ...ApplyOptions) {
+func (r *rig) apply(o ...workspace.ApplyOptions) {
 	r.Helper()
-	if err := r.try(append(o, ApplyOptions{})[0]); err != nil {
+	if err := r.try(append(o, workspace.ApplyOptions{})[0]); err != nil {
 		r.Fatal(err)
 	}
 }
@@ -146,7 +150,7 @@ func (r *rig) apply(o ...ApplyOptions) {
 const everything = `find . -path ./.git -prune -o -printf '%p %y %m %l\n' -type f -exec cksum {} + | sort; if test -e .git; then git for-each-ref; git ls-files -s; fi`
 
 // wantRefusal checks that apply fails, and changes nothing.
-func (r *rig) wantRefusal(o ApplyOptions, message string) {
+func (r *rig) wantRefusal(o workspace.ApplyOptions, message string) {
 	r.Helper()
 	before := r.onHost(everything)
 	if err := r.try(o); err == nil || !strings.Contains(err.Error(), message) {

@@ -1,4 +1,4 @@
-package workspace
+package review
 
 import (
 	"archive/tar"
@@ -10,6 +10,7 @@ import (
 	"testing"
 	"unicode"
 
+	"sallyport/internal/workspace"
 	"sallyport/internal/workspace/gitindex"
 	"sallyport/internal/workspace/scan"
 )
@@ -27,10 +28,10 @@ func TestNothingOfTheCopysRunsOnTheHost(t *testing.T) {
 	r.inCopy(`sed -i 2s/$/x/ a; git commit -qam more; cp tools/h/* .git/hooks
 		for key in core.{fsmonitor,pager,sshCommand,alternateRefsCommand} filter.x.clean diff.external diff.x.textconv uploadpack.packObjectsHook; do git config $key "echo $key >$RAN #"; done
 		git config core.worktree $TOP/host; echo $TOP/host/.git >.git/commondir`)
-	for view := range Log + 1 {
-		r.wantIn(r.show(Display{View: view}), "a")
+	for view := range workspace.Log + 1 {
+		r.wantIn(r.show(workspace.Display{View: view}), "a")
 	}
-	r.apply(ApplyOptions{Branch: "side"})
+	r.apply(workspace.ApplyOptions{Branch: "side"})
 	r.apply()
 	r.want(r.onHost(`head -n2 a`), "1x\n2x")
 }
@@ -58,9 +59,9 @@ func TestHostileCommitsAreRefused(t *testing.T) {
 			r := newRig(t, project)
 			r.inCopy(commitTree + c.script + `; echo x >b`)
 			objects := r.onHost(`git count-objects -v`)
-			r.wantRefusal(ApplyOptions{}, c.want)
-			r.wantRefusal(ApplyOptions{Branch: "x"}, c.want)
-			r.apply(ApplyOptions{NoCommits: true})
+			r.wantRefusal(workspace.ApplyOptions{}, c.want)
+			r.wantRefusal(workspace.ApplyOptions{Branch: "x"}, c.want)
+			r.apply(workspace.ApplyOptions{NoCommits: true})
 			r.want(r.onHost(`cat b; git count-objects -v`), "x\n"+objects)
 		})
 	}
@@ -106,7 +107,7 @@ func TestALyingScanHarmsNothing(t *testing.T) {
 		}
 		var got string
 		_, err := r.store.Apply(t.Context(), func(context.Context, io.Reader) (io.ReadCloser, error) { return io.NopCloser(&reply), nil },
-			ApplyOptions{NoCommits: true, Before: func(review *Review) { got = lines(review.Left) }})
+			workspace.ApplyOptions{NoCommits: true, Before: func(review *workspace.Review) { got = lines(review.Left) }})
 		if err != nil {
 			got = err.Error()
 		}
@@ -121,13 +122,13 @@ func TestThePatchIsExactAndCannotSteerATerminal(t *testing.T) {
 		chmod +x b; mv d/c moved; ln -s a link; echo x >$'n\e[1m\xe2\x80\xae'; touch empty; git add -A; git commit -qm $'\e[2Jsubject' --author $'\e[1mA <a@b>'`)
 	review := r.review()
 	all := lines(review.Commits()) + lines(review.Risks(t.Context()))
-	for view := range Log + 1 {
-		all += r.show(Display{View: view}) + r.show(Display{View: view, Terminal: true, Text: true})
+	for view := range workspace.Log + 1 {
+		all += r.show(workspace.Display{View: view}) + r.show(workspace.Display{View: view, Terminal: true, Text: true})
 	}
 	if i := strings.IndexFunc(strings.ReplaceAll(all, "\r\n", "\n"), func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) && r != '\n' && r != '\t' }); i >= 0 {
 		t.Errorf("the output has a control character: %q", all[max(i-20, 0):i+20])
 	}
-	patch := r.show(Display{})
+	patch := r.show(workspace.Display{})
 	r.wantIn(patch, `+\x1b[2Jclear`, `over\rwritten \u202ereversed`)
 	if err := os.WriteFile(r.top+"/patch", []byte(patch), 0o600); err != nil {
 		t.Fatal(err)
@@ -143,15 +144,15 @@ func TestNoChangeHidesFromTheReview(t *testing.T) {
 		echo committed >b; git commit -qm one b; echo b >b; git update-index --assume-unchanged a
 		git replace HEAD $(git commit-tree -p HEAD~3 -m harmless HEAD~3^{tree}); git rev-parse HEAD >.git/shallow`)
 	review := r.review()
-	r.wantIn(r.show(Display{Terminal: true}), "+marked", "+nul")
-	r.wantIn(r.show(Display{View: Log}), "+evil", "+committed")
+	r.wantIn(r.show(workspace.Display{Terminal: true}), "+marked", "+nul")
+	r.wantIn(r.show(workspace.Display{View: workspace.Log}), "+evil", "+committed")
 	r.wantIn(lines(review.Commits()), "there", "back", "one")
 	r.want(lines(review.OnlyInCommits()), "Makefile: changed, and changed back\nb: what is committed is not what the file has now")
 	r.wantIn(lines(review.Risks(t.Context())), "Makefile: a task or build file, in the commit")
 }
 
 func TestFilesThatRunOnTheHostAreFlagged(t *testing.T) {
-	r := newRig(t, project+`ln -s ../../scripts/check .git/hooks/pre-push; git config include.path ../shared.cfg`, func(o *Options) { o.Guarded = []string{o.Dir + "/box.yaml"} })
+	r := newRig(t, project+`ln -s ../../scripts/check .git/hooks/pre-push; git config include.path ../shared.cfg`, func(o *workspace.Options) { o.Guarded = []string{o.Dir + "/box.yaml"} })
 	risky := strings.Fields(`.github/workflows/ci.yml .gitlab-ci.yml .husky/pre-commit .pre-commit-config.yaml Makefile sub/GNUmakefile Taskfile.yml justfile web/package.json setup.py
 		.envrc .vscode/tasks.json .VSCode/settings.json .claude/settings.json .mcp.json AGENTS.md .sallyport.yaml d/.gitattributes .gitmodules scripts/check shared.cfg box.yaml bare/HEAD`)
 	r.inCopy(`for f in ` + strings.Join(risky, " ") + ` src/main.go README.md; do mkdir -p $(dirname $f); touch $f; done; chmod +x b; ln -s a link`)
@@ -169,5 +170,5 @@ func TestAGitFolderOfAnotherNameIsNotWritten(t *testing.T) {
 	r.inCopy(`test ! -e meta; mkdir -p META/hooks; echo x >META/hooks/pre-commit`)
 	r.wantIn(lines(r.review().Left), "META/hooks/pre-commit: that folder is git's")
 	r.inCopy(`git add META; git commit -qm hook`)
-	r.wantRefusal(ApplyOptions{}, "that folder is git's")
+	r.wantRefusal(workspace.ApplyOptions{}, "that folder is git's")
 }

@@ -1,10 +1,12 @@
-package workspace
+package review
 
 import (
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sallyport/internal/workspace"
 )
 
 const dirty = `echo staged >>a; git add a; echo unstaged >>a; git rm -q b; echo new >new; echo i >intended; git add -N intended; ln -s d/c link; chmod +x d/c; echo key >ignored;`
@@ -64,20 +66,8 @@ func TestHooksAndCredentialsStayOut(t *testing.T) {
 	r.want(r.inCopy(`for r in origin token ssh; do git remote get-url $r; done`), "https://forge.test/a.git\nhttps://forge.test/b.git\ngit@forge.test:c.git")
 }
 
-func TestURLsLoseTheirCredentials(t *testing.T) {
-	for url, want := range map[string]string{
-		"https://u:p@ss@h.test/r": "https://h.test/r", "https://u:a/b@h.test/r": "https://h.test/r", "https://u:a#b@h.test/r": "", "https://h.test/r?t=a@b": "",
-		"ssh://git:p@h.test:22/r": "ssh://git@h.test:22/r", "u:p@h.test:r": "u@h.test:r", "ext::ssh -i key h": "", "../local": "../local",
-		"+refs/heads/*:refs/remotes/o/*": "+refs/heads/*:refs/remotes/o/*",
-	} {
-		if got := withoutCredentials(url); got != want {
-			t.Errorf("%s became %q, want %q", url, got, want)
-		}
-	}
-}
-
 func TestHiddenPathsStayOutAndAreNoDeletions(t *testing.T) {
-	r := newRig(t, project+`echo SECRET >.env; echo SECRET >>b; mkdir keys state; echo SECRET | tee keys/k >state/token; git add keys b`, func(o *Options) {
+	r := newRig(t, project+`echo SECRET >.env; echo SECRET >>b; mkdir keys state; echo SECRET | tee keys/k >state/token; git add keys b`, func(o *workspace.Options) {
 		o.Hide, o.Private = []string{".env", "b", "keys"}, []string{o.Dir + "/state"}
 	})
 	r.want(r.inCopy(`grep -r SECRET . || true; git cat-file --batch --batch-all-objects | grep -a SECRET || true; git status -s`), "")
@@ -94,7 +84,7 @@ func TestAPlainFolder(t *testing.T) {
 	r.want(r.inCopy(`test ! -e out; git status -s; git log --format=%s; git -C lib log --format=%s`), "?? lib/\nCopy the folder\nfirst")
 	r.inCopy(`echo more >>a; git commit -qam more; echo n >n; echo x >lib/b`)
 	r.wantChanges("M a M lib/b A n")
-	r.wantRefusal(ApplyOptions{Branch: "x"}, "plain folder")
+	r.wantRefusal(workspace.ApplyOptions{Branch: "x"}, "plain folder")
 	r.apply()
 	r.want(r.onHost(`test ! -e .git; cat a n lib/b out/o`), "a\nmore\nn\nx\no")
 	r.want(r.review().Unapplied(), "")
@@ -112,10 +102,10 @@ func TestLargeFilesGoAsPointers(t *testing.T) {
 func TestFind(t *testing.T) {
 	r := bareRig(t)
 	r.onHost(project + `mkdir ignored`)
-	for dir, want := range map[string]Folder{
+	for dir, want := range map[string]workspace.Folder{
 		r.host: {Root: r.host}, r.host + "/d": {Root: r.host, Subfolder: "d"}, r.host + "/ignored": {Root: r.host + "/ignored", Plain: true}, r.copy: {Root: r.copy, Plain: true},
 	} {
-		if got, err := Find(t.Context(), dir); got != want || err != nil {
+		if got, err := workspace.Find(t.Context(), dir); got != want || err != nil {
 			t.Errorf("%s: got %+v, %v; want %+v", dir, got, err, want)
 		}
 	}
@@ -124,7 +114,7 @@ func TestFind(t *testing.T) {
 		home: "your whole home", filepath.Dir(home): "your whole home", "/": "whole machine", "/etc": "the system",
 		r.host + "/a": "not a folder", r.host + "/none": "no such file", r.host + "/.git": "not a usable checkout",
 	} {
-		if _, err := Find(t.Context(), dir); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := workspace.Find(t.Context(), dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", dir, err, want)
 		}
 	}
@@ -136,7 +126,7 @@ func TestNewFilesAreIgnoredAsByGit(t *testing.T) {
 		mkdir -p build d/build doc/1/2 x d/deep/er node; printf '!*.log\r\nlocal\r\n' >d/.gitignore; echo '*' >node/.gitignore
 		touch a.log keep.log d/a.log build/{o,forced} d/build/o top d/top doc/{,1/2/}a.pdf x/{y,z} '#h' 'sp ' sp '{a,b}.c' a.c az dz n1 nn trail d/deep/er/f {,d/}local node/m a.mine 'un[closed'
 		git add -f build/forced; git update-index --index-version 4`)
-	r.want(r.show(Display{View: Names}), r.inCopy(`{ git ls-files -o --exclude-standard; git diff --name-only HEAD; } | LC_ALL=C sort`)+"\n")
+	r.want(r.show(workspace.Display{View: workspace.Names}), r.inCopy(`{ git ls-files -o --exclude-standard; git diff --name-only HEAD; } | LC_ALL=C sort`)+"\n")
 }
 
 func TestALaterCopyReusesTheHistoryButNothingDropped(t *testing.T) {
