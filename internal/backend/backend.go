@@ -87,6 +87,7 @@ func Open(o Options) (*Backend, error) {
 	})
 	b.Pool.Run()
 	fleet.Go(func() { service.Keep(fleet) })
+	fleet.Go(b.Copies.TrimCache)
 	return b, nil
 }
 

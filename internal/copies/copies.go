@@ -18,6 +18,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/wait"
 	"sallyport/internal/workspace"
 )
 
@@ -37,6 +38,13 @@ type preparation struct {
 
 // New returns the Copies of a fleet.
 func New(fleet *sandbox.Fleet) *Copies { return &Copies{fleet: fleet} }
+
+// TrimCache keeps old histories from staying in the home, until the fleet closes.
+func (c *Copies) TrimCache() {
+	for more := true; more; more = wait.Sleep(c.fleet.Context(), time.Hour) {
+		workspace.TrimCache(c.fleet.Home.CopyCache())
+	}
+}
 
 func (c *Copies) store(instance string) workspace.Store {
 	return workspace.Store(c.fleet.Home.Copy(instance))

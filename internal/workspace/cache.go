@@ -58,7 +58,7 @@ func isStale(name string) bool {
 // keep replaces the kept pack with the one at stem, which is of tips.
 func (c packCache) keep(stem string, tips []string) {
 	_ = os.RemoveAll(string(c))
-	defer c.trim()
+	defer TrimCache(filepath.Dir(string(c)))
 	if info, err := os.Stat(stem + ".pack"); err != nil || info.Size() > maxCachedSize || os.MkdirAll(string(c), 0o700) != nil {
 		return
 	}
@@ -72,9 +72,9 @@ func (c packCache) keep(stem string, tips []string) {
 	_ = home.WriteFile(to+".tips", []byte(strings.Join(tips, "\n")))
 }
 
-// trim removes the other repositories' packs that are stale or too many.
-func (c packCache) trim() {
-	all, _ := filepath.Glob(literal(filepath.Dir(string(c))) + "/*")
+// TrimCache removes the packs that are stale or too many from the folder that Options.Cache names.
+func TrimCache(cache string) {
+	all, _ := filepath.Glob(literal(cache) + "/" + strings.Repeat("[0-9a-f]", 24))
 	made := map[string]time.Time{}
 	for _, dir := range all {
 		if info, err := os.Stat(dir); err == nil {
