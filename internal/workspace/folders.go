@@ -3,9 +3,12 @@ package workspace
 import (
 	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
+	"path"
 	"strings"
+	"syscall"
 )
 
 // folders opens the folders of the user's checkout without following any link, not even one
@@ -59,6 +62,39 @@ func (f *folders) walk(name string, create func(in *os.Root, base, full string) 
 		f.names, f.dirs = append(f.names, base), append(f.dirs, dir)
 	}
 	return dir, nil
+}
+
+// maxGitFile bounds what readGitFile reads.
+const maxGitFile = 16 << 20
+
+// readGitFile returns a regular file in git's folder, or nil. It follows no link, since a sandbox
+// that had the checkout mounted could have left one there, to any file of the user's.
+func readGitFile(gitDir, name string) []byte {
+	root, err := os.OpenRoot(gitDir)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	f := folders{root: root}
+	defer f.close()
+	dir, _ := f.open(parent(name))
+	if dir == nil {
+		return nil
+	}
+	seen, err := dir.Lstat(path.Base(name))
+	if err != nil || !seen.Mode().IsRegular() || seen.Size() > maxGitFile {
+		return nil
+	}
+	in, err := dir.OpenFile(path.Base(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer in.Close()
+	if opened, err := in.Stat(); err != nil || !os.SameFile(seen, opened) {
+		return nil
+	}
+	content, _ := io.ReadAll(io.LimitReader(in, maxGitFile))
+	return content
 }
 
 func (f *folders) closeFrom(depth int) {

@@ -22,7 +22,7 @@ func (s *Source) packHistory(ctx context.Context, r *repository) (err error) {
 	if r.refs, err = r.feed(ctx, "", "for-each-ref", "--format=%(if)%(symref)%(then)%(else)%(objectname) %(refname)%(end)", "refs/heads", "refs/tags", "refs/remotes"); err != nil {
 		return err
 	}
-	merging, _ := os.ReadFile(filepath.Join(r.gitDir, "MERGE_HEAD"))
+	merging := readGitFile(r.gitDir, "MERGE_HEAD")
 	tips := append(strings.Fields(string(merging)), r.head)
 	lines := slices.DeleteFunc(slices.Collect(strings.Lines(r.refs)), func(line string) bool { return line == "\n" })
 	for _, line := range lines {

@@ -75,7 +75,7 @@ func Prepare(ctx context.Context, store Store, o Options) (*Source, error) {
 			return nil, err
 		}
 		s.state.Format, s.state.Start.Head = top.format, top.head
-		s.state.Shallow, _ = os.ReadFile(filepath.Join(top.commonDir, "shallow"))
+		s.state.Shallow = readGitFile(top.commonDir, "shallow")
 		o.Private = append(slices.Clip(o.Private), top.gitDir, top.commonDir) // which need not be named .git
 	}
 	if err := s.hide(folder, o); err != nil {
@@ -185,8 +185,11 @@ func (s *Source) addNested(ctx context.Context, outer *repository, dir string) e
 		return nil
 	}
 	c, err := openCheckout(ctx, root)
+	if err == nil && !s.owns(outer, c) {
+		err = fmt.Errorf("its .git leads to %s, which is outside the project", shown(c.commonDir))
+	}
 	if err != nil {
-		s.Notes = append(s.Notes, fmt.Sprintf("%s is left out of the copy: %v", prefix, err))
+		s.Notes = append(s.Notes, fmt.Sprintf("%s is left out of the copy: %v", shown(prefix), err))
 		return ctx.Err()
 	} else if c.commonDir == outer.commonDir {
 		return nil
@@ -196,6 +199,20 @@ func (s *Source) addNested(ctx context.Context, outer *repository, dir string) e
 		return err
 	}
 	return s.add(ctx, r)
+}
+
+// owns reports whether a repository within is kept in the project, or has that folder as a worktree.
+// Any other could be one of the user's that a sandbox has pointed a .git at.
+func (s *Source) owns(outer *repository, c *checkout) bool {
+	common := resolved(c.commonDir)
+	for _, dir := range []string{s.state.Root, outer.commonDir} {
+		if _, inside := below(resolved(dir), common); inside {
+			return true
+		}
+	}
+	_, recorded := below(filepath.Join(common, "worktrees"), resolved(c.gitDir))
+	back := settingPath(strings.TrimSpace(string(readGitFile(c.gitDir, "gitdir"))), c.gitDir)
+	return recorded && back != "" && resolved(filepath.Dir(back)) == c.dir
 }
 
 func setOf(names []string) map[string]bool {

@@ -214,11 +214,11 @@ func (e *sender) sendRepository(r *repository) error {
 	if r.branch != "" {
 		files["HEAD"] = "ref: " + r.branch + "\n"
 	}
-	if target, _ := os.ReadFile(filepath.Join(r.commonDir, originHead)); bytes.HasPrefix(target, []byte("ref: ")) {
+	if target := readGitFile(r.commonDir, originHead); bytes.HasPrefix(target, []byte("ref: ")) {
 		files[originHead] = string(target)
 	}
 	for name, from := range map[string]string{"shallow": r.commonDir, "info/attributes": r.commonDir, "info/sparse-checkout": r.gitDir, "MERGE_HEAD": r.gitDir, "MERGE_MSG": r.gitDir} {
-		if content, err := os.ReadFile(filepath.Join(from, name)); err == nil {
+		if content := readGitFile(from, name); content != nil {
 			files[name] = string(content)
 		}
 	}

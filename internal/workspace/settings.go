@@ -128,6 +128,5 @@ func withoutCredentials(value string) string {
 func (s settings) excludes(root, commonDir string) string {
 	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config"))
 	global, _ := os.ReadFile(cmp.Or(s.path("core.excludesfile", root), filepath.Join(configHome, "git", "ignore")))
-	local, _ := os.ReadFile(filepath.Join(commonDir, "info", "exclude"))
-	return string(global) + "\n" + string(local) + "\n"
+	return string(global) + "\n" + string(readGitFile(commonDir, "info/exclude")) + "\n"
 }
