@@ -50,6 +50,8 @@ func (r *Review) planMove(ctx context.Context, w *writer) (m *move, err error) {
 		switch {
 		case err != nil:
 			return nil, err
+		case ours == file{} && w.tracksUnsent(c):
+			conflicts = append(conflicts, shown(c.path)+": a commit adds it, and you have another file there")
 		case ok:
 		case ours != file{} && ours == r.state.Staged[c.path] || ours == r.state.Base.Files[c.path]:
 			merged = c.to // what is staged went into the copy, where the commits have built on it

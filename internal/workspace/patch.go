@@ -173,6 +173,9 @@ func (r *Review) showLog(ctx context.Context, out *bufio.Writer, d Display) erro
 		return nil
 	}
 	args := []string{"log", "--reverse", "--topo-order", "--patch", "--root", "--diff-merges=first-parent", "--no-ext-diff", "--no-textconv", "--no-mailmap", "--encoding=none", "--stdin"}
+	if len(r.byMerges) > 0 {
+		args = append(args, "--diff-merges=separate")
+	}
 	if d.Text {
 		args = append(args, "--text")
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	maxCommits    = 10_000
 	maxCommitSize = 1 << 20
+	maxMessages   = 64 << 20 // of all the commits, which are held in memory
 	maxTreeSize   = 32 << 20
 	maxTreeDepth  = 256
 	maxPathBytes  = 256 << 20 // of all the paths of one commit
@@ -130,6 +131,7 @@ func (r *receiver) readCommits(ctx context.Context, head string) error {
 	}
 	var commits []*commit
 	var pairs strings.Builder
+	messages := 0
 	trees := treeMeter{objects: o, seen: map[string]treeSize{}, maxEntries: 2 * (len(r.state.Start.Files) + len(r.state.Absent) + scan.MaxChanges)}
 	for _, id := range slices.Backward(ids) {
 		c, err := o.readCommit(ctx, id)
@@ -138,6 +140,9 @@ func (r *receiver) readCommits(ctx context.Context, head string) error {
 		}
 		if err != nil {
 			return fmt.Errorf("in the commit %.12s: %w", id, err)
+		}
+		if messages += len(c.rest) + len(c.parents)*len(id); messages > maxMessages {
+			return fmt.Errorf("their messages have over %d MiB", maxMessages>>20)
 		}
 		commits = append(commits, c)
 		pairs.WriteString(strings.Join(append([]string{id}, c.parents[:min(1, len(c.parents))]...), " ") + "\n")
@@ -158,6 +163,9 @@ func (r *receiver) readCommits(ctx context.Context, head string) error {
 	if err := r.checkChanges(ctx, commits); err != nil {
 		return err
 	}
+	if err := r.readOutcome(ctx, head, commits); err != nil {
+		return err
+	}
 	r.commits = commits
 	return nil
 }
@@ -169,9 +177,9 @@ func (o *objects) readCommit(ctx context.Context, id string) (*commit, error) {
 	for line := range strings.SplitSeq(headers, "\n") {
 		switch key, value, _ := strings.Cut(line, " "); {
 		case key == "tree" && c.tree == "":
-			c.tree = value
+			c.tree = strings.Clone(value) // or it would keep all the headers in memory
 		case key == "parent" && inHead:
-			c.parents = append(c.parents, value)
+			c.parents = append(c.parents, strings.Clone(value))
 		case key == "author" || key == "committer" || key == "encoding":
 			c.rest, inHead = c.rest+line+"\n", false
 		}

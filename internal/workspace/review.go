@@ -27,16 +27,18 @@ type Review struct {
 	// Unreadable, unless nil, says why the copy's commits can be neither shown nor applied.
 	Unreadable error
 
-	store    Store
-	state    *state
-	dir      string   // of this review's repositories
-	objects  *objects // what has been checked
-	now      point
-	changes  []change
-	undone   tree // the user's versions of the files whose uncommitted changes the copy has lost
-	commits  []*commit
-	wasShown bool
-	rewinds  bool // HEAD lacks commits that the base has
+	store     Store
+	state     *state
+	dir       string   // of this review's repositories
+	objects   *objects // what has been checked
+	now       point
+	changes   []change
+	undone    tree // the user's versions of the files whose uncommitted changes the copy has lost
+	commits   []*commit
+	committed tree     // the files of the last of those
+	byMerges  []change // what they change, though none does against its first parent
+	wasShown  bool
+	rewinds   bool // HEAD lacks commits that the base has
 }
 
 // Review reads the copy. The caller closes the result. ctx must last until then.
@@ -151,27 +153,6 @@ func (r *Review) Commits() (lines []string) {
 
 // Rewinds reports whether the copy has dropped or rewritten commits that it was given, or that were applied.
 func (r *Review) Rewinds() bool { return r.rewinds }
-
-// OnlyInCommits lists the paths of which the commits bring something that the patch does not show.
-func (r *Review) OnlyInCommits() (lines []string) {
-	last, unseen := map[string]file{}, map[string]bool{}
-	for _, c := range r.commits {
-		for _, one := range c.changes {
-			last[one.path] = one.to
-			if one.to != r.state.Base.Files[one.path] && one.to != r.now.Files[one.path] {
-				unseen[one.path] = true
-			}
-		}
-	}
-	for _, name := range sortedKeys(unseen) {
-		if before, now := r.state.Base.Files[name], r.now.Files[name]; last[name] != now && last[name] != before {
-			lines = append(lines, shown(name)+": what is committed is not what the file has now")
-		} else if before == now {
-			lines = append(lines, shown(name)+": changed, and changed back")
-		}
-	}
-	return lines
-}
 
 // digest names all that apply would bring.
 func (r *Review) digest() string {

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -21,7 +20,7 @@ var runOnHost = []struct{ kind, patterns string }{
 		cloudbuild.y*ml buildspec.y*ml .goreleaser.y*ml .readthedocs.y*ml netlify.toml vercel.json`},
 	{"a git hook", `.husky .huskyrc* .githooks githooks .git-hooks .hooks .pre-commit-config.y*ml .pre-commit-hooks.y*ml prek.toml lefthook* .lefthook* .overcommit.yml
 		.lintstagedrc* lint-staged.config.* .simple-git-hooks* .cargo-husky`},
-	{"git's settings", `.gitattributes .gitmodules .lfsconfig .gitconfig`},
+	{"git's settings", `.gitattributes .gitmodules .lfsconfig .gitconfig *.git`},
 	{"a task or build file", `makefile makefile.* gnumakefile *.mk justfile .justfile *.just taskfile*.y*ml rakefile *.rake magefile.go tasks.py noxfile.py tox.ini fabfile.py
 		gulpfile.* gruntfile.* cmakelists.txt *.cmake meson.build configure configure.ac sconstruct build.bazel module.bazel workspace.bazel *.bzl .bazelrc
 		*.gradle *.gradle.kts gradlew* gradle/wrapper gradle.properties mvnw* .mvn pom.xml build.sbt build.zig *.csproj directory.build.* earthfile tiltfile procfile vagrantfile
@@ -62,6 +61,14 @@ func (r *Review) riskRules(ctx context.Context) (rules riskRules) {
 	}
 	for _, name := range r.state.Guarded {
 		add("Sallyport's settings", name)
+	}
+	byName, kinds := slices.Clone(rules), map[string]string{}
+	for _, name := range r.state.Base.Files.paths() { // such a file may be a link to any other
+		if r.state.Base.Files[name].Mode == gitindex.Link {
+			if kind := byName.kindOf(foldPath(name), kinds); kind != "" {
+				add(kind, filepath.Join(r.state.Root, name))
+			}
+		}
 	}
 	c, err := openCheckout(ctx, r.state.Root)
 	if err != nil {
@@ -132,7 +139,7 @@ func matches(pattern, name string, anyDepth bool) bool {
 func (r *Review) Risks(ctx context.Context) (lines []string) {
 	rules, kinds, listed := r.riskRules(ctx), map[string]string{}, map[[2]string]bool{}
 	note := func(c change, where string) {
-		for _, what := range []string{rules.kindOf(foldPath(c.path), kinds), r.riskOf(ctx, c)} {
+		for _, what := range []string{rules.kindOf(foldPath(c.path), kinds), r.riskOf(ctx, c), r.riskToIgnored(ctx, c)} {
 			if key := [2]string{c.path, what}; what != "" && !listed[key] {
 				listed[key], lines = true, append(lines, shown(c.path)+": "+what+where)
 			}
@@ -145,12 +152,8 @@ func (r *Review) Risks(ctx context.Context) (lines []string) {
 			note(c, "")
 		}
 	}
-	for _, commit := range r.commits {
-		for _, c := range commit.changes {
-			if c.to != r.state.Base.Files[c.path] { // else it is the user's own
-				note(c, fmt.Sprintf(", in the commit %.12s", commit.id))
-			}
-		}
+	for c, where := range r.committedChanges() {
+		note(c, ", "+where)
 	}
 	return lines
 }
