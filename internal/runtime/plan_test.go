@@ -35,10 +35,10 @@ func TestPlanReachesOnlyPlainValues(t *testing.T) {
 	}
 	walk("", reflect.TypeFor[Plan]())
 	want := []string{
-		"ID", "Instance", "NamePrefix", "Unused", "Lasting", "Image",
-		"Mounts.HostPath", "Mounts.Volume", "Mounts.ContainerPath", "Mounts.ReadOnly", "Mounts.WritableGit", "Mounts.Within",
+		"ID", "Instance", "NamePrefix", "Unused", "Lasting", "Copy", "Image",
+		"Mounts.HostPath", "Mounts.Volume", "Mounts.ContainerPath", "Mounts.ReadOnly", "Mounts.WritableGit", "Mounts.Hide", "Mounts.Within",
 		"Environment", "Resources.Memory", "Resources.CPUs", "Resources.Pids", "Resources.Shm",
-		"Seccomp", "AgentArgs", "ConfigPath", "GVisor", "Docker", "Uplink", "ProxyImage", "SidecarArgs", "Forward",
+		"Seccomp", "AgentArgs", "ConfigPath", "SecretFiles", "GVisor", "Docker", "ForImage", "Uplink", "ProxyImage", "SidecarArgs", "Forward",
 	}
 	if !slices.Equal(leaves, want) {
 		t.Errorf("a plan holds\n%q, want\n%q", leaves, want)

@@ -203,6 +203,7 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	r.Runtime.Instances()[0].Stop(runtime.Exit{Code: 137, OutOfMemory: true}, "")
 	r.AwaitState("a", api.StateStopped)
 	getAll(true)
+	call("POST /v1/sandboxes/{id}/stop", "a", "")
 	call("POST /v1/sandboxes/{id}/start", "a", "")
 	call("POST /v1/sandboxes", "", `{"id": "claimed", "labels": {"team": "ci"}}`)
 	call("POST /v1/sandboxes/{id}/relay", "claimed", "")
