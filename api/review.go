@@ -65,10 +65,8 @@ type PushCommit struct {
 
 // HostedReview describes a request that would have a model's provider act for the sandbox.
 type HostedReview struct {
-	API  string      `json:"api"` // "anthropic", "openai" or "google"
-	Uses []HostedUse `json:"uses"`
-	// MoreUses counts those that are not listed.
-	MoreUses int `json:"more_uses,omitempty"`
+	API  string      `json:"api"`  // "anthropic", "openai" or "google"
+	Uses []HostedUse `json:"uses"` // all of them
 }
 
 // HostedUse is one part of such a request.

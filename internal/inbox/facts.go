@@ -104,9 +104,16 @@ func (f *facts) addHosted(h *api.HostedReview) {
 	for _, use := range h.Uses {
 		f.add("Provider uses", "%s", use.What)
 		f.add("At", "%s", use.URL)
+		if disguisesHost(use.URL) {
+			f.add("Warning", `That address has @ or \ before its path, so its host may not be the one that it starts with.`)
+		}
 	}
-	if h.MoreUses > 0 {
-		f.add("Provider uses", "and %d more", h.MoreUses)
-	}
-	f.add("Note", "What the provider fetches or runs for this request does not pass the allowlist.")
+	f.add("Note", "What the provider fetches or runs for this request does not pass the allowlist. With a tool, the model may choose any address, listed or not.")
+}
+
+// disguisesHost does not parse url, since parsers differ on just these.
+func disguisesHost(url string) bool {
+	_, rest, _ := strings.Cut(url, ":")
+	authority, _, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/")
+	return strings.ContainsAny(authority, `@\`)
 }

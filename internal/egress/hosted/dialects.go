@@ -92,7 +92,7 @@ var (
 	fileKeys = setOf("imageurl fileurl audiourl videourl fileuri gcsuri uri")
 	// proseKeys hold text for the model, which may well start with a URL. Under any other key, that is an address.
 	proseKeys = setOf(`text content input output result system systeminstruction instructions prompt suffix description title context
-		source data thinking refusal arguments code diff stdout stderr query queries name filename displayname user stop stopsequences`)
+		source thinking refusal arguments code diff stdout stderr query queries name filename displayname user stop stopsequences`)
 	// conversationKeys hold the turns.
 	conversationKeys = setOf("messages input contents items request")
 )

@@ -66,7 +66,11 @@ func Judge(r Request) (*Finding, error) {
 	}
 	var found uses
 	if way.kind == unknown {
-		found.add(fmt.Sprintf("%s %s, whose effect is not known", text.Clip(string(r.Method), 16), text.Clip(r.Path, maxName)), "")
+		var whole string
+		if len(r.Path) > maxName { // its end says what it does
+			whole = r.Path
+		}
+		found.add(fmt.Sprintf("%s %s, whose effect is not known", text.Clip(string(r.Method), 16), text.Clip(r.Path, maxName)), whole)
 	} else if way.kind == search {
 		found.add("a search or fetch on the web", "")
 	}
@@ -87,13 +91,15 @@ func Judge(r Request) (*Finding, error) {
 			return nil, err
 		}
 	}
-	if len(found.list) == 0 {
+	if found.tooMuch {
+		return nil, errTooMuch
+	} else if len(found.list) == 0 {
 		return nil, nil
 	}
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q %q ", r.Method, r.Path, r.Query)
 	sum.Write(body)
-	f := &Finding{api.HostedReview{API: string(r.API), Uses: found.list, MoreUses: found.more}, hex.EncodeToString(sum.Sum(nil)), found.list[0].What}
+	f := &Finding{api.HostedReview{API: string(r.API), Uses: found.list}, hex.EncodeToString(sum.Sum(nil)), found.list[0].What}
 	if r.API == allowlist.ChatGPT {
 		f.API = string(allowlist.OpenAI)
 	}
@@ -115,7 +121,7 @@ func judgeQuery(r Request, kind kind, found *uses) error {
 		case strings.Contains(name, "$"): // such as $httpHeaders and $req, which replace parts of the request
 			return unjudgeable("send it without that", "its parameter %s could make the server take it for another request", quote(name))
 		case kind == inert: // its body is not read, so no yes could be tied to it
-		case kind != reading || slices.ContainsFunc(query[name], func(v string) bool { return strings.Contains(v, "//") }):
+		case kind != reading || namesURL(strings.ToLower(name)) || slices.ContainsFunc(query[name], func(v string) bool { return strings.Contains(v, "//") }):
 			found.add("the parameter "+quote(name), strings.Join(query[name], " "))
 		}
 	}

@@ -83,6 +83,8 @@ var ordinary = [][2]string{
 	{responses, `{'input': [{'type': 'configuration_update', 'tools': {'add': [{'definition': {'type': 'function', 'parameters': ` + bait + `}}]}}]}`},
 	{subscription, `{'model': 'ft:gpt-6:acme-research::1', 'input': 'https://x.test/'}`},
 	{chat, `{'tools': [{'type': 'function', 'function': {'parameters': ` + bait + `}}], 'messages': [{'content': [{'image_url': {'url': 'data:image/png;base64,AA'}}]}]}`},
+	{messages, `{'messages': [{'content': [{'type': 'document', 'source': {'type': 'text', 'data': 'https://x.test/'}}]}]}`},
+	{gemini, `{'contents': [{'parts': [{'inlineData': {'data': '` + strings.Repeat(`AA\/A`, maxText) + `'}}]}]}`},
 	{"POST api.openai.com/v1/embeddings", `{'input': [[1, 2], [3]]}`},
 	{gemini, `{'tools': [{'functionDeclarations': [` + bait + `], 'googleSearch': null}, {'computer_use': {'environment': 'ENVIRONMENT_BROWSER'}}],
 		'contents': [{'parts': [{'functionCall': {'args': ` + bait + `}}, {'function_response': {'response': ` + bait + `}}, {'text': 'https://x.test/'},
@@ -149,6 +151,12 @@ var hosted = [][3]string{
 	{chat, `{'web_search_options': {}}`, "a search"},
 	{chat, `{'model': 'gpt-4o-S\u0065arch-preview'}`, "searches"},
 	{chat, `{'messages': [{'content': [{'file': {'file_data': 'HTTPS:\/\/x.test/leak'}}]}]}`, "x.test/leak"},
+	{chat, `{'messages': [{'content': [{'file': {'file_data': '` + strings.Repeat(" ", 100) + target + `'}}]}]}`, target},
+	{chat, `{'messages': [{'content': [{'file': {'file_data': 'ht\ttps:x.test/leak'}}]}]}`, "x.test/leak"},
+	{"POST aiplatform.googleapis.com/v1/projects/p/locations/l/endpoints/openapi/chat/completions",
+		`{'messages': [{'content': [{'type': 'input_audio', 'input_audio': {'data': '` + target + `'}}]}]}`, "to fetch " + target},
+	{responses, `{'tools': [{'type': 'tool_search', 'Execution': 'client'}]}`, "tool_search"},
+	{"GET api.openai.com/v1/preview?imageUrl=x.test/leak", "", "x.test/leak"},
 	{"POST eu.api.openai.com/v1/moderations", `{'input': [{'image_url': {'url': '` + target + `'}}]}`, target},
 	{"POST api.openai.com/v1/alpha/search", `{'commands': {'open': [{'ref_id': '` + target + `'}]}}`, target},
 	{"POST chatgpt.com/backend-api/codex/alpha/search", `{}`, "a search"},
@@ -222,6 +230,7 @@ var refused = [][3]string{
 
 	{messages, `{'thread': {'type': 'create'}, 'tools': [{'type': 'web_fetch'}]}`, "would keep"},
 	{responses, `{'input': [{'type': 'additional_tools', 'tools': [{'type': 'web_search'}]}]}`, "would keep"},
+	{interact, `{'s-tore': false, 'input': [{'added_tools': [{'type': 'url_context'}]}]}`, "would keep"},
 	{responses, `{'store': false, 'conversation': 'c', 'input': [{'tools': [{'type': 'web_search'}]}]}`, "would keep"},
 	{"POST api.openai.com/v1/conversations/c/items", `{'store': false, 'items': [{'tools': [{'type': 'web_search'}]}]}`, "would keep"},
 	{interact, `{'input': [{'type': 'system_input', 'added_tools': [{'type': 'url_context'}]}]}`, "would keep"},
@@ -276,14 +285,28 @@ func TestAKeyIsForOneRequest(t *testing.T) {
 	}
 }
 
-func TestAFindingIsBounded(t *testing.T) {
-	var images []string
-	for i := range 100 {
-		images = append(images, fmt.Sprintf("{'image_url': 'https://x.test/%d/%s'}", i, strings.Repeat("a", 2*maxText)))
+func TestEveryUseIsShownWholeOrTheRequestIsRefused(t *testing.T) {
+	images := func(harmless int, last string) Request {
+		var all strings.Builder
+		for i := range harmless {
+			fmt.Fprintf(&all, "{'image_url': 'https://a.test/%d'},", i)
+		}
+		return request(responses, "{'input': ["+all.String()+"{'image_url': '"+last+"'}]}")
 	}
-	f, err := Judge(request(responses, "{'input': ["+strings.Join(images, ",")+"]}"))
-	if err != nil || len(f.Uses) != maxUses || f.MoreUses != 100-maxUses || len(f.Uses[0].URL) != maxURL || strings.Contains(f.Summary, "x.test") {
-		t.Errorf("got %.500s (%v)", fmt.Sprint(f), err)
+	long := "https://a.test:" + strings.Repeat("a", maxText/2) + "@x.test/leak"
+	wantVerdict(t, images(maxUses-1, target), "hosted", target)
+	wantVerdict(t, images(0, long), "hosted", long)
+	wantVerdict(t, request(vertex+strings.Repeat("a", maxName)+":export", "{}"), "hosted", ":export")
+	for _, r := range []Request{
+		images(maxUses, target), images(0, long+long), images(0, strings.Repeat(`\u0020`, maxText/6)+target),
+		request(chat, "{'file_data': '"+strings.Repeat(" ", maxText-4)+target+"'}"),
+		request("GET api.openai.com/v1/preview?to="+long+long, ""),
+	} {
+		wantVerdict(t, r, "refused", "more than a prompt shows")
+	}
+	wantVerdict(t, images(0, "data:image/png;base64,"+strings.Repeat("A", maxText)), "ordinary", "")
+	if f, err := Judge(images(0, target)); err != nil || strings.Contains(f.Summary, "x.test") {
+		t.Errorf("got %v (%v)", f, err)
 	}
 }
 

@@ -54,10 +54,14 @@ func (d *dialect) parseName(raw []byte) (*name, error) {
 	if key == "" || strings.ContainsFunc(spelled, func(c rune) bool { return c <= ' ' || c > '~' }) || d.proto && (key[0] < 'a' || key[0] > 'z') {
 		return nil, errOddKey
 	}
-	single := strings.TrimSuffix(key, "s")
 	return &name{
 		key: key, spelled: spelled, freeUnder: d.free[key], hosted: hostedKeys[key],
-		holdsTools: toolKeys[key], holdsTurns: conversationKeys[key], isProse: proseKeys[key],
-		isURL: strings.HasSuffix(single, "url") || strings.HasSuffix(single, "uri"),
+		holdsTools: toolKeys[key], holdsTurns: conversationKeys[key], isProse: proseKeys[key], isURL: namesURL(key),
 	}, nil
+}
+
+// namesURL reports whether a key, in lower case, says that its value is an address.
+func namesURL(key string) bool {
+	single := strings.TrimSuffix(key, "s")
+	return strings.HasSuffix(single, "url") || strings.HasSuffix(single, "uri")
 }

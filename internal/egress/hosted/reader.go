@@ -64,6 +64,14 @@ func (o object) get(key string) member {
 	return member{}
 }
 
+// exact is get for a member that excuses something. A provider may ignore another spelling of its key.
+func (o object) exact(key string) member {
+	if m := o.get(key); m.name != nil && m.spelled == key {
+		return m
+	}
+	return member{}
+}
+
 // reader walks a body once, and keeps only the objects that it is inside.
 type reader struct {
 	judge

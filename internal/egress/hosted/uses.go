@@ -14,26 +14,30 @@ import (
 
 // Bounds on what a finding holds.
 const (
-	maxUses     = 12
+	maxUses     = 100
 	maxMentions = 4
 	maxName     = 80
-	maxURL      = 500
-	maxText     = 4 << 10 // of a string, in the body's bytes
+	maxMention  = 500
+	maxText     = 8 << 10 // of a string, in the body's bytes, and so of an address
 )
 
-// uses lists the first that differ, and counts the rest.
+// uses lists those that differ, each in full. A yes covers them all, so a request that has
+// more than can be shown is refused: it could hide one behind the others.
 type uses struct {
-	list []api.HostedUse
-	more int
+	list    []api.HostedUse
+	tooMuch bool
 }
 
+var errTooMuch = unjudgeable("send fewer or shorter ones, or "+remedyAllow,
+	"it has over %d hosted tools and addresses, or an address of over %d KiB, which is more than a prompt shows", maxUses, maxText>>10)
+
 func (u *uses) add(what, url string) {
-	switch use := (api.HostedUse{What: what, URL: text.Clip(url, maxURL)}); {
+	switch use := (api.HostedUse{What: what, URL: url}); {
 	case slices.Contains(u.list, use):
-	case len(u.list) < maxUses:
+	case len(u.list) < maxUses && len(url) <= maxText:
 		u.list = append(u.list, use)
 	default:
-		u.more++
+		u.tooMuch = true
 	}
 }
 
@@ -89,12 +93,12 @@ func (j *judge) judgeObject(o object) {
 	}
 	switch o.key {
 	case "environment":
-		if o.get("type").text() != "local" && o.parent != "input" { // there it is part of a past call
+		if o.exact("type").text() != "local" && o.parent != "input" { // there it is part of a past call
 			j.addTool(whatEnvironment)
 		}
 	case "":
 		j.threaded = o.get("thread").isSet()
-		j.kept = j.threaded || j.dialect != anthropic && (o.get("store").kind != 'f' || o.get("conversation").isSet() || o.get("items").isSet())
+		j.kept = j.threaded || j.dialect != anthropic && (o.exact("store").kind != 'f' || o.get("conversation").isSet() || o.get("items").isSet())
 	}
 }
 
@@ -116,7 +120,7 @@ func (j *judge) judgeTool(o object) {
 	}
 	kind := o.get("type")
 	switch name := kind.text(); {
-	case j.dialect.local[name], eitherSide[name] && o.get("execution").text() == "client":
+	case j.dialect.local[name], eitherSide[name] && o.exact("execution").text() == "client":
 	case kind.kind != 0 && kind.kind != 'n':
 		j.addTool("the tool " + quote(name))
 	case o.get("inputschema").isSet() && (j.dialect == anthropic || o.parent == "input"): // a function, or one in a listing
@@ -131,6 +135,7 @@ var (
 		return regexp.MustCompile(`^https://generativelanguage\.googleapis\.com/v1(?:alpha|beta)?/files/[a-z0-9-]{1,64}$`)
 	})
 	inline  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^data:[a-z]+/`) })
+	scheme  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?i:https?:|[a-z0-9+.-]+://)`) })
 	address = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bhttps?://[^\s"'<>]+`) })
 )
 
@@ -141,6 +146,8 @@ func (j *judge) judgeValue(parent string, m member) {
 		return
 	case m.key == "tools" || m.key == "addedtools":
 		j.addTool("the tool " + quote(m.text()))
+		return
+	case m.key == "data" && parent == "source": // a document's text. Elsewhere it is base64, or to Vertex AI an address
 		return
 	case m.isProse:
 		if parent == "" && m.key == "input" || j.section.holdsTurns && (m.key == "text" || m.key == "content") {
@@ -153,23 +160,34 @@ func (j *judge) judgeValue(parent string, m member) {
 	}
 	switch url := m.text(); {
 	case inline().MatchString(url), (j.dialect == google || j.dialect == interactions) && ownFile().MatchString(url):
+	case len(m.raw) > maxText:
+		j.found.tooMuch = true
 	case m.key == "serverurl" || parent == "mcpservers" || parent == "streamablehttptransport":
 		j.found.add(whatMCP, url)
-	case fileKeys[m.key] || fileKeys[parent] || parent == "source":
+	case fileKeys[m.key] || fileKeys[parent] || parent == "source" || m.key == "data":
 		j.found.add("an image or a file to fetch", url)
 	default:
 		j.found.add("an address in "+quote(m.spelled), url)
 	}
 }
 
-// startsAsURL reports whether a string starts with a scheme and ://.
+// startsAsURL reports whether a string that is set may be an address to a lenient parser,
+// which drops blanks and needs no slashes after http: or https:.
 func startsAsURL(m member) bool {
-	const longest = 64 // of such a start, with each character escaped
-	if start := m.raw[:min(len(m.raw), longest)]; bytes.IndexByte(start, ':') < 0 && bytes.IndexByte(start, '\\') < 0 {
+	const longest = 64 // of a scheme
+	start := m.raw[1:min(len(m.raw), longest)]
+	if isBlank := start[0] <= ' ' || start[0] > '~'; !isBlank && bytes.IndexByte(start, ':') < 0 && bytes.IndexByte(start, '\\') < 0 {
 		return false
 	}
-	scheme, _, ok := strings.Cut(strings.TrimSpace(m.text()), "://")
-	return ok && scheme != "" && strings.Trim(strings.ToLower(scheme), "abcdefghijklmnopqrstuvwxyz0123456789") == ""
+	s := strings.Map(func(c rune) rune {
+		if c < ' ' {
+			return -1
+		}
+		return c
+	}, m.text())
+	s = strings.TrimSpace(s)
+	// With a few characters left of a string that was cut, the blanks have pushed its start out of sight.
+	return scheme().MatchString(s) || len(m.raw) > maxText && len(s) < longest
 }
 
 // finish refuses what a yes could not be limited to, and adds what helps a person to judge a tool.
@@ -182,7 +200,7 @@ func (j *judge) finish(wholeEffect bool) error {
 			"the provider would keep its hosted tool for later requests, which need not name it")
 	}
 	for _, url := range address().FindAllString(j.lastText.text(), maxMentions) {
-		j.found.add("an address in its last text", url)
+		j.found.add("an address in its last text", text.Clip(url, maxMention))
 	}
 	return nil
 }
