@@ -66,6 +66,8 @@ func (h Host) ModelAPI() ModelAPI {
 		return OpenAI
 	case h.name == chatGPTHost, h.name == oldChatGPTHost:
 		return ChatGPT
+	case under("storage." + googleDomain): // a bucket can have any name
+		return ""
 	// Google spells a region or a variant into the name, as in us-east5-aiplatform.googleapis.com.
 	case under(googleDomain) && (has("generativelanguage") || has("aiplatform") || has("cloudcode-pa")):
 		return Google

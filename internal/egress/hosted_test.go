@@ -127,7 +127,7 @@ func TestOnlyAskAndDenyInspectTheModelsHosts(t *testing.T) {
 		r := newInspectRig(t, transparent, 1)
 		r.network.Mode = allowlist.Open
 		r.withModels(choice, echo)
-		for name, isModel := range map[string]bool{"api.openai.com": true, "chatgpt.com": true, "storage.googleapis.com": false} {
+		for name, isModel := range map[string]bool{"api.openai.com": true, "chatgpt.com": true, "storage.googleapis.com": false, "my-aiplatform.storage.googleapis.com": false} {
 			conn := tls.Client(r.open(name+":443"), &tls.Config{ServerName: name, RootCAs: r.trusted})
 			if opened := conn.Handshake() == nil; opened != (isModel && choice.Judges()) {
 				t.Errorf("under %q the proxy opened %s: %t", choice, name, opened)
