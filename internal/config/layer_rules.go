@@ -46,7 +46,8 @@ var looseness = map[string]func(*Sandbox) float64{
 
 // rank returns how a layer's value of a key is compared with the user's, or nil if the user's stands.
 func (d *decoder) rank(key string) func(*Sandbox) float64 {
-	if key == hostedToolsKey && d.layer.Kind == LayerRecipe { // every agent's asks, so the user could never allow
+	// Every agent's recipe asks, so the user could never allow.
+	if key == hostedToolsKey && d.layer.Kind == LayerRecipe && d.stack.merged.Network.HostedTools == allowlist.HostedAsk {
 		return nil
 	}
 	return looseness[key]

@@ -126,9 +126,10 @@ func TestLayerRulesNameRealKeys(t *testing.T) {
 	}
 }
 
-func TestOnlyAProjectTightensHostedTools(t *testing.T) {
+func TestOnlyARecipesAskGivesWayToALooserHostedTools(t *testing.T) {
 	const user, recipe = "sandbox: {network: {hosted_tools: allow}}", "sandbox: {network: {hosted_tools: ask}}"
 	wantEqual(t, must(loadLayered(t, user, recipe, "")).Sandbox.Network.HostedTools, allowlist.HostedAllow)
+	wantEqual(t, must(loadLayered(t, user, "sandbox: {network: {hosted_tools: deny}}", "")).Sandbox.Network.HostedTools, allowlist.HostedDeny)
 	wantEqual(t, must(loadLayered(t, recipe, "", "sandbox: {network: {hosted_tools: deny}}")).Sandbox.Network.HostedTools, allowlist.HostedDeny)
 }
 
