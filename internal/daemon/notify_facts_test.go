@@ -29,3 +29,10 @@ func TestNotificationCarriesFactsAsInertText(t *testing.T) {
 		t.Errorf("%d bytes:\n%s", len(got), got)
 	}
 }
+
+func TestNotificationHasNoLoginOrQueryOfAURL(t *testing.T) {
+	p := api.Prompt{Kind: api.PromptHosted, Facts: []api.Fact{{Label: "At", Text: "https://me:hush@x.test/a.png?sig=hush"}}}
+	if got := summary([]api.Prompt{p}); strings.Contains(got, "hush") || !strings.Contains(got, "x.test/a.png") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -25,6 +25,9 @@ var (
 	// A fact keeps its spaces, quotes and colons too.
 	oddInFact = regexp.MustCompile(`[^A-Za-z0-9/._%=+, "'():-]`)
 	defang    = strings.NewReplacer("://", "[:]//", "www.", "www[.]")
+	// A URL's login and its query may be credentials, which the receiver has no need of.
+	urlLogin = regexp.MustCompile(`://[^/]*@`)
+	urlQuery = regexp.MustCompile(`(/[^\s?#]*[?#])\S+`)
 	// Nothing else has these today. They would end Discord's code block, or be Slack's markup.
 	markup = regexp.MustCompile("[`<>&]")
 )
@@ -34,7 +37,10 @@ func percentEncode(odd *regexp.Regexp, s string) string {
 }
 
 // inert returns a fact's text, cut short, with nothing that makes a mention or a URL.
-func inert(s string) string { return text.Clip(defang.Replace(percentEncode(oddInFact, s)), 100) }
+func inert(s string) string {
+	s = urlQuery.ReplaceAllString(urlLogin.ReplaceAllString(s, "://...@"), "${1}...")
+	return text.Clip(defang.Replace(percentEncode(oddInFact, s)), 100)
+}
 
 // describe names a prompt on one line, and its warnings below.
 func describe(p api.Prompt) string {
