@@ -59,3 +59,16 @@ func TestContextGivesWayToTheQuestion(t *testing.T) {
 		d.wantGiven("a true sandbox")
 	}
 }
+
+func TestWideCharactersCannotPushAFactOffTheScreen(t *testing.T) {
+	d := newDesk(t)
+	e := pushEvent(1, 0)
+	p := e.Body.(api.Prompt)
+	p.Facts = append(p.Facts, api.Fact{Label: "Creates branch", Text: strings.Repeat("\u4e00", d.width*d.height/2), Role: api.FactEssential})
+	e.Body = p
+	d.event(e)
+	d.wait(time.Second)
+	d.keys("a")
+	d.wantGiven()
+	d.wantText("See launcher prompts push")
+}

@@ -21,7 +21,7 @@ const (
 	gap = "   "
 )
 
-// screen collects styled lines of at most width characters.
+// screen collects styled lines of at most width columns.
 type screen struct {
 	width int
 	lines []string
@@ -36,16 +36,38 @@ func (s *screen) add(style, sep string, parts ...string) {
 	}
 	for _, part := range parts {
 		next := []rune(text.Plain(part))
-		if len(line) > 0 && len(line)+len(sep)+len(next) > s.width {
+		if len(line) > 0 && columns(line)+len(sep)+columns(next) > s.width {
 			emit(len(line))
 		} else if len(line) > 0 {
 			line = append(line, []rune(sep)...)
 		}
-		for line = append(line, next...); len(line) > s.width; {
-			emit(s.width)
+		for line = append(line, next...); len(line) > s.fitting(line); {
+			emit(s.fitting(line))
 		}
 	}
 	emit(len(line))
+}
+
+// columns returns the most that line can take. A line that the terminal had to wrap would push
+// the top of the question off the screen, and terminals differ on which characters are wide.
+func columns(line []rune) int {
+	const firstWide = 0x1100
+	n := len(line)
+	for _, r := range line {
+		if r >= firstWide {
+			n++
+		}
+	}
+	return n
+}
+
+// fitting returns how many of line's characters go on one row: at least one.
+func (s *screen) fitting(line []rune) int {
+	n := max(min(len(line), s.width), 1)
+	for n > 1 && columns(line[:n]) > s.width {
+		n--
+	}
+	return n
 }
 
 func (s *screen) addSentence(style, sentence string) { s.add(style, " ", strings.Fields(sentence)...) }
