@@ -82,5 +82,6 @@ func recordProxiedCommand(r *http.Request, sb *sandbox.Sandbox) {
 	for i, variable := range command.Env {
 		_, command.Env[i], _ = strings.Cut(variable, "=")
 	}
+	sb.GiveReason("") // an earlier command's is not this one's
 	sb.RecordCommand(record.CommandLine(command.Args), command.Env, commandAuthor(r.Context()))
 }
