@@ -17,6 +17,7 @@ const (
 	// word is one argument of a shell command, which may lack its closing quote.
 	word      = `(?:'[^']*'?|"(?:\\.|[^"\\])*"?|\\.|[^\s'";|&])+`
 	sensitive = `[\w.-]*(?:key|token|secret|pass|pwd|auth|credential|cookie)[\w.-]*`
+	assigned  = `(?:[A-Z_][A-Z0-9_]*|(?i:` + sensitive + `))=`
 )
 
 // What lies between the two groups of a pattern is masked.
@@ -25,7 +26,9 @@ var (
 		regexp.MustCompile(`(://)[^\s/@]+(?:@[^\s/@]+)*(@)`),                  // a URL's user
 		regexp.MustCompile(`(/[^\s?'"]*\?)[^\s'"]+()`),                        // its query
 		regexp.MustCompile(`((?:^|[\s;&|(])[A-Z_][A-Z0-9_]*=)` + word + `()`), // a variable
-		regexp.MustCompile(`(['"][A-Z_][A-Z0-9_]*=)[^'"]+()`),
+		// A quoted argument is masked up to the quote that closes it, whatever else it holds.
+		regexp.MustCompile(`('` + assigned + `)(?:'\\''|[^'])+()`),
+		regexp.MustCompile(`("` + assigned + `)(?:\\.|[^"\\])+()`),
 		regexp.MustCompile(`(?i)((?:^|\s)--?` + sensitive + `\s+)` + word + `()`),
 		regexp.MustCompile(`(?i)(\b` + sensitive + `['"]?(?:=|:\s*)(?:(?:bearer|basic|token)\s+)?)(?:'[^']*'?|"[^"]*"?|[^\s'"]+)()`),
 	}

@@ -19,6 +19,8 @@ func TestMaskCommand(t *testing.T) {
 		"tool --password pw --api-key=pw -token 'p w' --name n":                   "tool --password xxxxx --api-key=xxxxx -token xxxxx --name n",
 		`http a.test 'Authorization: Bearer pw' '{"secret": "pw"}'`:               `http a.test 'Authorization: Bearer xxxxx' '{"secret": xxxxx}'`,
 		CommandLine([]string{"env", "A=p w", "B=p w", "make"}):                    "env 'A=xxxxx' 'B=xxxxx' make",
+		CommandLine([]string{"env", `A=p"w`, "B=p'w", "tool", "--password=p w"}):  "env 'A=xxxxx' 'B=xxxxx' tool '--password=xxxxx'",
+		`env "A=p'w" "B=p\"w" tool "--token=p w" n`:                               `env "A=xxxxx" "B=xxxxx" tool "--token=xxxxx" n`,
 		"curl -sH 'X-A: pw' -u me:pw -dpw --data-raw \"p w\" --json=pw a.test/ok": "curl -sH xxxxx -u xxxxx -dxxxxx --data-raw xxxxx --json=xxxxx a.test/ok",
 		"login ghp_0123456789abcdefghijklmnop a_long_name_without_any_digits":     "login xxxxx a_long_name_without_any_digits",
 		CommandLine([]string{"echo", "it's known", ""}):                           "echo 'xxxxx' ''",
