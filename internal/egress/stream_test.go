@@ -137,10 +137,16 @@ func TestDisguisedRequestsOnOddPortsAreChecked(t *testing.T) {
 					c.Send(piece)
 				}
 				c.HalfClose()
-				if rec := r.next(); rec.Verdict != "deny" {
+				rec := r.next()
+				recorded := rec.BytesUp
+				if rec.Verdict == "allow" && recorded > 0 { // the first letters, which passed after a pause
+					rec = r.next()
+				}
+				if rec.Verdict != "deny" {
 					r.Errorf("recorded %+v", rec)
 				}
 				r.wantUnseen(o, "denied.test")
+				r.wantSent(int64(len(o.Received())), 0, recorded)
 			})
 		})
 	}

@@ -24,6 +24,18 @@ const (
 	SetOpen   = "open_mode"
 )
 
+// byAddress is allowlist.ReasonAddress.
+const byAddress = "allow_address"
+
+// Recipient returns who had a record's bytes. That is its host, but for a connection that was
+// allowed by its address, where the sandbox can claim any name.
+func Recipient(r Record) string {
+	if r.Reason == byAddress && r.Address != "" {
+		return r.Address
+	}
+	return r.Host
+}
+
 const writable, hiding = "writable", "hides "
 
 // MountDetail returns the detail of a mount's record.

@@ -193,7 +193,7 @@ type Sum struct {
 }
 
 func sumOf(r record.Record) Sum {
-	s := Sum{SumKey: SumKey{Host: r.Host, Port: r.Port}, Count: max(r.Count, 1), Up: plausible(r.BytesUp), Down: plausible(r.BytesDown)}
+	s := Sum{SumKey: SumKey{Host: record.Recipient(r), Port: r.Port}, Count: max(r.Count, 1), Up: plausible(r.BytesUp), Down: plausible(r.BytesDown)}
 	if r.Flagged {
 		s.Flagged = 1
 	}

@@ -40,7 +40,15 @@ func (c *Client) Begin(t allowlist.Target) *Flow {
 func (c *Client) BeginRequest(t allowlist.Target) *Flow { return c.begin(record.Request, t) }
 
 // HandOver ends the connection's flow without a record, because its requests will have their own.
-func (c *Client) HandOver() { c.gate.forget(c.Flow) }
+// It does get one if some of its first bytes have gone upstream already.
+func (c *Client) HandOver() {
+	f := c.Flow
+	if up, _ := f.Meter.Bytes(); up > 0 {
+		f.End(nil)
+		return
+	}
+	f.leave()
+}
 
 func (c *Client) begin(kind record.Kind, t allowlist.Target) *Flow {
 	f := &Flow{

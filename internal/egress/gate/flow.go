@@ -105,6 +105,9 @@ func (f *Flow) End(err error) {
 		refusal := f.Explain(err)
 		r.Detail = refusal.Why
 		if refusal.Denied() || r.Verdict == record.Deny {
+			if r.BytesUp > 0 { // its new reason will not show that the name is only claimed
+				r.Host = record.Recipient(r)
+			}
 			r.Verdict, r.Reason, r.Rule = record.Deny, string(refusal.Reason), refusal.Rule
 		} else {
 			r.Error = string(refusal.Reason)
@@ -119,6 +122,15 @@ func (f *Flow) End(err error) {
 	g := f.client.gate
 	g.usage.add(f, r)
 	g.conclude(f, r)
+	g.forget(f)
+}
+
+// leave ends a flow that needs no record. The names that it has had looked up still count.
+func (f *Flow) leave() {
+	g := f.client.gate
+	if f.Meter.named.Load() > 0 {
+		g.usage.add(f, f.describe())
+	}
 	g.forget(f)
 }
 

@@ -108,13 +108,16 @@ func (u *usage) add(f *Flow, r record.Record) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	up, down := max(r.BytesUp-f.reported.Up, 0), max(r.BytesDown-f.reported.Down, 0)
-	names := f.Meter.named.Swap(0)
+	f.reported.Up += up
+	f.reported.Down += down
+	u.addLocked(r.Host, up, down, 0)
+	u.addLocked(record.Recipient(r), 0, 0, f.Meter.named.Swap(0))
+}
+
+func (u *usage) addLocked(host string, up, down, names int64) {
 	if up+down+names == 0 {
 		return
 	}
-	f.reported.Up += up
-	f.reported.Down += down
-	host := r.Host
 	if _, known := u.hosts[host]; !known && len(u.hosts) >= MaxUsageHosts-1 {
 		host = ""
 	}

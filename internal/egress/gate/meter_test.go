@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -124,6 +125,44 @@ func TestOnceCoversAConnectionOnlyIfThatIsToTheHost(t *testing.T) {
 		}
 		if c.BeginRequest(other).Verdict() != allowlist.Ask || (&Client{gate: g}).Begin(target).Verdict() != allowlist.Ask {
 			t.Error("the answer covers another host, or another connection")
+		}
+	}
+}
+
+func TestHandOverLosesNothingThatHasLeft(t *testing.T) {
+	for _, early := range []int64{0, 5} {
+		var recorded int64
+		g := New(func(r record.Record) { recorded += r.BytesUp }, false)
+		g.SetPolicy(allowlist.Compile(allowlist.Spec{Mode: allowlist.Open}))
+		c := &Client{gate: g}
+		f := c.Begin(target)
+		if err := errors.Join(f.Admit(nil), f.Meter.payForName("a.test:443"), f.Meter.Pass(splice.Up, int(early))); err != nil {
+			t.Fatal(err)
+		}
+		c.HandOver()
+		if usage := g.TakeUsage(); recorded != early || !slices.Equal(usage, []record.Usage{{Host: "a.test", Up: early, Names: 10}}) {
+			t.Errorf("of %d bytes %d are recorded, and the usage is %+v", early, recorded, usage)
+		}
+	}
+}
+
+func TestClaimedNameDoesNotHideAListedAddress(t *testing.T) {
+	const listed = "192.0.2.7"
+	rule, _ := allowlist.ParseAddressRule(listed + ":443")
+	to, _ := allowlist.ParseTarget(listed, 443)
+	for _, end := range []error{nil, errRevoked} {
+		var last record.Record
+		g := New(func(r record.Record) { last = r }, false)
+		g.SetPolicy(allowlist.Compile(allowlist.Spec{Mode: allowlist.Allowlist, AllowAddresses: []allowlist.AddressRule{rule}}))
+		f := (&Client{gate: g}).Begin(to)
+		claim := f.UpdateFacts(func(facts *Facts) { facts.Label = target.Host })
+		if err := errors.Join(claim, f.Admit(nil), f.Meter.payForName(to.String()), f.Meter.Pass(splice.Up, 5)); err != nil {
+			t.Fatal(err)
+		}
+		f.End(end)
+		usage := g.TakeUsage()
+		if record.Recipient(last) != listed || slices.ContainsFunc(usage, func(u record.Usage) bool { return u.Names > 0 && u.Host != listed }) {
+			t.Errorf("after %v the record is %+v, and the usage %+v", end, last, usage)
 		}
 	}
 }

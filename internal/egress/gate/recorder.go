@@ -10,7 +10,8 @@ import (
 )
 
 // Refusals cost a sandbox nothing, so past this rate they are summed by kind and
-// reason, once a second, and cannot push the rest out of the log.
+// reason, once a second, and cannot push the rest out of the log. A flow that was cut after
+// it had sent something is not summed, since that would lose its host and its bytes.
 const (
 	refusalRate  = 200
 	refusalBurst = 5000
@@ -30,7 +31,7 @@ func newRecorder(emit func(record.Record)) *recorder {
 }
 
 func (l *recorder) add(r record.Record) {
-	if r.Verdict == record.Allow || r.ID != 0 || l.refusals.Allow() {
+	if r.Verdict == record.Allow || r.ID != 0 || r.BytesUp > 0 || l.refusals.Allow() {
 		l.emit(record.Bounded(r))
 		return
 	}

@@ -8,6 +8,20 @@ import (
 	"sallyport/internal/record"
 )
 
+func TestFloodOfRefusalsHidesNoBytesThatWereSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last record.Record
+		g := New(func(r record.Record) { last = r }, false)
+		for range refusalBurst {
+			g.Record(record.Record{Kind: record.Lookup, Verdict: record.Deny, Reason: "not_listed"})
+		}
+		g.Record(record.Record{Kind: record.Connection, Host: "a.test", Verdict: record.Deny, Reason: "revoked", BytesUp: 5})
+		if last.Host != "a.test" || last.BytesUp != 5 {
+			t.Errorf("the last record is %+v", last)
+		}
+	})
+}
+
 func TestFloodOfRefusalsIsSummed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		records := make(chan record.Record, 3*refusalBurst)

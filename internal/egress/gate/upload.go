@@ -95,8 +95,7 @@ func (g *Gate) PayForLookup(name, protocol string) bool {
 		f.End(err)
 		return false
 	}
-	g.usage.add(f, f.describe())
-	g.forget(f)
+	f.leave()
 	return true
 }
 
