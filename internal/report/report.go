@@ -162,6 +162,9 @@ func (b *builder) addFacts(h store.History) {
 			}
 		case record.Gap: // the sums have what was trimmed since the log followed the life
 			b.Gaps, b.incomplete = append(b.Gaps, r), b.incomplete || b.life.Late || r.Reason != string(record.Trimmed)
+			if loss := record.Loss(r.Reason); loss == record.LogFailed || loss == record.LogBehind {
+				b.limitsKnown = false // a change of them may be among what is missing
+			}
 		case store.Setting:
 			if b.open = b.open || r.Reason == record.SetOpen; r.Reason == record.SetLimits {
 				limits++

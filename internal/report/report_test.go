@@ -283,3 +283,31 @@ func TestRememberedAnswersAreNamedOnceWhereverTheyWereGiven(t *testing.T) {
 	s.Create("b", s.Spec())
 	want(s, fmt.Sprint(reasons(of(s, "a").Decisions), reasons(of(s, "b").Decisions), of(s, "b").Decisions[0].By), "[policy:allow] [policy:remembered]the tester")
 }
+
+func TestListedAddressIsReportedWhateverNameWasClaimed(t *testing.T) {
+	s := st.NewScene(t)
+	s.Create("a", s.Spec())
+	s.Fleet.Log.Event("a", record.Record{
+		Kind: record.Connection, Host: "claimed.test", Address: "192.0.2.7", Verdict: record.Allow, Reason: string(allowlist.ReasonAddress), BytesUp: 7,
+	})()
+	want(s, bounds(of(s, "a")), "[192.0.2.7 7 7 0]")
+}
+
+func TestNoBoundRestsOnALimitThatMayNotHaveApplied(t *testing.T) {
+	for loss, wanted := range map[record.Loss]string{
+		record.BacklogFull: "[ 1 unknown 65536]", // the unnamed hosts may be those with no limit
+		record.LogFailed:   "[ 1 unknown unknown]",
+		record.LogBehind:   "[ 1 unknown unknown]",
+	} {
+		t.Run(string(loss), func(t *testing.T) {
+			s := st.NewScene(t)
+			spec := s.Spec()
+			spec.Config.Network.Uploads = proxyconf.UploadLimits{Total: 1 << 20, Hosts: []proxyconf.HostLimit{{Host: s.Rule("*.free.test"), Limit: proxyconf.NoLimit}}}
+			s.Create("a", spec)
+			et.Eventually(t, "the lease is stored", func() bool { return len(s.Get("a").Stored().Uploads) == 1 })
+			gap := loss.Between(time.Now(), time.Now())
+			s.Fleet.Log.Append(store.Entry{SandboxID: "a", Records: []record.Record{gap}, Usage: []record.Usage{{Names: 1}}}, func(error) {})
+			want(s, bounds(of(s, "a")), wanted)
+		})
+	}
+}

@@ -28,12 +28,14 @@ func (b *builder) addTraffic(sums []store.Sum) {
 	}
 	for name, h := range hosts {
 		slices.Sort(h.Ports)
-		if h.AtMost = b.atMost(name, h.Sent+unnamed); name == "" {
-			h.AtMost = b.atMost(name, unnamed)
+		if name == "" {
+			h.AtMost = b.atMost(b.life.Limits.Hosts, false, unnamed)
+		} else {
+			h.AtMost = b.atMost(b.entriesFor(name), true, h.Sent+unnamed)
 		}
 		b.Hosts = append(b.Hosts, *h)
 	}
-	b.OthersAtMost = b.atMost("", unnamed)
+	b.OthersAtMost = b.atMost(nil, false, unnamed)
 	slices.SortFunc(b.Hosts, func(x, y api.ReportHost) int { return cmp.Or(cmp.Compare(y.Sent, x.Sent), cmp.Compare(x.Host, y.Host)) })
 	slices.SortFunc(b.Refusals, func(x, y api.ReportRefusal) int {
 		return cmp.Or(cmp.Compare(y.Count, x.Count), cmp.Compare(x.Host, y.Host), cmp.Compare(x.Port, y.Port), cmp.Compare(x.Reason, y.Reason))
@@ -51,24 +53,26 @@ func addTo(h *api.ReportHost, s store.Sum) {
 	}
 }
 
+// entriesFor returns the upload limits of its own that a host has, on any port.
+func (b *builder) entriesFor(name string) []proxyconf.HostLimit {
+	host, _ := allowlist.ParseHost(name) // no rule covers an address
+	return slices.DeleteFunc(slices.Clone(b.life.Limits.Hosts), func(own proxyconf.HostLimit) bool { return !own.Host.Covers(host) })
+}
+
 // atMost returns the most that a host can have been sent, or nil if nothing bounds that. Where the
-// count cannot be relied on, the bound is all that was leased to the accounts that could have paid.
-func (b *builder) atMost(name string, counted int64) *int64 {
+// count cannot be relied on, the bound is all that was leased to the accounts that could have paid:
+// the total, and the entries that may cover the host, or are certain to.
+func (b *builder) atMost(entries []proxyconf.HostLimit, certain bool, counted int64) *int64 {
 	if !b.incomplete && !b.open {
 		return &counted
 	}
-	host, _ := allowlist.ParseHost(name) // no rule covers an address
-	limits := b.life.Limits
-	leased, covered := b.life.Accounts[proxyconf.Total].Leased, limits.Total > 0
-	for _, own := range limits.Hosts {
-		if !own.Host.Covers(host) {
-			continue
-		}
+	leased, covered := b.life.Accounts[proxyconf.Total].Leased, b.life.Limits.Total > 0
+	for _, own := range entries {
 		if own.Limit == proxyconf.NoLimit {
 			return nil
 		}
 		leased = min(leased+b.life.Accounts[own.Host.String()].Leased, proxyconf.MaxUpload)
-		covered = covered || own.Host.Port == 0 && !b.open // in open mode it can be dialled by its address
+		covered = covered || certain && own.Host.Port == 0 && !b.open // in open mode it can be dialled by its address
 	}
 	if !covered || !b.limitsKnown {
 		return nil
