@@ -100,6 +100,7 @@ func (f *Flow) Explain(err error) *Refusal {
 
 // End writes the flow's one record. err is nil if the flow ended well.
 func (f *Flow) End(err error) {
+	f.Meter.ended.Store(true)
 	r := f.describe()
 	if err != nil && !f.endedByChoice(r, err) {
 		refusal := f.Explain(err)

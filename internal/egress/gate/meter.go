@@ -26,6 +26,7 @@ type Meter struct {
 	named        atomic.Int64 // the bytes of names that have left, and are in no usage yet
 	divided      atomic.Bool  // the next piece up is the rest of a larger one
 
+	ended   atomic.Bool // its bytes have been read for the record, or are about to be
 	running atomic.Bool
 	changed wait.Broadcast // of running
 }
@@ -63,11 +64,22 @@ func (m *Meter) awaitRunning() error {
 // Count adds n bytes that have passed.
 func (m *Meter) Count(d splice.Direction, n int) { m.bytes[d].Add(int64(n)) }
 
-// Pass is Allow and then Count, until the whole piece may pass.
+var errEnded = errors.New("the request has ended")
+
+// Take is Allow and then Count, for a piece that is yet to be written. It lets nothing up that the
+// flow's record could lack: net/http may still be sending a body after its reply has ended.
+func (m *Meter) Take(d splice.Direction, n int) (int, error) {
+	allowed, err := m.Allow(d, n)
+	if m.Count(d, allowed); d == splice.Up && allowed > 0 && m.ended.Load() {
+		return 0, errEnded
+	}
+	return allowed, err
+}
+
+// Pass is Take, until the whole piece may pass.
 func (m *Meter) Pass(d splice.Direction, n int) error {
 	for {
-		allowed, err := m.Allow(d, n)
-		m.Count(d, allowed)
+		allowed, err := m.Take(d, n)
 		if n -= allowed; n == 0 || err != nil {
 			return err
 		}

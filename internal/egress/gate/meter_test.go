@@ -166,3 +166,14 @@ func TestClaimedNameDoesNotHideAListedAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingGoesUpOnceAFlowHasItsRecord(t *testing.T) {
+	f := (&Client{gate: newGate(allowlist.Spec{Mode: allowlist.Open})}).BeginRequest(target)
+	if err := f.Admit(nil); err != nil {
+		t.Fatal(err)
+	}
+	f.End(nil)
+	if up, down := f.Meter.Pass(splice.Up, 1), f.Meter.Pass(splice.Down, 1); up == nil || down != nil {
+		t.Errorf("a byte up gets %v, and one down, as an idle connection reads it, %v", up, down)
+	}
+}

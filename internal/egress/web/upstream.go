@@ -199,17 +199,16 @@ func (c *upstreamConn) Write(p []byte) (written int, err error) {
 	}
 	own := c.handshaking.Load() || c.parting.Swap(false) && len(p) <= maxAlert
 	for written < len(p) && err == nil {
+		// The bytes are counted first: the reply, and with it the record, can overtake Write's return.
 		size := len(p) - written
-		if own {
-			_, err = meter.Allow(splice.Up, 0)
-		} else {
-			size, err = meter.Allow(splice.Up, size)
+		if !own {
+			size, err = meter.Take(splice.Up, size)
+		} else if _, err = meter.Allow(splice.Up, 0); err == nil {
+			meter.Count(splice.Up, size)
 		}
 		if err != nil {
 			break
 		}
-		// The bytes are counted first: the reply, and with it the record, can overtake Write's return.
-		meter.Count(splice.Up, size)
 		var n int
 		n, err = c.Dialled.Write(p[written : written+size])
 		meter.Count(splice.Up, n-size)
