@@ -118,16 +118,24 @@ func (p *Policy) Git(t Target, r Request) GitRequest {
 // entryFor finds the most precise entry for repo, and of equals the last. Most forges ignore
 // letter case and some do not, so the entry is chosen without it and must then match with it.
 func (p *Policy) entryFor(repo Repo) (entry GitRule, listed bool) {
-	for _, r := range p.GitRules(Target{Host: repo.Host, Port: repo.Port}) {
+	rules := p.GitRules(Target{Host: repo.Host, Port: repo.Port})
+	for _, r := range rules {
 		folded := Repo{Path: strings.ToLower(r.Repo.Path)}
 		if folded.names(strings.ToLower(repo.Path)) && (!listed || r.Repo.precision() >= entry.Repo.precision()) {
 			entry, listed = r, true
 		}
 	}
-	if !listed || !entry.Repo.names(repo.Path) {
+	// Some forges take any path below a repository for it, so only an entry that is below it too leads there.
+	leadsInto := func(other GitRule) bool { return other.Repo.isAbove(repo) && !other.Repo.isAbove(entry.Repo) }
+	if !listed || !entry.Repo.names(repo.Path) || slices.ContainsFunc(rules, leadsInto) {
 		return GitRule{}, false
 	}
 	return entry, true
+}
+
+// isAbove reports whether other's path goes on from r's, in any letter case.
+func (r Repo) isAbove(other Repo) bool {
+	return strings.HasPrefix(strings.ToLower(other.Path), strings.ToLower(r.Path)+"/")
 }
 
 // decideAtForge judges a request to a guarded host. needsRule is set if it may pass only by

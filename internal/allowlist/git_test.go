@@ -87,6 +87,17 @@ func TestGitEntriesCloseOtherWritesHoweverTheHostIsAllowed(t *testing.T) {
 	}
 }
 
+// Some forges take the address of any page of a repository for the repository.
+func TestPatternDoesNotLeadBelowARepositoryWithItsOwnEntry(t *testing.T) {
+	p := Compile(Spec{Mode: Open, Git: []GitRule{
+		gitRule(t, "forge.test/** dev"), gitRule(t, "forge.test/acme/prod"), gitRule(t, "forge.test/base"), gitRule(t, "forge.test/base/* dev"),
+	}})
+	wantVerdicts(t, p, map[Reason][]string{
+		"allow":          {"POST forge.test/acme/production/app/git-receive-pack", "POST forge.test/base/app/git-receive-pack"},
+		ReasonPushDenied: {"POST forge.test/acme/prod/src/main/git-receive-pack", "POST forge.test/acme/PROD/src/git-receive-pack"},
+	})
+}
+
 func TestGitEntryOpensItsHostOnlyForItsRepository(t *testing.T) {
 	spec := Spec{Mode: Allowlist, Git: []GitRule{gitRule(t, "forge.test/acme/app dev")}}
 	wantVerdicts(t, Compile(spec), map[Reason][]string{
