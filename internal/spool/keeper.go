@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,20 +11,29 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"sallyport/internal/splice"
 )
 
 // MaxKept bounds the bytes that a launcher keeps for one sidecar.
 const MaxKept = 4 << 30
 
-var errFull = errors.New("the sandbox has too much waiting")
+// spareDisk is left free, since the launcher's state and log are on the same disk.
+const spareDisk = 256 << 20
+
+var (
+	errFull     = errors.New("the sandbox has too much waiting")
+	errDiskFull = errors.New("the disk is nearly full")
+)
 
 // Keeper is the launcher's end of one sidecar's spools.
 type Keeper struct {
 	Dir   string // where the files would be, if they had names
 	Limit int64  // for all of them together
 
-	used atomic.Int64
+	spare uint64 // zero means spareDisk
+	used  atomic.Int64
 }
 
 // Before returns next, but with Port leading to k.
@@ -56,7 +66,7 @@ func (k *Keeper) keep(conn io.ReadWriter) error {
 	if err := os.Remove(file.Name()); err != nil {
 		return err
 	}
-	w := &counted{Writer: file, keeper: k}
+	w := &counted{file: file, keeper: k}
 	defer func() { k.used.Add(-w.size) }()
 	if _, err := io.Copy(w, conn); err != nil {
 		return err
@@ -68,7 +78,7 @@ func (k *Keeper) keep(conn io.ReadWriter) error {
 }
 
 type counted struct {
-	io.Writer
+	file   *os.File
 	keeper *Keeper
 	size   int64
 }
@@ -78,7 +88,11 @@ func (w *counted) Write(p []byte) (int, error) {
 	if w.keeper.used.Add(int64(len(p))) > w.keeper.Limit {
 		return 0, errFull
 	}
-	return w.Writer.Write(p)
+	var disk unix.Statfs_t // some file systems give no figures
+	if unix.Fstatfs(int(w.file.Fd()), &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < cmp.Or(w.keeper.spare, spareDisk) {
+		return 0, errDiskFull
+	}
+	return w.file.Write(p)
 }
 
 // socketPair is net.Pipe with a half-close.

@@ -22,7 +22,7 @@ const (
 )
 
 // ErrLost means that the launcher did not keep the bytes.
-var ErrLost = errors.New("the launcher could not keep it: it is not running, its disk is full, or this sandbox has too much waiting")
+var ErrLost = errors.New("the launcher could not keep it: it is not running, its disk is nearly full, or this sandbox has too much waiting")
 
 // DialFunc opens a connection to a port of the launcher.
 type DialFunc = func(ctx context.Context, port uint16) (splice.NetConn, error)

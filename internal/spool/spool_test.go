@@ -62,3 +62,10 @@ func TestOnlyALargeSpoolNeedsTheLauncher(t *testing.T) {
 		}
 	}
 }
+
+func TestSpoolLeavesRoomOnTheDisk(t *testing.T) {
+	keeper := &Keeper{Dir: t.TempDir(), Limit: MaxKept, spare: 1 << 62}
+	if _, err := roundTrip(t.Context(), keeper.Before(nil), make([]byte, inMemory+1)); !errors.Is(err, ErrLost) {
+		t.Errorf("got %v", err)
+	}
+}
