@@ -100,7 +100,7 @@ func readSection(scanner *pktline.Scanner) (lines []string, err error) {
 
 // certifiedCommands returns the commands in a signed push's certificate: the lines between
 // its first empty one and its signature. A server joins the packets and splits them anew,
-// so each must be one whole line.
+// so each must be one whole line. No other line may pass for a command with a lenient server.
 func certifiedCommands(lines []string) ([]string, error) {
 	begins := func(line string) bool { return strings.HasPrefix(line, "-----BEGIN ") }
 	broken := func(line string) bool {
@@ -108,6 +108,7 @@ func certifiedCommands(lines []string) ([]string, error) {
 	}
 	empty, signature, end := slices.Index(lines, "\n"), slices.IndexFunc(lines, begins), slices.Index(lines, "push-cert-end\n")
 	if empty < 1 || signature <= empty+1 || end != len(lines)-1 || slices.ContainsFunc(lines, broken) ||
+		slices.ContainsFunc(lines[:empty], startsWithID) || slices.ContainsFunc(lines[signature+1:], startsWithID) ||
 		slices.ContainsFunc(lines[signature+1:], func(line string) bool { return begins(line) || strings.Contains(line, " refs/") }) {
 		return nil, errors.New("its certificate is malformed")
 	}
@@ -133,6 +134,11 @@ func (h *head) addCommands(lines []string) error {
 		h.commands = append(h.commands, command{strings.TrimPrefix(parts[0], zeros), strings.TrimPrefix(parts[1], zeros), ref})
 	}
 	return nil
+}
+
+func startsWithID(line string) bool {
+	word, _, _ := strings.Cut(strings.ToLower(line), " ")
+	return isID(word, crypto.SHA1) || isID(word, crypto.SHA256)
 }
 
 func isID(s string, format crypto.Hash) bool {

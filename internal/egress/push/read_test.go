@@ -211,6 +211,8 @@ func TestWhatCannotBeParsedIsRefused(t *testing.T) {
 		section(deletion + "\x00object-format=sha256"), section(deletion + "\x00push-options"), section(deletion + strings.Repeat("a", maxRefName)),
 		certificate(deletion + "\n"), certificate(begin), certificate(deletion, "b\n", begin), certificate(deletion+"\n"+deletion+"b\n", begin),
 		certificate(deletion+"\n", begin, deletion+"b\n", begin), certificate(deletion+"\n", begin, "push-cert-end\n", "x\n"),
+		certificate(deletion+"\n", begin, ones+" "+zeros+" HEAD\n"),
+		strings.Replace(certificate(deletion+"\n", begin), "000cnonce 1\n", strings.TrimSuffix(section(deletion+"b\n"), "0000"), 1),
 	}
 	for i := range good {
 		bad = append(bad, good[:i])
