@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/proxyconf"
 )
 
 const (
@@ -168,5 +170,86 @@ func TestYesCoversOnlyThePushThatWasShown(t *testing.T) {
 		if len(r.seen) != 3 {
 			r.Errorf("the origin saw %d pushes", len(r.seen))
 		}
+	})
+}
+
+func TestYesThatMetA401IsGoodOnceMore(t *testing.T) {
+	eachInspected(t, onlyHTTP1, func(r *inspectRig) {
+		r.network.Prompt = true
+		r.serve(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+		r.allowPushes(allowlist.PushAsk)
+		push := pushOf("refs/heads/dev", "report-status")
+		got := []string{
+			r.held(push, func(p approval.Prompt) { r.Gate.Board.AnswerReview(p.Review, true, "") }),
+			r.post("/git-receive-pack", pushOf("refs/heads/main", "report-status"), pushType),
+			r.post("/git-receive-pack", push, pushType),
+			r.post("/git-receive-pack", push, pushType),
+		}
+		if !slices.EqualFunc(got, []string{"401", "nobody was there", "401", "nobody was there"}, strings.Contains) {
+			r.Errorf("got %q", got)
+		}
+	})
+}
+
+// A push has its memory for as long as the forge, or the client, takes.
+func TestPushKeepsItsPlaceUntilItEnds(t *testing.T) {
+	eachInspected(t, both, func(r *inspectRig) {
+		const places = 4
+		r.serve(hang)
+		r.allowPushes("dev")
+		start := func() (*http.Response, error) {
+			return r.client.Post(appURL+"/git-receive-pack", strings.TrimPrefix(pushType, "Content-Type: "), strings.NewReader(pushOf("refs/heads/dev", "")))
+		}
+		var one io.Closer
+		for range places {
+			one = must(start()).Body
+			defer one.Close()
+		}
+		last := make(chan error, 1)
+		go func() {
+			resp, err := start()
+			if err == nil {
+				err = resp.Body.Close()
+			}
+			last <- err
+		}()
+		if time.Sleep(200 * time.Millisecond); len(r.seen) != places {
+			r.Fatalf("%d pushes are under way", len(r.seen))
+		}
+		_ = one.Close()
+		if err := receive(r, last); err != nil {
+			r.Error(err)
+		}
+	})
+}
+
+func TestPushCountsOnceAgainstAnUploadLimitAndCarriesOnAfterAPause(t *testing.T) {
+	eachInspected(t, both, func(r *inspectRig) {
+		r.network.Prompt, r.network.Uploads.Total = true, uploadLimit
+		r.serve(func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, must(io.Copy(io.Discard, req.Body))) })
+		r.allowPushes(allowlist.PushAsk)
+		r.leaseAll()
+		board := r.Gate.Board
+		board.SetHold(time.Minute)
+		sent := func() int64 { accounts, _ := r.Gate.Uploads.Sent(); return accounts[proxyconf.Total] }
+
+		const overhead = 4 << 10
+		push := strings.Repeat("0034shallow "+strings.Repeat("1", 40), 2000) + pushOf("refs/heads/dev", "report-status")
+		reply := make(chan string, 1)
+		go func() { reply <- r.post("/git-receive-pack", push, pushType) }()
+		r.awaitHeld(1)
+		r.wantSent(sent(), 0, overhead)
+		board.AnswerReview(board.Pending()[0].Review, true, "")
+
+		et.Eventually(r, "it pauses at the limit", func() bool {
+			pending := board.Pending()
+			return len(pending) == 1 && pending[0].Details.Upload != nil
+		})
+		r.inspection.Uploads = map[string]proxyconf.UploadAccount{proxyconf.Total: {RaisedFrom: uploadLimit, RaisedTo: 2 * uploadLimit}}
+		r.enforce()
+		if got := receive(r, reply); got != fmt.Sprint("200 ", len(push)) {
+			r.Errorf("got %q", got)
+		}
+		r.wantSent(sent(), int64(len(push)), int64(len(push))+overhead)
 	})
 }

@@ -1,6 +1,7 @@
 package push
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"hash"
@@ -13,8 +14,8 @@ import (
 
 const (
 	maxSize = 2 << 30
-	// maxReaders bounds the pushes that are being read or held, and so their memory. The next one waits.
-	maxReaders = 4
+	// maxPushes bounds the pushes under way, and so their memory. The next one waits.
+	maxPushes = 4
 )
 
 var errTooLarge = fmt.Errorf("the push is larger than %d GiB", maxSize>>30)
@@ -22,7 +23,6 @@ var errTooLarge = fmt.Errorf("the push is larger than %d GiB", maxSize>>30)
 // intake is a push on its way in. What is read through it is hashed and kept.
 type intake struct {
 	*head
-	release func() // makes room for the next push
 
 	raw, decoded io.Reader
 	spool        *spool.Spool
@@ -31,20 +31,21 @@ type intake struct {
 	err          error // of the spool or the limit, which a parser would report as its own
 }
 
-// begin reads a push up to its pack.
+// begin reads a push up to its pack. The push keeps its place until its flow ends, since it
+// also has its memory while it is sent, or is refused and drained.
 func (g *Guard) begin(r Request) (_ *intake, err error) {
 	ctx := r.Flow.Context()
 	select {
-	case g.readers <- struct{}{}:
+	case g.places <- struct{}{}:
+		context.AfterFunc(ctx, func() { <-g.places })
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	in := &intake{release: func() { <-g.readers }, raw: r.Out.Body, spool: spool.New(ctx, g.spool), sum: sha256.New()}
+	in := &intake{raw: r.Out.Body, spool: spool.New(ctx, g.spool), sum: sha256.New()}
 	if in.decoded, err = r.open("application/x-git-receive-pack-request", in.raw); err == nil {
 		in.head, err = readHead(in)
 	}
 	if err != nil {
-		in.release()
 		return nil, in.blame(err)
 	}
 	return in, nil

@@ -24,7 +24,6 @@ func (g *Guard) checkPush(r Request) (git allowlist.GitRequest, err error) {
 	if err != nil {
 		return git, err
 	}
-	defer in.release()
 	if len(in.commands) > 0 {
 		r.Reword(in.reject)
 	}
@@ -87,16 +86,17 @@ func (r Request) decide(git allowlist.GitRequest, h *head) (ask bool, err error)
 // ask holds the push for a person. The key covers the repository and every byte of the push.
 func (g *Guard) ask(r Request, git allowlist.GitRequest, in *intake, pack *pack) error {
 	key := fmt.Sprintf("%x", sha256.Sum256(in.sum.Sum([]byte(git.Repo.String()))))
-	if !g.unspent.take(key) {
-		target, summary := r.Target, r.Summary // the prompt may outlast the request, and must not keep it
-		question := approval.Question{
-			Review:  approval.Review{Kind: api.PromptPush, Key: key},
-			Details: api.Review{Push: describe(git.Repo.String(), in.head, pack)},
-			Stands:  func() bool { return reflect.DeepEqual(g.policy().Git(target, summary), git) },
-		}
-		if err := r.Flow.Ask(question, r.Gone); err != nil {
-			return err
-		}
+	if g.unspent.take(key) {
+		return nil // and is not kept again, or a sandbox could keep it for ever by sending no credentials
+	}
+	target, summary := r.Target, r.Summary // the prompt may outlast the request, and must not keep it
+	question := approval.Question{
+		Review:  approval.Review{Kind: api.PromptPush, Key: key},
+		Details: api.Review{Push: describe(git.Repo.String(), in.head, pack)},
+		Stands:  func() bool { return reflect.DeepEqual(g.policy().Git(target, summary), git) },
+	}
+	if err := r.Flow.Ask(question, r.Gone); err != nil {
+		return err
 	}
 	r.OnReply(func(resp *http.Response) {
 		if resp.StatusCode == http.StatusUnauthorized {

@@ -39,13 +39,13 @@ type Request struct {
 type Guard struct {
 	policy  func() *allowlist.Policy
 	spool   spool.DialFunc
-	readers chan struct{}
+	places  chan struct{}
 	unspent unspent
 }
 
 // NewGuard returns a guard that judges by the policy of each moment. dial reaches the launcher.
 func NewGuard(policy func() *allowlist.Policy, dial spool.DialFunc) *Guard {
-	return &Guard{policy: policy, spool: dial, readers: make(chan struct{}, maxReaders)}
+	return &Guard{policy: policy, spool: dial, places: make(chan struct{}, maxPushes)}
 }
 
 func (g *Guard) classify(r Request) allowlist.GitRequest { return g.policy().Git(r.Target, r.Summary) }
@@ -63,7 +63,6 @@ func (g *Guard) Prepare(r Request) error {
 			if err != nil {
 				return nil
 			}
-			defer in.release()
 			return in.reject(refusal)
 		})
 	}
