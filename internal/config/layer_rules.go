@@ -29,6 +29,8 @@ var freeKeys = []string{
 	"sandbox.resources.shm", "sandbox.network.approval_timeout",
 }
 
+const uploadLimitKey = "sandbox.network.upload_limit"
+
 // looseness ranks the values of the keys that a layer may tighten.
 var looseness = map[string]func(*Sandbox) float64{
 	"sandbox.isolation":                   func(s *Sandbox) float64 { return oneIf(s.Isolation != IsolationGVisor) },
@@ -40,14 +42,15 @@ var looseness = map[string]func(*Sandbox) float64{
 	"sandbox.network.mode":                func(s *Sandbox) float64 { return float64(s.Network.Mode) },
 	"sandbox.network.approval":            func(s *Sandbox) float64 { return oneIf(s.Network.Prompt) },
 	"sandbox.network.temporary_grant_ttl": func(s *Sandbox) float64 { return float64(s.Network.TemporaryGrantTTL) },
-	"sandbox.network.upload_limit":        uploadLooseness,
+	uploadLimitKey:                        uploadLooseness,
 	hostedToolsKey:                        hostedLooseness,
 }
 
 // rank returns how a layer's value of a key is compared with the user's, or nil if the user's stands.
 func (d *decoder) rank(key string) func(*Sandbox) float64 {
-	// Every agent's recipe asks, so the user could never allow.
-	if key == hostedToolsKey && d.layer.Kind == LayerRecipe && d.stack.merged.Network.HostedTools == allowlist.HostedAsk {
+	// Every agent's recipe asks about hosted tools and limits uploads, so the user could never allow more.
+	asks := key == hostedToolsKey && d.stack.merged.Network.HostedTools == allowlist.HostedAsk
+	if d.layer.Kind == LayerRecipe && (asks || key == uploadLimitKey) {
 		return nil
 	}
 	return looseness[key]

@@ -133,6 +133,16 @@ func TestOnlyARecipesAskGivesWayToALooserHostedTools(t *testing.T) {
 	wantEqual(t, must(loadLayered(t, recipe, "", "sandbox: {network: {hosted_tools: deny}}")).Sandbox.Network.HostedTools, allowlist.HostedDeny)
 }
 
+func TestTheUsersUploadLimitOutranksARecipesButNotAProjectsLowerOne(t *testing.T) {
+	const high, low = "sandbox: {network: {upload_limit: 1g}}", "sandbox: {network: {upload_limit: 100m}}"
+	limit := func(user, recipe, project string) float64 {
+		return uploadLooseness(&must(loadLayered(t, user, recipe, project)).Sandbox)
+	}
+	wantEqual(t, limit(high, low, ""), 1<<30)
+	wantEqual(t, limit(low, high, ""), 100<<20)
+	wantEqual(t, limit(high, "", low), 100<<20)
+}
+
 func TestAProjectCannotMountWhatTheUserHides(t *testing.T) {
 	for path, want := range map[string]int{
 		"./.env": 0, "./keys": 0, "./keys/prod/a": 0, "..": 0, "./a/id.pem": 0, "./keys, hide: prod": 1, ".": 1, "./data": 1, "../other": 1,
