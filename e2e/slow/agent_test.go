@@ -3,6 +3,7 @@ package slow
 import (
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,8 +18,8 @@ func sh(recipe, line string, flags ...string) []string {
 }
 
 // newAgentHome has the recipe "fake", with a key for model, or else a login.
-func newAgentHome(t *testing.T, model lab.Host) *lab.Home {
-	home := lab.NewHome(t, lab.TrustOrigins(t), lab.Set("sandbox.network.approval", "deny"))
+func newAgentHome(t *testing.T, model lab.Host, options ...lab.Option) *lab.Home {
+	home := lab.NewHome(t, append(options, lab.TrustOrigins(t), lab.Set("sandbox.network.approval", "deny"))...)
 	home.Mkdir(t, "home/recipes")
 	home.WriteFile(t, "home/recipes/fake.yaml", `
 command: [bash]
@@ -108,17 +109,17 @@ func TestProjectsShareOnlyAnAgentsLogin(t *testing.T) {
 	home := newAgentHome(t, model)
 	hostile, other := home.NewCheckout(t, "hostile"), home.NewCheckout(t, "other")
 
-	hostile.Run(t, sh("fake", `cd ~/.fake; echo token >auth.json; echo history >>first; echo planted | tee hook ~/.bashrc /var/lib/agent/login/.fake/hook`)...).
+	hostile.Run(t, sh("fake", `cd ~/.fake; echo token >auth.json; echo history >>first; echo planted | tee hook ~/.bashrc /.agent-login/.fake/hook`)...).
 		OK().WantText("its own login", "FAKE_KEY", "type /login")
 	other.Run(t, sh("fake", `cd ~/.fake; ls; cat auth.json first; ! grep -qs planted ~/.bashrc`)...).OK().WantStdout("auth.json\nfirst\ntoken\nseeded")
 
 	// The login's place cannot be made to lead to another project's files.
-	hostile.Run(t, sh("fake", `ln -sf /workspace/README /var/lib/agent/login/.fake/auth.json`)...).OK()
+	hostile.Run(t, sh("fake", `ln -sf /workspace/README /.agent-login/.fake/auth.json`)...).OK()
 	other.Run(t, sh("fake", `echo renewed >~/.fake/auth.json; cat README`)...).OK().WantStdout("hello\n")
 
 	// History outlasts the sandbox, and one with a key cannot read the login.
 	home.Run(t, "rm", "--force", "hostile-fake").OK()
-	hostile.With("FAKE_KEY=a-made-up-key").Run(t, sh("fake", `cat ~/.fake/first; ! grep -rqs renewed ~/.fake/ /var/lib/agent`)...).OK().WantStdout("seededhistory\n")
+	hostile.With("FAKE_KEY=a-made-up-key").Run(t, sh("fake", `cat ~/.fake/first; ! grep -rqs renewed ~/.fake/ /.agent-*`)...).OK().WantStdout("seededhistory\n")
 }
 
 func TestAnAgentsKeyAndTheUsersCredentialsStayOutside(t *testing.T) {
@@ -145,4 +146,28 @@ func TestAnAgentsKeyAndTheUsersCredentialsStayOutside(t *testing.T) {
 
 	app.Run(t, sh("fake", `cat ~/.fake/settings.json ~/.fake/skills/tidy/SKILL.md /etc/fake/NOTE.md; ! grep -rs private- ~/.fake/`, "--copy-settings")...).OK().
 		WantText("dark", "Be tidy.", "You are in a Sallyport sandbox", "credentials: env", ".env is not copied")
+}
+
+// Root could rename the parent of a deeper mount, and so have it cover the guest agent at the next start.
+func TestAnAgentsOwnMountsCannotBeMoved(t *testing.T) {
+	t.Parallel()
+	home := newAgentHome(t, lab.NewHost(t, "model"), lab.Unset("sandbox.mounts"))
+	app := home.NewCheckout(t, "app")
+	for _, flags := range [][]string{{"--name", "copy"}, {"--name", "direct", "--in-place", "--hide", "README"}} {
+		if r := app.Run(t, sh("fake", "test -d /.agent-state -a -d /.agent-login", flags...)...).OK(); strings.Contains(r.Stderr, "can redirect") {
+			t.Errorf("it warns of its own mounts: %s", r)
+		}
+		kept := home.Containers(t, "label=sallyport.id="+flags[1], "label=sallyport.role=sandbox")
+		targets := strings.Fields(kept[0].Inspect(t, "{{range .Mounts}}{{.Destination}} {{end}}"))
+		if len(targets) < 4 {
+			t.Errorf("got only the mounts %q", targets)
+		}
+		for _, target := range targets {
+			// A guard or a mask is pinned by a mount at each folder above it.
+			if parent := path.Dir(target); parent != "/" && !slices.Contains(targets, parent) {
+				t.Errorf("root can rename %s, which holds the mount at %s", parent, target)
+			}
+		}
+	}
+	app.Run(t, sh("fake", "true", "--name", "deep", "--in-place", "-v", home.Mkdir(t, "cache")+":/var/cache/tool")...).OK().WantText("can redirect what is mounted at /var/cache/tool")
 }

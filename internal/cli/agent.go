@@ -133,7 +133,7 @@ func (j *agentJob) typed() (flags []string) {
 
 // canReturn reports whether there is nothing to do but attach, which needs no settings and no key.
 func (j *agentJob) canReturn() bool {
-	return j.kept != nil && j.kept.State == api.StateRunning && j.kept.Session && terminalSize() != nil &&
+	return j.kept != nil && j.kept.State == api.StateRunning && j.kept.Session && !j.kept.Learn && terminalSize() != nil &&
 		len(j.typed()) == 0 && !j.detach && !j.failOnDeny && j.logFile == "" && (!j.inPlace || worksInPlace(*j.kept)) &&
 		j.client.Agent(*j.kept).Check(j.cmd.Context(), agentproto.MainCommand) == nil
 }
@@ -166,7 +166,7 @@ func (j *agentJob) start() error {
 		return err
 	}
 	defer stream.Close()
-	j.announce(run, start)
+	j.announce(run, start, wanted.Config)
 	if j.detach {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), j.id)
 		return err
@@ -219,7 +219,7 @@ func (j *agentJob) agentSpec(start recipe.Start, cfg *config.Config) (spec.Spec,
 			return wanted, err
 		}
 		var notes []string
-		if own, notes, err = start.OwnSettings(wanted.Config); err != nil {
+		if own, notes, err = start.OwnSettings(j.withKeptMounts(wanted.Config)); err != nil {
 			return wanted, fmt.Errorf("--copy-settings: %w", err)
 		}
 		printNotes(j.cmd, notes)

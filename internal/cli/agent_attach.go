@@ -8,6 +8,7 @@ import (
 
 	"sallyport/api"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/config"
 	"sallyport/internal/localclient"
 	"sallyport/internal/recipe"
 	"sallyport/internal/wait"
@@ -20,9 +21,21 @@ func worksInPlace(s api.Sandbox) bool {
 	return slices.ContainsFunc(s.Mounts, func(m api.SandboxMount) bool { return m.ContainerPath == agentproto.DefaultWorkspace })
 }
 
+// withKeptMounts adds the kept sandbox's mounts, which it has whether or not they are asked for again.
+func (j *agentJob) withKeptMounts(c config.Sandbox) config.Sandbox {
+	if j.kept != nil {
+		c.Mounts = slices.Clone(c.Mounts)
+		for _, m := range j.kept.Mounts {
+			c.Mounts = append(c.Mounts, config.Mount{HostPath: m.HostPath, Volume: m.Volume, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})
+		}
+	}
+	return c
+}
+
 // announce says what the agent works on, and with which credential.
-func (j *agentJob) announce(run *foreground, start recipe.Start) {
+func (j *agentJob) announce(run *foreground, start recipe.Start, wanted config.Sandbox) {
 	run.announce()
+	warnOfMovableMount(j.cmd, j.withKeptMounts(wanted))
 	switch {
 	case j.inPlace:
 		say(j.cmd, "it works in %s itself, so nothing is reviewed: hooks, tasks and agents' settings that it writes there can run on this machine", j.project.Root)
@@ -33,6 +46,7 @@ func (j *agentJob) announce(run *foreground, start recipe.Start) {
 	}
 	if j.kept == nil || j.kept.State == api.StateStopped { // one that runs has its own still
 		printNotes(j.cmd, start.Credentials(run.sandbox))
+		printNotes(j.cmd, recipe.RefusedHosts(wanted.Network))
 	}
 }
 
@@ -45,6 +59,9 @@ func (j *agentJob) attach(run *foreground, stream *localclient.Stream, terminal 
 		code, err = j.attachHeadless(run, stream)
 	}
 	if err != nil || !exited {
+		if run.sandbox.Learn {
+			say(j.cmd, "warning: %s still learns, so it can reach any public name; 'launcher stop %[1]s' ends that", j.id)
+		}
 		return err
 	}
 	j.awaitStop(j.cmd.Context())

@@ -127,6 +127,9 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if o.tty && o.detach { // without -d, a command has the caller's terminal anyway
 		askForSession(&wanted)
 	}
+	if o.detach || wanted.CopyOf != "" {
+		warnOfMovableMount(cmd, cfg.Sandbox)
+	}
 	run, err := o.begin(cmd, cfg)
 	if err != nil {
 		return err

@@ -155,6 +155,9 @@ const (
 //go:embed starter.yaml
 var Starter []byte
 
+// StarterImage is the image that Starter names.
+const StarterImage = "debian:12"
+
 // Schema is the file's JSON Schema, for editors. The loader has the last word.
 //
 //go:embed config.schema.json

@@ -5,7 +5,7 @@
 
 sandbox:
   # Any Linux image. The default is the AIO all-in-one image, which is large.
-  # 'launcher agent' installs on it too, and needs npm; without this line it uses node:22.
+  # 'launcher agent' uses node:22 in place of these two, and installs on any other, which needs npm.
   image: debian:12
 
   # mounts:

@@ -3,6 +3,7 @@ package recipe
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"sallyport/api"
+	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 	"sallyport/internal/runtime"
 	"sallyport/internal/spec"
@@ -30,6 +32,11 @@ func write(t *testing.T, dir, name, content string) {
 
 // plan does what the command line does, for a user with this config file and these variables set.
 func plan(t *testing.T, r *Recipe, file string, variables ...string) (Start, spec.Spec, error) {
+	t.Helper()
+	return planWithNotes(t, r, file, func(notes []string) { t.Errorf("%s has the notes %q", r.Name, notes) }, variables...)
+}
+
+func planWithNotes(t *testing.T, r *Recipe, file string, noted func([]string), variables ...string) (Start, spec.Spec, error) {
 	t.Helper()
 	dir := t.TempDir()
 	write(t, dir, "config.yaml", file)
@@ -54,7 +61,7 @@ func plan(t *testing.T, r *Recipe, file string, variables ...string) (Start, spe
 	}
 	start.Fill(&wanted, project, nil, nil)
 	if len(cfg.Notes) > 0 {
-		t.Errorf("%s has the notes %q", r.Name, cfg.Notes)
+		noted(cfg.Notes)
 	}
 	return start, wanted, wanted.Validate()
 }
@@ -98,6 +105,15 @@ func TestBuiltInRecipesWithEachKeyAndWithNone(t *testing.T) {
 					t.Errorf("%s allows all of %s", name, host)
 				}
 			}
+			for _, m := range c.Mounts {
+				if filepath.Dir(m.ContainerPath) != "/" {
+					t.Errorf("%s has a mount at %s, whose parent root can rename", name, m.ContainerPath)
+				}
+			}
+			n := c.Network
+			if n.HostedTools != allowlist.HostedAsk || n.Uploads.Total != 100<<20 || name != "shell" && len(n.Uploads.Hosts) != 1 {
+				t.Errorf("%s with %s has the hosted tools %v and the upload limits %+v", name, key.Env, n.HostedTools, n.Uploads)
+			}
 			checkFiles(t, wanted)
 		}
 	}
@@ -134,9 +150,36 @@ func TestWhichKeysAreUsed(t *testing.T) {
 }
 
 func TestTheUsersImageStands(t *testing.T) {
-	for file, want := range map[string]string{"": "node:22", "sandbox: {image: mine}": "mine"} {
+	for file, want := range map[string]string{
+		"": "node:22", string(config.Starter): "node:22", "sandbox: {image: mine}": "mine", "sandbox: {image: 'debian:12', setup: [get-node]}": "debian:12",
+	} {
 		if _, wanted, err := plan(t, load(t, "", "claude"), file); err != nil || wanted.Config.Image != want || want == runtime.DefaultImage {
 			t.Errorf("with %q the image is %q (%v)", file, wanted.Config.Image, err)
+		}
+	}
+}
+
+func TestAnImageWithoutNpmIsExplainedBeforeAnythingIsInstalled(t *testing.T) {
+	for _, name := range []string{"claude", "codex", "gemini", "opencode"} {
+		_, wanted, err := plan(t, load(t, "", name), "sandbox: {image: mine}")
+		if err != nil {
+			t.Fatal(err)
+		}
+		first := exec.Command("/bin/sh", "-ec", wanted.Config.Setup[0])
+		first.Env = []string{"PATH=" + t.TempDir()}
+		if out, err := first.CombinedOutput(); err == nil || !strings.Contains(string(out), "no npm") || !strings.Contains(string(out), "--image node:22") {
+			t.Errorf("%s: got %s, %v", name, out, err)
+		}
+	}
+}
+
+func TestARefusedModelIsToldOfAtTheStart(t *testing.T) {
+	for network, refused := range map[string]bool{"{}": false, "{mode: open}": false, "{mode: isolated}": true, "{deny_domains: ['*.anthropic.com']}": true} {
+		for _, key := range []string{"ANTHROPIC_API_KEY", "UNRELATED"} {
+			_, wanted, err := planWithNotes(t, load(t, "", "claude"), "sandbox: {network: "+network+"}", func([]string) {}, key)
+			if said := strings.Join(RefusedHosts(wanted.Config.Network), "\n"); err != nil || strings.Contains(said, "needs api.anthropic.com") != refused {
+				t.Errorf("%s with %s: got %q, %v", network, key, said, err)
+			}
 		}
 	}
 }

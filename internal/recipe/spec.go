@@ -15,10 +15,11 @@ import (
 	"sallyport/internal/spec"
 )
 
-// Where the two volumes are mounted.
+// Where the two volumes are mounted. They lie directly under /, where root cannot move them: it
+// could rename a deeper one's parent, and leave a link that puts the volume over the guest agent.
 const (
-	stateDir = "/var/lib/agent/state"
-	loginDir = "/var/lib/agent/login"
+	stateDir = "/.agent-state"
+	loginDir = "/.agent-login"
 )
 
 // note tells the model where it is.

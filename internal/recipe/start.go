@@ -88,7 +88,7 @@ func (s Start) Layers() []config.Layer {
 	implied := block{}
 	if catalog.Capabilities(s.base.RuntimeName()).Images {
 		implied["sudo"] = true
-		if s.Image != "" && s.base.Image == runtime.DefaultImage {
+		if s.Image != "" && !choosesImage(s.base) {
 			implied["image"] = s.Image
 		}
 		if len(s.Needs) > 0 {
@@ -112,6 +112,11 @@ func (s Start) Layers() []config.Layer {
 	return layers
 }
 
+// choosesImage reports whether the user has picked an image. The bare one that 'launcher init' writes is not their pick.
+func choosesImage(c config.Sandbox) bool {
+	return c.Image != runtime.DefaultImage && (c.Image != config.StarterImage || len(c.Setup) > 0)
+}
+
 // packages names the Debian and Alpine package of a program, where that differs.
 var packages = map[string]string{"rg": "ripgrep", "ps": "procps"}
 
@@ -121,6 +126,10 @@ func installMissing(programs []string) string {
 	var script strings.Builder
 	fmt.Fprintf(&script, "# install whichever the image lacks of these programs: %s\nmissing=\n", strings.Join(programs, ", "))
 	for _, program := range programs {
+		if program == "npm" { // a distribution's may be too old, and the preset has found no registry without it
+			script.WriteString("command -v npm >/dev/null || { echo 'the image has no npm, which installs the agent; add --image node:22, or name an image with Node 20 in your config file' >&2; exit 1; }\n")
+			continue
+		}
 		fmt.Fprintf(&script, "command -v %s >/dev/null || missing=\"$missing %s\"\n", program, cmp.Or(packages[program], program))
 	}
 	script.WriteString(`if [ -z "$missing" ]; then :

@@ -1,6 +1,6 @@
 description: Claude Code
 image: node:22
-needs: [bash, git]
+needs: [npm, bash, git]
 command: [claude, --dangerously-skip-permissions]
 headless: [-p, --print]
 state: [~/.claude]
@@ -18,8 +18,8 @@ sandbox:
   setup:
     - npm install -g @anthropic-ai/claude-code@2.1.358
   environment:
-    CLAUDE_CONFIG_DIR: /var/lib/agent/state/.claude
-    CLAUDE_SECURESTORAGE_CONFIG_DIR: /var/lib/agent/login
+    CLAUDE_CONFIG_DIR: /.agent-state/.claude
+    CLAUDE_SECURESTORAGE_CONFIG_DIR: /.agent-login
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     IS_SANDBOX: "1"

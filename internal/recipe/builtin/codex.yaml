@@ -1,6 +1,6 @@
 description: OpenAI's Codex
 image: node:22
-needs: [bash, git]
+needs: [npm, bash, git]
 command: [codex, --dangerously-bypass-approvals-and-sandbox]
 headless: [exec, e, review]
 state: [~/.codex]

@@ -1,6 +1,6 @@
 description: Google's Gemini CLI
 image: node:22
-needs: [bash, git]
+needs: [npm, bash, git]
 command: [gemini, --approval-mode=yolo, --skip-trust]
 headless: [-p, --prompt]
 state: [~/.gemini]

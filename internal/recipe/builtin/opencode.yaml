@@ -1,6 +1,6 @@
 description: OpenCode
 image: node:22
-needs: [bash, git, rg]
+needs: [npm, bash, git, rg]
 command: [opencode]
 headless: [run]
 state: [~/.local/share/opencode, ~/.local/state/opencode, ~/.config/opencode]
