@@ -68,7 +68,8 @@ func (s *scrubber) clean(at string, value any) (private bool) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			name := strings.TrimPrefix(at+"."+key, ".")
-			if privateKey.MatchString(key) || s.clean(name, value[key]) {
+			text, _ := value[key].(string)
+			if privateKey.MatchString(key) || s.isCredential(key+"="+text) || s.clean(name, value[key]) {
 				delete(value, key)
 				s.removed = append(s.removed, name)
 			}

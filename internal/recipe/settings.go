@@ -8,7 +8,9 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
@@ -24,7 +26,7 @@ const (
 
 var (
 	// privateName matches the files and folders in which credentials are usually kept.
-	privateName = regexp.MustCompile(`(?i)^(\.env(\..*)?|\.?(npmrc|netrc|pypirc|git-credentials)|\.(ssh|aws|gnupg)|id_(rsa|ecdsa|ed25519)|.*\.(pem|key|p12|pfx)|(auth|.*(credentials?|creds|tokens?|secrets?))\.(json|toml|ya?ml|txt))$`)
+	privateName = regexp.MustCompile(`(?i)^(\.env(\..*|rc)?|\.?(npmrc|netrc|pypirc|pgpass|git-credentials|credentials|secrets?|token|mcp\.json)|\.(ssh|aws|gnupg|kube|claude\.json)|id_(rsa|dsa|ecdsa|ed25519)|.*\.(env|pem|key|p12|pfx)|(auth|.*(credentials?|creds|tokens?|secrets?))\.(json|toml|ya?ml|txt))$`)
 	// installed folders are no part of anyone's settings.
 	installed = regexp.MustCompile(`^(\.git|node_modules|\.venv|__pycache__)$`)
 )
@@ -130,6 +132,20 @@ func (c *collector) leaveOut(name, why string) error {
 var keyShape = regexp.MustCompile(`\b(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abpe]-|hf_|npm_|gsk_|xai-|AIza|ya29\.)[\w-]*[A-Za-z0-9]{16}|\bAKIA[A-Z0-9]{16}\b|` +
 	`-----BEGIN [A-Z ]*PRIVATE KEY|\beyJ[\w-]{10,}\.eyJ|://[^\s/:@]+:[^\s/@$<{]{9,}@`)
 
+// namedValue matches a long word that is given as a credential, in a script, a header or a file of any format.
+var namedValue = regexp.MustCompile(`(?i)(?:(?:key|token|secret|passw(?:or)?d|cookie)["']?[ \t]*[=:]|\b(?:bearer|basic)[ \t]|--[a-z-]*(?:key|token|secret|password)[ \t])[ \t]*["']?([\w+/-]{16,})`)
+
+// looksRandom tells a credential from a name or an example, like YOUR_API_KEY_HERE.
+func looksRandom(word string) bool {
+	changes := 0 // between digits and the rest
+	for i := 1; i < len(word); i++ {
+		if unicode.IsDigit(rune(word[i])) != unicode.IsDigit(rune(word[i-1])) {
+			changes++
+		}
+	}
+	return changes >= 4
+}
+
 func (c *collector) holdsCredential(text string) bool {
 	const shortest = 8 // a shorter value could be there by chance
 	for _, value := range c.values {
@@ -137,5 +153,6 @@ func (c *collector) holdsCredential(text string) bool {
 			return true
 		}
 	}
-	return keyShape.MatchString(text)
+	return keyShape.MatchString(text) ||
+		slices.ContainsFunc(namedValue.FindAllStringSubmatch(text, -1), func(match []string) bool { return looksRandom(match[1]) })
 }

@@ -22,7 +22,7 @@ func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 		}`,
 		".a/config.toml": "model = 'kept-4' # PRIVATE\n[model_providers.p]\nexperimental_bearer_token = 'PRIVATE'\nhttp_headers = {A = 'PRIVATE'}\n" +
 			"[mcp_servers.m]\nargs = ['PRIVATE']\n[[profiles]]\nname = 'kept-5'\npassword = 'PRIVATE'\n",
-		".a/config.yaml":              "name: kept-6\nclient_secret: PRIVATE\n",
+		".a/config.yaml":              "name: kept-6\nlicense_key: PRIVATE7f3a9c1e5b\nclient_secret: PRIVATE\n",
 		".a/broken.json":              `{"env": "PRIVATE"`,
 		".a/unlisted":                 "PRIVATE",
 		".a/.credentials.json":        "PRIVATE",
@@ -30,6 +30,13 @@ func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 		".a/skills/s/.env.local":      "PRIVATE",
 		".a/skills/s/.git/config":     "PRIVATE",
 		".a/skills/s/run.sh":          "TOKEN=" + shaped,
+		".a/skills/s/config.json":     `{"api_key": "PRIVATE7f3a9c1e5b"}`,
+		".a/skills/s/agent.md":        "---\nenv:\n  DB_PASSWORD: PRIVATE7f3a9c1e5b\n---",
+		".a/skills/s/default.rules":   `prefix_rule(["curl", "-H", "Authorization: Bearer PRIVATE7f3a9c1e5b"])`,
+		".a/skills/s/prod.env":        "PRIVATE",
+		".a/skills/s/.envrc":          "PRIVATE",
+		".a/skills/s/.mcp.json":       "PRIVATE",
+		".a/skills/s/example.py":      "kept-9; api_key = 'YOUR_API_KEY_GOES_HERE'; token = read_oauth2_token_from_file()",
 		".a/skills/s/known.md":        "the-PRIVATE-value",
 		".a/skills/s/large":           strings.Repeat("PRIVATE", 1<<19),
 		"mounted/file":                "",
@@ -62,7 +69,7 @@ func TestOwnSettingsComeWithoutCredentials(t *testing.T) {
 			t.Errorf("%s has %.300s", f.Path, f.Data)
 		}
 	}
-	for _, want := range strings.Fields("kept-1 kept-2 kept-3 kept-4 kept-5 kept-6 kept-7 kept-8 12345678901234567890") {
+	for _, want := range strings.Fields("kept-1 kept-2 kept-3 kept-4 kept-5 kept-6 kept-7 kept-8 kept-9 12345678901234567890") {
 		if !strings.Contains(all, want) {
 			t.Errorf("%s was lost", want)
 		}
