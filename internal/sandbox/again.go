@@ -60,10 +60,19 @@ func (s *Sandbox) prepareRerun(ctx context.Context, r Rerun, progress func(runti
 	if fixed := next.Lacks(r.Spec, r.Flags); len(fixed) > 0 {
 		return errkind.Conflict.Errorf("the sandbox %s exists, and %s cannot change in it; start another beside it with --name, or remove it with 'launcher rm %[1]s'", s.ID(), describeFlags(fixed))
 	}
-	if s.is(running) && s.agent.Check(ctx, agentproto.MainCommand) == nil {
-		return s.checkReturn(r)
+	if lacking := before.LooserThan(r.Spec); len(lacking) > 0 {
+		return errkind.Conflict.Errorf("the sandbox %s was made without %s, which it cannot be given now; start another beside it with --name, or take its work with 'launcher apply %[1]s' and remove it with 'launcher rm %[1]s'",
+			s.ID(), strings.Join(lacking, ", "))
 	}
-	if err := s.endIdleRun(ctx); err != nil {
+	var mainIsGone bool
+	if s.is(running) {
+		err := s.agent.Check(ctx, agentproto.MainCommand)
+		if err == nil {
+			return s.checkReturn(r)
+		}
+		mainIsGone = errors.Is(err, agentproto.ErrGone)
+	}
+	if err := s.endIdleRun(ctx, mainIsGone); err != nil {
 		return err
 	}
 	return s.respecify(next, r, progress)
@@ -73,8 +82,14 @@ func (s *Sandbox) prepareRerun(ctx context.Context, r Rerun, progress func(runti
 func (s *Sandbox) checkReturn(r Rerun) error {
 	now := s.Stored().Spec
 	what := "is busy"
-	if lacking := now.Lacks(r.Spec, r.Flags); len(lacking) > 0 {
+	lacking := now.Lacks(r.Spec, r.Flags)
+	if len(lacking) == 0 && slices.Contains(r.Flags, "mode") && s.Mode() != r.Spec.Config.Network.Mode { // it was set since
+		lacking = []string{"mode"}
+	}
+	if len(lacking) > 0 {
 		what = "is running, so " + describeFlags(lacking) + " cannot change"
+	} else if now.Config.Network.Learn && !r.Spec.Config.Network.Learn {
+		what = "still learns, so it can reach any public name"
 	} else if now.Terminal != nil && r.Spec.Terminal != nil {
 		return nil
 	}
@@ -98,21 +113,28 @@ func describeFlags(flags []string) string {
 }
 
 // endIdleRun sees to it that the sandbox has stopped. One that runs without its main command
-// is about to stop, or was started by Start. The caller holds opMu.
-func (s *Sandbox) endIdleRun(ctx context.Context) error {
-	if s.is(running) && !s.run.hasEnded() {
-		if s.SaysIdle() {
+// is about to stop, or was started by Start. Only one that has said so is stopped, since a
+// detached agent does not make it busy. The caller holds opMu.
+func (s *Sandbox) endIdleRun(ctx context.Context, mainIsGone bool) error {
+	if s.is(running) && s.run != nil {
+		if mainIsGone && !s.run.hasEnded() && s.SaysIdle() {
 			if err := s.runtime.Stop(ctx, s.instance); err != nil {
 				return errkind.Unavailable.Errorf("%w", err)
 			}
 		}
 		select {
 		case <-s.run.ended:
+			if !s.run.missing { // its supervisor waits for opMu, and the engine's list may lag
+				s.handleEnd(s.run.exit, false)
+			}
 		case <-time.After(endPatience):
 		}
 	}
 	if err := s.catchUp(ctx); err != nil || s.is(stopping, stopped) {
 		return err
+	}
+	if !mainIsGone {
+		return errkind.Unavailable.Errorf("the sandbox %s does not say whether its agent runs; try again, or end it with 'launcher stop %[1]s'", s.ID())
 	}
 	return errkind.Conflict.Errorf("the sandbox %s is running something other than its agent; end that with 'launcher stop %[1]s'", s.ID())
 }

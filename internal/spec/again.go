@@ -53,6 +53,42 @@ var settings = map[string]func(Spec) any{
 	"entrypoint": func(s Spec) any { return s.Entrypoint },
 }
 
+// LooserThan names the protections that next asks for, and that the sandbox of s was made without.
+func (s Spec) LooserThan(next Spec) (lacking []string) {
+	has, wants := s.Config, next.Config
+	hides := func(patterns, wanted []string) {
+		for _, pattern := range wanted {
+			if !slices.Contains(has.Hide, pattern) && !slices.Contains(patterns, pattern) {
+				lacking = append(lacking, "hide: "+pattern)
+			}
+		}
+	}
+	hides(nil, wants.Hide)
+	for _, m := range has.Mounts {
+		for _, wanted := range wants.Mounts {
+			if wanted.ContainerPath != m.ContainerPath {
+				continue
+			}
+			hides(m.Hide, wanted.Hide)
+			if wanted.ReadOnly && !m.ReadOnly {
+				lacking = append(lacking, "read_only at "+m.ContainerPath)
+			} else if m.WritableGit && !wanted.WritableGit {
+				lacking = append(lacking, "git's guards at "+m.ContainerPath)
+			}
+		}
+	}
+	if wants.IsolationName() == config.IsolationGVisor && has.IsolationName() != config.IsolationGVisor {
+		lacking = append(lacking, "isolation: gvisor")
+	}
+	if has.Sudo && !wants.Sudo {
+		lacking = append(lacking, "sudo: false")
+	}
+	if has.Seccomp != wants.Seccomp && wants.Seccomp != "unconfined" {
+		lacking = append(lacking, "seccomp: "+wants.Seccomp)
+	}
+	return lacking
+}
+
 // SamePolicy reports whether next has the same network settings and secrets, whatever their values.
 func (s Spec) SamePolicy(next Spec) bool {
 	return alike(s.Config.Network, next.Config.Network) && alike(s.Config.Secrets, next.Config.Secrets)
