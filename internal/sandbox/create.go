@@ -94,8 +94,9 @@ func (f *Fleet) create(ctx context.Context, id string, wanted spec.Spec, how cre
 		f.Go(func() { _ = f.removeDismissed(s.runtime, s.instance) }) // what was reserved for it
 		return nil, err
 	}
+	awaited := wanted.Foreground || wanted.Agent != "" && wanted.Session // someone waits for its first output
 	err = s.interruptibly(ctx, func(ctx context.Context) error {
-		if err := s.create(ctx, how); err != nil || how.unlisted || wanted.Foreground {
+		if err := s.create(ctx, how); err != nil || how.unlisted || awaited {
 			return err
 		}
 		return s.runtime.MarkUsed(ctx, s.instance) // so that it is kept even if the database is lost
@@ -104,8 +105,10 @@ func (f *Fleet) create(ctx context.Context, id string, wanted spec.Spec, how cre
 		s.discard(*cmp.Or(s.requestedFor.Load(), &createFailed))
 		return nil, err
 	}
-	if wanted.Foreground && !how.unlisted {
+	if awaited && !how.unlisted {
 		f.Go(s.markUsed)
+	}
+	if wanted.Foreground && !how.unlisted {
 		s.expectOwner()
 	}
 	return s, nil
