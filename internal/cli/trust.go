@@ -159,7 +159,7 @@ func newExportCommand() *cobra.Command {
 		case len(formatted) == 0:
 			say(cmd, "%s has no 'always' answers to export", root)
 		case !*write:
-			_, err = io.WriteString(cmd.OutOrStdout(), string(formatted))
+			_, err = cmd.OutOrStdout().Write(formatted)
 		default:
 			var added int
 			if added, err = project.Merge(root, rules); added > 0 && err == nil {

@@ -83,7 +83,7 @@ func TestMistakesInALayerNameItsLine(t *testing.T) {
 		"launcher: {listen: ':1'}":                                 "configures the daemon",
 		"sandbox: {replicas: 1}":                                   "configures the daemon",
 		"network: {mode: open}":                                    "only a sandbox block",
-		"sandbox: {netwrok: {}}":                                   "network",
+		"sandbox: {netwxrk: {}}":                                   "network",
 		"sandbox: {network: {upstream_proxy: 'http://p.test'}}":    "setting of the machine",
 		"sandbox: {secrets: {env: K, value: hunter2, hosts: a.b}}": "may not spell out",
 		"sandbox: {network: {requests: {host: '*.a.test'}}}":       "would widen your own rule for x.a.test",

@@ -92,8 +92,8 @@ func below(dir, name string) (rel string, inside bool) {
 
 // resolved returns a path without links, as far as it exists.
 func resolved(name string) string {
-	if real, err := filepath.EvalSymlinks(name); err == nil {
-		return real
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		return target
 	} else if dir := filepath.Dir(name); dir != name {
 		return filepath.Join(resolved(dir), filepath.Base(name))
 	}

@@ -69,7 +69,7 @@ func (s *Source) packCommits(ctx context.Context, r *repository, tips []string) 
 }
 
 func (r *repository) isPartial() bool {
-	return slices.ContainsFunc(r.checkout.settings, func(s [2]string) bool {
+	return slices.ContainsFunc(r.settings, func(s [2]string) bool {
 		return s[0] == "extensions.partialclone" || strings.HasPrefix(s[0], "remote.") && strings.HasSuffix(s[0], ".promisor")
 	})
 }
@@ -143,7 +143,7 @@ var storingFilter = regexp.MustCompile(`^(lfs$|git-crypt|crypt)`)
 // findStored notes the files of such filters. The copy has no filter, so there
 // they would count as changed, and be committed as they are.
 func (s *Source) findStored(ctx context.Context, r *repository) error {
-	if !slices.ContainsFunc(r.checkout.settings, func(entry [2]string) bool {
+	if !slices.ContainsFunc(r.settings, func(entry [2]string) bool {
 		f := strings.Split(entry[0], ".")
 		return len(f) == 3 && f[0] == "filter" && storingFilter.MatchString(f[1])
 	}) {

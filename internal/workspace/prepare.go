@@ -129,11 +129,11 @@ func (s *Source) add(ctx context.Context, r *repository) (err error) {
 	if r.plain {
 		r.checkout = &checkout{git: userGit(s.state.Root), format: gitindex.SHA1, branch: "refs/heads/main", gitDir: s.store.file("none"), commonDir: s.store.file("none")}
 		r.env = append(r.env, "GIT_DIR="+string(s.store), "GIT_WORK_TREE="+s.state.Root)
-		if r.checkout.settings, err = r.readSettings(ctx); err != nil {
+		if r.settings, err = r.readSettings(ctx); err != nil {
 			return err
 		}
 	}
-	s.state.Exclude[r.prefix] = r.checkout.settings.excludes(r.dir, r.commonDir)
+	s.state.Exclude[r.prefix] = r.settings.excludes(r.dir, r.commonDir)
 	var untracked string
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {

@@ -208,7 +208,7 @@ func (e *sender) sendRepository(r *repository) error {
 	}
 	dir := path.Join(r.prefix, ".git")
 	files := map[string]string{
-		"HEAD": r.head + "\n", "config": formatConfig(r.format) + r.checkout.settings.forCopy(), "packed-refs": r.refs,
+		"HEAD": r.head + "\n", "config": formatConfig(r.format) + r.settings.forCopy(), "packed-refs": r.refs,
 		"info/exclude": e.state.Exclude[r.prefix], "index": string(gitindex.Encode(r.format, r.entries)),
 	}
 	if r.branch != "" {
@@ -282,7 +282,7 @@ func (e *sender) commitAll(r *repository) (err error) {
 	for _, name := range files.paths() {
 		r.entries = append(r.entries, gitindex.Entry{Path: name, File: files[name], Stat: gitindex.Stat{Inode: 1}})
 	}
-	if r.head, err = e.objects.putCommit(files, r.checkout.settings, "Copy the folder"); err != nil {
+	if r.head, err = e.objects.putCommit(files, r.settings, "Copy the folder"); err != nil {
 		return err
 	}
 	r.refs, e.state.Start.Head, e.state.Tips = r.head+" "+r.branch+"\n", r.head, []string{r.head}

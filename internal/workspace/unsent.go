@@ -70,5 +70,5 @@ func (w *writer) tracksUnsent(c change) bool {
 		return err == nil && w.folders.inTheWay != "" && w.state.Base.Files[w.folders.inTheWay] == file{}
 	}
 	info, err := dir.Lstat(path.Base(c.path))
-	return err == nil && !(info.IsDir() && w.empties(c.path))
+	return err == nil && (!info.IsDir() || !w.empties(c.path))
 }

@@ -65,13 +65,14 @@ func Judge(r Request) (*Finding, error) {
 		return nil, err
 	}
 	var found uses
-	if way.kind == unknown {
+	switch way.kind {
+	case unknown:
 		var whole string
 		if len(r.Path) > maxName { // its end says what it does
 			whole = r.Path
 		}
 		found.add(fmt.Sprintf("%s %s, whose effect is not known", text.Clip(string(r.Method), 16), text.Clip(r.Path, maxName)), whole)
-	} else if way.kind == search {
+	case search:
 		found.add("a search or fetch on the web", "")
 	}
 	if err := judgeQuery(r, way.kind, &found); err != nil {

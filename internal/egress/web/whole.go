@@ -25,7 +25,7 @@ func (x *Exchange) WholeBody(out *http.Request, limit int64) ([]byte, error) {
 	account := x.session.client.Account()
 	weigh := func(n int) { account.Weigh(n - int(weight.Swap(int64(n)))) }
 	release := func() { weigh(0) }
-	defer context.AfterFunc(x.Flow.Context(), release)
+	defer func() { context.AfterFunc(x.Flow.Context(), release) }() // after the last weighing
 
 	// A length is only a claim, so the buffer grows as bytes arrive.
 	const first, growth = 64 << 10, 4

@@ -22,9 +22,10 @@ func (s *screen) addFact(style string, f api.Fact) {
 func (r *inboxRow) insertFacts(question *screen, room int) int {
 	further, context := screen{width: question.width}, screen{width: question.width}
 	for _, f := range r.Facts {
-		if f.Role == api.FactFurther {
+		switch f.Role {
+		case api.FactFurther:
 			further.addFact("", f)
-		} else if f.Role == api.FactContext {
+		case api.FactContext:
 			f.Text = text.Clip(f.Text, max(question.width-4-len(f.Label+": "), 8))
 			context.addFact(dim, f)
 		}

@@ -86,7 +86,7 @@ func (s *scanner) walk(dir *os.Root, at string, rules ignore.Rules, ignored bool
 		}
 		_, isKnown := s.Files[name]
 		_, isRepository := s.Exclude[name]
-		skip := !(isKnown && !e.IsDir()) && !isRepository && (ignored || rules.Match(name, e.IsDir()))
+		skip := (!isKnown || e.IsDir()) && !isRepository && (ignored || rules.Match(name, e.IsDir()))
 		switch {
 		case e.Name() == ".git" || skip && !s.tracked[name]:
 		case len(name) > MaxPath || strings.Count(name, "/") > maxDepth:
