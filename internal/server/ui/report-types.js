@@ -16,7 +16,10 @@
 
 /** @typedef {{lives: Life[], more: boolean}} LifeList */
 /** @typedef {{kind: string, source?: string, path?: string, writable?: boolean, detail?: string}} Access */
-/** @typedef {{host: string, ports: number[], connections: number, sent: number, received: number, at_most: ?number, flagged?: number}} ReportHost */
+/**
+ * @typedef {{host: string, ports: number[], connections: number, sent: number, received: number,
+ *   at_most: ?number, flagged?: number}} ReportHost
+ */
 /** @typedef {{host: string, port: number, reason: string, count: number, detail?: string}} ReportRefusal */
 /** @typedef {{host?: string, none?: boolean, limit: number, added: number, sent: number}} UploadLimit */
 

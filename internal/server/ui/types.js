@@ -38,7 +38,10 @@
  * @property {number} [temporary_seconds]
  */
 
-/** @typedef {Closure & {sandbox_id: string, host: string, port: number, method?: string, path?: string, summary?: string, time: string}} Answer */
+/**
+ * @typedef {Closure & {sandbox_id: string, host: string, port: number, method?: string, path?: string,
+ *   summary?: string, time: string}} Answer
+ */
 
 /**
  * @typedef {object} Sandbox

@@ -43,7 +43,9 @@ export class PromptRow {
     this.result = h("p", { class: "result", role: "status" });
     this.wildcard = h("input", { type: "checkbox", change: () => this.reveal("nearest") });
     // A hundred characters are never more bytes than the launcher takes.
-    this.reason = h("input", { class: "reason", type: "text", maxlength: 100, placeholder: "Reason for a no (optional)", "aria-label": "Reason for a no" });
+    this.reason = h("input", {
+      class: "reason", type: "text", maxlength: 100, placeholder: "Reason for a no (optional)", "aria-label": "Reason for a no",
+    });
     this.context = h("dl", "details context");
     this.contextShown = "";
     this.parts = this.draw();

@@ -50,7 +50,8 @@ function render(sandbox, r) {
   return h("li", { class: r.revoked && "revoked", "data-rule": r.rule, "data-kind": r.grant ? "grant" : r.kind },
     h("span", `state lead ${r.note ? "warn" : tone}`, label),
     h("div", "grow", h("code", {}, r.rule),
-      h("small", "muted", meaning && `${meaning} · `, ...(r.grant ? grantTerms(r.grant, sharersOf(sandbox, r.grant.source)) : [originWords(r.origins)])),
+      h("small", "muted", meaning && `${meaning} · `,
+        ...(r.grant ? grantTerms(r.grant, sharersOf(sandbox, r.grant.source)) : [originWords(r.origins)])),
       r.note && h("small", "warn", `But ${r.note}.`)),
     h("div", "row", ...buttons));
 }
