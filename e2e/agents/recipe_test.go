@@ -84,6 +84,15 @@ func TestARecipesAgentTakesATurn(t *testing.T) {
 		}) {
 			t.Error("the conversation did not go on")
 		}
+
+		if agent.Name == "opencode" { // which takes other providers' keys too
+			u.Checkout = u.With("ANTHROPIC_API_KEY=", "OPENAI_API_KEY="+u.model.Key)
+			u.model.Next(models.Turn{File: "/workspace/other.txt", Content: "by another\n", Command: "tr a-z A-Z <other.txt", Text: "So it is."})
+			u.job(t, usage[agent.Name].headless, "the third prompt").WantText("So it is.", "uses the key in OPENAI_API_KEY")
+			if !u.model.Heard("BY ANOTHER") {
+				t.Error("with OpenAI's key, the file was not written or the command not run")
+			}
+		}
 		u.wantNoPrompt(t)
 	})
 }

@@ -3,6 +3,7 @@ package models
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -57,12 +58,34 @@ func responseEvents(s step, conversation []byte) []object {
 	id, item := lab.Unique("resp"), s.message()
 	if script := s.script(); script != "" && offers(conversation, "exec") {
 		item = object{"type": "custom_tool_call", "id": lab.Unique("ctc"), "call_id": s.id, "name": "exec", "input": script}
+	} else if name, arguments := s.function(conversation); name != "" {
+		item = object{"type": "function_call", "id": lab.Unique("fc"), "call_id": s.id, "name": name, "arguments": encode(arguments), "status": "completed"}
 	}
-	return []object{
+	begun := maps.Clone(item)
+	events := []object{
 		{"type": "response.created", "response": response(id, nil)},
-		{"type": "response.output_item.done", "output_index": 0, "item": item},
-		{"type": "response.completed", "response": response(id, []object{item})},
+		{"type": "response.output_item.added", "output_index": 0, "item": begun},
 	}
+	if item["type"] == "message" {
+		begun["content"] = []object{}
+		events = append(events, object{"type": "response.output_text.delta", "item_id": item["id"], "output_index": 0, "content_index": 0, "delta": s.Text})
+	}
+	return append(events,
+		object{"type": "response.output_item.done", "output_index": 0, "item": item},
+		object{"type": "response.completed", "response": response(id, []object{item})})
+}
+
+// function is call for OpenCode, which offers OpenAI's models a patch in place of its other ways to write.
+func (s step) function(body []byte) (name string, arguments object) {
+	if s.write && offers(body, "apply_patch") {
+		return "apply_patch", object{"patchText": s.patch()}
+	}
+	return s.call(body)
+}
+
+func (s step) patch() string {
+	lines := "+" + strings.ReplaceAll(strings.TrimSuffix(s.Content, "\n"), "\n", "\n+")
+	return "*** Begin Patch\n*** Add File: " + s.File + "\n" + lines + "\n*** End Patch"
 }
 
 func response(id string, output []object) object {
@@ -78,8 +101,7 @@ func (s step) message() object {
 func (s step) script() string {
 	switch {
 	case s.write:
-		lines := "+" + strings.ReplaceAll(strings.TrimSuffix(s.Content, "\n"), "\n", "\n+")
-		return fmt.Sprintf("text(await tools.apply_patch(%s))", encode("*** Begin Patch\n*** Add File: "+s.File+"\n"+lines+"\n*** End Patch"))
+		return fmt.Sprintf("text(await tools.apply_patch(%s))", encode(s.patch()))
 	case s.search:
 		return fmt.Sprintf("text(await tools.web__run(%s))", encode(object{"search_query": []object{{"q": s.Search}}}))
 	case s.run:
