@@ -44,6 +44,9 @@ func TestPageShowsAndAnswersEachKindOfReview(t *testing.T) {
 	plain := start("curl -s 'http://%s/some/path?token=private'; true", unlisted)
 	p.AwaitText(promptRow(unlisted)+" .context", "GET /some/path")
 	p.AwaitText(promptRow(unlisted)+" .context", "curl -s")
+	// Behind other prompts the context takes one line, so that nothing moves when more of it arrives.
+	p.Await(`document.querySelector(%q).offsetHeight === 17`, promptRow(unlisted)+" .context")
+	p.AwaitText(promptRow(forge)+" .context dl", "git-remote-http")
 	p.CheckLayout("reviews")
 
 	answer(forge, "Allow")

@@ -3,7 +3,7 @@
 import { unsettle } from "./aim.js";
 import { send, tell } from "./answer.js";
 import { fill, h, icon, plain, setText } from "./dom.js";
-import { drawFacts, factsOf } from "./facts.js";
+import { Context, drawFacts, factsOf } from "./facts.js";
 import { countdown, plural, protocol, span } from "./format.js";
 import { describeAnswer } from "./recent.js";
 import { scopeControl, scopeName } from "./scope.js";
@@ -46,8 +46,7 @@ export class PromptRow {
     this.reason = h("input", {
       class: "reason", type: "text", maxlength: 100, placeholder: "Reason for a no (optional)", "aria-label": "Reason for a no",
     });
-    this.context = h("dl", "details context");
-    this.contextShown = "";
+    this.context = new Context(state.prompts.size === 1);
     this.parts = this.draw();
     this.update();
   }
@@ -75,7 +74,7 @@ export class PromptRow {
             h("button", { class: suspect ? "danger" : "refuse", click: () => this.answer(false) }, "Deny"),
             h("button", { class: suspect ? "accept" : "primary", click: () => this.answer(true) }, "Allow"))),
         this.result),
-      this.context);
+      this.context.node);
     unsettle(this.node);
     const question = [name, ...(warnings.length > 0 ? [warned] : []), ...details.querySelectorAll("dd")];
     const choices = [kind ? this.reason : scopes.node, ...(widen ? [widen] : [])];
@@ -101,7 +100,7 @@ export class PromptRow {
         this.parts = this.draw();
       }
       this.showFacts(prompt);
-      this.showContext(prompt);
+      this.context.show(prompt);
     } else if (answer || (this.closure && this.closure.outcome !== "withdrawn")) {
       this.setClosure(answer || this.closure);
     } else if (sandbox && sandbox.state === "reconnecting") {
@@ -124,17 +123,6 @@ export class PromptRow {
     setText(this.facts.left, deadline ? `${countdown(left)} left` : `${prompt.program_left ? "the program gave up; " : ""}needs a retry`);
     this.facts.left.classList.toggle("deny", Boolean(deadline) && left < 10000);
     this.facts.left.title = `First asked ${span(now() - Date.parse(prompt.created))} ago`;
-  }
-
-  /**
-   * The context may come late, so it stands below the buttons, which then stay where they are.
-   * @param {Prompt} prompt
-   */
-  showContext(prompt) {
-    const context = factsOf(prompt, "context");
-    if (JSON.stringify(context) === this.contextShown) return;
-    this.contextShown = JSON.stringify(context);
-    fill(this.context, ...drawFacts(context));
   }
 
   /**
