@@ -115,22 +115,3 @@ func TestAHostileCopyHarmsNothing(t *testing.T) {
 	c.sh(t, `git status; git fsck; test ! -e ran; test ! -e .GIT; test ! -e huge; test ! -e pipe; test ! -u locked; test -s locked; ! grep -r touch .git/config .git/hooks/post-*[^e]`)
 	c.Run(t, "rm", "box").WantFailure().WantText("2 paths that cannot be applied")
 }
-
-// BenchmarkCopyStart starts a process in a copy of a repository of 10,000 files, as often as -benchtime says.
-func BenchmarkCopyStart(b *testing.B) {
-	c := newCheckout(b)
-	c.sh(b, `mkdir $(seq 500); awk 'BEGIN { for (i = 0; i < 10000; i++) { f = 1 + i % 500 "/" i; for (n = 0; n < 40; n++) print "line", n, "of the file", i >f; close(f) } }'`)
-	c.sh(b, `git add .; git -c gc.auto=0 commit -qm many`)
-	c.sh(b, `git repack -adq --window=0`)
-	c.Run(b, "run", "--copy", c.dir, "--", "true").OK()
-	c.AwaitPair(b)
-	for i := 0; b.Loop(); i++ {
-		name := fmt.Sprint("box", i)
-		run := c.Start(b, "run", "--copy", c.dir, "--", "sh", "-c", "echo started; time=$(date +%s%N); git status -s; echo "+name+" first status: $((($(date +%s%N) - time) / 1000000)) ms")
-		run.Await("started")
-		b.StopTimer()
-		b.Log(run.Wait().OK().Stdout)
-		c.AwaitPair(b)
-		b.StartTimer()
-	}
-}
