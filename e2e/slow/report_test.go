@@ -66,3 +66,13 @@ func TestReportOfARunThatIsGone(t *testing.T) {
 		t.Errorf("--life printed %s", all)
 	}
 }
+
+// A tool preset writes to the log before the sandbox has a sidecar.
+func TestReportFollowsASandboxWithAToolPresetFromItsStart(t *testing.T) {
+	t.Parallel()
+	home := lab.NewHome(t)
+	home.Run(t, "run", "--name", "box", "--preset", "apt", "--", "true").OK()
+	if r := reportOf(t, home, "box"); len(r.Notes) > 0 {
+		t.Errorf("the report has the notes %q", r.Notes)
+	}
+}

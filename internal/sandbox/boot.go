@@ -52,6 +52,7 @@ func (s *Sandbox) prepare() error {
 	if err := s.save(); err != nil {
 		return err
 	}
+	s.DescribeToLog() // before the hook, which may write its first records
 	return s.fleet.hooks.Starting(s)
 }
 
