@@ -1,10 +1,6 @@
 package api
 
-import (
-	"time"
-
-	"sallyport/api/files"
-)
+import "time"
 
 // State says what a sandbox is doing.
 type State string
@@ -61,6 +57,13 @@ type Sandbox struct {
 	Agent   string `json:"agent,omitempty"`
 	// TemporarySeconds is how long a grant of ScopeTemporary lasts. It is shown only to the admin.
 	TemporarySeconds int `json:"temporary_seconds,omitempty"`
+	// Template, User and Workdir are as it was asked for, and empty for the defaults.
+	Template string `json:"template,omitempty"`
+	User     string `json:"user,omitempty"`
+	Workdir  string `json:"workdir,omitempty"`
+	// Expires is when it will be removed, and Tied means that it goes once no stream of its events holds it.
+	Expires time.Time `json:"expires,omitzero"`
+	Tied    bool      `json:"tied,omitempty"`
 
 	Revision uint64 `json:"revision"`  // grows when its policy changes
 	LogStart int64  `json:"log_start"` // its records have ids above this
@@ -86,18 +89,7 @@ type SandboxList struct {
 	NextCursor *string   `json:"next_cursor"` // nil on the last page
 }
 
-// CreateRequest is the body of POST /v1/sandboxes. The image and the policy come from
-// the daemon's config file. If the caller has a sandbox with this ID, that one is
-// returned, and neither Snapshot nor Manifest is applied.
-type CreateRequest struct {
-	ID       string            `json:"id,omitempty"` // default: a random one
-	Labels   map[string]string `json:"labels,omitempty"`
-	Mounts   []Mount           `json:"mounts,omitempty"`
-	Snapshot string            `json:"snapshot,omitempty"` // the name of one to restore
-	Manifest *files.Manifest   `json:"manifest,omitempty"` // applied after the snapshot
-}
-
-// Mount shows a sandbox a host directory, which must lie within the client's mount_roots.
+// Mount shows a sandbox a host directory. It must lie within the client's mount_roots, unless it is asked for on the socket.
 type Mount struct {
 	HostPath      string `json:"host_path"`
 	ContainerPath string `json:"container_path"`

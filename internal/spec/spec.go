@@ -55,6 +55,12 @@ type Spec struct {
 	// Client names the client that owns the sandbox, and is empty for the user's own.
 	Client string            `json:"client,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// TTL, unless zero, is how long after its creation the sandbox is removed. MaxTTL, unless zero,
+	// is the longest life that its client may give it.
+	TTL    time.Duration `json:"ttl,omitempty"`
+	MaxTTL time.Duration `json:"max_ttl,omitempty"`
+	// A Tied sandbox is removed once no stream of its events holds it.
+	Tied bool `json:"tied,omitempty"`
 	// IdleGrace is added to the idle timeout, for a client that has a timer of its own.
 	IdleGrace        time.Duration `json:"idle_grace,omitempty"`
 	MaxShellSessions int           `json:"max_shell_sessions,omitempty"`
