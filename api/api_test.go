@@ -28,6 +28,7 @@ var schemas = []struct {
 	name  string
 }{
 	{api.SandboxList{}, "SandboxList"}, {api.CreateRequest{}, "ClaimRequest"}, {api.StartResult{}, "Started"}, {api.Relay{}, "Relay"},
+	{api.NarrowRequest{}, "NarrowRequest"}, {api.TemplateList{}, "TemplateList"}, {api.Version{}, "Version"},
 	{api.PortRequest{}, "PortRequest"}, {api.Endpoint{}, "Endpoint"}, {api.ExistsResult{}, "Existence"},
 	{api.SnapshotList{}, "SnapshotList"}, {api.SaveRequest{}, "SaveRequest"}, {api.RestoreRequest{}, "RestoreRequest"}, {api.ResumeResult{}, "Resumed"},
 	{api.PromptList{}, "PromptList"}, {api.Answer{}, "Answer"}, {api.ClosedPrompt{}, "ClosedPrompt"},
@@ -159,6 +160,9 @@ func TestTypesMatchTheOpenAPIDocument(t *testing.T) {
 			typ = typ.Elem()
 		}
 		kind := map[byte]string{'{': "object", '[': "array", '"': "string", 't': "boolean", '0': "integer"}[must(json.Marshal(filled(typ, map[string]reflect.Type{})))[0]]
+		if typ.Kind() == reflect.Float64 {
+			kind = "number"
+		}
 		if kind != s.Type {
 			t.Errorf("%s is %s, but the document says %q", where, kind, s.Type)
 			return
