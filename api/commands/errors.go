@@ -13,10 +13,14 @@ const (
 	CodeInvalid        Code = "invalid_request"
 	CodeUnknownProcess Code = "unknown_process"
 	CodeCannotStart    Code = "cannot_start"       // no such user, directory, shell or interpreter
-	CodeStdinClosed    Code = "stdin_closed"       // and nothing was written
+	CodeStdinClosed    Code = "stdin_closed"       // the command has ended, or its stdin is closed
 	CodeBusy           Code = "busy"               // try later: stdin is full, or another stream is attached
 	CodeTooMany        Code = "too_many_processes" // MaxProcesses are running
 	CodeBadReply       Code = "bad_reply"          // the sandbox broke the protocol
+
+	CodeProcessDiffers       Code = "process_differs"        // another command has that ProcessID
+	CodeProgramNotFound      Code = "program_not_found"      // the first of Args; a shell would exit with 127
+	CodeProgramNotExecutable Code = "program_not_executable" // likewise, with 126
 )
 
 var statuses = map[Code]int{
@@ -27,6 +31,10 @@ var statuses = map[Code]int{
 	CodeBusy:           http.StatusConflict,
 	CodeTooMany:        http.StatusTooManyRequests,
 	CodeBadReply:       http.StatusBadGateway,
+
+	CodeProcessDiffers:       http.StatusConflict,
+	CodeProgramNotFound:      http.StatusUnprocessableEntity,
+	CodeProgramNotExecutable: http.StatusUnprocessableEntity,
 }
 
 // Error is a refused request, and the body of the reply that reports it. The launcher

@@ -1,10 +1,13 @@
 // Package commands has the requests, results and errors of running commands in a sandbox.
 //
 // A command's output is passed on as it is, except that bytes which are not UTF-8 become
-// U+FFFD. Escape it before it reaches a terminal.
+// U+FFFD unless the command has the encoding Base64. Escape it before it reaches a terminal.
 package commands
 
-import "time"
+import (
+	"encoding/base64"
+	"time"
+)
 
 // Defaults and limits.
 const (
@@ -15,26 +18,78 @@ const (
 	MaxTimeout        = 30 * 24 * time.Hour
 
 	MaxRequest   = 32 << 20 // bytes of JSON
-	MaxUnread    = 1 << 20  // bytes of output that a process keeps
+	MaxInput     = 8 << 20  // bytes of Input that can wait for a process to read them
+	MaxUnread    = 1 << 20  // bytes of each stream that a process keeps, unless it has MaxOutputBytes
+	MaxOutput    = 16 << 20 // the largest MaxOutputBytes
 	MaxProcesses = 64       // running, or ended with their result unread
 	MaxScopes    = 32
 	// Heartbeat is the longest that a stream goes without an event.
 	Heartbeat = 30 * time.Second
+
+	// A process whose id the caller chose stays readable for Retention after its end, if it
+	// is among the latest MaxRetained.
+	Retention   = 10 * time.Minute
+	MaxRetained = 1024
+	// ResumeWindow is how long such a process waits for a broken stream to be resumed, before
+	// it runs on and drops output.
+	ResumeWindow = 2 * time.Minute
 )
 
+// Encoding says how the strings of a process's input and output stand for its bytes.
+// The zero value is text.
+type Encoding string
+
+// Base64 is standard base64 with padding. Each string is encoded by itself.
+const Base64 Encoding = "base64"
+
+// Encode returns the string that stands for data.
+func (e Encoding) Encode(data []byte) string {
+	if e == Base64 {
+		return base64.StdEncoding.EncodeToString(data)
+	}
+	return string(data)
+}
+
+// Decode returns the bytes that s stands for.
+func (e Encoding) Decode(s string) ([]byte, error) {
+	if e == Base64 {
+		return base64.StdEncoding.DecodeString(s)
+	}
+	return []byte(s), nil
+}
+
+// Offsets is a place in a process's output: the number of bytes of each stream before it.
+type Offsets struct {
+	StdoutOffset int64 `json:"stdout_offset,omitempty"`
+	StderrOffset int64 `json:"stderr_offset,omitempty"`
+}
+
 // CtrlC interrupts a process even without a terminal, if it is the whole Input of a WriteRequest.
+// With Base64 it is a byte like any other.
 const CtrlC = "\x03"
 
 // ExecRequest starts a command.
 type ExecRequest struct {
-	Command string            `json:"command"`
-	Dir     string            `json:"dir,omitempty"`   // absolute, or relative to the default
-	Shell   string            `json:"shell,omitempty"` // default: bash, or else sh
-	Login   bool              `json:"login,omitempty"`
-	User    string            `json:"user,omitempty"` // Docker's user[:group] forms
-	Env     map[string]string `json:"env,omitempty"`  // added to the sandbox's
+	// Command is run by a shell. Args is a program and its arguments, run without one. Give either.
+	Command string   `json:"command"`
+	Args    []string `json:"args,omitempty"`
+	// ProcessID is an id of the caller's choice: up to 64 letters, digits, '_' and '-'. The request
+	// can then be repeated, which starts nothing and gives the output from its first byte. The command
+	// outlives a caller that leaves, and its result can be read again.
+	ProcessID string `json:"process_id,omitempty"`
+	// Encoding is that of Input, and of all later input and output.
+	Encoding Encoding `json:"encoding,omitempty"`
+	// MaxOutputBytes is how much of each stream is kept unread, and so the most that a result has.
+	// Zero is MaxUnread. It does not limit what a stream delivers.
+	MaxOutputBytes int64 `json:"max_output_bytes,omitempty"`
+
+	Dir   string            `json:"dir,omitempty"`   // absolute, or relative to the default
+	Shell string            `json:"shell,omitempty"` // default: bash, or else sh
+	Login bool              `json:"login,omitempty"`
+	User  string            `json:"user,omitempty"` // Docker's user[:group] forms
+	Env   map[string]string `json:"env,omitempty"`  // added to the sandbox's
 	// Scope names a shell that keeps its directory, variables and functions, and runs one
-	// command at a time. All its output is stdout. It takes no Env, Shell, Login or Terminal.
+	// command at a time. All its output is stdout. It takes no Args, Encoding, Env, Shell, Login or Terminal.
 	Scope string `json:"scope,omitempty"`
 	// Terminal runs the command in a terminal, where all output counts as stdout.
 	Terminal bool   `json:"terminal,omitempty"`
@@ -56,6 +111,40 @@ type WriteRequest struct {
 	Input      string `json:"input,omitempty"`
 	CloseStdin bool   `json:"close_stdin,omitempty"` // after Input
 	YieldMS    *int64 `json:"yield_ms,omitempty"`
+	// The offsets say where the result's output starts. If both are nil, that is after the
+	// last output that anyone was sent. Otherwise nil is zero.
+	StdoutOffset *int64 `json:"stdout_offset,omitempty"`
+	StderrOffset *int64 `json:"stderr_offset,omitempty"`
+}
+
+// StdinRequest is the query of a raw body for a process's stdin.
+type StdinRequest struct {
+	// Offset is how many bytes of stdin come before the body, counting every Input. What the process
+	// has been given already is skipped, so the request can be repeated. With nil the body is appended.
+	Offset *int64
+	Close  bool // once the whole body has come
+}
+
+// StdinResult is the reply to a StdinRequest.
+type StdinResult struct {
+	StdinOffset int64 `json:"stdin_offset"` // the bytes of stdin that have been accepted in all
+}
+
+// ResizeRequest sets the size of a process's terminal.
+type ResizeRequest struct {
+	Rows uint16 `json:"rows"`
+	Cols uint16 `json:"cols"`
+}
+
+// SignalRequest sends a signal to a process's group, and does nothing more.
+type SignalRequest struct {
+	Signal string `json:"signal"` // Linux's name for it, such as "INT" or "SIGINT"
+}
+
+// StopRequest ends a process and all that it has started.
+type StopRequest struct {
+	Signal  string `json:"signal,omitempty"`   // default "TERM"
+	GraceMS *int64 `json:"grace_ms,omitempty"` // until SIGKILL; default 250, at most MaxYield
 }
 
 // RunBashRequest runs a command to its end: in the workspace, with an empty stdin,
@@ -85,14 +174,18 @@ type Status struct {
 }
 
 // Result is a process's status and the output that no earlier result has had. Once
-// one has given the ExitCode, the process's id is forgotten.
+// one has given the ExitCode, the process's id is forgotten, unless the caller chose it.
 type Result struct {
 	Status
-	Stdout string `json:"stdout"`
-	Stderr string `json:"stderr"`
-	Output string `json:"output"` // both, in the order of their arrival
-	// DroppedBytes were lost before this output, because over MaxUnread had built up.
-	DroppedBytes int64 `json:"dropped_bytes,omitempty"`
+	Offsets           // after this output
+	Encoding Encoding `json:"encoding,omitempty"` // of the next three
+	Stdout   string   `json:"stdout"`
+	Stderr   string   `json:"stderr"`
+	Output   string   `json:"output"` // both, in the order of their arrival
+	// DroppedBytes were lost before this output, because too much had built up. It is the sum of the next two.
+	DroppedBytes       int64 `json:"dropped_bytes,omitempty"`
+	StdoutDroppedBytes int64 `json:"stdout_dropped_bytes,omitempty"`
+	StderrDroppedBytes int64 `json:"stderr_dropped_bytes,omitempty"`
 }
 
 // EventType says which fields of an Event are set.
@@ -100,8 +193,8 @@ type EventType string
 
 // A stream is EventStart, any number of the next three, and EventExit.
 const (
-	EventStart     EventType = "start"     // ProcessID
-	EventStdout    EventType = "stdout"    // Data, and perhaps DroppedBytes before it
+	EventStart     EventType = "start"     // ProcessID, Encoding
+	EventStdout    EventType = "stdout"    // Data, and perhaps DroppedBytes of that stream before it
 	EventStderr    EventType = "stderr"    // likewise
 	EventHeartbeat EventType = "heartbeat" // nothing
 	EventExit      EventType = "exit"      // ExitCode, TimedOut, WallTimeMS
@@ -110,7 +203,9 @@ const (
 // Event is one line of a stream.
 type Event struct {
 	Type         EventType `json:"type"`
+	Offsets                // after this event, whatever its type
 	ProcessID    string    `json:"process_id,omitempty"`
+	Encoding     Encoding  `json:"encoding,omitempty"`
 	Data         string    `json:"data,omitempty"`
 	DroppedBytes int64     `json:"dropped_bytes,omitempty"`
 	ExitCode     *int      `json:"exit_code,omitempty"`
