@@ -11,7 +11,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 unexport CMD
 run: export SANDBOX_COMMAND := $(value CMD)
 
-.PHONY: build install dist image run test test-slow test-engines test-agents lint check bench lab clean help
+.PHONY: build install dist image run test test-slow test-engines test-agents test-frameworks lint check bench lab clean help
 
 build: ## build the three programs into bin/
 	$(GOBUILD) -o bin/ ./cmd/launcher
@@ -40,6 +40,9 @@ test-engines: ## run the conformance suite on Docker, Podman and gVisor, or on E
 
 test-agents: ## run the real coding agents against mocks of their APIs, or those in AGENTS='...'
 	@.ci/test agents
+
+test-frameworks: ## run the Python SDK, its wheel, and the real frameworks and MCP clients
+	@.ci/test frameworks
 
 lint: ## run the formatters' checks and the linters
 	@.ci/lint

@@ -114,7 +114,7 @@ func Shared(t testing.TB) bool { return current(t).kind == sharedEngine }
 func Image(t testing.TB) string { return current(t).image }
 
 // DerivedImage makes an image of base, in which root has run script, with Dockerfile instructions.
-func DerivedImage(t *testing.T, base, script string, instructions ...string) string {
+func DerivedImage(t testing.TB, base, script string, instructions ...string) string {
 	t.Helper()
 	name := Unique("sallylab-image")
 	entrypoint := Docker(t, "inspect", "--format", "{{json .Config.Entrypoint}}", base)

@@ -94,13 +94,13 @@ func sourceFile(name string) (string, error) {
 }
 
 // buildScript runs one of the project's scripts that build from Debian's packages, and returns what it prints.
-func buildScript(name string) (string, error) {
+func buildScript(name string, args ...string) (string, error) {
 	const cannotBuild = 3
 	path, err := sourceFile(name)
 	if err != nil {
 		return "", err
 	}
-	out, err := exec.Command(path).Output()
+	out, err := exec.Command(path, args...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		if err = errors.New(name); exit.ExitCode() == cannotBuild {
 			err = ErrUnavailable

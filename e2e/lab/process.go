@@ -106,8 +106,11 @@ func (p *Process) await(stream *buffer, text string) {
 func (p *Process) Output() Result { return p.result() }
 
 // Slow has Wait allow the command some more minutes, as a large install may need.
-func (p *Process) Slow() *Process {
-	p.extraTime = 4 * time.Minute
+func (p *Process) Slow() *Process { return p.Within(4 * time.Minute) }
+
+// Within has Wait allow the command that much more time.
+func (p *Process) Within(extra time.Duration) *Process {
+	p.extraTime = extra
 	return p
 }
 
