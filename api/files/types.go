@@ -20,6 +20,7 @@ const (
 	MaxBatchFiles = 1000
 	MaxBatchBytes = 32 << 20 // of a batch download
 	MaxStream     = 64 << 30
+	MaxExclude    = 8 << 10 // bytes of a PackRequest's patterns, as they are in a query
 	MaxSnapshot   = 1 << 30 // as it is stored
 )
 
@@ -54,6 +55,15 @@ func (d Data) Bytes() ([]byte, error) {
 	}
 	return nil, &Error{Code: InvalidRequest, Message: fmt.Sprintf(`unknown encoding %.40q; give "base64" or "utf-8"`, d.Encoding)}
 }
+
+// Reach says how far the paths of a request may lead. It is the query parameter "reach".
+type Reach string
+
+// The values of Reach. With either, a relative path starts at the workspace.
+const (
+	ReachWorkspace Reach = "workspace" // the default: the workspace, the mounts and the extra paths
+	ReachSandbox   Reach = "sandbox"   // whatever a command of the request's user could reach
+)
 
 // Request names a file. In every request User is whose rights to use, in Docker's
 // user[:group] forms, and "" is the sandbox's default user.
@@ -121,6 +131,14 @@ type Listing struct {
 type DeleteRequest struct {
 	Path      Path   `json:"path"`
 	Recursive bool   `json:"recursive,omitempty"` // else a directory must be empty
+	User      string `json:"user,omitempty"`
+}
+
+// RenameRequest moves a file, a link (never its target) or a directory.
+type RenameRequest struct {
+	Path      Path   `json:"path"`
+	To        Path   `json:"to"`                  // the new path itself, not a directory to move into. Parents are made
+	Overwrite bool   `json:"overwrite,omitempty"` // replace a file with a file, or an empty directory with a directory
 	User      string `json:"user,omitempty"`
 }
 
@@ -308,6 +326,10 @@ type PackRequest struct {
 	Path   Path   `json:"path"`
 	Follow bool   `json:"follow,omitempty"` // if Path is a link, pack what it leads to
 	User   string `json:"user,omitempty"`
+	// Contents packs the entries of the directory Path, with no top entry.
+	Contents bool `json:"contents,omitempty"`
+	// Exclude leaves out what matches, and all below it. The patterns are as in a GlobRequest.
+	Exclude []string `json:"exclude,omitempty"`
 }
 
 // UnpackRequest says where a tar goes.
@@ -320,6 +342,8 @@ type UnpackRequest struct {
 	Path Path   `json:"path"`
 	Name Path   `json:"name,omitempty"`
 	User string `json:"user,omitempty"`
+	// Owners gives new files the tar's numeric owners, and fails if User may not. Without it they are User's.
+	Owners bool `json:"owners,omitempty"`
 }
 
 // Totals counts what an archive held.

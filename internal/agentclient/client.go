@@ -48,7 +48,7 @@ func NewClient(rt http.RoundTripper, baseURL, token string) *Client {
 			Transport: rt, Header: header, BaseURL: base + agentproto.CommandsPrefix, MaxErrorBody: smallCommandReply, MaxRequest: commands.MaxRequest,
 			MaxValues: maxCommandValues,
 		}},
-		files: Files{bounded.Endpoint{Transport: rt, Header: header, BaseURL: base, MaxErrorBody: smallFileReply, MaxValues: maxValues}},
+		files: Files{endpoint: bounded.Endpoint{Transport: rt, Header: header, BaseURL: base, MaxErrorBody: smallFileReply, MaxValues: maxValues}},
 	}
 }
 

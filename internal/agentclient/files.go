@@ -1,7 +1,9 @@
 package agentclient
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"sallyport/api/files"
 	"sallyport/internal/agentclient/bounded"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
 )
 
 const (
@@ -28,18 +31,43 @@ func encoded(n int) int { return 3*n + smallFileReply }
 //
 // A failed operation is a *files.Error. A failure on the way matches agentproto.ErrUnreachable,
 // and a sandbox that no longer exists matches agentproto.ErrGone.
-type Files struct{ endpoint bounded.Endpoint }
+type Files struct {
+	endpoint bounded.Endpoint
+	// prefix is that of the routes that take paths, and feature names what needs it. Both are
+	// empty for the routes that every agent has.
+	prefix, feature string
+}
+
+// InSandbox returns the same operations with files.ReachSandbox. Manifests and snapshots keep to the workspace.
+func (c *Files) InSandbox() *Files {
+	return &Files{endpoint: c.endpoint, prefix: agentproto.SandboxFilesPrefix, feature: "reach=sandbox"}
+}
+
+// needing returns c for a request that the first release's agent cannot serve.
+func (c *Files) needing(feature string) *Files {
+	return &Files{endpoint: c.endpoint, prefix: cmp.Or(c.prefix, agentproto.WorkspaceFilesPrefix), feature: cmp.Or(c.feature, feature)}
+}
+
+func (c *Files) route(name string) string { return cmp.Or(c.prefix, agentproto.FilesPrefix) + name }
+
+// failure is fileError, except that it names what an old agent lacks.
+func (c *Files) failure(ctx context.Context, err error) error {
+	if reply, ok := errors.AsType[*bounded.StatusError](err); ok && c.feature != "" && reply.Status == http.StatusNotFound && !json.Valid(reply.Body) {
+		return errkind.Invalid.Errorf("this sandbox was made by an earlier version, whose agent lacks %s; make a new sandbox", c.feature)
+	}
+	return fileError(ctx, err)
+}
 
 // call sends a request as JSON, and reads a result of at most limit bytes. valid, if not nil,
 // checks the result against the request.
 func call[Result any](ctx context.Context, c *Files, route string, request any, limit int, valid func(*Result) bool) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
 	defer cancel()
-	r := bounded.Request{Method: http.MethodPost, Route: agentproto.FilesPrefix + route, Body: request, Timeout: fileTimeout, MaxReply: int64(limit)}
+	r := bounded.Request{Method: http.MethodPost, Route: c.route(route), Body: request, Timeout: fileTimeout, MaxReply: int64(limit)}
 	r.Header = http.Header{agentproto.EncodingHeader: {files.Base64}}
 	var result, none Result
 	if err := c.endpoint.Call(ctx, r, &result); err != nil {
-		return none, fileError(ctx, err)
+		return none, c.failure(ctx, err)
 	}
 	if valid != nil && !valid(&result) {
 		return none, badFileReply()
@@ -106,6 +134,12 @@ func (c *Files) Delete(ctx context.Context, req files.DeleteRequest) error {
 	return err
 }
 
+// Rename moves a file or directory.
+func (c *Files) Rename(ctx context.Context, req files.RenameRequest) error {
+	_, err := call[struct{}](ctx, c.needing("rename"), "rename", req, smallFileReply, nil)
+	return err
+}
+
 // Mkdir makes a directory.
 func (c *Files) Mkdir(ctx context.Context, req files.MkdirRequest) error {
 	_, err := call[struct{}](ctx, c, "mkdir", req, smallFileReply, nil)
@@ -162,6 +196,6 @@ func (c *Files) Download(ctx context.Context, req files.DownloadRequest) (files.
 
 // Apply puts a manifest in place. All of it is checked before anything is written.
 func (c *Files) Apply(ctx context.Context, m files.Manifest) error {
-	_, err := call[struct{}](ctx, c, "manifest", m, smallFileReply, nil)
+	_, err := call[struct{}](ctx, &Files{endpoint: c.endpoint}, "manifest", m, smallFileReply, nil)
 	return err
 }

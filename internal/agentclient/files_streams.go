@@ -55,7 +55,7 @@ func (s *Stream) Close() error { return s.resp.Body.Close() }
 
 // Open returns a file's content.
 func (c *Files) Open(ctx context.Context, req files.Request) (*Stream, error) {
-	return c.get(ctx, agentproto.FilesPrefix+"content", url.Values{"path": {string(req.Path)}, "user": {req.User}}, files.MaxStream)
+	return c.get(ctx, c.route("content"), url.Values{"path": {string(req.Path)}, "user": {req.User}}, files.MaxStream)
 }
 
 // Write replaces a file with content, or appends to it. A replacement that fails
@@ -65,7 +65,7 @@ func (c *Files) Open(ctx context.Context, req files.Request) (*Stream, error) {
 // content is still under way.
 func (c *Files) Write(ctx context.Context, req files.WriteRequest, content io.Reader) (files.WriteResult, error) {
 	query := url.Values{"path": {string(req.Path)}, "user": {req.User}, "mode": {req.Mode}, "append": {strconv.FormatBool(req.Append)}}
-	return put[files.WriteResult](ctx, c, agentproto.FilesPrefix+"content", query, content)
+	return put[files.WriteResult](ctx, c, c.route("content"), query, content)
 }
 
 // Snapshot returns the workspace as a tar, without mounts and ephemeral paths.
@@ -80,21 +80,37 @@ func (c *Files) Restore(ctx context.Context, req files.RestoreRequest, snapshot 
 
 // Pack returns a file or directory as a tar.
 func (c *Files) Pack(ctx context.Context, req files.PackRequest) (*Stream, error) {
-	return c.get(ctx, agentproto.FilesPrefix+"tar", packQuery(req), files.MaxStream)
+	query := packQuery(req)
+	if req.Contents {
+		c = c.needing("a tar's contents")
+		query.Set("contents", "true")
+	}
+	if len(req.Exclude) > 0 {
+		if len(url.Values{"exclude": req.Exclude}.Encode()) > files.MaxExclude {
+			return nil, fileerr.Errorf(files.InvalidRequest, "", "the patterns of exclude take over %d KiB in a query; use fewer, with wildcards", files.MaxExclude>>10)
+		}
+		c, query["exclude"] = c.needing("a tar's exclude"), req.Exclude
+	}
+	return c.get(ctx, c.route("tar"), query, files.MaxStream)
 }
 
 // Unpack unpacks a tar, which may be compressed with gzip.
 func (c *Files) Unpack(ctx context.Context, req files.UnpackRequest, tar io.Reader) (files.Totals, error) {
-	return put[files.Totals](ctx, c, agentproto.FilesPrefix+"tar", unpackQuery(req), tar)
+	query := unpackQuery(req)
+	if req.Owners {
+		c = c.needing("a tar's owners")
+		query.Set("owners", "true")
+	}
+	return put[files.Totals](ctx, c, c.route("tar"), query, tar)
 }
 
 // CopyOut is Pack for any path in the sandbox, and so for an admin only. A relative
-// path starts at the working directory.
+// path starts at the working directory. It has no Contents or Exclude, and names no owners.
 func (c *Files) CopyOut(ctx context.Context, req files.PackRequest) (*Stream, error) {
 	return c.get(ctx, agentproto.CopyRoute, packQuery(req), files.MaxStream)
 }
 
-// CopyIn is to Unpack as CopyOut is to Pack.
+// CopyIn is to Unpack as CopyOut is to Pack. It has no Owners.
 func (c *Files) CopyIn(ctx context.Context, req files.UnpackRequest, tar io.Reader) (files.Totals, error) {
 	return put[files.Totals](ctx, c, agentproto.CopyRoute, unpackQuery(req), tar)
 }
@@ -110,7 +126,7 @@ func unpackQuery(r files.UnpackRequest) url.Values {
 func (c *Files) get(ctx context.Context, route string, query url.Values, limit int64) (*Stream, error) {
 	resp, err := c.endpoint.Open(ctx, bounded.Request{Method: http.MethodGet, Route: route, Query: query})
 	if err != nil {
-		return nil, fileError(ctx, err)
+		return nil, c.failure(ctx, err)
 	}
 	expected := files.Totals{Bytes: resp.ContentLength}
 	_ = json.Unmarshal([]byte(resp.Header.Get(agentproto.TotalsHeader)), &expected) // only a tar has one
@@ -140,5 +156,5 @@ func put[Result any](ctx context.Context, c *Files, route string, query url.Valu
 		defer resp.Body.Close()
 		err = c.endpoint.Decode(ctx, resp, smallFileReply, &result)
 	}
-	return result, fileError(ctx, err)
+	return result, c.failure(ctx, err)
 }

@@ -3,9 +3,9 @@
 // Unpacking follows no link, whether the archive made it, it was there, or it appears
 // meanwhile. A file is written under a new name and then renamed, so nothing is
 // written through an existing link, symbolic or hard. A hard link can only name an
-// earlier file of the same archive. Owners, set-id and sticky bits and extended
-// attributes are dropped, and devices and FIFOs are skipped. A symbolic link is made
-// as it is, and may point anywhere.
+// earlier file of the same archive. Set-id and sticky bits and extended attributes are
+// dropped, as are owners unless Options asks for them, and devices and FIFOs are skipped.
+// A symbolic link is made as it is, and may point anywhere.
 //
 // Errors are of type *files.Error, except those of the stream itself and of the context.
 package archive
@@ -57,6 +57,7 @@ type Options struct {
 	// Snapshot writes, or demands, the format version and the checksum.
 	Snapshot bool
 	Limits   Limits
+	Owners   Owners
 	// Progress gets the totals so far, often, on the caller's goroutine.
 	Progress func(files.Totals)
 	// Filter sees each entry's name, as it is below the root. It returns fs.SkipDir to

@@ -23,7 +23,7 @@ import (
 // "." it writes root's entries. Links are packed as links, and what vanishes meanwhile
 // is left out. After a failure the archive has no end, so that no reader treats it as complete.
 func Pack(ctx context.Context, w io.Writer, root *os.Root, name string, o Options) (files.Totals, error) {
-	p := &packer{meter: newMeter(ctx, o), linked: map[[2]uint64]string{}}
+	p := newPacker(ctx, o)
 	stream := &limitedWriter{w: w, limit: p.Limits.Stream}
 	buffer := bufio.NewWriterSize(stream, bufferSize)
 	end := buffer.Flush
@@ -32,12 +32,17 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, name string, o Option
 		zip, _ := gzip.NewWriterLevel(buffer, gzip.BestSpeed) // the level is valid
 		p.tar, end = tar.NewWriter(zip), func() error { return cmp.Or(zip.Close(), buffer.Flush()) }
 	}
-	err := p.mark(snapshotMark + snapshotVersion)
+	p.put = p.write
+	first := map[string]string{"comment": snapshotMark + snapshotVersion}
+	if o.Owners != DropOwners {
+		first[ownersRecord] = "numeric"
+	}
+	err := p.mark(first)
 	if err == nil {
 		err = p.top(root, name)
 	}
 	if err == nil {
-		err = cmp.Or(p.mark(p.endMark()), p.tar.Close(), end())
+		err = cmp.Or(p.mark(map[string]string{"comment": p.endMark()}), p.tar.Close(), end())
 	}
 	return p.totals, cmp.Or(stream.err, ctx.Err(), err)
 }
@@ -45,23 +50,37 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, name string, o Option
 // Measure returns the totals that Pack would, without reading any file.
 func Measure(ctx context.Context, root *os.Root, name string, o Options) (files.Totals, error) {
 	o.Progress = nil
-	p := &packer{meter: newMeter(ctx, o), linked: map[[2]uint64]string{}}
+	p := newPacker(ctx, o)
 	err := p.top(root, name)
 	return p.totals, cmp.Or(ctx.Err(), err)
 }
 
 type packer struct {
 	*meter
-	tar          *tar.Writer          // nil in measuring
+	// put takes each entry, with its content if it is a regular file. It is nil in measuring.
+	put          func(*tar.Header, io.Reader) error
+	tar          *tar.Writer          // in packing
 	linked       map[[2]uint64]string // the first name of each file that has several
 	pendingNames int                  // names read and not yet packed
 }
 
-func (p *packer) mark(comment string) error {
+func newPacker(ctx context.Context, o Options) *packer {
+	return &packer{meter: newMeter(ctx, o), linked: map[[2]uint64]string{}}
+}
+
+func (p *packer) write(h *tar.Header, content io.Reader) error {
+	err := p.tar.WriteHeader(h)
+	if err == nil && content != nil {
+		_, err = p.copy(p.tar, content)
+	}
+	return err
+}
+
+func (p *packer) mark(records map[string]string) error {
 	if !p.Snapshot {
 		return nil
 	}
-	return p.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": comment}})
+	return p.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: records})
 }
 
 func (p *packer) top(root *os.Root, name string) error {
@@ -118,6 +137,9 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 		return err
 	}
 	h := &tar.Header{Name: full, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime().Truncate(time.Second)}
+	if st := info.Sys().(*syscall.Stat_t); p.Owners != DropOwners {
+		h.Uid, h.Gid = int(st.Uid), int(st.Gid)
+	}
 	switch info.Mode().Type() {
 	case 0:
 		return p.file(dir, h, info)
@@ -126,7 +148,7 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 			return err
 		}
 		h.Typeflag = tar.TypeSymlink
-		return p.header(h)
+		return p.add(h, nil)
 	case fs.ModeDir:
 		inner, err := openDir(dir, name)
 		if err != nil {
@@ -134,7 +156,7 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 		}
 		defer inner.Close()
 		h.Typeflag, h.Name = tar.TypeDir, full+"/"
-		if err := p.header(h); err != nil {
+		if err := p.add(h, nil); err != nil {
 			return err
 		}
 		return p.directory(inner, full, depth)
@@ -143,11 +165,11 @@ func (p *packer) entry(dir *os.Root, full string, depth int) error {
 	return nil
 }
 
-func (p *packer) header(h *tar.Header) error {
-	if err := p.countEntry(h); err != nil || p.tar == nil {
+func (p *packer) add(h *tar.Header, content io.Reader) error {
+	if err := p.countEntry(h); err != nil || p.put == nil {
 		return err
 	}
-	return p.tar.WriteHeader(h)
+	return p.put(h, content)
 }
 
 func (p *packer) file(dir *os.Root, h *tar.Header, info fs.FileInfo) error {
@@ -155,7 +177,7 @@ func (p *packer) file(dir *os.Root, h *tar.Header, info fs.FileInfo) error {
 	id := [2]uint64{uint64(st.Dev), st.Ino} //nolint:unconvert // Dev is narrower on macOS
 	if first, ok := p.linked[id]; ok && st.Nlink > 1 {
 		h.Typeflag, h.Linkname = tar.TypeLink, first
-		return p.header(h)
+		return p.add(h, nil)
 	}
 	f, err := dir.OpenFile(path.Base(h.Name), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
@@ -180,19 +202,16 @@ func (p *packer) file(dir *os.Root, h *tar.Header, info fs.FileInfo) error {
 		p.linked[id] = h.Name
 	}
 	h.Typeflag, h.Size = tar.TypeReg, opened.Size()
-	if err := p.header(h); err != nil {
+	content := &io.LimitedReader{R: f, N: h.Size} // what is appended meanwhile is left out
+	if err := p.add(h, content); err != nil {
 		return err
 	}
-	if p.tar == nil {
+	if p.put == nil {
 		p.totals.Bytes += h.Size
-		return nil
-	}
-	// What is appended meanwhile is left out.
-	n, err := p.copy(p.tar, io.LimitReader(f, h.Size))
-	if err == nil && n < h.Size {
+	} else if content.N > 0 {
 		return fileerr.Errorf(files.Failed, "", "it shrank while it was read; try again")
 	}
-	return err
+	return nil
 }
 
 type limitedWriter struct {

@@ -66,7 +66,7 @@ func asDamaged(err error) error {
 func (m *meter) entries(plain *limitedReader, visit func(*tar.Header, io.Reader) error) error {
 	in := tar.NewReader(plain)
 	if m.Snapshot {
-		if err := checkVersion(in); err != nil {
+		if err := m.checkVersion(in); err != nil {
 			return err
 		}
 	}
@@ -101,7 +101,7 @@ func (m *meter) entries(plain *limitedReader, visit func(*tar.Header, io.Reader)
 	}
 }
 
-func checkVersion(in *tar.Reader) error {
+func (m *meter) checkVersion(in *tar.Reader) error {
 	h, err := in.Next()
 	if err != nil {
 		return err
@@ -111,6 +111,9 @@ func checkVersion(in *tar.Reader) error {
 		return invalid("", "this tar is not a snapshot; copy it in instead")
 	} else if version != snapshotVersion {
 		return invalid("", "the snapshot has format %.20q, and this program reads %s; use the release that saved it", version, snapshotVersion)
+	}
+	if h.PAXRecords[ownersRecord] == "" {
+		m.Owners = DropOwners
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func UnpackAs(ctx context.Context, r io.Reader, root *os.Root, name string, o Op
 	if name == ".." || strings.Contains(name, "/") {
 		return files.Totals{}, fileerr.Errorf(files.InvalidPath, files.Path(name), "it is not the name of a file")
 	}
-	u := &unpacker{meter: newMeter(ctx, o), newTop: name, dirStack: dirStack{dirs: []*os.Root{root}}, createdDirs: map[string]attributes{}}
+	u := newUnpacker(ctx, root, name, o)
 	defer u.popTo(0)
 	err := u.read(r, u.entry)
 	if err == nil && name != "" && u.oldTop == "" {
@@ -50,7 +50,12 @@ type unpacker struct {
 	createdDirs    map[string]attributes // applied last, since the directories must stay writable until the end
 }
 
+func newUnpacker(ctx context.Context, root *os.Root, newTop string, o Options) *unpacker {
+	return &unpacker{meter: newMeter(ctx, o), newTop: newTop, dirStack: dirStack{dirs: []*os.Root{root}}, createdDirs: map[string]attributes{}}
+}
+
 type attributes struct {
+	owner    *owner
 	mode     fs.FileMode
 	modified time.Time
 }
@@ -106,7 +111,10 @@ func (u *unpacker) place(full string, h *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	name, want := path.Base(full), attributes{fs.FileMode(h.Mode).Perm() &^ u.Umask, h.ModTime}
+	name, want := path.Base(full), attributes{mode: fs.FileMode(h.Mode).Perm() &^ u.Umask, modified: h.ModTime}
+	if want.owner, err = u.Owners.ownerOf(h); err != nil {
+		return err
+	}
 	existing, err := dir.Lstat(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -128,11 +136,13 @@ func (u *unpacker) place(full string, h *tar.Header, content io.Reader) error {
 	tempName := ".sallyport-" + rand.Text()
 	switch h.Typeflag {
 	case tar.TypeSymlink:
-		err = dir.Symlink(h.Linkname, tempName)
+		if err = dir.Symlink(h.Linkname, tempName); err == nil {
+			err = u.Owners.give(full, want.owner, func(uid, gid int) error { return dir.Lchown(tempName, uid, gid) })
+		}
 	case tar.TypeLink:
 		err = u.link(h.Linkname, path.Join(path.Dir(full), tempName))
 	default:
-		err = u.file(dir, tempName, want, content)
+		err = u.file(dir, tempName, full, want, content)
 	}
 	if err == nil {
 		err = dir.Rename(tempName, name)
@@ -152,13 +162,13 @@ func (u *unpacker) mkdir(parent *os.Root, full string) error {
 	return err
 }
 
-func (u *unpacker) file(dir *os.Root, name string, want attributes, content io.Reader) error {
+func (u *unpacker) file(dir *os.Root, name, full string, want attributes, content io.Reader) error {
 	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = u.copy(f, content)
-	return cmp.Or(err, want.apply(f), f.Close())
+	return cmp.Or(err, u.apply(want, full, f), f.Close())
 }
 
 // link works from the top entry and not from the root, where a swapped directory
@@ -180,15 +190,15 @@ func (u *unpacker) link(target, name string) error {
 }
 
 // apply goes through the open file, since by name it could meet a link.
-func (a attributes) apply(f *os.File) error {
+func (u *unpacker) apply(a attributes, full string, f *os.File) error {
 	if nanos := a.modified.UnixNano(); a.modified.Year() >= 1970 && a.modified.Year() < 2262 {
 		at := syscall.NsecToTimeval(nanos)
 		_ = syscall.Futimes(int(f.Fd()), []syscall.Timeval{at, at}) // not worth failing a copy for
 	}
-	return f.Chmod(a.mode)
+	return cmp.Or(f.Chmod(a.mode), u.Owners.give(full, a.owner, f.Chown))
 }
 
-// finish gives the new directories their modes and times, each before its parent.
+// finish gives the new directories their modes, times and owners, each before its parent.
 func (u *unpacker) finish() error {
 	for _, full := range slices.Backward(slices.Sorted(maps.Keys(u.createdDirs))) {
 		dir, err := u.openPath(strings.Split(full, "/"), nil)
@@ -197,7 +207,7 @@ func (u *unpacker) finish() error {
 		}
 		f, err := dir.Open(".")
 		if err == nil {
-			err = cmp.Or(u.createdDirs[full].apply(f), f.Close())
+			err = cmp.Or(u.apply(u.createdDirs[full], full, f), f.Close())
 		}
 		if err != nil {
 			return errorAt(full, err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -26,7 +27,14 @@ func (s *Server) withFiles(serve func(http.ResponseWriter, *http.Request, *agent
 		if err != nil {
 			return err
 		}
-		return serve(w, r, c)
+		switch reach := files.Reach(r.URL.Query().Get("reach")); reach {
+		case "", files.ReachWorkspace:
+			return serve(w, r, c)
+		case files.ReachSandbox:
+			return serve(w, r, c.InSandbox())
+		default:
+			return failf(http.StatusBadRequest, "reach is workspace or sandbox, not %.40q", reach)
+		}
 	})
 }
 
@@ -81,16 +89,20 @@ func (s *Server) postManifest(w http.ResponseWriter, r *http.Request, sb *sandbo
 
 // fileQuery is the query of a route that streams.
 type fileQuery struct {
-	path, name     files.Path
-	user, mode     string
-	append, follow bool
+	path, name                       files.Path
+	user, mode                       string
+	exclude                          []string
+	append, follow, contents, owners bool
 }
 
 // parseFileQuery refuses what it does not know: a misspelt "append" must not replace a file.
 func parseFileQuery(r *http.Request, known ...string) (q fileQuery, err error) {
-	values := r.URL.Query()
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return q, failf(http.StatusBadRequest, "the query is not valid: %.300v", err)
+	}
 	for key := range values {
-		if key != "path" && key != "user" && key != "instance" && !slices.Contains(known, key) {
+		if key != "path" && key != "user" && key != "instance" && key != "reach" && !slices.Contains(known, key) {
 			return q, failf(http.StatusBadRequest, "this route has no parameter %.40q; see /v1/openapi.json", key)
 		}
 	}
@@ -98,7 +110,8 @@ func parseFileQuery(r *http.Request, known ...string) (q fileQuery, err error) {
 		return q, failf(http.StatusBadRequest, "the query needs a path")
 	}
 	q = fileQuery{path: files.Path(values.Get("path")), name: files.Path(values.Get("name")), user: values.Get("user"), mode: values.Get("mode")}
-	for key, flag := range map[string]*bool{"append": &q.append, "follow": &q.follow} {
+	q.exclude = values["exclude"]
+	for key, flag := range map[string]*bool{"append": &q.append, "follow": &q.follow, "contents": &q.contents, "owners": &q.owners} {
 		if !values.Has(key) {
 			continue
 		}
@@ -132,11 +145,11 @@ func putContent(w http.ResponseWriter, r *http.Request, c *agentclient.Files) er
 }
 
 func getTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
-	q, err := parseFileQuery(r, "follow")
+	q, err := parseFileQuery(r, "follow", "contents", "exclude")
 	if err != nil {
 		return err
 	}
-	tar, err := c.Pack(r.Context(), files.PackRequest{Path: q.path, Follow: q.follow, User: q.user})
+	tar, err := c.Pack(r.Context(), files.PackRequest{Path: q.path, Follow: q.follow, Contents: q.contents, Exclude: q.exclude, User: q.user})
 	if err != nil {
 		return err
 	}
@@ -145,11 +158,11 @@ func getTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error 
 }
 
 func putTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
-	q, err := parseFileQuery(r, "name")
+	q, err := parseFileQuery(r, "name", "owners")
 	if err != nil {
 		return err
 	}
-	totals, err := c.Unpack(r.Context(), files.UnpackRequest{Path: q.path, Name: q.name, User: q.user}, r.Body)
+	totals, err := c.Unpack(r.Context(), files.UnpackRequest{Path: q.path, Name: q.name, Owners: q.owners, User: q.user}, r.Body)
 	return reply(w, totals, err)
 }
 

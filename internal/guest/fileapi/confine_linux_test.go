@@ -40,6 +40,10 @@ func (r *rig) reads(dir files.Path) []error {
 }
 
 func (r *rig) changes(dir files.Path) []error {
+	return append(r.changesWithoutManifest(dir), r.Apply(r.ctx, files.Manifest{Files: []files.File{{Path: dir + "/secret"}}}))
+}
+
+func (r *rig) changesWithoutManifest(dir files.Path) []error {
 	name := dir + "/secret"
 	return []error{
 		errOf(r.Write(r.ctx, files.WriteRequest{Path: name, Append: true}, strings.NewReader("x"))),
@@ -47,7 +51,7 @@ func (r *rig) changes(dir files.Path) []error {
 		errOf(r.Create(r.ctx, files.CreateRequest{Path: dir + "/d/new"})),
 		errOf(r.Unpack(r.ctx, files.UnpackRequest{Path: dir}, bytes.NewReader(make([]byte, 1024)))),
 		r.Mkdir(r.ctx, files.MkdirRequest{Path: dir + "/made"}),
-		r.Apply(r.ctx, files.Manifest{Files: []files.File{{Path: name}}}),
+		r.Rename(r.ctx, files.RenameRequest{Path: dir + "/made", To: dir + "/d/moved", Overwrite: true}),
 		r.Delete(r.ctx, files.DeleteRequest{Path: dir + "/d/new"}),
 		errOf(r.Patch(r.ctx, envelope("*** Delete File: "+string(name)+"\n"))),
 	}

@@ -13,6 +13,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/archive"
 	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/fileops"
@@ -29,50 +30,67 @@ var extFormat httpjson.Format = func(result any, err error) (int, any) {
 	return e.Code.HTTPStatus(), e
 }
 
-func (s *server) extRoutes() map[string]httpjson.Route {
-	const get, post, put = "GET " + agentproto.FilesPrefix, "POST " + agentproto.FilesPrefix, "PUT " + agentproto.FilesPrefix
-	type call = fileops.Call
-	pack := func(c *call, q query, sink fileops.Sink) error {
-		return c.Pack(files.PackRequest{Path: q.path(), Follow: q.flag("follow")}, sink)
-	}
-	unpack := func(c *call, q query, body io.Reader) (any, error) {
-		return c.Unpack(files.UnpackRequest{Path: q.path(), Name: files.Path(q.Get("name"))}, body)
-	}
+// extRoutes are those that take paths, which may lead as far as reach.
+func (s *server) extRoutes(prefix string, reach extent) map[string]httpjson.Route {
+	get, post, put := "GET "+prefix, "POST "+prefix, "PUT "+prefix
 	return map[string]httpjson.Route{
-		post + "read":     extRoute(s, (*call).Read),
-		post + "stat":     extRoute(s, (*call).Stat),
-		post + "list":     extRoute(s, (*call).List),
-		post + "glob":     extRoute(s, (*call).Glob),
-		post + "grep":     extRoute(s, (*call).Grep),
-		post + "image":    extRoute(s, (*call).Image),
-		post + "download": extRoute(s, (*call).Download),
-		post + "upload":   extRoute(s, (*call).Upload),
-		post + "create":   extRoute(s, (*call).Create),
-		post + "edit":     extRoute(s, (*call).Edit),
-		post + "patch":    extRoute(s, (*call).Patch),
-		post + "mkdir":    extRoute(s, (*call).Mkdir),
-		post + "delete":   extRoute(s, (*call).Delete),
-		post + "manifest": extRoute(s, (*call).Apply),
+		post + "read":     extRoute(s, reach, (*fileops.Call).Read),
+		post + "stat":     extRoute(s, reach, (*fileops.Call).Stat),
+		post + "list":     extRoute(s, reach, (*fileops.Call).List),
+		post + "glob":     extRoute(s, reach, (*fileops.Call).Glob),
+		post + "grep":     extRoute(s, reach, (*fileops.Call).Grep),
+		post + "image":    extRoute(s, reach, (*fileops.Call).Image),
+		post + "download": extRoute(s, reach, (*fileops.Call).Download),
+		post + "upload":   extRoute(s, reach, (*fileops.Call).Upload),
+		post + "create":   extRoute(s, reach, (*fileops.Call).Create),
+		post + "edit":     extRoute(s, reach, (*fileops.Call).Edit),
+		post + "patch":    extRoute(s, reach, (*fileops.Call).Patch),
+		post + "mkdir":    extRoute(s, reach, (*fileops.Call).Mkdir),
+		post + "delete":   extRoute(s, reach, (*fileops.Call).Delete),
+		post + "rename":   extRoute(s, reach, (*fileops.Call).Rename),
 
-		get + "content": s.getContent,
-		put + "content": s.receive(confined, func(c *call, q query, body io.Reader) (any, error) {
+		get + "content": s.sendContent(reach),
+		put + "content": s.receive(reach, func(c *fileops.Call, q query, body io.Reader) (any, error) {
 			return c.Write(files.WriteRequest{Path: q.path(), Append: q.flag("append"), Mode: q.Get("mode")}, body)
 		}),
-		get + "snapshot": s.sendTar(confined, func(c *call, q query, sink fileops.Sink) error {
+		get + "tar": s.sendTar(reach, pack(archive.OwnersIfPermitted)),
+		put + "tar": s.receive(reach, unpack),
+	}
+}
+
+// workspaceRoutes are about the workspace as a whole.
+func (s *server) workspaceRoutes() map[string]httpjson.Route {
+	const get, post, put = "GET " + agentproto.FilesPrefix, "POST " + agentproto.FilesPrefix, "PUT " + agentproto.FilesPrefix
+	return map[string]httpjson.Route{
+		post + "manifest": extRoute(s, confined, (*fileops.Call).Apply),
+		get + "snapshot": s.sendTar(confined, func(c *fileops.Call, q query, sink fileops.Sink) error {
 			return c.Snapshot(files.SnapshotRequest{Gzip: q.flag("gzip")}, sink)
 		}),
-		put + "snapshot": s.receive(confined, func(c *call, _ query, body io.Reader) (any, error) { return c.Restore(body) }),
-		get + "tar":      s.sendTar(confined, pack),
-		put + "tar":      s.receive(confined, unpack),
+		put + "snapshot": s.receive(confined, func(c *fileops.Call, _ query, body io.Reader) (any, error) { return c.Restore(body) }),
+	}
+}
 
-		"GET " + agentproto.CopyRoute: s.sendTar(everywhere, pack),
+// copyRoutes are for an admin's copy. What goes to the host names no owners.
+func (s *server) copyRoutes() map[string]httpjson.Route {
+	return map[string]httpjson.Route{
+		"GET " + agentproto.CopyRoute: s.sendTar(everywhere, pack(archive.DropOwners)),
 		"PUT " + agentproto.CopyRoute: s.receive(everywhere, unpack),
 	}
 }
 
+func pack(owners archive.Owners) func(*fileops.Call, query, fileops.Sink) error {
+	return func(c *fileops.Call, q query, sink fileops.Sink) error {
+		return c.Pack(files.PackRequest{Path: q.path(), Follow: q.flag("follow"), Contents: q.flag("contents"), Exclude: q.Values["exclude"]}, owners, sink)
+	}
+}
+
+func unpack(c *fileops.Call, q query, body io.Reader) (any, error) {
+	return c.Unpack(files.UnpackRequest{Path: q.path(), Name: files.Path(q.Get("name")), Owners: q.flag("owners")}, body)
+}
+
 // extRoute serves an operation that has JSON both ways. It replies inside buffered, so that
 // the result counts against the memory for requests.
-func extRoute[Request, Result any](s *server, op func(*fileops.Call, Request) (Result, error)) httpjson.Route {
+func extRoute[Request, Result any](s *server, reach extent, op func(*fileops.Call, Request) (Result, error)) httpjson.Route {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		return httpjson.Sent{}, s.buffered(w, r, func(ctx context.Context, body []byte) {
 			var request Request
@@ -82,7 +100,7 @@ func extRoute[Request, Result any](s *server, op func(*fileops.Call, Request) (R
 			if err != nil {
 				err = fileerr.Errorf(files.InvalidRequest, "", "reading the request: %.300v", err)
 			} else {
-				err = s.asUser(ctx, common.User, confined, func(c *fileops.Call, _ *account.Thread) (err error) {
+				err = s.asUser(ctx, common.User, reach, func(c *fileops.Call, _ *account.Thread) (err error) {
 					c.Base64 = r.Header.Get(agentproto.EncodingHeader) == files.Base64
 					result, err = op(c, request)
 					return err
@@ -106,24 +124,26 @@ func (s *server) streaming(r *http.Request, extent extent, fn func(*fileops.Call
 		return fileerr.Errorf(files.InvalidRequest, "", "reading the query: %.300v", err)
 	}
 	for name, value := range values {
-		isFlag := slices.Contains([]string{"append", "follow", "gzip"}, name) && (value[0] == "true" || value[0] == "false")
-		if !isFlag && !slices.Contains([]string{"path", "user", "mode", "name"}, name) {
+		isFlag := slices.Contains([]string{"append", "follow", "gzip", "contents", "owners"}, name) && (value[0] == "true" || value[0] == "false")
+		if !isFlag && !slices.Contains([]string{"path", "user", "mode", "name", "exclude"}, name) {
 			return fileerr.Errorf(files.InvalidRequest, "", "%.40q is not a parameter, or is neither true nor false", name)
 		}
 	}
 	return s.asUser(r.Context(), values.Get("user"), extent, func(c *fileops.Call, t *account.Thread) error { return fn(c, query{values}, t) })
 }
 
-func (s *server) getContent(w http.ResponseWriter, r *http.Request) (any, error) {
-	var d download
-	err := s.streaming(r, confined, func(c *fileops.Call, q query, _ *account.Thread) (err error) {
-		d, err = openDownload(c.View, q.path())
-		return err
-	})
-	if err == nil {
-		d.send(w, false)
+func (s *server) sendContent(extent extent) httpjson.Route {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		var d download
+		err := s.streaming(r, extent, func(c *fileops.Call, q query, _ *account.Thread) (err error) {
+			d, err = openDownload(c.View, q.path())
+			return err
+		})
+		if err == nil {
+			d.send(w, false)
+		}
+		return httpjson.Sent{}, err
 	}
-	return httpjson.Sent{}, err
 }
 
 func (s *server) receive(extent extent, op func(*fileops.Call, query, io.Reader) (any, error)) httpjson.Route {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/fileerr"
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/fileops"
@@ -49,7 +50,11 @@ type server struct {
 func Register(mux *http.ServeMux, sandbox func() (Sandbox, error)) {
 	s := &server{sandbox: sandbox, memory: semaphore.NewWeighted(requestMemory)}
 	s.aioRoutes(mux)
-	extFormat.Register(mux, s.extRoutes())
+	extFormat.Register(mux, s.extRoutes(agentproto.FilesPrefix, confined))
+	extFormat.Register(mux, s.extRoutes(agentproto.WorkspaceFilesPrefix, confined))
+	extFormat.Register(mux, s.extRoutes(agentproto.SandboxFilesPrefix, wholeSandbox))
+	extFormat.Register(mux, s.workspaceRoutes())
+	extFormat.Register(mux, s.copyRoutes())
 }
 
 // buffered waits until there is memory for r, and runs fn with its body.
@@ -85,11 +90,12 @@ func (s *server) buffered(w http.ResponseWriter, r *http.Request, fn func(contex
 }
 
 // extent says how far an operation may go.
-type extent bool
+type extent int
 
 const (
-	confined   extent = false
-	everywhere extent = true
+	confined     extent = iota
+	wholeSandbox        // files.ReachSandbox
+	everywhere          // for AIO's routes and an admin's copy, whose relative paths start at Sandbox.Dir
 )
 
 // asUser runs fn with the rights of user, or else the default user's.
@@ -104,7 +110,11 @@ func (s *server) asUser(ctx context.Context, user string, r extent, fn func(*fil
 		}
 	}
 	c := &fileops.Call{View: sandbox.View, Mounts: sandbox.Mounts, State: sandbox.State, Context: ctx}
-	if r == everywhere {
+	switch r {
+	case confined:
+	case wholeSandbox:
+		c.View = c.AsShell()
+	case everywhere:
 		c.View = safepath.Unconfined(sandbox.Dir)
 	}
 	return account.As(sandbox.User, func(t *account.Thread) error { return fn(c, t) })

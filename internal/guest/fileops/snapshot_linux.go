@@ -94,7 +94,7 @@ func (c *Call) Snapshot(req files.SnapshotRequest, sink Sink) error {
 			return errBusy
 		}
 		defer c.State.restoreMu.RUnlock()
-		return c.pack(root, ".", archive.Options{Snapshot: true, Gzip: req.Gzip, Filter: filter}, sink)
+		return c.pack(root, ".", archive.Options{Snapshot: true, Gzip: req.Gzip, Owners: archive.OwnersIfPermitted, Filter: filter}, sink)
 	})
 }
 
@@ -115,7 +115,8 @@ func (c *Call) Restore(snapshot io.Reader) (totals files.Totals, err error) {
 			return err
 		}
 		defer incoming.Close()
-		if totals, err = archive.Unpack(c.Context, snapshot, incoming, archive.Options{Snapshot: true, Filter: s.exclusions.filter}); err != nil {
+		o := archive.Options{Snapshot: true, Owners: archive.OwnersIfPermitted, Filter: s.exclusions.filter}
+		if totals, err = archive.Unpack(c.Context, snapshot, incoming, o); err != nil {
 			return err
 		}
 		c.State.EditMu.Lock()
@@ -155,9 +156,9 @@ func (s *swap) run() error {
 	return e
 }
 
-// each calls fn with the path of every entry in dir, as it would be below rel.
-func (s *swap) each(dir, rel string, fn func(rel string) error) error {
-	f, err := s.root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+// eachEntry calls fn with the path of every entry in dir, as it would be below rel.
+func eachEntry(root *os.Root, dir, rel string, fn func(rel string) error) error {
+	f, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
@@ -176,7 +177,7 @@ func (s *swap) each(dir, rel string, fn func(rel string) error) error {
 
 // clear moves what is in dir to the staging directory.
 func (s *swap) clear(dir string) error {
-	return s.each(dir, dir, func(rel string) error {
+	return eachEntry(s.root, dir, dir, func(rel string) error {
 		excluded, isAncestor := s.exclusions[rel]
 		if excluded || strings.HasPrefix(rel, stagePrefix) {
 			return nil
@@ -218,7 +219,7 @@ func (s *swap) remake(rel string, was fs.FileInfo) error {
 
 // fill moves the snapshot's entries into dir, merging with the directories that stayed.
 func (s *swap) fill(dir string) error {
-	return s.each(s.incoming(dir), dir, func(rel string) error {
+	return eachEntry(s.root, s.incoming(dir), dir, func(rel string) error {
 		existing, err := s.root.Lstat(rel)
 		if errors.Is(err, fs.ErrNotExist) {
 			return s.move(s.incoming(rel), rel)
@@ -263,17 +264,24 @@ func (s *swap) rename(from, to string) error {
 // cleanUp removes the staging directory. What it cannot remove, such as another user's files,
 // stays there and is left out of later snapshots.
 func (s *swap) cleanUp() {
-	if s.undoFailed || s.root.RemoveAll(s.stage) == nil {
+	if !s.undoFailed {
+		removeAll(s.root, s.stage)
+	}
+}
+
+// removeAll removes what it can of a temporary tree, read-only directories included.
+func removeAll(root *os.Root, name string) {
+	if root.RemoveAll(name) == nil {
 		return
 	}
 	var unlock func(string) error
 	unlock = func(rel string) error {
-		if info, err := s.root.Lstat(rel); err == nil && info.IsDir() {
-			_ = s.root.Chmod(rel, 0o700)
-			_ = s.each(rel, rel, unlock)
+		if info, err := root.Lstat(rel); err == nil && info.IsDir() {
+			_ = root.Chmod(rel, 0o700)
+			_ = eachEntry(root, rel, rel, unlock)
 		}
 		return nil
 	}
-	_ = unlock(s.stage)
-	_ = s.root.RemoveAll(s.stage)
+	_ = unlock(name)
+	_ = root.RemoveAll(name)
 }

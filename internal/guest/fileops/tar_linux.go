@@ -19,19 +19,37 @@ import (
 type Sink func(expected files.Totals) io.Writer
 
 // Pack sends a file or directory as a tar.
-func (c *Call) Pack(req files.PackRequest, sink Sink) error {
+func (c *Call) Pack(req files.PackRequest, owners archive.Owners, sink Sink) error {
+	excluded, err := FloatingGlobs(req.Exclude)
+	if err != nil {
+		return err
+	}
 	// As in cp, a slash or a dot after a link follows it.
-	follow := req.Follow || strings.HasSuffix(string(req.Path), "/")
+	follow := req.Follow || req.Contents || strings.HasSuffix(string(req.Path), "/")
 	return c.At(req.Path, followIntent(follow), func(p *safepath.Place) error {
 		if p.Path == "/" {
 			return fileerr.Errorf(files.InvalidPath, "", "the whole file system cannot be copied; name a directory in it")
 		}
-		parent, name, err := p.Parent()
+		dir, open := path.Dir(p.Path), p.Parent
+		if req.Contents {
+			dir, open = p.Path, func() (*os.Root, string, error) {
+				root, err := p.Root()
+				return root, ".", err
+			}
+		}
+		root, name, err := open()
 		if err != nil {
 			return err
 		}
-		defer parent.Close()
-		return prefixErrorPath(path.Dir(p.Path), c.pack(parent, name, archive.Options{}, sink))
+		defer root.Close()
+		filter := func(entry string) error {
+			full := path.Join(dir, entry)
+			if rel, below := strings.CutPrefix(full, p.Path+"/"); below && excluded.Match(rel) {
+				return fs.SkipDir
+			}
+			return c.Check(full, 0)
+		}
+		return prefixErrorPath(dir, c.pack(root, name, archive.Options{Owners: owners, Filter: filter}, sink))
 	})
 }
 
@@ -74,7 +92,11 @@ func (c *Call) Unpack(req files.UnpackRequest, tar io.Reader) (totals files.Tota
 		}
 		defer root.Close()
 		writable := func(name string) error { return c.Check(path.Join(dir, name), safepath.Change) }
-		totals, err = archive.UnpackAs(c.Context, tar, root, name, archive.Options{Filter: writable})
+		o := archive.Options{Filter: writable}
+		if req.Owners {
+			o.Owners = archive.OwnersRequired
+		}
+		totals, err = archive.UnpackAs(c.Context, tar, root, name, o)
 		return prefixErrorPath(dir, err)
 	})
 	return totals, err

@@ -20,7 +20,7 @@ func (c *Call) Write(req files.WriteRequest, content io.Reader) (result files.Wr
 	if err != nil {
 		return result, err
 	}
-	err = c.At(req.Path, safepath.Parents, func(p *safepath.Place) (err error) {
+	err = c.At(req.Path, safepath.Parents|safepath.Regular, func(p *safepath.Place) (err error) {
 		if req.Append {
 			result.Bytes, err = p.Append(content, mode)
 		} else {
@@ -61,7 +61,7 @@ func (c *Call) Create(req files.CreateRequest) (result files.WriteResult, err er
 	if err := cmp.Or(err1, err2); err != nil {
 		return result, err
 	}
-	err = c.At(req.Path, safepath.Parents|safepath.NoFollow, func(p *safepath.Place) (err error) {
+	err = c.At(req.Path, safepath.Parents|safepath.NoFollow|safepath.Regular, func(p *safepath.Place) (err error) {
 		result.Bytes, err = p.Create(bytes.NewReader(data), mode)
 		return err
 	})

@@ -101,11 +101,14 @@ func (p *Place) Create(r io.Reader, mode fs.FileMode) (int64, error) {
 // and keeps its mode and owner; a new one gets mode.
 //
 // A file that cannot be replaced by an equivalent one is rewritten in place: a mount point,
-// another user's, or one in a directory that we cannot write.
+// another user's, or one in a directory that we cannot write. So, for a shell, is one with several names.
 func (p *Place) Replace(r io.Reader, mode fs.FileMode) (int64, error) {
 	old, info, err := p.openRegular(unix.O_WRONLY, 0)
 	if err == nil {
 		defer old.Close()
+		if isNull(info) {
+			return io.Copy(io.Discard, r)
+		}
 		mode = info.Mode().Perm()
 	} else if !errors.Is(err, unix.ENOENT) {
 		return 0, err
@@ -125,8 +128,11 @@ func (p *Place) Replace(r io.Reader, mode fs.FileMode) (int64, error) {
 		return 0, err
 	}
 	if old != nil {
-		owner := info.Sys().(*syscall.Stat_t)
-		err = f.Chown(int(owner.Uid), int(owner.Gid))
+		st := info.Sys().(*syscall.Stat_t)
+		if p.shell && st.Nlink > 1 {
+			return rewrite(old, io.NewSectionReader(f, 0, n))
+		}
+		err = f.Chown(int(st.Uid), int(st.Gid))
 	}
 	if err == nil {
 		err = f.Chmod(mode)

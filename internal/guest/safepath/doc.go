@@ -7,5 +7,6 @@
 // fails the operation and cannot redirect it. os.Root alone would refuse absolute
 // links, and links from one root to another; a Place gives one for work on a subtree.
 //
-// Only regular files are opened, and never in a way that can block.
+// Only regular files are opened, and never in a way that can block. No View leads to the
+// private entries that this process has in /proc.
 package safepath

@@ -1,10 +1,12 @@
 package safepath
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,9 +23,10 @@ const (
 
 // Place is a name in an open directory. No method follows a link.
 type Place struct {
-	Path string // absolute and without links, when it was found
-	dir  int
-	name string
+	Path  string // absolute and without links, when it was found
+	dir   int
+	name  string
+	shell bool // as in its View
 }
 
 // Close releases the directory.
@@ -71,7 +74,7 @@ func (p *Place) Open() (*os.File, fs.FileInfo, error) { return p.openRegular(uni
 
 func (p *Place) openRegular(flags int, mode fs.FileMode) (*os.File, fs.FileInfo, error) {
 	// Check the type first, since merely opening a FIFO or a device has effects.
-	if info, err := p.Stat(); err == nil && !info.Mode().IsRegular() {
+	if info, err := p.Stat(); err == nil && !p.mayOpen(info) {
 		return nil, nil, notRegularError(info)
 	}
 	f, err := p.open(flags, mode)
@@ -79,7 +82,7 @@ func (p *Place) openRegular(flags int, mode fs.FileMode) (*os.File, fs.FileInfo,
 		return nil, nil, err
 	}
 	info, err := f.Stat()
-	if err == nil && !info.Mode().IsRegular() {
+	if err == nil && !p.mayOpen(info) {
 		err = notRegularError(info)
 	}
 	if err != nil {
@@ -89,6 +92,15 @@ func (p *Place) openRegular(flags int, mode fs.FileMode) (*os.File, fs.FileInfo,
 		_ = f.SetDeadline(time.Now().Add(kernelReadTimeout)) // a file that does not support deadlines never blocks
 	}
 	return f, info, nil
+}
+
+func (p *Place) mayOpen(info fs.FileInfo) bool {
+	return info.Mode().IsRegular() || p.shell && isNull(info)
+}
+
+// isNull reports whether info is that of /dev/null, under any name.
+func isNull(info fs.FileInfo) bool {
+	return info.Mode()&fs.ModeCharDevice != 0 && uint64(info.Sys().(*syscall.Stat_t).Rdev) == unix.Mkdev(1, 3) //nolint:unconvert // Rdev is narrower on some machines
 }
 
 func notRegularError(info fs.FileInfo) error {
@@ -125,7 +137,7 @@ func (p *Place) Mkdir(mode fs.FileMode) error {
 // Chmod sets the permissions of a directory or regular file, which must be readable
 // unless it has them already.
 func (p *Place) Chmod(mode fs.FileMode) error {
-	if info, err := p.Stat(); err != nil || info.Mode().Perm() == mode {
+	if info, err := p.Stat(); err != nil || info.Mode().Perm() == mode || isNull(info) {
 		return err
 	}
 	f, err := p.open(unix.O_RDONLY, 0)
@@ -142,6 +154,35 @@ func (p *Place) Remove() error {
 		return unix.Unlinkat(p.dir, p.name, unix.AT_REMOVEDIR)
 	}
 	return err
+}
+
+// CheckRemovable fails if the user may not change the directory that holds p.
+func (p *Place) CheckRemovable() error {
+	// Unlike unix.Faccessat, the bare call never guesses from the mode. Without it, the change itself tells.
+	if err := unix.Faccessat2(p.dir, ".", unix.W_OK, unix.AT_EACCESS); errors.Is(err, unix.EACCES) || errors.Is(err, unix.EROFS) {
+		return err
+	}
+	return nil
+}
+
+// Sibling returns another name in p's directory. It lasts as long as p, and is not closed.
+func (p *Place) Sibling(name string) *Place {
+	return &Place{Path: path.Join(path.Dir(p.Path), name), dir: p.dir, name: name}
+}
+
+// Rename moves the file to another place, which must be free unless overwrite is set.
+func (p *Place) Rename(to *Place, overwrite bool) error {
+	if !overwrite {
+		err := unix.Renameat2(p.dir, p.name, to.dir, to.name, unix.RENAME_NOREPLACE)
+		if !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOSYS) {
+			return err
+		}
+		// Some file systems, such as NFS, lack the flag.
+		if _, err := to.Stat(); !errors.Is(err, unix.ENOENT) {
+			return cmp.Or[error](err, unix.EEXIST)
+		}
+	}
+	return unix.Renameat(p.dir, p.name, to.dir, to.name)
 }
 
 // Root opens the directory at p.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,15 @@ type Root struct {
 type View struct {
 	Base  string // where relative paths start
 	Roots []Root
+	// shell follows a shell in four things: /dev/null can be read and written, a file with several
+	// names keeps them, a file's name cannot end in a slash, and fs.protected_symlinks holds.
+	shell bool
+}
+
+// AsShell returns v widened to the whole file system, which it treats as a shell does. The roots
+// of v keep their meaning.
+func (v View) AsShell() View {
+	return View{Base: v.Base, Roots: append(slices.Clip(v.Roots), Root{Path: "/"}), shell: true}
 }
 
 // Unconfined returns a View that confines nothing.
@@ -37,6 +47,7 @@ const (
 	NoFollow Intent = 1 << iota // a link at the end is the file itself
 	Change                      // refuse a read-only root
 	Parents                     // make missing parents; implies Change
+	Regular                     // a regular file is to be written
 )
 
 // Within reports whether the clean path p is dir or below it.
@@ -57,7 +68,16 @@ func (v View) Resolve(name string, intent Intent) (string, error) {
 	if name == "" || len(name) >= unix.PathMax || strings.Contains(name, "\x00") {
 		return "", fileerr.Errorf(files.InvalidPath, "", "a path has 1 to %d bytes, none of them NUL", unix.PathMax-1)
 	}
-	resolved, err := ResolveLinks(v.Abs(name), intent&NoFollow == 0, os.Readlink)
+	if v.shell && intent&Regular != 0 && strings.HasSuffix(name, "/") {
+		return "", unix.EISDIR
+	}
+	if v.shell && intent&NoFollow == 0 {
+		// The kernel may refuse to follow another user's link in a directory such as /tmp.
+		if _, err := os.Stat(v.Abs(name)); errors.Is(err, unix.EACCES) {
+			return "", err
+		}
+	}
+	resolved, err := ResolveLinks(v.Abs(name), intent&NoFollow == 0, readlink)
 	// The roots are checked before err, so that an error tells nothing about files outside them.
 	if refused := v.Check(resolved, intent); refused != nil {
 		return "", refused
@@ -94,7 +114,7 @@ func ResolveLinks(name string, followLast bool, readlink func(string) (string, e
 	return resolved, nil
 }
 
-// Check tests a resolved path against the innermost root that holds it.
+// Check tests a resolved path against the innermost root that holds it, and refuses the agent's own in /proc.
 func (v View) Check(resolved string, intent Intent) error {
 	var found Root
 	for _, root := range v.Roots {
@@ -109,7 +129,7 @@ func (v View) Check(resolved string, intent Intent) error {
 	case found.ReadOnly && intent&(Change|Parents) != 0:
 		return fileerr.Errorf(files.ReadOnly, "", "%s is mounted read-only", found.Path)
 	}
-	return nil
+	return checkNotOwn(resolved)
 }
 
 // Find returns the place that name leads to. Its directory exists; the file need not.
@@ -142,7 +162,11 @@ func (v View) openPlace(resolved string, intent Intent) (*Place, error) {
 		if err != nil {
 			return nil, err
 		}
-		p = &Place{Path: path.Join(p.Path, name), dir: dir, name: name}
+		p = &Place{Path: path.Join(p.Path, name), dir: dir, name: name, shell: v.shell}
+	}
+	if err := checkNotOwn(p.Path); err != nil {
+		p.Close()
+		return nil, err
 	}
 	return p, nil
 }

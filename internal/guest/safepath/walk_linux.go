@@ -82,6 +82,9 @@ func (w *walker) step(ctx context.Context, e Entry) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if err := checkNotOwn(e.Path); err != nil {
+		return err
+	}
 	if e.Info, err = e.Stat(); err != nil {
 		return err
 	}

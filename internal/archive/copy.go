@@ -1,0 +1,27 @@
+package archive
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path"
+
+	"sallyport/api/files"
+)
+
+// Copy is Pack of name in from, followed by UnpackAs to newName in to, with no archive between
+// them. It all happens on the caller's goroutine, and so with that thread's rights.
+func Copy(ctx context.Context, from *os.Root, name string, to *os.Root, newName string, o Options) (files.Totals, error) {
+	u := newUnpacker(ctx, to, newName, o)
+	defer u.popTo(0)
+	p := newPacker(ctx, o)
+	p.put = func(h *tar.Header, content io.Reader) error {
+		h.Name = path.Clean(h.Name)
+		return u.entry(h, content)
+	}
+	err := p.top(from, name)
+	p.totals.Bytes = u.totals.Bytes
+	return p.totals, cmp.Or(ctx.Err(), err, u.finish())
+}
