@@ -146,6 +146,14 @@ func StatusOf(err error) int {
 	return 0
 }
 
+// CodeOf returns the code of the *api.Error in err, or "" if there is none.
+func CodeOf(err error) string {
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
 func call[Reply any](ctx context.Context, c *Client, method, path string, request any) (reply Reply, err error) {
 	err = c.Call(ctx, method, path, request, &reply)
 	return reply, err

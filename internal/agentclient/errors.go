@@ -145,9 +145,9 @@ func sanitize(e *files.Error) {
 // daemonError returns the daemon's own account of why it cannot reach the sandbox, if reply
 // is that. The command line's requests pass through the daemon.
 func daemonError(reply *bounded.StatusError) error {
-	var body struct{ Error, Code, Message string }
+	var body struct{ Error, Message string }
 	class := statusClass(reply)
-	if class == nil || json.Unmarshal(reply.Body, &body) != nil || body.Error == "" || body.Code+body.Message != "" {
+	if class == nil || json.Unmarshal(reply.Body, &body) != nil || body.Error == "" || body.Message != "" {
 		return nil
 	}
 	return explained{class, bounded.Text(body.Error, maxDaemonText)}

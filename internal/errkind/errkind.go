@@ -18,6 +18,9 @@ const (
 	Unavailable Kind = "unavailable" // worth another try
 	Full        Kind = "no capacity"
 	Gone        Kind = "the sandbox no longer exists"
+	Forbidden   Kind = "forbidden"
+	TooLarge    Kind = "too large"
+	Unsupported Kind = "unsupported" // the sandbox's agent or runtime cannot do it
 )
 
 func (k Kind) Error() string { return string(k) }
@@ -30,11 +33,12 @@ func (k Kind) Errorf(format string, args ...any) error {
 var statuses = map[Kind]int{
 	Invalid: http.StatusBadRequest, NotFound: http.StatusNotFound, Conflict: http.StatusConflict,
 	Full: http.StatusTooManyRequests, Unavailable: http.StatusServiceUnavailable, Gone: http.StatusGone,
+	Forbidden: http.StatusForbidden, TooLarge: http.StatusRequestEntityTooLarge, Unsupported: http.StatusUnprocessableEntity,
 }
 
 // HTTPStatus returns the status for err. Of several kinds, the first in this list decides.
 func HTTPStatus(err error) int {
-	for _, kind := range []Kind{Invalid, NotFound, Conflict, Full, Unavailable, Gone} {
+	for _, kind := range []Kind{Forbidden, TooLarge, Unsupported, Invalid, NotFound, Conflict, Full, Unavailable, Gone} {
 		if errors.Is(err, kind) {
 			return statuses[kind]
 		}

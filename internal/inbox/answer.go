@@ -33,14 +33,6 @@ type Member struct {
 	Answer
 }
 
-// RefusedError is the error of an answer that does not fit the prompt as it is now.
-type RefusedError struct {
-	Code string // one of the API's
-	error
-}
-
-func (e RefusedError) Unwrap() error { return e.error }
-
 // taken is a decision that has been stored, or for the scope Once sent.
 type taken struct {
 	grant   *store.Grant // nil for the scope Once
@@ -144,11 +136,11 @@ func (in *Inbox) findLocked(id string, shown bool) (Prompt, error) {
 	}
 	switch {
 	case answered:
-		return Prompt{}, RefusedError{api.CodePromptAnswered, errkind.Conflict.Errorf("prompt %s was already %s by %s", id, first.Outcome, first.By)}
+		return Prompt{}, errkind.Conflict.Codef(api.CodePromptAnswered, "prompt %s was already %s by %s", id, first.Outcome, first.By)
 	case shown && silent != nil:
 		return Prompt{}, errkind.Unavailable.Errorf("the sandbox %s is reconnecting, and has not said whether it still has the prompt %.40q; try again", silent.ID(), id)
 	}
-	return Prompt{}, RefusedError{api.CodePromptNotFound, errkind.NotFound.Errorf("there is no pending prompt %.40q; see 'launcher prompts'", id)}
+	return Prompt{}, errkind.NotFound.Codef(api.CodePromptNotFound, "there is no pending prompt %.40q; see 'launcher prompts'", id)
 }
 
 // grantFor returns what a gives to p's sandbox, or an error if a does not fit p.
@@ -172,7 +164,7 @@ func (a Answer) checkVersion(p Prompt) (time.Duration, error) {
 	}
 	shown := (&Presenter{Sandbox: p.Sandbox}).Show(p.Prompt)
 	if shown.Version != a.Version {
-		return 0, RefusedError{api.CodePromptChanged, errkind.Conflict.Errorf("the prompt for %s has changed since it was shown; read it again, and then answer", p.Subject)}
+		return 0, errkind.Conflict.Codef(api.CodePromptChanged, "the prompt for %s has changed since it was shown; read it again, and then answer", p.Subject)
 	}
 	return time.Duration(shown.TemporarySeconds) * time.Second, nil
 }
@@ -211,7 +203,7 @@ func refuseWarned(prompts []Prompt) error {
 	for _, p := range prompts {
 		presenters[p.Sandbox] = cmp.Or(presenters[p.Sandbox], &Presenter{Sandbox: p.Sandbox})
 		if len(presenters[p.Sandbox].Show(p.Prompt).Advice.Warnings) > 0 {
-			return RefusedError{api.CodePromptWarned, errkind.Conflict.Errorf("this would allow %s for %s, which has a warning; answer that prompt by itself", p.Subject, p.SandboxID)}
+			return errkind.Conflict.Codef(api.CodePromptWarned, "this would allow %s for %s, which has a warning; answer that prompt by itself", p.Subject, p.SandboxID)
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 // shown, so an approver that knows no reviews can answer one and grants nothing by it.
 func (in *Inbox) takeReviewLocked(p Prompt, a Answer, inGroup bool) (taken, error) {
 	if inGroup && a.Allow {
-		return taken{}, RefusedError{api.CodePromptWarned, errkind.Conflict.Errorf("this would allow %s for %s; answer that prompt by itself", p.Summary(), p.SandboxID)}
+		return taken{}, errkind.Conflict.Codef(api.CodePromptWarned, "this would allow %s for %s; answer that prompt by itself", p.Summary(), p.SandboxID)
 	}
 	if _, err := a.checkVersion(p); err != nil {
 		return taken{}, err

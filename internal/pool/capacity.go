@@ -25,7 +25,7 @@ func (p *Pool) beginClaim(ctx context.Context, id string) (end func(), err error
 	defer p.mu.Unlock()
 	if len(p.claims) >= maxClaims {
 		unlock()
-		return nil, errkind.Full.Errorf("%d sandboxes are being asked for already; try again later", maxClaims)
+		return nil, errkind.Full.Codef(api.CodeNoCapacity, "%d sandboxes are being asked for already; try again later", maxClaims)
 	}
 	p.claims[id] = false
 	return func() {
@@ -68,13 +68,13 @@ func (p *Pool) reserveSlot(ctx context.Context, id string) error {
 			}
 			continue
 		case c.Overflow != config.OverflowWait:
-			return errkind.Full.Errorf("all %d sandboxes are in use; release or delete one, or raise sandbox.replicas", count)
+			return errkind.Full.Codef(api.CodeNoCapacity, "all %d sandboxes are in use; release or delete one, or raise sandbox.replicas", count)
 		}
 		select {
 		case <-changed:
 		case <-claimEnded:
 		case <-patience:
-			return errkind.Full.Errorf("all %d sandboxes stayed in use for %v; release or delete one, or raise sandbox.replicas", count, c.AcquireTimeout)
+			return errkind.Full.Codef(api.CodeNoCapacity, "all %d sandboxes stayed in use for %v; release or delete one, or raise sandbox.replicas", count, c.AcquireTimeout)
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-p.fleet.Context().Done():

@@ -117,7 +117,7 @@ func (p *Pool) Claim(ctx context.Context, id string, wanted spec.Spec) (s *sandb
 	defer end()
 	if s, err := p.fleet.Get(id, ""); err == nil {
 		if s.Stored().Spec.Client != wanted.Client {
-			return nil, false, errkind.Conflict.Errorf("the id %s is taken; choose another", id)
+			return nil, false, errkind.Conflict.Codef(api.CodeSandboxExists, "the id %s is taken; choose another", id)
 		}
 		if err := p.reuse(ctx, s); !errors.Is(err, errkind.Gone) {
 			return s, false, err

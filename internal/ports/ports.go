@@ -121,7 +121,7 @@ func (p *Ports) Expose(s *sandbox.Sandbox, port uint16) (uint16, error) {
 	known := slices.IndexFunc(ports, func(p spec.Port) bool { return p.Sandbox == port })
 	switch {
 	case p.forwards[s] == nil:
-		return 0, errkind.Gone.Errorf("the sandbox %s is not running", s.ID())
+		return 0, errkind.Gone.Codef(api.CodeSandboxStopped, "the sandbox %s is not running", s.ID())
 	case port == 0 || port == link.AgentPort:
 		return 0, errkind.Invalid.Errorf("port %d cannot be exposed; give the one that your program listens on", port)
 	case len(permitted) > 0 && !slices.Contains(permitted, port):

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/aio"
 	"sallyport/internal/errkind"
@@ -43,7 +44,7 @@ func (s *Sandbox) interruptibly(ctx context.Context, work func(context.Context) 
 }
 
 func (s *Sandbox) errRemovedWhileStarting() error {
-	return errkind.Conflict.Errorf("the sandbox %s was removed while it started", s.ID())
+	return errkind.Conflict.Codef(api.CodeSandboxRemoved, "the sandbox %s was removed while it started", s.ID())
 }
 
 // prepare stores a sandbox that the runtime is about to create or start.

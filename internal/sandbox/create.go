@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/control"
 	"sallyport/internal/errkind"
@@ -129,10 +130,10 @@ func (f *Fleet) newStored(id string, wanted spec.Spec) (stored store.Sandbox, er
 	name := wanted.Config.RuntimeName()
 	r := f.Runtimes[name]
 	if r == nil {
-		return stored, errkind.Invalid.Errorf("the %s runtime needs Linux; use --runtime docker", name)
+		return stored, errkind.Invalid.Codef(api.CodeUnsupported, "the %s runtime needs Linux; use --runtime docker", name)
 	}
 	if wanted.User != "" && !r.Capabilities().Users {
-		return stored, errkind.Invalid.Errorf("the %s runtime has only one user; leave --user out, or use --runtime docker", name)
+		return stored, errkind.Invalid.Codef(api.CodeUnsupported, "the %s runtime has only one user; leave --user out, or use --runtime docker", name)
 	}
 	stored = store.Sandbox{
 		ID: id, Instance: runtime.NewInstance(), Created: time.Now().UTC(), Endpoint: r.Endpoint(), Home: string(f.Home),
@@ -161,7 +162,7 @@ func (f *Fleet) add(s *Sandbox) error {
 
 func (f *Fleet) checkVacantLocked(id string) error {
 	if _, taken := f.listed[id]; taken {
-		return errkind.Conflict.Errorf("a sandbox named %s exists; choose another name, or remove it with 'launcher rm %s'", id, id)
+		return errkind.Conflict.Codef(api.CodeSandboxExists, "a sandbox named %s exists; choose another name, or remove it with 'launcher rm %s'", id, id)
 	}
 	return f.Err()
 }

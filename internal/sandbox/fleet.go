@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/control"
 	"sallyport/internal/errkind"
 	"sallyport/internal/home"
@@ -195,7 +196,7 @@ func (f *Fleet) Get(id, instance string) (*Sandbox, error) {
 		return s, nil
 	}
 	if f.orphanLocked(id, instance) != nil {
-		return nil, errkind.NotFound.Errorf("the sandbox %[1]s is an orphan, which this home's database does not know; "+
+		return nil, errkind.NotFound.Codef(api.CodeSandboxNotFound, "the sandbox %[1]s is an orphan, which this home's database does not know; "+
 			"'launcher cp %[1]s:/workspace .' saves its files, and 'launcher rm %[1]s' deletes it", id)
 	}
 	return nil, NotFound(id)
@@ -203,7 +204,7 @@ func (f *Fleet) Get(id, instance string) (*Sandbox, error) {
 
 // NotFound is the error for an id that names no sandbox.
 func NotFound(id string) error {
-	return errkind.NotFound.Errorf("there is no sandbox %.70q; see 'launcher ls'", id)
+	return errkind.NotFound.Codef(api.CodeSandboxNotFound, "there is no sandbox %.70q; see 'launcher ls'", id)
 }
 
 // List returns the sandboxes, oldest first, without the unlisted ones.

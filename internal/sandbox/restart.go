@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"sallyport/api"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 	"sallyport/internal/store"
@@ -133,7 +134,7 @@ func (s *Sandbox) Recover(ctx context.Context, force bool) error {
 	}
 	if err := s.Enforce(); err != nil {
 		// The cause is only quoted, since errkind.Gone from here would mean that it was removed.
-		return errkind.Unavailable.Errorf("cannot reach the sandbox %s; try again: %s", s.ID(), err.Error())
+		return errkind.Unavailable.Codef(api.CodeSandboxUnreachable, "cannot reach the sandbox %s; try again: %s", s.ID(), err.Error())
 	}
 	return nil
 }
@@ -151,7 +152,7 @@ func (s *Sandbox) checkUsable() error {
 	case interrupted, aborting:
 		return s.errStarting()
 	case removing:
-		return errkind.Conflict.Errorf("the sandbox %s is being removed", s.ID())
+		return errkind.Conflict.Codef(api.CodeSandboxRemoved, "the sandbox %s is being removed", s.ID())
 	case removed:
 		return s.errRemoved()
 	}

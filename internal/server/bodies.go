@@ -45,9 +45,9 @@ func decode(w http.ResponseWriter, r *http.Request, limit int64, into any) error
 	switch {
 	case errors.Is(err, quota.ErrTooLong):
 		discardBody(w, r)
-		return failf(http.StatusBadRequest, "the request's body is too large: this route takes %d KiB", limit>>10)
+		return failf(http.StatusRequestEntityTooLarge, "the request's body is too large: this route takes %d KiB", limit>>10)
 	case errors.Is(err, quota.ErrManyValues):
-		return failf(http.StatusBadRequest, "the request's body has over %d fields and elements; send it in several requests", maxValues(limit))
+		return failf(http.StatusRequestEntityTooLarge, "the request's body has over %d fields and elements; send it in several requests", maxValues(limit))
 	case err == nil:
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.DisallowUnknownFields()

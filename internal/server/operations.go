@@ -1,15 +1,9 @@
 package server
 
 import (
-	"errors"
 	"net/http"
 
-	"sallyport/api"
-	"sallyport/api/commands"
-	"sallyport/api/files"
 	"sallyport/internal/agentclient"
-	"sallyport/internal/agentproto"
-	"sallyport/internal/store/snapshot"
 )
 
 // operationRoutes are what an agent framework does in a sandbox.
@@ -58,34 +52,6 @@ func (s *Server) operationRoutes() []route {
 		routes[i].handle, routes[i].access = withCodes(r.handle), clients
 	}
 	return append(routes, s.mcpRoutes()...)
-}
-
-// withCodes replies to the errors of commands, files and snapshots.
-func withCodes(next handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		err := next(w, r)
-		if err == nil {
-			return nil
-		}
-		status, p := statusOf(err), api.Error{Message: messageOf(err)}
-		if e, ok := errors.AsType[*files.Error](err); ok {
-			status, p.Code, p.Path = e.Code.HTTPStatus(), string(e.Code), e.Path
-		} else if e, ok := errors.AsType[*commands.Error](err); ok {
-			status, p.Code = e.Code.HTTPStatus(), string(e.Code)
-		}
-		switch {
-		case errors.Is(err, snapshot.ErrNotFound):
-			status, p.Code = http.StatusNotFound, api.CodeSnapshotNotFound
-		case errors.Is(err, snapshot.ErrFull):
-			status, p.Code = http.StatusInsufficientStorage, api.CodeSnapshotQuota
-		case errors.Is(err, snapshot.ErrName):
-			status = http.StatusBadRequest
-		case errors.Is(err, agentproto.ErrUnreachable), errors.Is(err, agentproto.ErrGone):
-			status = http.StatusBadGateway
-		}
-		writeJSON(w, status, p)
-		return nil
-	}
 }
 
 // abort breaks off a reply that has begun, so that it cannot be taken for whole.

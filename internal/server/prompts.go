@@ -90,15 +90,9 @@ func parseAnswer(body api.Answer, by string) (inbox.Answer, error) {
 func answerResult(id string, err error) api.AnswerResult {
 	result := api.AnswerResult{ID: text.Clip(id, maxMessage)}
 	if err != nil {
-		result.Error, result.Code = messageOf(err), answerCode(err)
+		result.Error, result.Code = messageOf(err), codeOf(err)
 	}
 	return result
-}
-
-// answerCode returns the code of a refused answer, and nothing for any other error.
-func answerCode(err error) string {
-	refused, _ := errors.AsType[inbox.RefusedError](err)
-	return refused.Code
 }
 
 func (s *Server) listGrants(w http.ResponseWriter, _ *http.Request) error {

@@ -13,6 +13,8 @@ import (
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/image"
 
+	"sallyport/api"
+	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 )
 
@@ -23,7 +25,7 @@ func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(ru
 	}
 	info, err := r.api.ImageInspect(ctx, name)
 	if cerrdefs.IsNotFound(err) && strings.HasPrefix(name, proxyRepository+":") {
-		return info, fmt.Errorf("the image %s is gone, and is never pulled, since a registry could give that name to anyone; try again", name)
+		return info, errkind.WithCode(api.CodeImageUnavailable, fmt.Errorf("the image %s is gone, and is never pulled, since a registry could give that name to anyone; try again", name))
 	}
 	if cerrdefs.IsNotFound(err) && strings.HasPrefix(name, builtRepository+":") { // nor is this
 		return info, fmt.Errorf("%w; try again", runtime.ErrBuiltGone)
@@ -33,7 +35,7 @@ func (r *Runtime) ensureImage(ctx context.Context, name string, progress func(ru
 			if ctx.Err() != nil {
 				return info, ctx.Err()
 			}
-			return info, fmt.Errorf("the image %s is not on the engine and cannot be pulled: %w; check its name, and use `%s login` if it is private", name, engineError{err}, r.brand().command())
+			return info, errkind.WithCode(api.CodeImageUnavailable, fmt.Errorf("the image %s is not on the engine and cannot be pulled: %w; check its name, and use `%s login` if it is private", name, engineError{err}, r.brand().command()))
 		}
 		info, err = r.api.ImageInspect(ctx, name)
 	}
