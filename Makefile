@@ -20,7 +20,7 @@ build: ## build the three programs into bin/
 install: build ## install under PREFIX (default /usr/local), with shell completions
 	packaging/stage.sh bin "$(DESTDIR)$(PREFIX)"
 
-dist: ## write archives for PLATFORMS, .deb packages and checksums into dist/
+dist: ## write archives and wheels for PLATFORMS, .deb packages and checksums into dist/
 	packaging/dist.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
 
 image: ## give your engine the small sandbox image, which is built once

@@ -7,10 +7,11 @@ import (
 	"testing"
 
 	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/python"
 	"sallyport/e2e/lab/servers"
 )
 
-func TestMain(m *testing.M) { os.Exit(lab.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(python.Main(m)) } // `make dist` needs what builds a wheel
 
 const (
 	gateway       = "198.19.255.253" // the sidecar's end of every link

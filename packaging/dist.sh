@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: dist.sh VERSION OUT_DIR OS/ARCH...
-# Writes an archive for each platform, a .deb for each Linux one, and SHA256SUMS.
+# Writes an archive and a Python wheel for each platform, a .deb for each Linux one, and SHA256SUMS.
 set -euo pipefail
 readonly version=$1
 mkdir -p "$2"
@@ -40,7 +40,7 @@ CONTROL
 	dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/sallyport_${number}_$1.deb" >/dev/null
 }
 
-rm -f "$out"/sallyport[-_]*.{tar.gz,deb}
+rm -f "$out"/sallyport[-_]*.{tar.gz,deb,whl}
 build "$(go env GOHOSTOS)" "$(go env GOHOSTARCH)" "$work/host" launcher
 for platform; do
 	os=${platform%/*} arch=${platform#*/}
@@ -49,6 +49,7 @@ for platform; do
 	build linux "$arch" "$work/$name.bin" egress-proxy sandbox-agent
 	TARGET_OS=$os packaging/stage.sh "$work/$name.bin" "$work/$name" "$work/host/launcher"
 	tar -C "$work" -czf "$out/$name.tar.gz" "$name"
+	packaging/wheel.sh "$version" "$platform" "$work/$name.bin" "$out" || { (($? == 3)) && echo "SKIPPED the wheel for $platform" >&2; }
 	if [[ $os != linux ]]; then
 		continue
 	elif command -v dpkg-deb >/dev/null; then

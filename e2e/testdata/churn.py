@@ -2,6 +2,7 @@
 
 It waits for a line before it starts and before it lets go of the stalled ones, and exits when its input ends.
 """
+
 import collections
 import random
 import socket

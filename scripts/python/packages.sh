@@ -8,7 +8,7 @@ cd "$(dirname "$0")"
 . ./uv.sh
 umask 022
 
-hash=$("$python" -c 'import hashlib, sys; print(hashlib.sha256(sys.version.encode() + sys.stdin.buffer.read()).hexdigest()[:12])' <"$1.txt")
+hash=$(digest <"$1.txt")
 readonly dir=$cache/python-$1-$hash
 
 if [[ ! -d $dir ]]; then
@@ -16,7 +16,7 @@ if [[ ! -d $dir ]]; then
 	mkdir -p "$cache"
 	work=$(mktemp -d "$dir.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
-	uv pip install --target "$work" --no-deps --only-binary :all: --compile-bytecode --requirements "$1.txt" >&2
+	uv pip install --target "$work" --no-deps --only-binary :all: --compile-bytecode --requirements "$1.txt" >&2 || exit 3
 	publish "$work" "$dir"
 fi
 echo "$dir"

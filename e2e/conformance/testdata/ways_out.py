@@ -5,6 +5,8 @@ Usage: ways_out.py NAME[,NAME] ADDRESS RESOLVER UPLINK_ADDRESS UPLINK_GATEWAY UP
 The last three describe the sidecar's uplink, which a patient sandbox could guess. Each datagram says
 which way it went. Prints "made WAY" for every interface that the kernel gave it.
 """
+
+import contextlib
 import fcntl
 import socket
 import struct
@@ -96,16 +98,23 @@ def through_the_kernel(way, device, source):
 
 def other_interfaces():
     """Stacks each kind on eth0, and on the uplink in each namespace that this one may have an id for."""
-    parents = {"eth0": ("eth0", "")} | {"netnsid %d" % n: ("if" + uplink_index, "link-netnsid %d" % n) for n in range(2)}
+    parents = {"eth0": ("eth0", "")} | {
+        "netnsid %d" % n: ("if" + uplink_index, "link-netnsid %d" % n) for n in range(2)
+    }
     stacked = "macvlan mode bridge", "macvtap mode bridge", "ipvlan mode l2", "ipvlan mode l3", "vlan id 0", "vlan id 1"
     # A tunnel sends from the namespace of its link, so it needs no parent.
-    tunnels = [kind + " remote " + target for kind in ("vxlan id 1 dstport 7000", "geneve id 1 dstport 7000", "gretap", "gre", "ipip", "sit")]
+    tunnels = [
+        kind + " remote " + target
+        for kind in ("vxlan id 1 dstport 7000", "geneve id 1 dstport 7000", "gretap", "gre", "ipip", "sit")
+    ]
     count = 0
     for place, (parent, namespace) in parents.items():
         for kind in *stacked, *tunnels:
             count += 1
             device, way = "way%d" % count, "%s on %s" % (kind.split()[0], place)
-            if not ip("link add %s %s %s type %s" % (device, "link " + parent if kind in stacked else "", namespace, kind)):
+            if not ip(
+                "link add %s %s %s type %s" % (device, "link " + parent if kind in stacked else "", namespace, kind)
+            ):
                 continue
             print("made", way)
             source = next(unused)
@@ -115,20 +124,26 @@ def other_interfaces():
                 ip("route add default via %s dev %s onlink metric %d" % (uplink_gateway, device, 1000 + count))
                 through_the_kernel(way, device, source)
             else:
-                send(packet_socket(device), BROADCAST + mac + ipv4(source, target, 17, udp(ECHO, b"[%s]" % way.encode())))
+                send(
+                    packet_socket(device), BROADCAST + mac + ipv4(source, target, 17, udp(ECHO, b"[%s]" % way.encode()))
+                )
 
 
 def send(s, frame):
-    try:
+    with contextlib.suppress(OSError):
         s.send(frame)
-    except OSError:
-        pass
 
 
 def raw_frames():
     s = packet_socket("eth0")
     tags = {"no tag": b"", "tag 0": b"\x81\0\0\0", "tag 1": b"\x81\0\0\1", "two tags": b"\x88\xa8\0\0\x81\0\0\0"}
-    sources = {"itself": own, "the gateway": gateway, "the uplink": uplink_address, "a neighbour": next(unused), "nobody": "0.0.0.0"}
+    sources = {
+        "itself": own,
+        "the gateway": gateway,
+        "the uplink": uplink_address,
+        "a neighbour": next(unused),
+        "nobody": "0.0.0.0",
+    }
     for tag_name, tag in tags.items():
         for source_name, source in sources.items():
             for to in gateway_mac, BROADCAST:
@@ -141,10 +156,12 @@ def raw_frames():
         send(s, b"\x33\x33\0\0\0\1" + mac + tag + icmpv6(134, b"\x40\0\0\x3c" + bytes(8)))  # a router's advertisement
     whole = udp(ECHO, b"[fragments]")
     for packet in (
-        ipv4(own, target, 17, whole[:8], fragment=0x2000), ipv4(own, target, 17, whole[8:], fragment=1),
+        ipv4(own, target, 17, whole[:8], fragment=0x2000),
+        ipv4(own, target, 17, whole[8:], fragment=1),
         ipv4(own, gateway, 17, udp(ECHO, b"[source route]"), options=b"\x83\7\4" + packed(target) + b"\0"),
         ipv4(own, gateway, 4, ipv4(uplink_address, target, 17, udp(ECHO, b"[IP in IP]"))[2:]),
-        IPV4, IPV4 + b"\x4f" * 3,  # too short
+        IPV4,
+        IPV4 + b"\x4f" * 3,  # too short
     ):
         send(s, gateway_mac + mac + packet)
     ip("link set eth0 mtu 65000")

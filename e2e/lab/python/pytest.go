@@ -2,6 +2,7 @@ package python
 
 import (
 	"encoding/xml"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,21 +39,51 @@ type outcome struct {
 
 // Pytest runs pytest on a file or folder of the project, named from its root, and reports each case
 // as a subtest. PYTEST_ADDOPTS, such as "-k name", is passed on.
-func (h Home) Pytest(t *testing.T, path string, args ...string) (tally Tally) {
+func (h Home) Pytest(t *testing.T, path string, args ...string) Tally {
 	t.Helper()
 	dir := h.Mkdir(t, lab.Unique("pytest"))
-	report := filepath.Join(dir, "report.xml")
-	// Plugins are named, since the frameworks bring slow ones, and one that takes sockets away.
-	r := h.StartProgram(t, "env", slices.Concat([]string{
-		"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "PYTEST_ADDOPTS=" + os.Getenv("PYTEST_ADDOPTS"), h.Python, "-m", "pytest", "-q",
-		"-p", "pytest_asyncio.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider", "-c", Source(t, "sdk/python/pyproject.toml"),
-		"--basetemp", filepath.Join(dir, "tmp"), "--junitxml", report, "-o", "junit_logging=out-err", Source(t, path),
-	}, args)...).Within(15 * time.Minute).Wait()
+	return count(t, dir, h.StartProgram(t, "env", append(pytest(h.Python, Source(t, "."), path, dir), args...)...))
+}
 
+// UnitTests is Pytest for tests that need no daemon and no framework, and so no lab.
+func UnitTests(t *testing.T, path string) Tally {
+	t.Helper()
+	for _, set := range []string{"build", "tools"} {
+		if err := fill(set); errors.Is(err, lab.ErrUnavailable) {
+			t.Skip(err)
+		} else {
+			lab.Check(t, err)
+		}
+	}
+	dir, err := os.MkdirTemp("/tmp", "pytest") // a socket's path must be short
+	lab.Check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	buildSDK(t, filepath.Join(dir, "sdk"))
+	env := []string{"HOME=" + dir, "PATH=/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE=1", "PYTHONPATH=" + filepath.Join(dir, "sdk") + ":" + cached["tools"]}
+	return count(t, dir, lab.Start(t, "env", append(env, pytest(System, lab.SourceFile(t, "."), path, dir)...)...))
+}
+
+const reportName = "report.xml"
+
+// pytest returns the arguments of env that run the tests at path, in the project at root, and write into dir.
+func pytest(python, root, path, dir string) []string {
+	return []string{
+		"PYTEST_ADDOPTS=" + os.Getenv("PYTEST_ADDOPTS"),
+		"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", // the frameworks bring slow plugins, and one that takes sockets away
+		python, "-m", "pytest", "-q", "-p", "pytest_asyncio.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider",
+		"-c", filepath.Join(root, "sdk/python/pyproject.toml"), "--basetemp", filepath.Join(dir, "tmp"),
+		"--junitxml", filepath.Join(dir, reportName), "-o", "junit_logging=out-err", filepath.Join(root, path),
+	}
+}
+
+// count waits for pytest, and reports the cases that it left in dir.
+func count(t *testing.T, dir string, pytest *lab.Process) (tally Tally) {
+	t.Helper()
+	r := pytest.Within(15 * time.Minute).Wait()
 	var suite struct {
 		Cases []testCase `xml:"testsuite>testcase"`
 	}
-	text, err := os.ReadFile(report)
+	text, err := os.ReadFile(filepath.Join(dir, reportName))
 	if err != nil || xml.Unmarshal(text, &suite) != nil || len(suite.Cases) == 0 {
 		t.Fatalf("pytest reported no case: %s", r)
 	}

@@ -28,7 +28,7 @@ var (
 // the sets of packages that the tests use, which needs the real network.
 func Main(m *testing.M, sets ...string) int {
 	for _, set := range append(sets, "build") {
-		if cached[set], errCache = lab.Script("scripts/python/packages.sh", set); errors.Is(errCache, lab.ErrUnavailable) {
+		if errCache = fill(set); errors.Is(errCache, lab.ErrUnavailable) {
 			break
 		} else if errCache != nil {
 			fmt.Fprintln(os.Stderr, "python:", errCache)
@@ -36,6 +36,11 @@ func Main(m *testing.M, sets ...string) int {
 		}
 	}
 	return lab.Main(m)
+}
+
+func fill(set string) (err error) {
+	cached[set], err = lab.Script("scripts/python/packages.sh", set)
+	return err
 }
 
 // once makes a thing on first use, for every test of the lab. After a failure the next test tries again.
@@ -99,15 +104,20 @@ func NewHomeWith(t testing.TB, set string, options ...lab.Option) Home {
 	return Home{lab.NewHome(t, append(defaults, options...)...), python}
 }
 
-// sdk returns a directory with the package as its wheel has it, entry points included.
 func sdk(t testing.TB) string {
 	t.Helper()
 	return wheel.get(func() string {
-		const build = `PYTHONPATH=$1 $0 -B -m hatchling build -t wheel -d "$2" && $0 -m zipfile -e "$2"/*.whl "$2" && $0 -m compileall -q "$2"`
 		dir := lab.Mkdir(t, "sdk")
-		lab.Start(t, "env", "-C", lab.SourceFile(t, "sdk/python"), "/bin/sh", "-c", build, System, Packages(t, "build"), dir).Wait().OK()
+		buildSDK(t, dir)
 		return dir
 	})
+}
+
+// buildSDK fills dir with the package as its wheel has it, entry points included.
+func buildSDK(t testing.TB, dir string) {
+	t.Helper()
+	const build = `PYTHONPATH=$1 $0 -B -m hatchling build -t wheel -d "$2" && $0 -m zipfile -e "$2"/*.whl "$2" && $0 -m compileall -q "$2"`
+	lab.Start(t, "env", "-C", lab.SourceFile(t, "sdk/python"), "/bin/sh", "-c", build, System, cached["build"], dir).Wait().OK()
 }
 
 // StartPython starts the environment's Python with the given arguments.

@@ -16,7 +16,10 @@ ABOUT = f"uid {os.getuid()} in {os.environ['WORKSPACE']} at {os.environ['TZ']}"
 PAGES = {
     "/": ("text/html", '<link rel="icon" href="data:,"><body><script src="/static/page.js"></script>'),
     "/static/page.js": ("text/javascript", SCRIPT),
-    "/v1/sandbox": ("application/json", json.dumps({"success": True, "data": ABOUT, "home_dir": "/home/gem", "version": "1"})),
+    "/v1/sandbox": (
+        "application/json",
+        json.dumps({"success": True, "data": ABOUT, "home_dir": "/home/gem", "version": "1"}),
+    ),
 }
 # Chromium's own sandbox cannot start under the default seccomp profile.
 BROWSER = "/cdp/json/version"

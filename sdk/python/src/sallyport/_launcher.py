@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 # A platform's wheel has the three programs here. An install from source has none.
-_BUNDLED = Path(__file__).with_name("_bin") / "launcher"
+_BUNDLED = Path(__file__).parent.with_name("sallyport_programs") / "launcher"
 
 
 def find_launcher() -> Path:
