@@ -29,7 +29,7 @@ var schemas = []struct {
 }{
 	{api.SandboxList{}, "SandboxList"}, {api.CreateRequest{}, "ClaimRequest"}, {api.StartResult{}, "Started"}, {api.Relay{}, "Relay"},
 	{api.NarrowRequest{}, "NarrowRequest"}, {api.TemplateList{}, "TemplateList"}, {api.Version{}, "Version"},
-	{api.PortRequest{}, "PortRequest"}, {api.Endpoint{}, "Endpoint"}, {api.ExistsResult{}, "Existence"},
+	{api.TTLRequest{}, "TTLRequest"}, {api.PortRequest{}, "PortRequest"}, {api.Endpoint{}, "Endpoint"}, {api.ExistsResult{}, "Existence"},
 	{api.SnapshotList{}, "SnapshotList"}, {api.SaveRequest{}, "SaveRequest"}, {api.RestoreRequest{}, "RestoreRequest"}, {api.ResumeResult{}, "Resumed"},
 	{api.PromptList{}, "PromptList"}, {api.Answer{}, "Answer"}, {api.ClosedPrompt{}, "ClosedPrompt"},
 	{api.GroupAnswer{}, "GroupAnswer"}, {api.GroupResult{}, "GroupResult"}, {api.AnswerList{}, "AnswerList"},

@@ -9,8 +9,8 @@ import (
 // EventType says what happened, and so which type an event's Body has.
 type EventType string
 
-// The events of the websocket /v1/events, each with the type of its Body. The present
-// state comes first, and ends with EventReady.
+// The events of the websocket /v1/events and of a sandbox's own stream, each with the type
+// of its Body. The present state comes first, and ends with EventReady.
 const (
 	EventPrompt         EventType = "prompt"          // Prompt, when it is raised or changes
 	EventPromptClosed   EventType = "prompt_closed"   // ClosedPrompt
@@ -35,6 +35,8 @@ type Event struct {
 // RemovedSandbox names a sandbox that no longer exists.
 type RemovedSandbox struct {
 	ID string `json:"id"`
+	// Reason, in the sandbox's own stream, is that of the removal's record, such as "expired".
+	Reason string `json:"reason,omitempty"`
 }
 
 // Clock has the daemon's time, against which deadlines are measured.

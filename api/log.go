@@ -84,7 +84,7 @@ func (r Record) Refused() bool { return r.Verdict == VerdictDeny && r.Kind.IsTra
 // End returns when what r is about ended.
 func (r Record) End() time.Time { return r.Time.Add(time.Duration(r.DurationMS) * time.Millisecond) }
 
-// RecordList is the reply to GET /v1/log.
+// RecordList is the reply to GET /v1/log and GET /v1/sandboxes/{id}/log.
 type RecordList struct {
 	Records []Record `json:"records"`
 	// NextAfter is the "after" with which the same request goes on from here, without
@@ -93,6 +93,8 @@ type RecordList struct {
 	// UnstoredGaps are the gaps that have no id yet, because the log cannot be written.
 	// They come only in reply to kind=gap.
 	UnstoredGaps []Record `json:"unstored_gaps,omitempty"`
+	// Incomplete, from a sandbox's own log, means that its latest records could not be fetched or stored.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // ConnectionList has a sandbox's long-running connections, which are listed in the log only once they have ended.

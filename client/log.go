@@ -26,16 +26,12 @@ type LogQuery struct {
 	Life        bool          // without Kinds, select those of a sandbox's life too, such as api.RecordStart
 }
 
-func (q LogQuery) path() string {
+func (q LogQuery) path(route string) string {
 	var after string
 	if q.OldestFirst || q.After != 0 {
 		after = strconv.FormatInt(q.After, 10)
 	}
-	var life string
-	if q.Life {
-		life = "true"
-	}
-	return q.filter("/v1/log", "life", life, "after", after, "before", unlessZero(q.Before), "wait", unlessZero(int64(q.Wait.Seconds())))
+	return q.filter(route, "life", ifTrue(q.Life), "after", after, "before", unlessZero(q.Before), "wait", unlessZero(int64(q.Wait.Seconds())))
 }
 
 // filter adds to path what all routes of the log take, and more pairs of a name and a value.
@@ -64,8 +60,14 @@ func unlessZero(n int64) string {
 
 // Records returns one page of the log. The log and the traffic are for the admin only.
 func (c *Client) Records(ctx context.Context, q LogQuery) ([]api.Record, error) {
-	list, err := call[api.RecordList](ctx, c, http.MethodGet, q.path(), nil)
+	list, err := call[api.RecordList](ctx, c, http.MethodGet, q.path("/v1/log"), nil)
 	return list.Records, err
+}
+
+// Log returns one page of this sandbox's own records, for its key or the admin. They include
+// the connections that it closed before the call. Go on with After set to the page's NextAfter.
+func (s *Sandbox) Log(ctx context.Context, q LogQuery) (api.RecordList, error) {
+	return call[api.RecordList](ctx, s.client, http.MethodGet, q.path(s.path("/log")), nil)
 }
 
 // EachRecord visits all the records that q selects, oldest first and whatever its Limit. Even
@@ -73,7 +75,7 @@ func (c *Client) Records(ctx context.Context, q LogQuery) ([]api.Record, error) 
 func (c *Client) EachRecord(ctx context.Context, q LogQuery, visit func(api.Record) error) (int64, error) {
 	q.OldestFirst, q.Limit = true, api.MaxRecords
 	for {
-		page, err := call[api.RecordList](ctx, c, http.MethodGet, q.path(), nil)
+		page, err := call[api.RecordList](ctx, c, http.MethodGet, q.path("/v1/log"), nil)
 		if err != nil {
 			return q.After, err
 		}
@@ -97,7 +99,7 @@ func (c *Client) Gaps(ctx context.Context, q LogQuery) ([]api.Record, error) {
 		SandboxID: q.SandboxID, After: q.After, Before: q.Before, Since: q.Since, Until: q.Until,
 		Kinds: []api.RecordKind{api.RecordGap}, Limit: api.MaxRecords,
 	}
-	list, err := call[api.RecordList](ctx, c, http.MethodGet, q.path(), nil)
+	list, err := call[api.RecordList](ctx, c, http.MethodGet, q.path("/v1/log"), nil)
 	return append(list.Records, list.UnstoredGaps...), err
 }
 

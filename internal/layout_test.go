@@ -34,7 +34,7 @@ var layers = [][]string{
 	{"server/mcp", "server/deerflow", "server/aioproxy", "server/ui", "localapi", "adminsock"},
 	{"backend", "mcptools", "advice/suggest"},
 	{"events", "blocked", "report"},
-	{"pool", "inbox", "ports", "toolhosts", "copies", "setup", "service"},
+	{"pool", "lifetime", "inbox", "ports", "toolhosts", "copies", "setup", "service"},
 	{"sandbox", "advice", "ports/forward", "ports/sshagent"},
 	{"workspace"},
 	{"store", "store/snapshot"},

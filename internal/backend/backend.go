@@ -12,6 +12,7 @@ import (
 	"sallyport/internal/events"
 	"sallyport/internal/home"
 	"sallyport/internal/inbox"
+	"sallyport/internal/lifetime"
 	"sallyport/internal/pool"
 	"sallyport/internal/ports"
 	"sallyport/internal/runtime"
@@ -40,6 +41,7 @@ type Options struct {
 type Backend struct {
 	Fleet     *sandbox.Fleet
 	Pool      *pool.Pool
+	Lifetimes *lifetime.Keeper
 	Inbox     *inbox.Inbox
 	Ports     *ports.Ports
 	ToolHosts *toolhosts.Finder
@@ -64,7 +66,7 @@ func Open(o Options) (*Backend, error) {
 		return nil, errors.Join(err, log.Close(), state.Close())
 	}
 	b := &Backend{
-		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Inbox: inbox.New(fleet),
+		Fleet: fleet, Pool: pool.New(fleet, o.Pool), Lifetimes: lifetime.New(fleet), Inbox: inbox.New(fleet),
 		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet), Copies: copies.New(fleet),
 	}
 	values := &secretValues{home: o.Home, fetcher: source.Fetcher{Remember: true}, clientsReach: o.ClientsReach}
@@ -86,6 +88,7 @@ func Open(o Options) (*Backend, error) {
 		},
 	})
 	b.Pool.Run()
+	fleet.Go(b.Lifetimes.Run)
 	fleet.Go(func() { service.Keep(fleet) })
 	fleet.Go(b.Copies.TrimCache)
 	return b, nil

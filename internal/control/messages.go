@@ -71,6 +71,8 @@ type Order struct {
 	Finish bool `json:"finish,omitempty"`
 	// Flush is acknowledged, with the prompts, when the records made so far are stored.
 	Flush bool `json:"flush,omitempty"`
+	// Settle, with Flush, first gives the connections that the sandbox has closed a moment to end.
+	Settle bool `json:"settle,omitempty"`
 	// Stored confirms the last Batch, which is sent again after a reconnect if it never is.
 	Stored bool `json:"stored,omitempty"`
 	// Leases has a new Leased, which is stored, for accounts of the upload limits.

@@ -138,7 +138,7 @@ func housekeep(ctx context.Context, o Options, fleet *sandbox.Fleet, server *ser
 		if err := fleet.Log.Trim(ctx, o.Config.LogRetention, o.Config.LogMaxSize, time.Now()); err != nil {
 			slog.Warn("cannot trim the log", "error", err)
 		}
-		if last := fleet.LastUsed(); server.Watched() {
+		if last := fleet.LastUsed(); server.Watched() || server.Lifetimes.Pending() {
 			busy = time.Now()
 		} else if last.After(busy) {
 			busy = last

@@ -68,11 +68,9 @@ type reported struct {
 // Watch follows every sandbox. If only is not nil it follows that one's id, with the
 // records since its creation.
 func Watch(fleet *sandbox.Fleet, in *inbox.Inbox, only *sandbox.Sandbox) (w *Watcher, err error) {
-	atOnce := make(chan struct{})
-	close(atOnce)
-	w = &Watcher{fleet: fleet, inbox: in, sandboxes: atOnce, grants: atOnce, log: atOnce, reported: map[*sandbox.Sandbox]*reported{}}
+	w = &Watcher{fleet: fleet, inbox: in, sandboxes: atOnce(), grants: atOnce(), log: atOnce(), reported: map[*sandbox.Sandbox]*reported{}}
 	if only == nil {
-		w.answers = atOnce
+		w.answers = atOnce()
 		w.lastRecord, err = fleet.Log.LastID()
 	} else {
 		w.only, w.lastRecord = only.ID(), only.Stored().LogStart
@@ -80,20 +78,34 @@ func Watch(fleet *sandbox.Fleet, in *inbox.Inbox, only *sandbox.Sandbox) (w *Wat
 	return w, err
 }
 
-// Next blocks until something may have changed. The result can be empty.
-func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
+func atOnce() <-chan struct{} {
+	closed := make(chan struct{})
+	close(closed)
+	return closed
+}
+
+// await returns when it is time for the next poll.
+func (w *Watcher) await(ctx context.Context) error {
 	select {
 	case <-w.sandboxes:
 	case <-w.grants:
 	case <-w.log:
 	case <-w.answers:
 	case <-ctx.Done():
-		return c, ctx.Err()
+		return ctx.Err()
 	case <-w.fleet.Context().Done():
-		return c, sandbox.ErrStopping
+		return sandbox.ErrStopping
 	}
 	wait.Sleep(ctx, time.Until(w.polled.Add(pace)))
 	w.polled, w.sandboxes = time.Now(), w.fleet.Changed()
+	return nil
+}
+
+// Next blocks until something may have changed. The result can be empty.
+func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
+	if err := w.await(ctx); err != nil {
+		return c, err
+	}
 	w.compareSandboxes(&c)
 	if w.only == "" {
 		w.compareOrphans(&c)

@@ -125,7 +125,7 @@ func (in *Inbox) RemoveGrant(id, by string) error {
 		return err
 	}
 	if !repeated {
-		defer in.logEnd(g.Grant, "grant_removed", by)()
+		defer in.logEnd(g.Grant, record.GrantRemoved, by)()
 	}
 	if err := in.pushGrant(g, !g.Allow); err != nil {
 		return err

@@ -52,9 +52,9 @@ func (p *Pool) removeWhenIdle(s *sandbox.Sandbox, pace time.Duration) {
 	}
 }
 
-// idleFor returns how long a client's sandbox is known to have gone unused.
+// idleFor returns how long a client's sandbox is known to have gone unused. A tied one has a caller, or goes anyway.
 func (p *Pool) idleFor(s *sandbox.Sandbox) time.Duration {
-	if state := s.Info().State; state != api.StateRunning && state != api.StateReleased || p.isClaimed(s.ID()) {
+	if state := s.Info().State; state != api.StateRunning && state != api.StateReleased || p.isClaimed(s.ID()) || s.Stored().IsTied() {
 		return 0
 	}
 	return s.Unused()

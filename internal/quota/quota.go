@@ -16,6 +16,9 @@ import (
 // MaxRequests is how many requests a client's key may have under way.
 const MaxRequests = 512
 
+// MaxStreams is how many streams of events it may have open besides.
+const MaxStreams = 1024
+
 // Kind is what a text is to its request. Each kind has room of its own, and a request takes
 // them in this order, so two requests never wait for each other.
 type Kind int
@@ -41,12 +44,13 @@ var lanes = [...]struct {
 // Quota is one client's.
 type Quota struct {
 	requests *semaphore.Weighted
+	streams  *semaphore.Weighted
 	room     [kinds][len(lanes)]*semaphore.Weighted
 }
 
-// New returns a quota for that many requests at once.
+// New returns a quota for that many requests at once, and as many streams if that is more than MaxStreams.
 func New(requests int64) *Quota {
-	q := &Quota{requests: semaphore.NewWeighted(requests)}
+	q := &Quota{requests: semaphore.NewWeighted(requests), streams: semaphore.NewWeighted(max(requests, MaxStreams))}
 	for k := range kinds {
 		for i, lane := range lanes {
 			q.room[k][i] = semaphore.NewWeighted(lane.room)
@@ -74,6 +78,7 @@ type request struct {
 	quota *Quota
 
 	mu    sync.Mutex
+	place *semaphore.Weighted // in which it is counted
 	users int
 	held  [kinds][]share
 }
@@ -90,8 +95,22 @@ func (q *Quota) Begin(ctx context.Context) (_ context.Context, end func(), err e
 	if !q.requests.TryAcquire(1) {
 		return nil, nil, errkind.Full.Errorf("this client has %d requests under way, which is the most; let some end, and try again", MaxRequests)
 	}
-	r := &request{quota: q, users: 1}
+	r := &request{quota: q, place: q.requests, users: 1}
 	return context.WithValue(ctx, requestKey{}, r), r.leave, nil
+}
+
+// BecomeStream counts the request of ctx as a stream from now on, or refuses that. A stream
+// can last as long as its sandbox, so it must not take the place of a request.
+func BecomeStream(ctx context.Context) error {
+	r := requestOf(ctx)
+	if !r.quota.streams.TryAcquire(1) {
+		return errkind.Full.Errorf("this client has %d streams of events open, which is the most; close some, and try again", MaxStreams)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.place.Release(1)
+	r.place = r.quota.streams
+	return nil
 }
 
 // Extend is for work that may outlast the request of ctx, which must not have ended. The
@@ -110,7 +129,7 @@ func (r *request) leave() {
 	if r.users--; r.users == 0 {
 		r.releaseLocked(Body)
 		r.releaseLocked(Reply)
-		r.quota.requests.Release(1)
+		r.place.Release(1)
 	}
 }
 

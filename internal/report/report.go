@@ -209,14 +209,8 @@ func (b *builder) hideHost() {
 		}
 	}
 	for _, records := range [][]api.Record{b.Decisions, b.Events} {
-		for i := range records {
-			r := &records[i]
-			if r.By = ""; r.Kind == record.Policy || r.Kind == record.Removal {
-				r.Detail = ""
-			}
-			if r.Kind == record.Removal {
-				r.Path = ""
-			}
+		for i, r := range records {
+			records[i] = record.ForClient(r)
 		}
 	}
 }

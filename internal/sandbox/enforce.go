@@ -146,7 +146,7 @@ func (s *Sandbox) removeSidecar(ctx context.Context) error {
 	if err := s.runtime.Unlink(ctx, s.instance); err != nil {
 		return fmt.Errorf("the old policy may still be in force, because the sidecar could be neither reached nor removed: %w", err)
 	}
-	if s.onOurEndpoint() { // another engine has removed nothing
+	if s.OnOurEndpoint() { // another engine has removed nothing
 		s.fleet.Log.SidecarGone(s.ID(), s.instance)
 		s.setOffline()
 	}

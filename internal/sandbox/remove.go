@@ -58,7 +58,7 @@ func (s *Sandbox) RemoveIf(cause Cause, due func() bool) error {
 func (s *Sandbox) remove(cause Cause) error {
 	// After a crash, the next launcher removes these kinds anyway.
 	needsSaving := !s.is(creating, interrupted) && !s.Stored().Spec.Foreground
-	if !s.onOurEndpoint() {
+	if !s.OnOurEndpoint() {
 		cause.Detail = "it was made on the engine at " + s.Stored().Endpoint + "; if that is another than this launcher's, it is only forgotten, and an orphan there"
 	}
 	if !s.is(removing) {

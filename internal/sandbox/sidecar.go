@@ -220,12 +220,17 @@ func (s *Sandbox) orderIfConnected(o control.Order) error {
 }
 
 // Flush reports whether all the records and prompts that the sidecar has made so far have arrived.
-func (s *Sandbox) Flush() bool {
+func (s *Sandbox) Flush() bool { return s.flush(control.Order{Flush: true}) }
+
+// Settle is Flush that also waits, briefly, for the records of connections that the sandbox has closed.
+func (s *Sandbox) Settle() bool { return s.flush(control.Order{Flush: true, Settle: true}) }
+
+func (s *Sandbox) flush(o control.Order) bool {
 	// It takes no context from its caller, whose end would close the session.
 	ctx, cancel := context.WithTimeout(context.Background(), 3*ackTimeout)
 	defer cancel()
 	c := s.currentSession()
-	return c.hasPolicy() && c.Do(ctx, control.Order{Flush: true}) == nil
+	return c.hasPolicy() && c.Do(ctx, o) == nil
 }
 
 // AddApprover counts one more person who can answer prompts, until leave is called. While there

@@ -113,7 +113,7 @@ func (s *Sandbox) catchUp(ctx context.Context) error {
 	switch {
 	case err != nil && !here:
 		return errkind.Unavailable.Errorf("%w", err)
-	case !here && !s.onOurEndpoint():
+	case !here && !s.OnOurEndpoint():
 		return errkind.Conflict.Errorf("the sandbox %s is on the engine at %s; restart the daemon with that one", s.ID(), s.Stored().Endpoint)
 	case found.Running || !s.is(running):
 		return nil
@@ -131,8 +131,8 @@ func (s *Sandbox) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// onOurEndpoint reports whether the runtime would have the sandbox if it existed.
-func (s *Sandbox) onOurEndpoint() bool {
+// OnOurEndpoint reports whether the runtime would have the sandbox if it existed.
+func (s *Sandbox) OnOurEndpoint() bool {
 	endpoint := s.runtime.Endpoint()
 	return endpoint == "" || endpoint == s.Stored().Endpoint
 }
@@ -144,7 +144,7 @@ func (s *Sandbox) handleEnd(exit runtime.Exit, missing bool) {
 	switch {
 	case !missing:
 		s.handleStop(store.Exit(exit))
-	case s.onOurEndpoint(): // it was removed by hand
+	case s.OnOurEndpoint(): // it was removed by hand
 		s.discard(vanished)
 	default:
 		slog.Warn("a sandbox is on another engine", "sandbox", s.ID(), "engine", s.Stored().Endpoint)

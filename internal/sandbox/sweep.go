@@ -122,7 +122,7 @@ func (s *Sandbox) resume() {
 // forgetIfMissing forgets a stopped sandbox if its own engine says that it has none
 // such. A foreground one is left to its owner. The caller holds opMu.
 func (s *Sandbox) forgetIfMissing() bool {
-	if !s.is(stopping, stopped) || s.Stored().Spec.Foreground || !s.onOurEndpoint() || !isGone(s.ctx, s.runtime, s.instance) {
+	if !s.is(stopping, stopped) || s.Stored().Spec.Foreground || !s.OnOurEndpoint() || !isGone(s.ctx, s.runtime, s.instance) {
 		return false
 	}
 	s.discard(vanished)

@@ -31,9 +31,8 @@ func (s *Sandbox) writeScreen(ctx context.Context, lines int, w io.Writer) error
 
 // AddApprover is Fleet.AddApprover for a person who sees only this sandbox's prompts.
 func (s *Sandbox) AddApprover() (leave func()) {
-	if s.approvers.Add(+1) == 1 {
-		s.tellAttendance()
-	}
+	s.approvers.Add(+1)
+	s.tellAttendance() // even if it is not the first, whose order may still be on its way
 	return func() {
 		if s.approvers.Add(-1) == 0 {
 			s.tellAttendance()

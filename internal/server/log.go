@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"sallyport/api"
+	"sallyport/internal/events"
 	"sallyport/internal/record"
+	"sallyport/internal/sandbox"
 	"sallyport/internal/store"
 )
 
@@ -33,6 +35,14 @@ func (q *query) number(name string, fallback, low, high int64) int64 {
 	return n
 }
 
+func (q *query) flag(name string) bool {
+	value := cmp.Or(q.Get(name), "false")
+	if value != "true" && value != "false" {
+		q.fail("%s must be true or false", name)
+	}
+	return value == "true"
+}
+
 func (q *query) fail(format string, args ...any) {
 	if q.err == nil {
 		q.err = failf(http.StatusBadRequest, format, args...)
@@ -45,9 +55,7 @@ func (q *query) logFilter() store.Filter {
 		After: q.number("after", 0, 0, math.MaxInt64), Before: q.number("before", 0, 0, math.MaxInt64),
 		OldestFirst: q.Get("after") != "", Limit: int(q.number("limit", 100, 1, api.MaxRecords)),
 	}
-	if f.Life = q.Get("life") == "true"; !f.Life && cmp.Or(q.Get("life"), "false") != "false" {
-		q.fail("life must be true or false")
-	}
+	f.Life = q.flag("life")
 	if f.Verdict != "" && f.Verdict != record.Allow && f.Verdict != record.Deny {
 		q.fail("verdict must be allow or deny")
 	}
@@ -101,6 +109,28 @@ func (s *Server) readLog(w http.ResponseWriter, r *http.Request) error {
 		list.UnstoredGaps = s.Fleet.Log.UnstoredGaps(filter.SandboxID)
 	}
 	list.Records, list.NextAfter, err = s.Fleet.Log.AwaitRecords(ctx, filter)
+	return reply(w, list, err)
+}
+
+// readSandboxLog is readLog for one instance, once the log has caught up with its sidecar.
+func (s *Server) readSandboxLog(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	q := query{Values: r.URL.Query()}
+	filter, wait := q.logFilter(), q.number("wait", 0, 0, 60)
+	if filter.SandboxID != "" && filter.SandboxID != sb.ID() {
+		q.fail("this route has the records of %s alone; leave sandbox out", sb.ID())
+	}
+	if q.err != nil {
+		return q.err
+	}
+	current := sb.Settle() || !s.Fleet.Log.ExpectsRecords(sb.Instance())
+	unstored := s.Fleet.Log.UnstoredGaps(sb.ID()) // which also waits for the launcher's own records
+	list, err := events.Records(r.Context(), s.Fleet, sb, filter, time.Duration(wait)*time.Second)
+	if list.Incomplete = !current || len(unstored) > 0; slices.Equal(filter.Kinds, []record.Kind{record.Gap}) {
+		list.UnstoredGaps = unstored
+	}
+	if _, isAdmin := caller(r); !isAdmin {
+		list.Records, list.UnstoredGaps = recordsForClient(list.Records), recordsForClient(list.UnstoredGaps)
+	}
 	return reply(w, list, err)
 }
 

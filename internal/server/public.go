@@ -16,10 +16,14 @@ import (
 // This file turns the launcher's own types into the API's, and decides what a client may see.
 
 func publicSandbox(r *http.Request, sb *sandbox.Sandbox) api.Sandbox {
-	info := sb.Info()
-	if _, isAdmin := caller(r); !isAdmin {
-		info.ConfigPath, info.Mounts, info.TemporarySeconds = "", nil, 0
+	if _, isAdmin := caller(r); isAdmin {
+		return sb.Info()
 	}
+	return sandboxForClient(sb.Info())
+}
+
+func sandboxForClient(info api.Sandbox) api.Sandbox {
+	info.ConfigPath, info.Project, info.Mounts, info.TemporarySeconds = "", "", nil, 0
 	return info
 }
 

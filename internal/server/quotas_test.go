@@ -88,7 +88,12 @@ func TestNoRouteExpandsItsRequest(t *testing.T) {
 			}
 			line := strings.Replace(route, "/s/a/TOKEN", r.sandboxOf(asAlice), 1) + c.query
 			body, w := strings.NewReader(c.body), httptest.NewRecorder()
-			allocated := allocatedBy(func() { serveDirectly(t.Context(), listener, w, line, body, asAlice) })
+			ctx, hangUp := context.WithCancel(t.Context())
+			if strings.HasSuffix(route, "{id}/events") { // which would not end
+				hangUp()
+			}
+			allocated := allocatedBy(func() { serveDirectly(ctx, listener, w, line, body, asAlice) })
+			hangUp()
 			if most := 10*len(c.body) + 4<<20; allocated > most || w.Body.Len() > 32<<10 && route != "GET /v1/openapi.json" {
 				t.Errorf("%s with %.20s%.20s: %d bytes were allocated, and the reply has %d", route, c.query, c.body, allocated, w.Body.Len())
 			}

@@ -20,6 +20,7 @@ import (
 )
 
 const (
+	settleTimeout = 2 * time.Second
 	// storeTimeout is how long a flush or a stop waits for the records to be stored.
 	storeTimeout = 2 * time.Second
 	// minSkew is the least difference between the two clocks that is worth correcting.
@@ -131,7 +132,12 @@ func (s *Sidecar) handle(r *reporter, o control.Order) {
 		s.backlog.confirm()
 		return
 	case o.Flush:
-		go s.flush(r, o.Seq, false)
+		go func() {
+			if o.Settle {
+				s.settle()
+			}
+			s.flush(r, o.Seq, false)
+		}()
 		return
 	case o.Finish:
 		s.finished = true
@@ -169,6 +175,14 @@ func (s *Sidecar) apply(update *control.PolicyUpdate) error {
 	s.timeout = n.ApprovalTimeout
 	s.skew.Store(int64(skew))
 	return nil
+}
+
+// settle waits for the connections that the sandbox has closed. Each gets its record only when
+// the server has closed it too, which is a round trip later.
+func (s *Sidecar) settle() {
+	ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
+	defer cancel()
+	poll(ctx, s.Proxy.Gate.Closing())
 }
 
 // flush acknowledges seq, along with the prompts, once the records made so far are stored.

@@ -60,6 +60,9 @@ type Sandbox struct {
 	Mode          *allowlist.Mode  `json:"mode,omitempty"`
 	Revoked       []allowlist.Rule `json:"revoked,omitempty"`
 	RevokedGrants []string         `json:"revoked_grants,omitempty"` // of the scope Always
+	// TTL, if set, replaces the spec's, and Untied undoes its Tied.
+	TTL    *time.Duration `json:"ttl,omitempty"`
+	Untied bool           `json:"untied,omitempty"`
 	// Relink means that the sidecar was made for other settings, and must be replaced.
 	Relink bool `json:"relink,omitempty"`
 

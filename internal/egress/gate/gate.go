@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/approval"
 	"sallyport/internal/egress/allowance"
 	"sallyport/internal/record"
+	"sallyport/internal/splice"
 )
 
 // Gate applies a policy that may change at any time. It denies everything until
@@ -96,6 +97,19 @@ func (g *Gate) Shutdown(ctx context.Context) {
 
 // Record logs something that was refused before it became a flow.
 func (g *Gate) Record(r record.Record) { g.log.add(r) }
+
+// Closing notes the flows whose clients have closed, and returns whether all of those have ended since.
+func (g *Gate) Closing() (ended func() bool) {
+	closing := slices.DeleteFunc(g.open(), func(f *Flow) bool { return f.client.Socket == nil || splice.Probe(f.client) == splice.Alive })
+	return func() bool {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return !slices.ContainsFunc(closing, func(f *Flow) bool {
+			_, open := g.flows[f]
+			return open
+		})
+	}
+}
 
 func (g *Gate) remember(f *Flow) {
 	g.mu.Lock()
