@@ -30,7 +30,8 @@ type BlockedList struct {
 	Incomplete bool `json:"blocked_incomplete,omitempty"`
 }
 
-// CommandResult is a command's result, with what was blocked since its previous result.
+// CommandResult is a command's result, with what was blocked since its previous result, or
+// since its start if the caller chose its id.
 type CommandResult struct {
 	commands.Result
 	BlockedList
@@ -44,6 +45,7 @@ type CommandEvent struct {
 	commands.Event
 	*BlockedList        // nil unless the type is commands.EventExit
 	Error        string `json:"error,omitempty"` // with CommandEventError
+	Code         string `json:"code,omitempty"`  // likewise; that of an Error
 }
 
 // Network is the reply to GET /v1/sandboxes/{id}/network.

@@ -44,7 +44,7 @@ func NewClient(rt http.RoundTripper, baseURL, token string) *Client {
 	}
 	return &Client{
 		admin: bounded.Endpoint{Transport: rt, Header: header, BaseURL: base + wire.Prefix, MaxErrorBody: 16 << 10},
-		commands: Commands{bounded.Endpoint{
+		commands: Commands{endpoint: bounded.Endpoint{
 			Transport: rt, Header: header, BaseURL: base + agentproto.CommandsPrefix, MaxErrorBody: smallCommandReply, MaxRequest: commands.MaxRequest,
 			MaxValues: maxCommandValues,
 		}},

@@ -1,41 +1,64 @@
 package agentclient
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
+	"encoding/base64"
 	"net/http"
+	"strconv"
 	"time"
 	"unicode/utf8"
 
 	"sallyport/api/commands"
 	"sallyport/internal/agentclient/bounded"
 	"sallyport/internal/agentproto"
-	"sallyport/internal/quota"
 )
 
 const (
-	// maxResult allows for the output twice over, at six bytes of JSON for each byte.
+	// maxResult allows for the output twice over, at six bytes of JSON for each byte. The first release's agent sends that.
 	maxResult         = 2*6*commands.MaxUnread + smallCommandReply
 	smallCommandReply = 256 << 10                   // any other reply
 	maxCommandValues  = 100 * commands.MaxProcesses // only the list of processes has many
+	maxOrder          = 1 << 20                     // bytes of JSON in the Order of an agentproto.PackedResult
 	// replyGrace is how much later than it is due a reply may come.
 	replyGrace = time.Minute
 )
 
 // Commands runs commands in one sandbox. Its errors are a *commands.Error, the context's, or
-// match agentproto.ErrUnreachable, in which case a command may or may not have started.
+// match agentproto.ErrUnreachable, in which case a command may or may not have started. What the
+// first release's agent cannot do is errkind.Unsupported.
 //
 // A call that has a yield or a timeout gives up a minute after it. One that leaves its
 // timeout to the sandbox is bounded only by its context.
-type Commands struct{ endpoint bounded.Endpoint }
+type Commands struct {
+	endpoint bounded.Endpoint
+	mark     string
+	onMark   func(int64) // may be nil
+}
+
+// Marking returns c for one call. If that starts a process with a caller's id, mark is left with the
+// process. If it is about such a process, onMark gets the mark that the agent claims to have kept,
+// ahead of the result or the first event.
+func (c *Commands) Marking(mark int64, onMark func(int64)) *Commands {
+	return &Commands{c.endpoint, strconv.FormatInt(mark, 10), onMark}
+}
+
+// open sends a request whose reply is a result or a stream.
+func (c *Commands) open(ctx context.Context, r bounded.Request) (*http.Response, error) {
+	r.Header = http.Header{agentproto.PackedHeader: {"1"}, agentproto.MarkHeader: {c.mark}}
+	resp, err := c.endpoint.Open(ctx, r)
+	if err == nil && c.onMark != nil {
+		if mark, err := strconv.ParseInt(resp.Header.Get(agentproto.MarkHeader), 10, 64); err == nil {
+			c.onMark(mark)
+		}
+	}
+	return resp, err
+}
 
 // Exec starts a command and waits for its end or the yield time. If ctx ends first,
-// the command is stopped, since nobody would know its id.
+// the command is stopped, unless req has a ProcessID, since nobody would know its id.
 func (c *Commands) Exec(ctx context.Context, req commands.ExecRequest) (commands.Result, error) {
-	return c.result(ctx, "exec", req, yieldTimeout(req.YieldMS, commands.DefaultExecYield))
+	limit := min(max(req.MaxOutputBytes, commands.MaxUnread), commands.MaxOutput)
+	return c.result(ctx, "exec", req, yieldTimeout(req.YieldMS, commands.DefaultExecYield), limit)
 }
 
 // Write writes to a process's stdin and waits for its end or the yield time.
@@ -43,25 +66,35 @@ func (c *Commands) Write(ctx context.Context, id string, req commands.WriteReque
 	if !agentproto.IsProcessID(id) {
 		return commands.Result{}, agentproto.UnknownProcess(id)
 	}
-	return c.result(ctx, "processes/"+id+"/stdin", req, yieldTimeout(req.YieldMS, commands.DefaultWriteYield))
+	return c.result(ctx, "processes/"+id+"/stdin", req, yieldTimeout(req.YieldMS, commands.DefaultWriteYield), commands.MaxOutput)
 }
 
 // Stop ends a process and all it has started: SIGTERM, then SIGKILL after 250 ms.
 func (c *Commands) Stop(ctx context.Context, id string) (commands.Result, error) {
+	return c.StopWith(ctx, id, commands.StopRequest{})
+}
+
+// StopWith is Stop with another signal or grace.
+func (c *Commands) StopWith(ctx context.Context, id string, req commands.StopRequest) (commands.Result, error) {
 	if !agentproto.IsProcessID(id) {
 		return commands.Result{}, agentproto.UnknownProcess(id)
 	}
-	return c.result(ctx, "processes/"+id+"/stop", struct{}{}, replyGrace)
+	if req != (commands.StopRequest{}) {
+		if err := c.require(ctx, "a stop's signal and grace_ms"); err != nil {
+			return commands.Result{}, err
+		}
+	}
+	return c.result(ctx, "processes/"+id+"/stop", req, yieldTimeout(req.GraceMS, 0), commands.MaxOutput)
 }
 
 // RunBash runs a command to its end, or to its yield time if it has one. If ctx ends first, the command is stopped.
 func (c *Commands) RunBash(ctx context.Context, req commands.RunBashRequest) (commands.Result, error) {
-	return c.result(ctx, "run_bash", req, runTimeout(req.TimeoutMS))
+	return c.result(ctx, "run_bash", req, runTimeout(req.TimeoutMS), commands.MaxUnread)
 }
 
 // RunPython is RunBash for Python code.
 func (c *Commands) RunPython(ctx context.Context, req commands.RunPythonRequest) (commands.Result, error) {
-	return c.result(ctx, "run_python", req, runTimeout(req.TimeoutMS))
+	return c.result(ctx, "run_python", req, runTimeout(req.TimeoutMS), commands.MaxUnread)
 }
 
 // Processes lists the processes that have an id.
@@ -112,94 +145,36 @@ func runTimeout(ms int64) time.Duration {
 	return time.Duration(ms)*time.Millisecond + replyGrace
 }
 
-func (c *Commands) result(ctx context.Context, route string, req any, limit time.Duration) (commands.Result, error) {
-	var r commands.Result
-	if err := c.endpoint.Call(ctx, bounded.Request{Method: http.MethodPost, Route: route, Body: req, Timeout: limit, MaxReply: maxResult}, &r); err != nil {
-		return commands.Result{}, commandError(ctx, err)
+// result makes a request whose result has at most limit bytes of each stream.
+func (c *Commands) result(parent context.Context, route string, req any, timeout time.Duration, limit int64) (commands.Result, error) {
+	ctx, cancel := context.WithTimeout(parent, timeout)
+	defer cancel()
+	var packed agentproto.PackedResult
+	resp, err := c.open(ctx, bounded.Request{Method: http.MethodPost, Route: route, Body: req})
+	if err == nil {
+		defer resp.Body.Close()
+		maxPacked := base64.StdEncoding.EncodedLen(2*int(limit)) + maxOrder + smallCommandReply
+		err = c.endpoint.Decode(ctx, resp, int64(max(maxResult, maxPacked)), &packed)
 	}
-	count := utf8.RuneCountInString
-	if !validStatus(r.Status) || r.DroppedBytes < 0 || max(count(r.Output), count(r.Stdout)+count(r.Stderr)) > commands.MaxUnread {
+	if err != nil {
+		return commands.Result{}, processError(parent, err, "")
+	}
+	r, count := packed.Result, utf8.RuneCountInString
+	ok := max(count(r.Output), count(r.Stdout)+count(r.Stderr)) <= commands.MaxUnread
+	if ok && packed.Data != nil {
+		r, ok = packed.Unpack(limit)
+	}
+	if !ok || !validStatus(r.Status) || !validEncoding(r.Encoding) || min(r.DroppedBytes, r.StdoutDroppedBytes, r.StderrDroppedBytes, r.StdoutOffset, r.StderrOffset) < 0 {
 		return commands.Result{}, badReply("an impossible result")
 	}
 	return r, nil
 }
+
+func validEncoding(e commands.Encoding) bool { return e == "" || e == commands.Base64 }
 
 func validStatus(s commands.Status) bool {
 	if s.ExitCode == nil {
 		return s.WallTimeMS >= 0 && agentproto.IsProcessID(s.ProcessID)
 	}
 	return s.WallTimeMS >= 0 && s.ProcessID == "" && *s.ExitCode >= 0 && *s.ExitCode <= 255
-}
-
-// maxEvent allows for a process's unread output and a large pipe's worth more, at six
-// bytes of JSON for each byte.
-const maxEvent = 6*2*commands.MaxUnread + smallCommandReply
-
-// ExecStream starts a command, ignoring its yield time, and gives handle every event
-// up to EventExit. The command waits for a slow handle, so no output is dropped.
-//
-// If ctx ends or handle fails, the command runs on under the id from EventStart.
-// Write and Stop work meanwhile, but leave the output to the stream.
-func (c *Commands) ExecStream(ctx context.Context, req commands.ExecRequest, handle func(commands.Event) error) error {
-	return c.stream(ctx, bounded.Request{Method: http.MethodPost, Route: "exec/stream", Body: req}, handle)
-}
-
-// Stream is ExecStream for a process that has started, from its first unread output.
-func (c *Commands) Stream(ctx context.Context, id string, handle func(commands.Event) error) error {
-	if !agentproto.IsProcessID(id) {
-		return agentproto.UnknownProcess(id)
-	}
-	return c.stream(ctx, bounded.Request{Method: http.MethodGet, Route: "processes/" + id + "/stream"}, handle)
-}
-
-func (c *Commands) stream(parent context.Context, r bounded.Request, handle func(commands.Event) error) error {
-	ctx, cancel := context.WithCancel(parent)
-	defer cancel()
-	silence := time.AfterFunc(commands.Heartbeat+replyGrace, cancel)
-	defer silence.Stop()
-	resp, err := c.endpoint.Open(ctx, r)
-	if err != nil {
-		return commandError(parent, err)
-	}
-	defer resp.Body.Close()
-
-	lines := bufio.NewReaderSize(resp.Body, 32<<10)
-	for first := true; ; first = false {
-		line, err := quota.Reply.ReadLine(ctx, lines, quota.Source{Limit: maxEvent, MaxValues: maxCommandValues, Interrupt: cancel})
-		if errors.Is(err, quota.ErrTooLong) || errors.Is(err, quota.ErrManyValues) {
-			return badReply("too long an event")
-		} else if err != nil {
-			return cmp.Or(parent.Err(), unreachable("the stream ended before the command did"))
-		}
-		silence.Stop()
-		e, ok := parseEvent(line)
-		if !ok || first != (e.Type == commands.EventStart) {
-			return badReply("an impossible event")
-		}
-		if err := handle(e); err != nil || e.Type == commands.EventExit {
-			return err
-		}
-		quota.Reply.Release(ctx)
-		silence.Reset(commands.Heartbeat + replyGrace)
-	}
-}
-
-// parseEvent keeps only the fields that belong to the event's type.
-func parseEvent(line []byte) (commands.Event, bool) {
-	var e commands.Event
-	if json.Unmarshal(line, &e) != nil {
-		return commands.Event{}, false
-	}
-	switch e.Type {
-	case commands.EventStart:
-		return commands.Event{Type: e.Type, ProcessID: e.ProcessID}, agentproto.IsProcessID(e.ProcessID)
-	case commands.EventStdout, commands.EventStderr:
-		return commands.Event{Type: e.Type, Data: e.Data, DroppedBytes: e.DroppedBytes}, e.DroppedBytes >= 0
-	case commands.EventHeartbeat:
-		return commands.Event{Type: e.Type}, true
-	case commands.EventExit:
-		return commands.Event{Type: e.Type, ExitCode: e.ExitCode, TimedOut: e.TimedOut, WallTimeMS: e.WallTimeMS},
-			validStatus(commands.Status{ExitCode: e.ExitCode, WallTimeMS: e.WallTimeMS})
-	}
-	return commands.Event{}, false
 }

@@ -35,6 +35,15 @@ func Now(log *store.Log, s *sandbox.Sandbox) (m Mark, err error) {
 	return m, err
 }
 
+// Number is the part of m that Recall needs.
+func (m Mark) Number() int64 { return m.record }
+
+// Recall returns the mark that had that Number, but as if no prompt had been open then. The number
+// may come from the sandbox, so it cannot reach back to an earlier sandbox of the same id.
+func Recall(s *sandbox.Sandbox, number int64) Mark {
+	return Mark{record: max(number, s.Stored().LogStart)}
+}
+
 // Since returns what was blocked after a mark, whichever of the sandbox's processes ran
 // into it, and the mark to go on from.
 func Since(log *store.Log, s *sandbox.Sandbox, since Mark) (api.BlockedList, Mark) {

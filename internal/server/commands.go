@@ -18,7 +18,7 @@ func onCommands[Request any](s *Server, run func(runner, context.Context, Reques
 			return err
 		}
 		result, err := run(runner{s, sb}, r.Context(), body)
-		return reply(w, result, err)
+		return replyResult(w, result, err)
 	})
 }
 
@@ -28,12 +28,25 @@ func (s *Server) writeStdin(w http.ResponseWriter, r *http.Request, sb *sandbox.
 		return err
 	}
 	result, err := runner{s, sb}.Write(r.Context(), r.PathValue("process"), body)
-	return reply(w, result, err)
+	return replyResult(w, result, err)
+}
+
+// replyResult is reply for a command's result, whose output can be long.
+func replyResult(w http.ResponseWriter, result api.CommandResult, err error) error {
+	if err == nil {
+		writeContents(w, &result, &result.Stdout, &result.Stderr, &result.Output)
+	}
+	return err
 }
 
 func (s *Server) stopProcess(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
-	result, err := runner{s, sb}.Stop(r.Context(), r.PathValue("process"))
-	return reply(w, result, err)
+	var body commands.StopRequest
+	if err := decodeOperation(w, r, &body); err != nil {
+		return err
+	}
+	process := r.PathValue("process")
+	result, err := runner{s, sb}.run(process, func(c *agentclient.Commands) (commands.Result, error) { return c.StopWith(r.Context(), process, body) })
+	return replyResult(w, result, err)
 }
 
 func listProcesses(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
@@ -50,14 +63,21 @@ func (s *Server) execStream(w http.ResponseWriter, r *http.Request, sb *sandbox.
 		return err
 	}
 	return runner{s, sb}.stream(w, "", func(c *agentclient.Commands, handle func(commands.Event) error) error {
-		runner{s, sb}.record(r.Context(), body.Command, body.Env, &body.Reason)
+		runner{s, sb}.recordExec(r.Context(), &body)
 		return c.ExecStream(r.Context(), body, handle)
 	})
 }
 
 func (s *Server) followProcess(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	from, err := streamOffsets(r)
+	if err != nil {
+		return err
+	}
 	process := r.PathValue("process")
 	return runner{s, sb}.stream(w, process, func(c *agentclient.Commands, handle func(commands.Event) error) error {
+		if from != nil {
+			return c.StreamFrom(r.Context(), process, *from, handle)
+		}
 		return c.Stream(r.Context(), process, handle)
 	})
 }
@@ -90,7 +110,7 @@ func (r runner) stream(w http.ResponseWriter, process string, follow func(*agent
 		return send(line)
 	})
 	if err != nil && begun {
-		_ = send(api.CommandEvent{Event: commands.Event{Type: api.CommandEventError}, Error: err.Error()})
+		_ = send(api.CommandEvent{Event: commands.Event{Type: api.CommandEventError}, Error: err.Error(), Code: codeOf(err)})
 		abort()
 	}
 	return err

@@ -10,11 +10,12 @@ import (
 	"sallyport/api/commands"
 	"sallyport/internal/agentclient"
 	"sallyport/internal/blocked"
+	"sallyport/internal/record"
 	"sallyport/internal/sandbox"
 )
 
 // runner runs commands in one sandbox, and adds to each result what policy blocked
-// since the process's last.
+// since the process's last, or since its start if the caller chose its id.
 type runner struct {
 	server *Server
 	sb     *sandbox.Sandbox
@@ -22,9 +23,18 @@ type runner struct {
 
 func (r runner) Exec(ctx context.Context, req commands.ExecRequest) (api.CommandResult, error) {
 	return r.run("", func(c *agentclient.Commands) (commands.Result, error) {
-		r.record(ctx, req.Command, req.Env, &req.Reason)
+		r.recordExec(ctx, &req)
 		return c.Exec(ctx, req)
 	})
+}
+
+// recordExec logs a repeated request too, since only the sandbox could say that it started nothing.
+func (r runner) recordExec(ctx context.Context, req *commands.ExecRequest) {
+	line := req.Command
+	if len(req.Args) > 0 {
+		line = record.CommandLine(req.Args)
+	}
+	r.record(ctx, line, req.Env, &req.Reason)
 }
 
 func (r runner) RunBash(ctx context.Context, req commands.RunBashRequest) (api.CommandResult, error) {
@@ -60,6 +70,9 @@ func (r runner) run(process string, call func(*agentclient.Commands) (commands.R
 		return api.CommandResult{}, err
 	}
 	blocks, now := r.blockedSince(since)
+	if since.fixed {
+		now = since.Mark
+	}
 	if result.ProcessID != "" {
 		r.server.marks.keep(r.sb, result.ProcessID, now)
 	}
@@ -69,23 +82,30 @@ func (r runner) run(process string, call func(*agentclient.Commands) (commands.R
 // start is the moment from which a result lists what was blocked.
 type start struct {
 	blocked.Mark
-	late bool // the process began earlier, at a moment that is not known
+	late  bool // the process began earlier, at a moment that is not known
+	fixed bool // it is the start of a process whose id the caller chose, and serves for all its results
 }
 
-func (r runner) begin(process string) (c *agentclient.Commands, since start, err error) {
+// begin returns the client for one call about a process. since is complete once its reply has begun.
+func (r runner) begin(process string) (c *agentclient.Commands, since *start, err error) {
 	if err := r.sb.CheckRunning(); err != nil {
-		return nil, since, err
+		return nil, nil, err
 	}
 	mark, known := r.server.marks.find(r.sb, process)
-	since.Mark = mark
+	since = &start{Mark: mark}
 	if !known {
 		since.late = process != ""
 		since.Mark, err = blocked.Now(r.server.Fleet.Log, r.sb)
 	}
-	return r.sb.Agent().Commands(), since, err
+	return r.sb.Agent().Commands().Marking(since.Number(), func(kept int64) {
+		if kept != since.Number() || since.late {
+			since.Mark = blocked.Recall(r.sb, kept)
+		}
+		since.late, since.fixed = false, true
+	}), since, err
 }
 
-func (r runner) blockedSince(since start) (api.BlockedList, blocked.Mark) {
+func (r runner) blockedSince(since *start) (api.BlockedList, blocked.Mark) {
 	blocks, now := blocked.Since(r.server.Fleet.Log, r.sb, since.Mark)
 	blocks.Incomplete = blocks.Incomplete || since.late
 	return blocks, now

@@ -97,14 +97,13 @@ func (s *shellSession) serveTerminal(conn *websocket.Conn) {
 	if conn.WriteJSON(terminalMessage{Type: "session_id", Data: s.ID}) != nil || conn.WriteJSON(terminalMessage{Type: "ready", Data: "Terminal ready"}) != nil {
 		return
 	}
-	output.Hold(true)
-	defer output.Hold(false)
-	err = j.Follow(ctx, commands.Heartbeat, func(chunks []job.Chunk, _ int64) error {
-		if len(chunks) == 0 {
-			now := time.Now().UnixMilli()
-			return conn.WriteJSON(terminalMessage{Type: "ping", Data: now, Timestamp: now})
-		}
-		return conn.WriteJSON(terminalMessage{Type: "output", Data: chunks[0].Text}) // one stream makes one chunk
+	output.Hold(true, 0)
+	defer output.Hold(false, 0)
+	err = j.Follow(ctx, job.Offsets{}, commands.Heartbeat, func(c job.Chunk) error {
+		return conn.WriteJSON(terminalMessage{Type: "output", Data: string(c.Data)})
+	}, func() error {
+		now := time.Now().UnixMilli()
+		return conn.WriteJSON(terminalMessage{Type: "ping", Data: now, Timestamp: now})
 	})
 	if err == nil {
 		_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, "the shell has ended"), time.Now().Add(time.Second))

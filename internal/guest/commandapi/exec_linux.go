@@ -2,6 +2,7 @@ package commandapi
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -12,12 +13,11 @@ import (
 	"sallyport/internal/guest/proc"
 )
 
-// stopWait bounds the wait for a process that even SIGKILL does not end.
-const stopWait = 5 * time.Second
-
 // execFormat is the httpjson.Format of the routes under agentproto.CommandsPrefix.
 func execFormat(result any, err error) (int, any) {
-	if err == nil {
+	if err == nil && result == nil {
+		return http.StatusNoContent, nil
+	} else if err == nil {
 		return http.StatusOK, result
 	}
 	refusal, ok := errors.AsType[*commands.Error](err)
@@ -27,11 +27,11 @@ func execFormat(result any, err error) (int, any) {
 	return refusal.Code.HTTPStatus(), refusal
 }
 
-// execRoute decodes the request for serve.
+// execRoute decodes the request for serve. An empty body counts as an empty object.
 func execRoute[T any](serve func(http.ResponseWriter, *http.Request, T) (any, error)) httpjson.Route {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		var req T
-		if err := httpjson.Decode(http.MaxBytesReader(w, r.Body, commands.MaxRequest), &req); err != nil {
+		if err := httpjson.Decode(http.MaxBytesReader(w, r.Body, commands.MaxRequest), &req); err != nil && !errors.Is(err, io.EOF) {
 			return nil, invalidf("reading the request: %.200v", err)
 		}
 		return serve(w, r, req)
@@ -42,34 +42,34 @@ func invalidf(format string, args ...any) error {
 	return agentproto.CommandErrorf(commands.CodeInvalid, format, args...)
 }
 
-func (a *API) exec(_ http.ResponseWriter, r *http.Request, req commands.ExecRequest) (any, error) {
+func (a *API) exec(w http.ResponseWriter, r *http.Request, req commands.ExecRequest) (any, error) {
 	yield, err := yieldTime(req.YieldMS, commands.DefaultExecYield)
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.startExec(r.Context(), req, false)
+	p, err := a.startExec(r, req, false)
 	if err != nil {
 		return nil, err
 	}
-	return a.firstResult(r.Context(), p, time.After(yield)), nil
+	return a.firstResult(w, r, p, time.After(yield))
 }
 
 func (a *API) execStream(w http.ResponseWriter, r *http.Request, req commands.ExecRequest) (any, error) {
-	p, err := a.startExec(r.Context(), req, true)
-	if err == nil {
-		a.follow(r.Context(), w, p)
+	p, err := a.startExec(r, req, true)
+	if err != nil {
+		return nil, err
 	}
-	return httpjson.Sent{}, err
+	return a.follow(w, r, p, &job.Offsets{})
 }
 
-func (a *API) runBash(_ http.ResponseWriter, r *http.Request, req commands.RunBashRequest) (any, error) {
-	return a.runOneShot(r.Context(), commands.ExecRequest{Command: req.Command, TimeoutMS: req.TimeoutMS, YieldMS: req.YieldMS}, func(attr proc.Attr) (job.Program, error) {
+func (a *API) runBash(w http.ResponseWriter, r *http.Request, req commands.RunBashRequest) (any, error) {
+	return a.runOneShot(w, r, commands.ExecRequest{Command: req.Command, TimeoutMS: req.TimeoutMS, YieldMS: req.YieldMS}, func(attr proc.Attr) (job.Program, error) {
 		return job.ShellProgram(attr.Shell(), false, req.Command), nil
 	})
 }
 
-func (a *API) runPython(_ http.ResponseWriter, r *http.Request, req commands.RunPythonRequest) (any, error) {
-	return a.runOneShot(r.Context(), commands.ExecRequest{Command: req.Code, TimeoutMS: req.TimeoutMS, YieldMS: req.YieldMS}, func(attr proc.Attr) (job.Program, error) {
+func (a *API) runPython(w http.ResponseWriter, r *http.Request, req commands.RunPythonRequest) (any, error) {
+	return a.runOneShot(w, r, commands.ExecRequest{Command: req.Code, TimeoutMS: req.TimeoutMS, YieldMS: req.YieldMS}, func(attr proc.Attr) (job.Program, error) {
 		python := attr.Find("python3", "python")
 		if python == "" {
 			return job.Program{}, errors.New("the sandbox has no python3 or python on its PATH; use an image with Python")
@@ -78,62 +78,21 @@ func (a *API) runPython(_ http.ResponseWriter, r *http.Request, req commands.Run
 	})
 }
 
-func (a *API) write(_ http.ResponseWriter, r *http.Request, req commands.WriteRequest) (any, error) {
-	yield, err := yieldTime(req.YieldMS, commands.DefaultWriteYield)
-	if err != nil {
-		return nil, err
-	}
-	p, err := a.findProcess(r)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.Type(req.Input); errors.Is(err, job.ErrInputFull) {
-		return nil, agentproto.CommandErrorf(commands.CodeBusy, "%v", err)
-	} else if err != nil {
-		// Input for a process that is just ending is answered with its result.
-		p.Wait(r.Context(), time.After(job.Grace))
-		if p.Running() {
-			return nil, agentproto.CommandErrorf(commands.CodeStdinClosed, "%v; poll with empty input, or stop it", err)
-		}
-	}
-	if req.CloseStdin {
-		p.EndInput()
-	}
-	return a.nextResult(r.Context(), p, yield), nil
-}
-
-func (a *API) stop(_ http.ResponseWriter, r *http.Request) (any, error) {
-	p, err := a.findProcess(r)
-	if err != nil {
-		return nil, err
-	}
-	go p.Stop() // a shell's command would wait here
-	return a.nextResult(r.Context(), p, stopWait), nil
-}
-
-func (a *API) stream(w http.ResponseWriter, r *http.Request) (any, error) {
-	p, err := a.findProcess(r)
-	if err != nil {
-		return nil, err
-	}
-	if !p.setStreamed(true) {
-		return nil, agentproto.CommandErrorf(commands.CodeBusy, "process %s is already being streamed; close that stream first", p.ID)
-	}
-	a.follow(r.Context(), w, p)
-	return httpjson.Sent{}, nil
+func level(http.ResponseWriter, *http.Request) (any, error) {
+	return agentproto.Level{Level: agentproto.CommandsLevel}, nil
 }
 
 func (a *API) list(http.ResponseWriter, *http.Request) (any, error) {
 	list := []commands.Process{}
-	for _, p := range a.processes.All() {
+	for _, p := range a.processes.listed() {
 		s := p.status()
-		list = append(list, commands.Process{ProcessID: p.ID, Command: p.command, Running: s.ExitCode == nil, WallTimeMS: s.WallTimeMS})
+		list = append(list, commands.Process{ProcessID: p.id, Command: p.command, Running: s.ExitCode == nil, WallTimeMS: s.WallTimeMS})
 	}
 	return commands.ProcessList{Processes: list}, nil
 }
 
 func (a *API) findProcess(r *http.Request) (*process, error) {
-	if p, ok := a.processes.Get(r.PathValue("id")); ok {
+	if p := a.processes.get(r.PathValue("id")); p != nil {
 		return p, nil
 	}
 	return nil, agentproto.UnknownProcess(r.PathValue("id"))

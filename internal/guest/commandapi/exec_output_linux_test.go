@@ -52,7 +52,7 @@ func TestMemoryIsFlatUnderEndlessOutput(t *testing.T) {
 	if after := liveHeap(); after > before+16<<20 {
 		t.Errorf("the heap grew from %d to %d bytes", before, after)
 	}
-	if got := r.ok(r.c.Stop(t.Context(), id)); len(got.Output) != commands.MaxUnread || got.DroppedBytes < 62_000_000 {
+	if got := r.ok(r.c.Stop(t.Context(), id)); len(got.Stdout) != commands.MaxUnread || len(got.Stderr) > commands.MaxUnread || got.DroppedBytes < 62_000_000 {
 		t.Errorf("kept %d bytes and dropped %d", len(got.Output), got.DroppedBytes)
 	}
 }

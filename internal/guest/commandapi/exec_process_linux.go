@@ -1,18 +1,17 @@
 package commandapi
 
 import (
-	"context"
+	"cmp"
+	"crypto/sha256"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"sallyport/api/commands"
-	"sallyport/internal/guest/httpjson"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/job"
-	"sallyport/internal/text"
 )
 
 // control steers a *job.Process or a *job.Command.
@@ -24,20 +23,39 @@ type control interface {
 
 // process is a command that has a process id.
 type process struct {
-	job.Entry
 	*job.Job
 	control
-	command string // its first bytes, for a listing
+	id       string
+	named    bool              // the caller chose its id
+	digest   [sha256.Size]byte // of the request, if named
+	mark     string
+	command  string // its first bytes, for a listing
+	encoding commands.Encoding
+	terminal bool
+	expiry   *time.Timer // guarded by the table's lock, which is taken before mu
 
-	mu       sync.Mutex
-	streamed bool // a stream has the output
+	mu     sync.Mutex
+	stream *attachment // the one that has the output, or nil
+	resume *time.Timer // runs while the output is held for a stream that has left
+	closed bool        // it has left the table
 }
 
-func (p *process) Evictable() bool { return !p.Running() }
+// repeatedBy returns p if a request with that digest is a repeat of p's own.
+func (p *process) repeatedBy(digest [sha256.Size]byte) (*process, error) {
+	if !p.named || p.digest != digest {
+		return nil, agentproto.CommandErrorf(commands.CodeProcessDiffers, "the process %s was started by a different request; choose another process_id, or delete that process", p.id)
+	}
+	return p, nil
+}
 
-// End kills the process if it still runs. A command in a scope ends with the scope's shell.
-func (p *process) End(bool) {
-	if own, ok := p.control.(*job.Process); ok {
+// own returns nil for a command in a scope.
+func (p *process) own() *job.Process {
+	own, _ := p.control.(*job.Process)
+	return own
+}
+
+func (p *process) kill() {
+	if own := p.own(); own != nil {
 		own.Kill(unix.SIGKILL)
 	}
 }
@@ -46,103 +64,31 @@ func (p *process) status() commands.Status {
 	if o, done := p.Outcome(); done {
 		return commands.Status{ExitCode: &o.Code, TimedOut: o.TimedOut, WallTimeMS: o.WallTime.Milliseconds()}
 	}
-	return commands.Status{ProcessID: p.ID, WallTimeMS: time.Since(p.Started).Milliseconds()}
+	return commands.Status{ProcessID: p.id, WallTimeMS: time.Since(p.Started).Milliseconds()}
 }
 
-// setStreamed gives the output to a stream or takes it back, and reports whether that was a
-// change. A process of its own waits for a slow stream, but a scope's shell cannot.
-func (p *process) setStreamed(on bool) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, canWait := p.control.(*job.Process)
-	p.Output.Hold(on && canWait)
-	changed := p.streamed != on
-	p.streamed = on
-	return changed
+// echoMark gives the launcher back what it left with a named process.
+func (p *process) echoMark(w http.ResponseWriter) {
+	if p.named && p.mark != "" {
+		w.Header().Set(agentproto.MarkHeader, p.mark)
+	}
 }
 
-// firstResult stops a process whose client left without learning its id.
-func (a *API) firstResult(ctx context.Context, p *process, yield <-chan time.Time) commands.Result {
-	p.Wait(ctx, yield)
-	if ctx.Err() != nil {
-		p.Stop()
-		<-p.Done()
+// offsets checks the offsets of a request. It returns nil if there are none.
+func (p *process) offsets(stdout, stderr *int64) (*job.Offsets, error) {
+	if stdout == nil && stderr == nil {
+		return nil, nil
 	}
-	return a.collect(p)
-}
-
-// nextResult leaves the output for another call if this call's client has left.
-func (a *API) nextResult(ctx context.Context, p *process, yield time.Duration) any {
-	p.Wait(ctx, time.After(yield))
-	if ctx.Err() != nil {
-		return httpjson.Sent{}
-	}
-	return a.collect(p)
-}
-
-// collect takes p's unread output, unless a stream has it.
-func (a *API) collect(p *process) commands.Result {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	// The status comes first: if it has an exit code, the output is complete.
-	r := commands.Result{Status: p.status()}
-	if p.streamed {
-		return r
-	}
-	if r.ExitCode != nil {
-		a.processes.Remove(p.ID)
-	}
-	var chunks []job.Chunk
-	chunks, r.DroppedBytes = p.Output.Take()
-	var both strings.Builder
-	var each [2]strings.Builder
-	for _, c := range chunks {
-		both.WriteString(c.Text)
-		each[c.Stream].WriteString(c.Text)
-	}
-	r.Output, r.Stdout, r.Stderr = both.String(), each[job.Stdout].String(), each[job.Stderr].String()
-	return r
-}
-
-// maxEventData keeps an event so short that it takes none of its client's quota in the daemon.
-// Streams that are not being read would otherwise hold up those that are.
-const maxEventData = 10 << 10
-
-var eventTypes = [...]commands.EventType{job.Stdout: commands.EventStdout, job.Stderr: commands.EventStderr}
-
-// follow streams p, which the caller has marked as streamed. A stream that fails just ends:
-// the client knows it by the missing exit event.
-func (a *API) follow(ctx context.Context, w http.ResponseWriter, p *process) {
-	defer p.setStreamed(false)
-	w.Header().Set("Content-Type", "application/x-ndjson")
-	lines := httpjson.NewEncoder(w)
-	emit := func(events ...commands.Event) error {
-		for _, e := range events {
-			if err := lines.Encode(e); err != nil {
-				return err
-			}
+	from := job.Offsets{*cmp.Or(stdout, new(int64)), *cmp.Or(stderr, new(int64))}
+	_, end := p.Output.Position()
+	for stream, name := range eventTypes {
+		if from[stream] < 0 || from[stream] > end[stream] {
+			return nil, invalidf("%s_offset must be from 0 to %d, which is how much the process has written", name, end[stream])
 		}
-		return http.NewResponseController(w).Flush()
 	}
-	if emit(commands.Event{Type: commands.EventStart, ProcessID: p.ID}) != nil {
-		return
-	}
-	err := p.Follow(ctx, commands.Heartbeat, func(chunks []job.Chunk, dropped int64) error {
-		if len(chunks) == 0 {
-			return emit(commands.Event{Type: commands.EventHeartbeat})
-		}
-		var events []commands.Event
-		for _, c := range chunks {
-			for data := range text.Pieces(c.Text, maxEventData) {
-				events = append(events, commands.Event{Type: eventTypes[c.Stream], Data: data, DroppedBytes: dropped})
-				dropped = 0
-			}
-		}
-		return emit(events...)
-	})
-	if err == nil {
-		a.processes.Remove(p.ID)
-		s := p.status()
-		_ = emit(commands.Event{Type: commands.EventExit, ExitCode: s.ExitCode, TimedOut: s.TimedOut, WallTimeMS: s.WallTimeMS})
-	}
+	return &from, nil
+}
+
+func publicOffsets(o job.Offsets) commands.Offsets {
+	return commands.Offsets{StdoutOffset: o[job.Stdout], StderrOffset: o[job.Stderr]}
 }

@@ -53,17 +53,19 @@ func (a *API) lockScope(ctx context.Context, name, user string) (s *scope, unloc
 	return nil, nil, agentproto.CommandErrorf(commands.CodeBusy, "the scope %s is still running a command; wait for it, stop it, or use another scope", name)
 }
 
-func (a *API) startInScope(ctx context.Context, req commands.ExecRequest, streamed bool, attr proc.Attr, o job.Options) (*process, error) {
+func (a *API) startInScope(ctx context.Context, req launch, attr proc.Attr, o job.Options) (*process, error) {
 	if !scopeName.MatchString(req.Scope) {
 		return nil, invalidf("a scope's name is up to 64 letters, digits, '_', '.' or '-'")
 	} else if len(req.Env) > 0 || req.Shell != "" || req.Login || req.Terminal {
 		return nil, invalidf("a scope has its own shell and terminal, so it takes no env, shell, login or terminal; use 'export' in it")
+	} else if len(req.Args) > 0 || req.Encoding != "" {
+		return nil, invalidf("a scope is a shell on a terminal, so it takes no args or encoding; give a command, or leave out the scope")
 	}
 	s, unlock, err := a.lockScope(ctx, req.Scope, req.User)
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.addProcessInScope(s, req, streamed, attr, o)
+	p, err := a.addProcessInScope(s, req, attr, o)
 	if err != nil {
 		unlock()
 		return nil, err
@@ -76,7 +78,7 @@ func (a *API) startInScope(ctx context.Context, req commands.ExecRequest, stream
 }
 
 // addProcessInScope needs the scope's lock.
-func (a *API) addProcessInScope(s *scope, req commands.ExecRequest, streamed bool, attr proc.Attr, o job.Options) (*process, error) {
+func (a *API) addProcessInScope(s *scope, req launch, attr proc.Attr, o job.Options) (*process, error) {
 	if s.Evictable() {
 		started, err := job.StartShell(attr)
 		if err != nil {
@@ -93,7 +95,7 @@ func (a *API) addProcessInScope(s *scope, req commands.ExecRequest, streamed boo
 		}
 		r.Dir = attr.Dir
 	}
-	return a.addProcess(req, streamed, func() (*job.Job, control, error) {
+	return a.addProcess(req, func() (*job.Job, control, error) {
 		c, err := shell.Run(r)
 		if err != nil {
 			return nil, nil, err

@@ -26,7 +26,7 @@ type Sandbox interface {
 // API is the routes, and the commands and sessions that they have started.
 type API struct {
 	sandbox   Sandbox
-	processes job.Table[*process] // those whose exit code nobody has collected
+	processes *processTable
 	scopes    job.Table[*scope]
 	shells    job.Table[*shellSession]
 	bashes    job.Table[*bashSession]
@@ -34,18 +34,24 @@ type API struct {
 
 // Register adds the routes to mux, with AIO's reply for any unknown one under /v1.
 func Register(mux *http.ServeMux, sandbox Sandbox) *API {
-	a := &API{sandbox: sandbox}
+	a := &API{sandbox: sandbox, processes: newProcessTable()}
 	const get, post = "GET " + agentproto.CommandsPrefix, "POST " + agentproto.CommandsPrefix
+	const put, del = "PUT " + agentproto.CommandsPrefix, "DELETE " + agentproto.CommandsPrefix
 	httpjson.Format(execFormat).Register(mux, map[string]httpjson.Route{
-		post + "exec":                 execRoute(a.exec),
-		post + "exec/stream":          execRoute(a.execStream),
-		post + "run_bash":             execRoute(a.runBash),
-		post + "run_python":           execRoute(a.runPython),
-		post + "processes/{id}/stdin": execRoute(a.write),
-		post + "processes/{id}/stop":  a.stop,
-		get + "processes/{id}/stream": a.stream,
-		get + "processes":             a.list,
-		get + "activity":              a.activity,
+		post + "exec":                  execRoute(a.exec),
+		post + "exec/stream":           execRoute(a.execStream),
+		post + "run_bash":              execRoute(a.runBash),
+		post + "run_python":            execRoute(a.runPython),
+		post + "processes/{id}/stdin":  execRoute(a.write),
+		post + "processes/{id}/stop":   execRoute(a.stop),
+		put + "processes/{id}/stdin":   a.feed,
+		post + "processes/{id}/signal": execRoute(a.signal),
+		post + "processes/{id}/resize": execRoute(a.resize),
+		del + "processes/{id}":         a.remove,
+		get + "level":                  level,
+		get + "processes/{id}/stream":  a.stream,
+		get + "processes":              a.list,
+		get + "activity":               a.activity,
 	})
 	mux.HandleFunc("GET /v1/ping", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "pong") })
 	httpjson.Format(aioFormat).Register(mux, map[string]httpjson.Route{
@@ -81,13 +87,13 @@ func Register(mux *http.ServeMux, sandbox Sandbox) *API {
 func (a *API) Close() {
 	a.shells.Clear()
 	a.bashes.Clear()
-	a.processes.Clear()
+	a.processes.clear()
 	a.scopes.Clear()
 }
 
 func (a *API) activity(http.ResponseWriter, *http.Request) (any, error) {
 	busy := a.sandbox.Busy() ||
-		slices.ContainsFunc(a.processes.All(), (*process).Running) ||
+		slices.ContainsFunc(a.processes.listed(), (*process).Running) ||
 		slices.ContainsFunc(a.shells.All(), func(s *shellSession) bool { return s.running() != nil }) ||
 		slices.ContainsFunc(a.bashes.All(), func(s *bashSession) bool { return len(s.running()) > 0 })
 	return commands.Activity{Busy: busy}, nil

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"io"
 	"time"
 )
 
@@ -59,31 +60,40 @@ func (j *Job) Wait(ctx context.Context, limit <-chan time.Time) {
 	}
 }
 
-// Follow gives emit the output as it comes, until the job is done, ctx ends or emit fails.
-// After a silence of the given length, emit is called with no chunks. A slow emit loses
-// output, unless the caller has turned on Output.Hold.
-func (j *Job) Follow(ctx context.Context, silence time.Duration, emit func(chunks []Chunk, dropped int64) error) error {
-	for quiet := false; ; {
+// Follow takes the output from some offsets on and gives it to emit as it comes, until the job is
+// done, ctx ends or emit fails. After a silence of the given length it calls quiet. A slow emit
+// loses output, unless the caller has turned on Output.Hold.
+func (j *Job) Follow(ctx context.Context, from Offsets, silence time.Duration, emit func(Chunk) error, quiet func() error) error {
+	for {
 		changed, running := j.Output.Changed(), j.Running()
-		chunks, dropped := j.Output.Take()
-		if len(chunks) > 0 || quiet {
-			if err := emit(chunks, dropped); err != nil {
+		for _, c := range j.Output.Read(from) {
+			from[c.Stream] = c.End()
+			j.Output.Take(from)
+			if err := emit(c); err != nil {
 				return err
 			}
 		}
 		if !running {
 			return nil
 		}
-		quiet = false
 		select {
 		case <-changed:
 		case <-j.done:
 		case <-After(silence):
-			quiet = true
+			if err := quiet(); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+}
+
+// Feed copies r to the job's input, waiting while that is full. With an offset, r begins that many
+// bytes into the input, and what the job has been given already is skipped. It returns how many
+// bytes the job has been given in all.
+func (j *Job) Feed(ctx context.Context, r io.Reader, offset *int64) (int64, error) {
+	return j.input.Feed(ctx, r, offset)
 }
 
 // After is time.After, except that zero means never.

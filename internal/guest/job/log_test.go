@@ -3,23 +3,24 @@ package job
 import (
 	"io"
 	"math/rand/v2"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 	"unicode/utf8"
 )
 
 func TestLogKeepsTheOrderOfArrival(t *testing.T) {
-	l := NewLog(5)
+	l := NewLog(3)
 	for i, s := range []string{"ab", "cd", "ef"} {
 		l.add(Stream(i%2), []byte(s))
 	}
-	chunks, dropped := l.Take()
-	if want := []Chunk{{Stdout, "b"}, {Stderr, "cd"}, {Stdout, "ef"}}; !slices.Equal(chunks, want) || dropped != 1 {
-		t.Errorf("got %v, %d", chunks, dropped)
+	want := []Chunk{{Stdout, 1, []byte("b")}, {Stderr, 0, []byte("cd")}, {Stdout, 2, []byte("ef")}}
+	if got := l.Read(Offsets{}); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v", got)
 	}
-	if chunks, dropped := l.Take(); chunks != nil || dropped != 0 {
-		t.Errorf("then got %v, %d", chunks, dropped)
+	l.Take(Offsets{4, 2})
+	if got := l.Read(Offsets{4, 2}); got != nil {
+		t.Errorf("then got %v", got)
 	}
 }
 
@@ -27,7 +28,7 @@ func TestLogAccountsForEveryByteAndSplitsNoCharacter(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		limit := 1 + random.IntN(60)
-		l := NewLog(limit)
+		l := NewLog(int64(limit))
 		all := [2]string{strings.Repeat("aé€😀", random.IntN(9)), strings.Repeat("😀b€", random.IntN(9))}
 		writers := [2]io.Writer{l.Writer(Stdout), l.Writer(Stderr)}
 		for rest := all; rest != [2]string{}; {
@@ -42,9 +43,9 @@ func TestLogAccountsForEveryByteAndSplitsNoCharacter(t *testing.T) {
 				!utf8.ValidString(whole.Text[s]) || !utf8.ValidString(part.Text[s]) || !strings.HasSuffix(all[s], part.Text[s]) {
 				t.Fatalf("%q within %d gave %+v and %+v", all, limit, whole, part)
 			}
-		}
-		if kept := len(whole.Text[0] + whole.Text[1]); kept > limit || kept < min(limit-3, len(all[0]+all[1])) {
-			t.Fatalf("kept %d bytes of %q within %d", kept, all, limit)
+			if kept := len(whole.Text[s]); kept > limit || kept < min(limit-3, len(all[s])) {
+				t.Fatalf("kept %d bytes of %q within %d", kept, all[s], limit)
+			}
 		}
 	}
 }

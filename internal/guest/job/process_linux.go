@@ -28,13 +28,19 @@ type Process struct {
 	*Job
 	process  *proc.Process
 	terminal bool
-	stop     func()
+	stops    chan stop
 	killed   atomic.Bool
+}
+
+// stop is an order to end a Process.
+type stop struct {
+	signal syscall.Signal
+	grace  time.Duration // until SIGKILL
 }
 
 // Start starts program.
 func Start(attr proc.Attr, program Program, o Options) (*Process, error) {
-	j := &Process{Job: newJob(o.Output), terminal: o.Terminal != nil}
+	j := &Process{Job: newJob(o.Output), terminal: o.Terminal != nil, stops: make(chan stop)}
 	spec := proc.Spec{Args: program.Args, Terminal: o.Terminal}
 	err := j.input.Add(o.Input)
 	if err == nil && program.Script != "" {
@@ -47,13 +53,11 @@ func Start(attr proc.Attr, program Program, o Options) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	stopped := make(chan struct{})
-	j.stop = sync.OnceFunc(func() { close(stopped) })
-	go j.run(o.Timeout, stopped)
+	go j.run(o.Timeout)
 	return j, nil
 }
 
-func (j *Process) run(timeout time.Duration, stopped <-chan struct{}) {
+func (j *Process) run(timeout time.Duration) {
 	go func() {
 		defer j.input.Discard()
 		j.process.Stdio.Feed(j.input)
@@ -68,15 +72,7 @@ func (j *Process) run(timeout time.Duration, stopped <-chan struct{}) {
 			})
 		}
 	}
-	select {
-	case <-j.process.Exited():
-	case <-After(timeout):
-		j.outcome.TimedOut = true
-		j.terminate()
-	case <-stopped:
-		j.killed.Store(true)
-		j.terminate()
-	}
+	j.supervise(timeout)
 	j.outcome.Code = j.process.Wait()
 	j.outcome.WallTime = time.Since(j.Started)
 	j.outcome.Stopped = j.killed.Load()
@@ -87,23 +83,62 @@ func (j *Process) run(timeout time.Duration, stopped <-chan struct{}) {
 	close(j.done)
 }
 
-func (j *Process) terminate() {
-	j.process.SignalSession(unix.SIGTERM)
-	grace := time.After(Grace)
-	select {
-	case <-j.process.Exited():
-		if !j.process.SignalSession(0) {
+// supervise returns when the process has ended. After a stop or the timeout, that is when its
+// whole session has, or has been sent SIGKILL. Of several stops, the first grace to run out counts.
+func (j *Process) supervise(timeout time.Duration) {
+	const poll = 25 * time.Millisecond // nothing tells of a session's end
+	exited, timedOut := j.process.Exited(), After(timeout)
+	var deadline time.Time
+	var kill, again <-chan time.Time
+	begin := func(s stop) {
+		j.process.SignalSession(s.signal)
+		if at := time.Now().Add(s.grace); kill == nil || at.Before(deadline) {
+			deadline, kill = at, time.After(s.grace)
+		}
+	}
+	for {
+		select {
+		case <-exited:
+			if kill == nil {
+				return
+			}
+			exited, again = nil, time.After(0)
+		case <-again:
+			if !j.process.SignalSession(0) {
+				return
+			}
+			again = time.After(poll)
+		case <-timedOut:
+			j.outcome.TimedOut = kill == nil
+			begin(stop{unix.SIGTERM, Grace})
+		case s := <-j.stops:
+			if !j.outcome.TimedOut {
+				j.killed.Store(true)
+			}
+			begin(s)
+		case <-kill:
+			j.process.SignalSession(unix.SIGKILL)
 			return
 		}
-		<-grace
-	case <-grace:
 	}
-	j.process.SignalSession(unix.SIGKILL)
 }
 
-// Stop sends SIGTERM to the job and all it has started, and SIGKILL after Grace. It
+// Stop is StopWith SIGTERM and Grace.
+func (j *Process) Stop() { j.StopWith(unix.SIGTERM, Grace) }
+
+// StopWith sends sig to the job and all it has started, and SIGKILL after grace. It
 // does not wait, and does nothing to a job that has ended.
-func (j *Process) Stop() { j.stop() }
+func (j *Process) StopWith(sig syscall.Signal, grace time.Duration) {
+	go func() {
+		select {
+		case j.stops <- stop{sig, grace}:
+		case <-j.done:
+		}
+	}()
+}
+
+// Signal sends sig to the job's process group, unless it has ended.
+func (j *Process) Signal(sig syscall.Signal) { j.process.Signal(sig, true) }
 
 // Kill sends sig to the job and all it has started, unless it has ended.
 func (j *Process) Kill(sig syscall.Signal) {
@@ -113,10 +148,10 @@ func (j *Process) Kill(sig syscall.Signal) {
 	}
 }
 
-// Type queues input. Without a terminal to do it, a lone Ctrl-C becomes SIGINT.
+// Type queues input. Without a terminal to do it, a lone Ctrl-C becomes SIGINT, if the job's output is text.
 func (j *Process) Type(input string) error {
-	if input == commands.CtrlC && !j.terminal {
-		j.process.Signal(unix.SIGINT, true)
+	if input == commands.CtrlC && !j.terminal && !j.Output.options.Binary {
+		j.Signal(unix.SIGINT)
 		return nil
 	}
 	return j.input.Add(input)

@@ -58,6 +58,16 @@ func CheckCommand(command string) error {
 	return nil
 }
 
+// CheckArgs refuses arguments that a process cannot be given. Its errors quote none.
+func CheckArgs(args []string) error {
+	for i, arg := range args {
+		if strings.Contains(arg, "\x00") || len(arg) > maxArgument {
+			return fmt.Errorf("args[%d] has a NUL byte or is over %d KiB: pass it on stdin or in a file", i, maxArgument>>10)
+		}
+	}
+	return nil
+}
+
 // CheckEnv refuses variables that a process cannot be given. Its errors quote no value.
 func CheckEnv(env map[string]string) error {
 	for name, value := range env {

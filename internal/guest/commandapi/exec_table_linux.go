@@ -1,0 +1,129 @@
+package commandapi
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"sallyport/api/commands"
+	"sallyport/internal/agentproto"
+	"sallyport/internal/guest/job"
+)
+
+// outputBudget is what the output of all processes takes of the agent's memory. Beyond it, each
+// of the commands.MaxProcesses keeps only commands.MaxUnread of each stream.
+const outputBudget = 64 << 20
+
+// processTable has the processes that have an id.
+type processTable struct {
+	budget *job.Budget
+
+	mu       sync.Mutex
+	byID     map[string]*process
+	active   []*process // running, or with their result unread; the oldest first
+	retained []*process // named ones that have left active; the oldest first
+}
+
+func newProcessTable() *processTable {
+	return &processTable{budget: &job.Budget{Size: outputBudget, Floor: commands.MaxUnread}, byID: map[string]*process{}}
+}
+
+// get returns nil for an unknown id.
+func (t *processTable) get(id string) *process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byID[id]
+}
+
+// listed returns the active processes.
+func (t *processTable) listed() []*process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.active)
+}
+
+// add calls start, with the table locked, and returns p. If p repeats a process in the table, it
+// returns that one instead. In a full table, p takes the place of the oldest that has ended.
+func (t *processTable) add(p *process, start func() error) (*process, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if earlier := t.byID[p.id]; earlier != nil {
+		return earlier.repeatedBy(p.digest)
+	}
+	full, ended := len(t.active) >= commands.MaxProcesses, slices.IndexFunc(t.active, func(p *process) bool { return !p.Running() })
+	if full && ended < 0 {
+		return nil, agentproto.CommandErrorf(commands.CodeTooMany, "the sandbox already runs %d commands; stop one, or wait for one to end", commands.MaxProcesses)
+	}
+	if err := start(); err != nil {
+		return nil, err
+	}
+	if full {
+		t.retireLocked(t.active[ended])
+	}
+	t.byID[p.id], t.active = p, append(t.active, p)
+	go t.awaitEnd(p)
+	return p, nil
+}
+
+func (t *processTable) awaitEnd(p *process) {
+	<-p.Done()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if slices.Contains(t.active, p) {
+		t.budget.End(p.Output, false)
+	}
+	if p.named && t.byID[p.id] == p {
+		p.expiry = time.AfterFunc(commands.Retention, func() { t.forget(p) })
+	}
+}
+
+// retire frees the place of a process that has ended. Only a named one can still be found.
+func (t *processTable) retire(p *process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.retireLocked(p)
+}
+
+func (t *processTable) retireLocked(p *process) {
+	i := slices.Index(t.active, p)
+	if !p.named {
+		t.forgetLocked(p)
+	} else if i >= 0 {
+		if len(t.retained) == commands.MaxRetained {
+			t.forgetLocked(t.retained[0])
+		}
+		t.active, t.retained = slices.Delete(t.active, i, i+1), append(t.retained, p)
+		t.budget.End(p.Output, true)
+	}
+}
+
+// forget frees p's id and output. It does not end p.
+func (t *processTable) forget(p *process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.forgetLocked(p)
+}
+
+func (t *processTable) forgetLocked(p *process) {
+	if t.byID[p.id] != p {
+		return
+	}
+	delete(t.byID, p.id)
+	isP := func(other *process) bool { return other == p }
+	t.active, t.retained = slices.DeleteFunc(t.active, isP), slices.DeleteFunc(t.retained, isP)
+	if p.expiry != nil {
+		p.expiry.Stop()
+	}
+	p.close()
+	t.budget.Forget(p.Output)
+}
+
+// clear kills and forgets every process. A command in a scope ends with the scope's shell.
+func (t *processTable) clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.byID {
+		p.kill()
+		t.forgetLocked(p)
+	}
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"sallyport/api/commands"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/sandbox"
+)
+
+// onProcess serves a request about a process that has no result.
+func onProcess[Request any](s *Server, order func(*agentclient.Commands, context.Context, string, Request) error) handler {
+	return s.inSandbox(func(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+		var body Request
+		if err := decode(w, r, maxBody, &body); err != nil {
+			return err
+		}
+		if err := sb.CheckRunning(); err != nil {
+			return err
+		}
+		return done(w, order(sb.Agent().Commands(), r.Context(), r.PathValue("process"), body))
+	})
+}
+
+func removeProcess(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	if err := sb.CheckRunning(); err != nil {
+		return err
+	}
+	return done(w, sb.Agent().Commands().Remove(r.Context(), r.PathValue("process")))
+}
+
+func putStdin(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	req, err := stdinRequest(r)
+	if err == nil {
+		err = sb.CheckRunning()
+	}
+	var result commands.StdinResult
+	if err == nil {
+		result, err = sb.Agent().Commands().Feed(r.Context(), r.PathValue("process"), req, r.Body)
+	}
+	if err != nil { // else the reply would wait for more of the body
+		w.Header().Set("Connection", "close")
+	}
+	return reply(w, result, err)
+}
+
+// stdinRequest refuses what it does not know: with a misspelt "offset", a retry would repeat input.
+func stdinRequest(r *http.Request) (req commands.StdinRequest, err error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return req, failf(http.StatusBadRequest, "the query is not valid: %.300v", err)
+	}
+	for key := range query {
+		if !slices.Contains([]string{"offset", "close", "instance"}, key) {
+			return req, failf(http.StatusBadRequest, "this route has no parameter %.40q; see /v1/openapi.json", key)
+		}
+	}
+	if query.Has("close") {
+		if req.Close, err = strconv.ParseBool(query.Get("close")); err != nil {
+			return req, failf(http.StatusBadRequest, "close must be true or false")
+		}
+	}
+	req.Offset, err = offsetIn(query, "offset")
+	return req, err
+}
+
+// streamOffsets returns nil if the query has neither offset.
+func streamOffsets(r *http.Request) (*commands.Offsets, error) {
+	stdout, stdoutErr := offsetIn(r.URL.Query(), "stdout_offset")
+	stderr, stderrErr := offsetIn(r.URL.Query(), "stderr_offset")
+	if err := cmp.Or(stdoutErr, stderrErr); err != nil || stdout == nil && stderr == nil {
+		return nil, err
+	}
+	return &commands.Offsets{StdoutOffset: *cmp.Or(stdout, new(int64)), StderrOffset: *cmp.Or(stderr, new(int64))}, nil
+}
+
+// offsetIn returns nil if the query lacks that name.
+func offsetIn(query url.Values, name string) (*int64, error) {
+	if !query.Has(name) {
+		return nil, nil
+	}
+	n, err := strconv.ParseInt(query.Get(name), 10, 64)
+	if err != nil || n < 0 {
+		return nil, failf(http.StatusBadRequest, "%s must be a whole number of bytes, from 0", name)
+	}
+	return &n, nil
+}
