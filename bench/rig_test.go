@@ -18,12 +18,13 @@ import (
 
 	"sallyport/bench/tally"
 	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/python"
 )
 
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if flag.Lookup("test.bench").Value.String() != "" {
-		os.Exit(lab.Main(m))
+		os.Exit(python.Main(m, pythonSet))
 	}
 }
 
