@@ -21,10 +21,10 @@ from ._source import Content, Data, reader, to_bytes
 from ._wire import Duration, present, refuse_unknown, seconds
 from .errors import (
     BrokenError,
-    NotFoundError,
     ProtocolError,
     SallyportError,
-    SandboxUnavailableError,
+    SandboxNotFoundError,
+    SandboxStoppedError,
     StdinClosedError,
     WaitTimeoutError,
     _from_reply,
@@ -128,7 +128,7 @@ class Command:
         while self._exit is None:
             event = await self._next_event()
             if (stream := event.get("type")) in STREAMS:
-                data = binascii.a2b_base64(event.get("data", ""))
+                data = _output_of(event)
                 end = event.get(f"{stream}_offset", self._offsets[stream] + len(data))
                 lost, self._offsets[stream] = max(0, end - len(data) - self._offsets[stream]), end
                 self._capture.lose(stream, lost)
@@ -171,11 +171,12 @@ class Command:
             await self._io.sleep(pause)
             try:
                 await self._connection.call(call)
-            except (NotFoundError, SandboxUnavailableError):
-                continue
             except SallyportError as error:
-                _log.warning("a command may still be running: %s", error)
-                return
+                if error.code == "unknown_process":
+                    continue
+                if not isinstance(error, (SandboxNotFoundError, SandboxStoppedError)):
+                    _log.warning("a command may still be running: %s", error)
+            return
 
     async def write(self, content: Content, *, close: bool = False) -> None:
         """Appends to stdin. Each piece names its offset, so one that is sent again is not written twice."""
@@ -267,6 +268,13 @@ class Command:
         reply, self._reply = self._reply, None
         if reply:
             await reply.close()
+
+
+def _output_of(event: Mapping[str, Any]) -> bytes:
+    try:
+        return binascii.a2b_base64(event.get("data", ""))
+    except ValueError as error:
+        raise ProtocolError(f"the command's output is not base64: {error}") from error
 
 
 def _exec_request(cmd: Cmd, options: CommandOptions) -> dict[str, Any]:

@@ -9,7 +9,6 @@ import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from ._launcher import find_launcher
 from .errors import DaemonError
@@ -49,8 +48,7 @@ def find_endpoint(url: str | None, key: str | None, home: str | os.PathLike[str]
             raise ValueError("a key needs a url; give url or set SALLYPORT_URL")
         return Endpoint("http://localhost", home=os.path.abspath(home or _default_home()))
 
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in url or parts.query or parts.fragment:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?", url):
         raise ValueError("url must look like https://HOST:PORT, with no login or query; the key goes in key")
     key = (key or os.environ.get("SALLYPORT_KEY", "")).strip()
     if not key:

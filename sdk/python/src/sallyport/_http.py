@@ -147,7 +147,7 @@ class Pool:
             return self._idle.pop() if self._idle else None
 
     def _new_transport(self) -> Transport:
-        tls, home = _tls_context(self._endpoint.url.lower().startswith("https:")), self._endpoint.home
+        tls, home = _tls_context(self._endpoint.url.startswith("https:")), self._endpoint.home
         if home is None:
             return self._io.transport(verify=tls)
         path = os.path.join(home, _SOCKET)

@@ -225,14 +225,16 @@ class AsyncSandbox:
     async def traffic(self, *, after: int = 0, verdict: Literal["allow", "deny"] | None = None) -> list[Record]:
         """Returns what it has tried to reach, oldest first, or what followed the record with the id `after`.
 
-        A connection is listed once it has ended.
+        A connection is listed once it has ended. A record of the kind "gap" says that others may be missing.
         """
         records: list[Record] = []
         while True:
             query = {"after": after, "limit": _PAGE, "kind": _TRAFFIC, "verdict": verdict}
-            page = parse_all(Record, (await self._connection.call(Call("GET", "log", query=query))).get("records"))
-            records += page
+            reply = await self._connection.call(Call("GET", "log", query=query))
+            records += (page := parse_all(Record, reply.get("records")))
             if len(page) < _PAGE:
+                if reply.get("incomplete"):
+                    records.append(Record(id=records[-1].id if records else after, kind="gap", verdict="deny"))
                 return records
             after = page[-1].id
 

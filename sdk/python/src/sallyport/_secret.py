@@ -60,6 +60,9 @@ class Secret:
     def __repr__(self) -> str:
         return f"Secret({self.env!r}, <hidden>, host={list(self.hosts)!r})"
 
+    def __copy__(self) -> Secret:
+        return self
+
     def __deepcopy__(self, memo: object) -> Secret:
         return self
 

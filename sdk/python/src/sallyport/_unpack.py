@@ -55,6 +55,11 @@ def unpack(pieces: Iterator[bytes], folder: str, max_bytes: int) -> Totals:
                 raise FileError("the sandbox's archive is damaged")
     except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
         raise FileError(f"the sandbox's archive is damaged: {error!r:.200}") from error
+    except OSError as error:
+        if isinstance(error, FileError):
+            raise
+        # Python's own message has the name with its escapes, so it is safe to show.
+        raise FileError(f"cannot unpack into {folder!r}, where no link is followed: {error}") from error
     return Totals(entries=entries, bytes=size, skipped=skipped)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ._connection import Call, Connection, Retry, is_transient
 from ._io import drive
 from ._prompts import Approver, OnPrompt
-from .errors import BrokenError, SallyportError, SandboxNotFoundError
+from .errors import BrokenError, ConflictError, DaemonError, SallyportError, SandboxNotFoundError
 
 if TYPE_CHECKING:
     from ._http import Reply
@@ -36,34 +37,35 @@ class Watch:
     def stop(self) -> None:
         drive(self._connection.close())
 
-    async def _follow(self, reply: Reply | None) -> None:
+    async def _follow(self, first: Reply) -> None:
         retry = Retry(self._connection, patience=math.inf)
-        while not self._connection.closed:
+        error = await self._read(first, retry)
+        while not self._connection.closed and not isinstance(error, SandboxNotFoundError):
+            if isinstance(error, ConflictError) and self._call.query["tie"]:  # it has been untied
+                self._call = replace(self._call, query={**self._call.query, "tie": None})
+            elif not is_transient(error):
+                _log.error("the sandbox is no longer tied to this process, or heard from: %s", error)
+                return
             try:
-                try:
-                    await self._read(reply or await self._connection.open_once(self._call), retry)
-                    return
-                except SallyportError as error:
-                    reply = None
-                    if self._connection.closed or isinstance(error, SandboxNotFoundError):
-                        return
-                    if not is_transient(error):
-                        _log.error("the sandbox is no longer tied to this process, or heard from: %s", error)
-                        return
-                    await retry.after(error)
-            except SallyportError as error:  # the daemon would not start, but someone else may start it
-                _log.warning("%s", error)
+                await retry.after(error)
+            except DaemonError as failure:  # it would not start, but someone else may start it
+                _log.warning("%s", failure)
                 await self._connection.io.sleep(5)
+            error = await self._read(None, retry)
 
-    async def _read(self, reply: Reply, retry: Retry) -> None:
-        """Returns once the sandbox is gone."""
+    async def _read(self, reply: Reply | None, retry: Retry) -> SallyportError:
+        """Follows one stream, and returns why it ended."""
         try:
+            reply = reply or await self._connection.open_once(self._call)
             while event := await reply.event():
                 retry.reset()
                 if event.get("type") == "sandbox_removed":
-                    return
+                    return SandboxNotFoundError()
                 if self._approver:
                     self._approver.handle(event)
-            raise BrokenError("the stream of events ended")
+            return BrokenError("the stream of events ended")
+        except SallyportError as error:
+            return error
         finally:
-            await reply.close()
+            if reply:
+                await reply.close()
