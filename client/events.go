@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"fmt"
+	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/gorilla/websocket"
@@ -23,6 +25,19 @@ func (c *Client) Watch(ctx context.Context) (*Events, error) { return c.openEven
 // Observe is Watch for a caller that answers no prompts, so no connection is held for it.
 func (c *Client) Observe(ctx context.Context) (*Events, error) {
 	return c.openEvents(ctx, "/v1/events?observe=true")
+}
+
+// WatchOptions narrow Watch.
+type WatchOptions struct {
+	IDs     []string // only the sandboxes with one of these ids
+	Labels  []string // only those that have each KEY or KEY=VALUE
+	Observe bool     // hold no connection
+}
+
+// WatchSome is Watch for some sandboxes, later ones included. The others' connections are not held for it.
+func (c *Client) WatchSome(ctx context.Context, o WatchOptions) (*Events, error) {
+	query := url.Values{"sandbox": o.IDs, "label": o.Labels, "observe": {strconv.FormatBool(o.Observe)}}
+	return c.openEvents(ctx, "/v1/events?"+query.Encode())
 }
 
 func (c *Client) openEvents(ctx context.Context, path string) (*Events, error) {

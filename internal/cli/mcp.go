@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,25 +19,34 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/localclient"
 	"sallyport/internal/mcptools"
+	"sallyport/internal/sandbox"
 )
 
 func newMCPCommand() *cobra.Command {
 	var o runOptions
+	var name string
 	cmd := &cobra.Command{
-		Use:   "mcp [-c FILE]",
+		Use:   "mcp [-c FILE] [--sandbox NAME]",
 		Short: "Serve a sandbox to an MCP host, over stdin and stdout",
 		Long: "Serve a sandbox's commands and files as MCP tools, over stdin and stdout.\n\n" +
 			"The sandbox is made from the config file at the first tool call, and goes when this\n" +
-			"command ends. No tool can answer a prompt or change the policy; use 'launcher ui'.",
+			"command ends. With --sandbox it stays, and later sessions work in the same one.\n" +
+			"No tool can answer a prompt or change the policy; use 'launcher ui'.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return serveMCP(cmd, o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return serveMCP(cmd, o, name) },
 	}
 	cmd.Flags().StringVarP(&o.file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
+	cmd.Flags().StringVar(&name, "sandbox", "", "work in the sandbox `NAME`, made or started if need be, and leave it running")
 	o.addRuntimeFlags(cmd)
 	return cmd
 }
 
-func serveMCP(cmd *cobra.Command, o runOptions) error {
+func serveMCP(cmd *cobra.Command, o runOptions, name string) error {
+	if _, err := sandbox.CheckID(name); err != nil {
+		return err
+	} else if name == "" && cmd.Flags().Changed("sandbox") {
+		return errors.New("--sandbox is empty; give a name, or leave it out for a sandbox that goes with the session")
+	}
 	// The file is read again for each sandbox. This shows a mistake in it at once.
 	if _, err := loadConfig(cmd, o.file, o.flags); err != nil {
 		return err
@@ -51,7 +62,13 @@ func serveMCP(cmd *cobra.Command, o runOptions) error {
 	defer stop()
 	catchSIGPIPE() // for good: a closed stdout must leave time to remove the sandbox
 	context.AfterFunc(ctx, stop)
-	err = mcptools.Serve(ctx, func(ctx context.Context) (mcptools.Sandbox, error) { return openForMCP(ctx, cmd, c, o) }, os.Stdin, hostOutput{os.Stdout, stop})
+	open := func(ctx context.Context) (mcptools.Sandbox, error) {
+		if name != "" {
+			return attachForMCP(ctx, cmd, c, o, name)
+		}
+		return openForMCP(ctx, cmd, c, o)
+	}
+	err = mcptools.Serve(ctx, name, open, os.Stdin, hostOutput{os.Stdout, stop})
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -72,7 +89,7 @@ func (o hostOutput) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// mcpSandbox is a session's foreground sandbox. Each of its calls first makes sure that a
+// mcpSandbox is a session's sandbox. Each of its calls first makes sure that a
 // daemon is up, so that the session outlasts a restart of the daemon.
 type mcpSandbox struct {
 	cmd           *cobra.Command
@@ -80,7 +97,8 @@ type mcpSandbox struct {
 	info          api.Sandbox
 	routes        *client.Sandbox
 	tools         config.Tools
-	stopKeepAlive context.CancelFunc
+	stopFollowing context.CancelFunc
+	isOwn         bool // it goes with the session
 }
 
 func openForMCP(ctx context.Context, cmd *cobra.Command, c *localclient.Client, o runOptions) (mcptools.Sandbox, error) {
@@ -99,7 +117,38 @@ func openForMCP(ctx context.Context, cmd *cobra.Command, c *localclient.Client, 
 	announceSandbox(cmd, info, about.URL)
 	notices := &notices{cmd: cmd, page: about.URL}
 	go c.KeepAlive(ctx, info, stream, notices.show)
-	return &mcpSandbox{cmd: cmd, client: c, info: info, routes: c.Instance(info), tools: wanted.Config.Tools, stopKeepAlive: cancel}, nil
+	return &mcpSandbox{cmd: cmd, client: c, info: info, routes: c.Instance(info), tools: wanted.Config.Tools, stopFollowing: cancel, isOwn: true}, nil
+}
+
+func attachForMCP(ctx context.Context, cmd *cobra.Command, c *localclient.Client, o runOptions, name string) (mcptools.Sandbox, error) {
+	wanted, err := o.prepareIdle(ctx, cmd, c)
+	if err != nil {
+		return nil, err
+	}
+	wanted.Labels = mcptools.Labels()
+	info, err := c.EnsureSandbox(ctx, name, func() error {
+		_, stream, err := create(ctx, cmd, c, name, wanted)
+		if err != nil {
+			return err
+		}
+		return stream.Close()
+	}, func() error { return startAgain(cmd, c, name) })
+	if err != nil {
+		return nil, err
+	}
+	about, _ := c.Describe(ctx) // only for messages
+	announceSandbox(cmd, info, about.URL)
+	if info.ConfigPath != wanted.ConfigPath {
+		say(cmd, "%s was not made from %s, and keeps its own settings", name, wanted.ConfigPath)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	notices, began := &notices{cmd: cmd, page: about.URL}, time.Now()
+	go c.Follow(ctx, info, false, func(e api.Event) {
+		if r, ok := e.Body.(api.Record); !ok || r.Time.After(began) { // the rest are of earlier sessions
+			notices.show(e)
+		}
+	}, func() {})
+	return &mcpSandbox{cmd: cmd, client: c, info: info, routes: c.Instance(info), tools: wanted.Config.Tools, stopFollowing: cancel}, nil
 }
 
 func (m *mcpSandbox) run(ctx context.Context, call func() (api.CommandResult, error)) (api.CommandResult, error) {
@@ -160,8 +209,11 @@ func (m *mcpSandbox) Ended(ctx context.Context) bool {
 	return now.Instance != m.info.Instance || now.State == api.StateStopped
 }
 
-func (m *mcpSandbox) Remove() {
-	defer m.stopKeepAlive()
+func (m *mcpSandbox) Close() {
+	defer m.stopFollowing()
+	if !m.isOwn {
+		return
+	}
 	if err := m.client.Discard(m.cmd.Context(), m.info); err != nil {
 		say(m.cmd, "%v", err)
 	}

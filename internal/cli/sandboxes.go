@@ -134,15 +134,17 @@ func newStartCommand() *cobra.Command {
 			"An image's own command starts anew. One that was given to 'run' does not: use 'exec'.",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeSandbox,
-		RunE: forEachArg(func(cmd *cobra.Command, c *localclient.Client, id string) error {
-			if err := refreshSecrets(cmd, c, id); err != nil {
-				return err
-			}
-			started, err := c.Sandbox(id).Start(cmd.Context())
-			printNotes(cmd, started.Notes)
-			return err
-		}),
+		RunE:              forEachArg(startAgain),
 	}
+}
+
+func startAgain(cmd *cobra.Command, c *localclient.Client, id string) error {
+	if err := refreshSecrets(cmd, c, id); err != nil {
+		return err
+	}
+	started, err := c.Sandbox(id).Start(cmd.Context())
+	printNotes(cmd, started.Notes)
+	return err
 }
 
 func newURLCommand() *cobra.Command {

@@ -40,9 +40,10 @@ type Changes struct {
 // Watcher has no queue. Each poll compares the present with what it has reported, so a
 // slow watcher gets fewer, later changes and holds up nobody.
 type Watcher struct {
-	fleet *sandbox.Fleet
-	inbox *inbox.Inbox
-	only  string
+	fleet     *sandbox.Fleet
+	inbox     *inbox.Inbox
+	only      string
+	selection Selection
 
 	polled                 time.Time
 	sandboxes, grants, log <-chan struct{} // each is closed by a change since the last poll
@@ -126,6 +127,9 @@ func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
 	if len(c.Records) > 0 {
 		w.lastRecord = c.Records[len(c.Records)-1].ID
 	}
+	if !w.selection.IsAll() {
+		w.dropUnselected(&c)
+	}
 	return c, nil
 }
 
@@ -133,7 +137,7 @@ func (w *Watcher) compareSandboxes(c *Changes) {
 	before := w.reported
 	w.reported = make(map[*sandbox.Sandbox]*reported, len(before))
 	for _, s := range w.fleet.List() {
-		if w.only == "" || w.only == s.ID() {
+		if before[s] != nil || (w.only == "" || w.only == s.ID()) && w.selection.Has(s) { // a change of its labels is no removal
 			w.reported[s] = cmp.Or(before[s], &reported{versions: map[string]string{}})
 			w.compare(s, w.reported[s], c)
 			delete(before, s)
@@ -151,6 +155,9 @@ func (w *Watcher) compareOrphans(c *Changes) {
 	before := w.orphans
 	w.orphans = map[string]string{}
 	for _, info := range w.fleet.Orphans() {
+		if !w.selection.Matches(info.ID, info.Labels) {
+			continue
+		}
 		if w.orphans[info.ID] = info.Instance; before[info.ID] != info.Instance || slices.Contains(c.Removed, info.ID) {
 			c.Sandboxes = append(c.Sandboxes, info)
 		}

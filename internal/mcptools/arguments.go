@@ -89,3 +89,20 @@ func (i *integer) UnmarshalJSON(value []byte) error {
 	*i = integer(f)
 	return nil
 }
+
+// variables leaves out those that are null, which is how some models fill in what they do not want.
+type variables map[string]string
+
+func (v *variables) UnmarshalJSON(value []byte) error {
+	var given map[string]*string
+	if err := json.Unmarshal(value, &given); err != nil || given == nil {
+		return err
+	}
+	*v = variables{}
+	for name, text := range given {
+		if text != nil {
+			(*v)[name] = *text
+		}
+	}
+	return nil
+}

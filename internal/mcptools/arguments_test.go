@@ -51,6 +51,7 @@ func TestArgumentsAreCheckedAndDecoded(t *testing.T) {
 	for arguments, want := range map[string]commands.ExecRequest{
 		`{"command": "a", "yield_ms": null, "dir": null, "env": null, "timeout_ms": null}`: {Command: "a", YieldMS: new(int64(10_000))},
 		`{"command": "a", "yield_ms": 0, "timeout_ms": 1500.0, "env": {"ANY": "b"}}`:       {Command: "a", YieldMS: new(int64(0)), TimeoutMS: 1500, Env: map[string]string{"ANY": "b"}},
+		`{"command": "a", "yield_ms": 0, "env": {"DEBUG": null, "EMPTY": ""}}`:             {Command: "a", YieldMS: new(int64(0)), Env: map[string]string{"EMPTY": ""}},
 	} {
 		if got := h.ask(callOf("exec", arguments)).text(); !reflect.DeepEqual(sb.last, want) {
 			t.Errorf("%s: got %+v: %s", arguments, sb.last, got)

@@ -23,16 +23,16 @@ type pythonInput struct {
 }
 
 type execInput struct {
-	Command   string            `json:"command" jsonschema:"a shell command"`
-	Dir       string            `json:"dir,omitempty" jsonschema:"the working directory"`
-	Env       map[string]string `json:"env,omitempty" jsonschema:"variables to add"`
-	Scope     string            `json:"scope,omitempty" jsonschema:"run in the shell of this name, which keeps its directory and variables between calls; not with env, shell, login or terminal"`
-	Shell     string            `json:"shell,omitempty" jsonschema:"by default bash, or else sh"`
-	Login     bool              `json:"login,omitempty" jsonschema:"use a login shell"`
-	Terminal  bool              `json:"terminal,omitempty" jsonschema:"give it a terminal, as an interactive prompt needs"`
-	YieldMS   *integer          `json:"yield_ms,omitempty" jsonschema:"how long to wait for its end; default 10000, at most 50000"`
-	TimeoutMS integer           `json:"timeout_ms,omitempty" jsonschema:"kill it after this long in all; by default 10 minutes, unless the user has set another time"`
-	Reason    string            `json:"reason,omitempty" jsonschema:"if it needs a host that may not be allowed, why; the user sees this when asked"`
+	Command   string    `json:"command" jsonschema:"a shell command"`
+	Dir       string    `json:"dir,omitempty" jsonschema:"the working directory"`
+	Env       variables `json:"env,omitempty" jsonschema:"variables to add"`
+	Scope     string    `json:"scope,omitempty" jsonschema:"run in the shell of this name, which keeps its directory and variables between calls; not with env, shell, login or terminal"`
+	Shell     string    `json:"shell,omitempty" jsonschema:"by default bash, or else sh"`
+	Login     bool      `json:"login,omitempty" jsonschema:"use a login shell"`
+	Terminal  bool      `json:"terminal,omitempty" jsonschema:"give it a terminal, as an interactive prompt needs"`
+	YieldMS   *integer  `json:"yield_ms,omitempty" jsonschema:"how long to wait for its end; default 10000, at most 50000"`
+	TimeoutMS integer   `json:"timeout_ms,omitempty" jsonschema:"kill it after this long in all; by default 10 minutes, unless the user has set another time"`
+	Reason    string    `json:"reason,omitempty" jsonschema:"if it needs a host that may not be allowed, why; the user sees this when asked"`
 }
 
 type stdinInput struct {

@@ -54,7 +54,7 @@ func (f *fakeSandbox) Write(ctx context.Context, _ string, r commands.WriteReque
 func (*fakeSandbox) Files(context.Context) (Files, error) { return fakeFiles{}, nil }
 func (*fakeSandbox) Limits() Limits                       { return Limits{} }
 func (*fakeSandbox) Ended(context.Context) bool           { return false }
-func (*fakeSandbox) Remove()                              {}
+func (*fakeSandbox) Close()                               {}
 
 // fakeFiles has an image of each type, named after it.
 type fakeFiles struct{ Files }
@@ -104,7 +104,7 @@ func serve(t *testing.T, open Open) host {
 	in, to := io.Pipe()
 	from, out := io.Pipe()
 	served := make(chan error)
-	go func() { served <- Serve(context.WithoutCancel(t.Context()), open, in, out) }()
+	go func() { served <- Serve(context.WithoutCancel(t.Context()), "", open, in, out) }()
 	t.Cleanup(func() {
 		_ = to.Close()
 		if err := <-served; err != nil {

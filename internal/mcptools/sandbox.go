@@ -1,8 +1,8 @@
 // Package mcptools offers one sandbox to an MCP host as tools.
 //
-// A session makes its sandbox at the first tool call and removes it when it ends. All
-// that a tool can do is in the interface Sandbox, which has no way to answer a prompt
-// or change a policy.
+// A session makes its sandbox at the first tool call and removes it when it ends, unless
+// it attaches to a named one. All that a tool can do is in the interface Sandbox, which
+// has no way to answer a prompt or change a policy.
 package mcptools
 
 import (
@@ -27,7 +27,8 @@ type Sandbox interface {
 
 	// Ended reports whether the sandbox is known to have stopped or been removed.
 	Ended(context.Context) bool
-	Remove()
+	// Close removes the sandbox, or only lets go of a named one.
+	Close()
 }
 
 // Files is the file operations that the tools use.
@@ -46,7 +47,7 @@ type Files interface {
 // listing. Zero means no limit.
 type Limits struct{ OutputChars, ReadChars, ListingChars int }
 
-// Open makes a sandbox. Its context lasts as long as the session.
+// Open makes a sandbox, or attaches to one. Its context lasts as long as the session.
 type Open func(context.Context) (Sandbox, error)
 
 // Labels returns the labels of a session's sandbox.

@@ -9,24 +9,34 @@ import (
 	"sallyport/internal/version"
 )
 
-const instructions = "These tools work in one Linux sandbox, which is made at the first call and removed with the session. " +
-	"Relative paths start at /workspace. The user controls what the sandbox may reach on the network, and no tool can change that. " +
-	"A command's result names each destination that was blocked, and says whether to wait for the user."
+// instructionsFor returns what a model is told of its session.
+func instructionsFor(s *Session) string {
+	life := "which is made at the first call and removed with the session. "
+	if s.name != "" {
+		life = "which outlasts this session, so it may have files and processes from others. "
+	}
+	return "These tools work in one Linux sandbox, " + life +
+		"Relative paths start at /workspace. The user controls what the sandbox may reach on the network, and no tool can change that. " +
+		"A command's result names each destination that was blocked, and says whether to wait for the user."
+}
 
 // server is an MCP server to which the tools are being added.
 type server struct {
 	*sdk.Server
-	sessionOf func(*sdk.ServerSession) *Session
-	calls     *Calls
+	session *Session
+	calls   *Calls
 }
 
-// NewServer returns an MCP server with all the tools. For each call, sessionOf finds the
-// session that belongs to the caller's connection. Each message must first pass calls.Admit.
-func NewServer(calls *Calls, sessionOf func(*sdk.ServerSession) *Session) *sdk.Server {
+// NewServer returns an MCP server with all the tools, for one session, which has that id
+// over HTTP. Each message must first pass calls.Admit.
+func NewServer(calls *Calls, session *Session, id string) *sdk.Server {
 	s := &server{sdk.NewServer(
 		&sdk.Implementation{Name: "sallyport", Title: "Sallyport sandbox", Version: version.Version},
-		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
-	), sessionOf, calls}
+		&sdk.ServerOptions{
+			Instructions: instructionsFor(session), Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+			GetSessionID: func() string { return id },
+		},
+	), session, calls}
 	s.addCommandTools()
 	s.addFileTools()
 	s.addNetworkTool()
@@ -57,7 +67,7 @@ func addTool[In any](s *server, name string, hints *sdk.ToolAnnotations, descrip
 			return nil, err
 		}
 		defer reportProgress(ctx, req)()
-		err = s.sessionOf(req.Session).use(startWaiting(ctx), func(ctx context.Context, sb Sandbox) (err error) {
+		err = s.session.use(startWaiting(ctx), func(ctx context.Context, sb Sandbox) (err error) {
 			content, err = do(ctx, sb, in)
 			return err
 		})

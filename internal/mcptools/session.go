@@ -12,6 +12,7 @@ var errEnded = errors.New("the session has ended")
 
 // Session is one MCP host's use of one sandbox at a time.
 type Session struct {
+	name   string // of its sandbox, if that outlasts it
 	open   Open
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -28,9 +29,10 @@ type creation struct {
 	err     error
 }
 
-// NewSession returns a session that has no sandbox yet. The caller must call End.
-func NewSession(ctx context.Context, open Open) *Session {
-	s := &Session{open: open}
+// NewSession returns a session that has no sandbox yet. name is empty unless open attaches
+// to a sandbox that outlasts the session. The caller must call End.
+func NewSession(ctx context.Context, name string, open Open) *Session {
+	s := &Session{name: name, open: open}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
@@ -57,7 +59,7 @@ func (s *Session) current() (*creation, error) {
 }
 
 // forget drops c. It reports whether the session still had it, in which case the caller
-// must remove its sandbox.
+// must close its sandbox.
 func (s *Session) forget(c *creation) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -93,12 +95,15 @@ func (s *Session) use(ctx context.Context, work func(context.Context, Sandbox) e
 		return err
 	}
 	if s.forget(c) {
-		c.sandbox.Remove()
+		c.sandbox.Close()
+	}
+	if s.name != "" {
+		return errors.New("the sandbox has stopped or been removed, and its processes have ended; the next call starts it again with its files, or makes an empty one if it was removed")
 	}
 	return errors.New("the sandbox has stopped or been removed, with its processes and every file outside its mounts; the next call gets a new one")
 }
 
-// End cancels the session's calls and removes its sandbox. It may be repeated.
+// End cancels the session's calls and closes its sandbox. It may be repeated.
 func (s *Session) End() {
 	s.cancel()
 	s.mu.Lock()
@@ -109,6 +114,6 @@ func (s *Session) End() {
 	}
 	<-c.done
 	if c.err == nil && s.forget(c) {
-		c.sandbox.Remove()
+		c.sandbox.Close()
 	}
 }

@@ -16,13 +16,13 @@ import (
 )
 
 // Serve serves one session, as JSON lines, until in ends or ctx does. It returns once the
-// sandbox has been removed. out must keep concurrent writes apart, as a file does.
-func Serve(ctx context.Context, open Open, in io.ReadCloser, out io.WriteCloser) error {
-	only := NewSession(ctx, open)
+// sandbox has been closed. name is as in NewSession. out must keep concurrent writes apart, as a file does.
+func Serve(ctx context.Context, name string, open Open, in io.ReadCloser, out io.WriteCloser) error {
+	only := NewSession(ctx, name, open)
 	defer only.End()
 	defer in.Close()
 	calls := new(Calls)
-	s := NewServer(calls, func(*sdk.ServerSession) *Session { return only })
+	s := NewServer(calls, only, "")
 	admitted, toSDK := io.Pipe()
 	go func() { toSDK.CloseWithError(calls.admitLines(ctx, in, toSDK, out)) }()
 	return s.Run(ctx, &sdk.IOTransport{Reader: admitted, Writer: out, MaxLineLength: 2 * maxEnvelope})

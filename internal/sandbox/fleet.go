@@ -75,6 +75,7 @@ type Fleet struct {
 	leftover  wait.Broadcast  // the runtime may have something for the sweep
 	upgrades  chan struct{}   // holds a token for each sidecar that is being upgraded
 	approvers atomic.Int64    // people who can answer prompts
+	selective sync.Map        // the set of those who answer for some sandboxes, each a *func(*Sandbox) bool
 	surveyMu  wait.KeyedMutex // by runtime during a survey, and by instance while one is cut off
 	cut       sync.Map        // the unknown instances that have been cut off
 	discarded sync.Map        // the runtime's name, by the instances that discard could not remove

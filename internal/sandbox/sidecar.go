@@ -137,7 +137,7 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 
 // order sends o, along with whether anyone can answer a prompt at this moment.
 func (s *Sandbox) order(ctx context.Context, o control.Order) error {
-	o.Attended = new(s.fleet.approvers.Load() > 0 || s.approvers.Load() > 0 || s.Stored().Spec.Attended)
+	o.Attended = new(s.isAttended())
 	return s.currentSession().doWithin(ctx, ackTimeout, o)
 }
 
@@ -231,33 +231,4 @@ func (s *Sandbox) flush(o control.Order) bool {
 	defer cancel()
 	c := s.currentSession()
 	return c.hasPolicy() && c.Do(ctx, o) == nil
-}
-
-// AddApprover counts one more person who can answer prompts, until leave is called. While there
-// is one, sidecars hold new connections instead of refusing them. Both calls wait up to
-// a second for the sidecars to hear of it.
-func (f *Fleet) AddApprover() (leave func()) {
-	if f.approvers.Add(+1) == 1 {
-		f.tellAttendance()
-	}
-	return func() {
-		if f.approvers.Add(-1) == 0 {
-			f.tellAttendance()
-		}
-	}
-}
-
-func (f *Fleet) tellAttendance() {
-	var told sync.WaitGroup
-	for _, s := range f.List() {
-		if s.currentSession() != nil { // else its first policy says so
-			told.Go(func() { _ = s.orderIfConnected(control.Order{}) }) // a failure ends the session
-		}
-	}
-	ctx, done := context.WithCancel(f.ctx)
-	go func() {
-		defer done()
-		told.Wait()
-	}()
-	wait.Sleep(ctx, time.Second)
 }

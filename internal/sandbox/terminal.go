@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"sallyport/internal/control"
 	"sallyport/internal/spec"
 )
 
@@ -27,23 +26,6 @@ func (s *Sandbox) writeScreen(ctx context.Context, lines int, w io.Writer) error
 	}
 	_, err = io.WriteString(w, screen)
 	return err
-}
-
-// AddApprover is Fleet.AddApprover for a person who sees only this sandbox's prompts.
-func (s *Sandbox) AddApprover() (leave func()) {
-	s.approvers.Add(+1)
-	s.tellAttendance() // even if it is not the first, whose order may still be on its way
-	return func() {
-		if s.approvers.Add(-1) == 0 {
-			s.tellAttendance()
-		}
-	}
-}
-
-func (s *Sandbox) tellAttendance() {
-	if s.currentSession() != nil { // else its first policy says so
-		_ = s.orderIfConnected(control.Order{}) // a failure ends the session
-	}
 }
 
 // expectTerminal is for a session that is about to start, and may connect before its terminal is attached.

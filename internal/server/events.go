@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -90,13 +91,22 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	if !websocket.IsWebSocketUpgrade(r) {
 		return badRequest(errors.New("this route is a websocket"))
 	}
+	selection := events.Selection{IDs: r.URL.Query()["sandbox"], Labels: r.URL.Query()["label"]}
+	if slices.Contains(selection.IDs, "") || slices.Contains(selection.Labels, "") {
+		return badRequest(errors.New("sandbox and label must not be empty; leave them out to follow every sandbox"))
+	}
 	watcher, err := s.Watch(nil)
 	if err != nil {
 		return err
 	}
+	watcher.Select(selection)
 	// This comes before the upgrade, so that connections are held from the moment it succeeds.
-	if r.URL.Query().Get("observe") != "true" {
+	switch {
+	case r.URL.Query().Get("observe") == "true":
+	case selection.IsAll():
 		defer s.Fleet.AddApprover()()
+	default:
+		defer s.Fleet.AddApproverOf(selection.Has)()
 	}
 	upgrader := websocket.Upgrader{Subprotocols: []string{subprotocol}, CheckOrigin: s.Site.ownOrigin}
 	conn, err := upgrader.Upgrade(w, r, nil)

@@ -8,9 +8,9 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"sallyport/api"
+	"sallyport/internal/events"
 	"sallyport/internal/sandbox"
 )
 
@@ -69,12 +69,7 @@ func parseListQuery(values url.Values) (listQuery, error) {
 }
 
 func (q listQuery) selects(info api.Sandbox) bool {
-	lacks := func(label string) bool {
-		key, want, exact := strings.Cut(label, "=")
-		value, ok := info.Labels[key]
-		return !ok || exact && value != want
-	}
-	return positionOf(info).compare(q.from) > 0 && !slices.ContainsFunc(q.labels, lacks) &&
+	return positionOf(info).compare(q.from) > 0 && events.Selection{Labels: q.labels}.Matches(info.ID, info.Labels) &&
 		(len(q.states) == 0 || slices.Contains(q.states, string(info.State)))
 }
 

@@ -34,9 +34,20 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
 	if isAdmin { // a host that holds the admin's token could answer its own prompts
 		return failf(http.StatusForbidden, "MCP is not served to the admin; use a client key on launcher.clients_listen, or run 'launcher mcp'")
 	}
+	name := r.URL.Query().Get("sandbox")
+	if _, err := sandbox.CheckID(name); err != nil {
+		return err
+	} else if name == "" && r.URL.Query().Has("sandbox") {
+		return failf(http.StatusBadRequest, "sandbox is empty; give a name, or leave it out for a sandbox that goes with the session")
+	}
 	server, ok := s.mcpServers.Load(client.Name)
 	if !ok {
-		open := func(ctx context.Context) (mcp.Sandbox, error) { return s.openForMCP(ctx, client.Name) }
+		open := func(ctx context.Context, name string) (mcp.Sandbox, error) {
+			if name != "" {
+				return s.attachForMCP(ctx, client.Name, name)
+			}
+			return s.openForMCP(ctx, client.Name)
+		}
 		server, _ = s.mcpServers.LoadOrStore(client.Name, mcp.NewHandler(open, cmp.Or(s.Config.Capacity.IdleTimeout, mcpIdle)))
 	}
 	var message []byte
@@ -50,18 +61,51 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
 			return failf(http.StatusBadRequest, "cannot read the request's body: %v", err)
 		}
 	}
-	server.(*mcp.Handler).Serve(w, r, message)
+	server.(*mcp.Handler).Serve(w, r, name, message)
 	return nil
 }
 
-// mcpSandbox is a session's sandbox. It is a foreground one, so that the next daemon
-// removes it if this one dies, and the session with it.
+// mcpSandbox is a session's sandbox.
 type mcpSandbox struct {
 	runner
 	tools   config.Tools
 	release func()
+	isOwn   bool // it goes with the session
 }
 
+// attachForMCP claims a named sandbox. The claim outlasts the session, since a host that
+// opens one for each call may leave before the image has been pulled.
+func (s *Server) attachForMCP(ctx context.Context, client, name string) (mcp.Sandbox, error) {
+	wanted, err := s.Pool.SpecFor(client)
+	if err != nil {
+		return nil, err
+	}
+	wanted.Labels = mcptools.Labels()
+	unlock, err := s.createMu.Lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	var sb *sandbox.Sandbox
+	claimed := make(chan error, 1)
+	go func() {
+		defer unlock()
+		var err error
+		sb, _, err = s.Pool.Claim(s.Fleet.Context(), name, wanted)
+		claimed <- err
+	}()
+	select {
+	case err = <-claimed:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return mcpSandbox{runner: runner{s, sb}, tools: sb.Stored().Spec.Config.Tools, release: sb.Use()}, nil
+}
+
+// openForMCP makes a foreground sandbox, so that the next daemon removes it if this one
+// dies, and the session with it.
 func (s *Server) openForMCP(ctx context.Context, client string) (mcp.Sandbox, error) {
 	wanted, err := s.Pool.SpecFor(client)
 	if err != nil {
@@ -73,7 +117,7 @@ func (s *Server) openForMCP(ctx context.Context, client string) (mcp.Sandbox, er
 		return nil, err
 	}
 	sb.Own(ctx)
-	return mcpSandbox{runner{s, sb}, wanted.Config.Tools, sb.Use()}, nil
+	return mcpSandbox{runner: runner{s, sb}, tools: wanted.Config.Tools, release: sb.Use(), isOwn: true}, nil
 }
 
 func (m mcpSandbox) Limits() mcptools.Limits {
@@ -94,8 +138,10 @@ func (m mcpSandbox) Ended(context.Context) bool {
 
 func (m mcpSandbox) Idle() bool { return !m.sb.Active() || m.sb.SaysIdle() }
 
-func (m mcpSandbox) Remove() {
-	m.release()
+func (m mcpSandbox) Close() {
+	if m.release(); !m.isOwn {
+		return
+	}
 	if err := m.sb.Remove(sandbox.OwnerLeft); err != nil {
 		slog.Debug("cannot remove an MCP session's sandbox", "sandbox", m.sb.ID(), "error", err) // Own has, or will
 	}

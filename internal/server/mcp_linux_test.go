@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	et "sallyport/internal/egress/egresstest"
-	"sallyport/internal/server/mcp"
 	"sallyport/internal/spec"
 )
 
@@ -34,9 +32,11 @@ type host struct {
 
 type args = map[string]any
 
-func (r *workshop) connect(key string) host {
+func (r *workshop) connect(key string) host { return r.connectTo("", key) }
+
+func (r *workshop) connectTo(query, key string) host {
 	r.Helper()
-	transport := &sdk.StreamableClientTransport{Endpoint: r.clients.URL + "/mcp", HTTPClient: &http.Client{Transport: withHeader(key)}}
+	transport := &sdk.StreamableClientTransport{Endpoint: r.clients.URL + "/mcp" + query, HTTPClient: &http.Client{Transport: withHeader(key)}}
 	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(r.Context(), transport, nil)
 	r.ok(err)
 	r.Cleanup(func() { _ = session.Close() })
@@ -145,20 +145,6 @@ func TestMCPSessionsAreTheirKeys(t *testing.T) {
 	if left := r.Fleet.List(); len(left) > 0 {
 		t.Errorf("left: %+v", left)
 	}
-}
-
-func TestMCPSessionsAreBounded(t *testing.T) {
-	r := newWorkshop(t)
-	r.connect(asAlice)
-	r.raw("POST", "", ping, asAlice) // neither this nor the SDK's probing takes a place
-	var last string
-	for i := range mcp.MaxSessions - 1 {
-		last = r.want(200, fmt.Sprint("session ", i), r.raw("POST", "", initialize, asAlice)).Header.Get("Mcp-Session-Id")
-	}
-	r.want(429, "one more", r.raw("POST", "", initialize, asAlice))
-	r.want(200, "another key's", r.raw("POST", "", initialize, asBob))
-	r.want(204, "an end", r.raw("DELETE", last, "", asAlice))
-	r.want(200, "its place", r.raw("POST", "", initialize, asAlice))
 }
 
 func TestIdleMCPSessionEndsWithItsSandbox(t *testing.T) {

@@ -109,9 +109,15 @@ func TestStreamApproverHoldsItsSandboxAlone(t *testing.T) {
 	mine.Connect("late.test:7000")
 	r.AwaitPrompt("a", "late.test:7000", 1)
 	r.ok(approver.Close())
-	et.Eventually(t, "nothing more is held", func() bool {
-		mine.Connect("later.test:7000")
-		return slices.ContainsFunc(r.Get("a").Status().Prompts, func(p approval.Prompt) bool { return p.Attempts > p.Waiting && p.Host.String() == "later.test" })
+	r.awaitUnattended("a")
+}
+
+// awaitUnattended waits until a sandbox's connections are refused at once.
+func (r *tenants) awaitUnattended(id string) {
+	r.Helper()
+	et.Eventually(r, "nothing more is held", func() bool {
+		r.instance(id).Connect("later.test:7000")
+		return slices.ContainsFunc(r.Get(id).Status().Prompts, func(p approval.Prompt) bool { return p.Attempts > p.Waiting && p.Host.String() == "later.test" })
 	})
 }
 

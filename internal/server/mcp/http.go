@@ -1,5 +1,5 @@
-// Package mcp serves the tools of package mcptools over streamable HTTP, with one sandbox
-// for each session.
+// Package mcp serves the tools of package mcptools over streamable HTTP. A session has a
+// sandbox of its own, or attaches to a named one.
 package mcp
 
 import (
@@ -7,7 +7,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,52 +25,36 @@ const sessionHeader = "Mcp-Session-Id"
 
 // Handler serves streamable HTTP to one client.
 type Handler struct {
-	open   Open
-	idle   time.Duration
-	calls  mcptools.Calls
-	server *sdk.Server
-	next   http.Handler
+	open  Open
+	idle  time.Duration
+	calls mcptools.Calls
+	next  http.Handler
 
 	mu       sync.Mutex
-	opening  int                 // requests that may each be making a session
-	sessions map[string]*session // by id
+	sessions map[string]*session // by id, with those that are being opened
 }
+
+type sessionKey struct{}
 
 // NewHandler returns a handler with no sessions. The caller must authenticate the client, and
 // check Host and Origin. A session ends once it has had neither a request nor a running
-// command for the time idle.
+// command for the time idle, or sooner if its place is needed.
 func NewHandler(open Open, idle time.Duration) *Handler {
-	h := &Handler{open: open, idle: idle, sessions: map[string]*session{}}
-	h.server = mcptools.NewServer(&h.calls, func(peer *sdk.ServerSession) *mcptools.Session { return h.sessionOf(peer).Session })
-	h.next = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return h.server }, &sdk.StreamableHTTPOptions{
+	serverFor := func(r *http.Request) *sdk.Server {
+		if s, _ := r.Context().Value(sessionKey{}).(*session); s != nil {
+			return s.server
+		}
+		return nil
+	}
+	next := sdk.NewStreamableHTTPHandler(serverFor, &sdk.StreamableHTTPOptions{
 		DisableLocalhostProtection: true, // it would refuse advertise_url
 	})
-	return h
-}
-
-func (h *Handler) sessionOf(peer *sdk.ServerSession) *session {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	id := peer.ID()
-	if h.sessions[id] == nil {
-		s := newSession(h.open)
-		h.sessions[id] = s
-		ctx, cancel := context.WithCancel(context.Background())
-		go s.closeWhenIdle(ctx, peer, h.idle)
-		go func() {
-			_ = peer.Wait() // however it ended
-			cancel()
-			s.End()
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			delete(h.sessions, id)
-		}()
-	}
-	return h.sessions[id]
+	return &Handler{open: open, idle: idle, next: next, sessions: map[string]*session{}}
 }
 
 // Serve serves a request that package quota counts. The caller has read its body, the message.
-func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, message []byte) {
+// name, unless it is empty, is the sandbox that the request's address names.
+func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, name string, message []byte) {
 	admitted, forget, refusal := h.calls.Admit(r.Context(), message)
 	if refusal != nil { // with another status, some hosts end the session
 		w.Header().Set("Content-Type", "application/json")
@@ -78,47 +64,88 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, message []byte) 
 	defer forget()
 	r.Body = io.NopCloser(bytes.NewReader(admitted))
 	id := r.Header.Get(sessionHeader)
-	h.mu.Lock()
-	s := h.sessions[id]
-	h.mu.Unlock()
+	s, leave := h.enter(id, r.Method)
+	defer leave()
 	switch {
 	case id == "" && r.Method == http.MethodPost:
-		if !h.beginOpening() {
-			http.Error(w, fmt.Sprintf("this key has %d MCP sessions, which is the most; end one, or wait until one is idle", MaxSessions), http.StatusTooManyRequests)
+		s = newSession(h.open, name, &h.calls)
+		if !h.add(s) {
+			http.Error(w, fmt.Sprintf("this key has %d MCP sessions in use, which is the most; end one, or wait until one is idle", MaxSessions), http.StatusTooManyRequests)
 			return
 		}
-		defer h.endOpening()
+		defer h.watch(s)
+	case s == nil && id != "": // the SDK may still know one that has given up its place
+		http.Error(w, "session not found", http.StatusNotFound)
+		return
 	case s == nil:
-	case r.Method == http.MethodPost:
-		s.begun.Add(1)
-		defer s.ended.Add(1)
+	case name != "" && name != s.name:
+		http.Error(w, "this session began with another sandbox; begin a new one for "+name, http.StatusBadRequest)
+		return
 	case r.Method == http.MethodDelete: // end the session first, or the SDK would wait for a running command
 		s.End()
+		defer h.drop(s)
 	}
-	h.next.ServeHTTP(w, r)
+	h.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), sessionKey{}, s)))
 }
 
-// beginOpening reports whether there is room for one more session, and if so reserves it
-// until endOpening.
-func (h *Handler) beginOpening() bool {
+// enter returns the session with that id, if there is one, and counts a request of it until leave.
+func (h *Handler) enter(id, method string) (s *session, leave func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	count := h.opening
-	for range h.server.Sessions() {
-		count++
+	if s = h.sessions[id]; s == nil {
+		return nil, func() {}
 	}
-	if count < MaxSessions {
-		h.opening++
-	}
-	return count < MaxSessions
+	return s, s.begin(method == http.MethodGet)
 }
 
-// endOpening starts the watch over a session that has just been made.
-func (h *Handler) endOpening() {
-	for peer := range h.server.Sessions() {
-		h.sessionOf(peer)
+// add gives s a place, if need be that of a session which is not in use.
+func (h *Handler) add(s *session) bool {
+	others := h.addIfRoom(s, nil, activity{})
+	for _, other := range inOrderOfLoss(others) {
+		if seen := other.activity(); other.isSpare(seen) && h.addIfRoom(s, other, seen) == nil {
+			return true
+		}
 	}
+	return others == nil
+}
+
+// addIfRoom adds s, or else returns the sessions that fill the handler. It may end spare
+// for that, if nothing has happened in it since it was seen.
+func (h *Handler) addIfRoom(s, spare *session, seen activity) (others []*session) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.opening--
+	if len(h.sessions) >= MaxSessions && spare != nil && spare.activity() == seen {
+		delete(h.sessions, spare.id)
+		go spare.close()
+	}
+	if len(h.sessions) >= MaxSessions {
+		return slices.Collect(maps.Values(h.sessions))
+	}
+	h.sessions[s.id] = s
+	return nil
+}
+
+func (h *Handler) drop(s *session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.sessions, s.id)
+}
+
+// watch follows a session from the end of its first request, which may have failed to open it.
+func (h *Handler) watch(s *session) {
+	s.end(false)
+	peers := slices.Collect(s.server.Sessions())
+	if len(peers) == 0 {
+		h.drop(s)
+		s.End()
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	go s.closeWhenIdle(ctx, h.idle)
+	go func() {
+		_ = peers[0].Wait() // however it ended
+		cancel()
+		s.End()
+		h.drop(s)
+	}()
 }

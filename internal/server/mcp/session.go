@@ -1,7 +1,11 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +15,10 @@ import (
 	"sallyport/internal/wait"
 )
 
+// quietEnough is how long a host that has never listened must be silent before its session's
+// sandbox is deleted to make room. Nothing else shows that such a host has left.
+const quietEnough = time.Minute
+
 // Sandbox is a session's.
 type Sandbox interface {
 	mcptools.Sandbox
@@ -18,41 +26,125 @@ type Sandbox interface {
 	Idle() bool
 }
 
-// Open makes a session's sandbox, as mcptools.Open does.
-type Open func(context.Context) (Sandbox, error)
+// Open makes a session's sandbox, as mcptools.Open does. With a name it attaches to that one.
+type Open func(ctx context.Context, name string) (Sandbox, error)
 
 // session is a host's session, with what tells whether it is idle.
 type session struct {
 	*mcptools.Session
-	sandbox      atomic.Pointer[Sandbox] // the last that it opened
-	begun, ended atomic.Int64            // requests
+	id, name string
+	server   *sdk.Server // its own, which is how the SDK's session is tied to this one
+	opening  atomic.Int32
+	sandbox  atomic.Pointer[Sandbox] // the last that it opened
+
+	mu   sync.Mutex
+	seen activity
 }
 
-func newSession(open Open) *session {
-	s := new(session)
-	s.Session = mcptools.NewSession(context.Background(), func(ctx context.Context) (mcptools.Sandbox, error) {
-		sandbox, err := open(ctx)
+// activity is what a session's host has done.
+type activity struct {
+	begun, ended int       // requests, but for GET
+	last         time.Time // when one last ended
+	listening    int       // open GET streams, which the official clients hold while they are connected
+	hasListened  bool
+}
+
+// newSession returns a session whose first request has begun.
+func newSession(open Open, name string, calls *mcptools.Calls) *session {
+	s := &session{id: rand.Text(), name: name, seen: activity{begun: 1}}
+	s.Session = mcptools.NewSession(context.Background(), name, func(ctx context.Context) (mcptools.Sandbox, error) {
+		s.opening.Add(+1)
+		defer s.opening.Add(-1)
+		sandbox, err := open(ctx, name)
 		if err == nil {
 			s.sandbox.Store(&sandbox)
 		}
 		return sandbox, err
 	})
+	s.server = mcptools.NewServer(calls, s.Session, s.id)
 	return s
 }
 
-// closeWhenIdle ends a session, since a host may leave without a word. That deletes its
+// begin counts a request, or a stream on which the host listens.
+func (s *session) begin(listens bool) (end func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if listens {
+		s.seen.listening, s.seen.hasListened = s.seen.listening+1, true
+	} else {
+		s.seen.begun++
+	}
+	return func() { s.end(listens) }
+}
+
+func (s *session) end(listened bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if listened {
+		s.seen.listening--
+	} else {
+		s.seen.ended, s.seen.last = s.seen.ended+1, time.Now()
+	}
+}
+
+func (s *session) activity() activity {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.seen
+}
+
+// ownsSandbox reports whether the session's end would delete a sandbox.
+func (s *session) ownsSandbox() bool {
+	return s.name == "" && (s.opening.Load() > 0 || s.sandbox.Load() != nil)
+}
+
+func (s *session) runsNothing() bool {
+	sandbox := s.sandbox.Load()
+	return sandbox == nil || (*sandbox).Idle()
+}
+
+// isSpare reports whether a session with that activity may be ended to make room.
+func (s *session) isSpare(a activity) bool {
+	switch {
+	case a.begun != a.ended, a.listening > 0:
+		return false
+	case !s.ownsSandbox():
+		return true
+	}
+	return (a.hasListened || time.Since(a.last) >= quietEnough) && s.runsNothing()
+}
+
+// inOrderOfLoss sorts first the sessions whose end deletes nothing, and then the longest unused.
+func inOrderOfLoss(sessions []*session) []*session {
+	loss, last := map[*session]int{}, map[*session]time.Time{}
+	for _, s := range sessions {
+		if last[s] = s.activity().last; s.ownsSandbox() {
+			loss[s] = 1
+		}
+	}
+	slices.SortFunc(sessions, func(a, b *session) int { return cmp.Or(cmp.Compare(loss[a], loss[b]), last[a].Compare(last[b])) })
+	return sessions
+}
+
+// closeWhenIdle ends a session, since a host may leave without a word. That may delete its
 // sandbox, so it counts the times in a row that both are seen to be idle, and not the clock.
-func (s *session) closeWhenIdle(ctx context.Context, peer *sdk.ServerSession, timeout time.Duration) {
+func (s *session) closeWhenIdle(ctx context.Context, timeout time.Duration) {
 	pace := min(timeout/4, 10*time.Second)
 	for seen := time.Duration(0); seen < timeout; {
-		ended := s.ended.Load()
+		ended := s.activity().ended
 		if !wait.Sleep(ctx, pace) {
 			return
 		}
-		sandbox := s.sandbox.Load()
-		if seen += pace; sandbox != nil && !(*sandbox).Idle() || s.begun.Load() != ended {
+		if seen += pace; !s.runsNothing() || s.activity().begun != ended {
 			seen = 0
 		}
 	}
-	_ = peer.Close()
+	s.close()
+}
+
+func (s *session) close() {
+	s.End()
+	for peer := range s.server.Sessions() {
+		_ = peer.Close()
+	}
 }

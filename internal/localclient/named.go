@@ -1,0 +1,46 @@
+package localclient
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"sallyport/api"
+	"sallyport/client"
+	"sallyport/internal/wait"
+)
+
+// EnsureSandbox returns the sandbox with that id once it runs. It calls create if there is none, and
+// start if it is stopped. Several processes may do this at once, and all get the same one.
+func (c *Client) EnsureSandbox(ctx context.Context, id string, create, start func() error) (api.Sandbox, error) {
+	const pause = 100 * time.Millisecond
+	var failure error // of the last step, which does not matter if another process has taken it
+	for {
+		info, err := c.Sandbox(id).Describe(ctx)
+		missing := client.StatusOf(err) == http.StatusNotFound
+		switch {
+		case err != nil && !missing:
+			return info, err
+		case info.State == api.StateOrphaned:
+			return info, fmt.Errorf("%s is an orphan, which has no network; remove it with 'launcher rm %[1]s', or choose another name", id)
+		case info.State == api.StateStarting:
+		case !missing && info.State != api.StateStopped:
+			return info, nil
+		case failure != nil:
+			return info, failure
+		default:
+			step := start
+			if missing {
+				step = create
+			}
+			if failure = step(); failure == nil {
+				failure = fmt.Errorf("the sandbox %s stopped as soon as it had started; see 'launcher logs %[1]s'", id)
+			}
+			continue
+		}
+		if !wait.Sleep(ctx, pause) {
+			return info, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package server_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"sallyport/api"
+	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/server/mcp"
+)
+
+func TestMCPSessionsShareANamedSandbox(t *testing.T) {
+	r := newWorkshop(t)
+	first := r.connectTo("?sandbox=work", asAlice)
+	first.want("write_file", args{"path": "a", "content": "kept"}, `Bytes.*`)
+	r.ok(first.Close())
+	second := r.connectTo("?sandbox=work", asAlice)
+	second.want("read_file", args{"path": "a", "start_line": nil}, `kept`)
+	r.connectTo("?sandbox=work", asBob).want("read_file", args{"path": "a"}, `error: .*the id work is taken.*`)
+	r.connect(asAlice).want("read_file", args{"path": "a"}, `error: .*file_not_found.*`)
+	for _, query := range []string{"?sandbox=", "?sandbox=..", "?sandbox=a/b"} {
+		r.ask(400, "POST /mcp"+query, initialize, asAlice)
+	}
+	r.ask(400, "POST /mcp?sandbox=other", ping, asAlice, "Mcp-Session-Id: "+second.ID())
+
+	r.ok(r.Remove("work"))
+	second.want("read_file", args{"path": "a"}, `error: the sandbox has stopped or been removed.*makes an empty one.*`)
+	second.want("run_bash", args{"command": "true"}, `\(no output\)`)
+	r.ok(second.Close())
+	if info := r.Get("work").Info(); info.State != api.StateRunning || info.Foreground || info.Client != "alice" {
+		t.Errorf("after its sessions it is %+v", info)
+	}
+}
+
+// fill opens sessions that listen, as the official clients do, until the key has n more.
+func (r *workshop) fill(n int) (ids []string) {
+	for i := range n {
+		id := r.want(200, fmt.Sprint("session ", i), r.raw("POST", "", initialize, asAlice)).Header.Get("Mcp-Session-Id")
+		r.listen(id)
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+// listen opens a session's stream.
+func (r *workshop) listen(id string) (leave func()) {
+	req, err := http.NewRequestWithContext(r.Context(), http.MethodGet, r.clients.URL+"/mcp", nil)
+	r.ok(err)
+	req.Header = headerOf([]string{asAlice, "Mcp-Session-Id: " + id, "Accept: text/event-stream"})
+	resp, err := http.DefaultTransport.RoundTrip(req) //nolint:bodyclose // the test's end closes it
+	if r.ok(err); resp.StatusCode != http.StatusOK {
+		r.Fatalf("the stream got %d", resp.StatusCode)
+	}
+	return func() { _ = resp.Body.Close() }
+}
+
+func TestMCPSessionsInUseAreBounded(t *testing.T) {
+	r := newWorkshop(t)
+	r.connect(asAlice)
+	r.raw("POST", "", ping, asAlice) // neither this nor the SDK's probing takes a place
+	ids := r.fill(mcp.MaxSessions - 1)
+	r.want(429, "one more", r.raw("POST", "", initialize, asAlice))
+	r.want(200, "another key's", r.raw("POST", "", initialize, asBob))
+	r.want(204, "an end", r.raw("DELETE", ids[0], "", asAlice))
+	r.want(200, "its place", r.raw("POST", "", initialize, asAlice))
+}
+
+func TestIdleMCPSessionsMakeRoom(t *testing.T) {
+	r := newWorkshop(t)
+	open := func() string { return r.raw("POST", "", initialize, asAlice).Header.Get("Mcp-Session-Id") }
+	call := func(id, command string) {
+		params := sdk.CallToolParams{Name: "exec", Arguments: args{"command": command, "yield_ms": 500}}
+		r.want(200, command, r.raw("POST", id, `{"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": `+asJSON(params)+`}`, asAlice))
+	}
+	busy, silent, left, unused := open(), open(), open(), open()
+	leaveBusy, leave := r.listen(busy), r.listen(left)
+	call(busy, "touch running; sleep 600")
+	et.Eventually(t, "the command runs", func() bool { _, err := os.Stat(r.in(r.Fleet.List()[0].ID(), "running")); return err == nil })
+	call(silent, "true")
+	call(left, "true")
+	leaveBusy()
+	leave()
+	r.fill(mcp.MaxSessions - 4)
+
+	r.fill(1)
+	r.want(404, "the session that had no sandbox", r.raw("POST", unused, ping, asAlice))
+	if len(r.Fleet.List()) != 3 {
+		t.Fatal("a sandbox went before the session that had none")
+	}
+	var next string
+	et.Eventually(t, "the host is seen to have left", func() bool { next = open(); return next != "" })
+	r.listen(next)
+	r.want(404, "the session whose host had left", r.raw("POST", left, ping, asAlice))
+	et.Eventually(t, "its sandbox goes", func() bool { return len(r.Fleet.List()) == 2 })
+
+	r.want(429, "one more", r.raw("POST", "", initialize, asAlice))
+	r.want(200, "the session with a command", r.raw("POST", busy, ping, asAlice))
+	r.want(200, "the session that was used just now", r.raw("POST", silent, ping, asAlice))
+}
