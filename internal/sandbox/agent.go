@@ -75,6 +75,8 @@ func (s *Sandbox) CheckRunning() error {
 	switch info := s.Info(); {
 	case s.is(removed):
 		return NotFound(info.ID)
+	case s.is(removing):
+		return errkind.Gone.Errorf("the sandbox %s is being removed", info.ID)
 	case info.State == api.StateStarting:
 		return errkind.Unavailable.Errorf("the sandbox %s is still starting", info.ID)
 	case info.State == api.StatePaused:
@@ -90,6 +92,19 @@ func (s *Sandbox) CheckRunning() error {
 	default:
 		return s.withOutput(errkind.Gone.Codef(api.CodeSandboxStopped, "the sandbox %[1]s has stopped, with exit code %[2]d; 'launcher start %[1]s' starts it again", info.ID, *info.ExitCode))
 	}
+}
+
+// Explain gives a failure to reach the agent the code of its cause, if the sandbox has
+// stopped or been removed meanwhile. Any other error, and nil, is returned as it is.
+func (s *Sandbox) Explain(err error) error {
+	switch {
+	case !errors.Is(err, agentproto.ErrUnreachable) && !errors.Is(err, agentproto.ErrGone):
+	case s.is(removing, removed):
+		return errkind.WithCode(api.CodeSandboxRemoved, err)
+	case s.is(stopping, stopped):
+		return errkind.WithCode(api.CodeSandboxStopped, err)
+	}
+	return err
 }
 
 // Agent returns the client of the sandbox's agent.

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -49,9 +47,7 @@ func decode(w http.ResponseWriter, r *http.Request, limit int64, into any) error
 	case errors.Is(err, quota.ErrManyValues):
 		return failf(http.StatusRequestEntityTooLarge, "the request's body has over %d fields and elements; send it in several requests", maxValues(limit))
 	case err == nil:
-		decoder := json.NewDecoder(bytes.NewReader(body))
-		decoder.DisallowUnknownFields()
-		err = decoder.Decode(into)
+		err = unmarshal(body, into)
 	}
 	if err != nil {
 		return failf(http.StatusBadRequest, "the request's body is not valid: %.300s", err)

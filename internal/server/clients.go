@@ -136,7 +136,7 @@ func (s *Server) inSandbox(serve sandboxHandler) handler {
 			return err
 		}
 		defer sb.Use()()
-		return serve(w, r, sb)
+		return sb.Explain(serve(w, r, sb))
 	}
 }
 

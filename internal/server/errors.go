@@ -66,8 +66,6 @@ func codeOf(err error) string { return errorBody(err).Code }
 
 func messageOf(err error) string { return text.Clip(err.Error(), maxMessage) }
 
-func statusOf(err error) int { return errorBody(err).Status }
-
 // withCodes is for the routes that work through a sandbox's agent. It makes every failure
 // to reach that a 502, whatever the kind of its cause.
 func withCodes(next handler) handler {

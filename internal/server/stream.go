@@ -51,6 +51,7 @@ func (s *Server) streamEvents(w http.ResponseWriter, r *http.Request, sb *sandbo
 	defer context.AfterFunc(sb.Context(), giveUpIn(silence))()
 	defer context.AfterFunc(r.Context(), giveUpIn(0))()
 	send := lines(w)
+	w.Header().Set("Content-Type", linesType(r))
 	if send() == nil {
 		s.followInstance(ctx, watcher, func(all ...api.Event) error { return send(publicEvents(sb, isAdmin, all)...) })
 	}
