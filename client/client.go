@@ -1,5 +1,9 @@
 // Package client is the Go SDK for Sallyport's /v1 routes, whose types are in package api.
 //
+// Connect finds or starts a daemon, and Client.Open makes a Box, which runs commands, moves
+// files, forwards ports and answers prompts. Below that, Client and Sandbox have one method
+// for each route.
+//
 // A reply with an error status is returned as an *api.Error, and a request that got no
 // reply wraps ErrUnreachable. The client follows no redirect and uses no HTTP proxy, so
 // its token goes only to the address that it was given.
@@ -26,6 +30,7 @@ const (
 	// defaultMaxReply fits the largest batch download, even if JSON escapes every byte.
 	defaultMaxReply = 256 << 20
 	maxErrorReply   = 1 << 20
+	maxIdle         = 16 // connections kept for commands that run side by side
 )
 
 // ErrUnreachable is wrapped by the error of a request that no daemon answered.
@@ -38,6 +43,7 @@ type Client struct {
 	transport     *http.Transport
 	maxReply      int // bytes of one JSON reply or event
 	snapshotOwner string
+	onSocket      bool // it acts for the user, on this machine
 }
 
 // New returns a client for the listener at baseURL, such as "http://127.0.0.1:8002". The
@@ -50,7 +56,7 @@ func New(baseURL, token string) (*Client, error) {
 	return &Client{
 		baseURL:   strings.TrimSuffix(u.String(), "/"),
 		header:    http.Header{"Authorization": {"Bearer " + token}},
-		transport: &http.Transport{DisableCompression: true, IdleConnTimeout: time.Minute},
+		transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: time.Minute},
 		maxReply:  defaultMaxReply,
 	}, nil
 }
@@ -70,7 +76,8 @@ func ForHome(dir string) *Client {
 	return &Client{
 		baseURL:   "http://localhost",
 		header:    http.Header{},
-		transport: &http.Transport{DisableCompression: true, DialContext: adminsock.Dialer(home.Dir(dir))},
+		transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: maxIdle, DialContext: adminsock.Dialer(home.Dir(dir))},
+		onSocket:  true,
 		maxReply:  defaultMaxReply,
 	}
 }
@@ -95,6 +102,15 @@ func (c *Client) Stream(ctx context.Context, method, path string, request any) (
 		}
 		body = bytes.NewReader(encoded)
 	}
+	resp, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+// send returns a reply that has no error status.
+func (c *Client) send(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.baseURL+path, body)
 	if err != nil {
 		return nil, err
@@ -107,7 +123,7 @@ func (c *Client) Stream(ctx context.Context, method, path string, request any) (
 	if resp.StatusCode/100 != 2 {
 		return nil, readError(resp)
 	}
-	return resp.Body, nil
+	return resp, nil
 }
 
 // Call is Stream with the reply's JSON decoded into reply, unless that is nil.
@@ -120,6 +136,10 @@ func (c *Client) Call(ctx context.Context, method, path string, request, reply a
 	if reply == nil {
 		return nil
 	}
+	return c.decode(body, reply)
+}
+
+func (c *Client) decode(body io.Reader, reply any) error {
 	data, err := io.ReadAll(io.LimitReader(body, int64(c.maxReply)+1))
 	if err != nil {
 		return err
@@ -133,10 +153,21 @@ func (c *Client) Call(ctx context.Context, method, path string, request, reply a
 // readError consumes a reply that has an error status.
 func readError(resp *http.Response) error {
 	defer resp.Body.Close()
-	e := &api.Error{Status: resp.StatusCode, Message: fmt.Sprintf("the daemon answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))}
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorReply)).Decode(e) // a reverse proxy's error need not be JSON
-	return e
+	body := api.ErrorBody{Error: api.Error{Status: resp.StatusCode, Message: fmt.Sprintf("the daemon answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))}}
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorReply)).Decode(&body) // a reverse proxy's error need not be JSON
+	if len(body.Variables) > 0 {
+		return variablesError{&body.Error, body.Variables}
+	}
+	return &body.Error
 }
+
+// variablesError is an *api.Error with the names of the variables that the daemon lacks.
+type variablesError struct {
+	error
+	names []string
+}
+
+func (e variablesError) Unwrap() error { return e.error }
 
 // StatusOf returns the HTTP status of the *api.Error in err, or 0 if there is none.
 func StatusOf(err error) int {

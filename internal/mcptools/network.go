@@ -13,33 +13,8 @@ import (
 	"sallyport/internal/modeltext"
 )
 
-// nextStep tells a model what to do about a destination in each state.
-var nextStep = map[api.BlockedState]string{
-	api.BlockedWaiting: "Wait for the user: ask them to answer the prompt (launcher prompts), and try again once they have.",
-	api.BlockedAllowed: "Try again.",
-	api.BlockedRefused: "No prompt is waiting, so do not wait. If you need it, tell the user why.",
-}
-
-func destination(b api.Blocked) string {
-	if b.Host == "" || b.Port == 0 {
-		return cmp.Or(b.Host, "some traffic")
-	}
-	return b.String()
-}
-
-// blockedText tells a model what was blocked, why, and whether to wait.
 func blockedText(blocks api.BlockedList) string {
-	var out strings.Builder
-	if len(blocks.Blocked) > 0 {
-		out.WriteString("\n\nThe sandbox's network policy blocked these while the command ran:")
-	}
-	for _, b := range blocks.Blocked {
-		fmt.Fprintf(&out, "\n- %s: %s (%s). %s", destination(b), b.Detail, b.Reason, nextStep[b.State])
-	}
-	if blocks.Incomplete {
-		out.WriteString("\n[The list of what was blocked may be incomplete; see network_policy.]")
-	}
-	return out.String()
+	return modeltext.Blocked(blocks, "; see network_policy")
 }
 
 type networkInput struct {
@@ -61,7 +36,7 @@ func (s *server) addNetworkTool() {
 func waitingText(n api.Network) string {
 	var waiting []string
 	for _, b := range n.Waiting {
-		waiting = append(waiting, destination(b))
+		waiting = append(waiting, modeltext.Destination(b))
 	}
 	return "Waiting for the user: " + cmp.Or(strings.Join(waiting, ", "), "nothing")
 }
