@@ -35,7 +35,7 @@ func (c *Client) EnsureSandbox(ctx context.Context, id string, create, start fun
 				step = create
 			}
 			if failure = step(); failure == nil {
-				failure = fmt.Errorf("the sandbox %s stopped as soon as it had started; see 'launcher logs %[1]s'", id)
+				failure = fmt.Errorf("the sandbox %s stopped as soon as it had started; see 'launcher output %[1]s'", id)
 			}
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"sallyport/api"
 	"sallyport/client"
@@ -209,13 +210,25 @@ func TestStreamLeavesOutNoRecord(t *testing.T) {
 
 func TestSandboxLogHasWhatHasJustEnded(t *testing.T) {
 	r := newTenants(t)
+	r.Runtime.Origin = et.NewOrigin(t, func(c *et.Conn) {
+		et.Echo(c)
+		time.Sleep(200 * time.Millisecond) // a distant server's close comes well after the sandbox's
+	})
 	box := r.createFor("alice", "a")
-	for i := range 20 {
-		box.Reaches(listed)
-		list, err := r.as("alice").Sandbox("a").Log(t.Context(), client.LogQuery{Kinds: []api.RecordKind{api.RecordConnection}})
-		if r.ok(err); len(list.Records) != i+1 || list.Incomplete {
-			t.Fatalf("after %d connections: %+v", i+1, list)
-		}
+	if !box.Connect(listed).Works() || !box.Reaches(listed) { // the first stays open
+		t.Fatal("the origin is out of reach")
+	}
+	list, err := r.as("alice").Sandbox("a").Log(t.Context(), client.LogQuery{Kinds: []api.RecordKind{api.RecordConnection}})
+	if r.ok(err); len(list.Records) != 1 || list.Incomplete {
+		t.Errorf("got %+v", list)
+	}
+
+	r.Runtime.Fail(sandboxtest.Relink, sandboxtest.ErrInjected)
+	r.Runtime.Fail(sandboxtest.Unlink, sandboxtest.ErrInjected)
+	box.KillSidecar()
+	r.AwaitState("a", api.StateReconnecting)
+	if got := r.ask(200, "GET /v1/sandboxes/a/log", "", asAlice).body; !strings.Contains(got, `"incomplete":true`) {
+		t.Errorf("without a sidecar: %s", got)
 	}
 }
 
