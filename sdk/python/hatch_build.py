@@ -38,7 +38,8 @@ class Metadata(MetadataHookInterface):
         # The pyproject.toml at the repository's root leaves every field to this one.
         project = load_toml(str(HERE / "pyproject.toml"))["project"]
         metadata.update({field: project[field] for field in metadata["dynamic"] if field in project})
-        metadata["version"] = python_version(os.environ.get("SALLYPORT_BUILD_VERSION") or describe())
+        if "version" not in metadata:  # a source distribution brings its own
+            metadata["version"] = python_version(os.environ.get("SALLYPORT_BUILD_VERSION") or describe())
         metadata["scripts"] = {"launcher": "sallyport_programs:main"} if PROGRAMS else {}
 
 
