@@ -1,0 +1,12 @@
+module example.com/sallyport-examples
+
+go 1.26.0
+
+require sallyport v0.0.0
+
+require (
+	github.com/gorilla/websocket v1.5.3 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+)
+
+replace sallyport => ../..
