@@ -25,8 +25,8 @@ const unlisted = "unlisted.test:7000"
 // rig is the real server on a fake runtime, with a client on each of its listeners. All
 // its sandboxes share one real agent.
 type rig struct {
-	local, admin, keyed *client.Client // keyed is the client "ci"
-	adminURL            string
+	local, admin, keyed  *client.Client // keyed is the client "ci"
+	adminURL, adminToken string
 	// connect makes a sandbox connect to unlisted. Its result waits, and says whether that worked.
 	connect func(instance string) (worked func() bool)
 }
@@ -49,11 +49,13 @@ func newRig(t *testing.T) *rig {
 	for _, each := range []*httptest.Server{socket, network, clients} {
 		t.Cleanup(each.Close)
 	}
+	token := strings.TrimSpace(string(must(os.ReadFile(w.Home.Token()))))
 	return &rig{
-		local:    client.ForHome(string(w.Home)),
-		admin:    must(client.New(network.URL, strings.TrimSpace(string(must(os.ReadFile(w.Home.Token())))))),
-		keyed:    must(client.New(clients.URL+"/", key)),
-		adminURL: network.URL,
-		connect:  func(instance string) func() bool { return w.Runtime.Instance(instance).Connect(unlisted).Works },
+		local:      client.ForHome(string(w.Home)),
+		admin:      must(client.New(network.URL, token)),
+		keyed:      must(client.New(clients.URL+"/", key)),
+		adminURL:   network.URL,
+		adminToken: token,
+		connect:    func(instance string) func() bool { return w.Runtime.Instance(instance).Connect(unlisted).Works },
 	}
 }
