@@ -61,12 +61,15 @@ func (t *processTable) add(p *process, start func() error) (*process, error) {
 		t.retireLocked(t.active[ended])
 	}
 	t.byID[p.id], t.active = p, append(t.active, p)
-	go t.awaitEnd(p)
+	go func() {
+		<-p.Done()
+		t.ended(p)
+	}()
 	return p, nil
 }
 
-func (t *processTable) awaitEnd(p *process) {
-	<-p.Done()
+// ended lets p's output give way to that of running processes, and starts a named one's retention.
+func (t *processTable) ended(p *process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if slices.Contains(t.active, p) {

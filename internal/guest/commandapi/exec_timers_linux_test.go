@@ -1,0 +1,63 @@
+package commandapi
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"sallyport/api/commands"
+	"sallyport/internal/guest/job"
+)
+
+// unstarted returns a named process that has a log and no program.
+func unstarted() *process {
+	j := &job.Job{Output: job.LogOptions{Limit: 4, Reread: true, Binary: true}.New()}
+	return &process{Job: j, control: &job.Process{Job: j}, id: "p", named: true}
+}
+
+func TestResultIsKeptForItsRetention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, p := newProcessTable(), unstarted()
+		table.byID[p.id], table.active = p, []*process{p}
+		table.ended(p)
+		table.retire(p)
+		time.Sleep(commands.Retention - time.Second)
+		if table.get(p.id) != p {
+			t.Error("it was forgotten early")
+		}
+		time.Sleep(2 * time.Second)
+		if table.get(p.id) != nil || len(table.retained) != 0 {
+			t.Error("it is still kept")
+		}
+	})
+}
+
+func TestCommandWaitsForItsStreamOnlyWithinTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := unstarted()
+		visit := func() {
+			s := &attachment{}
+			if err := p.attach(s, true); err != nil {
+				t.Fatal(err)
+			}
+			p.detach(s)
+		}
+		visit()
+		var ranOn atomic.Bool
+		go func() {
+			for range 2 {
+				_, _ = p.Output.Writer(job.Stdout).Write([]byte("full"))
+			}
+			ranOn.Store(true)
+		}()
+		time.Sleep(commands.ResumeWindow - time.Second)
+		visit()
+		if time.Sleep(commands.ResumeWindow - time.Second); ranOn.Load() {
+			t.Error("it dropped output within the window")
+		}
+		if time.Sleep(2 * time.Second); !ranOn.Load() {
+			t.Error("it still waits")
+		}
+	})
+}
