@@ -77,7 +77,7 @@ func run(ctx context.Context, args []string) error {
 	case "keep-link":
 		return sidecar.RunKeeper(ctx, os.Stdout)
 	case "bridge":
-		return sidecar.Bridge(os.Stdin, os.Stdout)
+		return sidecar.Bridge()
 	case "doctor-mock":
 		return selftest.Mock(ctx, os.Stdout)
 	case "doctor-probe":

@@ -15,6 +15,7 @@ import (
 	"sallyport/internal/agentclient/bounded"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/fileerr"
+	"sallyport/internal/splice"
 )
 
 // Stream is a reply's content, which the caller closes. Its context bounds the reading.
@@ -65,6 +66,9 @@ func (c *Files) Open(ctx context.Context, req files.Request) (*Stream, error) {
 // content is still under way.
 func (c *Files) Write(ctx context.Context, req files.WriteRequest, content io.Reader) (files.WriteResult, error) {
 	query := url.Values{"path": {string(req.Path)}, "user": {req.User}, "mode": {req.Mode}, "append": {strconv.FormatBool(req.Append)}}
+	if !req.Append {
+		content = gathered{content}
+	}
 	return put[files.WriteResult](ctx, c, c.route("content"), query, content)
 }
 
@@ -101,7 +105,7 @@ func (c *Files) Unpack(ctx context.Context, req files.UnpackRequest, tar io.Read
 		c = c.needing("a tar's owners")
 		query.Set("owners", "true")
 	}
-	return put[files.Totals](ctx, c, c.route("tar"), query, tar)
+	return put[files.Totals](ctx, c, c.route("tar"), query, gathered{tar})
 }
 
 // CopyOut is Pack for any path in the sandbox, and so for an admin only. A relative
@@ -140,10 +144,27 @@ type source struct {
 	failed context.CancelCauseFunc
 }
 
+var errSource = errors.New("reading the content failed")
+
 func (s source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
 	if err != nil && err != io.EOF { // only a bare EOF ends a reader
 		s.failed(err)
+		return n, errSource
+	}
+	return n, err
+}
+
+// WriteTo keeps net/http from sending small pieces.
+func (s source) WriteTo(w io.Writer) (int64, error) { return splice.Copy(w, s) }
+
+// gathered fills each piece before it is sent, which is faster. It is for content that does
+// not show in the sandbox until it is whole.
+type gathered struct{ io.Reader }
+
+func (g gathered) Read(p []byte) (n int, err error) {
+	for more := 0; err == nil && n < len(p); n += more {
+		more, err = g.Reader.Read(p[n:])
 	}
 	return n, err
 }

@@ -13,13 +13,14 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"sallyport/internal/framed"
+	"sallyport/internal/splice"
 )
 
 // streamFormat has a frame's size as its whole header. A launcher must be able to use the
 // sidecar of an earlier release, which may be the only holder of secret values and of records.
 var streamFormat = &framed.Format{
 	HeaderSize:   4,
-	MaxPayload:   64 << 10,
+	MaxPayload:   splice.BulkSize,
 	AppendHeader: func(b []byte, _ int64, size int) []byte { return binary.BigEndian.AppendUint32(b, uint32(size)) },
 	ParseHeader:  func(h []byte, _ int64) (int, error) { return int(binary.BigEndian.Uint32(h) & 0x7fffffff), nil },
 }

@@ -76,6 +76,9 @@ type Writer struct {
 	err    error // nothing follows the end, or a failed write that may have sent part of a frame
 }
 
+// maxCopied is the largest payload that is joined to its header, and so bounds the buffers.
+const maxCopied = 64 << 10
+
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Write returns once p has been handed to dst.
@@ -99,8 +102,13 @@ func (w *Writer) writeFrame(dst io.Writer, f *Format, payload []byte) error {
 		return w.err
 	}
 	buf := buffers.Get().(*[]byte)
-	*buf = append(f.AppendHeader((*buf)[:0], w.offset, len(payload)), payload...)
-	_, w.err = dst.Write(*buf)
+	*buf = f.AppendHeader((*buf)[:0], w.offset, len(payload))
+	if len(payload) <= maxCopied {
+		*buf = append(*buf, payload...)
+		_, w.err = dst.Write(*buf)
+	} else if _, w.err = dst.Write(*buf); w.err == nil {
+		_, w.err = dst.Write(payload)
+	}
 	if w.err != nil {
 		return w.err // dst may still hold buf, so it is not reused
 	}

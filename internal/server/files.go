@@ -14,6 +14,7 @@ import (
 	"sallyport/api/files"
 	"sallyport/internal/agentclient"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/splice"
 )
 
 // filesOf returns the file operations of a sandbox that runs.
@@ -177,19 +178,19 @@ func asAttachment(w http.ResponseWriter, contentType string) {
 // sendBytes streams content, whose size is 0 if that is not known. The last byte of a
 // known size is held back until content has ended well.
 func sendBytes(w http.ResponseWriter, content io.Reader, size int64) error {
-	buffered := bufio.NewReaderSize(content, 128<<10)
+	buffered := bufio.NewReader(content)
 	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	asAttachment(w, "application/octet-stream")
 	if size == 0 {
-		if _, err := io.Copy(w, buffered); err != nil {
+		if _, err := splice.Copy(w, buffered); err != nil {
 			abort()
 		}
 		return nil
 	}
 	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
-	if _, err := io.CopyN(w, buffered, size-1); err != nil {
+	if n, err := splice.Copy(w, io.LimitReader(buffered, size-1)); err != nil || n < size-1 {
 		abort()
 	}
 	last, err := buffered.Peek(2)

@@ -1,11 +1,9 @@
 package sidecar
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -23,7 +21,6 @@ const (
 	// namespace, where the sandbox has no process.
 	controlSocket = "@sallyport-control"
 	joinTimeout   = 10 * time.Second
-	bridgeTimeout = 10 * time.Second
 )
 
 // RunContainer is the sidecar container's main process. It starts as root with
@@ -32,7 +29,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 	if err := link.Firewall(wiring).Install(); err != nil {
 		return err
 	}
-	orders, err := net.Listen("unix", controlSocket)
+	orders, err := net.ListenUnix("unix", &net.UnixAddr{Name: controlSocket})
 	if err != nil {
 		return err
 	}
@@ -63,7 +60,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 			return link.Subnet.Contains(dst.Addr()) || allowlist.Classify(dst.Addr()) == allowlist.Loopback
 		},
 	})
-	return s.Run(ctx, sockets, orders)
+	return s.Run(ctx, sockets, bridgeListener{orders})
 }
 
 // Run serves a sandbox on sockets, and launchers on orders, until ctx ends or a listener fails.
@@ -96,30 +93,4 @@ func (s *Sidecar) serveOrders(ctx context.Context, l net.Listener) error {
 			}
 		}()
 	}
-}
-
-// Bridge joins in and out to the control socket of the sidecar in this
-// container, until either side ends. It connects only once there is input, so a
-// launcher can start it long before it has anything to say.
-func Bridge(input io.Reader, out io.Writer) error {
-	in := bufio.NewReader(input)
-	if _, err := in.Peek(1); err != nil {
-		return err
-	}
-	conn, err := net.Dial("unix", controlSocket)
-	for deadline := time.Now().Add(bridgeTimeout); err != nil; conn, err = net.Dial("unix", controlSocket) {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("the sidecar is not listening: %w", err)
-		}
-		time.Sleep(2 * time.Millisecond)
-	}
-	defer conn.Close()
-	ended := make(chan error, 2)
-	pump := func(dst io.Writer, src io.Reader) {
-		_, err := io.Copy(dst, src)
-		ended <- err
-	}
-	go pump(conn, in)
-	go pump(out, conn)
-	return <-ended
 }

@@ -69,12 +69,12 @@ func write(dst io.Writer, b []byte, meter Meter, d Direction) error {
 
 // copyBuffered copies src to dst until EOF, for ends that are not bare sockets.
 func copyBuffered(dst io.Writer, src io.Reader, meter Meter, d Direction) error {
-	buf := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buf)
+	buf := newBuffer()
+	defer buf.release()
 	for {
-		n, err := src.Read(buf[:])
-		if n > 0 {
-			if err := write(dst, buf[:n], meter, d); err != nil {
+		piece, err := buf.read(src)
+		if len(piece) > 0 {
+			if err := write(dst, piece, meter, d); err != nil {
 				return err
 			}
 		}

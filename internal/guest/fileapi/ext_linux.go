@@ -1,7 +1,6 @@
 package fileapi
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -18,6 +17,7 @@ import (
 	"sallyport/internal/guest/account"
 	"sallyport/internal/guest/fileops"
 	"sallyport/internal/guest/httpjson"
+	"sallyport/internal/splice"
 	"sallyport/internal/text"
 )
 
@@ -149,12 +149,17 @@ func (s *server) sendContent(extent extent) httpjson.Route {
 func (s *server) receive(extent extent, op func(*fileops.Call, query, io.Reader) (any, error)) httpjson.Route {
 	return func(_ http.ResponseWriter, r *http.Request) (result any, err error) {
 		err = s.streaming(r, extent, func(c *fileops.Call, q query, t *account.Thread) (err error) {
-			result, err = op(c, q, bufio.NewReaderSize(t.Reader(r.Body), 256<<10))
+			result, err = op(c, q, bulk{t.Reader(r.Body)})
 			return err
 		})
 		return result, err
 	}
 }
+
+// bulk is copied in large pieces, since each read changes the thread's ids twice.
+type bulk struct{ io.Reader }
+
+func (b bulk) WriteTo(w io.Writer) (int64, error) { return splice.Copy(w, b.Reader) }
 
 func (s *server) sendTar(extent extent, op func(*fileops.Call, query, fileops.Sink) error) httpjson.Route {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {

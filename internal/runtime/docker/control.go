@@ -19,8 +19,8 @@ import (
 const (
 	// bridgeUser is the user that the sidecar itself becomes.
 	bridgeUser = "65532:65532"
-	// streamBuffer holds two of the engine's largest frames.
-	streamBuffer = 64 << 10
+	// streamBuffer holds eight of the engine's largest frames.
+	streamBuffer = 256 << 10
 )
 
 // Control implements runtime.Runtime. The stream is an exec in the sidecar, so
