@@ -53,7 +53,7 @@ func (c *Files) route(name string) string { return cmp.Or(c.prefix, agentproto.F
 // failure is fileError, except that it names what an old agent lacks.
 func (c *Files) failure(ctx context.Context, err error) error {
 	if reply, ok := errors.AsType[*bounded.StatusError](err); ok && c.feature != "" && reply.Status == http.StatusNotFound && !json.Valid(reply.Body) {
-		return errkind.Invalid.Errorf("this sandbox was made by an earlier version, whose agent lacks %s; make a new sandbox", c.feature)
+		return errkind.Unsupported.Errorf("this sandbox was made by an earlier version, whose agent lacks %s; make a new sandbox", c.feature)
 	}
 	return fileError(ctx, err)
 }

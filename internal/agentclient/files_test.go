@@ -12,6 +12,7 @@ import (
 
 	"sallyport/api/files"
 	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
 )
 
 func replyingToFiles(t *testing.T, handler http.HandlerFunc) *Files {
@@ -115,4 +116,29 @@ func FuzzPathSurvivesJSON(f *testing.F) {
 			t.Errorf("%s gave %q, %v", data, got, err)
 		}
 	})
+}
+
+func TestWhatAnOldAgentLacksIsNamed(t *testing.T) {
+	ctx := t.Context()
+	old := replyingToFiles(t, func(w http.ResponseWriter, r *http.Request) {
+		if route := strings.TrimPrefix(r.URL.Path, agentproto.FilesPrefix); route != "tar" && route != "stat" {
+			http.NotFound(w, r)
+			return
+		}
+		_, _ = io.WriteString(w, "{}")
+	})
+	for name, err := range map[string]error{
+		"reach=sandbox": errOf(old.InSandbox().Stat(ctx, files.StatRequest{})),
+		"rename":        old.Rename(ctx, files.RenameRequest{}),
+		"contents":      errOf(old.Pack(ctx, files.PackRequest{Contents: true})),
+		"exclude":       errOf(old.Pack(ctx, files.PackRequest{Exclude: []string{"a"}})),
+		"owners":        errOf(old.Unpack(ctx, files.UnpackRequest{Owners: true}, strings.NewReader(""))),
+	} {
+		if !errors.Is(err, errkind.Unsupported) || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if _, err := old.Unpack(ctx, files.UnpackRequest{}, strings.NewReader("")); err != nil {
+		t.Errorf("what it has: %v", err)
+	}
 }

@@ -17,7 +17,6 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/errkind"
-	"sallyport/internal/link"
 	"sallyport/internal/ports/forward"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
@@ -117,15 +116,13 @@ func (p *Ports) Expose(s *sandbox.Sandbox, port uint16) (uint16, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	ports, permitted := slices.Clone(s.Stored().Spec.Ports), s.Stored().Spec.Config.Tools.ExposedPorts
+	ports := slices.Clone(s.Stored().Spec.Ports)
 	known := slices.IndexFunc(ports, func(p spec.Port) bool { return p.Sandbox == port })
-	switch {
+	switch refused := checkExposable(s, port); {
 	case p.forwards[s] == nil:
 		return 0, errkind.Gone.Codef(api.CodeSandboxStopped, "the sandbox %s is not running", s.ID())
-	case port == 0 || port == link.AgentPort:
-		return 0, errkind.Invalid.Errorf("port %d cannot be exposed; give the one that your program listens on", port)
-	case len(permitted) > 0 && !slices.Contains(permitted, port):
-		return 0, errkind.Invalid.Errorf("port %d is not in sandbox.exposed_ports, which has %v", port, permitted)
+	case refused != nil:
+		return 0, refused
 	case known >= 0 && p.forwards[s][ports[known].Host] != nil:
 		return ports[known].Host, nil
 	case known >= 0: // another program took it while the launcher was away

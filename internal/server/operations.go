@@ -23,6 +23,7 @@ func (s *Server) operationRoutes() []route {
 		{pattern: "GET /v1/sandboxes/{id}/processes/{process}/stream", handle: s.inSandbox(s.followProcess)},
 		{pattern: "GET /v1/sandboxes/{id}/network", handle: s.inSandbox(getNetwork)},
 		{pattern: "POST /v1/sandboxes/{id}/ports", handle: s.inSandbox(s.exposePort)},
+		{pattern: "GET /v1/sandboxes/{id}/ports/{port}/tunnel", handle: s.inSandbox(serveTunnel)},
 
 		{pattern: "POST /v1/sandboxes/{id}/files/read", handle: onFiles(s, (*agentclient.Files).Read)},
 		{pattern: "POST /v1/sandboxes/{id}/files/stat", handle: onFiles(s, (*agentclient.Files).Stat)},
@@ -31,6 +32,7 @@ func (s *Server) operationRoutes() []route {
 		{pattern: "POST /v1/sandboxes/{id}/files/glob", handle: onFiles(s, (*agentclient.Files).Glob)},
 		{pattern: "POST /v1/sandboxes/{id}/files/grep", handle: onFiles(s, (*agentclient.Files).Grep)},
 		{pattern: "POST /v1/sandboxes/{id}/files/delete", handle: onFiles(s, withoutResult((*agentclient.Files).Delete))},
+		{pattern: "POST /v1/sandboxes/{id}/files/rename", handle: onFiles(s, withoutResult((*agentclient.Files).Rename))},
 		{pattern: "POST /v1/sandboxes/{id}/files/mkdir", handle: onFiles(s, withoutResult((*agentclient.Files).Mkdir))},
 		{pattern: "POST /v1/sandboxes/{id}/files/create", handle: onFiles(s, (*agentclient.Files).Create)},
 		{pattern: "POST /v1/sandboxes/{id}/files/edit", handle: onFiles(s, (*agentclient.Files).Edit)},
