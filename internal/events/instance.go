@@ -11,12 +11,16 @@ import (
 	"sallyport/internal/wait"
 )
 
+// logPace is the least time between two reads of the log, any write to which wakes all its watchers.
+const logPace = 250 * time.Millisecond
+
 // InstanceWatcher follows one sandbox, and never another with its id. A poll looks at
 // nothing else in the fleet, so every sandbox can have one.
 type InstanceWatcher struct {
 	Watcher
 	sandbox *sandbox.Sandbox
 	last    reported
+	written <-chan struct{} // closed by a write to the log since it was last read
 }
 
 // WatchInstance follows s. It reports no grants and no answers, and records only after FollowLog.
@@ -26,7 +30,9 @@ func WatchInstance(fleet *sandbox.Fleet, in *inbox.Inbox, s *sandbox.Sandbox) *I
 
 // FollowLog has w report the sandbox's records with ids above after, in order and with none
 // left out until the sandbox is removed.
-func (w *InstanceWatcher) FollowLog(after int64) { w.log, w.lastRecord = atOnce(), after }
+func (w *InstanceWatcher) FollowLog(after int64) {
+	w.log, w.written, w.lastRecord = atOnce(), atOnce(), after
+}
 
 // Next blocks until something may have changed. The result can be empty, and one with Removed is the last.
 func (w *InstanceWatcher) Next(ctx context.Context) (c Changes, err error) {
@@ -39,15 +45,26 @@ func (w *InstanceWatcher) Next(ctx context.Context) (c Changes, err error) {
 	}
 	w.compare(s, &w.last, &c)
 	if wait.IsClosed(w.log) {
-		w.log = w.fleet.Log.Written()
-		// Prompts must get through even if the log cannot be read.
-		page, _ := Records(context.Background(), w.fleet, s, store.Filter{After: w.lastRecord, OldestFirst: true, Limit: maxRecords}, 0)
-		c.Records, w.lastRecord = page.Records, max(w.lastRecord, page.NextAfter)
-		if len(c.Records) == maxRecords {
-			w.log = atOnce()
-		}
+		c.Records = w.nextRecords()
 	}
 	return c, nil
+}
+
+// nextRecords also sets w.log to what calls for the next look: more records, the end of a rest, or a write.
+func (w *InstanceWatcher) nextRecords() []api.Record {
+	if !wait.IsClosed(w.written) {
+		w.log = w.written
+		return nil
+	}
+	rested := make(chan struct{})
+	time.AfterFunc(logPace, func() { close(rested) })
+	w.log, w.written = rested, w.fleet.Log.Written()
+	// Prompts must get through even if the log cannot be read.
+	page, _ := Records(context.Background(), w.fleet, w.sandbox, store.Filter{After: w.lastRecord, OldestFirst: true, Limit: maxRecords}, 0)
+	if w.lastRecord = max(w.lastRecord, page.NextAfter); len(page.Records) == maxRecords {
+		w.FollowLog(w.lastRecord)
+	}
+	return page.Records
 }
 
 // Records returns a page of what f selects of one sandbox's records, and waits that long if

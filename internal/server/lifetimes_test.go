@@ -65,3 +65,36 @@ func TestTiedSandboxGoesWithItsStream(t *testing.T) {
 		t.Error("the others are not shown as they are")
 	}
 }
+
+// lifetimeRoutes are left to TestLifetimeRoutesFitTheDocument, since one of them does not end by itself.
+var lifetimeRoutes = []string{"GET /v1/sandboxes/{id}/events", "GET /v1/sandboxes/{id}/log", "PUT /v1/sandboxes/{id}/ttl", "DELETE /v1/sandboxes/{id}/tie"}
+
+func TestLifetimeRoutesFitTheDocument(t *testing.T) {
+	r := newTenants(t)
+	doc, operations := r.document()
+	box := r.createFor("alice", "a", func(s *spec.Spec) { s.Tied = true })
+	events := r.open("alice", "a", client.StreamOptions{Tie: true, Records: true})
+	box.Connect(listed).Works()
+	events.await(api.EventConnections)
+	box.Reaches(unlisted)
+	events.await(api.EventPrompt)
+	for _, pattern := range lifetimeRoutes {
+		r.wantDocumented(operations[pattern], r.ask(404, wildcard.ReplaceAllString(pattern, "a"), "", asBob))
+	}
+	for i, status := range []int{200, 200, 204} {
+		pattern := lifetimeRoutes[i+1]
+		r.wantDocumented(operations[pattern], r.ask(status, wildcard.ReplaceAllString(pattern, "a"), `{"ttl_seconds": 600}`, asAlice))
+	}
+	r.ok(r.Remove("a"))
+	events.await(api.EventSandboxRemoved)
+
+	schemas := map[api.EventType]string{
+		api.EventPrompt: "Prompt", api.EventPromptClosed: "ClosedPrompt", api.EventSandbox: "Sandbox", api.EventConnections: "Connections", api.EventRecord: "Record",
+	}
+	for _, e := range events.seen {
+		r.wantFit("an event", doc.Components.Schemas["SandboxEvent"], asJSON(e))
+		if name := schemas[e.Type]; name != "" {
+			r.wantFit(name, doc.Components.Schemas[name], asJSON(e.Body))
+		}
+	}
+}

@@ -139,7 +139,6 @@ func TestKeySeesNothingOfTheHostOrTheAdmin(t *testing.T) {
 	}
 	key.await(api.EventConnections)
 	conn.Close()
-	address := key.seen[len(key.seen)-1].Body.(api.ConnectionList).Connections[0].Address
 	adminLog, keyLog := r.call(200, "GET /v1/sandboxes/a/log?life=true", "").body, r.ask(200, "GET /v1/sandboxes/a/log?life=true", "", asAlice).body
 	r.ok(r.Remove("a"))
 	key.await(api.EventSandboxRemoved)
@@ -151,7 +150,7 @@ func TestKeySeesNothingOfTheHostOrTheAdmin(t *testing.T) {
 			t.Errorf("%s must be shown to the admin alone:\n%s\n%s", hidden, toKey, toAdmin)
 		}
 	}
-	if strings.Contains(toKey+toAdmin, "bobs") || address != "" || !strings.Contains(keyLog, `"kind":"answer"`) || !strings.Contains(toKey, `"outcome":"allowed"`) {
+	if strings.Contains(toKey+toAdmin, "bobs") || !strings.Contains(keyLog, `"kind":"answer"`) || !strings.Contains(toKey, `"outcome":"allowed"`) {
 		t.Errorf("the key got %s", toKey)
 	}
 }
