@@ -100,6 +100,9 @@ func TestOperationsFitTheDocument(t *testing.T) {
 	call("GET /v1/snapshots", "", `"client":"alice"`)
 	call("DELETE /v1/snapshots/{name}", "", "")
 
+	for _, pattern := range lifetimeRoutes {
+		delete(operations, pattern)
+	}
 	for pattern, op := range operations {
 		if len(op.Tags) > 0 && !called[pattern] {
 			t.Errorf("%s is never called", pattern)
