@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -31,6 +32,7 @@ type ServeOptions struct {
 
 func newServeCommand(backend Backend) *cobra.Command {
 	var file string
+	var background bool
 	var o ServeOptions
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -38,12 +40,36 @@ func newServeCommand(backend Backend) *cobra.Command {
 		Long: "Run the daemon in the foreground, with the launcher block of a config file.\n\n" +
 			"Other commands start one when they need it; this takes over from such a one.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd, backend, file, o) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if background {
+				return serveInBackground(cmd)
+			}
+			return serve(cmd, backend, file, o)
+		},
 	}
 	cmd.Flags().StringVarP(&file, "config", "c", "", "read this `FILE` instead of config.yaml in the home")
 	cmd.Flags().BoolVar(&o.OnDemand, "on-demand", false, "take a free port if the default is busy, and exit when idle")
 	cmd.Flags().Lookup("on-demand").Hidden = true
+	cmd.Flags().BoolVar(&background, "background", false, "start a daemon as other commands do, unless one runs, and print its socket as JSON")
+	cmd.MarkFlagsMutuallyExclusive("background", "config")
 	return cmd
+}
+
+// serveInBackground is for programs that are about to create a sandbox through the socket.
+func serveInBackground(cmd *cobra.Command) error {
+	c, err := newClient()
+	if err != nil {
+		return err
+	}
+	cfg, err := readConfig(cmd, "", config.Flags{})
+	if err != nil {
+		return err
+	}
+	about, err := c.EnsureRuntime(cmd.Context(), cfg.Sandbox)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{"socket": c.Home.Socket(), "pid": about.PID, "version": about.Version})
 }
 
 func serve(cmd *cobra.Command, backend Backend, file string, o ServeOptions) error {

@@ -29,6 +29,8 @@ type Client struct {
 	Unset string
 	// MountRoots are the host directories within which it may ask for mounts.
 	MountRoots []string
+	// Templates, unless empty, are all that it may make sandboxes from. The first is its default.
+	Templates []string
 }
 
 func parseClientName(s string) (string, error) {

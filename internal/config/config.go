@@ -20,6 +20,8 @@ type Config struct {
 	Path     string
 	Sandbox  Sandbox
 	Launcher Launcher
+	// TTL, unless zero, is the lifetime that the chosen template gives a sandbox.
+	TTL time.Duration
 	// Notes are warnings for the user, each a line that starts with file and
 	// line, or with the flag.
 	Notes []string
@@ -106,6 +108,7 @@ type Launcher struct {
 	// KeepReady has the daemon keep a keeper and a sidecar ready for the next sandbox.
 	KeepReady bool
 
+	Templates     []Template
 	Clients       []Client
 	ClientsListen string // empty for no listener
 	AdvertiseURL  string

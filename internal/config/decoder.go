@@ -23,6 +23,8 @@ type decoder struct {
 	view  view
 	stack *stack       // may be nil if no layer follows
 	layer *LayerOrigin // nil for the user's own file
+	// template names the one to read over the sandbox block, until that is done.
+	template string
 
 	inEntry       bool // within an entry of a list of blocks
 	mistakes      int
@@ -48,6 +50,9 @@ func (f field) path() string { return join(f.parent, printableKey(f.key)) }
 
 func (d *decoder) errorf(line int, format string, args ...any) error {
 	d.mistakes++
+	if d.file == "" { // see Sandbox.Set
+		return fmt.Errorf(format, args...)
+	}
 	return fmt.Errorf("%s:%d: %w", d.file, line, fmt.Errorf(format, args...))
 }
 

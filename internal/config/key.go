@@ -33,12 +33,13 @@ type key struct {
 type reader func(*decoder, field) error
 
 // trait is a set of facts about a key.
-type trait uint8
+type trait uint16
 
 const (
 	isList      trait = 1 << iota
 	isHostPath        // unless the value is one of the key's words
 	isVariables       // a mapping with keys of the user's choice
+	isTemplates       // a mapping of sandbox blocks, by names of the user's choice
 	isIgnored
 	policy      // it can change while a sandbox runs, and so can all that it holds
 	vital       // a misspelling of it is an error even at the top level, among other programs' keys

@@ -199,6 +199,7 @@ func launcherKeys(l *Launcher) []key {
 		scalar("log_max_size", &l.LogMaxSize, 512*units.MiB, size(units.MiB, "write a size of at least 1m, with its unit, like 512m")),
 		scalar("keep_ready", &l.KeepReady, true, boolean),
 		blocks("clients", &l.Clients, clientKeys, l.addClient, errIncompleteClient).with(commonWords),
+		templatesKey(l),
 		optional("clients_listen", &l.ClientsListen, parsed(parseListen)),
 		optional("advertise_url", &l.AdvertiseURL, parsed(parsePublicURL).orEmpty()),
 		optional("deerflow_dir", &l.DeerFlowDir, hostPath),
@@ -210,5 +211,6 @@ func clientKeys(c *Client) []key {
 		optional("name", &c.Name, parsed(parseClientName)),
 		c.keyNamed("key"),
 		list("mount_roots", &c.MountRoots, hostPath),
+		list("templates", &c.Templates, parsed(parseTemplateName)),
 	}
 }

@@ -102,6 +102,7 @@ func load(path string, optional bool, lookup func(string) (string, bool), v view
 	c := Default()
 	c.Path = abs
 	d := &decoder{file: path, paths: paths{filepath.Dir(abs), lookup}, view: v, stack: newStack()}
+	d.template, layers = takeTemplate(layers)
 	// Lstat, so that a dangling link is an error and not the default policy.
 	if _, err := os.Lstat(abs); !optional || !errors.Is(err, fs.ErrNotExist) {
 		data, err := readBounded(abs)
@@ -111,6 +112,9 @@ func load(path string, optional bool, lookup func(string) (string, bool), v view
 		if err := d.decode(data, c); err != nil {
 			return nil, err
 		}
+	}
+	if d.template != "" {
+		return nil, fmt.Errorf("%s: launcher.templates: %.40q: %w", path, d.template, ErrNoTemplate)
 	}
 	if err := d.stack.readLayers(c, layers, lookup, v); err != nil {
 		return nil, err
@@ -133,6 +137,9 @@ func (d *decoder) decode(data []byte, c *Config) error {
 	}
 	if err := checkSecrets(c.Sandbox.Secrets, c.Sandbox.Environment); err != nil {
 		return d.fail(d.lastSecret, err)
+	}
+	if err := c.Launcher.checkClientsTemplates(); err != nil {
+		return fmt.Errorf("%s: %w", d.file, err)
 	}
 	if err := c.Sandbox.checkFeatures(); err != nil {
 		return fmt.Errorf("%s: %w", d.file, err)
@@ -174,6 +181,9 @@ func (d *decoder) readFile(text string, c *Config) error {
 		}
 		return nil
 	})
+	if d.template != "" && onlyUnset(err) { // so that all the variables are named at once
+		err = errors.Join(err, d.applyTemplate(root, c))
+	}
 	if err != nil && d.mistakes >= maxMistakes {
 		err = fmt.Errorf("%w\n%s: stopped after %d mistakes", err, d.file, maxMistakes)
 	}

@@ -139,9 +139,10 @@ func TestEveryKey(t *testing.T) {
 		Launcher: Launcher{
 			Listen: "localhost:0", PublicURL: "https://ui.test", NotifyURL: "https://hooks.test/hunter2",
 			LogRetention: 36 * time.Hour, LogMaxSize: 1 << 30,
+			Templates: []Template{{"build", map[string]any{"image": "builder:1", "ttl": 7200.0, "network": map[string]any{"allow_domains": []any{"build.test"}}}}},
 			Clients: []Client{
 				{Name: "deerflow", Key: "hunter2-for-the-gateway"},
-				{Name: "ci", Key: "hunter2-for-the-builds", MountRoots: []string{"/srv/ci"}},
+				{Name: "ci", Key: "hunter2-for-the-builds", MountRoots: []string{"/srv/ci"}, Templates: []string{"build"}},
 				{Name: "later", Unset: "UNSET"},
 			},
 			ClientsListen: "127.0.0.1:8002", AdvertiseURL: "http://host.docker.internal:8002", DeerFlowDir: "/etc/box/deer",

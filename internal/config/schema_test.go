@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
@@ -53,6 +54,13 @@ func schemaOf(t *testing.T, path string, k key) object {
 	case k.words != nil && !k.is(isHostPath):
 		anyCase := regexp.MustCompile(`[a-z]`).ReplaceAllStringFunc(strings.Join(k.words, "|"), func(c string) string { return "[" + c + strings.ToUpper(c) + "]" })
 		s = object{"type": []string{"string", "null"}, "examples": k.words, "pattern": `^(\$.*|` + anyCase + `)$`}
+	case k.is(isTemplates):
+		properties := object{}
+		for _, child := range templateKeys(new(Sandbox), new(time.Duration)) {
+			properties[child.name] = object{"$ref": "#/properties/sandbox/properties/" + child.name}
+		}
+		properties["ttl"] = object{"$ref": "#/$defs/value", "description": meaning(t, path, "ttl")}
+		s = object{"type": []string{"object", "null"}, "additionalProperties": object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}}
 	case k.is(isVariables):
 		s = object{"type": []string{"object", "null"}, "additionalProperties": s}
 	}

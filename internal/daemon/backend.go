@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/secret/source"
 	"sallyport/internal/server/aioproxy"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 )
 
 // closers are run last to first.
@@ -41,7 +42,7 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 	}
 	b, err := backend.Open(backend.Options{
 		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
-		Pool:         pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues()},
+		Pool:         pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues(), Clients: o.Config.Clients},
 		ClientsReach: o.clientsReach(),
 		Ports:        ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
 	})
@@ -53,26 +54,19 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 }
 
 // template reads the file each time, so that a client's new sandbox has today's policy.
-func (o Options) template() (spec.Spec, error) {
-	load := config.Load
-	if o.ConfigPath == o.Home.Config() {
-		load = config.LoadDefault
-	}
-	digest := config.Digest(o.ConfigPath)
-	c, err := load(o.ConfigPath, os.LookupEnv)
-	if err != nil {
-		return spec.Spec{}, err
-	}
-	return spec.Spec{Config: c.Sandbox, ConfigPath: c.Path, ConfigDigest: digest, Idle: true, Caller: spec.Self()}, nil
+func (o Options) template(choice template.Choice) (spec.Spec, error) {
+	return choice.Read(o.ConfigPath, o.ConfigPath == o.Home.Config(), os.LookupEnv)
 }
 
 // templateWithValues returns template, with the secrets' files read and their commands run.
-func (o Options) templateWithValues() func() (spec.Spec, error) {
+func (o Options) templateWithValues() template.Loader {
 	fetcher := &source.Fetcher{Remember: true}
-	return func() (spec.Spec, error) {
-		wanted, err := o.template()
-		// A failure must not hold up a tighter policy. A sandbox that lacks a value says why as it starts.
-		wanted.Config.Secrets, _ = fetcher.Fill(context.Background(), wanted.Config.Secrets, append(wanted.Reach(), o.clientsReach()...))
+	return func(choice template.Choice) (spec.Spec, error) {
+		wanted, err := o.template(choice)
+		if choice.Lost == nil { // else its mounts are not known here, and the sandbox gets the values itself
+			// A failure must not hold up a tighter policy. A sandbox that lacks a value says why as it starts.
+			wanted.Config.Secrets, _ = fetcher.Fill(context.Background(), wanted.Config.Secrets, slices.Concat(wanted.Reach(), choice.Mounts, o.clientsReach()))
+		}
 		return wanted, err
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"sallyport/internal/config"
+	"sallyport/internal/template"
 )
 
 // listenForClients returns nil if no clients are to be served. A daemon that was started
@@ -57,6 +58,13 @@ func checkClients(o Options) error {
 	if info, err := os.Stat(c.DeerFlowDir); c.DeerFlowDir != "" && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("%s: launcher.deerflow_dir: %w; create it or correct the path", o.ConfigPath, cmp.Or(err, errors.New("it is not a directory")))
 	}
-	_, err := o.template()
+	_, err := o.template(template.Choice{})
+	for _, client := range c.Clients {
+		for _, name := range client.Templates {
+			if err == nil {
+				_, err = o.template(template.Choice{Name: name})
+			}
+		}
+	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
 	"sallyport/internal/store"
+	"sallyport/internal/template"
 	"sallyport/internal/wait"
 )
 
@@ -35,7 +37,9 @@ type Options struct {
 	// is not judged by this one.
 	ConfigPath string
 	// Template returns what clients' sandboxes are made from at this moment.
-	Template func() (spec.Spec, error)
+	Template template.Loader
+	// Clients say which templates each key has.
+	Clients []config.Client
 }
 
 // Pool serves the clients of one fleet.
@@ -54,17 +58,17 @@ type Pool struct {
 }
 
 // New returns the pool of a fleet that does not run yet. It gives the clients' stored
-// sandboxes the policy that the daemon's file has now.
+// sandboxes the policy that their templates have now.
 func New(fleet *sandbox.Fleet, o Options) *Pool {
 	p := &Pool{Options: o, fleet: fleet, began: time.Now(), claims: map[string]bool{}}
-	template := sync.OnceValues(o.Template)
+	policyFor := o.Template.Policies()
 	for _, s := range fleet.List() {
 		if !p.manages(s) {
 			continue
 		}
-		current, err := template()
+		policy, digest, err := policyFor(&s.Stored().Spec)
 		if err == nil {
-			err = s.Refresh(config.Policy{Network: current.Config.Network, Secrets: current.Config.Secrets}, current.ConfigDigest)
+			err = s.Refresh(policy, digest)
 		}
 		if err != nil {
 			slog.Warn("a client's sandbox keeps its stored policy", "sandbox", s.ID(), "error", err)
@@ -89,15 +93,13 @@ func (p *Pool) manages(s *sandbox.Sandbox) bool {
 	return wanted.Client != "" && wanted.ConfigPath == p.ConfigPath
 }
 
-// SpecFor returns the configured spec, as that client's.
-func (p *Pool) SpecFor(client string) (spec.Spec, error) {
-	wanted, err := p.Template()
-	if err != nil { // the file's content is not for a client
-		slog.Error("clients get no sandbox until the config file is mended", "error", err)
-		return spec.Spec{}, errkind.Unavailable.Errorf("the launcher's config file has a mistake; its log, or 'launcher policy check', says which")
+// SpecFor returns the client's default template, as that client's.
+func (p *Pool) SpecFor(name string) (spec.Spec, error) {
+	client := config.Client{Name: name}
+	if i := slices.IndexFunc(p.Clients, func(c config.Client) bool { return c.Name == name }); i >= 0 {
+		client = p.Clients[i]
 	}
-	wanted.Client = client
-	return wanted, nil
+	return p.Template.For(client, template.Choice{})
 }
 
 // Claim returns the sandbox with that id for wanted.Client: the running one, the released

@@ -20,6 +20,7 @@ import (
 	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 )
 
 // farm is a scene for clients, with a config file that the test can edit and agents
@@ -35,11 +36,11 @@ func newFarm(t *testing.T, c config.Capacity, options ...func(*backend.Options))
 	f := farm{file: new(atomic.Pointer[spec.Spec]), sick: new(sync.Map), busy: new(sync.Map), checks: new(atomic.Int64)}
 	f.Scene = sandboxtest.NewScene(t, append(options, func(o *backend.Options) {
 		usual := o.Pool.Template
-		o.Pool.Capacity, o.Pool.Template = c, func() (spec.Spec, error) {
+		o.Pool.Capacity, o.Pool.Template = c, func(choice template.Choice) (spec.Spec, error) {
 			if wanted := f.file.Load(); wanted != nil {
 				return *wanted, nil
 			}
-			return usual()
+			return usual(choice)
 		}
 	})...)
 	f.Runtime.Serve(func(i *sandboxtest.Instance, _ uint16) http.Handler {

@@ -10,6 +10,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 )
 
 // warmCheck is how soon the warm pool follows a change of the config file.
@@ -34,7 +35,7 @@ func (p *Pool) keepWarm() {
 }
 
 func (p *Pool) refill() error {
-	wanted, err := p.Template()
+	wanted, err := p.Template(template.Choice{})
 	if err != nil {
 		return err
 	}
@@ -65,6 +66,7 @@ func (p *Pool) Warm() int {
 func fits(s *sandbox.Sandbox, wanted spec.Spec) bool {
 	has := s.Stored().Spec
 	has.Client, has.Labels, has.IdleGrace, has.ConfigDigest = wanted.Client, wanted.Labels, wanted.IdleGrace, wanted.ConfigDigest
+	has.TTL, has.MaxTTL, has.Tied, has.Asked.Template = wanted.TTL, wanted.MaxTTL, wanted.Tied, wanted.Asked.Template
 	return reflect.DeepEqual(has, wanted)
 }
 

@@ -94,7 +94,7 @@ func accessFacts(stored *store.Sandbox) (facts []store.Fact) {
 	for _, port := range wanted.Config.Network.HostPorts {
 		add(api.AccessHostPort, strconv.Itoa(int(port)), "", "")
 	}
-	for _, variables := range []map[string]string{wanted.Config.Environment, stored.Manifests.Environment} {
+	for _, variables := range []map[string]string{wanted.Config.Environment, wanted.Asked.Env, stored.Manifests.Environment} {
 		if len(variables) > 0 {
 			add(api.AccessVariables, "", "", strings.Join(slices.Sorted(maps.Keys(variables)), ", "))
 		}
@@ -167,7 +167,8 @@ func (s *Sandbox) RecordCommand(line string, values []string, by string) {
 // mask keeps the sandbox's secrets out of a command, and so the values of variables that may be some.
 func (s *Sandbox) mask(line string, values []string) string {
 	stored := s.Stored()
-	known := slices.Concat(values, slices.Collect(maps.Values(stored.Spec.Config.Environment)), slices.Collect(maps.Values(stored.Manifests.Environment)))
+	known := slices.Concat(values, slices.Collect(maps.Values(stored.Spec.Config.Environment)), slices.Collect(maps.Values(stored.Manifests.Environment)),
+		slices.Collect(maps.Values(stored.Spec.Asked.Env)))
 	known = slices.DeleteFunc(known, func(v string) bool { return len(v) < minMasked || v[0] == '/' })
 	for _, v := range secret.Pack(stored.Spec.Config.Secrets) {
 		known = append(known, v.Reveal())

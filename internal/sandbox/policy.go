@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -41,11 +42,7 @@ func (s *Sandbox) Network() config.Network {
 
 // configuredRules returns a new list of what the spec and its tool presets allow.
 func configuredRules(stored *store.Sandbox) []allowlist.Rule {
-	rules := slices.Clone(stored.Spec.Config.Network.Allow)
-	for _, name := range stored.Spec.Config.Network.Presets {
-		rules = append(rules, stored.Tools[name].Rules...)
-	}
-	return rules
+	return stored.ToolRules().Allowed(stored.Spec.Config.Network)
 }
 
 // Source names the sandboxes that share grants of the scope Always with this one.
@@ -55,8 +52,7 @@ func (s *Sandbox) Source() string { return s.Stored().Spec.Source() }
 func (s *Sandbox) Covers(g store.Grant) bool {
 	if g.Scope == approval.Always {
 		wanted := &s.Stored().Spec
-		// What the user has denied to every sandbox of a file stays denied in a project.
-		shared := g.Source == wanted.Source() || !g.Allow && wanted.Project != "" && g.Source == wanted.ConfigPath
+		shared := g.Source == wanted.Source() || !g.Allow && wanted.SharesDenials(g.Source)
 		return !s.isUnlisted() && shared && !slices.Contains(s.Stored().RevokedGrants, g.ID)
 	}
 	return g.Instance == s.instance
@@ -124,7 +120,7 @@ func (s *Sandbox) SetMode(mode allowlist.Mode, by string) error {
 }
 
 // Reload replaces the network settings and secrets that the sandbox's file and flags gave
-// it. Grants and revocations stay, and so does a mode that was set while it ran, unless
+// it. Grants, revocations and narrowing stay, and so does a mode that was set while it ran, unless
 // the file's own has changed.
 func (s *Sandbox) Reload(p config.Policy, digest, by string) (notes []string, err error) {
 	before := s.Stored()
@@ -149,8 +145,11 @@ func (s *Sandbox) Reload(p config.Policy, digest, by string) (notes []string, er
 			notes = append(notes, fmt.Sprintf("programs that already run in %s must be restarted to use the new secrets or inspected hosts", id))
 		}
 	}
-	if mode := modeOf(after); mode != p.Network.Mode {
+	if mode := modeOf(after); mode != after.Spec.Config.Network.Mode {
 		notes = append(notes, fmt.Sprintf("%s stays in %s mode, which was set while it ran", id, mode))
+	}
+	if !reflect.ValueOf(after.Spec.Asked.Narrowing).IsZero() {
+		notes = append(notes, fmt.Sprintf("%s stays narrowed, as it was asked to be through the API", id))
 	}
 	for _, r := range after.Revoked {
 		notes = append(notes, fmt.Sprintf("%s stays revoked in %s", r, id))
@@ -171,17 +170,19 @@ func (s *Sandbox) Refresh(p config.Policy, digest string) error {
 	return nil
 }
 
-// reload edits stored. A secret that comes without a value keeps the one that it has.
+// reload edits stored.
 func (s *Sandbox) reload(stored *store.Sandbox, p config.Policy, digest string) error {
 	c := &stored.Spec.Config
 	if stored.ForImage { // it was given only those that its commands name
 		p.Secrets = slices.DeleteFunc(slices.Clone(p.Secrets), func(s secret.Secret) bool { return stored.Placeholders[s.Env] == "" })
 	}
-	if p.Network.Mode != c.Network.Mode {
+	before := c.Network
+	stored.Spec.Adopt(p, stored.ToolRules())
+	if c.Network.Mode != before.Mode {
 		stored.Mode = nil
 	}
-	stored.Relink = stored.Relink || p.Network.Uplink != c.Network.Uplink || p.Network.ProxyImage != c.Network.ProxyImage
-	c.Network, c.Secrets, stored.Spec.ConfigDigest = p.Network, secret.Pack(c.Secrets).Fill(p.Secrets), digest
+	stored.Relink = stored.Relink || before.Uplink != c.Network.Uplink || before.ProxyImage != c.Network.ProxyImage
+	stored.Spec.ConfigDigest = digest
 	// A rule that has left the file is a new one if it comes back.
 	configured := configuredRules(stored)
 	stored.Revoked = slices.DeleteFunc(slices.Clone(stored.Revoked), func(r allowlist.Rule) bool { return !slices.Contains(configured, r) })

@@ -38,9 +38,14 @@ func (s *Sandbox) isAIO() bool {
 		c.Profile == config.ProfileAuto && s.runtime.Capabilities().Images && aio.IsImage(c.Image, stored.Image.Entrypoint)
 }
 
-// AgentDefaults returns how the sandbox's commands run: as whom, where and with which variables.
-func (s *Sandbox) AgentDefaults() (agentproto.Defaults, error) {
-	p, err := s.program(false)
+// ConfiguredDefaults returns how the sandbox's commands would run had no client key had a say in
+// it: as whom, where and with which variables. What it may reach can depend only on these.
+func (s *Sandbox) ConfiguredDefaults() (agentproto.Defaults, error) {
+	stored := *s.Stored()
+	if stored.Spec.OfKey() {
+		stored.Spec.User, stored.Spec.Asked.Env, stored.Manifests = "", nil, store.Manifests{}
+	}
+	p, err := programFor(&stored, s.isAIO(), false)
 	return p.defaults, err
 }
 
@@ -142,8 +147,10 @@ func defaultsFor(stored *store.Sandbox) agentproto.Defaults {
 			defaults.Env = append(defaults.Env, name+"="+wanted.Config.Environment[name])
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(stored.Manifests.Environment)) {
-		defaults.Env, defaults.Listed = append(defaults.Env, name+"="+stored.Manifests.Environment[name]), append(defaults.Listed, name)
+	for _, added := range []map[string]string{wanted.Asked.Env, stored.Manifests.Environment} {
+		for _, name := range slices.Sorted(maps.Keys(added)) {
+			defaults.Env, defaults.Listed = append(defaults.Env, name+"="+added[name]), append(defaults.Listed, name)
+		}
 	}
 	if wanted.SSHAgent != "" {
 		defaults.Env = append(defaults.Env, "SSH_AUTH_SOCK="+agentproto.SSHAgentSocket)

@@ -18,6 +18,7 @@ import (
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/secret"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 	"sallyport/internal/store"
 )
 
@@ -43,8 +44,8 @@ func newKeyed(t *testing.T, warm int) *keyed {
 			})
 		})
 		plain := o.Pool.Template
-		o.Pool.Capacity.WarmPool, o.Pool.Template = warm, func() (spec.Spec, error) {
-			wanted, err := plain()
+		o.Pool.Capacity.WarmPool, o.Pool.Template = warm, func(choice template.Choice) (spec.Spec, error) {
+			wanted, err := plain(choice)
 			wanted.Config.Secrets = *k.secrets.Load()
 			return wanted, err
 		}

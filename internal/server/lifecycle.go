@@ -2,9 +2,7 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"sallyport/api"
@@ -12,65 +10,6 @@ import (
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server/aioproxy"
 )
-
-func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
-	var body api.CreateRequest
-	if err := decodeOperation(w, r, &body); err != nil {
-		return err
-	}
-	if body.ID != "" {
-		unlock, err := s.createMu.Lock(r.Context(), body.ID)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-	}
-	sb, created, err := s.provision(r, body)
-	if err != nil {
-		return err
-	}
-	status := http.StatusOK
-	if created {
-		status = http.StatusCreated
-	}
-	writeJSON(w, status, publicSandbox(r, sb))
-	return nil
-}
-
-// provision claims a sandbox. A new one gets its snapshot and manifest, or is removed again.
-func (s *Server) provision(r *http.Request, want api.CreateRequest) (sb *sandbox.Sandbox, created bool, err error) {
-	ctx := r.Context()
-	client, _ := caller(r)
-	wanted, err := s.Pool.SpecFor(client.Name)
-	if err != nil {
-		return nil, false, err
-	}
-	wanted.Labels = want.Labels
-	if err := wanted.AddMounts(want.Mounts, client.MountRoots); err != nil {
-		return nil, false, err
-	}
-	var archive io.ReadCloser
-	if want.Snapshot != "" {
-		if archive, _, err = s.Snapshots.Open(snapshotOwner(r), want.Snapshot); err != nil {
-			return nil, false, err
-		}
-		defer archive.Close()
-	}
-	if sb, created, err = s.Pool.Claim(ctx, want.ID, wanted); !created {
-		return sb, false, err
-	}
-	defer sb.Use()()
-	if archive != nil {
-		_, err = restore(ctx, sb, archive, "")
-	}
-	if err == nil && want.Manifest != nil {
-		err = applyManifest(ctx, sb, *want.Manifest)
-	}
-	if err != nil {
-		return nil, false, errors.Join(err, sb.Remove(sandbox.Decided("create_failed", "its snapshot or manifest could not be applied")))
-	}
-	return sb, true, nil
-}
 
 func (s *Server) getSandbox(w http.ResponseWriter, r *http.Request) error {
 	sb, err := s.target(r, instanceOf(r))

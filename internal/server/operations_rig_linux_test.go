@@ -13,6 +13,7 @@ import (
 	"sallyport/internal/guest/agenttest"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 )
 
 // workshop is tenants whose sandboxes have real agents, each with a workspace of its own.
@@ -24,7 +25,7 @@ type workshop struct {
 
 func newWorkshop(t *testing.T, edits ...func(*spec.Spec)) *workshop {
 	r := &workshop{tenants: newTenants(t), agents: map[string]*agenttest.Agent{}}
-	r.Pool.Template = func() (spec.Spec, error) {
+	r.Pool.Template = func(template.Choice) (spec.Spec, error) {
 		wanted := r.Spec(listed)
 		wanted.Idle, wanted.Config.Network.Deny = true, append(wanted.Config.Network.Deny, r.Rule("denied.test"))
 		for _, edit := range edits {

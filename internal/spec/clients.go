@@ -14,9 +14,9 @@ import (
 
 // Bounds on what a client adds to a spec.
 const (
-	maxClientMounts = 32
-	maxLabels       = 32
-	maxLabelValue   = 255
+	MaxAskedMounts = 32
+	maxLabels      = 32
+	maxLabelValue  = 255
 )
 
 var validLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_./-]{0,62}$`)
@@ -24,8 +24,8 @@ var validLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_./-]{0,62}$`)
 // AddMounts adds mounts that must each lie in one of roots, links resolved. The
 // runtime checks that again as it mounts them.
 func (s *Spec) AddMounts(mounts []api.Mount, roots []string) error {
-	if len(mounts) > maxClientMounts {
-		return errkind.Invalid.Errorf("a sandbox may ask for at most %d mounts", maxClientMounts)
+	if len(mounts) > MaxAskedMounts {
+		return errkind.Invalid.Errorf("a sandbox may ask for at most %d mounts", MaxAskedMounts)
 	}
 	all := slices.Clone(s.Config.Mounts)
 	for _, m := range mounts {
@@ -55,7 +55,8 @@ func liesIn(name, root string) bool {
 	return filepath.IsAbs(name) && err == nil && rootErr == nil && relErr == nil && filepath.IsLocal(rel)
 }
 
-func checkLabels(labels map[string]string) error {
+// CheckLabels reports what is wrong with a sandbox's labels.
+func CheckLabels(labels map[string]string) error {
 	if len(labels) > maxLabels {
 		return errkind.Invalid.Errorf("a sandbox may have at most %d labels", maxLabels)
 	}

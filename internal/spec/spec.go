@@ -25,6 +25,7 @@ type Spec struct {
 	Layers []config.Layer `json:"layers,omitempty"`
 	// Flags are those that shaped the policy, kept so that a reload can apply them again.
 	Flags config.Flags `json:"flags"`
+	Asked Asked        `json:"asked,omitzero"`
 
 	Command []string           `json:"command,omitempty"` // empty for the image's own
 	Dir     string             `json:"dir,omitempty"`
@@ -92,7 +93,7 @@ func (s Spec) Validate() error {
 	if !filepath.IsAbs(s.ConfigPath) {
 		return errkind.Invalid.Errorf("the config path %q is not absolute", s.ConfigPath)
 	}
-	return errors.Join(s.checkPrivileges(), s.checkCopy(), checkLabels(s.Labels))
+	return errors.Join(s.checkPrivileges(), s.checkCopy(), CheckLabels(s.Labels))
 }
 
 // Self returns the user of this process, as a spec's Caller.

@@ -63,7 +63,7 @@ func (f *Finder) ask(ctx context.Context, s *sandbox.Sandbox) (answers, error) {
 }
 
 func questionsFor(ctx context.Context, s *sandbox.Sandbox) (all []question, err error) {
-	defaults, err := s.AgentDefaults()
+	defaults, err := s.ConfiguredDefaults()
 	if err != nil {
 		return nil, err
 	}

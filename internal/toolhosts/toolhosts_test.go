@@ -13,6 +13,7 @@ import (
 	"sallyport/internal/sandbox"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 )
 
 // aptAnswers makes every command in every sandbox print output and succeed.
@@ -41,8 +42,8 @@ func TestClientsGetToolPresetsAlsoAfterARestart(t *testing.T) {
 	var presets []preset.Name
 	s := sandboxtest.NewScene(t, func(o *backend.Options) {
 		plain, now := o.Pool.Template, presets
-		o.Pool.Template = func() (spec.Spec, error) {
-			wanted, err := plain()
+		o.Pool.Template = func(choice template.Choice) (spec.Spec, error) {
+			wanted, err := plain(choice)
 			wanted.Config.Network.Presets = now
 			return wanted, err
 		}

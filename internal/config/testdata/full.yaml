@@ -63,8 +63,10 @@ launcher:
   log_max_size: 1g
   keep_ready: false
   clients:
-    - {name: CI, key: hunter2-for-the-builds, mount_roots: [/srv/ci]}
+    - {name: CI, key: hunter2-for-the-builds, mount_roots: [/srv/ci], templates: [build]}
     - {name: later, key: $UNSET}
+  templates:
+    build: {image: "builder:1", ttl: 2h, network: {allow_domains: [build.test]}}
   clients_listen: 127.0.0.1:8002
   advertise_url: http://host.docker.internal:8002/
   deerflow_dir: deer

@@ -17,6 +17,7 @@ import (
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server/aioproxy"
 	"sallyport/internal/spec"
+	"sallyport/internal/template"
 )
 
 // ReservedPort is the one port that a World's fleet takes for the launcher's own.
@@ -47,7 +48,7 @@ func (w *World) Open() {
 	w.Close()
 	o := backend.Options{Home: w.Home, Runtimes: map[string]runtime.Runtime{catalog.Docker: w.Runtime}}
 	o.Ports.Reserved, o.Ports.ServeRelay = []uint16{ReservedPort}, aioproxy.Serve
-	o.Pool.ConfigPath, o.Pool.Template = w.Home.Config(), func() (spec.Spec, error) {
+	o.Pool.ConfigPath, o.Pool.Template = w.Home.Config(), func(template.Choice) (spec.Spec, error) {
 		wanted := w.Spec()
 		wanted.Idle = true
 		return wanted, nil
