@@ -136,7 +136,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		ConfigPath: wanted.ConfigPath, Foreground: wanted.Foreground, AIO: s.isAIO(), Client: wanted.Client, Labels: wanted.Labels,
 		MaxShellSessions: wanted.MaxShellSessions, MaxBashSessions: wanted.MaxBashSessions,
 		Learn: wanted.Config.Network.Learn, SSHAgent: wanted.SSHAgent != "", Revision: s.revision, LogStart: stored.LogStart,
-		Project: wanted.Project, Agent: wanted.Agent, Expires: stored.Expires(), Tied: stored.IsTied(),
+		Project: wanted.Project, Agent: wanted.Agent, Template: wanted.Template(), User: wanted.User, Workdir: wanted.Dir, Expires: stored.Expires(), Tied: stored.IsTied(),
 		TemporarySeconds: int(wanted.Config.Network.TemporaryGrantTTL.Seconds()), Session: hasSession(wanted),
 	}
 	for _, m := range wanted.Config.Mounts {

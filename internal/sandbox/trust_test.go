@@ -18,8 +18,8 @@ import (
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/secret"
 	"sallyport/internal/spec"
-	"sallyport/internal/template"
 	"sallyport/internal/store"
+	"sallyport/internal/template"
 )
 
 // keyed is a world whose clients' sandboxes have a secret.

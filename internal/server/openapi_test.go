@@ -198,6 +198,7 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	call("POST /v1/verdicts", "", `{"queries": [{"sandbox_id": "a", "host": "denied.test", "port": 443}, {"sandbox_id": "a", "host": "new.test", "port": 0}]}`)
 	call("POST /v1/preview", "", `{"action": "deny", "sandbox_id": "a", "rule": "paypal.com", "scope": "always"}`)
 	call("POST /v1/sandboxes/{id}/revoke", "a", `{"rule": "always.test"}`)
+	call("POST /v1/sandboxes/{id}/narrow", "a", `{"deny": ["more.test"]}`)
 	call("PUT /v1/sandboxes/{id}/mode", "a", `{"mode": "isolated"}`)
 	call("DELETE /v1/grants/{id}", r.Inbox.Grants()[0].ID, "")
 	r.Runtime.Instances()[0].Stop(runtime.Exit{Code: 137, OutOfMemory: true}, "")

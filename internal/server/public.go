@@ -11,6 +11,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/inbox"
 	"sallyport/internal/sandbox"
+	"sallyport/internal/secret"
 )
 
 // This file turns the launcher's own types into the API's, and decides what a client may see.
@@ -45,11 +46,21 @@ func withConfigChanged(r *http.Request, sandboxes ...*sandbox.Sandbox) []api.San
 
 // publicPolicy holds no secret's value, and says who answered only to the admin.
 func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
-	n := sb.Network()
+	p := publicSettings(sb.Network(), sb.Stored().Spec.Config.Secrets)
+	p.Grants, p.UploadLimits = publicGrants(sb.Grants()), sb.UploadLimits()
+	if !isAdmin {
+		for i := range p.Grants {
+			p.Grants[i].By = ""
+		}
+	}
+	return p
+}
+
+func publicSettings(n config.Network, secrets []secret.Secret) api.Policy {
 	p := api.Policy{
 		Mode: api.Mode(n.Mode.String()), Allow: texts(n.Allow), Deny: texts(n.Deny), AllowPrivate: texts(n.AllowPrivate),
 		AllowAddresses: texts(n.AllowAddresses), HostPorts: n.HostPorts, Prompt: n.Prompt, Quiet: texts(slices.Concat(n.Quiet, n.Unasked)), Learn: n.Learn,
-		Grants: publicGrants(sb.Grants()), UploadLimits: sb.UploadLimits(),
+		Grants: []api.Grant{},
 	}
 	if n.HostedTools.Judges() {
 		p.HostedTools = string(n.HostedTools)
@@ -60,16 +71,11 @@ func publicPolicy(sb *sandbox.Sandbox, isAdmin bool) api.Policy {
 	for _, r := range n.Requests {
 		p.Requests = append(p.Requests, api.RequestRule{Host: r.Host.String(), Methods: texts(r.Methods), Paths: texts(r.Paths)})
 	}
-	for _, s := range sb.Stored().Spec.Config.Secrets {
+	for _, s := range secrets {
 		p.Secrets = append(p.Secrets, api.Secret{
 			Env: s.Env, Hosts: texts(s.Hosts), Exclusive: s.Exclusive,
 			QueryParams: s.QueryParams, BodyFields: s.BodyFields, ExclusiveExcept: s.ExclusiveExcept,
 		})
-	}
-	if !isAdmin {
-		for i := range p.Grants {
-			p.Grants[i].By = ""
-		}
 	}
 	return p
 }

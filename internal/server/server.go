@@ -82,6 +82,8 @@ func (s *Server) routes() []route {
 		{pattern: "POST /v1/prompts/{id}/answer", handle: s.answerPrompt},
 		{pattern: "GET /v1/answers", handle: s.listAnswers},
 		{pattern: "POST /v1/answers", handle: s.answerGroup},
+		{pattern: "GET /v1/version", handle: getVersion, access: clients},
+		{pattern: "GET /v1/templates", handle: s.listTemplates, access: clients},
 		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes, access: clients},
 		{pattern: "POST /v1/sandboxes", handle: withCodes(s.createSandbox), access: clients},
 		{pattern: "GET /v1/sandboxes/{id}", handle: s.getSandbox, access: clients},
@@ -96,6 +98,7 @@ func (s *Server) routes() []route {
 		{pattern: "GET /v1/sandboxes/{id}/log", handle: s.withTarget(s.readSandboxLog), access: clients},
 		{pattern: "PUT /v1/sandboxes/{id}/ttl", handle: s.withTarget(s.setTTL), access: clients},
 		{pattern: "DELETE /v1/sandboxes/{id}/tie", handle: s.withTarget(s.untie), access: clients},
+		{pattern: "POST /v1/sandboxes/{id}/narrow", handle: s.withTarget(s.narrow), access: clients},
 		{pattern: "GET /v1/sandboxes/{id}/connections", handle: s.byID(listConnections)},
 		{pattern: "POST /v1/sandboxes/{id}/allow", handle: s.byID(s.allow)},
 		{pattern: "POST /v1/sandboxes/{id}/revoke", handle: s.byID(s.revoke)},
@@ -141,7 +144,7 @@ func (s *Server) Socket() http.Handler {
 	}
 	mux.Handle("/", handler(unknownRoute))
 	return s.counted(config.AdminClient, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		mux.ServeHTTP(w, r.WithContext(withActor(r.Context(), "admin via the command line")))
+		mux.ServeHTTP(w, r.WithContext(withActor(viaSocket(r.Context()), "admin via the command line")))
 	}))
 }
 
