@@ -100,7 +100,9 @@ func updateExisting(sb *sandbox.Sandbox, want api.CreateRequest, wanted *spec.Sp
 	if err := template.CheckSame(want, wanted, &sb.Stored().Spec, sb.Mode()); err != nil {
 		return err
 	}
-	if !maps.Equal(withLabels(sb.Stored().Spec.Labels, want.Labels), sb.Stored().Spec.Labels) {
+	labels := sb.Stored().Spec.Labels
+	relabelled := !maps.Equal(withLabels(labels, want.Labels), labels)
+	if relabelled {
 		err := sb.Update(store.Change{}, func(stored *store.Sandbox) error {
 			stored.Spec.Labels = withLabels(stored.Spec.Labels, want.Labels)
 			return spec.CheckLabels(stored.Spec.Labels)
@@ -112,11 +114,11 @@ func updateExisting(sb *sandbox.Sandbox, want api.CreateRequest, wanted *spec.Sp
 	has := secret.Pack(sb.Stored().Spec.Config.Secrets)
 	values := template.Values(wanted)
 	maps.DeleteFunc(values, func(name string, v secret.Value) bool { return v.Reveal() == has[name].Reveal() })
-	if len(values) > 0 {
-		sb.SetValues(values)
-		return sb.Enforce()
+	if len(values) == 0 && !relabelled {
+		return nil
 	}
-	return nil
+	sb.SetValues(values)
+	return sb.Enforce() // an approver may have chosen its sandboxes by label
 }
 
 func withLabels(has, more map[string]string) map[string]string {

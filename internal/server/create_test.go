@@ -68,6 +68,9 @@ func newTemplated(t *testing.T, warm int) *templated {
 		o.Pool.ConfigPath, o.Pool.Clients, o.Pool.Capacity.WarmPool = path, r.settings.Clients, warm
 		o.Pool.Template = func(c template.Choice) (spec.Spec, error) { return c.Read(path, false, lookup) }
 	})
+	r.Runtime.Serve(func(*sandboxtest.Instance, uint16) http.Handler { // the agent takes any placeholders
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
+	})
 	r.listen()
 	return r
 }
