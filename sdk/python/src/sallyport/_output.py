@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 from ._results import Stream
@@ -70,9 +71,9 @@ class Capture:
             pieces += ((stream, decoder.decode(stream, b"", final=True)) for stream in STREAMS)
         return [piece for piece in pieces if piece[1]]
 
-    def fields(self, decoder: Decoder, *, final: bool) -> dict[str, Any]:
-        """Returns the fields of an `Outcome` that are about output."""
-        pieces = self.pieces(decoder, final=final)
+    def fields(self, decoder: Decoder, *, final: bool, before: Iterable[tuple[Stream, Any]] = ()) -> dict[str, Any]:
+        """Returns the fields of an `Outcome` that are about output. `before` has earlier pieces to include."""
+        pieces = [*before, *self.pieces(decoder, final=final)]
         empty = decoder.decode("stdout", b"")
         fields = {"output": empty.join(data for _, data in pieces)}
         for stream in STREAMS:

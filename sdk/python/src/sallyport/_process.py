@@ -13,7 +13,7 @@ from ._command import MAX_OUTPUT, Command
 from ._io import IO
 from ._models import Blocked, parse_all
 from ._output import Capture, Decoder
-from ._results import Chunk, Progress, Result
+from ._results import Chunk, Progress, Result, Stream
 from ._source import Content
 from .errors import ClosedError, NotFoundError, SallyportError, StdinClosedError, WaitTimeoutError
 
@@ -37,7 +37,7 @@ class AsyncProcess(Generic[AnyStr]):
         self._guard = threading.Lock()  # for the next four
         self._unread = Capture(MAX_OUTPUT)
         self._decoder = Decoder(command.text)
-        self._chunks: deque[Chunk[AnyStr]] = deque()  # taken from _unread, and not yet given out
+        self._pieces: deque[tuple[Stream, AnyStr]] = deque()  # taken from _unread, and not yet given out
         self._reported: set[Blocked] = set()  # by polls
         self._iterating: list[object] = []  # the threads or tasks that are in a loop over the output
         self._waiting: list[object] = []  # those that wait for the command
@@ -101,8 +101,9 @@ class AsyncProcess(Generic[AnyStr]):
             blocked = end.blocked if end else parse_all(Blocked, status.get("blocked"))  # since the start
             new = [b for b in blocked if b not in self._reported]
             self._reported.update(new)
+            left, self._pieces = self._pieces, deque()
             return Progress(
-                **self._take_unread().fields(self._decoder, final=bool(end)),
+                **self._take_unread().fields(self._decoder, final=bool(end), before=left),
                 exit_code=end.exit_code if end else None,
                 timed_out=bool(end and end.timed_out),
                 blocked=new,
@@ -171,9 +172,9 @@ class AsyncProcess(Generic[AnyStr]):
         while True:
             with self._guard:
                 ended = bool(self._end)
-                if not self._chunks:
-                    self._chunks.extend(Chunk(*p) for p in self._take_unread().pieces(self._decoder, final=ended))
-                chunk = self._chunks.popleft() if self._chunks else None
+                if not self._pieces:
+                    self._pieces.extend(self._take_unread().pieces(self._decoder, final=ended))
+                chunk = Chunk(*self._pieces.popleft()) if self._pieces else None
             self._changed.notify()
             if chunk:
                 return chunk

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 from ._connection import Call, Connection
@@ -18,6 +18,8 @@ from .errors import ClosedError, SallyportError
 Scope = Literal["once", "temporary", "sandbox", "always"]
 
 _MAX_WORKERS = 16
+# The daemon stores each standing answer, and a sandbox can make up names faster than any person answers.
+_MAX_STANDING = 1000
 
 _log = logging.getLogger("sallyport")
 
@@ -75,7 +77,7 @@ class Approver:
         self._guard = threading.Lock()
         self._seen: dict[str, object] = {}  # the open prompts, by id
         self._queue: dict[str, Prompt] = {}
-        self._workers = 0
+        self._workers = self._standing = 0
 
     def handle(self, event: Mapping[str, Any]) -> None:
         """Takes any event of the sandbox, and does not block."""
@@ -96,7 +98,7 @@ class Approver:
     def _work(self) -> None:
         while prompt := self._take():
             if answer := decide(self._on_prompt, prompt):
-                self._send(prompt, answer)
+                self._send(prompt, self._bounded(answer))
 
     def _take(self) -> Prompt | None:
         with self._guard:
@@ -104,6 +106,11 @@ class Approver:
                 return self._queue.pop(next(iter(self._queue)))
             self._workers -= 1
             return None
+
+    def _bounded(self, answer: Answer) -> Answer:
+        with self._guard:
+            self._standing += answer.scope != "once"
+            return answer if self._standing <= _MAX_STANDING else replace(answer, scope="once", rule=None)
 
     def _send(self, prompt: Prompt, answer: Answer) -> None:
         # With its version, the answer holds only for what on_prompt saw.
@@ -118,5 +125,5 @@ class Approver:
             if isinstance(error, ClosedError) or error.code.startswith("prompt_"):
                 return  # it was answered or withdrawn, or has changed and comes again
             _log.error("the answer about %r was not taken: %s", prompt.host, error)
-            if answer is not _FAILED:
+            if answer != _FAILED:
                 self._send(prompt, _FAILED)

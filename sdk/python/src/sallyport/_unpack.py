@@ -41,7 +41,8 @@ def unpack(pieces: Iterator[bytes], folder: str, max_bytes: int) -> Totals:
             tarfile.open(fileobj=source, mode="r|", bufsize=_PIECE) as tar,  # type: ignore[call-overload]
         ):
             while member := tar.next():
-                tar.members.clear()  # it would keep every header
+                tar.members.clear()  # it would keep every header, and every global one
+                tar.pax_headers.clear()
                 if entries + skipped >= MAX_ENTRIES:
                     raise TooLargeError(f"the folder has more than {MAX_ENTRIES} entries")
                 if member.size < 0 or member.issparse() or (member.size and not member.isreg()):

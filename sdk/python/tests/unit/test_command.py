@@ -90,6 +90,13 @@ def test_a_loop_may_wait_for_its_own_process(daemon, box):
     assert sum(len(chunk.data) for chunk in p if p.wait(30).ok) == 4 << 20
 
 
+def test_a_poll_has_what_a_loop_left(daemon, box):
+    daemon.on(EXEC, [START, output(b"a", 1), output(b"b", 1, "stderr"), output(b"c", 2), exited()])
+    p = box.start("x")
+    p.wait()
+    assert (next(iter(p)).data, p.poll().output, p.poll().output) == ("a", "bc", "")
+
+
 def test_a_failure_is_told_in_words_that_drive_no_terminal(daemon, box):
     blocked = [
         {"host": "a.test", "port": 443, "state": "waiting", "reason": "r", "detail": "d"},

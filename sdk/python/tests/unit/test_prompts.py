@@ -69,6 +69,14 @@ def test_an_answer_that_is_refused_becomes_a_no(daemon):
         assert daemon.answers.get(timeout=30)["allow"] is False
 
 
+def test_a_sandbox_cannot_pile_up_standing_answers(daemon, monkeypatch):
+    monkeypatch.setattr("sallyport._prompts._MAX_STANDING", 2)
+    with Sandbox(on_prompt=lambda p: False):
+        for name in "abcd":
+            daemon.events.put(prompt(name))
+        assert sorted(daemon.answers.get(timeout=30)[1].get("scope", "") for _ in "abcd") == ["", "", "once", "once"]
+
+
 def test_an_async_function_runs_on_the_callers_loop(daemon):
     async def main():
         loop = asyncio.get_running_loop()
