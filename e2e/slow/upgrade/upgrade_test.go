@@ -59,6 +59,7 @@ func TestTheReleasesSandboxesKeepWorking(t *testing.T) {
 	lab.Eventually(t, "a new sidecar", func() bool { return running.Container(t, "sidecar") != oldSidecar })
 	wantWorking(running)
 	wantNewCommandsRefused(t, running)
+	wantOldFilesWorking(t, running)
 	h.Run(t, "start", stopped.ID).OK()
 	h.Run(t, "reload").OK() // it had no sidecar to keep its secret's value
 	for _, s := range []lab.Sandbox{running, stopped} {
