@@ -63,7 +63,8 @@ func (o Options) templateWithValues() template.Loader {
 	fetcher := &source.Fetcher{Remember: true}
 	return func(choice template.Choice) (spec.Spec, error) {
 		wanted, err := o.template(choice)
-		if choice.Lost == nil { // else its mounts are not known here, and the sandbox gets the values itself
+		// With only the policy read, the mounts are not known here, and the sandbox gets the values itself.
+		if choice.Lost == nil && !choice.Describe {
 			// A failure must not hold up a tighter policy. A sandbox that lacks a value says why as it starts.
 			wanted.Config.Secrets, _ = fetcher.Fill(context.Background(), wanted.Config.Secrets, slices.Concat(wanted.Reach(), choice.Mounts, o.clientsReach()))
 		}

@@ -60,7 +60,9 @@ func secretsOf(stored *store.Sandbox) []secret.Secret {
 // missingValues returns a note for each secret whose value the launcher lacks.
 func missingValues(stored *store.Sandbox) (notes []string) {
 	for _, s := range stored.Spec.Config.Secrets {
-		if s.Value.IsZero() && s.HasSource() {
+		if s.Value.IsZero() && slices.Contains(stored.Spec.Asked.Secrets, s.Env) {
+			notes = append(notes, fmt.Sprintf("the secret %s has no value, since values are kept only in memory; repeat the request that created %s, with its id", s.Env, stored.ID))
+		} else if s.Value.IsZero() && s.HasSource() {
 			notes = append(notes, fmt.Sprintf("the secret %s has no value, since the daemon could not get it from its file or command; run 'launcher reload %s'", s.Env, stored.ID))
 		} else if s.Value.IsZero() {
 			notes = append(notes, fmt.Sprintf("the secret %s has no value, since values are kept only in memory; set its variable and run 'launcher reload %s'", s.Env, stored.ID))

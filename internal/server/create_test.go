@@ -153,7 +153,7 @@ func TestTheAdminsCreateAddsToTheFile(t *testing.T) {
 		"network": {"allow": ["extra.test:7000"], "deny": ["b.build.test"], "approval": "prompt", "approval_timeout_seconds": 7, "upload_limit": "none", "host_ports": [81]}}`, t.TempDir()))
 	plan := box.Plan()
 	defaults, _ := box.Started()
-	got := fmt.Sprintln(plan.Image, plan.Environment, plan.Resources.Memory>>30, plan.Resources.CPUs, plan.Resources.Pids, len(plan.Mounts), defaults.User, defaults.Dir, defaults.Setup.Sudo)
+	got := fmt.Sprintln(plan.Image, plan.Environment, plan.Resources.Memory>>30, plan.Resources.CPUs, plan.Resources.Pids, len(plan.Mounts), defaults.User, defaults.Dir, r.Get("a").Stored().Spec.Config.Sudo)
 	if want := "mine:2 map[BASE:file MINE:$x] 2 1.5 200 1 1000 /w true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}

@@ -31,7 +31,7 @@ func (s *Server) listTemplates(w http.ResponseWriter, r *http.Request) error {
 	}
 	list := api.TemplateList{Templates: []api.Template{}}
 	for i, name := range names {
-		wanted, err := s.Pool.Template.For(client, template.Choice{Name: name})
+		wanted, err := s.Pool.Template.For(client, template.Choice{Name: name, Describe: true})
 		if err != nil {
 			return err
 		}

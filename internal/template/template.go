@@ -24,6 +24,8 @@ type Choice struct {
 	Lost []string
 	// Mounts are those that the sandbox will have beside the file's.
 	Mounts []config.Mount
+	// Describe means that no sandbox is to be made, so a variable or a secret needs no value.
+	Describe bool
 }
 
 // A Loader returns what clients' sandboxes are made from at this moment.
@@ -36,7 +38,10 @@ func (c Choice) Read(path string, optional bool, environment func(string) (strin
 		if value, ok := c.Variables[name]; ok || slices.Contains(c.Lost, name) {
 			return value, ok
 		}
-		return environment(name)
+		if value, ok := environment(name); ok || !c.Describe {
+			return value, ok
+		}
+		return "$" + name, true
 	}
 	wanted := spec.Spec{ConfigPath: path, ConfigDigest: config.Digest(path), Idle: true, Caller: spec.Self()}
 	if c.Name != "" {
