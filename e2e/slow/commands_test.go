@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -119,8 +120,35 @@ func TestCommandsOutlastTheDaemonAndTheSidecar(t *testing.T) {
 			}
 			_, err = box.SendStdin(ctx, waiting.ProcessID, commands.StdinRequest{Close: true}, strings.NewReader(""))
 			lab.Check(t, err)
+
+			// A refusal does not wait for the rest of a body.
+			paused, input := io.Pipe()
+			defer input.Close()
+			if _, err := box.SendStdin(ctx, id, commands.StdinRequest{}, io.MultiReader(strings.NewReader("x"), paused)); client.CodeOf(err) != string(commands.CodeStdinClosed) {
+				t.Errorf("input for a command that has ended: %v", err)
+			}
 			lab.Check(t, box.RemoveProcess(ctx, id))
 		})
 	}
 	denied.WantSilence(t)
+}
+
+func TestKeptOutputFitsASmallSandbox(t *testing.T) {
+	t.Parallel()
+	home := lab.NewHome(t, lab.Set("sandbox.resources.memory", "64m"))
+	box := client.ForHome(home.Dir).Sandbox(home.NewSandbox(t).ID)
+	const size = 16 << 20
+	for i := range 6 {
+		var end api.CommandEvent
+		req := commands.ExecRequest{Command: fmt.Sprint("head -c ", size, " /dev/zero"), ProcessID: fmt.Sprint(i), Encoding: commands.Base64, MaxOutputBytes: size}
+		lab.Check(t, box.ExecStream(t.Context(), req, func(e api.CommandEvent) error {
+			if end = e; e.DroppedBytes > 0 {
+				t.Errorf("%d bytes were dropped", e.DroppedBytes)
+			}
+			return nil
+		}))
+		if end.StdoutOffset != size || *end.ExitCode != 0 {
+			t.Errorf("command %d ended with %d at %d", i, *end.ExitCode, end.StdoutOffset)
+		}
+	}
 }

@@ -15,7 +15,7 @@ func (s *Server) operationRoutes() []route {
 		{pattern: "POST /v1/sandboxes/{id}/run_python", handle: onCommands(s, runner.RunPython)},
 		{pattern: "GET /v1/sandboxes/{id}/processes", handle: s.inSandbox(listProcesses)},
 		{pattern: "POST /v1/sandboxes/{id}/processes/{process}/stdin", handle: s.inSandbox(s.writeStdin)},
-		{pattern: "PUT /v1/sandboxes/{id}/processes/{process}/stdin", handle: s.inSandbox(putStdin)},
+		{pattern: "PUT /v1/sandboxes/{id}/processes/{process}/stdin", handle: refusingEarly(s.inSandbox(putStdin))},
 		{pattern: "POST /v1/sandboxes/{id}/processes/{process}/resize", handle: onProcess(s, (*agentclient.Commands).Resize)},
 		{pattern: "POST /v1/sandboxes/{id}/processes/{process}/signal", handle: onProcess(s, (*agentclient.Commands).Signal)},
 		{pattern: "DELETE /v1/sandboxes/{id}/processes/{process}", handle: s.inSandbox(removeProcess)},

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net/http"
@@ -34,19 +35,39 @@ func removeProcess(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) 
 	return done(w, sb.Agent().Commands().Remove(r.Context(), r.PathValue("process")))
 }
 
+// putStdin needs refusingEarly.
 func putStdin(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
 	req, err := stdinRequest(r)
-	if err == nil {
-		err = sb.CheckRunning()
+	if err != nil {
+		return err
 	}
-	var result commands.StdinResult
-	if err == nil {
-		result, err = sb.Agent().Commands().Feed(r.Context(), r.PathValue("process"), req, r.Body)
+	if err := sb.CheckRunning(); err != nil {
+		return err
 	}
-	if err != nil { // else the reply would wait for more of the body
-		w.Header().Set("Connection", "close")
-	}
+	result, err := sb.Agent().Commands().Feed(r.Context(), r.PathValue("process"), req, r.Body)
 	return reply(w, result, err)
+}
+
+// refusingEarly is for a route whose body may be endless, or may pause for any time. It sends a
+// refusal whole and at once, and then reads on for a client that looks only once it has sent everything.
+func refusingEarly(next handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		err := withCodes(next)(w, r)
+		if err == nil {
+			return nil
+		}
+		refusal := errorBody(err)
+		var encoded bytes.Buffer
+		_ = newEncoder(&encoded).Encode(refusal) // it has only strings
+		w.Header().Set("Connection", "close")
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(encoded.Len()))
+		w.WriteHeader(refusal.Status)
+		if _, err := encoded.WriteTo(w); err == nil && http.NewResponseController(w).Flush() == nil {
+			discardBody(w, r)
+		}
+		return nil
+	}
 }
 
 // stdinRequest refuses what it does not know: with a misspelt "offset", a retry would repeat input.

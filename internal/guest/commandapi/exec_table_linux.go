@@ -1,6 +1,7 @@
 package commandapi
 
 import (
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -9,10 +10,6 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/guest/job"
 )
-
-// outputBudget is what the output of all processes takes of the agent's memory. Beyond it, each
-// of the commands.MaxProcesses keeps only commands.MaxUnread of each stream.
-const outputBudget = 64 << 20
 
 // processTable has the processes that have an id.
 type processTable struct {
@@ -25,7 +22,8 @@ type processTable struct {
 }
 
 func newProcessTable() *processTable {
-	return &processTable{budget: &job.Budget{Size: outputBudget, Floor: commands.MaxUnread}, byID: map[string]*process{}}
+	budget := &job.Budget{Size: outputBudget(os.DirFS("/sys/fs/cgroup")), Floor: commands.MaxUnread}
+	return &processTable{budget: budget, byID: map[string]*process{}}
 }
 
 // get returns nil for an unknown id.
