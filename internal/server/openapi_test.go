@@ -82,8 +82,15 @@ func (r *rig) document() (*openapi3.T, map[string]*openapi3.Operation) {
 	return doc, operations
 }
 
-// forbidUnknownFields makes a field that s does not describe an error.
+func needsAgent(op *openapi3.Operation) bool {
+	return slices.ContainsFunc(op.Tags, func(tag string) bool { return tag == "commands" || tag == "files" || tag == "snapshots" })
+}
+
+// forbidUnknownFields makes a field that s does not describe an error, and so a value that an open enum does not list.
 func forbidUnknownFields(s *openapi3.Schema) {
+	if isOpenEnum(s) {
+		s.AnyOf = s.AnyOf[:1]
+	}
 	if len(s.Properties) > 0 && s.AdditionalProperties.Schema == nil {
 		s.AdditionalProperties.Has = new(false)
 	}
@@ -163,8 +170,8 @@ func (r *rig) busy() {
 func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	r := newRig(t)
 	doc, operations := r.document()
-	// Those with a tag need a real agent, and are left to TestOperationsFitTheDocument.
-	maps.DeleteFunc(operations, func(_ string, op *openapi3.Operation) bool { return len(op.Tags) > 0 })
+	// Those that need a real agent are left to TestOperationsFitTheDocument.
+	maps.DeleteFunc(operations, func(_ string, op *openapi3.Operation) bool { return needsAgent(op) })
 	called := map[string]bool{"GET /v1/events": true}
 	call := func(pattern, id, body string) {
 		t.Helper()
@@ -235,4 +242,8 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 			r.wantFit("the event "+kind, doc.Components.Schemas[schema], string(encoded))
 		}
 	}
+}
+
+func isOpenEnum(s *openapi3.Schema) bool {
+	return len(s.AnyOf) == 2 && s.AnyOf[0].Value.Enum != nil && s.AnyOf[1].Value.Type.Is("string") && s.AnyOf[1].Value.Enum == nil
 }

@@ -104,10 +104,10 @@ func TestOperationsFitTheDocument(t *testing.T) {
 		delete(operations, pattern)
 	}
 	for pattern, op := range operations {
-		if len(op.Tags) > 0 && !called[pattern] {
+		if needsAgent(op) && !called[pattern] {
 			t.Errorf("%s is never called", pattern)
 		}
-		if len(op.Tags) > 0 {
+		if needsAgent(op) {
 			r.wantDocumented(op, r.send(r.clients, wildcard.ReplaceAllString(pattern, "a"), "{}", asAlice))
 		}
 	}
