@@ -171,7 +171,9 @@ func TestRepliesAndEventsFitTheDocument(t *testing.T) {
 	r := newRig(t)
 	doc, operations := r.document()
 	// Those that need a real agent are left to TestOperationsFitTheDocument.
-	maps.DeleteFunc(operations, func(_ string, op *openapi3.Operation) bool { return needsAgent(op) })
+	maps.DeleteFunc(operations, func(pattern string, op *openapi3.Operation) bool {
+		return needsAgent(op) || slices.Contains(lifetimeRoutes, pattern)
+	})
 	called := map[string]bool{"GET /v1/events": true}
 	call := func(pattern, id, body string) {
 		t.Helper()

@@ -89,7 +89,8 @@ func TestOperationsFitTheDocument(t *testing.T) {
 	call("POST ./files/download", `{"paths": ["i", "none"]}`, `"file_not_found"`)
 	call("POST ./files/image", `{"path": "i"}`, `"image/gif"`)
 	call("PUT ./files/tar?path=e", call("GET ./files/tar?path=d", "", "three").body, `"entries":2`)
-	call("POST ./files/delete", `{"path": "i"}`, "")
+	call("POST ./files/rename", `{"path": "i", "to": "j"}`, "")
+	call("POST ./files/delete", `{"path": "j"}`, "")
 	r.wantFile("a", "e/d/a", "three\nfour")
 
 	call("GET /v1/snapshots", "", `[]`)
@@ -100,9 +101,7 @@ func TestOperationsFitTheDocument(t *testing.T) {
 	call("GET /v1/snapshots", "", `"client":"alice"`)
 	call("DELETE /v1/snapshots/{name}", "", "")
 
-	for _, pattern := range lifetimeRoutes {
-		delete(operations, pattern)
-	}
+	called["GET /v1/sandboxes/{id}/ports/{port}/tunnel"] = true // by TestATunnelCarriesBytesAndHalfCloses
 	for pattern, op := range operations {
 		if needsAgent(op) && !called[pattern] {
 			t.Errorf("%s is never called", pattern)
