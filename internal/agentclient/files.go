@@ -52,8 +52,10 @@ func (c *Files) route(name string) string { return cmp.Or(c.prefix, agentproto.F
 
 // failure is fileError, except that it names what an old agent lacks.
 func (c *Files) failure(ctx context.Context, err error) error {
-	if reply, ok := errors.AsType[*bounded.StatusError](err); ok && c.feature != "" && reply.Status == http.StatusNotFound && !json.Valid(reply.Body) {
-		return errkind.Unsupported.Errorf("this sandbox was made by an earlier version, whose agent lacks %s; make a new sandbox", c.feature)
+	if reply, ok := errors.AsType[*bounded.StatusError](err); ok && c.feature != "" && reply.Status == http.StatusNotFound {
+		if e := new(files.Error); json.Unmarshal(reply.Body, e) != nil || !e.Code.Known() { // it is the route that is missing
+			return errkind.Unsupported.Errorf("this sandbox was made by an earlier version, whose agent lacks %s; make a new sandbox", c.feature)
+		}
 	}
 	return fileError(ctx, err)
 }

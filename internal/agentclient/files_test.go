@@ -118,11 +118,11 @@ func FuzzPathSurvivesJSON(f *testing.F) {
 	})
 }
 
-func TestWhatAnOldAgentLacksIsNamed(t *testing.T) {
+func TestFileFeaturesThatAnOldAgentLacksAreNamed(t *testing.T) {
 	ctx := t.Context()
 	old := replyingToFiles(t, func(w http.ResponseWriter, r *http.Request) {
-		if route := strings.TrimPrefix(r.URL.Path, agentproto.FilesPrefix); route != "tar" && route != "stat" {
-			http.NotFound(w, r)
+		if route := strings.TrimPrefix(r.URL.Path, agentproto.FilesPrefix); route != "tar" {
+			http.Error(w, `{"success": false, "message": "Not Found"}`, http.StatusNotFound)
 			return
 		}
 		_, _ = io.WriteString(w, "{}")
