@@ -97,7 +97,9 @@ func (s *Server) provision(r *http.Request, want api.CreateRequest) (sb *sandbox
 // updateExisting gives a sandbox the labels and the secrets' values of a repeated create,
 // unless that asks for anything else which it lacks.
 func updateExisting(sb *sandbox.Sandbox, want api.CreateRequest, wanted *spec.Spec) error {
-	if err := template.CheckSame(want, wanted, &sb.Stored().Spec, sb.Mode()); err != nil {
+	current := sb.Stored().Spec
+	current.Tied = sb.Stored().IsTied()
+	if err := template.CheckSame(want, wanted, &current, sb.Mode()); err != nil {
 		return err
 	}
 	labels := sb.Stored().Spec.Labels

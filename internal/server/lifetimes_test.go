@@ -1,6 +1,9 @@
 package server_test
 
 import (
+	"context"
+	"fmt"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +11,7 @@ import (
 	"sallyport/api"
 	"sallyport/client"
 	"sallyport/internal/record"
+	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/spec"
 	"sallyport/internal/store"
 )
@@ -63,6 +67,29 @@ func TestTiedSandboxGoesWithItsStream(t *testing.T) {
 	}
 	if !r.Get("unread").Info().Tied || r.Get("untied").Info().Tied {
 		t.Error("the others are not shown as they are")
+	}
+}
+
+func TestUntiedSandboxIsNotPassedOffAsTied(t *testing.T) {
+	r := newTenants(t)
+	const tied = `{"id": "a", "tied": true}`
+	r.ask(201, "POST /v1/sandboxes", tied, asAlice)
+	r.ask(200, "POST /v1/sandboxes", tied, asAlice)
+	r.ask(204, "DELETE /v1/sandboxes/a/tie", "", asAlice)
+	r.ask(409, "POST /v1/sandboxes", tied, asAlice)
+}
+
+func TestTiedCreateWhoseCallerHangsUpLeavesNothing(t *testing.T) {
+	for _, step := range []sandboxtest.Step{sandboxtest.Create, sandboxtest.MarkUsed} {
+		t.Run(fmt.Sprint(step), func(t *testing.T) {
+			r := newTenants(t)
+			ctx, hangUp := context.WithCancel(t.Context())
+			r.Runtime.Before(step, func(context.Context, string) error { hangUp(); return nil })
+			serveDirectly(ctx, r.server.ForClients(), httptest.NewRecorder(), "POST /v1/sandboxes", strings.NewReader(`{"tied": true}`), asAlice)
+			if ctx.Err() == nil || len(r.Fleet.List()) > 0 || len(r.Runtime.Instances()) > 0 {
+				t.Errorf("the caller has left (%v), and there are %v and %v", ctx.Err(), r.Fleet.List(), r.Runtime.Instances())
+			}
+		})
 	}
 }
 

@@ -194,7 +194,8 @@ func TestStreamLeavesOutNoRecord(t *testing.T) {
 	}
 	stored()
 	silent, all := r.open("alice", "a", client.StreamOptions{}), r.open("alice", "a", client.StreamOptions{Records: true})
-	for all.await(api.EventRecord).(api.Record).Count < count {
+	for last := int64(0); last < count; {
+		last = all.await(api.EventRecord).(api.Record).Count
 	}
 	isRecord := func(e api.Event) bool { return e.Type == api.EventRecord }
 	records := slices.DeleteFunc(all.seen, func(e api.Event) bool { return !isRecord(e) })
