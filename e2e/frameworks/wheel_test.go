@@ -132,7 +132,7 @@ func TestEachPlatformGetsItsOwnWheel(t *testing.T) {
 func TestInstallFromGitUsesTheLauncherOnPath(t *testing.T) {
 	t.Parallel()
 	home := lab.NewHome(t)
-	origin := home.Mkdir(t, "origin")
+	origin := lab.Mkdir(t, "origin")
 	shell(t, origin, `git -C "$CHECKOUT" ls-files -z --cached --others --exclude-standard | tar -C "$CHECKOUT" --null --ignore-failed-read -T - -c | tar -x
 		git init -q && git add -A && git -c user.name=test -c user.email=test@example.test -c gc.auto=0 commit -qm test && git tag v4.5.6`)
 	lab.Give(t, origin)
