@@ -31,7 +31,7 @@ func wantBash(t *testing.T, box *client.Sandbox, want, format string, args ...an
 func TestAProgramStartsTheDaemonAndCreatesWithOptions(t *testing.T) {
 	t.Parallel()
 	allowed, unlisted, value := lab.NewHost(t, "api"), lab.NewHost(t, "unlisted"), rand.Text()
-	home := lab.NewHome(t, lab.TrustOrigins(t), lab.Env("GREETING=hello"), lab.Set("sandbox.environment", map[string]string{"GREETING": "$GREETING"}),
+	home := lab.NewHome(t, lab.TrustOrigins(t), lab.Env("GREETING=hello"), lab.Set("sandbox.environment.GREETING", "$GREETING"),
 		lab.Set("launcher.keep_ready", true))
 	var started struct{ Socket string }
 	lab.Check(t, json.Unmarshal([]byte(home.Run(t, "serve", "--background").OK().Stdout), &started))
@@ -61,7 +61,10 @@ func TestAProgramStartsTheDaemonAndCreatesWithOptions(t *testing.T) {
 	info, err := c.CreateSandbox(ctx, request)
 	lab.Check(t, err)
 	box := c.Instance(info)
-	wantBash(t, box, "hello mine 1234 /tmp/work mounted "+pair.ID, "echo $GREETING $MINE $(id -u) $PWD $(cat /shared/note) $HOSTNAME")
+	wantBash(t, box, "hello mine 1234 mounted "+pair.ID, "echo $GREETING $MINE $(id -u) $(cat /shared/note) $HOSTNAME")
+	if result, err := box.Exec(ctx, commands.ExecRequest{Command: "pwd"}); err != nil || result.Output != "/tmp/work\n" {
+		t.Errorf("in the working directory: %+v, %v", result, err)
+	}
 
 	useSecret := func() {
 		t.Helper()
