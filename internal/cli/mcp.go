@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -19,7 +18,7 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/localclient"
 	"sallyport/internal/mcptools"
-	"sallyport/internal/sandbox"
+	"sallyport/internal/spec"
 )
 
 func newMCPCommand() *cobra.Command {
@@ -42,10 +41,8 @@ func newMCPCommand() *cobra.Command {
 }
 
 func serveMCP(cmd *cobra.Command, o runOptions, name string) error {
-	if _, err := sandbox.CheckID(name); err != nil {
+	if err := spec.CheckID(name); err != nil && cmd.Flags().Changed("sandbox") {
 		return err
-	} else if name == "" && cmd.Flags().Changed("sandbox") {
-		return errors.New("--sandbox is empty; give a name, or leave it out for a sandbox that goes with the session")
 	}
 	// The file is read again for each sandbox. This shows a mistake in it at once.
 	if _, err := loadConfig(cmd, o.file, o.flags); err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"regexp"
 	"time"
 
 	"sallyport/api"
@@ -18,15 +17,13 @@ import (
 	"sallyport/internal/store"
 )
 
-var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
-
 // CheckID returns id if it can name a sandbox, or a new one in place of an empty one.
 func CheckID(id string) (string, error) {
 	if id == "" {
 		return runtime.NewID(), nil
 	}
-	if !validID.MatchString(id) {
-		return "", errkind.Invalid.Errorf("%.70q cannot name a sandbox; use up to 63 letters, digits, '-', '_' or '.', starting with a letter or digit", id)
+	if err := spec.CheckID(id); err != nil {
+		return "", err
 	}
 	return id, nil
 }

@@ -15,6 +15,7 @@ import (
 	"sallyport/internal/quota"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/server/mcp"
+	"sallyport/internal/spec"
 )
 
 // mcpIdle ends an unused MCP session if idle_timeout is off: a host may leave without a word.
@@ -35,10 +36,8 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
 		return failf(http.StatusForbidden, "MCP is not served to the admin; use a client key on launcher.clients_listen, or run 'launcher mcp'")
 	}
 	name := r.URL.Query().Get("sandbox")
-	if _, err := sandbox.CheckID(name); err != nil {
+	if err := spec.CheckID(name); err != nil && r.URL.Query().Has("sandbox") {
 		return err
-	} else if name == "" && r.URL.Query().Has("sandbox") {
-		return failf(http.StatusBadRequest, "sandbox is empty; give a name, or leave it out for a sandbox that goes with the session")
 	}
 	server, ok := s.mcpServers.Load(client.Name)
 	if !ok {
