@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import binascii
+import json
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -42,6 +44,7 @@ _MAX_INLINE_INPUT = 256 << 10  # up to this, input travels with the request that
 _WORTH_FORGETTING = 1 << 20  # past this much output, a request to free the sandbox's copy pays
 _SILENCE = 75.0  # a stream has a heartbeat every 30 seconds
 _OVERTIME = 30.0
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _log = logging.getLogger("sallyport")
 
@@ -236,7 +239,7 @@ class Command:
                 await self._hang_up()
                 if self._input_error:
                     raise self._input_error from None
-                if not is_transient(error):
+                if not is_transient(error) and error.code != "too_many_processes":  # one may soon end
                     raise
                 await self._retry.after(error)
 
@@ -282,7 +285,7 @@ def _exec_request(cmd: Cmd, options: CommandOptions) -> dict[str, Any]:
         raise ValueError("the command is empty")
     cwd, timeout, pty = options.get("cwd"), options.get("timeout"), options.get("pty")
     rows, cols = pty if isinstance(pty, tuple) else (None, None)
-    return present(
+    request = present(
         command=cmd if isinstance(cmd, str) else None,
         args=None if isinstance(cmd, str) else [os.fsdecode(arg) for arg in cmd],
         dir=None if cwd is None else os.fspath(cwd),
@@ -296,3 +299,6 @@ def _exec_request(cmd: Cmd, options: CommandOptions) -> dict[str, Any]:
         encoding="base64",
         max_output_bytes=MAX_OUTPUT,  # a resumed stream can go back this far, past whatever was on its way
     )
+    if _SURROGATE.search(json.dumps(request, ensure_ascii=False)):  # the daemon would make U+FFFD of it
+        raise ValueError("a command, its directory and its variables must be UTF-8; pass other bytes as input")
+    return request

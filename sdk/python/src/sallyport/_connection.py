@@ -172,6 +172,8 @@ class Connection:
         if call.json is not None:
             headers = {**headers, "Content-Type": "application/json"}
             body = json.dumps(call.json, allow_nan=False).encode()
+        elif callable(body):
+            body = self._until_closed(body)
         reply = await self._pool.send(call.method, target, headers, body, call.timeout)
         try:
             if not call.cleanup:  # a close in the meantime could not yet break this reply off
@@ -182,6 +184,14 @@ class Connection:
             await reply.close()
             raise
         return reply
+
+    def _until_closed(self, read: Read) -> Read:
+        async def checked() -> bytes:
+            piece = await read()
+            self._refuse_closed()
+            return piece
+
+        return checked
 
     def _refuse_closed(self) -> None:
         if self.closed:

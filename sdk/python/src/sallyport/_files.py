@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Callable, Iterable, Iterator
-from stat import S_ISDIR
 from typing import IO as File
 from typing import Any
 
@@ -77,12 +76,15 @@ class AsyncFiles:
         """
         from ._pack import pack
 
-        io = self._connection.io
-        found = await io.offload(lambda: os.stat(local))
-        if S_ISDIR(found.st_mode):
-            return await self.write_tar(path, pack(os.fspath(local), strings(exclude)), user=user)
-        with await io.offload(lambda: open(local, "rb")) as file:
-            return Totals(entries=1, bytes=await self.write(path, file, mode=found.st_mode & 0o777, user=user))
+        def upload(connection: Connection) -> Totals:
+            files = AsyncFiles(connection)
+            if os.path.isdir(local):
+                return drive(files.write_tar(path, pack(os.fspath(local), strings(exclude)), user=user))
+            with open(local, "rb") as file:
+                mode = os.fstat(file.fileno()).st_mode & 0o777
+                return Totals(entries=1, bytes=drive(files.write(path, file, mode=mode, user=user)))
+
+        return await self._blocking(upload)
 
     async def download(
         self,
@@ -173,18 +175,22 @@ class AsyncFiles:
         return await self._connection.call(call)
 
     async def _receive(self, call: Call, consume: Callable[[Iterator[bytes]], T]) -> T:
-        """Gives a reply's body to blocking code. Under asyncio both run on a thread, which a cancellation stops."""
-        twin = self._connection.twin()
+        """Gives a reply's body to blocking code."""
 
-        def receive() -> T:
-            reply = drive(twin.open(call))
+        def receive(connection: Connection) -> T:
+            reply = drive(connection.open(call))
             try:
                 return consume(iter(lambda: drive(reply.read()), b""))
             finally:
                 drive(reply.close())
 
+        return await self._blocking(receive)
+
+    async def _blocking(self, transfer: Callable[[Connection], T]) -> T:
+        """Runs a transfer that uses local files. Under asyncio it gets a thread, and a cancellation breaks it off."""
+        twin = self._connection.twin()
         try:
-            return await self._connection.io.offload(receive)
+            return await self._connection.io.offload(lambda: transfer(twin))
         finally:
             drive(twin.close())
 

@@ -99,6 +99,8 @@ class Pool:
         """Sends a request. `timeout` bounds each silence of the reply."""
         if self._endpoint.key:
             headers = {**headers, "Authorization": f"Bearer {self._endpoint.key}"}
+        if self._endpoint.home and not _has_socket(self._endpoint.home):
+            raise NotSentError(f"no daemon serves {self._endpoint}")
         transport = self._take_idle() or self._new_transport()
         request = httpx.Request(
             method,
@@ -165,6 +167,11 @@ class Pool:
 
     def _not_sent(self, error: Exception) -> NotSentError:
         return NotSentError(f"cannot reach the daemon at {self._endpoint}: {_cause(error)}")
+
+
+def _has_socket(home: str) -> bool:
+    # A failed connect would tell as much, but httpcore then leaves its socket to a ResourceWarning.
+    return os.path.exists(os.path.join(home, _SOCKET))
 
 
 @functools.cache

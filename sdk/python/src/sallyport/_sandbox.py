@@ -22,7 +22,7 @@ from ._prompts import OnPrompt, Scope
 from ._results import Result
 from ._watch import Watch
 from ._wire import Duration, present, refuse_unknown, segment, strings, whole_seconds
-from .errors import ClosedError, SallyportError, SandboxNotFoundError, VariableUnsetError
+from .errors import ClosedError, ForbiddenError, NotFoundError, SallyportError, SandboxNotFoundError, VariableUnsetError
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -249,7 +249,13 @@ class AsyncSandbox:
         return self._state[0]
 
     async def _change(self, method: str, route: str, **fields: Any) -> list[str]:
-        return list((await self._connection.call(Call(method, route, present(**fields)))).get("notes") or ())
+        try:
+            return list((await self._connection.call(Call(method, route, present(**fields)))).get("notes") or ())
+        except NotFoundError as error:
+            if error.code == "not_found" and self._endpoint.key and "no route" in str(error):
+                # The listener for keys does not have the admin's routes.
+                raise ForbiddenError("only the admin may do this; a key can tighten a policy with narrow") from error
+            raise
 
     async def _open(self, io: IO, *, attach: str | None = None) -> None:
         connection = Connection(self._endpoint, io)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ._io import IO, Read
 
-PIECE = 1 << 20
+PIECE = 256 << 10  # about a socket's buffer: httpcore copies the rest of a piece after each partial write
 
 Data = str | bytes | bytearray | memoryview
 Content = Data | File[bytes] | File[str] | Iterable[str | bytes] | AsyncIterable[str | bytes]

@@ -32,6 +32,11 @@ def test_a_broken_stream_resumes_inside_a_character(daemon, box):
     assert {(r.query["stdout_offset"], r.query["stderr_offset"]) for r in daemon.seen(RESUME)} == {("2", "1")}
 
 
+def test_a_command_waits_for_a_place(daemon, box):
+    daemon.on(EXEC, failure(429, "too_many_processes"), [START, exited()])
+    assert box.run("x").ok
+
+
 def test_what_the_sandbox_dropped_is_counted(daemon, box):
     daemon.on(EXEC, [START, output(b"end", 103), exited(stdout_offset=103)])
     assert box.run("x").stdout_dropped == 100
@@ -117,7 +122,15 @@ def test_a_failure_is_told_in_words_that_drive_no_terminal(daemon, box):
 
 @pytest.mark.parametrize(
     ("cmd", "options"),
-    [([], {}), (b"ls", {}), ("x", {"timeout": 0}), ("x", {"max_output": -1}), ("x", {"input": 3}), ("x", {"usr": "a"})],
+    [
+        ([], {}),
+        (["rm", "\udcff"], {}),
+        (b"ls", {}),
+        ("x", {"timeout": 0}),
+        ("x", {"max_output": -1}),
+        ("x", {"input": 3}),
+        ("x", {"usr": "a"}),
+    ],
 )
 def test_bad_arguments_start_nothing(daemon, box, cmd, options):
     with pytest.raises((TypeError, ValueError)):
