@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/record"
 	"sallyport/internal/runtime"
+	"sallyport/internal/spec"
 	"sallyport/internal/store"
 )
 
@@ -86,7 +87,7 @@ func (o *Orphan) idLocked() string {
 
 // logID returns the id under which an unknown sandbox's records are, if it can be told.
 func logID(instance string, found runtime.Instance) string {
-	if validID.MatchString(found.ID) {
+	if spec.CheckID(found.ID) == nil {
 		return found.ID
 	}
 	return instance
