@@ -11,7 +11,7 @@ const (
 	// several processes, so its speed follows the size of the pieces.
 	BulkSize = 256 << 10
 	// maxBulk is how many copies in a process may have so large a buffer at once.
-	maxBulk = 8
+	maxBulk = 32
 )
 
 var (
