@@ -131,7 +131,8 @@ func (b *Box) Keep(ctx context.Context) error {
 }
 
 // Close removes the sandbox, if Open made it and it is not kept. It also ends the forwards, and
-// the contexts of the deciders. If the removal fails, the daemon removes the sandbox by itself.
+// the contexts of the deciders. In a sandbox that stays, commands run on until their own contexts
+// end. If the removal fails, the daemon removes the sandbox by itself.
 func (b *Box) Close() error { return b.close() }
 
 // Files returns the routes for all of the sandbox's files. Relative paths start at the workspace.
