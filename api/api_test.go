@@ -37,7 +37,7 @@ var schemas = []struct {
 	{api.ModeRequest{}, "ModeRequest"}, {api.PolicyResult{}, "Changed"},
 	{api.RuleList{}, "RuleList"}, {api.QueryList{}, "QueryList"}, {api.VerdictList{}, "VerdictList"}, {api.Change{}, "Change"}, {api.Preview{}, "Preview"},
 	{api.CommandResult{}, "CommandResult"}, {api.CommandEvent{}, "CommandEvent"}, {api.Network{}, "Network"},
-	{api.RecordList{}, "RecordList"}, {api.ConnectionList{}, "Connections"}, {api.Traffic{}, "Traffic"}, {api.Error{}, "Problem"},
+	{api.RecordList{}, "RecordList"}, {api.ConnectionList{}, "Connections"}, {api.Traffic{}, "Traffic"}, {api.ErrorBody{}, "Problem"},
 	{api.LogTotals{}, "LogTotals"}, {api.LogChart{}, "LogChart"}, {api.LoggedSandboxes{}, "LoggedSandboxes"},
 	{api.Report{}, "Report"}, {api.LifeList{}, "LifeList"},
 	{api.SessionRequest{}, ""}, {api.Session{}, ""}, {api.RemovedSandbox{}, ""}, {api.Clock{}, ""}, {api.AnswerMessage{}, ""}, {api.AnswerResult{}, ""},
@@ -142,6 +142,7 @@ type schema struct {
 	Required   []string
 	Items      *schema
 	Enum       []string
+	AnyOf      []schema
 }
 
 func TestTypesMatchTheOpenAPIDocument(t *testing.T) {
@@ -155,6 +156,9 @@ func TestTypesMatchTheOpenAPIDocument(t *testing.T) {
 	compare = func(where string, typ reflect.Type, s schema) {
 		if s.Ref != "" {
 			s = document.Components.Schemas[filepath.Base(s.Ref)]
+		}
+		if len(s.AnyOf) > 0 { // an open enum, which has the known values first
+			s = s.AnyOf[0]
 		}
 		if typ.Kind() == reflect.Pointer {
 			typ = typ.Elem()
