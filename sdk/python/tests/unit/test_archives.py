@@ -81,6 +81,11 @@ def test_what_could_lead_outside_is_skipped(target):
     assert extract(target, entry("here", SYMTYPE, "."), *links, *others) == sallyport.Totals(entries=1, skipped=6)
 
 
+def test_a_link_may_not_climb_from_another_link(target):
+    assert extract(target, entry("d/up", SYMTYPE, ".."), entry("d/out", SYMTYPE, "up/..")).skipped == 1
+    assert os.listdir(target / "d") == ["up"]
+
+
 def test_the_limit_is_for_all_files_together(target):
     with pytest.raises(sallyport.TooLargeError):
         extract(target, entry("a"), entry("b"), limit=5)
