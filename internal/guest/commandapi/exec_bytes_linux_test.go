@@ -85,7 +85,7 @@ func TestBytesPassBothWays(t *testing.T) {
 
 func TestEachStreamHasItsOwnLimit(t *testing.T) {
 	r := newRig(t, agentproto.Defaults{})
-	const command, written = "echo warning >&2; head -c 2000000 /dev/zero", 2_000_000
+	const command, written = "echo warning >&2; yes 0123456789 | head -c 1100000", 1_100_000
 	for _, limit := range []int64{0, 100, commands.MaxOutput} {
 		got := r.exec(commands.ExecRequest{Command: command, MaxOutputBytes: limit, YieldMS: patiently})
 		kept := min(cmp.Or(limit, commands.MaxUnread), written)

@@ -92,7 +92,7 @@ func (a *API) list(http.ResponseWriter, *http.Request) (any, error) {
 }
 
 func (a *API) findProcess(r *http.Request) (*process, error) {
-	if p := a.processes.get(r.PathValue("id")); p != nil {
+	if p := a.processes.get(r.Context(), r.PathValue("id")); p != nil {
 		return p, nil
 	}
 	return nil, agentproto.UnknownProcess(r.PathValue("id"))

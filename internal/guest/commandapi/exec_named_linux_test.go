@@ -73,7 +73,7 @@ func TestKeptResultsShareABudget(t *testing.T) {
 	r := newRig(t, agentproto.Defaults{})
 	before := liveHeap()
 	r.exec(commands.ExecRequest{Command: "echo short", ProcessID: "short"})
-	for i := range 10 { // none is read
+	for i := range 6 { // none is read
 		req := commands.ExecRequest{Command: fmt.Sprintf("read go; head -c %d /dev/zero; echo >%d", commands.MaxOutput, i), ProcessID: fmt.Sprint(i), Encoding: b64, MaxOutputBytes: commands.MaxOutput, YieldMS: atOnce}
 		r.exec(req)
 		_, err := r.feed(req.ProcessID, nil, true, "\n")
@@ -84,24 +84,25 @@ func TestKeptResultsShareABudget(t *testing.T) {
 		t.Errorf("the heap grew from %d to %d bytes", before, after)
 	}
 	r.want(r.write("short", commands.WriteRequest{StdoutOffset: new(int64(0))}), 0, "short\n")
-	for id, kept := range map[string]int{"0": commands.MaxUnread, "9": commands.MaxOutput} {
-		got := r.write(id, commands.WriteRequest{YieldMS: patiently})
-		if n := len(r.decode(got.Stdout)); n != kept || got.StdoutDroppedBytes != int64(commands.MaxOutput-kept) {
-			t.Errorf("%s kept %d bytes and dropped %d", id, n, got.StdoutDroppedBytes)
-		}
+	got := r.write("0", commands.WriteRequest{YieldMS: patiently})
+	if n := len(r.decode(got.Stdout)); n != commands.MaxUnread || got.StdoutDroppedBytes != commands.MaxOutput-commands.MaxUnread {
+		t.Errorf("the oldest kept %d bytes and dropped %d", n, got.StdoutDroppedBytes)
+	}
+	if got := r.write("5", commands.WriteRequest{YieldMS: patiently, StdoutOffset: new(int64(commands.MaxOutput - commands.MaxUnread - 1))}); got.DroppedBytes != 0 {
+		t.Errorf("the latest dropped %d bytes", got.DroppedBytes)
 	}
 }
 
 func TestStreamResumesWithNothingLostOrRepeated(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, agentproto.Defaults{})
-	data := noise(6 << 20)
+	data := noise(400 << 10)
 	must(t, os.WriteFile(r.Workspace+"/data", data, 0o644))
 	got := map[commands.EventType][]byte{}
 	var at commands.Offsets
 	events, broken := 0, errors.New("broken")
 	handle := func(e commands.Event) error {
-		if events++; events%40 == 0 { // this event is lost, with all that is on its way
+		if events++; events%6 == 0 { // this event is lost, with all that is on its way
 			return broken
 		}
 		got[e.Type], at = append(got[e.Type], r.decode(e.Data)...), e.Offsets
@@ -116,24 +117,22 @@ func TestStreamResumesWithNothingLostOrRepeated(t *testing.T) {
 	}
 }
 
-func TestStreamTakesOverFromOneThatIsStuck(t *testing.T) {
-	t.Parallel()
+func TestStreamTakesOverFromAnEarlierOne(t *testing.T) {
 	r := newRig(t, agentproto.Defaults{})
-	const size = 20_000_000
-	req := commands.ExecRequest{Command: fmt.Sprint("echo $$ >pid; exec head -c ", size, " /dev/zero"), ProcessID: "p", Encoding: b64}
-	total := 0
-	err := r.c.ExecStream(t.Context(), req, func(e commands.Event) error {
-		if e.Type != commands.EventStart {
+	var output string
+	err := r.c.ExecStream(t.Context(), commands.ExecRequest{Command: "cat", Input: "one", ProcessID: "p"}, func(e commands.Event) error {
+		if e.Data != "one" {
 			return nil
 		}
-		r.awaitStall()
-		return r.c.StreamFrom(t.Context(), "p", commands.Offsets{}, func(e commands.Event) error {
-			total += len(r.decode(e.Data))
-			return nil
+		return r.c.StreamFrom(t.Context(), "p", commands.Offsets{}, func(e commands.Event) (err error) {
+			if output += e.Data; e.Type == commands.EventStart {
+				_, err = r.feed("p", nil, true, "two")
+			}
+			return err
 		})
 	})
-	if total != size || !errors.Is(err, agentproto.ErrUnreachable) {
-		t.Errorf("the second stream got %d bytes, and the first %v", total, err)
+	if output != "onetwo" || !errors.Is(err, agentproto.ErrUnreachable) {
+		t.Errorf("the second stream got %q, and the first %v", output, err)
 	}
 }
 

@@ -32,7 +32,10 @@ type process struct {
 	command  string // its first bytes, for a listing
 	encoding commands.Encoding
 	terminal bool
-	expiry   *time.Timer // guarded by the table's lock, which is taken before mu
+
+	// The table's lock guards these, and is taken before mu.
+	expiry *time.Timer
+	users  int // requests
 
 	mu     sync.Mutex
 	stream *attachment // the one that has the output, or nil

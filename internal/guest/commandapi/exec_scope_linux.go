@@ -65,7 +65,7 @@ func (a *API) startInScope(ctx context.Context, req launch, attr proc.Attr, o jo
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.addProcessInScope(s, req, attr, o)
+	p, err := a.addProcessInScope(ctx, s, req, attr, o)
 	if err != nil {
 		unlock()
 		return nil, err
@@ -78,7 +78,7 @@ func (a *API) startInScope(ctx context.Context, req launch, attr proc.Attr, o jo
 }
 
 // addProcessInScope needs the scope's lock.
-func (a *API) addProcessInScope(s *scope, req launch, attr proc.Attr, o job.Options) (*process, error) {
+func (a *API) addProcessInScope(ctx context.Context, s *scope, req launch, attr proc.Attr, o job.Options) (*process, error) {
 	if s.Evictable() {
 		started, err := job.StartShell(attr)
 		if err != nil {
@@ -95,7 +95,7 @@ func (a *API) addProcessInScope(s *scope, req launch, attr proc.Attr, o job.Opti
 		}
 		r.Dir = attr.Dir
 	}
-	return a.addProcess(req, func() (*job.Job, control, error) {
+	return a.addProcess(ctx, req, func() (*job.Job, control, error) {
 		c, err := shell.Run(r)
 		if err != nil {
 			return nil, nil, err

@@ -2,6 +2,7 @@ package commandapi
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -88,12 +89,12 @@ func (a *API) prepare(req commands.ExecRequest) (attr proc.Attr, o job.Options, 
 }
 
 // addProcess calls start, unless the table is full or already has the process.
-func (a *API) addProcess(req launch, start func() (*job.Job, control, error)) (*process, error) {
+func (a *API) addProcess(ctx context.Context, req launch, start func() (*job.Job, control, error)) (*process, error) {
 	p := &process{
 		id: cmp.Or(req.ProcessID, newID()[:processIDLength]), named: req.ProcessID != "", digest: req.digest(), mark: req.mark,
 		command: text.Clip(cmp.Or(req.Command, strings.Join(req.Args, " ")), maxListedCommand), encoding: req.Encoding, terminal: req.Terminal,
 	}
-	return a.processes.add(p, func() (err error) {
+	return a.processes.add(ctx, p, func() (err error) {
 		if p.Job, p.control, err = start(); err != nil {
 			return err
 		}
@@ -108,9 +109,9 @@ func (a *API) addProcess(req launch, start func() (*job.Job, control, error)) (*
 }
 
 // startProcess runs program as a process of its own.
-func (a *API) startProcess(req launch, attr proc.Attr, program job.Program, o job.Options) (*process, error) {
+func (a *API) startProcess(ctx context.Context, req launch, attr proc.Attr, program job.Program, o job.Options) (*process, error) {
 	o.Output.Hold(req.streamed, 0)
-	return a.addProcess(req, func() (*job.Job, control, error) {
+	return a.addProcess(ctx, req, func() (*job.Job, control, error) {
 		p, err := job.Start(attr, program, o)
 		if err != nil {
 			return nil, nil, err
@@ -120,9 +121,9 @@ func (a *API) startProcess(req launch, attr proc.Attr, program job.Program, o jo
 }
 
 // startArgs looks for the program on the request's own PATH, if it has one.
-func (a *API) startArgs(req launch, attr proc.Attr, o job.Options) (*process, error) {
+func (a *API) startArgs(ctx context.Context, req launch, attr proc.Attr, o job.Options) (*process, error) {
 	attr.Path = cmp.Or(req.Env["PATH"], attr.Path)
-	p, err := a.startProcess(req, attr, job.Program{Args: req.Args}, o)
+	p, err := a.startProcess(ctx, req, attr, job.Program{Args: req.Args}, o)
 	switch {
 	case errors.Is(err, proc.ErrNotFound):
 		return nil, agentproto.CommandErrorf(commands.CodeProgramNotFound, "%v", err)
@@ -136,7 +137,7 @@ func (a *API) startArgs(req launch, attr proc.Attr, o job.Options) (*process, er
 func (a *API) startExec(r *http.Request, body commands.ExecRequest, streamed bool) (*process, error) {
 	req := launch{body, streamed, text.Clip(r.Header.Get(agentproto.MarkHeader), maxMark)}
 	// This comes first, since the command may have removed its directory, or hold its scope.
-	if p := a.processes.get(req.ProcessID); p != nil {
+	if p := a.processes.get(r.Context(), req.ProcessID); p != nil {
 		return p.repeatedBy(req.digest())
 	}
 	attr, o, err := a.prepare(body)
@@ -154,9 +155,9 @@ func (a *API) startExec(r *http.Request, body commands.ExecRequest, streamed boo
 	}
 	attr.Setenv(req.Env)
 	if len(req.Args) > 0 {
-		return a.startArgs(req, attr, o)
+		return a.startArgs(r.Context(), req, attr, o)
 	}
-	return a.startProcess(req, attr, job.ShellProgram(cmp.Or(req.Shell, attr.Shell()), req.Login, req.Command), o)
+	return a.startProcess(r.Context(), req, attr, job.ShellProgram(cmp.Or(req.Shell, attr.Shell()), req.Login, req.Command), o)
 }
 
 // runOneShot runs a command to its end or its yield time, in the workspace and with only the listed variables.
@@ -184,7 +185,7 @@ func (a *API) runOneShot(w http.ResponseWriter, r *http.Request, req commands.Ex
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.startProcess(launch{ExecRequest: req}, attr, program, o)
+	p, err := a.startProcess(r.Context(), launch{ExecRequest: req}, attr, program, o)
 	if err != nil {
 		return nil, err
 	}

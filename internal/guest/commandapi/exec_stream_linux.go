@@ -81,7 +81,7 @@ func (p *process) stopWaitingLocked() {
 	}
 }
 
-// close says that no further stream can come. One that is attached still gets the rest.
+// close says that no further stream can come.
 func (p *process) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -1,6 +1,7 @@
 package commandapi
 
 import (
+	"context"
 	"os"
 	"slices"
 	"sync"
@@ -26,11 +27,32 @@ func newProcessTable() *processTable {
 	return &processTable{budget: budget, byID: map[string]*process{}}
 }
 
-// get returns nil for an unknown id.
-func (t *processTable) get(id string) *process {
+// get returns nil for an unknown id. The process keeps its output until ctx ends.
+func (t *processTable) get(ctx context.Context, id string) *process {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.byID[id]
+	p := t.byID[id]
+	if p != nil {
+		t.useLocked(ctx, p)
+	}
+	return p
+}
+
+// useLocked keeps p's output for a request, even if p is forgotten meanwhile.
+func (t *processTable) useLocked(ctx context.Context, p *process) {
+	p.users++
+	context.AfterFunc(ctx, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		p.users--
+		t.freeIfUnusedLocked(p)
+	})
+}
+
+func (t *processTable) freeIfUnusedLocked(p *process) {
+	if p.users == 0 && t.byID[p.id] != p {
+		t.budget.Forget(p.Output)
+	}
 }
 
 // listed returns the active processes.
@@ -40,12 +62,13 @@ func (t *processTable) listed() []*process {
 	return slices.Clone(t.active)
 }
 
-// add calls start, with the table locked, and returns p. If p repeats a process in the table, it
+// add calls start, with the table locked, and returns p as get would. If p repeats a process in the table, it
 // returns that one instead. In a full table, p takes the place of the oldest that has ended.
-func (t *processTable) add(p *process, start func() error) (*process, error) {
+func (t *processTable) add(ctx context.Context, p *process, start func() error) (*process, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if earlier := t.byID[p.id]; earlier != nil {
+		t.useLocked(ctx, earlier)
 		return earlier.repeatedBy(p.digest)
 	}
 	full, ended := len(t.active) >= commands.MaxProcesses, slices.IndexFunc(t.active, func(p *process) bool { return !p.Running() })
@@ -59,6 +82,7 @@ func (t *processTable) add(p *process, start func() error) (*process, error) {
 		t.retireLocked(t.active[ended])
 	}
 	t.byID[p.id], t.active = p, append(t.active, p)
+	t.useLocked(ctx, p)
 	go func() {
 		<-p.Done()
 		t.ended(p)
@@ -116,7 +140,7 @@ func (t *processTable) forgetLocked(p *process) {
 		p.expiry.Stop()
 	}
 	p.close()
-	t.budget.Forget(p.Output)
+	t.freeIfUnusedLocked(p)
 }
 
 // clear kills and forgets every process. A command in a scope ends with the scope's shell.

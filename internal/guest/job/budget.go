@@ -90,7 +90,7 @@ func (b *Budget) End(l *Log, retired bool) {
 	}
 }
 
-// Forget empties l for good. It can still be written, and keeps only what a stream has yet to send.
+// Forget empties l for good. It can still be written.
 func (b *Budget) Forget(l *Log) {
 	b.mu.Lock()
 	b.ended = slices.DeleteFunc(b.ended, func(e endedLog) bool { return e.Log == l })

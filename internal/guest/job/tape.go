@@ -27,10 +27,18 @@ func (b block) end() int64 { return b.offset + int64(len(b.data)) }
 func (t *tape) size() int64 { return t.end - t.start }
 
 func (t *tape) write(p []byte) {
-	if last := len(t.blocks) - 1; last >= 0 && len(t.blocks[last].data)+len(p) <= blockSize {
-		t.blocks[last].data = append(t.blocks[last].data, p...)
-	} else {
+	last := len(t.blocks) - 1
+	switch {
+	case last < 0: // most output is short
 		t.blocks = append(t.blocks, block{t.end, bytes.Clone(p)})
+	case len(t.blocks[last].data)+len(p) > blockSize:
+		room := len(p)
+		if room <= blockSize/8 { // more writes like it will fill the block
+			room = blockSize
+		}
+		t.blocks = append(t.blocks, block{t.end, append(make([]byte, 0, room), p...)})
+	default:
+		t.blocks[last].data = append(t.blocks[last].data, p...)
 	}
 	t.end += int64(len(p))
 }
@@ -67,9 +75,12 @@ func (t *tape) cut(offset int64) {
 	}
 }
 
-// compact frees the part of the first block that has been cut.
+// compact frees the unused parts of the blocks at both ends.
 func (t *tape) compact() {
-	if t.blocks = append([]block(nil), t.blocks...); len(t.blocks) > 0 {
-		t.blocks[0].data = bytes.Clone(t.blocks[0].data)
+	t.blocks = append([]block(nil), t.blocks...)
+	for i := range t.blocks {
+		if i == 0 || i == len(t.blocks)-1 {
+			t.blocks[i].data = bytes.Clone(t.blocks[i].data)
+		}
 	}
 }

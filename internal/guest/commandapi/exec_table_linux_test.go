@@ -1,6 +1,7 @@
 package commandapi
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -23,12 +24,29 @@ func TestResultIsKeptForItsRetention(t *testing.T) {
 		table.ended(p)
 		table.retire(p)
 		time.Sleep(commands.Retention - time.Second)
-		if table.get(p.id) != p {
+		if table.get(t.Context(), p.id) != p {
 			t.Error("it was forgotten early")
 		}
 		time.Sleep(2 * time.Second)
-		if table.get(p.id) != nil || len(table.retained) != 0 {
+		if table.get(t.Context(), p.id) != nil || len(table.retained) != 0 {
 			t.Error("it is still kept")
+		}
+	})
+}
+
+func TestWaitingCallerKeepsTheOutputOfAProcessThatLostItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, p := newProcessTable(), unstarted()
+		table.byID[p.id], p.named = p, false
+		_, _ = p.Output.Writer(job.Stdout).Write([]byte("kept"))
+		request, end := context.WithCancel(t.Context())
+		table.retire(table.get(request, p.id))
+		if got := p.Output.Since(job.Offsets{}).Text[job.Stdout]; got != "kept" {
+			t.Errorf("the caller got %q", got)
+		}
+		end()
+		if synctest.Wait(); p.Output.Since(job.Offsets{}).Text[job.Stdout] != "" {
+			t.Error("the output outlived the request")
 		}
 	})
 }
