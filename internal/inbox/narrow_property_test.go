@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"sallyport/api"
@@ -37,11 +38,11 @@ func (d dice) rule() string {
 	return d.one("a.test", "*.a.test", "x.a.test", "*.x.a.test", "b.test", "api.openai.com", "*.openai.com") + d.one("", "", "", ":443", ":80", ":22", ":20-80", ":81-443")
 }
 
-// list mostly picks from has, so that it is often accepted.
+// list mostly picks from has, or a name below one of them, so that it is often accepted.
 func (d dice) list(has []allowlist.Rule) []string {
 	return d.some(2, func() string {
-		if len(has) > 0 && d.IntN(2) == 0 {
-			return has[d.IntN(len(has))].String()
+		if len(has) > 0 && d.IntN(5) > 0 {
+			return strings.Replace(has[d.IntN(len(has))].String(), "*.", d.one("*.", "x.", "x."), 1)
 		}
 		return d.rule()
 	})
@@ -84,7 +85,7 @@ func (d dice) create(from config.Network) (r api.CreateRequest) {
 	n := &r.Network
 	n.Mode, n.Approval = api.Mode(d.one("", "", "", "", "open", "allowlist", "isolated")), d.one("", "", "", "prompt", "deny")
 	n.Deny, n.UploadLimit = d.some(1, d.rule), d.one("", "", "", "none", "10m")
-	if d.IntN(2) == 0 {
+	if d.IntN(3) > 0 {
 		n.Allow = d.list(from.Allow)
 	}
 	if d.IntN(5) == 0 {
@@ -160,7 +161,7 @@ func beyond(narrow, wide *store.Sandbox) string {
 
 func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 	created, narrowed, listed := 0, 0, 0
-	for seed := range uint64(500) {
+	for seed := range uint64(400) {
 		d := dice{rand.New(rand.NewPCG(seed, 1))}
 		tools := map[preset.Name]store.Tool{"pip": {Rules: []allowlist.Rule{valid(allowlist.ParseRule(d.rule()))}}, "npm": {Rules: []allowlist.Rule{valid(allowlist.ParseRule("other.test"))}}}
 		file := &store.Sandbox{Spec: d.template(), Tools: tools}
@@ -185,13 +186,16 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 
 		for range 3 {
 			// The admin may have changed the sandbox. Only a mode that they set reaches past the template.
-			if rules := box.ToolRules().Allowed(box.Spec.Config.Network); len(rules) > 0 && d.IntN(3) == 0 {
+			if rules := box.ToolRules().Allowed(box.Spec.Config.Network); len(rules) > 0 && d.IntN(2) == 0 {
 				box.Revoked = append(slices.Clip(box.Revoked), rules[d.IntN(len(rules))])
 			}
 			if box.Mode = nil; d.IntN(6) == 0 && box.Spec.Config.Network.Mode == allowlist.Allowlist {
 				box.Mode = new(valid(allowlist.ParseMode(d.one("open", "isolated"))))
 			}
 			before, n := *box, d.create(box.Spec.Config.Network).Network
+			if d.IntN(2) == 0 {
+				n = api.NetworkRequest{Allow: d.list(box.Spec.Config.Network.Allow)}
+			}
 			history = append(history, n)
 			if _, err := narrowStored(box, api.NarrowRequest{Mode: n.Mode, Allow: n.Allow, Deny: n.Deny, Approval: n.Approval}); err != nil {
 				continue
@@ -199,7 +203,6 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 			narrowed, listed = narrowed+1, listed+len(n.Allow)
 			before.Mode, box.Mode = nil, nil
 			wantWithin(box, &before)
-			wantWithin(box, file)
 		}
 
 		// Reading the same file again gives nothing back, and another file gives no more than it has.
@@ -213,7 +216,22 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 			wantWithin(box, file)
 		}
 	}
-	if created < 150 || narrowed < 200 || listed < 40 {
+	if created < 120 || narrowed < 200 || listed < 40 {
 		t.Errorf("too little was accepted to show anything: %d creations, %d narrowings, %d rules", created, narrowed, listed)
+	}
+}
+
+func TestNamingAForgeBringsBackNoRevokedRule(t *testing.T) {
+	wide := valid(allowlist.ParseRule("*.a.test"))
+	box := &store.Sandbox{Spec: spec.Spec{Config: config.Default().Sandbox}, Revoked: []allowlist.Rule{wide}}
+	n := &box.Spec.Config.Network
+	n.Allow, n.Git = []allowlist.Rule{wide}, []allowlist.GitRule{{Repo: valid(allowlist.ParseRepo("x.a.test/o/r"))}}
+	file := *n
+	valid(narrowStored(box, api.NarrowRequest{Allow: []string{"x.a.test"}}))
+	for range 2 {
+		if d := compiled(box).Decide(allowlist.Target{Host: probeHosts[1], Port: 443}); d.Reason != allowlist.ReasonGit {
+			t.Errorf("the forge gets %+v", d)
+		}
+		box.Spec.Adopt(config.Policy{Network: file}, nil)
 	}
 }

@@ -53,7 +53,8 @@ func (l *List) check(n config.Network, prefix string) error {
 	for _, r := range l.Rules {
 		namesForge := func(entry allowlist.GitRule) bool {
 			forge := entry.Repo.Rule()
-			return r == forge || r == allowlist.RuleFor(allowlist.Target{Host: forge.Host, Port: forge.Port})
+			named := r == forge || r == allowlist.RuleFor(allowlist.Target{Host: forge.Host, Port: forge.Port})
+			return named && !slices.ContainsFunc(n.Deny, forge.Overlaps) // an earlier list may have closed it
 		}
 		if !opened.Opens(r) && !slices.ContainsFunc(n.Git, namesForge) {
 			return Widened(l.fieldOf(r, prefix), "the present rules do not cover %s", r)
