@@ -49,7 +49,7 @@ func TestBridgeHandsOverItsStreamAndEndsWithIt(t *testing.T) {
 		t.Fatalf("the launcher read %q, %v", got, err)
 	}
 	stream.Close()
-	if <-blocked == nil || <-blocked == nil {
+	if first, second := <-blocked, <-blocked; first == nil || second == nil {
 		t.Error("a read or a write outlasted the stream")
 	}
 	if _, err := io.Copy(io.Discard, r.fromSidecar); errors.Join(err, <-r.ended) != nil {

@@ -96,7 +96,6 @@ func TestTheAgentsOwnProcessIsOutOfReach(t *testing.T) {
 
 	other := exec.CommandContext(t.Context(), "sleep", "60")
 	must(t, other.Start())
-	defer other.Wait()
-	defer other.Process.Kill()
+	t.Cleanup(func() { _ = other.Wait() }) // the test's context has killed it
 	ok(r.Read(r.ctx, files.ReadRequest{Path: files.Path(fmt.Sprint("/proc/", other.Process.Pid, "/maps"))}))
 }

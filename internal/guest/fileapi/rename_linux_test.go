@@ -68,7 +68,7 @@ func TestARefusedRenameChangesNothing(t *testing.T) {
 	r.mount("above/mount", false)
 	must(t, unix.Mkfifo(r.path("d/fifo"), 0o666))
 	must(t, os.Chmod(r.path("locked"), 0o555))
-	defer os.Chmod(r.path("locked"), 0o755)
+	t.Cleanup(func() { _ = os.Chmod(r.path("locked"), 0o755) })
 	before := r.state("..")
 	must(t, os.Chmod(r.path("secret/f"), 0))
 	for _, c := range []struct {
