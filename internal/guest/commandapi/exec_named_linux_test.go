@@ -49,7 +49,9 @@ func TestNamedCommandOutlivesItsCaller(t *testing.T) {
 	}()
 	r.AwaitFile("begun")
 	cancel()
-	<-left
+	if err := <-left; !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
 	_, err := r.feed("p", nil, true, "late")
 	must(t, err)
 	r.want(r.exec(req), 0, "early\nlate")
