@@ -178,7 +178,8 @@ class SallyportEnvironment(SandboxEnvironment):
         blocked, stdout, stderr = result.blocked_text(), result.stdout, result.stderr
         if result.timed_out or result.truncated:
             # Models are sent Inspect's fixed words for these errors, so the next shell command tells them.
-            self._untold = blocked and f"Of an earlier command: {blocked}"
+            if blocked:
+                self._untold = f"About an earlier command, which timed out or wrote too much:\n{blocked}"
             output = paragraphs(blocked, result.output)
             if result.timed_out:
                 raise SandboxTimeoutError(f"the command timed out after {timeout} seconds", output, reason="command")

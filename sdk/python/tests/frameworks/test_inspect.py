@@ -135,6 +135,11 @@ async def test_limits_and_failures(unlisted):
         assert (await env.exec(["absent"])).returncode == 127
         assert "/absent" in (await env.exec(["true"], cwd="/absent")).stderr
 
+        await env.write_file("sub/file", "a\r\n")
+        assert (await env.exec(["cat", "file"], cwd="sub")).stdout == await env.read_file("sub/file") == "a\r\n"
+        with pytest.raises(IsADirectoryError):
+            await env.read_file("sub")
+
         Client().remove(env.box.id)
         with pytest.raises(SandboxUnavailableError):
             await env.exec(["true"])

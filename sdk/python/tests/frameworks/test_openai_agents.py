@@ -196,12 +196,30 @@ async def test_a_kept_sandbox_is_resumed_as_it_is_and_never_with_another_policy(
     assert await sandboxes() == []
 
 
-async def test_a_session_starts_again_after_its_sandbox_is_lost():
-    async with await SallyportSandboxClient().create(manifest=AREA) as session:
+async def test_a_session_starts_again_after_its_sandbox_is_lost(allowed):
+    async with await SallyportSandboxClient(allow=iter([allowed])).create(manifest=AREA) as session:
         await AsyncClient().remove(session.state.sandbox_id)
         assert not await session.running()
         await session.start()
-        assert await sh(session, "python area.py") == "13\n"
+        assert (await sh(session, f"python area.py; curl -s https://{allowed}/")).startswith("13\nhello from")
+
+
+async def test_a_failed_restore_leaves_the_snapshot_and_no_sandbox(tmp_path):
+    client = SallyportSandboxClient()
+    async with await client.create(manifest=AREA, snapshot=LocalSnapshotSpec(base_path=tmp_path)) as session:
+        pass
+    [archive] = tmp_path.iterdir()
+    archive.write_bytes(cut := archive.read_bytes()[:515])
+
+    with pytest.raises(WorkspaceArchiveWriteError):
+        async with await client.resume(session.state):
+            pass
+    assert await sandboxes() == []
+    config = RunConfig(sandbox=SandboxRunConfig(client=client, session_state=session.state))
+    with pytest.raises(WorkspaceArchiveWriteError):
+        await Runner.run(SandboxAgent(name="coder", model=ScriptedModel()), "go", run_config=config)
+    assert archive.read_bytes() == cut
+    assert await sandboxes() == []
 
 
 async def test_bad_settings_make_nothing(tmp_path):

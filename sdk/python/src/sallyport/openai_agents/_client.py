@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, cast
 
 from agents.sandbox import Manifest, SnapshotSpec, resolve_snapshot
 from agents.sandbox.session import (
@@ -52,7 +53,9 @@ class SallyportSandboxClient(BaseSandboxClient[SallyportSandboxClientOptions | N
         refuse_unknown(options, SandboxOptions)
         if options.get("id") is not None:
             raise TypeError("each session names its own sandbox, so leave out id; labels can mark them")
-        self._image, self._options = image, options
+        # An iterator would serve the first session alone, and leave the next without its `deny`.
+        lasting = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
+        self._image, self._options = image, cast(SandboxOptions, lasting)
         self._instrumentation, self._dependencies = instrumentation, dependencies
 
     async def create(

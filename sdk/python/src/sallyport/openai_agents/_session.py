@@ -6,7 +6,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Literal, cast
 
@@ -77,6 +77,12 @@ class SallyportSandboxSession(BaseSandboxSession):
 
     async def _after_start(self) -> None:
         self._set_start_state_preserved(True)  # for a second start
+
+    async def _after_start_failed(self) -> None:
+        # Nobody leaves a block that was not entered, and half a workspace must not replace the snapshot.
+        if self._opened and self._opened.created and not self.state.workspace_root_ready:
+            with suppress(SallyportError):
+                await self._delete()
 
     async def _shutdown_backend(self) -> None:
         box, self._opened, self._cwd, self._forwards = self._opened, None, "/", {}
