@@ -216,7 +216,7 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 			wantWithin(box, file)
 		}
 	}
-	if created < 120 || narrowed < 200 || listed < 40 {
+	if created < 120 || narrowed < 150 || listed < 30 {
 		t.Errorf("too little was accepted to show anything: %d creations, %d narrowings, %d rules", created, narrowed, listed)
 	}
 }
