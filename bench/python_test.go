@@ -88,9 +88,9 @@ func BenchmarkPythonFiles(b *testing.B) {
 	scriptLarge, daemonLarge := peaks(largeMiB)
 
 	// Each copy makes a new file, and none pays for writing the last one's to disk.
-	speed := func(name string, clear func(), transfer func() float64) tally.Contender {
+	speed := func(name string, removeTarget func(), transfer func() float64) tally.Contender {
 		return measured(name, func() float64 {
-			clear()
+			removeTarget()
 			home.RunProgram(b, "sync", "--file-system", dir).OK()
 			return float64(largeMiB<<20) / 1000 / transfer()
 		})
