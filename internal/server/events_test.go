@@ -62,7 +62,7 @@ func TestBadAnswerChangesNothing(t *testing.T) {
 	if a.say("nonsense") == "" || a.say(`{"type":"other","id":"`+id+`","allow":true}`) == "" {
 		t.Error("the websocket took what is no answer")
 	}
-	r.call(http.StatusBadRequest, "POST /v1/prompts/"+id+"/answer", strings.Repeat(" ", 100<<10)+`{"allow":true}`)
+	r.call(http.StatusRequestEntityTooLarge, "POST /v1/prompts/"+id+"/answer", strings.Repeat(" ", 100<<10)+`{"allow":true}`)
 	r.call(http.StatusNotFound, "POST /v1/prompts/other/answer", `{"allow":true}`)
 	if len(r.Inbox.Prompts()) != 1 || len(r.Inbox.Grants()) != 0 {
 		t.Errorf("the prompts are %+v, and the grants %+v", r.Inbox.Prompts(), r.Inbox.Grants())
