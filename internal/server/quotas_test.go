@@ -71,7 +71,7 @@ func TestNoRouteExpandsItsRequest(t *testing.T) {
 	r := tenantsAlone(t) // since allocations are counted
 	r.Runtime.Serve(discardingAgent)
 	r.server.Stop = func() {}
-	streams := regexp.MustCompile(`^PUT .*/(files/content|files/tar|snapshots/\{name\})$|^POST /s/`)
+	streams := regexp.MustCompile(`^PUT .*/(files/content|files/tar|stdin|snapshots/\{name\})$|^POST /s/`)
 	refused := regexp.MustCompile(`fields and elements|too large`)
 	list := func(n int) string { return `{"files":[` + strings.Repeat("{},", n) + `{}]}` }
 	dense, denser, longName := list(200_000), list(1<<20+1), `{"`+strings.Repeat("<", 600_000)+`":1}`
