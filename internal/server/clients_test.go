@@ -29,9 +29,10 @@ func TestClientsListenerServesNoAdmin(t *testing.T) {
 	for _, header := range []string{asAlice, asBob} {
 		r.want(401, header, r.send(r.network, "GET /v1/sandboxes", "", header))
 	}
-	for _, field := range []string{`"image": "other"`, `"network": {"mode": "open"}`, `"client": "bob"`} {
-		r.ask(400, "POST /v1/sandboxes", "{"+field+"}", asAlice)
+	for _, field := range []string{`"image": "other"`, `"network": {"mode": "open"}`} {
+		r.ask(403, "POST /v1/sandboxes", "{"+field+"}", asAlice)
 	}
+	r.ask(400, "POST /v1/sandboxes", `{"client": "bob"}`, asAlice)
 }
 
 func TestAnothersSandboxDoesNotExistForAClient(t *testing.T) {
