@@ -147,17 +147,17 @@ func TestBrokenConnectionsLoseAndRepeatNothing(t *testing.T) {
 			if cuts++; cuts == 1 || !isStream {
 				return io.ErrUnexpectedEOF
 			}
-			resp.Body = cutBody{io.MultiReader(io.LimitReader(resp.Body, 200_000+random.Int64N(400_000)), iotest.ErrReader(io.ErrUnexpectedEOF)), resp.Body}
+			resp.Body = cutBody{io.MultiReader(io.LimitReader(resp.Body, 100_000+random.Int64N(200_000)), iotest.ErrReader(io.ErrUnexpectedEOF)), resp.Body}
 			return nil
 		},
 	})
 	t.Cleanup(flaky.Close)
 	box := open(t, must(client.Connect(ctx, client.Config{URL: flaky.URL, Key: r.adminToken})), api.CreateRequest{}, client.Options{})
 
-	noise := make([]byte, 3<<20)
+	noise := make([]byte, 1<<20)
 	must(rand.NewChaCha8([32]byte{}).Read(noise))
 	var pieces []io.Reader
-	for piece := range slices.Chunk(noise, 300_000) {
+	for piece := range slices.Chunk(noise, 100_000) {
 		pieces = append(pieces, bytes.NewReader(piece))
 	}
 	got := must(box.Run(ctx, client.Cmd{Command: "echo once >>runs; cat; cat runs >&2", Stdin: io.MultiReader(pieces...)}))
