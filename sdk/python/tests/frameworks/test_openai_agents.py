@@ -3,6 +3,7 @@ import io
 import json
 import runpy
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -21,8 +22,14 @@ from agents.sandbox.manifest import Environment
 from agents.testing import ScriptedModel, assistant_message, function_call
 from openai.types.responses import ResponseCustomToolCall
 
-from sallyport import AsyncClient, SandboxExistsError, Secret
-from sallyport.openai_agents import SallyportSandboxClient, SallyportSandboxClientOptions, _shells
+from sallyport import AsyncClient, AsyncSandbox, Mount, SandboxExistsError, SandboxInfo, Secret
+from sallyport.openai_agents import (
+    SallyportSandboxClient,
+    SallyportSandboxClientOptions,
+    SallyportSandboxSession,
+    _shells,
+)
+from sallyport.openai_agents._mounts import mounts_below
 
 AREA = Manifest(entries={"area.py": File(content=b"print(6 + 7)\n")})
 PATCH = "*** Begin Patch\n*** Update File: area.py\n@@\n-print(6 + 7)\n+print(6 * 7)\n*** End Patch\n"
@@ -220,6 +227,65 @@ async def test_a_failed_restore_leaves_the_snapshot_and_no_sandbox(tmp_path):
         await Runner.run(SandboxAgent(name="coder", model=ScriptedModel()), "go", run_config=config)
     assert archive.read_bytes() == cut
     assert await sandboxes() == []
+
+
+async def test_a_start_that_is_cancelled_or_never_comes_leaves_the_snapshot(tmp_path, monkeypatch):
+    client = SallyportSandboxClient()
+    async with await client.create(manifest=AREA, snapshot=LocalSnapshotSpec(base_path=tmp_path)) as session:
+        pass
+    [archive] = tmp_path.iterdir()
+    saved = archive.read_bytes()
+
+    await (await client.resume(session.state)).aclose()
+    assert archive.read_bytes() == saved
+
+    async def cancel(self, data):
+        task.cancel()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(SallyportSandboxSession, "hydrate_workspace", cancel)
+    config = RunConfig(sandbox=SandboxRunConfig(client=client, session_state=session.state))
+    agent = SandboxAgent(name="coder", model=ScriptedModel())
+
+    async def enter():
+        async with await client.resume(session.state):
+            pass
+
+    for begin in (lambda: Runner.run(agent, "go", run_config=config), enter):
+        task = asyncio.create_task(begin())
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert archive.read_bytes() == saved
+        assert await sandboxes() == []
+
+
+async def test_resuming_leaves_mounted_files_alone(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    project.chmod(0o755)
+    (project / "old").write_text("before")
+    snapshot = LocalSnapshotSpec(base_path=tmp_path / "snapshots")
+    client = SallyportSandboxClient(mounts=[Mount(project, "/workspace/src/my project", read_only=False)])
+    async with await client.create(snapshot=snapshot) as session:
+        await sh(session, "echo mine >src/note")
+    (project / "old").write_text("after")
+    (project / "new").write_text("new")
+
+    async with await client.resume(session.state) as resumed:
+        assert await sh(resumed, "cat src/note") == "mine\n"
+    assert {file.name: file.read_text() for file in project.iterdir()} == {"old": "after", "new": "new"}
+
+    whole = SallyportSandboxClient(mounts=[Mount(project, "/workspace", read_only=False)])
+    with pytest.raises(ValueError, match="mount it elsewhere"):
+        async with await whole.resume(session.state):
+            pass
+    assert {file.name for file in project.iterdir()} == {"old", "new"}
+    assert await sandboxes() == []
+
+
+async def test_mounts_are_found_when_the_daemon_does_not_show_them(tmp_path, monkeypatch):
+    async with AsyncSandbox(mounts=[Mount(tmp_path, "/workspace/my project")]) as box:
+        monkeypatch.setattr(box, "info", AsyncMock(return_value=SandboxInfo()))
+        assert await mounts_below("/workspace", box, ()) == {Path("my project")}
 
 
 async def test_bad_settings_make_nothing(tmp_path):

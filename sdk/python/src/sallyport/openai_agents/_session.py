@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import io
 import re
 import tempfile
@@ -26,6 +27,7 @@ from .. import AsyncClient, AsyncSandbox, CommandOptions, Forward, SandboxOption
 from .._adapter import BAD_COMMAND, exit_code_for, paragraphs
 from .._command import MAX_TIMEOUT
 from ..errors import ClosedError, PathNotFoundError, SallyportError, SandboxUnavailableError
+from ._mounts import mounts_below
 from ._shells import Shells
 
 
@@ -51,6 +53,8 @@ class SallyportSandboxSession(BaseSandboxSession):
         self._opened: AsyncSandbox | None = None
         self._env: dict[str, str] = {}
         self._cwd = "/"  # until the workspace exists
+        self._started = False
+        self._mounts: set[Path] = set()
         self._shells = Shells()
         self._forwards: dict[int, Forward] = {}
 
@@ -59,6 +63,14 @@ class SallyportSandboxSession(BaseSandboxSession):
         if self._opened is None:
             raise ClosedError("the session has been shut down; start or resume it")
         return self._opened
+
+    async def start(self) -> None:
+        self._started = False
+        try:
+            await super().start()
+        except asyncio.CancelledError:  # which the framework does not count as a failure
+            await self._after_start_failed()
+            raise
 
     async def _ensure_backend_started(self) -> None:
         self._env = await self.state.manifest.environment.resolve()
@@ -72,14 +84,16 @@ class SallyportSandboxSession(BaseSandboxSession):
             self._set_start_state_preserved(self.state.workspace_root_ready)
 
     async def _prepare_backend_workspace(self) -> None:
+        self._mounts = await mounts_below(self.state.manifest.root, self._box, self._options.get("mounts") or ())
         await self._box.files.mkdir(self.state.manifest.root)
         self._cwd = self.state.manifest.root
 
     async def _after_start(self) -> None:
+        self._started = True
         self._set_start_state_preserved(True)  # for a second start
 
     async def _after_start_failed(self) -> None:
-        # Nobody leaves a block that was not entered, and half a workspace must not replace the snapshot.
+        # Nobody leaves a block that was not entered.
         if self._opened and self._opened.created and not self.state.workspace_root_ready:
             with suppress(SallyportError):
                 await self._delete()
@@ -175,6 +189,21 @@ class SallyportSandboxSession(BaseSandboxSession):
         checked = await self._validate_path_access(path, for_write=True)
         with _as_write_errors(path):
             await self._box.files.write(checked, cast(IO[bytes], data), user=_name(user))
+
+    def _persist_workspace_skip_relpaths(self) -> set[Path]:
+        return super()._persist_workspace_skip_relpaths() | self._mounts
+
+    def _workspace_resume_mount_skip_relpaths(self) -> set[Path]:
+        return super()._workspace_resume_mount_skip_relpaths() | self._mounts
+
+    async def _restore_snapshot_into_workspace_on_resume(self) -> None:
+        self.state.workspace_root_ready = False  # so that, if this fails, the next start restores again
+        await super()._restore_snapshot_into_workspace_on_resume()
+
+    async def _persist_snapshot(self) -> None:
+        # The framework also stops a session that has not started. Half a workspace must not replace the snapshot.
+        if self._started:
+            await super()._persist_snapshot()
 
     async def persist_workspace(self) -> io.IOBase:
         root = Path(self.state.manifest.root)
