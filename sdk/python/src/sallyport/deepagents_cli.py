@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from deepagents_code.integrations.sandbox_provider import (
@@ -21,7 +22,7 @@ class SallyportProvider(SandboxProvider):
     """Makes sandboxes that are tied to the CLI's process, or attaches to one that exists."""
 
     def __init__(self) -> None:
-        self._boxes: dict[str, Sandbox] = {}
+        self._releases: dict[str, Callable[[], None]] = {}
 
     @property
     def metadata(self) -> SandboxProviderMetadata:
@@ -36,23 +37,21 @@ class SallyportProvider(SandboxProvider):
         """Takes the keywords of `Sandbox`. One that exists keeps its own settings."""
         if sandbox_id is None:
             box = Sandbox(**kwargs)
+            self._releases[box.id] = box.close
         else:
             try:
                 box = Sandbox.attach(sandbox_id, **_where(kwargs))
             except errors.SandboxNotFoundError as error:
                 raise SandboxNotFoundError(str(error)) from error
-        self._boxes[box.id] = box
+            self._releases[box.id] = box.remove
         return SallyportSandbox(box)
 
     def delete(self, *, sandbox_id: str, **kwargs: Any) -> None:
-        """Removes a sandbox, unless this provider made it with `keep`."""
-        box = self._boxes.pop(sandbox_id, None)
-        if box is None:
-            Client(**_where(kwargs)).remove(sandbox_id)
-        elif box.created:
-            box.close()
+        """Removes a sandbox, unless its keywords had `keep`, or an `id` that existed already."""
+        if release := self._releases.pop(sandbox_id, None):
+            release()
         else:
-            box.remove()
+            Client(**_where(kwargs)).remove(sandbox_id)
 
 
 def _where(kwargs: dict[str, Any]) -> dict[str, Any]:

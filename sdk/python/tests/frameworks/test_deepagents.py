@@ -120,6 +120,14 @@ def test_the_cli_finds_the_provider(backend, allowed):
         pass
 
 
+def test_the_cli_leaves_a_kept_sandbox_that_it_finds_by_its_name():
+    for lines in ("1\n", "2\n"):
+        with create_sandbox("sallyport", params={"id": "kept", "keep": True}) as kept:
+            assert kept.execute("echo >>runs; wc -l <runs").output == lines
+    with Sandbox.attach("kept") as box:
+        box.remove()
+
+
 def test_example(examples, unlisted, capsys):
     code = "print([n for n in range(2, 20) if all(n % d for d in range(2, n))])"
     model = Scripted(
