@@ -252,10 +252,18 @@ class AsyncSandbox:
         try:
             return list((await self._connection.call(Call(method, route, present(**fields)))).get("notes") or ())
         except NotFoundError as error:
-            if error.code == "not_found" and self._endpoint.key and "no route" in str(error):
-                # The listener for keys does not have the admin's routes.
+            if error.code == "not_found" and not await self._is_admin():
                 raise ForbiddenError("only the admin may do this; a key can tighten a policy with narrow") from error
             raise
+
+    async def _is_admin(self) -> bool:
+        """Tells the admin's token from a client's key, whose listener lacks the admin's routes."""
+        if self._endpoint.key:
+            try:
+                await self._connection.call(Call("GET", "connections", patience=0))
+            except SallyportError as error:
+                return error.code != "not_found"
+        return True
 
     async def _open(self, io: IO, *, attach: str | None = None) -> None:
         connection = Connection(self._endpoint, io)

@@ -162,3 +162,13 @@ def test_traffic_is_paged_and_admits_a_gap(daemon, box):
     daemon.on("GET .*/log", {"records": page}, {"records": None, "incomplete": True})
     assert [record.kind for record in box.traffic()] == ["connection"] * 1000 + ["gap"]
     assert [r.query["after"] for r in daemon.seen("GET .*/log")] == ["0", "1000"]
+
+
+def test_a_key_is_told_from_the_admins_token_by_the_routes_it_has():
+    with FakeDaemon(LOOPBACK) as daemon, Sandbox(url=url(daemon), key="k") as box:
+        for change in (box.allow, box.revoke, box.set_mode):
+            with pytest.raises(sallyport.ForbiddenError):
+                change("open")
+        daemon.on("GET .*/connections", {})
+        with pytest.raises(sallyport.NotFoundError):
+            box.revoke("absent.test")
