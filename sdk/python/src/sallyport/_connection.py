@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ._endpoint import Endpoint, start_daemon
 from ._io import IO, Read
 from ._io_blocking import BLOCKING
-from ._wire import query_string, segment
+from ._wire import HiddenBytes, query_string, segment
 from .errors import (
     BrokenError,
     ClosedError,
@@ -171,7 +171,7 @@ class Connection:
         headers, body = call.headers, call.body
         if call.json is not None:
             headers = {**headers, "Content-Type": "application/json"}
-            body = json.dumps(call.json, allow_nan=False).encode()
+            body = HiddenBytes(json.dumps(call.json, allow_nan=False).encode())
         elif callable(body):
             body = self._until_closed(body)
         reply = await self._pool.send(call.method, target, headers, body, call.timeout)

@@ -21,7 +21,7 @@ from ._process import AsyncProcess
 from ._prompts import OnPrompt, Scope
 from ._results import Result
 from ._watch import Watch
-from ._wire import Duration, present, refuse_unknown, segment, strings, whole_seconds
+from ._wire import Duration, HiddenText, present, refuse_unknown, segment, strings, whole_seconds
 from .errors import ClosedError, ForbiddenError, NotFoundError, SallyportError, SandboxNotFoundError, VariableUnsetError
 
 if TYPE_CHECKING:
@@ -332,7 +332,7 @@ async def _create(connection: Connection, request: dict[str, Any]) -> tuple[bool
             status, found = await connection.exchange(Call("POST", "/v1/sandboxes", body, timeout=None))
         except VariableUnsetError as error:
             # A daemon that was started on demand has none of our variables. Only our own may ask for them.
-            asked = {name: os.environ[name] for name in error.variables if name in os.environ}
+            asked = {name: HiddenText(os.environ[name]) for name in error.variables if name in os.environ}
             if not connection.endpoint.home or asked.keys() <= variables.keys():
                 raise
             variables.update(asked)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 
-from ._wire import present, refuse_unknown, strings
+from ._wire import HiddenText, present, refuse_unknown, strings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -42,7 +42,7 @@ class Secret:
         self.hosts = tuple(strings(host))
         self._request: dict[str, Any] = present(
             env=env,
-            value=value,
+            value=HiddenText(value),
             hosts=self.hosts,
             exclusive=options.get("exclusive"),
             prefix=options.get("prefix"),

@@ -12,6 +12,20 @@ Duration = float | timedelta
 """Seconds, or a timedelta."""
 
 
+class HiddenText(str):
+    """A credential. Error reporters and debuggers record the repr of each local variable in a traceback."""
+
+    def __repr__(self) -> str:
+        return "<hidden>"
+
+
+class HiddenBytes(bytes):
+    """An encoded request, which may hold a `HiddenText`."""
+
+    def __repr__(self) -> str:
+        return "<hidden>"
+
+
 def refuse_unknown(options: Mapping[str, object], known: type) -> None:
     """A misspelt `deny` must not go unnoticed."""
     if unknown := options.keys() - known.__annotations__.keys():

@@ -134,13 +134,16 @@ def test_the_tie_is_taken_up_again_and_dropped_once_untied(daemon):
     assert [r.query.get("tie") for r in daemon.seen("GET .*/events")] == ["true", "true", None]
 
 
-def test_a_failed_create_shows_no_secret(daemon):
-    daemon.on("POST /v1/sandboxes", CUT)
+@pytest.mark.parametrize("reply", [CUT, failure(400, "invalid_request")])
+def test_a_failed_create_shows_no_secret(daemon, monkeypatch, reply):
+    monkeypatch.setenv("WANTED", "hunter" + "2")
+    daemon.on("POST /v1/sandboxes", failure(400, "variable_unset", variables=["WANTED"]), reply)
     secrets = [sallyport.Secret("K", "hunter" + "2", host="a.test")]
-    with pytest.raises(sallyport.DaemonError) as caught:
+    with pytest.raises(sallyport.SallyportError) as caught:
         Sandbox(secrets=secrets)
-    assert b"hunter2" in daemon.requests[-1].body
-    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    report = "".join(traceback.TracebackException.from_exception(caught.value, capture_locals=True).format())
+    assert daemon.requests[-1].body.count(b"hunter2") == 2
+    assert "hunter2" not in report
 
 
 def test_an_async_sandbox_outlasts_its_event_loop(daemon):
