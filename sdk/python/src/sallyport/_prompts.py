@@ -47,6 +47,9 @@ class Answer:
     def __post_init__(self) -> None:
         if not isinstance(self.allow, bool):
             raise TypeError(f"allow must be True or False, not a {type(self.allow).__name__}")
+        for name in ("scope", "rule", "reason", "review"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise TypeError(f"{name} must be a str, not a {type(value).__name__}")
 
 
 OnPrompt = Callable[[Prompt], bool | Answer | Awaitable[bool | Answer | None] | None]

@@ -36,7 +36,9 @@ def test_only_a_yes_to_this_kind_of_prompt_allows(kind, verdict, answer):
     assert decide(lambda p: verdict, Prompt(kind=kind)) == answer
 
 
-@pytest.mark.parametrize("on_prompt", [lambda p: 1 / 0, lambda p: sys.exit(), lambda p: Answer("yes")])
+@pytest.mark.parametrize(
+    "on_prompt", [lambda p: 1 / 0, lambda p: sys.exit(), lambda p: Answer("yes"), lambda p: Answer(False, reason=p)]
+)
 def test_a_failure_is_a_no(on_prompt):
     assert decide(on_prompt, Prompt()) == NO
 
