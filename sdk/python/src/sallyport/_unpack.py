@@ -7,11 +7,13 @@ swapped in meanwhile, can lead a write outside.
 
 from __future__ import annotations
 
+import operator
 import os
 import stat
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 
 from ._models import Totals
 from .errors import FileError, TooLargeError
@@ -24,6 +26,8 @@ _PIECE = 64 << 10
 
 def write_file(pieces: Iterable[bytes], path: str, mode: int, max_bytes: int) -> Totals:
     """Replaces the file at `path`, once all of the content has come."""
+    if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null, which root could replace
+        raise FileError(f"{path!r} is a directory or a special file; give the path of the file to write")
     folder, name = os.path.split(os.path.abspath(path))
     os.makedirs(folder, exist_ok=True)
     with _closing(os.open(folder, os.O_RDONLY | os.O_DIRECTORY)) as parent:
@@ -34,7 +38,8 @@ def unpack(pieces: Iterator[bytes], folder: str, max_bytes: int) -> Totals:
     """Extracts a tar into `folder`. Special files, and links that could lead out of it, are skipped and counted."""
     os.makedirs(folder, exist_ok=True)
     source = _Source(pieces)
-    entries = size = skipped = 0
+    entries = size = skipped = names = 0
+    previous: list[str] = []
     try:
         with (
             _closing(os.open(folder, os.O_RDONLY | os.O_DIRECTORY)) as root,
@@ -43,12 +48,16 @@ def unpack(pieces: Iterator[bytes], folder: str, max_bytes: int) -> Totals:
             while member := tar.next():
                 tar.members.clear()  # it would keep every header, and every global one
                 tar.pax_headers.clear()
-                if entries + skipped >= MAX_ENTRIES:
+                # Parents that the archive only implies count too, or each entry could make hundreds.
+                parts = _split(member.name)
+                names += max(1, len(parts) - _shared(previous, parts))
+                previous = parts
+                if names > MAX_ENTRIES:
                     raise TooLargeError(f"the folder has more than {MAX_ENTRIES} entries")
                 if member.size < 0 or member.issparse() or (member.size and not member.isreg()):
                     raise FileError(f"the archive's entry {member.name!r:.200} has a size that it cannot have")
                 source.allowance = member.size + _MAX_HEADER
-                if _extract(root, tar, member, max_bytes - size):
+                if _extract(root, tar, member, parts, max_bytes - size):
                     entries, size = entries + 1, size + member.size
                 else:
                     skipped += 1
@@ -80,9 +89,8 @@ class _Source:
         return piece
 
 
-def _extract(root: int, tar: tarfile.TarFile, member: tarfile.TarInfo, max_bytes: int) -> bool:
+def _extract(root: int, tar: tarfile.TarFile, member: tarfile.TarInfo, parts: list[str], max_bytes: int) -> bool:
     """Reports whether the entry was made."""
-    parts = _split(member.name)
     if member.isdir():
         with _directory(root, parts, mode=member.mode):
             return True
@@ -108,6 +116,11 @@ def _split(name: str) -> list[str]:
     if name.startswith("/") or ".." in parts or len(parts) > _MAX_DEPTH:
         raise FileError(f"the archive has the name {name!r:.200}, which leads outside the folder or too deep")
     return parts
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    """Returns how many leading parts two paths have in common."""
+    return sum(takewhile(bool, map(operator.eq, one, other)))
 
 
 def _stays_inside(target: str, depth: int) -> bool:

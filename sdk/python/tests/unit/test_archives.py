@@ -141,3 +141,20 @@ def test_packing_excludes_by_pattern_and_follows_no_link(tmp_path, exclude, name
     with tarfile.open(fileobj=io.BytesIO(b"".join(pack(str(tmp_path), exclude)))) as tar:
         assert tar.getnames() == names.split()
         assert all(tar.extractfile(member).read() == member.name.encode() for member in tar if member.isreg())
+
+
+def test_implied_directories_count_as_entries(target, monkeypatch):
+    monkeypatch.setattr("sallyport._unpack.MAX_ENTRIES", 4)
+    assert extract(target, entry("a", DIRTYPE), entry("a/b", DIRTYPE), entry("a/b/c"), entry("a/d")).entries == 4
+    with pytest.raises(sallyport.TooLargeError):
+        extract(target, entry("e/f/g"), entry("h/f/g"))
+    assert not (target / "h").exists()
+
+
+def test_a_download_replaces_no_special_file(daemon, box, tmp_path):
+    daemon.on("POST .*/files/stat", {"type": "file", "mode": "0644"})
+    daemon.on("GET .*/files/content", b"new")
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(sallyport.FileError):
+        box.files.download("a", tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
