@@ -63,6 +63,9 @@ class IO(Protocol):
     def caller(self) -> object:
         """Returns the current thread or task."""
 
+    def has_ended(self, caller: Any) -> bool:
+        """Reports whether a thread or task that `caller` returned is gone."""
+
     def monitor(self) -> Monitor: ...
 
     def lock(self) -> AbstractAsyncContextManager[object]: ...

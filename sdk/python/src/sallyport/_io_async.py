@@ -73,6 +73,9 @@ class AsyncIO:
     def caller(self) -> object:
         return asyncio.current_task()
 
+    def has_ended(self, caller: asyncio.Task[Any]) -> bool:
+        return caller.done()
+
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 

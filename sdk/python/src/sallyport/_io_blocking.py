@@ -74,6 +74,9 @@ class BlockingIO:
     def caller(self) -> object:
         return threading.current_thread()
 
+    def has_ended(self, caller: threading.Thread) -> bool:
+        return not caller.is_alive()
+
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
@@ -15,6 +16,7 @@ from ._models import Blocked, parse_all
 from ._output import Capture, Decoder
 from ._results import Chunk, Progress, Result, Stream
 from ._source import Content
+from ._wire import Duration, pause
 from .errors import ClosedError, NotFoundError, SallyportError, StdinClosedError, WaitTimeoutError
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ class AsyncProcess(Generic[AnyStr]):
         self._waiting: list[object] = []  # those that wait for the command
         self._end: Result[AnyStr] | BaseException | None = None
         self._abandoned = False
+        self._pid = os.getpid()
+        self._pumping: object = None  # the thread or task that reads the output, and so runs the callbacks
         io.spawn(self._pump())
 
     @property
@@ -88,10 +92,10 @@ class AsyncProcess(Generic[AnyStr]):
         name = signal if isinstance(signal, str) else Signals(signal).name  # numbers differ between systems
         await self._command.control("signal", {"signal": name.upper().removeprefix("SIG")}, repeatable=False)
 
-    async def poll(self, wait: float = 0) -> Progress[AnyStr]:
+    async def poll(self, wait: Duration = 0) -> Progress[AnyStr]:
         """Waits up to `wait` seconds for the end, and returns the output and refusals that are new."""
         with self._among(self._waiting):
-            await self._changed.until(lambda: self._end, wait)
+            await self._changed.until(lambda: self._end, pause("wait", wait))
         status: dict[str, Any] = {}
         if not self._end:
             with suppress(NotFoundError):  # it has just ended, and been forgotten
@@ -110,12 +114,14 @@ class AsyncProcess(Generic[AnyStr]):
                 blocked_incomplete=end.blocked_incomplete if end else status.get("blocked_incomplete", False),
             )
 
-    async def wait(self, timeout: float | None = None) -> Result[AnyStr]:
+    async def wait(self, timeout: Duration | None = None) -> Result[AnyStr]:
         """Waits for the end. The result has the output from the start, whether that was read or not.
 
         After `timeout` seconds it raises `WaitTimeoutError`, and the command runs on. Ctrl-C or
         the task's cancellation ends the command.
         """
+        self._refuse_endless_wait()
+        timeout = None if timeout is None else pause("timeout", timeout)
         try:
             with self._among(self._waiting):
                 await self._changed.until(lambda: self._end, timeout)
@@ -126,9 +132,10 @@ class AsyncProcess(Generic[AnyStr]):
             raise WaitTimeoutError(f"the command still runs after {timeout} seconds")
         return result
 
-    async def cancel(self, grace: float = 0.25) -> Result[AnyStr]:
+    async def cancel(self, grace: Duration = 0.25) -> Result[AnyStr]:
         """Sends SIGTERM to the command and what it started, and SIGKILL after `grace` seconds. Returns its result."""
-        await self._stop(grace)
+        self._refuse_endless_wait()
+        await self._stop(pause("grace", grace))
         return await self.wait()
 
     async def _stop(self, grace: float) -> None:
@@ -146,9 +153,19 @@ class AsyncProcess(Generic[AnyStr]):
                 await self._stop(0.25)
                 await self._changed.until(lambda: self._end, 5)
 
-        await self._io.shielded(stop())
+        if self._pid == os.getpid():  # a forked child leaves the block too
+            await self._io.shielded(stop())
+
+    def _refuse_endless_wait(self) -> None:
+        if self._end:
+            return
+        if self._pid != os.getpid():
+            raise ClosedError("a forked child cannot wait for its parent's command")
+        if self._io.caller() is self._pumping:
+            raise RuntimeError("an output callback cannot wait for its own command; to end that, use signal")
 
     async def _pump(self) -> None:
+        self._pumping = self._io.caller()
         end: Result[Any] | BaseException = ClosedError("the event loop that read the command's output has ended")
         try:
             while piece := await self._command.receive():
@@ -181,6 +198,7 @@ class AsyncProcess(Generic[AnyStr]):
             if ended:
                 self._ended()
                 return None
+            self._refuse_endless_wait()
             try:
                 await self._changed.until(lambda: self._end or self._unread.size)
             except BaseException:
@@ -199,7 +217,11 @@ class AsyncProcess(Generic[AnyStr]):
 
     def _may_read_on(self) -> bool:
         # A loop whose own body waits for the command must not be waited for.
-        paced = any(caller not in self._waiting for caller in tuple(self._iterating))
+        # Nor must one whose thread or task is gone, as after wait_for(anext(chunks)), while anyone waits.
+        paced = any(
+            caller not in self._waiting and not (self._waiting and self._io.has_ended(caller))
+            for caller in tuple(self._iterating)
+        )
         return not paced or self._abandoned or self._unread.size < _READ_AHEAD
 
     @contextmanager

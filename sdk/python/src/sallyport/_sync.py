@@ -16,7 +16,7 @@ from ._process import AsyncProcess
 from ._prompts import OnPrompt
 from ._results import Chunk, Progress, Result
 from ._sandbox import AsyncSandbox
-from ._wire import refuse_unknown
+from ._wire import Duration, refuse_unknown
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -94,15 +94,15 @@ class Process(Generic[AnyStr]):
     resize = _blocking(AsyncProcess[Any].resize)
     signal = _blocking(AsyncProcess[Any].signal)
 
-    def poll(self, wait: float = 0) -> Progress[AnyStr]:
+    def poll(self, wait: Duration = 0) -> Progress[AnyStr]:
         """Waits up to `wait` seconds for the end, and returns the output and refusals that are new."""
         return drive(self._twin.poll(wait))
 
-    def wait(self, timeout: float | None = None) -> Result[AnyStr]:
+    def wait(self, timeout: Duration | None = None) -> Result[AnyStr]:
         """Waits for the end. After `timeout` seconds it raises `WaitTimeoutError`, and the command runs on."""
         return drive(self._twin.wait(timeout))
 
-    def cancel(self, grace: float = 0.25) -> Result[AnyStr]:
+    def cancel(self, grace: Duration = 0.25) -> Result[AnyStr]:
         """Sends SIGTERM to the command and what it started, and SIGKILL after `grace` seconds. Returns its result."""
         return drive(self._twin.cancel(grace))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, overload
@@ -46,6 +47,14 @@ def strings(value: str | Iterable[str] | None) -> list[str] | None:
     if value is None:
         return None
     return [value] if isinstance(value, str) else list(value)
+
+
+def pause(name: str, value: Duration) -> float:
+    """Returns a time to wait, in seconds. One that has run out already is zero."""
+    if not isinstance(value, (int, float, timedelta)):
+        raise TypeError(f"{name} must be seconds or a timedelta, not {value!r}")
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    return min(max(0.0, number), threading.TIMEOUT_MAX)
 
 
 def seconds(name: str, value: Duration) -> float:

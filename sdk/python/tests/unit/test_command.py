@@ -1,5 +1,8 @@
+import asyncio
+import os
 import random
 import threading
+from datetime import timedelta
 
 import pytest
 from fake_daemon import CUT, START, exited, failure, output
@@ -155,3 +158,65 @@ def test_a_capture_agrees_with_keeping_every_byte(seed):
         assert fields[stream] == bytes(byte for s, byte in kept if s == stream)
         assert fields[f"{stream}_dropped"] + len(fields[stream]) == sum(s == stream for s, _ in every)
         assert capture.fields(Decoder(text=True), final=True)[stream] == fields[stream].decode(errors="replace")
+
+
+@pytest.fixture
+def go(daemon):
+    """The command prints and exits once this is set, or it is stopped."""
+    go = threading.Event()
+
+    def events():
+        yield START
+        go.wait(30)
+        yield from (output(b"a", 1), exited())
+
+    daemon.on(EXEC, events())
+    daemon.on("POST .*/stop", lambda r: go.set() or {})
+    return go
+
+
+@pytest.mark.parametrize("method", ["wait", "cancel"])
+def test_a_callback_that_waits_for_its_own_command_is_an_error(box, go, method):
+    p = box.start("x", on_output=lambda _: getattr(p, method)())
+    go.set()
+    with pytest.raises(RuntimeError, match="callback"):
+        p.wait(30)
+
+
+def test_no_time_to_wait_ends_the_command(daemon, box, go):
+    p = box.start("x")
+    with pytest.raises(sallyport.WaitTimeoutError):
+        p.wait(timedelta(milliseconds=1))
+    with pytest.raises(TypeError):
+        p.wait("1")
+    assert not go.is_set()
+    threading.Timer(0.01, go.set).start()
+    assert p.wait(float("inf")).ok and not daemon.seen("POST .*/stop")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_leaves_its_parents_command_alone(daemon, box, go):
+    p = box.start("x")
+    if not (child := os.fork()):
+        status = 1
+        try:
+            with pytest.raises(sallyport.ClosedError), p:
+                p.wait(5)
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0 and not daemon.seen("POST .*/stop")
+    assert p.cancel().ok
+
+
+def test_a_loop_that_a_finished_task_began_does_not_hold_up_a_wait(daemon):
+    daemon.on(EXEC, [START, *(output(bytes(1 << 20), n << 20) for n in range(1, 5)), exited()])
+
+    async def main():
+        async with sallyport.AsyncSandbox() as box:
+            p = await box.start("x", text=False)
+            chunks = aiter(p)
+            await asyncio.ensure_future(anext(chunks))  # as wait_for does before Python 3.12
+            return await p.wait(10)
+
+    assert asyncio.run(main()).ok
