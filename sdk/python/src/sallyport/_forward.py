@@ -65,4 +65,7 @@ class Forward:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self.close()
+        from ._io_async import AsyncIO
+
+        io = AsyncIO()
+        await io.shielded(io.offload(self.close))  # it joins a thread

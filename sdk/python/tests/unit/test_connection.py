@@ -175,3 +175,17 @@ def test_a_key_is_told_from_the_admins_token_by_the_routes_it_has():
         daemon.on("GET .*/connections", {})
         with pytest.raises(sallyport.NotFoundError):
             box.revoke("absent.test")
+
+
+def test_leaving_a_forward_does_not_block_the_loop(daemon, monkeypatch):
+    closers, close = [], sallyport.Forward.close
+    monkeypatch.setattr(sallyport.Forward, "close", lambda f: closers.append(threading.current_thread()) or close(f))
+
+    async def main():
+        async with AsyncSandbox() as box:
+            async with await box.forward(8000) as forward:
+                pass
+            assert forward.closed
+
+    asyncio.run(main())
+    assert threading.current_thread() not in closers
