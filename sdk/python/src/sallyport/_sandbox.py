@@ -128,6 +128,10 @@ class AsyncSandbox:
     async def run(
         self, cmd: Cmd, *, text: Literal[False], check: bool = False, **options: Unpack[CommandOptions]
     ) -> Result[bytes]: ...
+    @overload
+    async def run(
+        self, cmd: Cmd, *, text: bool, check: bool = False, **options: Unpack[CommandOptions]
+    ) -> Result[Any]: ...
     async def run(
         self, cmd: Cmd, *, text: bool = True, check: bool = False, **options: Unpack[CommandOptions]
     ) -> Result[Any]:
@@ -155,6 +159,8 @@ class AsyncSandbox:
     async def start(
         self, cmd: Cmd, *, text: Literal[False], **options: Unpack[CommandOptions]
     ) -> AsyncProcess[bytes]: ...
+    @overload
+    async def start(self, cmd: Cmd, *, text: bool, **options: Unpack[CommandOptions]) -> AsyncProcess[Any]: ...
     async def start(self, cmd: Cmd, *, text: bool = True, **options: Unpack[CommandOptions]) -> AsyncProcess[Any]:
         """Starts a command as `run` does, and returns at once.
 

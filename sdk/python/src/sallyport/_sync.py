@@ -159,6 +159,8 @@ class Sandbox:
     def run(
         self, cmd: Cmd, *, text: Literal[False], check: bool = False, **options: Unpack[CommandOptions]
     ) -> Result[bytes]: ...
+    @overload
+    def run(self, cmd: Cmd, *, text: bool, check: bool = False, **options: Unpack[CommandOptions]) -> Result[Any]: ...
     @functools.wraps(AsyncSandbox.run)
     def run(self, cmd: Cmd, **options: Any) -> Any:
         return drive(self._twin.run(cmd, **options))
@@ -167,6 +169,8 @@ class Sandbox:
     def start(self, cmd: Cmd, *, text: Literal[True] = True, **options: Unpack[CommandOptions]) -> Process[str]: ...
     @overload
     def start(self, cmd: Cmd, *, text: Literal[False], **options: Unpack[CommandOptions]) -> Process[bytes]: ...
+    @overload
+    def start(self, cmd: Cmd, *, text: bool, **options: Unpack[CommandOptions]) -> Process[Any]: ...
     @functools.wraps(AsyncSandbox.start, assigned=["__doc__"])
     def start(self, cmd: Cmd, **options: Any) -> Any:
         return Process(drive(self._twin.start(cmd, **options)))
