@@ -134,7 +134,8 @@ class Sandbox:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Sandbox {self.id}>"
+        made = hasattr(self, "_twin") and self._twin._opened  # a traceback may show one whose __init__ failed
+        return f"<Sandbox {self.id if made else '(not made)'}>"
 
     @property
     def id(self) -> str:
