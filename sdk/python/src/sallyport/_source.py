@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import IO as File
 from typing import Any
@@ -43,7 +44,13 @@ def _items(content: Any, io: IO) -> Callable[[], Awaitable[Data | None]]:
         return io.read_async(content)
     if hasattr(content, "read"):
         read = getattr(content, "read1", content.read)  # read1 does not wait for a pipe to fill a piece
-        return lambda: io.offload(lambda: read(PIECE) or None)
+
+        # The thread may still be reading sys.stdin.buffer at exit. Python would abort if it then
+        # freed sys.stdin, which closes that buffer, so the thread keeps a reference.
+        def read_piece(_stdin: object = sys.stdin) -> Data | None:
+            return read(PIECE) or None
+
+        return lambda: io.offload(read_piece)
     if not isinstance(content, Iterable):
         raise TypeError(f"expected str, bytes, an open file or an iterable of pieces, not {type(content).__name__}")
     items = map(to_bytes, content)

@@ -1,6 +1,8 @@
 import asyncio
 import os
 import random
+import subprocess
+import sys
 import threading
 from datetime import timedelta
 
@@ -220,3 +222,11 @@ def test_a_loop_that_a_finished_task_began_does_not_hold_up_a_wait(daemon):
             return await p.wait(10)
 
     assert asyncio.run(main()).ok
+
+
+def test_a_script_may_exit_while_its_stdin_is_being_read(daemon):
+    daemon.on(EXEC, [START, exited()])
+    code = "import sallyport, sys; sallyport.Sandbox().run('x', input=sys.stdin.buffer)"
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, env=env) as script:
+        assert script.wait(60) == 0
