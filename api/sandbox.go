@@ -47,7 +47,7 @@ type Sandbox struct {
 	Session bool `json:"session,omitempty"`
 	// Learn means that, in allowlist mode, every name gets out unless it is denied.
 	Learn    bool           `json:"learn,omitempty"`
-	Mounts   []SandboxMount `json:"mounts,omitempty"`    // shown only to the admin
+	Mounts   []SandboxMount `json:"mounts,omitempty"`    // their sources are shown only to the admin
 	SSHAgent bool           `json:"ssh_agent,omitempty"` // it can use its creator's ssh-agent
 	// Isolation is "container" or "gvisor". It is empty with the process runtime, and for an orphan.
 	Isolation string `json:"isolation,omitempty"`

@@ -128,4 +128,7 @@ func TestClientsMountOnlyFromTheirRoots(t *testing.T) {
 	if mounts := r.instance("a").Plan().Mounts; len(mounts) != 1 || mounts[0].Within != r.path("alice") {
 		t.Errorf("got %+v", mounts)
 	}
+	if shown := r.ask(200, "GET /v1/sandboxes/a", "", asAlice).body; !strings.Contains(shown, `"mounts":[{"container_path":"/w"}]`) {
+		t.Errorf("a key is to see where a mount is, and not its source: %s", shown)
+	}
 }

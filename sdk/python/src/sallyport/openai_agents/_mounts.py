@@ -23,7 +23,7 @@ async def mounts_below(root: str, box: AsyncSandbox, asked: Iterable[Mount]) -> 
                 f"the manifest's root is in the mount at {point}, whose files resuming would replace; "
                 f"mount it elsewhere, such as at {top / 'project'}"
             )
-    # A key is not shown its template's mounts.
+    # The daemon does not list an image's own volumes.
     table = await box.run(["cat", "/proc/self/mountinfo"], cwd="/", text=False)
     for field in re.findall(rb"(?m)^(?:[^ \n]+ ){4}([^ \n]+)", table.stdout):
         points.append(Path(os.fsdecode(re.sub(rb"\\([0-3][0-7]{2})", lambda m: bytes([int(m[1], 8)]), field))))
