@@ -13,13 +13,16 @@ pip() {
 }
 
 uv() {
-	local own=$cache/uv-$uv_version new
+	local own=$cache/uv-$uv_version new index
 	if [[ ! -d $own ]]; then
 		mkdir -p "$cache"
 		new=$(mktemp -d "$own.XXXXXX")
 		pip install --target "$new" "uv==$uv_version"
 		publish "$new" "$own"
 	fi
+	# uv reads none of pip's settings, and would go past a mirror that only those name.
+	index=${UV_DEFAULT_INDEX:-${UV_INDEX_URL:-${PIP_INDEX_URL:-$("$python" -m pip config get global.index-url 2>/dev/null || true)}}}
+	if [[ -n $index ]]; then local -x UV_DEFAULT_INDEX=$index; fi
 	UV_PYTHON=$python UV_PYTHON_DOWNLOADS=never "$own/bin/uv" --quiet --no-cache --system-certs "$@"
 }
 
