@@ -7,9 +7,9 @@ import (
 	"syscall"
 )
 
-// A foreground command holds a file locked for its sandbox. The kernel lets go only when
-// the command ends, so the daemon can tell one that has gone from one that is suspended,
-// or cannot reach it.
+// A foreground command, or a local program with a tied sandbox, holds a file locked for it. The
+// kernel lets go only when the process ends, so the daemon can tell one that has gone from one
+// that is suspended, or cannot reach it.
 
 func (d Dir) ownerFile(instance string) string {
 	return filepath.Join(d.file("owners"), filepath.Base(instance))

@@ -3,12 +3,14 @@ package lifetime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"sallyport/api"
 	"sallyport/internal/errkind"
+	"sallyport/internal/home"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/store"
 	"sallyport/internal/wait"
@@ -44,6 +46,7 @@ type subject interface {
 // clock decides when one sandbox goes.
 type clock struct {
 	sandbox subject
+	home    home.Dir
 	changed wait.Broadcast
 
 	// mu is held through an edit, so that one either succeeds or is told that it came too late.
@@ -54,11 +57,15 @@ type clock struct {
 	ending   bool          // its removal has been decided
 }
 
-func newClock(s subject) *clock { return &clock{sandbox: s} }
+func newClock(s subject, dir home.Dir) *clock { return &clock{sandbox: s, home: dir} }
 
 // run returns when the sandbox has been removed, or the fleet closes.
 func (c *clock) run() {
 	ctx := c.sandbox.Context()
+	for err := c.recall(); err != nil && ctx.Err() == nil; err = c.recall() {
+		slog.Warn("a sandbox is kept until its lifetime is known", "sandbox", c.sandbox.Stored().ID, "error", err)
+		wait.Sleep(ctx, retry)
+	}
 	// The removal of a sandbox on another engine would only forget it, and leave it running there.
 	for ctx.Err() == nil && c.sandbox.OnOurEndpoint() {
 		changed := c.changed.Next()
@@ -77,6 +84,29 @@ func (c *clock) run() {
 		}
 	}
 	<-ctx.Done()
+}
+
+// recall brings back the changes that a restored database has lost.
+func (c *clock) recall() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last, err := c.lastTerms()
+	if err != nil || !last.extend(new(*c.sandbox.Stored())) {
+		return err
+	}
+	return c.sandbox.Update(store.Change{}, func(stored *store.Sandbox) error {
+		last.extend(stored)
+		return nil
+	})
+}
+
+func (c *clock) lastTerms() (terms, error) {
+	instance := c.sandbox.Stored().Instance
+	last, err := readTerms(c.home.Lifetime(instance))
+	if err != nil {
+		return last, fmt.Errorf("cannot read lifetimes/%s in the home; delete it to go by the database alone: %w", instance, err)
+	}
+	return last, nil
 }
 
 // nextLocked returns either why the sandbox must go, or how long to wait before the next look.
@@ -105,7 +135,11 @@ func (c *clock) count(pause time.Duration) {
 	busy := c.sandbox.Info().State == api.StateStarting || c.sandbox.Unused() == 0
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ties == 0 && (c.everTied || !busy) {
+	switch {
+	case c.ties > 0 || !c.sandbox.Stored().IsTied():
+	case !c.everTied && c.home.HasOwner(c.sandbox.Stored().Instance): // its caller is suspended, or on its way back
+		c.alone = 0
+	case c.everTied || !busy:
 		c.alone += min(pause, tick)
 	}
 }
@@ -148,12 +182,22 @@ func (c *clock) edit(change func(*store.Sandbox) error) error {
 	if c.ending {
 		return errkind.Gone.Errorf("the sandbox %s is being removed; create another", c.sandbox.Stored().ID)
 	}
-	return c.sandbox.Update(store.Change{}, change)
+	last, err := c.lastTerms()
+	if err != nil {
+		return err
+	}
+	return c.sandbox.Update(store.Change{}, func(stored *store.Sandbox) error {
+		last.extend(stored) // it may come before recall
+		if err := change(stored); err != nil {
+			return err
+		}
+		return writeTerms(c.home.Lifetime(stored.Instance), stored)
+	})
 }
 
 func (c *clock) setTTL(ttl time.Duration, bounded bool) error {
 	return c.edit(func(stored *store.Sandbox) error {
-		age, life := time.Since(stored.Created), time.Duration(0)
+		age, life := time.Since(stored.Began()), time.Duration(0)
 		if ttl > 0 {
 			life = max(age, 0) + ttl
 		}

@@ -3,6 +3,7 @@ package lifetime
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -10,6 +11,7 @@ import (
 
 	"sallyport/api"
 	"sallyport/internal/errkind"
+	"sallyport/internal/home"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
 	"sallyport/internal/store"
@@ -19,6 +21,7 @@ import (
 type fake struct {
 	*clock
 	t      *testing.T
+	dir    home.Dir
 	ctx    context.Context
 	cancel context.CancelFunc
 	op     chan struct{} // holds a token during an operation
@@ -34,12 +37,12 @@ type fake struct {
 
 func onVirtualTime(t *testing.T, wanted spec.Spec, test func(*fake), edits ...func(*fake)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fake{t: t, op: make(chan struct{}, 1), stored: store.Sandbox{Created: time.Now(), Spec: wanted}, state: api.StateRunning}
+		f := &fake{t: t, dir: home.Dir(t.TempDir()), op: make(chan struct{}, 1), stored: store.Sandbox{Instance: "i", Created: time.Now(), Spec: wanted}, state: api.StateRunning}
 		f.ctx, f.cancel = context.WithCancel(t.Context())
 		for _, edit := range edits {
 			edit(f)
 		}
-		f.clock = newClock(f)
+		f.clock = newClock(f, f.dir)
 		go f.run()
 		test(f)
 	})
@@ -200,4 +203,28 @@ func TestRefusedRemovalIsTriedAgain(t *testing.T) {
 
 func TestSandboxOnAnotherEngineIsLeftAlone(t *testing.T) {
 	onVirtualTime(t, spec.Spec{Tied: true, TTL: time.Second}, func(f *fake) { f.after(time.Hour, "") }, func(f *fake) { f.elsewhere = true })
+}
+
+func TestSuspendedOwnerKeepsItsSandboxAfterARestart(t *testing.T) {
+	var release func()
+	onVirtualTime(t, tied, func(f *fake) {
+		f.after(5*firstGrace, "")
+		release()
+		f.goesIn(firstGrace, "abandoned")
+	}, func(f *fake) {
+		var err error
+		release, err = f.dir.Own("i")
+		f.want(err, nil)
+	})
+}
+
+func TestDamagedTermsRemoveNothing(t *testing.T) {
+	onVirtualTime(t, spec.Spec{TTL: time.Second}, func(f *fake) {
+		f.after(2*retry+time.Second, "")
+		f.dir.ForgetLifetime("i")
+		f.after(retry, "expired")
+	}, func(f *fake) {
+		f.want(writeTerms(f.dir.Lifetime("i"), &f.stored), nil)
+		f.want(os.WriteFile(f.dir.Lifetime("i"), []byte("{"), 0o600), nil)
+	})
 }

@@ -60,7 +60,7 @@ func (k *Keeper) clockOf(s *sandbox.Sandbox) *clock {
 	defer k.mu.Unlock()
 	c := k.clocks[s]
 	if c == nil {
-		c = newClock(s)
+		c = newClock(s, k.fleet.Home)
 		k.clocks[s] = c
 		k.fleet.Go(func() {
 			c.run()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
 	"testing"
 	"time"
 
@@ -33,7 +34,7 @@ func TestLifetimesOutlastARestart(t *testing.T) {
 	all, err := state.Sandboxes()
 	s.OK(err)
 	for _, stored := range all { // two hours pass
-		stored.Created = stored.Created.Add(-2 * time.Hour)
+		stored.Created, stored.Pulled = stored.Created.Add(-2*time.Hour), stored.Pulled.Add(-2*time.Hour)
 		s.OK(state.Apply(store.Change{Put: &stored}))
 	}
 	s.OK(state.Close())
@@ -80,4 +81,49 @@ func TestTiedSandboxIsNeverIdle(t *testing.T) {
 	wentIdle("control")
 	s.OK(s.Lifetimes.Untie(s.Get("tied")))
 	wentIdle("tied")
+}
+
+func TestRestoredDatabaseBringsBackNoLifetime(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	wanted := s.Spec()
+	wanted.TTL, wanted.Tied = time.Hour, true
+	var backup []store.Sandbox
+	for _, id := range []string{"renewed", "forever", "lapsed"} {
+		s.Create(id, wanted)
+		backup = append(backup, *s.Get(id).Stored())
+		s.OK(s.Lifetimes.Untie(s.Get(id)))
+	}
+	s.OK(s.Lifetimes.SetTTL(s.Get("renewed"), 3*time.Hour, true))
+	s.OK(s.Lifetimes.SetTTL(s.Get("forever"), 0, true))
+	s.Close()
+	state, err := store.OpenState(s.Home.State())
+	s.OK(err)
+	for _, stored := range backup { // two hours later
+		stored.Created, stored.Pulled = stored.Created.Add(-2*time.Hour), stored.Pulled.Add(-2*time.Hour)
+		s.OK(state.Apply(store.Change{Put: &stored}))
+	}
+	s.OK(state.Close())
+
+	s.Open()
+	et.Eventually(t, "the changes are back, and the one that has lapsed has left nothing", func() bool {
+		_, err := os.Stat(s.Home.Lifetime(backup[2].Instance))
+		return os.IsNotExist(err) && !s.Get("renewed").Info().Tied && !s.Get("forever").Info().Tied
+	})
+	if a, b := s.Get("renewed").Info().Expires, s.Get("forever").Info().Expires; time.Until(a).Round(time.Hour) != time.Hour || !b.IsZero() {
+		t.Errorf("they expire at %v and %v", a, b)
+	}
+}
+
+func TestLifetimeLeavesOutThePull(t *testing.T) {
+	s := sandboxtest.NewScene(t)
+	var pulled time.Time
+	s.Runtime.Before(sandboxtest.Create, func(context.Context, string) error { pulled = time.Now(); return nil })
+	wanted := s.Spec()
+	wanted.TTL = time.Hour
+	s.Create("a", wanted)
+	s.Close()
+	s.Open()
+	if expires := s.Get("a").Info().Expires; expires.Before(pulled.Add(time.Hour)) {
+		t.Errorf("it had its image at %v, and expires at %v", pulled, expires)
+	}
 }

@@ -181,6 +181,7 @@ func (s *Sandbox) create(ctx context.Context, how creation) error {
 	}
 	s.editUnsaved(func(stored *store.Sandbox) {
 		stored.Image = store.Image{Entrypoint: image.Entrypoint, Cmd: image.Cmd, User: image.User, WorkingDir: image.WorkingDir, Rootless: image.Rootless}
+		stored.Pulled = time.Now().UTC()
 	})
 	if err := s.fleet.hooks.Created(ctx, s, how.progress); err != nil {
 		return err

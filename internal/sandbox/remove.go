@@ -128,6 +128,7 @@ func (s *Sandbox) forget() {
 	s.cancel()
 	f.hooks.Closed(s)
 	f.Home.ForgetOwner(s.instance)
+	f.Home.ForgetLifetime(s.instance)
 }
 
 // close lets go of the sandbox when the fleet closes.

@@ -60,6 +60,8 @@ type Sandbox struct {
 	Mode          *allowlist.Mode  `json:"mode,omitempty"`
 	Revoked       []allowlist.Rule `json:"revoked,omitempty"`
 	RevokedGrants []string         `json:"revoked_grants,omitempty"` // of the scope Always
+	// Pulled is when a sandbox that was new had its image. Its lifetime does not count before that.
+	Pulled time.Time `json:"pulled,omitzero"`
 	// TTL, if set, replaces the spec's, and Untied undoes its Tied.
 	TTL    *time.Duration `json:"ttl,omitempty"`
 	Untied bool           `json:"untied,omitempty"`
