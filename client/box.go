@@ -108,7 +108,13 @@ func (c *Client) newBox(ctx context.Context, info api.Sandbox, created bool, o O
 		b.watcher.Wait()
 		return err
 	})
-	if err := b.watch(ctx, o, created && info.Tied); err != nil {
+	tie := created && info.Tied
+	if tie && c.onSocket { // so that a daemon which has restarted waits for this process while it is suspended
+		if release, err := c.home.Own(info.Instance); err == nil { // else only the stream holds it
+			context.AfterFunc(b.open, release)
+		}
+	}
+	if err := b.watch(ctx, o, tie); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	b.kept.Store(o.Keep)

@@ -228,3 +228,13 @@ func TestForwardEndsWithItsBox(t *testing.T) {
 		want(t, "the connection lasts", errors.Is(err, os.ErrDeadlineExceeded), false)
 	}
 }
+
+func TestLocalBoxOwnsItsTiedSandbox(t *testing.T) {
+	r := newRig(t)
+	box := open(t, r.local, api.CreateRequest{}, client.Options{})
+	instance := must(box.Describe(t.Context())).Instance
+	want(t, "owned", r.home.HasOwner(instance), true)
+	want(t, "keeping", box.Keep(t.Context()), nil)
+	want(t, "closing", box.Close(), nil)
+	et.Eventually(t, "it lets go", func() bool { return !r.home.HasOwner(instance) })
+}

@@ -43,7 +43,8 @@ type Client struct {
 	transport     *http.Transport
 	maxReply      int // bytes of one JSON reply or event
 	snapshotOwner string
-	onSocket      bool // it acts for the user, on this machine
+	onSocket      bool     // it acts for the user, on this machine
+	home          home.Dir // of that daemon
 }
 
 // New returns a client for the listener at baseURL, such as "http://127.0.0.1:8002". The
@@ -78,6 +79,7 @@ func ForHome(dir string) *Client {
 		header:    http.Header{},
 		transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: maxIdle, DialContext: adminsock.Dialer(home.Dir(dir))},
 		onSocket:  true,
+		home:      home.Dir(dir),
 		maxReply:  defaultMaxReply,
 	}
 }

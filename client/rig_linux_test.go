@@ -14,6 +14,7 @@ import (
 	"sallyport/internal/agentproto"
 	"sallyport/internal/config"
 	"sallyport/internal/guest/agenttest"
+	"sallyport/internal/home"
 	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/server"
 	"sallyport/internal/store/snapshot"
@@ -27,6 +28,7 @@ const unlisted = "unlisted.test:7000"
 type rig struct {
 	local, admin, keyed  *client.Client // keyed is the client "ci"
 	adminURL, adminToken string
+	home                 home.Dir
 	// connect makes a sandbox connect to unlisted. Its result waits, and says whether that worked.
 	connect func(instance string) (worked func() bool)
 }
@@ -56,6 +58,7 @@ func newRig(t *testing.T) *rig {
 		keyed:      must(client.New(clients.URL+"/", key)),
 		adminURL:   network.URL,
 		adminToken: token,
+		home:       w.Home,
 		connect:    func(instance string) func() bool { return w.Runtime.Instance(instance).Connect(unlisted).Works },
 	}
 }

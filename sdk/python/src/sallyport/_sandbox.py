@@ -282,7 +282,7 @@ class AsyncSandbox:
             info = parse(SandboxInfo, found)
             connection.bind(info.id, info.instance)
             self._opened, self._request = (connection, info), {}
-            await self._start_watch(tie=info.tied and not self._keep)
+            await self._start_watch(info.instance, tie=info.tied and not self._keep)
         except BaseException:
             self._keep = False  # nobody would learn of it
             await self.close()
@@ -291,14 +291,14 @@ class AsyncSandbox:
         if self.created and not self._keep:
             atexit.register(self._at_exit)
 
-    async def _start_watch(self, *, tie: bool) -> None:
+    async def _start_watch(self, instance: str, *, tie: bool) -> None:
         on_prompt, io = self._on_prompt, self._connection.io
         if on_prompt and io is not BLOCKING:
             from ._io_async import on_this_loop
 
             on_prompt = on_this_loop(on_prompt)
         if tie or on_prompt:
-            self._watch = Watch(self._connection, tie=tie, on_prompt=on_prompt)
+            self._watch = Watch(self._connection, instance=instance, tie=tie, on_prompt=on_prompt)
             await io.offload(self._watch.start)
 
     async def _close(self, *, remove: bool) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ._connection import Call, Connection, Retry, is_transient
 from ._io import drive
+from ._owner import OwnerLock
 from ._prompts import Approver, OnPrompt
 from .errors import BrokenError, ConflictError, DaemonError, SallyportError, SandboxNotFoundError
 
@@ -23,11 +24,13 @@ _log = logging.getLogger("sallyport")
 class Watch:
     """It has a thread of its own even under asyncio, so that a busy event loop cannot lose the sandbox."""
 
-    def __init__(self, connection: Connection, *, tie: bool, on_prompt: OnPrompt | None) -> None:
+    def __init__(self, connection: Connection, *, instance: str, tie: bool, on_prompt: OnPrompt | None) -> None:
         self._connection = connection.twin()
         self._approver = Approver(self._connection, on_prompt) if on_prompt else None
         query = {"tie": tie or None, "approver": bool(on_prompt) or None}
         self._call = Call("GET", "events", query=query, timeout=_SILENCE)
+        home = connection.endpoint.home
+        self._lock = OwnerLock(home, instance) if tie and home else None
 
     def start(self) -> None:
         """Blocks until the sandbox is tied and its connections are held for `on_prompt`."""
@@ -35,6 +38,8 @@ class Watch:
         self._connection.io.spawn(self._follow(reply))
 
     def stop(self) -> None:
+        if self._lock:
+            self._lock.release()
         drive(self._connection.close())
 
     async def _follow(self, first: Reply) -> None:
