@@ -8,9 +8,12 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"sallyport/api"
 	"sallyport/api/commands"
 	"sallyport/internal/config"
+	"sallyport/internal/errkind"
 	"sallyport/internal/mcptools"
 	"sallyport/internal/quota"
 	"sallyport/internal/sandbox"
@@ -41,9 +44,10 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) error {
 	}
 	server, ok := s.mcpServers.Load(client.Name)
 	if !ok {
+		claims := semaphore.NewWeighted(mcp.MaxSessions)
 		open := func(ctx context.Context, name string) (mcp.Sandbox, error) {
 			if name != "" {
-				return s.attachForMCP(ctx, client.Name, name)
+				return s.attachForMCP(ctx, client.Name, name, claims)
 			}
 			return s.openForMCP(ctx, client.Name)
 		}
@@ -73,8 +77,9 @@ type mcpSandbox struct {
 }
 
 // attachForMCP claims a named sandbox. The claim outlasts the session, since a host that
-// opens one for each call may leave before the image has been pulled.
-func (s *Server) attachForMCP(ctx context.Context, client, name string) (mcp.Sandbox, error) {
+// opens one for each call may leave before the image has been pulled. So it is counted in
+// the key's claims, or one key could take all the places in which the pool lets claims wait.
+func (s *Server) attachForMCP(ctx context.Context, client, name string, claims *semaphore.Weighted) (mcp.Sandbox, error) {
 	wanted, err := s.Pool.SpecFor(client)
 	if err != nil {
 		return nil, err
@@ -84,10 +89,15 @@ func (s *Server) attachForMCP(ctx context.Context, client, name string) (mcp.San
 	if err != nil {
 		return nil, err
 	}
+	if !claims.TryAcquire(1) {
+		unlock()
+		return nil, errkind.Full.Errorf("this key is waiting for %d named sandboxes, which is the most; try again later", mcp.MaxSessions)
+	}
 	var sb *sandbox.Sandbox
 	claimed := make(chan error, 1)
 	go func() {
 		defer unlock()
+		defer claims.Release(1)
 		var err error
 		sb, _, err = s.Pool.Claim(s.Fleet.Context(), name, wanted)
 		claimed <- err

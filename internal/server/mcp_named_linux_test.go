@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"sallyport/api"
 	et "sallyport/internal/egress/egresstest"
+	"sallyport/internal/sandbox/sandboxtest"
 	"sallyport/internal/server/mcp"
 )
 
@@ -100,4 +102,21 @@ func TestIdleMCPSessionsMakeRoom(t *testing.T) {
 	r.want(429, "one more", r.raw("POST", "", initialize, asAlice))
 	r.want(200, "the session with a command", r.raw("POST", busy, ping, asAlice))
 	r.want(200, "the session that was used just now", r.raw("POST", silent, ping, asAlice))
+}
+
+func TestClaimsThatOutlastTheirMCPSessionsAreBounded(t *testing.T) {
+	r := newWorkshop(t)
+	pulling := make(chan struct{}, mcp.MaxSessions+1)
+	r.Runtime.Before(sandboxtest.Create, func(ctx context.Context, _ string) error {
+		pulling <- struct{}{}
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	for i := range mcp.MaxSessions {
+		host := r.connectTo(fmt.Sprint("?sandbox=n", i), asAlice)
+		go host.CallTool(t.Context(), &sdk.CallToolParams{Name: "read_file", Arguments: args{"path": "a"}}) //nolint:errcheck // its session ends first
+		<-pulling
+		r.want(204, "its end", r.raw("DELETE", host.ID(), "", asAlice))
+	}
+	r.connectTo("?sandbox=more", asAlice).want("read_file", args{"path": "a"}, `error: .*waiting for 64 named sandboxes.*`)
 }

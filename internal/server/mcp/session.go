@@ -15,9 +15,12 @@ import (
 	"sallyport/internal/wait"
 )
 
-// quietEnough is how long a host that has never listened must be silent before its session's
+// quietEnough is how long a host that does without a stream must be silent before its session's
 // sandbox is deleted to make room. Nothing else shows that such a host has left.
 const quietEnough = time.Minute
+
+// reconnectTime is how long one whose stream has broken gets to open another.
+const reconnectTime = 3 * time.Second
 
 // Sandbox is a session's.
 type Sandbox interface {
@@ -46,7 +49,7 @@ type activity struct {
 	begun, ended int       // requests, but for GET
 	last         time.Time // when one last ended
 	listening    int       // open GET streams, which the official clients hold while they are connected
-	hasListened  bool
+	hungUp       time.Time // when one of those last ended
 }
 
 // newSession returns a session whose first request has begun.
@@ -70,7 +73,7 @@ func (s *session) begin(listens bool) (end func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if listens {
-		s.seen.listening, s.seen.hasListened = s.seen.listening+1, true
+		s.seen.listening++
 	} else {
 		s.seen.begun++
 	}
@@ -81,7 +84,7 @@ func (s *session) end(listened bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if listened {
-		s.seen.listening--
+		s.seen.listening, s.seen.hungUp = s.seen.listening-1, time.Now()
 	} else {
 		s.seen.ended, s.seen.last = s.seen.ended+1, time.Now()
 	}
@@ -110,8 +113,10 @@ func (s *session) isSpare(a activity) bool {
 		return false
 	case !s.ownsSandbox():
 		return true
+	case a.hungUp.After(a.last):
+		return time.Since(a.hungUp) >= reconnectTime && s.runsNothing()
 	}
-	return (a.hasListened || time.Since(a.last) >= quietEnough) && s.runsNothing()
+	return time.Since(a.last) >= quietEnough && s.runsNothing()
 }
 
 // inOrderOfLoss sorts first the sessions whose end deletes nothing, and then the longest unused.
