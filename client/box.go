@@ -12,6 +12,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sallyport/api"
 	"sallyport/api/files"
@@ -161,9 +162,14 @@ func (b *Box) Traffic(ctx context.Context) ([]api.Record, error) {
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, page.Records...); len(page.Records) < q.Limit {
-			return append(all, page.UnstoredGaps...), nil
+		all = append(all, page.Records...)
+		switch {
+		case len(page.Records) == q.Limit:
+			q.After = all[len(all)-1].ID
+		case page.Incomplete:
+			return append(all, api.Record{Kind: api.RecordGap, SandboxID: b.id, Time: time.Now(), Detail: "the latest records could not be fetched or stored"}), nil
+		default:
+			return all, nil
 		}
-		q.After = all[len(all)-1].ID
 	}
 }

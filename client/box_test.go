@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -88,6 +89,50 @@ func TestEachPromptIsAskedOnceAndNoReviewGoesToOnPrompt(t *testing.T) {
 	streams <- []api.Event{prompt("host", "2", "")}
 	want(t, "the next answer", <-answers, "host2")
 	want(t, "further answers", len(answers), 0)
+}
+
+func TestASandboxCannotPileUpStandingAnswers(t *testing.T) {
+	const standing, prompts = 1000, 1003
+	answers, scopes := make(chan api.Answer, 1), make(chan api.Scope, prompts)
+	c := mock(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/events"):
+			for i := range prompts {
+				_ = json.NewEncoder(w).Encode(api.Event{Type: api.EventPrompt, Body: api.Prompt{ID: strconv.Itoa(i)}})
+				_ = http.NewResponseController(w).Flush()
+				select {
+				case a := <-answers:
+					scopes <- a.Scope
+				case <-r.Context().Done():
+					return
+				}
+			}
+			<-r.Context().Done()
+		case strings.HasSuffix(r.URL.Path, "/answer"):
+			var a api.Answer
+			_ = json.NewDecoder(r.Body).Decode(&a)
+			answers <- a
+		default:
+			_, _ = io.WriteString(w, `{"id": "a"}`)
+		}
+	})
+	box := must(c.Attach(t.Context(), "a", client.Options{OnPrompt: func(context.Context, api.Prompt) *api.Answer { return client.Decide(false) }}))
+	defer box.Close()
+	for i := range prompts {
+		want(t, "answer "+strconv.Itoa(i)+" counts once", <-scopes == api.ScopeOnce, i >= standing)
+	}
+}
+
+func TestTrafficSaysWhenRecordsMayBeMissing(t *testing.T) {
+	for _, incomplete := range []bool{false, true} {
+		c := mock(t, func(w http.ResponseWriter, _ *http.Request) {
+			_ = json.NewEncoder(w).Encode(api.RecordList{Records: []api.Record{{Kind: api.RecordConnection}}, Incomplete: incomplete})
+		})
+		box := must(c.Attach(t.Context(), "a", client.Options{}))
+		traffic := must(box.Traffic(t.Context()))
+		want(t, "it ends with a gap", traffic[len(traffic)-1].Kind == api.RecordGap, incomplete)
+		want(t, "closing", box.Close(), nil)
+	}
 }
 
 func TestCopyOutKeepsToItsDestination(t *testing.T) {

@@ -4,14 +4,20 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"sallyport/api"
 	"sallyport/internal/wait"
 )
 
+// maxStanding bounds a box's answers that outlast their prompts. The daemon stores each, and a
+// sandbox can make up names far faster than a person would answer.
+const maxStanding = 1000
+
 // A Decider answers a prompt, or returns nil to leave it to a person. Several calls may run at
 // once, and a prompt that changes is asked again. ctx ends when the answer is no longer needed.
+// After a box's first 1,000 standing answers, each counts once.
 type Decider func(ctx context.Context, prompt api.Prompt) *api.Answer
 
 // Decide returns a plain yes or no. For a host it lasts as long as the sandbox.
@@ -20,8 +26,9 @@ func Decide(allow bool) *api.Answer { return &api.Answer{Allow: &allow} }
 // watcher holds the stream of a box's events, which ties the sandbox and brings its prompts.
 type watcher struct {
 	*Box
-	options Options
-	asked   map[string]question // by prompt id
+	options  Options
+	asked    map[string]question // by prompt id
+	standing atomic.Int64
 }
 
 // question is a prompt that a Decider has been given.
@@ -127,6 +134,9 @@ func (w *watcher) ask(p api.Prompt) {
 		}
 		answer := *decided
 		answer.Version = p.Version
+		if p.Kind == "" && answer.Scope != api.ScopeOnce && w.standing.Add(1) > maxStanding {
+			answer.Scope, answer.Rule = api.ScopeOnce, ""
+		}
 		err := retry(ctx, func(func()) error { return w.client.Answer(ctx, p.ID, answer) })
 		overtaken := CodeOf(err) == api.CodePromptAnswered || CodeOf(err) == api.CodePromptChanged || CodeOf(err) == api.CodePromptNotFound
 		if err != nil && ctx.Err() == nil && !overtaken {
