@@ -52,8 +52,15 @@ func TestMemoryIsFlatUnderEndlessOutput(t *testing.T) {
 	if after := liveHeap(); after > before+16<<20 {
 		t.Errorf("the heap grew from %d to %d bytes", before, after)
 	}
-	if got := r.ok(r.c.Stop(t.Context(), id)); len(got.Stdout) != commands.MaxUnread || len(got.Stderr) > commands.MaxUnread || got.DroppedBytes < 62_000_000 {
-		t.Errorf("kept %d bytes and dropped %d", len(got.Output), got.DroppedBytes)
+	got := r.ok(r.c.Stop(t.Context(), id))
+	if len(got.Stdout) != commands.MaxUnread || got.StdoutDroppedBytes != 64_000_000-commands.MaxUnread {
+		t.Errorf("stdout kept %d bytes and dropped %d", len(got.Stdout), got.StdoutDroppedBytes)
+	}
+	if kept := int64(len(got.Stderr)); kept != min(got.StderrOffset, commands.MaxUnread) || kept+got.StderrDroppedBytes != got.StderrOffset {
+		t.Errorf("of %d bytes, stderr kept %d and dropped %d", got.StderrOffset, kept, got.StderrDroppedBytes)
+	}
+	if len(got.Output) != len(got.Stdout)+len(got.Stderr) || got.DroppedBytes != got.StdoutDroppedBytes+got.StderrDroppedBytes {
+		t.Errorf("both kept %d bytes and dropped %d", len(got.Output), got.DroppedBytes)
 	}
 }
 
