@@ -74,6 +74,16 @@ func (p *process) detach(s *attachment) {
 	p.resume = timer
 }
 
+// stopWaiting ends the hold for a stream that has left, ahead of its time.
+func (p *process) stopWaiting() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resume != nil {
+		p.stopWaitingLocked()
+		p.Output.Hold(false, 0)
+	}
+}
+
 func (p *process) stopWaitingLocked() {
 	if p.resume != nil {
 		p.resume.Stop()

@@ -79,7 +79,7 @@ func (t *processTable) add(ctx context.Context, p *process, start func() error) 
 		return nil, err
 	}
 	if full {
-		t.retireLocked(t.active[ended])
+		t.evictLocked(t.active[ended])
 	}
 	t.byID[p.id], t.active = p, append(t.active, p)
 	t.useLocked(ctx, p)
@@ -88,6 +88,15 @@ func (t *processTable) add(ctx context.Context, p *process, start func() error) 
 		t.ended(p)
 	}()
 	return p, nil
+}
+
+// evictLocked takes the place of a process that has ended with its result unread. If memory is short,
+// its output is no longer held for a stream that has left: MaxRetained processes could hold theirs.
+func (t *processTable) evictLocked(p *process) {
+	if t.budget.Short() {
+		p.stopWaiting()
+	}
+	t.retireLocked(p)
 }
 
 // ended lets p's output give way to that of running processes, and starts a named one's retention.

@@ -79,3 +79,27 @@ func TestCommandWaitsForItsStreamOnlyWithinTheWindow(t *testing.T) {
 		}
 	})
 }
+
+func TestProcessThatLostItsPlaceHoldsOutputOnlyWithinTheBudget(t *testing.T) {
+	for _, c := range []struct {
+		budget   int64
+		streamed bool
+		want     string
+	}{{100, false, "unsent"}, {2, false, ""}, {2, true, "unsent"}} {
+		table, p, s := newProcessTable(), unstarted(), &attachment{}
+		table.budget.Size, table.byID[p.id], table.active = c.budget, p, []*process{p}
+		p.Output = job.LogOptions{Limit: 4, Reread: true, Binary: true, Budget: table.budget}.New()
+		if err := p.attach(s, true); err != nil {
+			t.Fatal(err)
+		}
+		if !c.streamed {
+			p.detach(s)
+		}
+		_, _ = p.Output.Writer(job.Stdout).Write([]byte("unsent"))
+		table.evictLocked(p)
+		if got := p.Output.Since(job.Offsets{}).Text[job.Stdout]; got != c.want {
+			t.Errorf("%+v: kept %q", c, got)
+		}
+		table.forget(p)
+	}
+}

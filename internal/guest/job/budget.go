@@ -38,6 +38,9 @@ func (b *Budget) excess(n int64) int64 {
 	return max(b.used.Load()+n-b.Size, 0)
 }
 
+// Short reports whether the logs keep more than Size.
+func (b *Budget) Short() bool { return b.excess(0) > 0 }
+
 // makeRoom takes from ended logs, the oldest first, until n more bytes fit. Short results go
 // last, since hundreds of them free no more than one long one.
 func (b *Budget) makeRoom(n int64) {
