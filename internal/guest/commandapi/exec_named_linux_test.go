@@ -175,6 +175,19 @@ func TestStopTakesASignalAndAGrace(t *testing.T) {
 	wantError(t, r.c.Signal(t.Context(), id, commands.SignalRequest{Signal: "INT"}), commands.CodeInvalid, "scope")
 }
 
+// The shell dies of the signal at once, and its child then writes more than a pipe holds.
+func TestStopCollectsOutputForTheWholeGrace(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, agentproto.Defaults{})
+	const child = `trap 'while kill -0 $PPID; do sleep 0.01; done; head -c 200000 /dev/zero; exit' TERM; echo >ready; while :; do sleep 0.05; done`
+	id := r.exec(commands.ExecRequest{Command: `sh -c "$CHILD" 2>/dev/null; exit`, Env: map[string]string{"CHILD": child}, YieldMS: atOnce}).ProcessID
+	r.AwaitFile("ready")
+	got := r.ok(r.c.StopWith(t.Context(), id, commands.StopRequest{GraceMS: new(int64(30_000))}))
+	if len(got.Stdout) != 200_000 || got.ExitCode == nil || *got.ExitCode != 143 {
+		t.Errorf("got %d bytes and %+v", len(got.Stdout), got.Status)
+	}
+}
+
 func TestResize(t *testing.T) {
 	r := newRig(t, agentproto.Defaults{})
 	size := commands.ResizeRequest{Rows: 41, Cols: 133}

@@ -63,12 +63,13 @@ func (j *Process) run(timeout time.Duration) {
 		j.process.Stdio.Feed(j.input)
 	}()
 	var outputs sync.WaitGroup
+	ended := make(chan struct{}) // during a stop's grace, the process's children may outlast it and write
 	for stream, src := range []*os.File{Stdout: j.process.Stdio.Out, Stderr: j.process.Stdio.Err} {
 		if src != nil {
 			outputs.Go(func() {
 				w := j.Output.Writer(Stream(stream))
 				defer w.Close()
-				j.process.Collect(w, src, nil)
+				proc.CollectUntil(ended, w, src, nil)
 			})
 		}
 	}
@@ -76,6 +77,7 @@ func (j *Process) run(timeout time.Duration) {
 	j.outcome.Code = j.process.Wait()
 	j.outcome.WallTime = time.Since(j.Started)
 	j.outcome.Stopped = j.killed.Load()
+	close(ended)
 	j.Output.Finish()
 	outputs.Wait()
 	j.input.Discard()

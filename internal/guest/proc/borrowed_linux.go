@@ -35,7 +35,7 @@ func NewRelay(modes *unix.Termios, w io.Writer) (*Relay, error) {
 	}
 	go func() {
 		defer close(r.copied)
-		(&Process{exited: r.ended}).Collect(struct{ io.Writer }{w}, r.Out, nil)
+		CollectUntil(r.ended, struct{ io.Writer }{w}, r.Out, nil)
 	}()
 	return r, nil
 }

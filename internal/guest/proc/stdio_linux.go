@@ -186,11 +186,16 @@ func (s *Stdio) Feed(r io.Reader) {
 // or when p has ended and all that was written before is copied, even if a child of p
 // still holds src. Closing unwanted closes src, so that p's writes fail.
 func (p *Process) Collect(w io.Writer, src *os.File, unwanted <-chan struct{}) {
+	CollectUntil(p.exited, w, src, unwanted)
+}
+
+// CollectUntil is Collect, with the closing of ended in place of a process's end.
+func CollectUntil(ended <-chan struct{}, w io.Writer, src *os.File, unwanted <-chan struct{}) {
 	finished := make(chan struct{})
 	defer close(finished)
 	go func() {
 		select {
-		case <-p.exited:
+		case <-ended:
 			_ = src.SetReadDeadline(time.Now()) // fails only if src is closed
 		case <-unwanted:
 			closeAll(src)
