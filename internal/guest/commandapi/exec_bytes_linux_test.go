@@ -185,3 +185,12 @@ func BenchmarkStreamBytes(b *testing.B) {
 		must(b, r.c.ExecStream(b.Context(), req, func(commands.Event) error { return nil }))
 	}
 }
+
+// Quoted whole, the name would make the refusal too long for the launcher to read.
+func TestProgramWithAVeryLongNameIsNotFound(t *testing.T) {
+	r := newRig(t, agentproto.Defaults{})
+	for letter, want := range map[string]string{"x": "command not found", "\x01": `\x01`} {
+		_, err := r.c.Exec(t.Context(), commands.ExecRequest{Args: []string{strings.Repeat(letter, 120_000)}})
+		wantError(t, err, commands.CodeProgramNotFound, want)
+	}
+}

@@ -107,20 +107,20 @@ func forkExec(attr Attr, spec Spec) (*Process, error) {
 // the command's user may run a file.
 func (r *Reaper) search(args []string, searchPath string, attr *syscall.ProcAttr) (pid int, err error) {
 	name := args[0]
-	err = fmt.Errorf("%q: %w", name, ErrNotFound)
+	err = fmt.Errorf("%.200q: %w", name, ErrNotFound)
 	for _, path := range candidates(name, searchPath) {
 		pid, cause := r.ForkExec(path, args, attr)
 		switch {
 		case cause == nil:
 			return pid, nil
 		case errors.Is(cause, syscall.EACCES):
-			err = fmt.Errorf("%w %q: %w", ErrNotExecutable, path, cause)
+			err = fmt.Errorf("%w %.200q: %w", ErrNotExecutable, path, cause)
 		case errors.Is(cause, syscall.ENOENT):
-			return 0, fmt.Errorf("%q: %w: the file exists, but its interpreter or loader does not", path, ErrNotFound)
+			return 0, fmt.Errorf("%.200q: %w: the file exists, but its interpreter or loader does not", path, ErrNotFound)
 		case errors.Is(cause, syscall.ENOEXEC), errors.Is(cause, syscall.ETXTBSY), errors.Is(cause, syscall.E2BIG):
-			return 0, fmt.Errorf("%w %q: %w", ErrNotExecutable, path, cause)
+			return 0, fmt.Errorf("%w %.200q: %w", ErrNotExecutable, path, cause)
 		default:
-			return 0, fmt.Errorf("starting %q: %w", path, cause)
+			return 0, fmt.Errorf("starting %.200q: %w", path, cause)
 		}
 	}
 	return 0, err
