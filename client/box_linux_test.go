@@ -193,7 +193,7 @@ func TestFoldersAreCopiedBothWays(t *testing.T) {
 
 	for contents, at := range map[bool]string{false: "in", true: "."} {
 		dest := t.TempDir()
-		must(f.CopyOut(ctx, files.PackRequest{Path: "in", Contents: contents, Exclude: []string{"*.o"}}, dest))
+		must(f.CopyOut(ctx, files.PackRequest{Path: "in", Contents: contents, Exclude: &[]string{"*.o"}}, dest))
 		want(t, "outside", string(must(os.ReadFile(filepath.Join(dest, at, "e/b")))), "b")
 		want(t, "its entries", len(must(os.ReadDir(filepath.Join(dest, at)))), 2)
 	}

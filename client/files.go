@@ -132,7 +132,7 @@ func (f *Files) Write(ctx context.Context, req files.WriteRequest, content io.Re
 // unpack it only with code that confines its paths and links.
 func (f *Files) Pack(ctx context.Context, req files.PackRequest) (io.ReadCloser, error) {
 	path := f.path("tar", "path", string(req.Path), "user", req.User, "follow", strconv.FormatBool(req.Follow), "contents", onlyIf(req.Contents))
-	for _, pattern := range req.Exclude {
+	for _, pattern := range req.Excluded() {
 		path = withQuery(path, "exclude", pattern)
 	}
 	return f.sandbox.client.Stream(ctx, http.MethodGet, path, nil)

@@ -25,7 +25,7 @@ func TestFilesBeyondTheWorkspace(t *testing.T) {
 	}
 	must(0, wide.Rename(ctx, files.RenameRequest{Path: dir + "/a", To: dir + "/moved"}))
 	want(t, "the moved file", string(must(os.ReadFile(filepath.Join(string(dir), "moved")))), "one")
-	tar := readAll(wide.Pack(ctx, files.PackRequest{Path: dir, Contents: true, Exclude: []string{"b & *", "d"}}))
+	tar := readAll(wide.Pack(ctx, files.PackRequest{Path: dir, Contents: true, Exclude: &[]string{"b & *", "d"}}))
 	want(t, "the entries", must(narrow.Unpack(ctx, files.UnpackRequest{Path: "copy", Owners: true}, strings.NewReader(tar))).Entries, 1)
 	want(t, "the copy", must(narrow.Read(ctx, files.ReadRequest{Path: "copy/moved"})).Content, "one")
 }

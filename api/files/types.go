@@ -329,7 +329,22 @@ type PackRequest struct {
 	// Contents packs the entries of the directory Path, with no top entry.
 	Contents bool `json:"contents,omitempty"`
 	// Exclude leaves out what matches, and all below it. The patterns are as in a GlobRequest.
-	Exclude []string `json:"exclude,omitempty"`
+	// It is a pointer so that requests stay comparable; Excluding sets it.
+	Exclude *[]string `json:"exclude,omitempty"`
+}
+
+// Excluding returns r with patterns as its Exclude.
+func (r PackRequest) Excluding(patterns ...string) PackRequest {
+	r.Exclude = &patterns
+	return r
+}
+
+// Excluded returns the patterns of Exclude, if there are any.
+func (r PackRequest) Excluded() []string {
+	if r.Exclude == nil {
+		return nil
+	}
+	return *r.Exclude
 }
 
 // UnpackRequest says where a tar goes.

@@ -16,3 +16,11 @@ func TestOnlyTextIsSentAsText(t *testing.T) {
 		}
 	}
 }
+
+// A released type that == takes must stay so.
+func TestPackRequestsCanBeCompared(t *testing.T) {
+	plain := files.PackRequest{Path: "a"}
+	if seen := map[files.PackRequest]bool{plain: true}; !seen[files.PackRequest{Path: "a"}] || seen[plain.Excluding("*.o")] {
+		t.Error("requests compare wrongly")
+	}
+}

@@ -89,11 +89,11 @@ func (c *Files) Pack(ctx context.Context, req files.PackRequest) (*Stream, error
 		c = c.needing("a tar's contents")
 		query.Set("contents", "true")
 	}
-	if len(req.Exclude) > 0 {
-		if len(url.Values{"exclude": req.Exclude}.Encode()) > files.MaxExclude {
+	if patterns := req.Excluded(); len(patterns) > 0 {
+		if len(url.Values{"exclude": patterns}.Encode()) > files.MaxExclude {
 			return nil, fileerr.Errorf(files.InvalidRequest, "", "the patterns of exclude take over %d KiB in a query; use fewer, with wildcards", files.MaxExclude>>10)
 		}
-		c, query["exclude"] = c.needing("a tar's exclude"), req.Exclude
+		c, query["exclude"] = c.needing("a tar's exclude"), patterns
 	}
 	return c.get(ctx, c.route("tar"), query, files.MaxStream)
 }

@@ -131,7 +131,7 @@ func TestFileFeaturesThatAnOldAgentLacksAreNamed(t *testing.T) {
 		"reach=sandbox": errOf(old.InSandbox().Stat(ctx, files.StatRequest{})),
 		"rename":        old.Rename(ctx, files.RenameRequest{}),
 		"contents":      errOf(old.Pack(ctx, files.PackRequest{Contents: true})),
-		"exclude":       errOf(old.Pack(ctx, files.PackRequest{Exclude: []string{"a"}})),
+		"exclude":       errOf(old.Pack(ctx, files.PackRequest{Exclude: &[]string{"a"}})),
 		"owners":        errOf(old.Unpack(ctx, files.UnpackRequest{Owners: true}, strings.NewReader(""))),
 	} {
 		if !errors.Is(err, errkind.Unsupported) || !strings.Contains(err.Error(), name) {

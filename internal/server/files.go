@@ -150,7 +150,7 @@ func getTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error 
 	if err != nil {
 		return err
 	}
-	tar, err := c.Pack(r.Context(), files.PackRequest{Path: q.path, Follow: q.follow, Contents: q.contents, Exclude: q.exclude, User: q.user})
+	tar, err := c.Pack(r.Context(), files.PackRequest{Path: q.path, Follow: q.follow, Contents: q.contents, Exclude: &q.exclude, User: q.user})
 	if err != nil {
 		return err
 	}

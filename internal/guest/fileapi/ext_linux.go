@@ -80,7 +80,8 @@ func (s *server) copyRoutes() map[string]httpjson.Route {
 
 func pack(owners archive.Owners) func(*fileops.Call, query, fileops.Sink) error {
 	return func(c *fileops.Call, q query, sink fileops.Sink) error {
-		return c.Pack(files.PackRequest{Path: q.path(), Follow: q.flag("follow"), Contents: q.flag("contents"), Exclude: q.Values["exclude"]}, owners, sink)
+		req := files.PackRequest{Path: q.path(), Follow: q.flag("follow"), Contents: q.flag("contents")}
+		return c.Pack(req.Excluding(q.Values["exclude"]...), owners, sink)
 	}
 }
 

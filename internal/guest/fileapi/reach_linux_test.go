@@ -88,7 +88,7 @@ func TestTheAgentsOwnProcessIsOutOfReach(t *testing.T) {
 			r.fails("read", object{"file": name}, "permission_denied")
 		}
 		r.refuses(errOf(r.List(r.ctx, files.ListRequest{Path: files.Path(dir + "/fd")})), files.PermissionDenied)
-		r.refuses(errOf(r.drain(r.Pack(r.ctx, files.PackRequest{Path: files.Path(dir + "/"), Exclude: []string{"mem", "pagemap", "clear_refs", "net", "task"}}))), files.PermissionDenied)
+		r.refuses(errOf(r.drain(r.Pack(r.ctx, files.PackRequest{Path: files.Path(dir + "/"), Exclude: &[]string{"mem", "pagemap", "clear_refs", "net", "task"}}))), files.PermissionDenied)
 		equal(t, ok(r.Grep(r.ctx, files.GrepRequest{Path: files.Path(dir), Pattern: "r-xp", Glob: "maps"})).Matches, []files.Match{})
 		ok(r.Read(r.ctx, files.ReadRequest{Path: files.Path(dir + "/status")}))
 	}

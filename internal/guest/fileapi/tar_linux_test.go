@@ -31,16 +31,16 @@ func TestATarsTopAndExclusions(t *testing.T) {
 	r.link("link", "d")
 	for want, req := range map[string]files.PackRequest{
 		"a.log d/ d/b.log d/keep keep": {Path: "link", Contents: true},
-		"d/ d/d/ d/d/keep d/keep":      {Path: "d", Exclude: []string{"*.log"}},
-		"d/ d/a.log d/keep":            {Path: "d", Exclude: []string{"d/"}},
-		"a.log d/ d/keep":              {Path: "d", Contents: true, Exclude: []string{"./keep", "d/*.log"}},
-		"":                             {Path: "d", Contents: true, Exclude: []string{"*"}},
+		"d/ d/d/ d/d/keep d/keep":      {Path: "d", Exclude: &[]string{"*.log"}},
+		"d/ d/a.log d/keep":            {Path: "d", Exclude: &[]string{"d/"}},
+		"a.log d/ d/keep":              {Path: "d", Contents: true, Exclude: &[]string{"./keep", "d/*.log"}},
+		"":                             {Path: "d", Contents: true, Exclude: &[]string{"*"}},
 	} {
 		equal(t, strings.Join(namesIn(ok(r.drain(r.Pack(r.ctx, req))), false), " "), want)
 	}
 	r.refuses(errOf(r.Pack(r.ctx, files.PackRequest{Path: "d/keep", Contents: true})), files.NotDirectory)
 	for _, bad := range [][]string{{"["}, {""}, strings.Fields(strings.Repeat("pattern ", 1000))} {
-		r.refuses(errOf(r.Pack(r.ctx, files.PackRequest{Path: "d", Exclude: bad})), files.InvalidRequest)
+		r.refuses(errOf(r.Pack(r.ctx, files.PackRequest{Path: "d", Exclude: &bad})), files.InvalidRequest)
 	}
 }
 

@@ -20,7 +20,7 @@ type Sink func(expected files.Totals) io.Writer
 
 // Pack sends a file or directory as a tar.
 func (c *Call) Pack(req files.PackRequest, owners archive.Owners, sink Sink) error {
-	excluded, err := FloatingGlobs(req.Exclude)
+	excluded, err := FloatingGlobs(req.Excluded())
 	if err != nil {
 		return err
 	}
