@@ -26,7 +26,7 @@ func (c *Call) Rename(req files.RenameRequest) (Empty, error) {
 		}
 		to, err := c.Resolve(string(req.To), safepath.Change|safepath.NoFollow)
 		if err == nil && to != from.Path && safepath.Within(to, from.Path) {
-			err = fileerr.Errorf(files.InvalidPath, "", "a directory cannot be moved into itself")
+			err = intoItself()
 		}
 		if err := cmp.Or(err, c.removable(to)); err != nil {
 			return fileerr.Classify(req.To, err)
@@ -43,6 +43,10 @@ func (c *Call) Rename(req files.RenameRequest) (Empty, error) {
 	})
 }
 
+func intoItself() error {
+	return fileerr.Errorf(files.InvalidPath, "", "a directory cannot be moved into itself")
+}
+
 // move deletes from only once a whole copy is at to.
 func (c *Call) move(from, to *safepath.Place, overwrite bool) error {
 	if _, err := to.Stat(); err == nil && !overwrite {
@@ -53,7 +57,7 @@ func (c *Call) move(from, to *safepath.Place, overwrite bool) error {
 		return err
 	}
 	defer source.Close()
-	dest, _, err := to.Parent()
+	dest, newName, err := to.Parent()
 	if err != nil {
 		return err
 	}
@@ -61,7 +65,25 @@ func (c *Call) move(from, to *safepath.Place, overwrite bool) error {
 
 	temp := ".sallyport-" + rand.Text()
 	defer removeAll(dest, temp) // after the rename there is nothing to remove
-	totals, err := archive.Copy(c.Context, source, name, dest, temp, archive.Options{Owners: archive.OwnersIfPermitted})
+	// Two mounts may show one directory, and then deleting the original could delete the copy.
+	// Inodes would not tell, since gVisor gives each mount a device of its own.
+	if err := dest.Mkdir(temp, 0o700); err != nil {
+		return err
+	}
+	_, unseen := source.Lstat(temp)
+	if err := dest.Remove(temp); err != nil {
+		return err
+	} else if unseen == nil {
+		return from.Rename(from.Sibling(newName), overwrite)
+	}
+
+	filter := func(entry string) error {
+		if path.Base(entry) == temp {
+			return intoItself()
+		}
+		return c.Check(path.Join(path.Dir(from.Path), entry), 0)
+	}
+	totals, err := archive.Copy(c.Context, source, name, dest, temp, archive.Options{Owners: archive.OwnersIfPermitted, Filter: filter})
 	if err != nil {
 		return err
 	} else if totals.Skipped > 0 {
