@@ -91,6 +91,7 @@ func TestTheAgentsOwnProcessIsOutOfReach(t *testing.T) {
 		r.refuses(errOf(r.drain(r.Pack(r.ctx, files.PackRequest{Path: files.Path(dir + "/"), Exclude: &[]string{"mem", "pagemap", "clear_refs", "net", "task"}}))), files.PermissionDenied)
 		equal(t, ok(r.Grep(r.ctx, files.GrepRequest{Path: files.Path(dir), Pattern: "r-xp", Glob: "maps"})).Matches, []files.Match{})
 		ok(r.Read(r.ctx, files.ReadRequest{Path: files.Path(dir + "/status")}))
+		r.refuses(r.write(files.Path(dir+"/comm"), "renamed"), files.PermissionDenied)
 	}
 	ok(r.Read(r.ctx, files.ReadRequest{Path: "/proc/mounts"}))
 

@@ -129,7 +129,7 @@ func (v View) Check(resolved string, intent Intent) error {
 	case found.ReadOnly && intent&(Change|Parents) != 0:
 		return fileerr.Errorf(files.ReadOnly, "", "%s is mounted read-only", found.Path)
 	}
-	return checkNotOwn(resolved)
+	return checkNotOwn(resolved, intent)
 }
 
 // Find returns the place that name leads to. Its directory exists; the file need not.
@@ -164,7 +164,7 @@ func (v View) openPlace(resolved string, intent Intent) (*Place, error) {
 		}
 		p = &Place{Path: path.Join(p.Path, name), dir: dir, name: name, shell: v.shell}
 	}
-	if err := checkNotOwn(p.Path); err != nil {
+	if err := checkNotOwn(p.Path, intent); err != nil {
 		p.Close()
 		return nil, err
 	}

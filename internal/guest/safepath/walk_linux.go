@@ -82,7 +82,7 @@ func (w *walker) step(ctx context.Context, e Entry) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := checkNotOwn(e.Path); err != nil {
+	if err := checkNotOwn(e.Path, 0); err != nil {
 		return err
 	}
 	if e.Info, err = e.Stat(); err != nil {
