@@ -64,3 +64,24 @@ func TestBridgeWithoutInputEnds(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAStreamEndsWhenItsBridgeOrItsLauncherDies(t *testing.T) {
+	for _, dead := range []string{"bridge", "launcher"} {
+		r := startBridge(t)
+		_, _ = r.toSidecar.WriteString("down")
+		stream, err := r.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if dead == "bridge" { // the sidecar sees its socket end, while the pipes stay open
+			_ = stream.(*bridged).Conn.(*net.UnixConn).CloseRead()
+		} else {
+			r.toSidecar.Close()
+		}
+		if _, err := io.Copy(io.Discard, stream); (err != nil) != (dead == "bridge") {
+			t.Errorf("without its %s, the stream ended with %v", dead, err)
+		}
+		stream.Close()
+		<-r.ended
+	}
+}
