@@ -68,15 +68,14 @@ func (s *server) configure(requested agentproto.Defaults) (notes []string, err e
 }
 
 func (s *server) setUpDirs(d *defaults) (err error) {
-	var caller *account.User
-	if d.Caller != nil {
-		caller = &d.user
-	}
 	workspace := resolveAgainst(s.Dir, cmp.Or(d.Workspace, agentproto.DefaultWorkspace))
 	// A sandbox that cannot have one, as on a read-only root, can still run commands.
 	// Whatever needs the workspace then reports that it is missing.
 	_ = d.system.MakeWorkspace(workspace, d.user)
-	if err := d.system.MakeDir(d.dir, caller); errors.Is(err, syscall.EROFS) && d.dir == workspace {
+	if err = d.system.MakeDir(d.dir, &d.user); err != nil && d.Caller == nil {
+		err = d.system.MakeDir(d.dir, nil) // in a mount that the user cannot write, it is root's
+	}
+	if errors.Is(err, syscall.EROFS) && d.dir == workspace {
 		d.dir = s.Dir
 	} else if err != nil {
 		return fmt.Errorf("creating the working directory: %w", err)

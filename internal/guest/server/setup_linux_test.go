@@ -47,3 +47,19 @@ func TestASandboxStartsWhereGitsSettingsCannotBeWritten(t *testing.T) {
 		t.Errorf("got the notes %q, %v", notes, err)
 	}
 }
+
+func TestAMissingWorkingDirectoryIsTheUsers(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("it needs root")
+	}
+	for dir, owner := range map[string]uint32{"/app/src": 4001, "/etc": 0, "/roots/new": 0} {
+		r := unconfiguredRig(t, func(c *Config) { c.System.Mounts = func() ([]string, error) { return []string{"/roots"}, nil } })
+		root := r.config.System.Root
+		must(t, os.Mkdir(root+"/roots", 0o755))
+		must(t, r.Configure(t.Context(), agentproto.Defaults{User: "ann", Dir: dir}))
+		var st syscall.Stat_t
+		if must(t, syscall.Stat(root+dir, &st)); st.Uid != owner {
+			t.Errorf("%s belongs to %d", dir, st.Uid)
+		}
+	}
+}
