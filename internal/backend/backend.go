@@ -20,6 +20,7 @@ import (
 	"sallyport/internal/secret/source"
 	"sallyport/internal/service"
 	"sallyport/internal/setup"
+	"sallyport/internal/spec"
 	"sallyport/internal/spool"
 	"sallyport/internal/store"
 	"sallyport/internal/toolhosts"
@@ -70,8 +71,15 @@ func Open(o Options) (*Backend, error) {
 		Ports: ports.New(fleet, o.Ports), ToolHosts: toolhosts.New(fleet), Copies: copies.New(fleet),
 	}
 	values := &secretValues{home: o.Home, fetcher: source.Fetcher{Remember: true}, clientsReach: o.ClientsReach}
+	images := setup.New(fleet)
 	fleet.Run(sandbox.Hooks{
-		SetUp:      setup.New(fleet).Ensure,
+		SetUp: func(ctx context.Context, wanted spec.Spec, progress func(runtime.Progress)) (string, error) {
+			wanted, err := b.Pool.ForSetup(wanted)
+			if err != nil {
+				return "", err
+			}
+			return images.Ensure(ctx, wanted, progress)
+		},
 		Starting:   values.beforeStart(b.Ports.OpenForwards),
 		Created:    b.ToolHosts.Prepare,
 		Connected:  []func(context.Context, *sandbox.Sandbox){b.Ports.ServeSSH, b.ToolHosts.CatchUpQuietly, values.onceConnected, b.tellRefusals},

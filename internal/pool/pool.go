@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -61,19 +60,7 @@ type Pool struct {
 // sandboxes the policy that their templates have now.
 func New(fleet *sandbox.Fleet, o Options) *Pool {
 	p := &Pool{Options: o, fleet: fleet, began: time.Now(), claims: map[string]bool{}}
-	policyFor := o.Template.Policies()
-	for _, s := range fleet.List() {
-		if !p.manages(s) {
-			continue
-		}
-		policy, digest, err := policyFor(&s.Stored().Spec)
-		if err == nil {
-			err = s.Refresh(policy, digest)
-		}
-		if err != nil {
-			slog.Warn("a client's sandbox keeps its stored policy", "sandbox", s.ID(), "error", err)
-		}
-	}
+	p.refresh()
 	return p
 }
 
@@ -91,15 +78,6 @@ func (p *Pool) Run() {
 func (p *Pool) manages(s *sandbox.Sandbox) bool {
 	wanted := &s.Stored().Spec
 	return wanted.Client != "" && wanted.ConfigPath == p.ConfigPath
-}
-
-// SpecFor returns the client's default template, as that client's.
-func (p *Pool) SpecFor(name string) (spec.Spec, error) {
-	client := config.Client{Name: name}
-	if i := slices.IndexFunc(p.Clients, func(c config.Client) bool { return c.Name == name }); i >= 0 {
-		client = p.Clients[i]
-	}
-	return p.Template.For(client, template.Choice{})
 }
 
 // Claim returns the sandbox with that id for wanted.Client: the running one, the released

@@ -66,7 +66,7 @@ func (p *Pool) Warm() int {
 func fits(s *sandbox.Sandbox, wanted spec.Spec) bool {
 	has := s.Stored().Spec
 	has.Client, has.Labels, has.IdleGrace, has.ConfigDigest = wanted.Client, wanted.Labels, wanted.IdleGrace, wanted.ConfigDigest
-	has.TTL, has.MaxTTL, has.Tied, has.Asked.Template = wanted.TTL, wanted.MaxTTL, wanted.Tied, wanted.Asked.Template
+	has.TTL, has.MaxTTL, has.Tied = wanted.TTL, wanted.MaxTTL, wanted.Tied
 	return reflect.DeepEqual(has, wanted)
 }
 

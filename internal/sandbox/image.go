@@ -35,7 +35,7 @@ func (f *Fleet) setupImage(ctx context.Context, id string, wanted spec.Spec, pro
 	if err != nil {
 		return "", err
 	}
-	return f.hooks.SetUp(ctx, wanted.ForSetup(), progress)
+	return f.hooks.SetUp(ctx, wanted, progress)
 }
 
 // startInRuntime is the runtime's Start. If a prune of the engine has taken the setup's

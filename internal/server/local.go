@@ -163,6 +163,9 @@ func (s *Server) reload(w http.ResponseWriter, r *http.Request, sb *sandbox.Sand
 	if err := decode(w, r, maxSpec, &body); err != nil {
 		return err
 	}
+	if err := s.Pool.CheckTemplate(&sb.Stored().Spec); err != nil {
+		return err
+	}
 	policy := config.Policy{Network: body.Network, Secrets: body.Values.Fill(body.Secrets)}
 	notes, err := sb.Reload(policy, body.ConfigDigest, actor(r))
 	if err != nil {

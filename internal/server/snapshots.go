@@ -28,6 +28,10 @@ func snapshotOwner(r *http.Request) string {
 	return client.Name
 }
 
+func publicSnapshot(i snapshot.Info) api.Snapshot {
+	return api.Snapshot{Name: i.Name, Client: i.Client, SandboxID: i.SandboxID, Created: i.Created, Size: i.Size, Contents: i.Contents}
+}
+
 func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	owner := snapshotOwner(r)
 	if _, isAdmin := caller(r); isAdmin {
@@ -35,7 +39,7 @@ func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	}
 	list := api.SnapshotList{Snapshots: []api.Snapshot{}}
 	for _, info := range s.Snapshots.List(owner) {
-		list.Snapshots = append(list.Snapshots, api.Snapshot(info))
+		list.Snapshots = append(list.Snapshots, publicSnapshot(info))
 	}
 	return reply(w, list, nil)
 }
@@ -52,7 +56,7 @@ func (s *Server) downloadSnapshot(w http.ResponseWriter, r *http.Request) error 
 func (s *Server) uploadSnapshot(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(snapshotTimeout))
 	info, err := s.Snapshots.Save(r.Context(), snapshot.Info{Client: snapshotOwner(r), Name: r.PathValue("name")}, r.Body)
-	return reply(w, api.Snapshot(info), err)
+	return reply(w, publicSnapshot(info), err)
 }
 
 func (s *Server) removeSnapshot(w http.ResponseWriter, r *http.Request) error {
@@ -75,8 +79,10 @@ func (s *Server) saveSnapshot(w http.ResponseWriter, r *http.Request, sb *sandbo
 		return err
 	}
 	defer archive.Close()
-	saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, sb.ID()), SandboxID: sb.ID()}, archive)
-	return reply(w, api.Snapshot(saved), err)
+	has := &sb.Stored().Spec
+	origin := snapshot.Origin{Template: has.Template(), NoSudo: has.Client != "" && !has.Config.Sudo, Restricted: has.IsRestricted()}
+	saved, err := s.Snapshots.Save(ctx, snapshot.Info{Client: snapshotOwner(r), Name: cmp.Or(body.Name, sb.ID()), SandboxID: sb.ID(), Origin: origin}, archive)
+	return reply(w, publicSnapshot(saved), err)
 }
 
 func (s *Server) restoreSnapshot(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
@@ -115,11 +121,19 @@ func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {
 			return reply(w, api.ResumeResult{Sandbox: publicSandbox(r, sb)}, err)
 		}
 	}
-	name, ok := s.Snapshots.Latest(snapshotOwner(r), id)
+	latest, ok := s.Snapshots.Latest(snapshotOwner(r), id)
 	if !ok {
 		return fmt.Errorf("%w of %.70q to resume, and no such sandbox", snapshot.ErrNotFound, id)
 	}
-	sb, created, err := s.provision(r, api.CreateRequest{ID: id, Snapshot: name})
+	name := latest.Name
+	if latest.Origin.Restricted {
+		return errkind.Conflict.Codef(api.CodeSandboxDiffers, "the sandbox %s had network settings or a user of its own, which a snapshot does not keep; create it with them and \"snapshot\": %q", id, name)
+	}
+	want := api.CreateRequest{ID: id, Snapshot: name, Template: latest.Origin.Template}
+	if latest.Origin.NoSudo {
+		want.Sudo = new(false)
+	}
+	sb, created, err := s.provision(r, want)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"reflect"
 	"slices"
 
 	"sallyport/internal/allowlist"
@@ -20,9 +21,6 @@ type Asked struct {
 	// Env has a key's variables. Only commands get them: Config.Environment also steers the
 	// agent, the setup and the tool presets.
 	Env map[string]string `json:"env,omitempty"`
-	// Template, unless nil, is a key's template before it was narrowed. Its setup runs with
-	// that, since the result is cached for everyone.
-	Template *config.Sandbox `json:"-"`
 }
 
 // Template returns the entry of launcher.templates that s was made from, or "".
@@ -38,12 +36,10 @@ func (s *Spec) Template() string {
 // OfKey reports whether the sandbox belongs to a client key, and so not to the admin.
 func (s *Spec) OfKey() bool { return s.Client != "" && s.Client != config.AdminClient }
 
-// ForSetup returns the spec whose setup commands make the image of s.
-func (s Spec) ForSetup() Spec {
-	if s.Asked.Template != nil {
-		s.Config = *s.Asked.Template
-	}
-	return s
+// IsRestricted reports whether a request has set the sandbox's network or its user, so that its
+// template alone may give more.
+func (s *Spec) IsRestricted() bool {
+	return s.Client != "" && (s.User != "" || !reflect.ValueOf(s.Flags).IsZero() || !reflect.ValueOf(s.Asked.Narrowing).IsZero())
 }
 
 // Adopt gives s a policy that was read from its file, narrowed as s is and with its own secrets.

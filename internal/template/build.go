@@ -141,9 +141,6 @@ func (r *request) restrict(wanted *spec.Spec) error {
 	if len(r.Env) > 0 {
 		wanted.Asked.Env = r.Env
 	}
-	if len(c.Setup) > 0 {
-		wanted.Asked.Template = &c
-	}
 	return nil
 }
 

@@ -48,6 +48,14 @@ type Info struct {
 	Created   time.Time    `json:"created"`
 	Size      int64        `json:"size"` // of the archive
 	Contents  files.Totals `json:"contents"`
+	Origin    Origin       `json:"origin,omitzero"`
+}
+
+// Origin is what must be known of a snapshot's sandbox to give its files no more than they had.
+type Origin struct {
+	Template   string `json:"template,omitempty"`
+	NoSudo     bool   `json:"no_sudo,omitempty"`
+	Restricted bool   `json:"restricted,omitempty"` // by settings that are not kept here
 }
 
 type header struct {
@@ -165,15 +173,15 @@ func entries(dir string) (names []string) {
 	return names
 }
 
-// Latest returns the name of the newest snapshot that a client saved from a sandbox
+// Latest returns the newest snapshot that a client saved from a sandbox
 // with that id. An uploaded one counts if the id is its name.
-func (s *Store) Latest(client, id string) (name string, ok bool) {
+func (s *Store) Latest(client, id string) (latest Info, ok bool) {
 	for _, info := range slices.Backward(s.List(client)) {
 		if cmp.Or(info.SandboxID, info.Name) == id {
-			return info.Name, true
+			return info, true
 		}
 	}
-	return "", false
+	return Info{}, false
 }
 
 // Remove deletes a snapshot, and succeeds if there is none.
