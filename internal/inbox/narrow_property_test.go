@@ -159,6 +159,17 @@ func beyond(narrow, wide *store.Sandbox) string {
 	return ""
 }
 
+// accepted draws a request again if the first is refused. The requests stay as bold as they were,
+// so one that a missing guard lets through is still met.
+func accepted(request func() error) bool {
+	for range 2 {
+		if request() == nil {
+			return true
+		}
+	}
+	return false
+}
+
 func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 	created, narrowed, listed := 0, 0, 0
 	for seed := range uint64(400) {
@@ -173,11 +184,14 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 			}
 		}
 
-		request := d.create(file.Spec.Config.Network)
-		history = append(history, request.Network)
 		load := template.Loader(func(template.Choice) (spec.Spec, error) { return file.Spec, nil })
-		wanted, err := load.Build(template.Caller{Client: config.Client{Name: "ci"}}, request)
-		if err != nil {
+		var wanted spec.Spec
+		if !accepted(func() (err error) {
+			request := d.create(file.Spec.Config.Network)
+			history = []any{request.Network}
+			wanted, err = load.Build(template.Caller{Client: config.Client{Name: "ci"}}, request)
+			return err
+		}) {
 			continue
 		}
 		created++
@@ -192,14 +206,17 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 			if box.Mode = nil; d.IntN(6) == 0 && box.Spec.Config.Network.Mode == allowlist.Allowlist {
 				box.Mode = new(valid(allowlist.ParseMode(d.one("open", "isolated"))))
 			}
-			before, n := *box, d.create(box.Spec.Config.Network).Network
-			if d.IntN(2) == 0 {
-				n = api.NetworkRequest{Allow: d.list(box.Spec.Config.Network.Allow)}
-			}
-			history = append(history, n)
-			if _, err := narrowStored(box, api.NarrowRequest{Mode: n.Mode, Allow: n.Allow, Deny: n.Deny, Approval: n.Approval}); err != nil {
+			before, n := *box, api.NetworkRequest{}
+			if !accepted(func() error {
+				if n = d.create(box.Spec.Config.Network).Network; d.IntN(2) == 0 {
+					n = api.NetworkRequest{Allow: d.list(box.Spec.Config.Network.Allow)}
+				}
+				_, err := narrowStored(box, api.NarrowRequest{Mode: n.Mode, Allow: n.Allow, Deny: n.Deny, Approval: n.Approval})
+				return err
+			}) {
 				continue
 			}
+			history = append(history, n)
 			narrowed, listed = narrowed+1, listed+len(n.Allow)
 			before.Mode, box.Mode = nil, nil
 			wantWithin(box, &before)
@@ -216,7 +233,7 @@ func TestAKeyNeverGetsMoreThanItsTemplate(t *testing.T) {
 			wantWithin(box, file)
 		}
 	}
-	if created < 120 || narrowed < 150 || listed < 30 {
+	if created < 150 || narrowed < 200 || listed < 40 {
 		t.Errorf("too little was accepted to show anything: %d creations, %d narrowings, %d rules", created, narrowed, listed)
 	}
 }
