@@ -82,6 +82,8 @@ func TestAStreamEndsWhenItsBridgeOrItsLauncherDies(t *testing.T) {
 			t.Errorf("without its %s, the stream ended with %v", dead, err)
 		}
 		stream.Close()
-		<-r.ended
+		if err := <-r.ended; err != nil {
+			t.Errorf("the bridge ended with %v", err)
+		}
 	}
 }
