@@ -62,7 +62,7 @@ func TestAProgramStartsTheDaemonAndCreatesWithOptions(t *testing.T) {
 	lab.Check(t, err)
 	box := c.Instance(info)
 	wantBash(t, box, "hello mine 1234 mounted "+pair.ID, "echo $GREETING $MINE $(id -u) $(cat /shared/note) $HOSTNAME")
-	if result, err := box.Exec(ctx, commands.ExecRequest{Command: "pwd"}); err != nil || result.Output != "/tmp/work\n" {
+	if result, err := box.Exec(ctx, commands.ExecRequest{Command: "touch new && pwd"}); err != nil || result.Output != "/tmp/work\n" {
 		t.Errorf("in the working directory: %+v, %v", result, err)
 	}
 

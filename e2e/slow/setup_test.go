@@ -156,12 +156,12 @@ func TestSetupServesClientsAndRunsAgainAfterAPrune(t *testing.T) {
 	t.Parallel()
 	const key = "the-key-of-the-client"
 	home := lab.NewHome(t, lab.Set("launcher.clients_listen", "127.0.0.1:0"), lab.Set("launcher.clients", []map[string]string{{"name": "ci", "key": key}}))
-	setUp(t, home, "echo installed >/result")
+	setUp(t, home, "echo installed ${MINE:+with a secret of the key} >/result")
 	home.List(t)
 	about, err := localclient.New(launcherhome.Dir(home.Dir)).Describe(t.Context())
 	lab.Check(t, err)
 	c := &keyHolder{T: t, url: about.ClientURL, key: key}
-	if status, _, reply := c.post("/v1/sandboxes", `{"id": "a"}`); status != http.StatusCreated {
+	if status, _, reply := c.post("/v1/sandboxes", fmt.Sprintf(`{"id": "a", "secrets": [{"env": "MINE", "value": "the-value-of-the-key", "hosts": [%q]}]}`, lab.NewHost(t, "mine").Name)); status != http.StatusCreated {
 		t.Fatalf("the client got %d %s", status, reply)
 	}
 	home.Run(t, "exec", "a", "--", "cp", "/result", "kept").OK()
