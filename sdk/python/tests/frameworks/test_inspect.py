@@ -75,16 +75,17 @@ def test_the_model_reads_what_was_blocked(allowed, unlisted):
     model, seen = scripted(
         ("bash", {"command": f"curl -s https://{allowed}/"}),
         ("bash", {"command": f"curl -s https://{unlisted}/; sleep 60"}),
+        ("bash_session", {"action": "read"}),  # a first prompt that came late would end the next call early
         ("bash_session", {"action": "type_submit", "input": f"sleep 1; curl -s https://{unlisted}/"}),
         ("bash", {"command": "echo one"}),
         ("bash", {"command": "echo two"}),
         ("bash", {"command": "echo \0"}),
     )
-    tools = use_tools(bash(timeout=3), bash_session(wait_for_output=3))
+    tools = use_tools(bash(timeout=3), bash_session(wait_for_output=10))
     spec = SandboxEnvironmentSpec("sallyport", SallyportConfig(allow=[allowed]))
     run(Task([Sample("go")], solver=[tools, generate()], sandbox=spec), model)
 
-    reached, timed_out, session, after, later, bad = seen
+    reached, timed_out, _, session, after, later, bad = seen
     assert reached.startswith("hello from")
     assert "timed out" in timed_out
     assert f"{unlisted}: it is not on the allowlist" in session
