@@ -74,7 +74,10 @@ func (c *Call) move(from, to *safepath.Place, overwrite bool) error {
 	if err := dest.Remove(temp); err != nil {
 		return err
 	} else if unseen == nil {
-		return from.Rename(from.Sibling(newName), overwrite)
+		// Even within one directory, overlayfs cannot rename a folder of the image.
+		if err := from.Rename(from.Sibling(newName), overwrite); name == newName || !errors.Is(err, syscall.EXDEV) {
+			return err
+		}
 	}
 
 	filter := func(entry string) error {
