@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: dist.sh VERSION OUT_DIR OS/ARCH...
-# Writes an archive and a Python wheel for each platform, a .deb for each Linux one, and SHA256SUMS.
+# Writes an archive and a Python wheel for each platform, a .deb and two images for each Linux one,
+# and SHA256SUMS.
 set -euo pipefail
 readonly version=$1
 mkdir -p "$2"
@@ -40,7 +41,7 @@ CONTROL
 	dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/sallyport_${number}_$1.deb" >/dev/null
 }
 
-rm -f "$out"/sallyport[-_]*.{tar.gz,deb,whl}
+rm -f "$out"/sallyport[-_]*.{tar.gz,tar,deb,whl}
 build "$(go env GOHOSTOS)" "$(go env GOHOSTARCH)" "$work/host" launcher
 for platform; do
 	os=${platform%/*} arch=${platform#*/}
@@ -53,9 +54,9 @@ for platform; do
 	3) echo "SKIPPED the wheel for $platform" >&2 ;;
 	*) exit 1 ;;
 	esac
-	if [[ $os != linux ]]; then
-		continue
-	elif command -v dpkg-deb >/dev/null; then
+	[[ $os == linux ]] || continue
+	CGO_ENABLED=0 GOOS='' GOARCH='' go run -trimpath -buildvcs=false ./packaging/images "$version" "$arch" "$work/$name.bin" "$out"
+	if command -v dpkg-deb >/dev/null; then
 		deb "$arch" "$work/$name"
 	else
 		echo "SKIPPED the .deb for $arch: dpkg-deb is not installed" >&2

@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"archive/tar"
 	"bytes"
 	"context"
 	"crypto/rand"
@@ -13,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"sallyport/internal/agentproto"
+	"sallyport/internal/image"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
 )
@@ -85,9 +85,9 @@ func (l *launch) ensureAgentVolume(ctx context.Context, repair bool) (err error)
 		return err
 	}
 	dir := agentCopies + "/" + rand.Text()
-	content, err := archive(dirEntry(agentCopies), dirEntry(dir), fileEntry(dir+"/"+runtime.AgentProgram, 0o755, data),
-		fileEntry(agentproto.ProbeFile, 0o644, nil),
-		entry{name: agentLink, kind: tar.TypeSymlink, mode: 0o777, link: dir})
+	content, err := image.Tar(image.Dir(agentCopies, 0o755), image.Dir(dir, 0o755), image.File(dir+"/"+runtime.AgentProgram, 0o755, data),
+		image.File(agentproto.ProbeFile, 0o644, nil),
+		image.Symlink(agentLink, dir))
 	if err != nil {
 		return err
 	}

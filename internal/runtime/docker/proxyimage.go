@@ -4,22 +4,18 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"fmt"
-	"os"
 	"runtime/debug"
 	"slices"
 
 	cerrdefs "github.com/containerd/errdefs"
 
+	"sallyport/internal/image"
 	"sallyport/internal/runtime"
 )
 
 const (
 	proxyRepository = "sallyport-proxy"
 	proxyPath       = "/" + runtime.ProxyProgram
-
-	imageConfig   = `{"architecture":%q,"config":{"Entrypoint":[%q]},"created":"1970-01-01T00:00:00Z","os":"linux","rootfs":{"diff_ids":["sha256:%x"],"type":"layers"}}`
-	imageManifest = `[{"Config":"config.json","Layers":["layer.tar"],"RepoTags":[%q]}]`
 )
 
 // proxyImage is the recipe of the sidecar's image.
@@ -35,37 +31,24 @@ func newProxyImage(binDir, arch string) (*proxyImage, error) {
 	if err != nil {
 		return nil, err
 	}
-	img := &proxyImage{arch: arch, proxy: proxy}
-	for _, path := range runtime.RootBundles {
-		if roots, err := os.ReadFile(path); err == nil && len(roots) > 0 {
-			img.roots = roots
-			break
-		}
-	}
+	img := &proxyImage{arch: arch, proxy: proxy, roots: image.ReadRoots(runtime.RootBundles)}
 	img.tag = proxyRepository + ":" + shortHash(sha256.Sum256(slices.Concat(proxy.sum[:], img.roots)))
 	return img, nil
 }
 
-// save returns the image in the format of `docker save`, which every engine loads
-// without a builder. The bytes are reproducible, so launchers that race to load
-// it end up with one image.
+// save returns the image for the engine to load. The bytes are reproducible, so
+// launchers that race to load it end up with one image.
 func (img *proxyImage) save() ([]byte, error) {
 	proxy, err := img.proxy.read()
 	if err != nil {
 		return nil, err
 	}
-	files := []entry{fileEntry(runtime.ProxyProgram, 0o755, proxy)}
-	if len(img.roots) > 0 {
-		files = append(files, dirEntry("etc"), dirEntry("etc/ssl"), dirEntry("etc/ssl/certs"),
-			fileEntry("etc/ssl/certs/ca-certificates.crt", 0o644, img.roots))
-	}
-	layer, err := archive(files...)
-	if err != nil {
-		return nil, err
-	}
-	config := fmt.Appendf(nil, imageConfig, img.arch, proxyPath, sha256.Sum256(layer))
-	manifest := fmt.Appendf(nil, imageManifest, img.tag)
-	return archive(fileEntry("layer.tar", 0o644, layer), fileEntry("config.json", 0o644, config), fileEntry("manifest.json", 0o644, manifest))
+	return image.Image{
+		Names:  []string{img.tag},
+		Arch:   img.arch,
+		Config: image.Config{Entrypoint: []string{proxyPath}},
+		Files:  append(image.Roots(img.roots), image.File(runtime.ProxyProgram, 0o755, proxy)),
+	}.Save()
 }
 
 // ensureProxyImage returns the name of the sidecar's image once the engine has
