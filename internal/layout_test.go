@@ -21,8 +21,8 @@ const module = "sallyport/"
 // "internal/" is left out of the names.
 var layers = [][]string{
 	// Programs, and what supports tests.
-	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest"},
-	{"egress/egresstest"},
+	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "packaging/images", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest"},
+	{"egress/egresstest", "image/release"},
 
 	// The launcher.
 	{"cli", "doctor"},
@@ -73,7 +73,7 @@ var layers = [][]string{
 
 	// Leaves.
 	{"approval", "ca", "proxyconf", "secret", "record", "quota", "spool"},
-	{"allowlist", "splice", "framed", "errkind", "wait", "home", "hide", "text", "version"},
+	{"allowlist", "splice", "framed", "errkind", "wait", "home", "hide", "image", "text", "version"},
 	{"api"},
 	{"api/commands", "api/files", "api/aiotypes"},
 }
