@@ -53,6 +53,8 @@ type Sandbox struct {
 	Restart string `json:"restart,omitempty"` // RestartAlways, or empty
 	// Hide holds patterns of package hide, for every mount of a host path and for a private copy.
 	Hide []string `json:"hide,omitempty"`
+	// Kubernetes has no effect on another runtime.
+	Kubernetes runtime.Pod `json:"kubernetes,omitzero"`
 }
 
 // The values of Sandbox.Profile.
@@ -117,6 +119,17 @@ type Launcher struct {
 	ThreadDataMounts *bool
 	Capacity         Capacity
 	Ownership        Ownership
+	Kubernetes       Kubernetes
+}
+
+// Kubernetes says which cluster the kubernetes runtime uses. Empty fields mean a pod's own
+// service account in a pod, and elsewhere what kubectl would use.
+type Kubernetes struct {
+	Kubeconfig string // an absolute path
+	Context    string
+	Namespace  string
+	// PolicyLease is how long a sidecar lets new connections through after it last heard from the launcher.
+	PolicyLease time.Duration
 }
 
 // Capacity limits the sandboxes of clients. It never touches one that the user started.

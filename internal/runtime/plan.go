@@ -32,6 +32,8 @@ type Plan struct {
 	Docker bool
 	// ForImage means that Builder.Commit is to make an image of the sandbox.
 	ForImage bool
+	// Pod is for a runtime that makes pods. Others ignore it.
+	Pod Pod
 
 	Uplink      string   // the sidecar's network; empty for the runtime's own
 	ProxyImage  string   // the sidecar's image; empty for the runtime's own
@@ -44,6 +46,7 @@ type Plan struct {
 type Mount struct {
 	HostPath      string `json:"host_path,omitempty"` // absolute; empty for a volume
 	Volume        string `json:"volume,omitempty"`
+	SubPath       string `json:"sub_path,omitempty"` // a folder of Volume, relative and clean
 	ContainerPath string `json:"container_path"`
 	ReadOnly      bool   `json:"read_only,omitempty"`
 	// WritableGit leaves the hooks and configuration of mounted repositories writable.
