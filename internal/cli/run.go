@@ -84,7 +84,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 // addRuntimeFlags adds the flags that say what a sandbox runs on.
 func (o *runOptions) addRuntimeFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.StringVar(&o.flags.Runtime, "runtime", "", "the `RUNTIME`: docker, or process for this machine's own programs")
+	f.StringVar(&o.flags.Runtime, "runtime", "", "the `RUNTIME`: docker, kubernetes, or process for this machine's own programs")
 	f.StringVar(&o.flags.Isolation, "isolation", "", "the `KIND` of isolation: container, or gvisor for a kernel of the sandbox's own")
 	f.BoolFunc("docker", "give the sandbox a Docker engine of its own; needs gvisor", func(value string) error {
 		on, err := strconv.ParseBool(value)

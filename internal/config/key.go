@@ -15,18 +15,24 @@ type key struct {
 	name   string
 	parent string // the dotted path of its block; only walk sets it
 
-	read    reader
-	reset   func()       // sets the default
-	check   func() error // judges a value that arrived as JSON
-	show    func() any   // returns the value as a file would have it, masked; nil leaves the key out
-	inUse   func() bool  // reports whether the value asks for feature
-	feature runtime.Feature
+	read  reader
+	reset func()       // sets the default
+	check func() error // judges a value that arrived as JSON
+	show  func() any   // returns the value as a file would have it, masked; nil leaves the key out
+	inUse func() bool  // reports whether the value is not the default
+	wants []want
 	// save returns a function that puts a scalar's present value back, and reports whether it had changed.
 	save func() (restore func() bool)
 
 	children []key    // of a block, or of each entry in a list of blocks
 	words    []string // the values that are keywords
 	traits   trait
+}
+
+// want is a feature of the runtime that some values of a key ask for.
+type want struct {
+	feature runtime.Feature
+	asked   func() bool
 }
 
 // A reader stores the value of one key.
@@ -56,8 +62,8 @@ func (k key) with(t trait) key {
 // needs marks a scalar whose values, except the default, need a feature of the runtime.
 func (k key) needs(feature runtime.Feature) key { return k.needsIf(feature, k.inUse) }
 
-func (k key) needsIf(feature runtime.Feature, inUse func() bool) key {
-	k.feature, k.inUse = feature, inUse
+func (k key) needsIf(feature runtime.Feature, asked func() bool) key {
+	k.wants = append(k.wants, want{feature, asked})
 	return k
 }
 

@@ -38,7 +38,8 @@ func sandboxKeys(s *Sandbox) []key {
 		scalar("container_prefix", &s.ContainerPrefix, "sallyport", text(checkName)),
 		blocks("mounts", &s.Mounts, mountKeys, s.addMount, "write a mount like {host_path: ./src, container_path: /workspace}").
 			checkedBy(func() error { return checkMounts(s.Mounts) }).
-			needsIf(runtime.NamedVolumes, func() bool { return slices.ContainsFunc(s.Mounts, isVolume) }),
+			needsIf(runtime.NamedVolumes, func() bool { return slices.ContainsFunc(s.Mounts, isVolume) }).
+			needsIf(runtime.HostMounts, func() bool { return slices.ContainsFunc(s.Mounts, func(m Mount) bool { return !isVolume(m) }) }),
 		variables("environment", &s.Environment),
 		blocks("secrets", &s.Secrets, secretKeys, s.addSecret, "write a secret like {env: API_TOKEN, value: $API_TOKEN, hosts: [api.example.com]}").
 			checkedBy(func() error { return checkSecrets(s.Secrets, s.Environment) }).
@@ -46,10 +47,11 @@ func sandboxKeys(s *Sandbox) []key {
 		block("resources",
 			scalar("memory", &r.Memory, runtime.DefaultMemory, size(6*units.MiB, "write a size of at least 6m, with its unit, like 512m or 4g")),
 			scalar("cpus", &r.CPUs, runtime.DefaultCPUs, number(parseFloat, 0.01, 4096, "write a number from 0.01 to 4096, like 2 or 0.5")),
-			scalar("pids", &r.Pids, 1024, number(parseInt64, 1, 1<<22, "write a whole number from 1 to 4194304")),
+			scalar("pids", &r.Pids, 1024, number(parseInt64, 1, 1<<22, "write a whole number from 1 to 4194304")).needs(runtime.ProcessLimits),
 			scalar("shm", &r.Shm, units.GiB, size(64*units.KiB, "write a size of at least 64k, with its unit, like 64m or 1g")),
 		),
-		scalar("seccomp", &s.Seccomp, "default", seccompProfile).needs(runtime.SeccompProfiles),
+		scalar("seccomp", &s.Seccomp, "default", seccompProfile).needs(runtime.SeccompProfiles).
+			needsIf(runtime.SeccompFiles, func() bool { return !slices.Contains(seccompKeywords, s.Seccomp) }),
 
 		scalar("bash_command_timeout", &t.CommandTimeout, 10*time.Minute,
 			seconds(time.Millisecond, 30*day, "write seconds, above 0 and up to 30 days, like 600 or 10m").orStoredZero()),

@@ -27,6 +27,27 @@ func TestProcessRuntimeRefusesWhatItCannotDo(t *testing.T) {
 	}
 }
 
+func TestKubernetesRuntimeRefusesWhatAPodCannotDo(t *testing.T) {
+	for setting, want := range map[string]string{
+		"mounts: [{volume: c, container_path: /c}, {host_path: /tmp, container_path: /t}]": "sandbox.mounts: .*cannot mount this machine's",
+		"seccomp: /etc/profile.json": "sandbox.seccomp: .*unconfined",
+		"resources: {pids: 50}":      "sandbox.resources.pids: .*podPidsLimit",
+		"setup: [make]":              "sandbox.setup: .*image",
+		"isolation: gvisor":          "sandbox.isolation: .*gVisor",
+		"network: {uplink: mine}":    "sandbox.network.uplink: ",
+	} {
+		_, err := decodeText("sandbox: {runtime: kubernetes, " + setting + "}")
+		wantError(t, err, "^c.yaml: "+want)
+
+		c := mustDecode(t, "sandbox: {"+setting+"}")
+		wantError(t, Flags{Runtime: "kubernetes"}.Apply(c, "/", testEnv), want)
+		c.Sandbox.Runtime = catalog.Kubernetes
+		wantError(t, c.Sandbox.Validate(), want)
+	}
+	c := mustDecode(t, "sandbox: {runtime: kubernetes, profile: aio, sudo: true, seccomp: unconfined, mounts: [{volume: c, container_path: /c}], network: {host_ports: [80]}}")
+	wantEqual(t, c.Sandbox.Validate(), nil)
+}
+
 func TestRuntimeFlag(t *testing.T) {
 	c := mustDecode(t, "sandbox: {runtime: process, resources: {memory: 1g, cpus: 1, pids: 50, shm: 8m}}")
 	wantError(t, Flags{Image: "debian"}.Apply(c, "/", testEnv), "^--image: .*no image")
@@ -48,7 +69,9 @@ func TestAllowHostBashOnlyPointsAtTheProcessRuntime(t *testing.T) {
 func TestEveryLackedFeatureBelongsToAKey(t *testing.T) {
 	needed := map[runtime.Feature]bool{}
 	for _, k := range walk("sandbox", sandboxKeys(new(Sandbox)), isList) {
-		needed[k.feature] = true
+		for _, w := range k.wants {
+			needed[w.feature] = true
+		}
 	}
 	for _, name := range catalog.Names() {
 		for feature := range catalog.Capabilities(name).Lacks {

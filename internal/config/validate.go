@@ -28,8 +28,10 @@ func (s Sandbox) RuntimeName() string { return cmp.Or(s.Runtime, catalog.Default
 func (s Sandbox) checkFeatures() error {
 	lacks := catalog.Capabilities(s.RuntimeName()).Lacks
 	for _, k := range walk("sandbox", sandboxKeys(&s), isList) {
-		if reason, lacked := lacks[k.feature]; lacked && k.inUse() {
-			return hintf("%s: the %s runtime %s; remove this setting, or use the %s runtime", join(k.parent, k.name), s.RuntimeName(), reason, catalog.Default)
+		for _, w := range k.wants {
+			if reason, lacked := lacks[w.feature]; lacked && w.asked() {
+				return hintf("%s: the %s runtime %s; remove this setting, or use the %s runtime", join(k.parent, k.name), s.RuntimeName(), reason, catalog.Default)
+			}
 		}
 	}
 	return s.checkDocker()

@@ -126,4 +126,7 @@ const (
 	InnerEngine     Feature = "an engine in the sandbox"
 	SetupImages     Feature = "images made by setup commands"
 	Sudo            Feature = "sudo"
+	HostMounts      Feature = "mounts of this machine's paths"
+	SeccompFiles    Feature = "a seccomp profile from a file"
+	ProcessLimits   Feature = "a choice of the number of processes"
 )

@@ -11,8 +11,9 @@ import (
 
 // The names of the runtimes, as users write them and as they are stored.
 const (
-	Docker  = "docker"
-	Process = "process"
+	Docker     = "docker"
+	Process    = "process"
+	Kubernetes = "kubernetes"
 
 	// Default runs the sandboxes that name no runtime.
 	Default = Docker
@@ -30,6 +31,15 @@ var declared = map[string]runtime.Capabilities{
 		runtime.InnerEngine:     "cannot give a sandbox the capabilities that an engine needs",
 		runtime.SetupImages:     "has no image to keep the result in, and runs the programs that this machine has",
 		runtime.Sudo:            "has no root",
+	}},
+	Kubernetes: {Images: true, Users: true, Lacks: map[runtime.Feature]string{
+		runtime.HostMounts:    "cannot mount this machine's paths, only claims ('launcher cp' copies files in and out)",
+		runtime.SeccompFiles:  "cannot give a node a profile from this machine, and has only default and unconfined",
+		runtime.ProcessLimits: "leaves the number of a pod's processes to the kubelet's podPidsLimit",
+		runtime.Uplinks:       "connects from the pod's own address",
+		runtime.GVisor:        "cannot move a pod's interface under gVisor",
+		runtime.InnerEngine:   "cannot give a sandbox the capabilities that an engine needs",
+		runtime.SetupImages:   "cannot make an image of a pod, so the image must have what the commands would install",
 	}},
 }
 
