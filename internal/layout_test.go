@@ -42,7 +42,7 @@ var layers = [][]string{
 	{"recipe"},
 	{"spec"},
 	{"narrow"},
-	{"runtime/docker", "runtime/process", "runtime/lease"},
+	{"runtime/docker", "runtime/process", "runtime/kubernetes", "runtime/lease"},
 	{"runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},
 	{"config"},
 	{"config/preset", "runtime/catalog"},
@@ -100,7 +100,7 @@ var bans = []struct {
 	{"agentclient", []string{"guest"}, "it guards against that code"},
 	{"egress", []string{"config", "go.yaml.in"}, "its settings are plain values"},
 	{"store", []string{"egress"}, "stored formats must not follow the proxy's"},
-	{"sandbox", slices.Concat(docker, []string{"runtime/docker", "runtime/process"}), "it works with any runtime"},
+	{"sandbox", slices.Concat(docker, []string{"runtime/docker", "runtime/process", "runtime/kubernetes"}), "it works with any runtime"},
 }
 
 // pkg is what `go list` says of a package, its tests left out. Our own names are as in layers.

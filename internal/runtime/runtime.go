@@ -88,6 +88,10 @@ type Image struct {
 type Exit struct {
 	Code        int  `json:"code"`
 	OutOfMemory bool `json:"out_of_memory,omitempty"`
+	// Cause, if the sandbox was ended from outside, is one of the Cause constants. Detail then
+	// says more, for a person, in one line that may quote the cluster.
+	Cause  string `json:"cause,omitempty"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // Progress is a step of creation worth showing: a Note, or a Task with its count.

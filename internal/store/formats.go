@@ -95,8 +95,10 @@ type Image struct {
 
 // Exit is a stored runtime.Exit.
 type Exit struct {
-	Code        int  `json:"code"`
-	OutOfMemory bool `json:"out_of_memory,omitempty"`
+	Code        int    `json:"code"`
+	OutOfMemory bool   `json:"out_of_memory,omitempty"`
+	Cause       string `json:"cause,omitempty"`
+	Detail      string `json:"detail,omitempty"`
 }
 
 // Cause is a stored sandbox.Cause.
