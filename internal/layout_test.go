@@ -47,7 +47,7 @@ var layers = [][]string{
 	{"config"},
 	{"config/preset", "runtime/catalog"},
 	{"runtime"},
-	{"agentclient"},
+	{"agentclient", "pod"},
 	{"agentclient/bounded"},
 
 	// The agent, which runs inside a sandbox.

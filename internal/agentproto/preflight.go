@@ -14,4 +14,6 @@ const (
 	WriteHostsFlag    = "write-hosts"
 	// RestrictCallsFlag is for an engine whose default seccomp profile allows more than Docker's.
 	RestrictCallsFlag = "restrict-calls"
+	// WallFlag is for a pod. The agent exits unless the sandbox has no interface that leads out, and no means to get one.
+	WallFlag = "require-wall"
 )
