@@ -142,7 +142,7 @@ func TestAPromptIsAnsweredInTheSessionsTerminal(t *testing.T) {
 	home, site, other := lab.NewHome(t), lab.NewHost(t, "site"), lab.NewHost(t, "other")
 	s, m := startEditor(t, home, "https://"+site.Name), home.NewTmux(t, "", 24, 100)
 	m.Type("launcher attach %s", s.ID)
-	m.Await("ready")
+	m.Await("100x24") // the last that it draws, once it has learned this terminal's size
 	screen := m.Screen("-e")
 	m.Press("f")
 	m.AwaitTitle("1 waiting, Ctrl-] to answer: " + site.Port(443))
