@@ -44,7 +44,7 @@ func MainClosed(m *testing.M) int {
 }
 
 func closedLab(dir string) *Lab {
-	return &Lab{kind: noEngine, dir: dir, socket: "/nonexistent/no-engine.sock"}
+	return &Lab{kind: noEngine, dir: dir, socket: noSocket}
 }
 
 func enterClosed() (status int, err error) {

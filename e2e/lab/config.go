@@ -33,7 +33,7 @@ func (l *Lab) settings(containerPrefix string) settings {
 		"launcher.listen":                         "127.0.0.1:0",
 		"launcher.keep_ready":                     false, // so that any container left is a leak
 	}
-	if l.kind != ownEngine { // there, the defaults lead nowhere else
+	if !l.hasMachine() { // there, the defaults lead nowhere else
 		s["sandbox.network.dns_servers"] = []string{servers.Main.String() + ":53"}
 	}
 	if l.flavour.GVisor {
@@ -42,6 +42,8 @@ func (l *Lab) settings(containerPrefix string) settings {
 	switch l.kind {
 	case sharedEngine:
 		s["sandbox.network.uplink"] = Network
+	case onPlatform: // its image has the CA
+		delete(s, "sandbox.mounts")
 	case noEngine:
 		s["sandbox.runtime"] = "process"
 		delete(s, "sandbox.image")

@@ -62,6 +62,9 @@ func NewHome(t testing.TB, options ...Option) *Home {
 	case !l.flavour.Podman:
 		h.env = append(h.env, "DOCKER_HOST=unix://"+l.socket)
 	}
+	if l.platform != nil {
+		l.platform.Admit(t, h)
+	}
 	for _, option := range options {
 		option(h)
 	}
@@ -83,7 +86,7 @@ func (h *Home) cleanUp(t testing.TB) {
 	} else if t.Failed() {
 		t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-excerpt):])
 	}
-	if h.lab.kind != noEngine { // where they go with the lab
+	if h.lab.hasEngine() { // elsewhere they go with the lab, or its platform removes them
 		Check(t, h.lab.removeAll("container", h.filters()...))
 		Check(t, h.lab.removeAll("volume", h.workspaces()))
 	}
@@ -214,7 +217,13 @@ func (h *Home) WantNothingLeft(t testing.TB) {
 	if left, _ := os.ReadDir(filepath.Join(h.Dir, "process")); len(left) > 0 {
 		t.Errorf("the process runtime still has %v", left)
 	}
-	if h.lab.kind != noEngine {
+	if p := h.lab.platform; p != nil {
+		var left []string
+		if !poll(func() bool { left = p.Leftovers(t, h); return len(left) == 0 }) {
+			t.Errorf("these are left: %q", left)
+		}
+	}
+	if h.lab.hasEngine() {
 		for _, c := range h.Containers(t) {
 			state, _ := docker("inspect", "--format", "{{.Name}} {{.State.Status}}", string(c))
 			t.Errorf("container %s is left: %s", c, state)

@@ -31,6 +31,9 @@ const SharedVar = "SALLYPORT_LAB_SHARED"
 // ErrUnavailable means that this machine, or this user, cannot hold a lab.
 var ErrUnavailable = errors.New("there is no lab")
 
+// noSocket is the engine of a lab that has none.
+const noSocket = "/nonexistent/no-engine.sock"
+
 // kind says where a lab's sandboxes run.
 type kind int
 
@@ -38,6 +41,7 @@ const (
 	ownEngine    kind = iota // on a dockerd that the lab started, in namespaces of its own
 	sharedEngine             // on the user's engine, behind an internal network
 	noEngine                 // in the process runtime; see MainClosed
+	onPlatform               // on a Platform, in namespaces as for ownEngine
 )
 
 // Lab is an open lab.
@@ -49,24 +53,35 @@ type Lab struct {
 	image       string // the sandbox image
 	dockerd     *Dockerd
 	flavour     Flavour
+	platform    Platform
 }
 
 // Run opens a lab, calls work in it, removes the lab and returns what work did.
 // For root, it runs this program again inside new namespaces and calls work there,
 // so a program does nothing before Run that it cannot do twice.
 func Run(work func(*Lab) int) (status int, err error) {
-	inLab := func(l *Lab) int {
-		opened, errOpen = l, nil
-		return work(l)
-	}
 	if os.Getuid() == 0 && os.Getenv(SharedVar) != "1" {
-		return runOwn(inLab)
+		return runOwn(nil, asOpened(work))
 	}
 	if os.Getenv(EngineVar) != "" {
 		return 0, fmt.Errorf("%w: only root can choose its engine with %s", ErrUnavailable, EngineVar)
 	}
-	return runShared(inLab)
+	return runShared(asOpened(work))
 }
+
+// asOpened makes work's lab the one that the helpers for tests use.
+func asOpened(work func(*Lab) int) func(*Lab) int {
+	return func(l *Lab) int {
+		opened, errOpen = l, nil
+		return work(l)
+	}
+}
+
+// hasEngine reports whether the lab's sandboxes are an engine's containers.
+func (l *Lab) hasEngine() bool { return l.kind == ownEngine || l.kind == sharedEngine }
+
+// hasMachine reports whether the lab runs under cmd/machine.
+func (l *Lab) hasMachine() bool { return l.kind == ownEngine || l.kind == onPlatform }
 
 // Launcher returns the path of the launcher that the lab built.
 func (l *Lab) Launcher() string { return l.program("launcher") }
@@ -78,7 +93,11 @@ func (l *Lab) caFile() string { return filepath.Join(l.dir, "ca.pem") }
 // buildPrograms builds the product and the programs that the lab runs beside it.
 func (l *Lab) buildPrograms() error {
 	const own = "sallyport/e2e/lab/cmd/"
-	return goBuild(l.program(""), "", "sallyport/cmd/...", own+"machine", own+"servers", own+"browser", own+"fetch")
+	programs := []string{"sallyport/cmd/...", own + "machine", own + "servers", own + "browser", own + "fetch"}
+	if l.kind == onPlatform {
+		programs = append(programs, own+"node")
+	}
+	return goBuild(l.program(""), "", programs...)
 }
 
 func goBuild(dir, linkFlags string, packages ...string) error {
@@ -93,8 +112,9 @@ func sourceFile(name string) (string, error) {
 	return filepath.Join(root, name), err
 }
 
-// buildScript runs one of the project's scripts that build from Debian's packages, and returns what it prints.
-func buildScript(name string, args ...string) (string, error) {
+// BuildScript runs one of the project's scripts that fill the user's cache, and returns what it prints.
+// Its error wraps ErrUnavailable if the script says that this machine lacks the means.
+func BuildScript(name string, args ...string) (string, error) {
 	const cannotBuild = 3
 	path, err := sourceFile(name)
 	if err != nil {

@@ -20,7 +20,7 @@ func Lend(t testing.TB, dir string) string {
 	if os.Getuid() != 0 {
 		return dir
 	}
-	if current(t).kind != ownEngine {
+	if !current(t).hasMachine() {
 		copied := Mkdir(t, "lent")
 		Check(t, os.CopyFS(copied, os.DirFS(dir)))
 		return copied

@@ -22,22 +22,25 @@ const (
 	newMachine = unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWNS
 )
 
-// runOwn opens a lab with an engine of its own. Outside, it prepares what needs the
+// runOwn opens a lab with an engine of its own, or with p if that is not nil. Outside, it prepares what needs the
 // real network, and runs this program again under cmd/machine. Inside, it starts the engine.
 // All that runs in there ends with the pid namespace, however the program ends.
-func runOwn(work func(*Lab) int) (status int, err error) {
+func runOwn(p Platform, work func(*Lab) int) (status int, err error) {
 	l := &Lab{kind: ownEngine, dir: os.Getenv(insideVar), socketGroup: dockerGroup}
-	if l.flavour, err = chosenFlavour(); err != nil {
+	needs, start := []string{"dockerd", "docker", "git"}, l.startInside
+	if p != nil {
+		l.kind, l.platform, needs, start = onPlatform, p, []string{"git"}, l.startPlatform
+	} else if l.flavour, err = chosenFlavour(); err != nil {
 		return 0, err
 	}
 	if l.dir != "" {
-		if err := errors.Join(os.Unsetenv(insideVar), l.startInside()); err != nil {
+		if err := errors.Join(os.Unsetenv(insideVar), start()); err != nil {
 			return 0, err
 		}
 		return work(l), nil
 	}
 
-	for _, program := range []string{"dockerd", "docker", "git"} {
+	for _, program := range needs {
 		if _, err := exec.LookPath(program); err != nil {
 			return 0, fmt.Errorf("%w: %s is not installed", ErrUnavailable, program)
 		}
@@ -45,11 +48,16 @@ func runOwn(work func(*Lab) int) (status int, err error) {
 	if err := canClone(newMachine); err != nil {
 		return 0, fmt.Errorf("%w: root cannot make namespaces here, as in most containers (%w)", ErrUnavailable, err)
 	}
-	if _, err := buildScript("docker/sandbox/rootfs.sh"); err != nil {
+	if p != nil {
+		if err := p.Prepare(); err != nil {
+			return 0, err
+		}
+	}
+	if _, err := BuildScript("docker/sandbox/rootfs.sh"); err != nil {
 		return 0, err
 	}
 	if l.flavour.Name != "" {
-		if _, err := buildScript(treeScript); err != nil {
+		if _, err := BuildScript(treeScript); err != nil {
 			return 0, err
 		}
 	}
@@ -73,6 +81,15 @@ func leadsOutside(pair string) bool {
 	return strings.HasPrefix(name, "DOCKER_") || strings.HasSuffix(name, "_PROXY") || name == "SALLYPORT_HOME"
 }
 
+func (l *Lab) startPlatform() (err error) {
+	l.socket = noSocket
+	if err := l.awaitServers(); err != nil {
+		return err
+	}
+	l.image, err = l.platform.Start(l)
+	return err
+}
+
 func (l *Lab) startInside() (err error) {
 	l.socket = filepath.Join(l.dir, "docker.sock")
 	l.dockerd = &Dockerd{lab: l}
@@ -88,7 +105,7 @@ func (l *Lab) startInside() (err error) {
 	if err := errors.Join(l.dockerd.start(), l.awaitServers()); err != nil {
 		return err
 	}
-	if l.image, err = buildScript("docker/sandbox/build.sh"); err != nil {
+	if l.image, err = BuildScript("docker/sandbox/build.sh"); err != nil {
 		return err
 	}
 	_, err = docker("network", "create", Network)

@@ -4,4 +4,6 @@ package lab
 
 import "fmt"
 
-func runOwn(func(*Lab) int) (int, error) { return 0, fmt.Errorf("%w: it needs Linux", ErrUnavailable) }
+func runOwn(Platform, func(*Lab) int) (int, error) {
+	return 0, fmt.Errorf("%w: it needs Linux", ErrUnavailable)
+}

@@ -1,0 +1,2 @@
+// Package cluster holds the end-to-end tests of the Kubernetes runtime, which share one cluster in the lab.
+package cluster

@@ -1,0 +1,69 @@
+//go:build linux
+
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"log"
+	"net/http"
+	"os"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// StorageClass is the cluster's default. As most do, it makes a volume only when a pod needs one, and
+// that volume is root's. Both nodes can mount it, and nothing keeps them from doing so at once.
+const StorageClass = "lab"
+
+const provisioner = "sallyport.test/directory"
+
+// provideVolumes makes the storage class, and serves its claims until the lab ends.
+func (c *cluster) provideVolumes() error {
+	go func() {
+		for { // the API server ends every watch at some time
+			if err := c.serveClaims(); err != nil {
+				log.Print("lab: the cluster makes no more volumes: ", err)
+				return
+			}
+		}
+	}()
+	return c.api.ensure("/apis/storage.k8s.io/v1/storageclasses", object{
+		"metadata":    object{"name": StorageClass, "annotations": object{"storageclass.kubernetes.io/is-default-class": "true"}},
+		"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer",
+	})
+}
+
+func (c *cluster) serveClaims() error {
+	stream, err := c.api.open(http.MethodGet, "/api/v1/persistentvolumeclaims?watch=true", nil)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for events := json.NewDecoder(stream); ; {
+		var event struct{ Object corev1.PersistentVolumeClaim }
+		if events.Decode(&event) != nil {
+			return nil //nolint:nilerr // the watch has ended
+		}
+		claim := event.Object
+		if claim.Spec.VolumeName == "" && claim.Annotations["volume.kubernetes.io/storage-provisioner"] == provisioner {
+			if err := c.makeVolume(claim); err != nil {
+				log.Printf("lab: no volume for the claim %s: %v", claim.Name, err)
+			}
+		}
+	}
+}
+
+func (c *cluster) makeVolume(claim corev1.PersistentVolumeClaim) error {
+	name := "pvc-" + string(claim.UID)
+	dir := c.path("volumes", name)
+	anyNode := object{"matchExpressions": []object{{"key": corev1.LabelHostname, "operator": "Exists"}}}
+	return errors.Join(os.MkdirAll(dir, 0o755), c.api.ensure("/api/v1/persistentvolumes", object{
+		"metadata": named(name),
+		"spec": object{
+			"storageClassName": claim.Spec.StorageClassName, "accessModes": claim.Spec.AccessModes, "capacity": claim.Spec.Resources.Requests,
+			"claimRef": object{"namespace": claim.Namespace, "name": claim.Name, "uid": claim.UID},
+			"local":    object{"path": dir}, "nodeAffinity": object{"required": object{"nodeSelectorTerms": []object{anyNode}}},
+		},
+	}))
+}
