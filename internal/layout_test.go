@@ -43,7 +43,7 @@ var layers = [][]string{
 	{"spec"},
 	{"narrow"},
 	{"runtime/docker", "runtime/process", "runtime/kubernetes", "runtime/lease"},
-	{"runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},
+	{"pod/keeper", "runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},
 	{"config"},
 	{"config/preset", "runtime/catalog"},
 	{"runtime"},
@@ -64,7 +64,7 @@ var layers = [][]string{
 	{"agentproto/wire", "workspace/gitindex", "workspace/ignore", "fileerr", "terminal/escape"},
 
 	// The sidecar. The protocols share a line, and so return to egress instead of calling each other.
-	{"sidecar"},
+	{"sidecar", "link/channel"},
 	{"egress", "control", "link"},
 	{"egress/sniff", "egress/web", "egress/dnsd", "egress/vault", "egress/push", "egress/hosted"},
 	{"egress/gate"},
@@ -73,7 +73,7 @@ var layers = [][]string{
 
 	// Leaves.
 	{"approval", "ca", "proxyconf", "secret", "record", "quota", "spool"},
-	{"allowlist", "splice", "framed", "errkind", "wait", "home", "hide", "image", "text", "version"},
+	{"allowlist", "confine", "splice", "framed", "errkind", "wait", "home", "hide", "image", "text", "version"},
 	{"api"},
 	{"api/commands", "api/files", "api/aiotypes"},
 }

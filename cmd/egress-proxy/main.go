@@ -16,6 +16,8 @@ import (
 	"sallyport/internal/control"
 	"sallyport/internal/doctor/selftest"
 	"sallyport/internal/egress"
+	"sallyport/internal/pod"
+	"sallyport/internal/pod/keeper"
 	"sallyport/internal/runtime/process/helper"
 	"sallyport/internal/sidecar"
 	"sallyport/internal/text"
@@ -28,7 +30,7 @@ const usage = `Usage:
         Records go to stdout as JSON lines. SIGHUP reads the file again.
   egress-proxy version
 
-The launcher runs the other commands (sidecar, keeper, keep-link, bridge, doctor-*) itself.
+The launcher runs the other commands (sidecar, keeper, keep-link, bridge, pod-*, doctor-*) itself.
 `
 
 // inputError is a mistake in the arguments or the config file.
@@ -64,6 +66,7 @@ func run(ctx context.Context, args []string) error {
 		flags.IntVar(&w.DNSRate, "dns-rate", 0, "DNS questions a second")
 		flags.TextVar(&w.SyntheticRange, "synthetic-range", w.SyntheticRange, "the addresses that stand for names, unless the default")
 		onHost := flags.Bool(helper.SidecarFlag, false, "serve a sandbox of the process runtime")
+		inPod := flags.Bool(pod.ProxyFlag, false, "serve the sandbox of a pod, as its keeper's child")
 		_ = flags.Parse(args[1:]) // exits on an error
 		// net/http logs what an origin sends unasked, which could repeat a secret.
 		log.SetOutput(io.Discard)
@@ -71,9 +74,16 @@ func run(ctx context.Context, args []string) error {
 		if *onHost {
 			return helper.RunSidecar(ctx, w)
 		}
+		if *inPod {
+			return keeper.RunProxy(ctx, w)
+		}
 		return sidecar.RunContainer(ctx, w)
 	case helper.SupervisorCommand:
 		return helper.RunSupervisor()
+	case pod.KeeperCommand:
+		return keeper.Run(ctx, args[1:])
+	case pod.ControlCommand:
+		return keeper.Control(ctx, args[1:])
 	case "keep-link":
 		return sidecar.RunKeeper(ctx, os.Stdout)
 	case "bridge":

@@ -91,6 +91,9 @@ func run(hexDigest string, addr netip.AddrPort, host server.Host, guardModes boo
 	if err != nil {
 		return 0, err
 	}
+	if err := checks.CheckWall(); err != nil {
+		return 0, err
+	}
 	notes, unfit := checks.Run()
 	if guardModes && unfit == nil {
 		var warnings []string

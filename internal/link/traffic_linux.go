@@ -6,9 +6,11 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -29,6 +31,16 @@ func OriginalDestination(conn *net.TCPConn) (netip.AddrPort, error) {
 	}
 	sockaddr := option.Multiaddr
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(sockaddr[4:8])), binary.BigEndian.Uint16(sockaddr[2:4])), nil
+}
+
+// IsLocal reports whether addr is one of the current namespace's own.
+// It asks the kernel each time, since a machine's addresses change. In doubt it says yes.
+func IsLocal(addr netip.Addr) bool {
+	routes, err := netlink.RouteGet(addr.AsSlice())
+	if errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EHOSTUNREACH) {
+		return false
+	}
+	return err != nil || slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Type == unix.RTN_LOCAL })
 }
 
 // Rejected returns how many packets other than TCP the firewall has rejected.

@@ -18,7 +18,10 @@ const bridgeTimeout = 10 * time.Second
 // Bridge gives its standard input and output to the sidecar in this container, as a control
 // stream, and lasts as long as that does. Copying the bytes would slow down every file and port.
 // It connects only once there is input, so a launcher can start it long before it has anything to say.
-func Bridge() error { return bridge(controlSocket, unix.Stdin, unix.Stdout) }
+func Bridge() error { return BridgeTo(controlSocket) }
+
+// BridgeTo is Bridge for a sidecar that listens at socket.
+func BridgeTo(socket string) error { return bridge(socket, unix.Stdin, unix.Stdout) }
 
 func bridge(socket string, in, out int) error {
 	input := []unix.PollFd{{Fd: int32(in), Events: unix.POLLIN}}
@@ -46,10 +49,11 @@ func bridge(socket string, in, out int) error {
 	return err
 }
 
-// bridgeListener accepts the streams that bridges hand over.
-type bridgeListener struct{ *net.UnixListener }
+// BridgeListener accepts the streams that bridges hand over.
+type BridgeListener struct{ *net.UnixListener }
 
-func (l bridgeListener) Accept() (net.Conn, error) {
+// Accept returns the next bridge's stream.
+func (l BridgeListener) Accept() (net.Conn, error) {
 	conn, err := l.AcceptUnix()
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 
 // bridgeRig is a bridge between two pipes, whose other ends are the launcher's.
 type bridgeRig struct {
-	bridgeListener
+	BridgeListener
 	toSidecar, fromSidecar *os.File
 	ended                  chan error
 }
@@ -23,7 +23,7 @@ func startBridge(t *testing.T) *bridgeRig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { l.Close(); toSidecar.Close(); fromSidecar.Close() })
-	r := &bridgeRig{bridgeListener{l}, toSidecar, fromSidecar, make(chan error, 1)}
+	r := &bridgeRig{BridgeListener{l}, toSidecar, fromSidecar, make(chan error, 1)}
 	go func() {
 		err := bridge(l.Addr().String(), int(in.Fd()), int(out.Fd()))
 		r.ended <- errors.Join(err, in.Close(), out.Close())

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/confine"
 	"sallyport/internal/control"
 	"sallyport/internal/egress"
 	"sallyport/internal/egress/dial"
@@ -41,7 +42,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 	if err != nil {
 		return err
 	}
-	if err := dropPrivileges(); err != nil {
+	if err := confine.DropRoot(); err != nil {
 		return fmt.Errorf("dropping privileges: %w", err)
 	}
 	joining, cancel := context.WithTimeout(ctx, joinTimeout)
@@ -60,7 +61,7 @@ func RunContainer(ctx context.Context, wiring control.Wiring) error {
 			return link.Subnet.Contains(dst.Addr()) || allowlist.Classify(dst.Addr()) == allowlist.Loopback
 		},
 	})
-	return s.Run(ctx, sockets, bridgeListener{orders})
+	return s.Run(ctx, sockets, BridgeListener{orders})
 }
 
 // Run serves a sandbox on sockets, and launchers on orders, until ctx ends or a listener fails.

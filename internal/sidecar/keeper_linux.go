@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 
+	"sallyport/internal/confine"
 	"sallyport/internal/link"
 )
 
@@ -20,7 +21,7 @@ func RunKeeper(ctx context.Context, ready io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := dropPrivileges(); err != nil {
+	if err := confine.DropRoot(); err != nil {
 		return fmt.Errorf("dropping privileges: %w", err)
 	}
 	_ = os.Remove(link.KeeperSocket) // an engine may keep /dev/shm from one start to the next

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -9,7 +8,7 @@ import (
 )
 
 func writeResolver(path string) error {
-	return replace(path, fmt.Sprintf("nameserver %s\n", link.Gateway))
+	return replace(path, link.ResolverFile())
 }
 
 // addOwnName makes the host name resolve, also while the link is down. It keeps nothing of
@@ -19,7 +18,7 @@ func addOwnName(path string) error {
 	if err != nil {
 		return err
 	}
-	return replace(path, "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t"+name+"\n")
+	return replace(path, link.HostsFile(name))
 }
 
 // replace does not write through the image's file, which may be a link to where there is nothing.

@@ -13,7 +13,7 @@ type Options struct {
 	guarded                   []string
 	guards                    []guard
 	resolver, hosts, restrict bool
-	gVisor                    bool
+	gVisor, wall              bool
 }
 
 // Define adds the flags that set o.
@@ -34,6 +34,7 @@ func (o *Options) Define(flags *flag.FlagSet) {
 	flags.BoolVar(&o.hosts, agentproto.WriteHostsFlag, false, "add the sandbox's own name to /etc/hosts")
 	flags.BoolVar(&o.restrict, agentproto.RestrictCallsFlag, false, "refuse user namespaces, keyrings, vsock and the host kernel's log")
 	flags.BoolVar(&o.gVisor, agentproto.GVisorFlag, false, "run nothing unless the kernel is gVisor's")
+	flags.BoolVar(&o.wall, agentproto.WallFlag, false, "exit unless the pod's keeper has taken its network away")
 }
 
 // Run returns notes for the user. After an error, no command may start.

@@ -10,6 +10,8 @@
 // gives up its privileges before anything of the sandbox's can reach it.
 package helper
 
+import "sallyport/internal/confine"
+
 // How egress-proxy is told to be a helper.
 const (
 	SupervisorCommand = "keeper" // a running daemon of an earlier release still passes this word
@@ -31,7 +33,7 @@ const (
 const OutOfMemory = " out of memory"
 
 // Nobody is the user and group that helpers and sandboxes run as if root starts them.
-const Nobody = 65532
+const Nobody = confine.Nobody
 
 // SupervisorConfig says which sandbox to run.
 type SupervisorConfig struct {

@@ -4,21 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"syscall"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"sallyport/internal/allowlist"
+	"sallyport/internal/confine"
 	"sallyport/internal/control"
 	"sallyport/internal/egress/dial"
 	"sallyport/internal/link"
+	"sallyport/internal/link/channel"
 	"sallyport/internal/runtime"
 	"sallyport/internal/sidecar"
 )
@@ -36,7 +35,7 @@ func RunSidecar(ctx context.Context, wiring control.Wiring) error {
 	if err := initHelper(&config); err != nil {
 		return err
 	}
-	launchers, err := socketFrom[*net.UnixListener](os.NewFile(ownFD, "control"), net.FileListener)
+	launchers, err := channel.Listener(os.NewFile(ownFD, "control"))
 	if err != nil {
 		return err
 	}
@@ -44,26 +43,26 @@ func RunSidecar(ctx context.Context, wiring control.Wiring) error {
 		return fmt.Errorf("leaving the host's files: %w", err)
 	}
 	debug.SetMemoryLimit(sidecarMemory)
-	if err := errors.Join(lowerLimit(unix.RLIMIT_DATA, 2*sidecarMemory), lowerLimit(unix.RLIMIT_FSIZE, sidecarOutput)); err != nil {
+	if err := errors.Join(confine.LowerLimit(unix.RLIMIT_DATA, 2*sidecarMemory), confine.LowerLimit(unix.RLIMIT_FSIZE, sidecarOutput)); err != nil {
 		return err
 	}
-	if err := confine(sidecarFilter); err != nil {
+	if err := confine.Apply(confine.Sidecar); err != nil {
 		return err
 	}
-	supervisor, err := connectToSupervisor()
+	supervisor, err := channel.Connect(os.NewFile(channelFD, "channel"))
 	if err != nil {
 		return err
 	}
 	s := sidecar.New(sidecar.Environment{
-		Wiring: wiring, Dial: dial.TCP, DialSandbox: supervisor.dialAgent, Rejected: supervisor.rejected,
-		Own: func(dst netip.AddrPort) bool { return isForbidden(dst, config.Ports, isLocal) },
+		Wiring: wiring, Dial: dial.TCP, DialSandbox: supervisor.DialAgent, Rejected: supervisor.Rejected,
+		Own: func(dst netip.AddrPort) bool { return isForbidden(dst, config.Ports, link.IsLocal) },
 	})
 	ready := os.NewFile(ReadyFD, "ready")
 	if _, err := ready.Write([]byte{0}); err != nil {
 		return err
 	}
 	_ = ready.Close()
-	return s.Run(ctx, supervisor.sockets, launchers)
+	return s.Run(ctx, supervisor.Sockets, launchers)
 }
 
 // isForbidden reports whether no policy may open dst. A connection to one of the host's
@@ -78,15 +77,6 @@ func isForbidden(dst netip.AddrPort, ports []uint16, local func(netip.Addr) bool
 		return local(addr)
 	}
 	return false
-}
-
-// isLocal asks the kernel each time, since a machine's addresses change. In doubt it says yes.
-func isLocal(addr netip.Addr) bool {
-	routes, err := netlink.RouteGet(addr.AsSlice())
-	if errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EHOSTUNREACH) {
-		return false
-	}
-	return err != nil || slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Type == unix.RTN_LOCAL })
 }
 
 // pivotToMinimalRoot moves to a read-only root that holds only copies of the resolver's
@@ -126,12 +116,4 @@ func readFirst(paths ...string) []byte {
 		}
 	}
 	return nil
-}
-
-func lowerLimit(resource int, to uint64) error {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(resource, &limit); err != nil {
-		return err
-	}
-	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: min(limit.Cur, to), Max: min(limit.Max, to)})
 }

@@ -13,7 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sallyport/internal/confine"
 	"sallyport/internal/link"
+	"sallyport/internal/link/channel"
 )
 
 // staging is where root's supervisor gathers the sources of mounts, in its own mount namespace.
@@ -45,7 +47,11 @@ func RunSupervisor() error {
 	if err != nil {
 		return err
 	}
-	channel, err := newChannelServer(sockets)
+	sidecars, err := channel.Listener(os.NewFile(channelFD, "channel"))
+	if err != nil {
+		return err
+	}
+	server, err := channel.NewServer(sidecars, sockets)
 	if err != nil {
 		return err
 	}
@@ -58,10 +64,10 @@ func RunSupervisor() error {
 			return fmt.Errorf("gathering the mounts: %w", err)
 		}
 	}
-	if err := confine(sandboxFilter); err != nil {
+	if err := confine.Apply(confine.Sandbox); err != nil {
 		return err
 	}
-	go channel.serve()
+	go server.Serve()
 	code, err := runBwrap(config, groups)
 	if err != nil {
 		return err

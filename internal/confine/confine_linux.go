@@ -1,4 +1,4 @@
-package helper
+package confine
 
 import (
 	"errors"
@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// confine leaves every thread as an ordinary user with no capability, no way to
+// Apply leaves every thread as an ordinary user with no capability, no way to
 // gain one, and f in force. Children inherit all of it.
-func confine(f filter) error {
+func Apply(f Filter) error {
 	if os.Geteuid() == 0 {
 		if err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(Nobody, Nobody, Nobody), syscall.Setresuid(Nobody, Nobody, Nobody)); err != nil {
 			return fmt.Errorf("cannot become user %d: %w; start the launcher as an ordinary user", Nobody, err)
@@ -38,8 +38,17 @@ func confine(f filter) error {
 	return nil
 }
 
-// filter is a seccomp filter that allows whatever it does not name.
-type filter struct {
+// LowerLimit lowers a resource limit, unless it is lower already.
+func LowerLimit(resource int, to uint64) error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(resource, &limit); err != nil {
+		return err
+	}
+	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: min(limit.Cur, to), Max: min(limit.Max, to)})
+}
+
+// Filter is a seccomp filter that allows whatever it does not name.
+type Filter struct {
 	denied   []uint32 // system calls
 	families []uint32 // the only kinds of socket
 	// noUserNamespaces is for a process that does not run under bubblewrap.
@@ -55,10 +64,10 @@ var deniedCalls = []uint32{
 }
 
 var (
-	// Other families, such as vsock, lead out of a network namespace.
-	sandboxFilter = filter{denied: deniedCalls, families: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}}
-	// The host's abstract unix sockets are in the sidecar's network namespace.
-	sidecarFilter = filter{
+	// Sandbox is for a process in the sandbox's network namespace. Other families, such as vsock, lead out of that.
+	Sandbox = Filter{denied: deniedCalls, families: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}}
+	// Sidecar has no unix sockets, which would reach the host's abstract ones, or a pod's keeper.
+	Sidecar = Filter{
 		denied:           slices.Concat(deniedCalls, []uint32{unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_PTRACE, unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_CLONE3}),
 		families:         []uint32{unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK},
 		noUserNamespaces: true,
@@ -78,7 +87,7 @@ const (
 	x32Calls = 0x40000000 // and above
 )
 
-func (f filter) program(arch uint32) []bpf.Instruction {
+func (f Filter) program(arch uint32) []bpf.Instruction {
 	load := func(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
 	fail := func(errno unix.Errno) bpf.Instruction {
 		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
@@ -114,7 +123,7 @@ func (f filter) program(arch uint32) []bpf.Instruction {
 	return append(p, allow)
 }
 
-func (f filter) install() error {
+func (f Filter) install() error {
 	arch, ok := architectures[runtime.GOARCH]
 	if !ok {
 		return fmt.Errorf("there is none for %s; use the docker runtime", runtime.GOARCH)

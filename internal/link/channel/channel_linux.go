@@ -1,4 +1,4 @@
-package helper
+package channel
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"sallyport/internal/link"
 )
 
-// On the channel the supervisor speaks first, with the link's four sockets and its
+// The server speaks first, with the link's four sockets and its
 // namespace's counters. After that each byte from the sidecar asks for a connection
 // to the agent, and the answer carries one unless the agent cannot be reached.
 const (
@@ -25,25 +25,22 @@ const (
 	retryDelay    = 50 * time.Millisecond // when out of descriptors
 )
 
-// channelServer is the supervisor's end of the channel. It holds the sockets for the
+// Server is the sandbox's end of the channel. It holds the sockets for the
 // sandbox's whole life, so that no program there can take their ports between two sidecars.
-type channelServer struct {
+type Server struct {
 	channel  *net.UnixListener
 	sockets  link.Sockets
 	counters *os.File
 }
 
-func newChannelServer(sockets link.Sockets) (*channelServer, error) {
-	channel, err := socketFrom[*net.UnixListener](os.NewFile(channelFD, "channel"), net.FileListener)
-	if err != nil {
-		return nil, err
-	}
-	counters, err := os.Open("/proc/self/net/snmp")
-	return &channelServer{channel, sockets, counters}, err
+// NewServer returns a server that gives sockets to whoever connects to channel.
+func NewServer(channel *net.UnixListener, sockets link.Sockets) (*Server, error) {
+	counters, err := os.Open("/proc/thread-self/net/snmp")
+	return &Server{channel, sockets, counters}, err
 }
 
-// serve serves one sidecar after another.
-func (s *channelServer) serve() {
+// Serve serves one sidecar after another.
+func (s *Server) Serve() {
 	for {
 		stop := s.refuse()
 		conn, err := s.channel.AcceptUnix()
@@ -59,7 +56,7 @@ func (s *channelServer) serve() {
 
 // refuse resets the sandbox's connections, unread, until stop is called. With no
 // sidecar they would otherwise hang.
-func (s *channelServer) refuse() (stop func()) {
+func (s *Server) refuse() (stop func()) {
 	listeners := []*net.TCPListener{s.sockets.Transparent, s.sockets.Explicit, s.sockets.DNSTCP}
 	var refusing sync.WaitGroup
 	for _, l := range listeners {
@@ -85,7 +82,7 @@ func (s *channelServer) refuse() (stop func()) {
 	}
 }
 
-func (s *channelServer) serveSidecar(sidecar *net.UnixConn) {
+func (s *Server) serveSidecar(sidecar *net.UnixConn) {
 	err := send(sidecar, s.sockets.Transparent, s.sockets.Explicit, s.sockets.DNSTCP, s.sockets.DNSUDP, s.counters)
 	for err == nil {
 		if _, err = sidecar.Read(make([]byte, 1)); err != nil {
@@ -102,34 +99,36 @@ func (s *channelServer) serveSidecar(sidecar *net.UnixConn) {
 	}
 }
 
-// supervisorClient is the sidecar's end of the channel.
-type supervisorClient struct {
-	sockets  link.Sockets
+// Client is the sidecar's end of the channel.
+type Client struct {
+	Sockets  link.Sockets
 	counters *os.File
 
 	mu   sync.Mutex // held from a question to its answer
 	conn *net.UnixConn
 }
 
-func connectToSupervisor() (c *supervisorClient, err error) {
-	c = new(supervisorClient)
-	if c.conn, err = socketFrom[*net.UnixConn](os.NewFile(channelFD, "channel"), net.FileConn); err != nil {
+// Connect gets the link's sockets from the server to which file is connected. It closes file.
+func Connect(file *os.File) (c *Client, err error) {
+	c = new(Client)
+	if c.conn, err = socketFrom[*net.UnixConn](file, net.FileConn); err != nil {
 		return nil, err
 	}
 	files, err := receive(c.conn)
 	if err != nil || len(files) != greetingFiles {
-		return nil, errors.Join(errors.New("the sandbox's supervisor sent no listeners"), err)
+		return nil, errors.Join(errors.New("the link's listeners did not arrive"), err)
 	}
 	var errs [4]error
-	c.sockets.Transparent, errs[0] = socketFrom[*net.TCPListener](files[0], net.FileListener)
-	c.sockets.Explicit, errs[1] = socketFrom[*net.TCPListener](files[1], net.FileListener)
-	c.sockets.DNSTCP, errs[2] = socketFrom[*net.TCPListener](files[2], net.FileListener)
-	c.sockets.DNSUDP, errs[3] = socketFrom[*net.UDPConn](files[3], net.FilePacketConn)
+	c.Sockets.Transparent, errs[0] = socketFrom[*net.TCPListener](files[0], net.FileListener)
+	c.Sockets.Explicit, errs[1] = socketFrom[*net.TCPListener](files[1], net.FileListener)
+	c.Sockets.DNSTCP, errs[2] = socketFrom[*net.TCPListener](files[2], net.FileListener)
+	c.Sockets.DNSUDP, errs[3] = socketFrom[*net.UDPConn](files[3], net.FilePacketConn)
 	c.counters = files[4]
 	return c, errors.Join(errs[:]...)
 }
 
-func (c *supervisorClient) dialAgent(_ context.Context, port uint16) (dial.Conn, error) {
+// DialAgent has the server connect to the agent, whose port is the only one allowed.
+func (c *Client) DialAgent(_ context.Context, port uint16) (dial.Conn, error) {
 	if port != link.AgentPort {
 		return nil, errors.New("only the sandbox's agent can be dialled")
 	}
@@ -149,7 +148,8 @@ func (c *supervisorClient) dialAgent(_ context.Context, port uint16) (dial.Conn,
 	return conn, nil
 }
 
-func (c *supervisorClient) rejected() (int64, error) {
+// Rejected is link.Rejected for the sandbox's namespace.
+func (c *Client) Rejected() (int64, error) {
 	snmp, err := io.ReadAll(io.NewSectionReader(c.counters, 0, 64<<10))
 	return link.RejectedIn(snmp), err
 }
@@ -176,6 +176,11 @@ func receive(conn *net.UnixConn) (files []*os.File, err error) {
 		files = append(files, os.NewFile(uintptr(fd), "passed"))
 	}
 	return files, err
+}
+
+// Listener turns file, which it closes, into the unix listener that it should be.
+func Listener(file *os.File) (*net.UnixListener, error) {
+	return socketFrom[*net.UnixListener](file, net.FileListener)
 }
 
 // socketFrom turns file, which it closes, into the kind of socket that it should be.

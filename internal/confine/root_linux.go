@@ -1,4 +1,4 @@
-package sidecar
+package confine
 
 import (
 	"errors"
@@ -10,11 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const nobody = 65532
-
-// dropPrivileges leaves every thread as nobody, with no capability and no way to
+// DropRoot leaves every thread as Nobody, with no capability and no way to
 // regain one, and then checks that with the kernel.
-func dropPrivileges() error {
+func DropRoot() error {
 	for capability := uintptr(0); ; capability++ {
 		_, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0)
 		if errno == unix.EINVAL { // past the last one
@@ -24,7 +22,7 @@ func dropPrivileges() error {
 		}
 	}
 	// Leaving uid 0 clears the permitted, effective and ambient sets.
-	if err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(nobody, nobody, nobody), syscall.Setresuid(nobody, nobody, nobody)); err != nil {
+	if err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(Nobody, Nobody, Nobody), syscall.Setresuid(Nobody, Nobody, Nobody)); err != nil {
 		return err
 	}
 	status, err := os.ReadFile("/proc/self/status")
@@ -32,7 +30,7 @@ func dropPrivileges() error {
 		return err
 	}
 	const none = "0000000000000000"
-	ids := strings.Repeat(fmt.Sprintf("\t%d", nobody), 4)
+	ids := strings.Repeat(fmt.Sprintf("\t%d", Nobody), 4)
 	for _, want := range []string{"Uid:" + ids, "Gid:" + ids, "CapPrm:\t" + none, "CapEff:\t" + none, "CapBnd:\t" + none, "NoNewPrivs:\t1"} {
 		if !strings.Contains(string(status), "\n"+want+"\n") {
 			return fmt.Errorf("the kernel does not report %q", want)

@@ -1,0 +1,47 @@
+package keeper
+
+import (
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// namespace is a network namespace that one thread lives in, and that ends with the process.
+type namespace struct {
+	thread int
+	work   chan func()
+}
+
+func newNamespace() (*namespace, error) {
+	ns := &namespace{work: make(chan func())}
+	go ns.serve(func() {})
+	return ns, ns.do(func() error {
+		ns.thread = unix.Gettid()
+		return unix.Unshare(unix.CLONE_NEWNET)
+	})
+}
+
+// serve keeps a thread for good. It passes over the main one, by which /proc and the container
+// runtime judge where the process is.
+func (ns *namespace) serve(locked func()) {
+	runtime.LockOSThread()
+	locked()
+	if unix.Gettid() == os.Getpid() {
+		taken := make(chan struct{})
+		go ns.serve(func() { close(taken) })
+		<-taken
+		runtime.UnlockOSThread()
+		return
+	}
+	for work := range ns.work {
+		work()
+	}
+}
+
+// do calls f in the namespace. The processes that f starts are there too, and its goroutines are not.
+func (ns *namespace) do(f func() error) error {
+	result := make(chan error)
+	ns.work <- func() { result <- f() }
+	return <-result
+}
