@@ -110,11 +110,12 @@ type Launcher struct {
 	// KeepReady has the daemon keep a keeper and a sidecar ready for the next sandbox.
 	KeepReady bool
 
-	Templates     []Template
-	Clients       []Client
-	ClientsListen string // empty for no listener
-	AdvertiseURL  string
-	DeerFlowDir   string
+	Templates      []Template
+	Clients        []Client
+	ClientsListen  string // empty for no listener
+	AdvertiseURL   string
+	DeerFlowDir    string
+	DeerFlowClaims DeerFlowClaims
 	// ThreadDataMounts, unless nil, says whether DeerFlow's threads have their data mounted.
 	ThreadDataMounts *bool
 	Capacity         Capacity

@@ -46,6 +46,7 @@ const (
 	isHostPath        // unless the value is one of the key's words
 	isVariables       // a mapping with keys of the user's choice
 	isTemplates       // a mapping of sandbox blocks, by names of the user's choice
+	isDocument        // a mapping whose keys another package judges
 	isIgnored
 	policy      // it can change while a sandbox runs, and so can all that it holds
 	vital       // a misspelling of it is an error even at the top level, among other programs' keys

@@ -69,6 +69,32 @@ func sandboxKeys(s *Sandbox) []key {
 		scalar("sudo", &s.Sudo, false, boolean).needs(runtime.Sudo),
 		scalar("restart", &s.Restart, "", restartChoice),
 		list("hide", &s.Hide, hiddenPath),
+		block("kubernetes", podKeys(&s.Kubernetes)...).with(commonWords),
+	}
+}
+
+func podKeys(p *runtime.Pod) []key {
+	w := &p.Workspace
+	return []key{
+		document("pod_template", &p.Template),
+		workspaceKey(w,
+			optional("size", &w.Size, size(units.MiB, "write a size of at least 1m, with its unit, like 10g")),
+			optional("storage_class", &w.StorageClass, text(checkClusterName).orEmpty()),
+			optional("claim", &w.Claim, text(checkClusterName).orEmpty()),
+			optional("sub_path", &w.SubPath, subPath.orEmpty()),
+		),
+		scalar("host_users", &p.HostUsers, "", hostUsersChoice),
+		blocks("images", &p.Images, imageKeys, addImage(&p.Images), errImageSettings),
+	}
+}
+
+func imageKeys(i *runtime.ImageSettings) []key {
+	return []key{
+		optional("name", &i.Name, text(checkImage)),
+		arguments("entrypoint", &i.Entrypoint),
+		arguments("command", &i.Command),
+		optional("user", &i.User, text(checkImageUser)),
+		optional("working_dir", &i.WorkingDir, text(checkWorkingDir)),
 	}
 }
 
@@ -76,6 +102,7 @@ func mountKeys(m *Mount) []key {
 	return []key{
 		optional("host_path", &m.HostPath, hostPath),
 		optional("volume", &m.Volume, text(checkName)),
+		optional("sub_path", &m.SubPath, subPath),
 		optional("container_path", &m.ContainerPath, containerPath),
 		scalar("read_only", &m.ReadOnly, false, boolean),
 		scalar("writable_git", &m.WritableGit, false, boolean),
@@ -205,6 +232,26 @@ func launcherKeys(l *Launcher) []key {
 		optional("clients_listen", &l.ClientsListen, parsed(parseListen)),
 		optional("advertise_url", &l.AdvertiseURL, parsed(parsePublicURL).orEmpty()),
 		optional("deerflow_dir", &l.DeerFlowDir, hostPath),
+		block("deerflow_claims", deerFlowClaimKeys(&l.DeerFlowClaims)...).with(commonWords),
+		block("kubernetes", clusterKeys(&l.Kubernetes)...).with(commonWords),
+	}
+}
+
+func deerFlowClaimKeys(c *DeerFlowClaims) []key {
+	return []key{
+		optional("data", &c.Data, text(checkClusterName).orEmpty()),
+		scalar("data_sub_path", &c.DataSubPath, "deer-flow", dataSubPath),
+		optional("skills", &c.Skills, text(checkClusterName).orEmpty()),
+		optional("skills_sub_path", &c.SkillsSubPath, parsed(parseSkillsSubPath).orEmpty()),
+	}
+}
+
+func clusterKeys(k *Kubernetes) []key {
+	return []key{
+		optional("kubeconfig", &k.Kubeconfig, hostPath),
+		optional("context", &k.Context, text(func(string) error { return nil })),
+		optional("namespace", &k.Namespace, text(checkNamespace).orEmpty()),
+		scalar("policy_lease", &k.PolicyLease, time.Minute, seconds(5*time.Second, day, "write seconds from 5 to 86400, like 60 or 5m")),
 	}
 }
 

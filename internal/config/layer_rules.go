@@ -17,7 +17,7 @@ import (
 // machineKeys are refused in a layer. They say how this machine runs sandboxes and whom
 // its proxy believes, so they could lead the user's secrets elsewhere.
 var machineKeys = []string{
-	"sandbox.runtime", "sandbox.port", "sandbox.container_prefix", "sandbox.seccomp",
+	"sandbox.runtime", "sandbox.port", "sandbox.container_prefix", "sandbox.seccomp", "sandbox.kubernetes",
 	"sandbox.network.uplink", "sandbox.network.dns_servers", "sandbox.network.synthetic_range", "sandbox.network.proxy_image",
 	"sandbox.network.upstream_proxy", "sandbox.network.upstream_proxy_except", "sandbox.network.upstream_ca",
 }

@@ -20,6 +20,7 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/proxyconf"
+	"sallyport/internal/runtime"
 )
 
 // password is the value that no message may repeat.
@@ -110,6 +111,14 @@ func TestEveryKey(t *testing.T) {
 			Resources: Resources{Memory: 1536 << 20, CPUs: 0.5, Pids: 64, Shm: 64 << 20},
 			Tools:     Tools{CommandTimeout: 10 * time.Minute, OutputChars: 20_000, ReadChars: 50_000, ListingChars: 20_000},
 			Seccomp:   "/etc/box/profile.json",
+			Kubernetes: runtime.Pod{
+				Template:  `{"metadata":{"labels":{"team":"red"}},"spec":{"tolerations":[{"key":"spot","tolerationSeconds":3000000}]}}`,
+				Workspace: runtime.PodWorkspace{Size: 10 << 30, StorageClass: "fast"},
+				HostUsers: runtime.HostUsersFalse,
+				Images: []runtime.ImageSettings{
+					{Name: "app:1", Entrypoint: []string{"sh", "-c"}, Command: []string{"echo", "", "echo"}, User: "app:app", WorkingDir: "/app"},
+				},
+			},
 			Network: Network{
 				Origins:           Origins{File: 2},
 				TemporaryGrantTTL: 10 * time.Minute,
@@ -147,6 +156,8 @@ func TestEveryKey(t *testing.T) {
 			},
 			ClientsListen: "127.0.0.1:8002", AdvertiseURL: "http://host.docker.internal:8002", DeerFlowDir: "/etc/box/deer",
 			ThreadDataMounts: new(false),
+			DeerFlowClaims:   DeerFlowClaims{Data: "deer-home", Skills: "deer-skills", SkillsSubPath: "users/{user_id}"},
+			Kubernetes:       Kubernetes{Kubeconfig: "/etc/box/kube.yaml", Context: "me@lab", Namespace: "sandboxes", PolicyLease: 2 * time.Minute},
 			Capacity:         Capacity{3, OverflowBurst, 5 * time.Second, 2, 0, 1500 * time.Millisecond, 1},
 			Ownership:        Ownership{OwnershipRedis, "redis://:hunter2@redis.test/1", "a:b", time.Second / 4, 2.5},
 		},

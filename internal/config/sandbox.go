@@ -63,6 +63,10 @@ func checkMount(m Mount) error {
 		return hint("only a host path can be confined, and only to an absolute path")
 	case m.Volume != "" && checkName(m.Volume) != nil:
 		return hintf("the volume's name is not valid: %v", checkName(m.Volume))
+	case m.SubPath != "" && m.Volume == "":
+		return hint("sub_path works only with volume; add it to host_path instead")
+	case m.SubPath != "" && checkSubPath(m.SubPath) != nil:
+		return hintf("sub_path is not valid: %v", checkSubPath(m.SubPath))
 	case m.Volume != "" && len(m.Hide) > 0:
 		return hint("hide works only with host_path, since the launcher cannot look into a volume")
 	case checkEntries(m.Hide, hiddenPath.check) != nil:

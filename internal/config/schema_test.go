@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,9 @@ func schemaOf(t *testing.T, path string, k key) object {
 	case k.words != nil && !k.is(isHostPath):
 		anyCase := regexp.MustCompile(`[a-z]`).ReplaceAllStringFunc(strings.Join(k.words, "|"), func(c string) string { return "[" + c + strings.ToUpper(c) + "]" })
 		s = object{"type": []string{"string", "null"}, "examples": k.words, "pattern": `^(\$.*|` + anyCase + `)$`}
+		if slices.Contains(k.words, "true") {
+			s["type"] = []string{"string", "boolean", "null"}
+		}
 	case k.is(isTemplates):
 		properties := object{}
 		for _, child := range templateKeys(new(Sandbox), new(time.Duration)) {
@@ -61,6 +65,8 @@ func schemaOf(t *testing.T, path string, k key) object {
 		}
 		properties["ttl"] = object{"$ref": "#/$defs/value", "description": meaning(t, path, "ttl")}
 		s = object{"type": []string{"object", "null"}, "additionalProperties": object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}}
+	case k.is(isDocument):
+		s = object{"type": []string{"object", "null"}}
 	case k.is(isVariables):
 		s = object{"type": []string{"object", "null"}, "additionalProperties": s}
 	}

@@ -49,6 +49,9 @@ func (d *decoder) checkForeign(f field) error {
 		return d.errorf(f.line, `unknown key %q; the nearest known key is "sandbox"`, name)
 	case word == "memory" && f.node.Kind != yaml.ScalarNode: // DeerFlow's own block of that name
 		return nil
+	case word == "kubernetes": // other programs have such a block
+		d.note(f.line, `"kubernetes" has no effect at the top level; ours belongs under sandbox or launcher`)
+		return nil
 	case word == "docker", word == "isolation" && !strings.EqualFold(f.node.Value, IsolationGVisor): // other programs' words too
 		return nil
 	case home != "":

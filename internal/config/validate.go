@@ -34,7 +34,7 @@ func (s Sandbox) checkFeatures() error {
 			}
 		}
 	}
-	return s.checkDocker()
+	return cmp.Or(s.checkClaims(), s.checkDocker())
 }
 
 func checkEntries[T any](list []T, check func(T) error) error {

@@ -33,6 +33,11 @@ sandbox:
   sudo: true
   restart: Always
   hide: ["**/*.pem"]
+  kubernetes:
+    pod_template: {metadata: {labels: {team: red}}, spec: {tolerations: [{key: spot, tolerationSeconds: 3000000}]}}
+    workspace: {size: 10g, storage_class: fast}
+    host_users: false
+    images: [{name: "app:1", entrypoint: [sh, -c], command: [echo, "", echo], user: "app:app", working_dir: /app}]
   network:
     mode: open
     allow_domains:
@@ -70,3 +75,5 @@ launcher:
   clients_listen: 127.0.0.1:8002
   advertise_url: http://host.docker.internal:8002/
   deerflow_dir: deer
+  deerflow_claims: {data: deer-home, data_sub_path: ., skills: deer-skills, skills_sub_path: "users/{user_id}"}
+  kubernetes: {kubeconfig: kube.yaml, context: "me@lab", namespace: sandboxes, policy_lease: 2m}
