@@ -3,11 +3,19 @@
 package podspec
 
 import (
-	"errors"
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"sallyport/internal/agentproto"
+	"sallyport/internal/errkind"
+	"sallyport/internal/pod"
 	"sallyport/internal/runtime"
+	"sallyport/internal/version"
 )
 
 // Options is what a pod needs besides its plan.
@@ -20,25 +28,124 @@ type Options struct {
 	NoUserNamespaces bool
 }
 
-// Build returns the pod of a sandbox.
+// Build returns the pod of a sandbox. No two calls give the agent the same path.
 func Build(p runtime.Plan, o Options) (*corev1.Pod, error) {
-	return &corev1.Pod{ObjectMeta: objectMeta(PodName(p), p, o)}, errors.ErrUnsupported
+	if p.GVisor || p.Docker || p.Copy || p.ForImage || p.Uplink != "" {
+		return nil, errkind.Unsupported.Errorf("a pod has no gVisor, engine, private copy, setup image or choice of uplink")
+	}
+	template, err := parseTemplate(p.Pod.Template)
+	if err != nil {
+		return nil, err
+	}
+	volumes, mounts, err := storage(p)
+	if err != nil {
+		return nil, err
+	}
+	sandbox, err := sandboxContainer(p, template.sandbox(), mounts)
+	if err != nil {
+		return nil, err
+	}
+	wanted := template.Spec
+	made := &corev1.Pod{ObjectMeta: objectMeta(PodName(p), p, o), Spec: corev1.PodSpec{
+		InitContainers: []corev1.Container{keeperContainer(p, template.keeper())},
+		Containers:     []corev1.Container{sandbox},
+		Volumes:        volumes,
+		Hostname:       dnsLabel(p.ID),
+		OS:             &corev1.PodOS{Name: corev1.Linux},
+		RestartPolicy:  corev1.RestartPolicyNever,
+
+		AutomountServiceAccountToken:  new(false),
+		EnableServiceLinks:            new(false),
+		TerminationGracePeriodSeconds: new(int64(pod.GracePeriod.Seconds())),
+		SecurityContext: &corev1.PodSecurityContext{
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			Sysctls:        []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}, // as on Docker
+		},
+
+		NodeSelector:              merged(wanted.NodeSelector, map[string]string{corev1.LabelOSStable: string(corev1.Linux)}),
+		Affinity:                  wanted.Affinity,
+		Tolerations:               wanted.Tolerations,
+		TopologySpreadConstraints: wanted.TopologySpreadConstraints,
+		PriorityClassName:         wanted.PriorityClassName,
+		SchedulerName:             wanted.SchedulerName,
+		ImagePullSecrets:          wanted.ImagePullSecrets,
+	}}
+	made.Labels = merged(template.Labels, meshOptOutLabels, made.Labels)
+	made.Annotations = merged(template.Annotations, meshOptOutAnnotations, made.Annotations)
+	askForUserNamespace(made, p.Pod.HostUsers, o)
+	return made, nil
 }
 
-// Claim returns the claim to make before the sandbox's first pod, or nil if it needs none.
-func Claim(p runtime.Plan, o Options) *corev1.PersistentVolumeClaim { return nil }
+func keeperContainer(p runtime.Plan, wanted corev1.Container) corev1.Container {
+	c := container(pod.KeeperContainer, cmp.Or(p.ProxyImage, version.ProxyImage()), pod.KeeperArgs(p.SidecarArgs), pod.KeeperCapabilities(), wanted)
+	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: pod.ReadyArgs()}}}
+	c.SecurityContext.ReadOnlyRootFilesystem = new(true)
+	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	c.VolumeMounts = volumeMounts(pod.KeeperMounts())
+	c.Resources = keeperResources(wanted.Resources)
+	return c
+}
 
-// KeepsWorkspace reports whether the workspace is on a claim, and so outlasts the pod.
-func KeepsWorkspace(p runtime.Plan) bool { return false }
+func sandboxContainer(p runtime.Plan, wanted corev1.Container, mounts []pod.Mount) (corev1.Container, error) {
+	// Mounts follow an image's links, so an image that knew this path could cover it with an agent of its own.
+	agentDir := "/.sandbox-agent-" + strings.ToLower(rand.Text())
+	c := container(pod.SandboxContainer, p.Image, pod.AgentArgs(agentDir, p.AgentArgs), pod.SandboxCapabilities(), wanted)
+	switch p.Seccomp {
+	case "", "default": // some engines' default allows vsock, which no network namespace confines
+		c.Command = append(c.Command, "--"+agentproto.RestrictCallsFlag)
+	case "unconfined":
+		c.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeUnconfined}
+	default:
+		return c, errkind.Unsupported.Errorf("a pod cannot have the seccomp profile %s; use default or unconfined", p.Seccomp)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Environment)) {
+		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: literal(p.Environment[name])})
+	}
+	c.TerminationMessagePolicy = corev1.TerminationMessageReadFile
+	c.VolumeMounts = volumeMounts(slices.Concat(mounts, pod.SandboxMounts(agentDir)))
+	c.Resources = sandboxResources(p.Resources, wanted.Resources)
+	return c, nil
+}
+
+// container returns one that starts as root with only the given capabilities. Its command
+// takes the place of the image's entrypoint and command.
+func container(name, image string, command, capabilities []string, wanted corev1.Container) corev1.Container {
+	c := corev1.Container{
+		Name: name, Image: image,
+		// The cluster's default would pull every image tagged latest, even one that was loaded onto the node.
+		ImagePullPolicy: cmp.Or(wanted.ImagePullPolicy, corev1.PullIfNotPresent),
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser: new(int64(0)), RunAsGroup: new(int64(0)), AllowPrivilegeEscalation: new(false),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}
+	for _, arg := range command {
+		c.Command = append(c.Command, literal(arg))
+	}
+	for _, capability := range capabilities {
+		c.SecurityContext.Capabilities.Add = append(c.SecurityContext.Capabilities.Add, corev1.Capability(capability))
+	}
+	return c
+}
+
+// literal keeps the kubelet from reading $(NAME) and $$ in an argument or a variable.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+// merged returns the entries of all, of which later ones win.
+func merged[M ~map[K]V, K comparable, V any](all ...M) M {
+	result := M{}
+	for _, m := range all {
+		maps.Copy(result, m)
+	}
+	return result
+}
 
 // Notes tell the user where a pod differs from what the plan asks for.
-func Notes(p runtime.Plan) []string { return nil }
-
-// CheckTemplate reports what is wrong with the JSON of a pod template. An empty one is valid.
-func CheckTemplate(template string) error { return errors.ErrUnsupported }
-
-// CheckAdmitted reports what the cluster's admission has changed in a pod that it must not have.
-func CheckAdmitted(sent, got *corev1.Pod) error { return errors.ErrUnsupported }
-
-// LacksUserNamespaces reports whether a message about a pod says that it cannot have a user namespace.
-func LacksUserNamespaces(message string) bool { return false }
+func Notes(p runtime.Plan) []string {
+	template, err := parseTemplate(p.Pod.Template)
+	if err != nil {
+		return nil // Build reports it
+	}
+	return limitNotes(p.Resources, template.sandbox().Resources)
+}
