@@ -5,6 +5,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"time"
 
 	"sallyport/internal/blocked"
 	"sallyport/internal/control"
@@ -28,10 +29,11 @@ import (
 
 // Options configure a Backend.
 type Options struct {
-	Home       home.Dir
-	Runtimes   map[string]runtime.Runtime // by name
-	Leased     bool                       // see sandbox.Options
-	LogMaxSize int64                      // bounds the log's summaries, unless it is 0
+	Home         home.Dir
+	Runtimes     map[string]runtime.Runtime // by name
+	Leased       bool                       // see sandbox.Options
+	LogMaxSize   int64                      // bounds the log's summaries, unless it is 0
+	PolicyLeases map[string]time.Duration   // see sandbox.Options
 	// ClientsReach is what some client may mount, where no secret may come from.
 	ClientsReach []runtime.Mount
 	Pool         pool.Options
@@ -62,7 +64,7 @@ func Open(o Options) (*Backend, error) {
 	if o.LogMaxSize > 0 {
 		log.LimitSummaries(o.LogMaxSize)
 	}
-	fleet, err := sandbox.Load(sandbox.Options{Home: o.Home, Runtimes: o.Runtimes, State: state, Log: log, Leased: o.Leased})
+	fleet, err := sandbox.Load(sandbox.Options{Home: o.Home, Runtimes: o.Runtimes, State: state, Log: log, Leased: o.Leased, PolicyLeases: o.PolicyLeases})
 	if err != nil {
 		return nil, errors.Join(err, log.Close(), state.Close())
 	}

@@ -83,6 +83,9 @@ func (c *Sidecar) Do(ctx context.Context, o Order) error {
 // Stored confirms the last batch.
 func (c *Sidecar) Stored() { c.send(Order{Stored: true}) }
 
+// Renew answers the Report whose Renew is number.
+func (c *Sidecar) Renew(number uint64) { c.send(Order{Renewed: number}) }
+
 // Launcher is the sidecar's end of a session.
 type Launcher struct{ *session }
 

@@ -35,6 +35,9 @@ type PolicyUpdate struct {
 	Grants  []approval.Grant   `json:"grants,omitempty"`
 	// Now is the launcher's clock, which an engine on another machine may not share.
 	Now time.Time `json:"now"`
+	// Lease, if it is set, is how long the policy holds without the launcher. The sidecar asks for
+	// each renewal, first before it acknowledges the update, and counts from its question.
+	Lease time.Duration `json:"lease,omitempty"`
 	// Names are the bindings that earlier sidecars of this sandbox reported.
 	Names []allowlist.Binding `json:"names,omitempty"`
 
@@ -77,6 +80,8 @@ type Order struct {
 	Stored bool `json:"stored,omitempty"`
 	// Leases has a new Leased, which is stored, for accounts of the upload limits.
 	Leases map[string]int64 `json:"leases,omitempty"`
+	// Renewed answers a Renew: the sidecar's policy was still good after it asked. It is not acknowledged.
+	Renewed uint64 `json:"renewed,omitempty"`
 }
 
 // Report is a message to the launcher.
@@ -95,6 +100,8 @@ type Report struct {
 	// Reviews comes before the acknowledgement of a policy, from a sidecar that knows all that
 	// NeedsReviews looks for. The sidecar of the first release would ignore those settings.
 	Reviews bool `json:"reviews,omitempty"`
+	// Renew is the number of a question, from 1, for a new lease of the policy.
+	Renew uint64 `json:"renew,omitempty"`
 }
 
 // NeedsReviews reports whether n has a setting that can lead to a review.

@@ -5,11 +5,13 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"sallyport/internal/backend"
 	"sallyport/internal/config"
 	"sallyport/internal/pool"
 	"sallyport/internal/ports"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/secret/source"
 	"sallyport/internal/server/aioproxy"
@@ -43,6 +45,7 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 	b, err := backend.Open(backend.Options{
 		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
 		Pool:         pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues(), Clients: o.Config.Clients},
+		PolicyLeases: map[string]time.Duration{catalog.Kubernetes: o.Config.Kubernetes.PolicyLease},
 		ClientsReach: o.clientsReach(),
 		Ports:        ports.Options{Reserved: reserved, ServeRelay: aioproxy.Serve},
 	})

@@ -56,6 +56,7 @@ func (s *Sandbox) dial(ctx context.Context, _, address string) (net.Conn, error)
 		if !s.is(creating, restarting, running) {
 			return nil, errkind.Unavailable.Errorf("the sandbox is not running")
 		}
+		s.hurry()
 		select {
 		case <-changed:
 			continue

@@ -19,7 +19,7 @@ import (
 const steadySession = 3 * time.Second
 
 // Enforce returns once the stored policy is the one in force. Whatever goes wrong, a
-// sidecar that has not acknowledged it does not stay.
+// sidecar that has not acknowledged it does not stay, or else gets no further lease.
 func (s *Sandbox) Enforce() error {
 	s.lockSidecar()
 	defer s.unlockSidecar()
@@ -43,6 +43,9 @@ func (s *Sandbox) Tighten() error {
 	if cancelForward != nil && !forward {
 		cancelForward()
 	}
+	if s.isLeased() {
+		return s.enforceByLease()
+	}
 	select {
 	case <-offline:
 		return nil
@@ -55,6 +58,9 @@ func (s *Sandbox) Tighten() error {
 // enforceMixed is for a change that may both give and take. It is Enforce, unless that
 // would mean waiting for someone else's work on the sidecar.
 func (s *Sandbox) enforceMixed() error {
+	if s.isLeased() {
+		return s.Tighten()
+	}
 	select {
 	case s.sidecarMu <- struct{}{}:
 		defer s.unlockSidecar()
@@ -116,6 +122,9 @@ func (s *Sandbox) syncSidecar(ctx context.Context) error {
 		if s.connect(ctx) == nil {
 			return nil
 		}
+	}
+	if spared, err := s.spareIfOutOfReach(ctx); spared {
+		return err
 	}
 	return s.replaceSidecar(context.WithoutCancel(ctx))
 }
@@ -197,7 +206,7 @@ func (s *Sandbox) reconnectSidecar() {
 	}
 	if err := s.connect(s.ctx); err != nil {
 		slog.Info("cannot reach a sidecar", "sandbox", s.ID(), "error", err)
-		if errors.Is(err, context.DeadlineExceeded) { // a crash left it without a link
+		if errors.Is(err, context.DeadlineExceeded) && !s.isLeased() { // a crash left it without a link
 			s.update(func() { s.linkLost = true })
 		}
 	}
@@ -207,6 +216,9 @@ func (s *Sandbox) reconnectSidecar() {
 func (s *Sandbox) keepSidecar(run context.Context) {
 	for pause := time.Duration(0); wait.Sleep(run, pause); {
 		var err error
+		if !s.connected() {
+			s.awaitTurn(run)
+		}
 		s.lockSidecar()
 		if run.Err() == nil && !s.connected() {
 			err = s.syncSidecar(context.WithoutCancel(run))

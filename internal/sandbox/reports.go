@@ -47,6 +47,9 @@ func (c *session) receive(from *control.Sidecar, report control.Report) {
 	if report.Reviews {
 		c.reviews.Store(true)
 	}
+	if report.Renew != 0 {
+		c.answerRenewal(report.Renew)
+	}
 	if report.Uploads != nil {
 		c.uploads.report(report.Uploads)
 	}

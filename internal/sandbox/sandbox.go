@@ -45,6 +45,7 @@ type Sandbox struct {
 	// sidecarMu is held while the sidecar is contacted, replaced or removed. It is a
 	// channel so that Tighten can stop waiting for it.
 	sidecarMu chan struct{}
+	needed    chan struct{} // see hurry
 
 	// saveMu is held while stored is replaced, which may include a write to the disk.
 	saveMu sync.Mutex
@@ -59,6 +60,7 @@ type Sandbox struct {
 	paused   bool // as the runtime last said
 	// offline is closed while nothing can get out of the sandbox. See Tighten.
 	offline       chan struct{}
+	lease         policyLease
 	cancelForward context.CancelFunc // ends the start of a sidecar that would forward packets
 	owners        int                // foreground commands that hold it
 	calls         int                // in progress
@@ -79,12 +81,17 @@ type Status struct {
 }
 
 func newSandbox(f *Fleet, stored store.Sandbox, initial state) *Sandbox {
+	if initial == creating {
+		stored.PolicyLease = f.PolicyLeases[stored.Spec.Config.RuntimeName()]
+	}
 	s := &Sandbox{
 		fleet: f, runtime: f.Runtimes[stored.Spec.Config.RuntimeName()], instance: stored.Instance,
 		promptLog: rate.NewLimiter(10, 200), life: newLife(), sidecarMu: make(chan struct{}, 1), offline: make(chan struct{}),
 		state: initial, revision: 1, used: time.Now(), status: Status{Policy: new(allowlist.Policy)},
 	}
 	s.stored.Store(&stored)
+	s.needed, s.lease.revocation = make(chan struct{}, 1), 1
+	s.extendLeaseLocked(stored.PolicyLease) // an earlier launcher may have given one just before it ended
 	s.ctx, s.cancel = context.WithCancel(f.ctx)
 	s.removeRequested, s.requestRemove = context.WithCancel(context.Background())
 	s.initTransport()

@@ -39,6 +39,7 @@ type session struct {
 	closing      sync.Once
 	recalled     atomic.Pointer[secret.ValueMap]
 	uploads      uploads
+	renewal      renewal
 }
 
 func (c *session) hasPolicy() bool { return c != nil && c.acknowledged.Load() }
@@ -117,6 +118,7 @@ func (s *Sandbox) runConnectedHooks(c *session) {
 }
 
 func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) error {
+	lease, accepted := s.offerLease()
 	s.mu.Lock()
 	s.setOnlineLocked()
 	s.mu.Unlock()
@@ -124,12 +126,16 @@ func (s *Sandbox) sendPolicy(ctx context.Context, bindings []allowlist.Binding) 
 	s.DescribeToLog()
 	policy, _ := approval.Apply(allowlist.Compile(update.Network.Spec), update.Grants, time.Now())
 	s.update(func() { s.status.Policy, s.status.Sent = policy, true })
-	update.Names, update.Now, update.Uploads = bindings, time.Now(), s.Stored().Uploads
+	update.Names, update.Now, update.Uploads, update.Lease = bindings, time.Now(), s.Stored().Uploads, lease
 	err := s.order(ctx, control.Order{Policy: update, Recall: len(update.Values) < len(update.Secrets)})
 	if err == nil && control.NeedsReviews(update.Network) && !s.currentSession().reviews.Load() {
 		return errors.New("the sidecar is too old to enforce upload limits, git entries or hosted_tools; build proxy_image again, or leave that key out")
 	}
+	if err == nil && lease > 0 && !s.currentSession().renewal.asked.Load() {
+		return errors.New("the sidecar is too old to keep to a policy lease; build proxy_image again, or leave that key out")
+	}
 	if err == nil {
+		accepted()
 		s.currentSession().forwards = control.WiringFor(update.Network).Forward
 	}
 	return err

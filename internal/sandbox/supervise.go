@@ -61,6 +61,7 @@ func (s *Sandbox) adopt(list listing) {
 }
 
 func (s *Sandbox) adoptRunning() {
+	s.awaitTurn(s.ctx)
 	s.reconnectSidecar()
 	r := s.supervise()
 	s.fleet.Go(func() { s.upgradeSidecar(r.ctx) })

@@ -26,6 +26,7 @@ const (
 type reporter struct {
 	sidecar  *Sidecar
 	launcher *control.Launcher
+	lease    *policyLease
 	attended bool
 	started  bool
 	loops    sync.WaitGroup

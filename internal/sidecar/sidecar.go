@@ -42,7 +42,7 @@ type Environment struct {
 }
 
 // Sidecar joins a proxy to whichever launcher is connected. With none, it enforces
-// its last policy, refuses what it would have asked, and keeps a backlog.
+// its last policy until any lease of that ends, refuses what it would have asked, and keeps a backlog.
 type Sidecar struct {
 	Proxy *egress.Proxy
 
@@ -74,6 +74,7 @@ func New(env Environment) *Sidecar {
 // Serve takes orders from stream until it ends or another stream replaces it. ctx
 // ends with the sidecar.
 func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
+	began := time.Now() // no order can be sent before the handshake
 	l, err := control.Accept(ctx, stream, s.Proxy.Watched(s.env.DialSandbox))
 	if err != nil {
 		return err
@@ -85,7 +86,7 @@ func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 
 	s.serving.Lock()
 	defer s.serving.Unlock()
-	r := &reporter{sidecar: s, launcher: l}
+	r := &reporter{sidecar: s, launcher: l, lease: newPolicyLease(s.Proxy.Gate, began, l.Send, l.Done())}
 	defer r.loops.Wait() // they end with the session
 	defer s.Proxy.Gate.Board.SetHold(0)
 	for {
@@ -99,11 +100,17 @@ func (s *Sidecar) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 
 func (s *Sidecar) handle(r *reporter, o control.Order) {
 	board := s.Proxy.Gate.Board
+	if o.Renewed != 0 {
+		r.lease.renew(o.Renewed)
+		return
+	}
 	if o.Policy != nil {
+		r.lease.guard(o.Policy.Lease)
 		if err := s.apply(o.Policy); err != nil {
 			r.launcher.Send(control.Report{Ack: o.Seq, Error: err.Error()})
 			return
 		}
+		r.lease.begin(o.Policy.Lease)
 		r.launcher.Send(control.Report{Reviews: true})
 		r.sendUploads()
 		r.start()

@@ -67,6 +67,8 @@ type Sandbox struct {
 	Untied bool           `json:"untied,omitempty"`
 	// Relink means that the sidecar was made for other settings, and must be replaced.
 	Relink bool `json:"relink,omitempty"`
+	// PolicyLease is the longest lease that its sidecar may have, or 0 if that needs none.
+	PolicyLease time.Duration `json:"policy_lease,omitempty"`
 
 	// Uploads has the accounts of its upload limits, also of those that a reload has taken away.
 	Uploads map[string]proxyconf.UploadAccount `json:"uploads,omitempty"`

@@ -83,6 +83,8 @@ func (h *Handler) answer(reply *dns.Msg, q dns.Question) {
 	case q.Qclass != dns.ClassINET:
 	case dns.IsSubDomain("localhost.", q.Name):
 		answerLoopback(reply, q)
+	case h.gate.Lapsed():
+		h.refuse(reply, q, dns.RcodeServerFailure, target, allowlist.Decision{Reason: gate.ReasonLapsed}, gate.WhyLapsed)
 	case open && (d.Verdict == allowlist.Allow || err != nil):
 		h.forward(reply, q, q.Name, host)
 	case q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB:

@@ -51,13 +51,16 @@ func (f *Flow) Admit(gone func() bool) error {
 		f.mu.Lock()
 		facts, q := f.facts, approval.Question{Protocol: f.rec.Protocol}
 		d := f.judgeLocked()
-		f.setAdmittedLocked(d.Verdict == allowlist.Allow)
+		isLapsed := d.Verdict != allowlist.Deny && f.client.gate.Lapsed()
+		f.setAdmittedLocked(d.Verdict == allowlist.Allow && !isLapsed)
 		if f.admitted {
 			f.rec.Reason, f.rec.Rule = string(d.Reason), d.Rule
 		}
 		f.mu.Unlock()
 
 		switch {
+		case isLapsed:
+			return lapsed(facts.Target)
 		case d.Verdict == allowlist.Allow:
 			return nil
 		case d.Verdict != allowlist.Ask || board == nil || gone == nil:

@@ -27,6 +27,7 @@ type Gate struct {
 
 	policy   atomic.Pointer[allowlist.Policy]
 	upstream atomic.Pointer[Upstream]
+	lease    lease
 	limits   limits
 	log      *recorder
 	usage    usage

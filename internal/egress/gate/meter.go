@@ -32,15 +32,21 @@ type Meter struct {
 }
 
 // Allow returns how much of a piece may pass, and pays for that under the upload limits. It
-// waits while the meter is paused or a limit is reached, and fails if nothing more may pass.
-func (m *Meter) Allow(d splice.Direction, n int) (int, error) {
+// waits while the meter is paused, a limit is reached or the policy has lapsed, and fails if nothing more may pass.
+func (m *Meter) Allow(d splice.Direction, n int) (allowed int, err error) {
 	if err := m.awaitRunning(); err != nil {
 		return 0, err
 	}
-	if d == splice.Down {
-		return n, nil
+	if allowed = n; d == splice.Up {
+		allowed, err = m.pay(n)
 	}
-	return m.pay(n)
+	if err == nil {
+		err = m.awaitPolicyLease() // last, since the other waits can outlast it
+	}
+	if err != nil {
+		return 0, err
+	}
+	return allowed, nil
 }
 
 func (m *Meter) awaitRunning() error {

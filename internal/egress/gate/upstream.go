@@ -60,6 +60,9 @@ func (f *Flow) Dial(via *Upstream) (Dialled, error) {
 	if err := f.Meter.payForName(facts.forParent(f.client.gate.Policy()).String()); err != nil {
 		return Dialled{}, f.Explain(err)
 	}
+	if f.client.gate.Lapsed() { // a review or a payment can take long
+		return Dialled{}, lapsed(facts.Target)
+	}
 	ctx, cancel := context.WithTimeout(f.Context(), connectTimeout)
 	defer cancel()
 

@@ -1,0 +1,170 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
+	"sallyport/internal/store"
+	"sallyport/internal/wait"
+)
+
+// This file is the launcher's half of the policy lease. See control.PolicyUpdate.Lease.
+//
+// Elsewhere, a sidecar that misses a revocation is removed. That cannot be done across a
+// partition, so here it is refused its next lease, and lets nothing out once the last has ended.
+
+const (
+	// leaseMargin allows for two clocks that run at different speeds.
+	leaseMargin = time.Second
+	// revokePatience is how long a revocation waits for a leased sidecar before it says when it holds.
+	revokePatience = ackTimeout + time.Second
+)
+
+// policyLease is what the launcher has given. It is guarded by the sandbox's mu.
+type policyLease struct {
+	until      time.Time // no lease that has been given lasts longer
+	revocation uint64    // counts the changes that may have taken something away, from 1
+}
+
+// renewal is one session's part in the lease.
+type renewal struct {
+	covers    atomic.Uint64 // the last revocation that the sidecar has acknowledged
+	asked     atomic.Bool   // it knows of leases
+	answering atomic.Bool
+}
+
+// isLeased reports whether the sandbox's sidecar stops by itself without a launcher.
+func (s *Sandbox) isLeased() bool { return s.Stored().PolicyLease > 0 }
+
+// leaseLength returns the length of the leases that this launcher gives, or 0.
+func (s *Sandbox) leaseLength() time.Duration {
+	return s.fleet.PolicyLeases[s.Stored().Spec.Config.RuntimeName()]
+}
+
+// extendLeaseLocked notes a lease that is about to be given.
+func (s *Sandbox) extendLeaseLocked(length time.Duration) {
+	if until := time.Now().Add(length + leaseMargin); until.After(s.lease.until) {
+		s.lease.until = until
+	}
+}
+
+// offerLease comes before the stored policy is read for a sidecar, so that a revocation is either
+// in that policy or knows of this lease. accepted comes after the sidecar's acknowledgement.
+// The caller holds sidecarMu.
+func (s *Sandbox) offerLease() (length time.Duration, accepted func()) {
+	if length = s.leaseLength(); length == 0 {
+		return 0, func() {}
+	}
+	if known := s.Stored().PolicyLease; length > known && s.storeLeaseLength(length) != nil && known > 0 {
+		length = known // the next launcher would not know of a longer one
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.extendLeaseLocked(length)
+	c, revocation := s.session, s.lease.revocation
+	return length, func() {
+		c.renewal.covers.Store(revocation)
+		if length < s.Stored().PolicyLease && s.storeLeaseLength(length) == nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.lease.until = time.Now().Add(length + leaseMargin)
+		}
+	}
+}
+
+func (s *Sandbox) storeLeaseLength(length time.Duration) error {
+	s.saveMu.Lock()
+	defer s.saveMu.Unlock()
+	stored := *s.Stored()
+	stored.PolicyLease = length
+	return s.write(s.currentState(), &stored, store.Change{})
+}
+
+// answerRenewal answers the sidecar's question in the background. However many it asks, it
+// costs one goroutine, and a question that is missed is made up for by the next.
+func (c *session) answerRenewal(number uint64) {
+	c.renewal.asked.Store(true)
+	if c.renewal.answering.Swap(true) {
+		return
+	}
+	go func() {
+		defer c.renewal.answering.Store(false)
+		if c.mayRenew() || c.catchUp() && c.mayRenew() {
+			c.Renew(number)
+		}
+	}()
+}
+
+// mayRenew reports whether the sidecar has every revocation, and if so notes its next lease.
+func (c *session) mayRenew() bool {
+	s := c.sandbox
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.renewal.covers.Load() != s.lease.revocation {
+		return false
+	}
+	s.extendLeaseLocked(s.Stored().PolicyLease)
+	return true
+}
+
+// catchUp sends the stored policy to a sidecar that has missed a revocation, unless someone else does.
+func (c *session) catchUp() bool {
+	s := c.sandbox
+	s.lockSidecar()
+	defer s.unlockSidecar()
+	return s.ctx.Err() == nil && s.currentSession() == c && s.connected() && (c.mayRenew() || s.enforceLocked() == nil)
+}
+
+// enforceByLease is Tighten for a leased sidecar. It returns nil once the change holds, whether by
+// an acknowledgement or by the end of the lease, and otherwise soon says when it will hold.
+func (s *Sandbox) enforceByLease() error {
+	s.mu.Lock()
+	s.lease.revocation++
+	until, offline := s.lease.until, s.offline
+	s.mu.Unlock()
+
+	patience, cancel := context.WithTimeout(context.Background(), revokePatience)
+	result := make(chan error, 1)
+	go func() {
+		defer cancel()
+		select {
+		case s.sidecarMu <- struct{}{}:
+			defer s.unlockSidecar()
+			result <- s.enforceLocked()
+		case <-patience.Done(): // its next session or renewal brings the change
+		}
+	}()
+	select {
+	case <-patience.Done():
+	case <-offline:
+	case <-time.After(time.Until(until)):
+	}
+	if len(result) > 0 && <-result == nil || wait.IsClosed(offline) || !time.Now().Before(until) {
+		return nil
+	}
+	return errkind.Unavailable.Errorf("the change is stored, but the proxy of %s has not confirmed it; it holds from %s at the latest (in %v), when that proxy's lease ends",
+		s.ID(), until.Add(time.Second-1).UTC().Format(time.RFC3339), time.Until(until).Round(time.Second))
+}
+
+// spareIfOutOfReach decides about a leased sidecar that has not answered. Replacing it would lose
+// its records and connections, and its lease makes waiting safe. So it is replaced only if it
+// fails again after its machine has been seen to answer. The caller holds sidecarMu.
+func (s *Sandbox) spareIfOutOfReach(ctx context.Context) (spared bool, err error) {
+	if !s.isLeased() || s.connected() || s.hasLostLink() || s.isOffline() || s.Stored().Relink {
+		return false, nil
+	}
+	probe, cancel := context.WithTimeout(ctx, ackTimeout)
+	defer cancel()
+	switch err := s.runtime.Output(probe, s.instance, runtime.OutputPart{Lines: 1}, io.Discard); {
+	case errors.Is(err, errkind.Gone):
+		return false, nil
+	case err != nil:
+		return true, errkind.Unavailable.Errorf("the proxy of %s is out of reach; it gets the stored policy when it is back, and lets nothing out once its lease has ended: %w", s.ID(), err)
+	}
+	return s.connect(ctx) == nil, nil
+}
