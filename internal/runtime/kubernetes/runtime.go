@@ -1,15 +1,32 @@
-// Package kubernetes runs each sandbox as one pod.
+// Package kubernetes runs each sandbox as one pod, which package podspec describes.
+//
+// One watch of this home's pods and claims answers every question about them, and the control
+// stream is an exec in the keeper's container. A pod cannot start twice, so a stopped sandbox may
+// have none: a record in the home then says that it exists, and how it ended.
 package kubernetes
 
-import "sallyport/internal/runtime"
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
+	"sallyport/internal/runtime/kubernetes/podspec"
+)
+
+// client-go would write to stderr, which may be the user's terminal. What matters comes back as an error.
+func init() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) }
 
 // Options configures a Runtime.
 type Options struct {
-	// Kubeconfig is a path, or a list of them as in $KUBECONFIG. If it is empty, a launcher in a
-	// pod uses its service account, and any other looks where kubectl does.
-	Kubeconfig string
-	// Context and Namespace, unless empty, take the place of the kubeconfig's.
-	Context, Namespace string
+	REST      *rest.Config
+	Namespace string
 	// HomeID tells this home's pods from those of others in the same namespace.
 	HomeID string
 	// Home is the launcher's state directory.
@@ -18,12 +35,65 @@ type Options struct {
 
 // Runtime implements runtime.Runtime.
 type Runtime struct {
-	runtime.Runtime
-	opts Options
+	opts     Options
+	api      *client
+	mirror   mirror
+	records  records
+	patience patience
+
+	life       context.Context // ends with Close
+	end        context.CancelFunc
+	connecting singleflight.Group
+	connected  atomic.Bool
+	watches    sync.WaitGroup
+	readers    sync.Map // the set of instances that CopyOut has made for itself
 }
 
-// New returns a Runtime without reading a kubeconfig or contacting a cluster.
-func New(o Options) *Runtime { return &Runtime{opts: o} }
+var _ runtime.Runtime = (*Runtime)(nil)
 
-// Close ends the watch and the control streams. Sandboxes keep running.
-func (r *Runtime) Close() error { return nil }
+// New returns a Runtime without contacting the cluster.
+func New(o Options) *Runtime {
+	r := &Runtime{opts: o, patience: defaultPatience}
+	r.life, r.end = context.WithCancel(context.Background())
+	r.api = newClient(r.life, o.REST, o.Namespace)
+	r.records.open(o.Home, r.Endpoint())
+	r.mirror.remember = func(instance string) bool { _, known := r.records.get(instance); return known }
+	return r
+}
+
+// Close ends the watch and the control streams, and makes every later call fail. Sandboxes keep running.
+func (r *Runtime) Close() error {
+	r.end()
+	_, _, _ = r.connecting.Do("", func() (any, error) { return nil, nil }) // so that no watch is about to start
+	r.watches.Wait()
+	r.api.close()
+	return nil
+}
+
+// Capabilities implements runtime.Runtime.
+func (r *Runtime) Capabilities() runtime.Capabilities {
+	return catalog.Capabilities(catalog.Kubernetes)
+}
+
+// Endpoint implements runtime.Runtime.
+func (r *Runtime) Endpoint() string { return Endpoint(r.opts.REST, r.opts.Namespace) }
+
+// Endpoint names a namespace of a cluster. It is stored with each sandbox.
+func Endpoint(config *rest.Config, namespace string) string {
+	return config.Host + ", namespace " + namespace
+}
+
+// Paused implements runtime.Runtime. A pod cannot be paused.
+func (r *Runtime) Paused(context.Context, string) (bool, error) { return false, nil }
+
+// Outdated implements runtime.Runtime. A pod keeps its programs, and gets new ones with Start.
+func (r *Runtime) Outdated(context.Context, runtime.Plan) (bool, error) { return false, nil }
+
+// selector selects this home's objects, or only those of one instance.
+func (r *Runtime) selector(instance string) string {
+	ours := podspec.LabelHome + "=" + r.opts.HomeID
+	if instance == "" {
+		return ours
+	}
+	return ours + "," + podspec.LabelInstance + "=" + instance
+}
