@@ -1,0 +1,184 @@
+package imageconfig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"sallyport/internal/pod"
+	"sallyport/internal/runtime"
+)
+
+const password = "hunter2"
+
+// mockRegistry gives documents by digest, to whoever has a token for the password.
+type mockRegistry struct {
+	host      string
+	documents map[digest.Digest]string
+	requests  atomic.Int32
+}
+
+func newRegistry(t *testing.T, private bool) *mockRegistry {
+	r := &mockRegistry{documents: map[digest.Digest]string{}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r.requests.Add(1)
+		document, found := r.documents[digest.Digest(path.Base(req.URL.Path))]
+		_, given, _ := req.BasicAuth()
+		switch {
+		case req.URL.Path == "/token" && given == password:
+			fmt.Fprint(w, `{"token": "granted"}`)
+		case private && req.Header.Get("Authorization") != "Bearer granted":
+			w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+req.Host+`/token",service="mock"`)
+			http.Error(w, `{"errors": [{"code": "DENIED", "message": "not `+given+`"}]}`, http.StatusUnauthorized)
+		case !found || !strings.HasPrefix(req.URL.Path, "/v2/team/app/"):
+			http.NotFound(w, req)
+		default:
+			w.Header().Set("Content-Type", ocispec.MediaTypeImageManifest)
+			w.Header().Set("Content-Length", strconv.Itoa(len(document)))
+			fmt.Fprint(w, document)
+		}
+	}))
+	t.Cleanup(server.Close)
+	r.host = server.Listener.Addr().String()
+	return r
+}
+
+func (r *mockRegistry) add(format string, args ...any) digest.Digest {
+	document := fmt.Sprintf(format, args...)
+	r.documents[digest.FromString(document)] = document
+	return digest.FromString(document)
+}
+
+func (r *mockRegistry) addImage(user string) (manifest, config digest.Digest) {
+	config = r.add(`{"config": {"User": %q, "Entrypoint": ["tini", "--"], "Cmd": ["serve"], "WorkingDir": "/app"}}`, user)
+	return r.add(`{"config": {"digest": %q}}`, config), config
+}
+
+func settingsOf(user string) runtime.Image {
+	return runtime.Image{Entrypoint: []string{"tini", "--"}, Cmd: []string{"serve"}, User: user, WorkingDir: "/app"}
+}
+
+func (r *mockRegistry) plan(template string) runtime.Plan {
+	return runtime.Plan{Image: r.host + "/team/app:1", Pod: runtime.Pod{Template: template}}
+}
+
+func started(imageID string) *corev1.Pod {
+	return &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: pod.SandboxContainer, ImageID: imageID}}}}
+}
+
+func pulled(id digest.Digest) *corev1.Pod { return started("mirror.test/app@" + id.String()) }
+
+func TestSettingsAreThoseOfTheImageThatRuns(t *testing.T) {
+	r := newRegistry(t, false)
+	old, oldConfig := r.addImage("old")
+	arm, _ := r.addImage("arm")
+	windows, _ := r.addImage("windows")
+	index := r.add(`{"manifests": [{"digest": %q}, {"digest": %[1]q, "platform": {"os": "windows", "architecture": "riscv64"}},
+		{"digest": %q, "platform": {"os": "linux", "architecture": "s390x"}}, {"digest": %q, "platform": {"os": "linux", "architecture": "riscv64"}}]}`, windows, old, arm)
+	var f Finder
+	for name, c := range map[string]struct {
+		template string
+		pod      *corev1.Pod
+		user     string
+	}{
+		"pulled":                  {"", pulled(old), "old"},
+		"loaded":                  {"", started(oldConfig.String()), "old"},
+		"another under the tag":   {"", pulled(arm), "arm"},
+		"a selected architecture": {`{"spec": {"nodeSelector": {"kubernetes.io/arch": "riscv64"}}}`, pulled(index), "arm"},
+		"not the launcher's":      {"", pulled(index), "old"},
+	} {
+		if got, note := f.Find(t.Context(), r.plan(c.template), c.pod, nil); !reflect.DeepEqual(got, settingsOf(c.user)) || note != "" {
+			t.Errorf("%s: got %+v, %q", name, got, note)
+		}
+	}
+}
+
+func TestConfiguredSettingsAskNobody(t *testing.T) {
+	p := runtime.Plan{Image: "app", Pod: runtime.Pod{Images: []runtime.ImageSettings{
+		{Name: "app:2", User: "other"},
+		{Name: "docker.io/library/app:latest", Entrypoint: []string{"tini", "--"}, Command: []string{"serve"}, User: "app", WorkingDir: "/app"},
+	}}}
+	if got, note := new(Finder).Find(t.Context(), p, started(""), nil); !reflect.DeepEqual(got, settingsOf("app")) || note != "" {
+		t.Errorf("got %+v, %q", got, note)
+	}
+}
+
+func TestPullSecrets(t *testing.T) {
+	r := newRegistry(t, true)
+	manifest, _ := r.addImage("app")
+	login := func(host, password string) string {
+		return fmt.Sprintf(`{"auths": {%q: {"username": "me", "password": %q}}}`, host, password)
+	}
+	stored := map[string]string{
+		"right": login("https://"+r.host+"/v1/", password), "wrong": login(r.host, password+"0"), "elsewhere": login("other.test", password),
+		"damaged": `{"auths": {"` + r.host + `": {"auth": "` + password + `"}}}`,
+	}
+	secrets := func(_ context.Context, name string) (*corev1.Secret, error) {
+		if stored[name] == "" {
+			return nil, errors.New("forbidden")
+		}
+		return &corev1.Secret{Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(stored[name])}}, nil
+	}
+	for names, want := range map[string]string{
+		"right": "", "hidden damaged wrong right": "",
+		"wrong": "401 Unauthorized", "elsewhere": "401 Unauthorized", "hidden": "secret hidden: forbidden", "damaged": "no valid .dockerconfigjson",
+	} {
+		template := `{"spec": {"imagePullSecrets": [{"name": "` + strings.ReplaceAll(names, " ", `"}, {"name": "`) + `"}]}}`
+		got, note := new(Finder).Find(t.Context(), r.plan(template), pulled(manifest), secrets)
+		if (got.User == "app") != (want == "") || (note == "") != (want == "") || !strings.Contains(note, want) || strings.Contains(note, password) {
+			t.Errorf("%s: got %+v, %q", names, got, note)
+		}
+	}
+}
+
+func TestWhatCannotBeLearntIsSaid(t *testing.T) {
+	r := newRegistry(t, false)
+	forged := digest.FromString("the node's")
+	r.documents[forged] = `{"config": {"Entrypoint": ["forged"]}}`
+	huge := r.add(`{"config": {"User": "%s"}}`, strings.Repeat("a", maxDocument))
+	for want, c := range map[string]struct {
+		plan runtime.Plan
+		pod  *corev1.Pod
+	}{
+		"not found":         {r.plan(""), pulled(digest.FromString("loaded onto the node"))},
+		"does not match":    {r.plan(""), started(forged.String())},
+		"over 4 MiB":        {r.plan(""), started(huge.String())},
+		"not an image's":    {r.plan(""), pulled(r.add(`{"config": {"digest": "../../other"}}`))},
+		"for no Linux node": {r.plan(""), pulled(r.add(`{"manifests": []}`))},
+		"no digest":         {r.plan(""), started("")},
+		"in no registry":    {runtime.Plan{Image: "localhost/app:1"}, started("")},
+	} {
+		got, note := new(Finder).Find(t.Context(), c.plan, c.pod, nil)
+		if !reflect.DeepEqual(got, runtime.Image{}) || !strings.Contains(note, want) || !strings.Contains(note, "sandbox.kubernetes.images") {
+			t.Errorf("want %q, got %+v, %q", want, got, note)
+		}
+	}
+}
+
+func TestManyStartsAskOnce(t *testing.T) {
+	r := newRegistry(t, false)
+	_, config := r.addImage("app")
+	var f Finder
+	var starts sync.WaitGroup
+	for range 50 {
+		starts.Go(func() { f.Find(t.Context(), r.plan(""), started(config.String()), nil) })
+		starts.Go(func() { f.Find(t.Context(), r.plan(""), pulled(digest.FromString("missing")), nil) })
+	}
+	starts.Wait()
+	if n := r.requests.Load(); n != 2 {
+		t.Errorf("the registry got %d requests for two images", n)
+	}
+}
