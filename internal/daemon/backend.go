@@ -42,6 +42,9 @@ func openBackend(o Options, reserved []uint16, open *closers) (*backend.Backend,
 	if err != nil {
 		return nil, err
 	}
+	if runtimes[catalog.Kubernetes], err = openCluster(o, fleet.Load, open); err != nil {
+		return nil, err
+	}
 	b, err := backend.Open(backend.Options{
 		Home: o.Home, Runtimes: runtimes, Leased: peersOf(o.Config.Ownership) != "", LogMaxSize: o.Config.LogMaxSize,
 		Pool:         pool.Options{Capacity: o.Config.Capacity, ConfigPath: o.ConfigPath, Template: o.templateWithValues(), Clients: o.Config.Clients},

@@ -61,6 +61,9 @@ func (d Dir) Log() string { return d.file("log.db") }
 // ID returns the path of the file that tells this home's containers from others.
 func (d Dir) ID() string { return d.file("id") }
 
+// Cluster returns the path of the file that says where the home's pods are, while it has any.
+func (d Dir) Cluster() string { return d.file("cluster.json") }
+
 // Token returns the path of the admin token.
 func (d Dir) Token() string { return d.file("token") }
 

@@ -48,6 +48,20 @@ type CreateRequest struct {
 	// Again, if set, asks for another run of the sandbox ID instead of a new one. The
 	// EventCreated then has a LogStart above which that run's records lie.
 	Again *Again `json:"again,omitempty"`
+	// Cluster, if set, is the Cluster.Endpoint at which the sandbox must be made.
+	Cluster string `json:"cluster,omitempty"`
+}
+
+// ClusterRequest asks the daemon to make pods where kubectl would, if it had these variables.
+type ClusterRequest struct {
+	Env map[string]string `json:"env"`
+}
+
+// Cluster is where the daemon makes pods.
+type Cluster struct {
+	Endpoint string `json:"endpoint"`
+	// Restart means that the home has sandboxes there, which only a new daemon takes over.
+	Restart bool `json:"restart,omitempty"`
 }
 
 // Again names a coding agent's kept sandbox.

@@ -54,6 +54,7 @@ func bodyOf[T any](event api.Event) (body T) {
 // With again, it runs the sandbox id again instead.
 func (c *Client) Create(ctx context.Context, id string, wanted spec.Spec, again *localapi.Again, progress func(localapi.Progress)) (api.Sandbox, *Stream, error) {
 	r := localapi.CreateRequest{ID: id, Spec: wanted, Values: secret.Pack(wanted.Config.Secrets), Seed: wanted.Seed, Again: again}
+	r.Cluster, _ = c.cluster.Load().(string)
 	stream, err := c.openStream(ctx, "/local/sandboxes", r)
 	if err != nil {
 		return api.Sandbox{}, nil, err

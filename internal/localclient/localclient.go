@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sallyport/api"
@@ -28,7 +29,8 @@ type Client struct {
 	Home home.Dir
 
 	agents   *http.Transport
-	starting sync.Mutex // held while a daemon is found or started
+	starting sync.Mutex   // held while a daemon is found or started
+	cluster  atomic.Value // the string that the last ensureCluster agreed on
 }
 
 // New returns a client. It does not contact the daemon.

@@ -44,7 +44,7 @@ var inheritedVariables = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR",
 	"XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK",
 	"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS", "DOCKER_TLS_VERIFY",
-	"CONTAINER_HOST", "CONTAINER_SSHKEY",
+	"CONTAINER_HOST", "CONTAINER_SSHKEY", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT",
 }
 
 // Ensure returns once a daemon of this version serves the home, starting one if needed.
@@ -63,11 +63,14 @@ func (c *Client) Ensure(ctx context.Context) (localapi.Daemon, error) {
 	return c.restart(ctx)
 }
 
-// EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. If that
-// runs an image, the daemon must use the engine that the caller's environment names, if it names one.
+// EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. The daemon must
+// use the engine or the cluster that the caller's environment names, if it names one.
 func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.Daemon, error) {
-	if !catalog.Capabilities(cmp.Or(s.Runtime, catalog.Default)).Images {
+	switch s.RuntimeName() {
+	case catalog.Process:
 		return c.Ensure(ctx)
+	case catalog.Kubernetes:
+		return c.ensureCluster(ctx)
 	}
 	endpoint, err := docker.ResolveEndpoint()
 	if err != nil {
@@ -204,6 +207,9 @@ func (c *Client) runDaemon() error {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains(inheritedVariables, name)
 	}), home.EnvVar+"="+string(c.Home))
+	if paths := kubeconfigPaths(); paths != "" {
+		cmd.Env = append(cmd.Env, kubeconfigVariable+"="+paths)
+	}
 	closeDescriptorsOnExec()
 	err = cmd.Run()
 	if cmd.ProcessState != nil && cmd.ProcessState.ExitCode() == ExitRunning {

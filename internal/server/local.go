@@ -26,6 +26,7 @@ func (s *Server) localRoutes() []route {
 		{pattern: "POST /local/stop", handle: s.stop},
 		{pattern: "POST /local/link", handle: s.link},
 		{pattern: "POST /local/rotate", handle: s.rotate},
+		{pattern: "PUT /local/cluster", handle: s.followCluster},
 		{pattern: "POST /local/sandboxes", handle: s.create},
 		{pattern: "GET /local/sandboxes/{id}/origin", handle: s.byID(getOrigin)},
 		{pattern: "PUT /local/sandboxes/{id}/network", handle: s.byID(s.reload)},
@@ -103,6 +104,11 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) createOrRerun(r *http.Request, body localapi.CreateRequest, progress func(runtime.Progress)) (sb *sandbox.Sandbox, info api.Sandbox, err error) {
 	if body.Again == nil {
+		release, err := s.holdCluster(body)
+		if err != nil {
+			return nil, info, err
+		}
+		defer release()
 		if sb, err = s.Fleet.Create(r.Context(), body.ID, body.Spec, progress); err != nil {
 			return nil, info, err
 		}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"sallyport/internal/agentclient"
@@ -18,6 +19,8 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
 	"sallyport/internal/config/preset"
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
 	"sallyport/internal/store"
@@ -74,6 +77,9 @@ func questionsFor(ctx context.Context, s *sandbox.Sandbox) (all []question, err 
 		return nil, err
 	}
 	stored := s.Stored()
+	if q.Image == stored.Spec.Config.Image && !strings.Contains(q.Image, "sha256:") { // a pod's may be known only by its tag
+		q.Image = ""
+	}
 	var env []string
 	for _, key := range slices.Sorted(maps.Keys(stored.Spec.Config.Environment)) {
 		env = append(env, key+"="+stored.Spec.Config.Environment[key])
@@ -126,6 +132,10 @@ func probeSpec(s spec.Spec, image string) spec.Spec {
 	c.ContainerPrefix, c.Resources, c.Seccomp, c.Isolation = from.ContainerPrefix, from.Resources, from.Seccomp, from.Isolation
 	c.Network.Spec = allowlist.Spec{Mode: allowlist.Isolated}
 	c.Network.Uplink, c.Network.ProxyImage, c.Network.DNSServers = from.Network.Uplink, from.Network.ProxyImage, from.Network.DNSServers
+	c.Kubernetes = runtime.Pod{Template: from.Kubernetes.Template, HostUsers: from.Kubernetes.HostUsers}
+	if c.Runtime == catalog.Kubernetes { // it runs none of the image's own command, so no registry is asked for that
+		c.Kubernetes.Images = []runtime.ImageSettings{{Name: c.Image}}
+	}
 	return spec.Spec{Config: c, ConfigPath: s.ConfigPath, Idle: true}
 }
 

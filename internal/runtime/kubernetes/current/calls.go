@@ -1,0 +1,178 @@
+package current
+
+import (
+	"context"
+	"io"
+
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/catalog"
+)
+
+// noEndpoint is no sandbox's, so that none is forgotten while the kubeconfig cannot be read.
+const noEndpoint = "no cluster"
+
+// Capabilities implements runtime.Runtime.
+func (r *Runtime) Capabilities() runtime.Capabilities {
+	return catalog.Capabilities(catalog.Kubernetes)
+}
+
+// Endpoint implements runtime.Runtime.
+func (r *Runtime) Endpoint() string {
+	cluster, err := r.chosen()
+	if err != nil {
+		return noEndpoint
+	}
+	return cluster.Endpoint()
+}
+
+// List implements runtime.Runtime. It is the one call that a daemon makes unasked.
+func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error) {
+	if !r.hasPin() && len(r.opts.Stored()) == 0 {
+		return nil, nil
+	}
+	cluster, err := r.chosen()
+	if err != nil {
+		return nil, err
+	}
+	return cluster.List(ctx)
+}
+
+// Create implements runtime.Runtime.
+func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
+	cluster, release, err := r.hold(true)
+	if err != nil {
+		return runtime.Image{}, err
+	}
+	defer release()
+	return cluster.Create(ctx, p, progress)
+}
+
+// Start implements runtime.Runtime.
+func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
+	cluster, release, err := r.hold(true)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return cluster.Start(ctx, p, progress)
+}
+
+// Remove implements runtime.Runtime.
+func (r *Runtime) Remove(ctx context.Context, instance string) error {
+	cluster, release, err := r.hold(false)
+	if err != nil && !r.hasPin() { // nothing was ever made
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer release()
+	return cluster.Remove(ctx, instance)
+}
+
+// LastOutput implements runtime.Runtime.
+func (r *Runtime) LastOutput(ctx context.Context, instance string) (sandbox, sidecar string) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return "", ""
+	}
+	return cluster.LastOutput(ctx, instance)
+}
+
+// Stop implements runtime.Runtime.
+func (r *Runtime) Stop(ctx context.Context, instance string) error {
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return cluster.Stop(ctx, instance)
+}
+
+// Relink implements runtime.Runtime.
+func (r *Runtime) Relink(ctx context.Context, p runtime.Plan) error {
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return cluster.Relink(ctx, p)
+}
+
+// Control implements runtime.Runtime.
+func (r *Runtime) Control(ctx context.Context, instance string) (io.ReadWriteCloser, error) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Control(ctx, instance)
+}
+
+// Unlink implements runtime.Runtime.
+func (r *Runtime) Unlink(ctx context.Context, instance string) error {
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return cluster.Unlink(ctx, instance)
+}
+
+// Wait implements runtime.Runtime.
+func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, error) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return runtime.Exit{}, err
+	}
+	return cluster.Wait(ctx, instance)
+}
+
+// Output implements runtime.Runtime.
+func (r *Runtime) Output(ctx context.Context, instance string, part runtime.OutputPart, w io.Writer) error {
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return cluster.Output(ctx, instance, part, w)
+}
+
+// Paused implements runtime.Runtime.
+func (r *Runtime) Paused(ctx context.Context, instance string) (bool, error) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return false, err
+	}
+	return cluster.Paused(ctx, instance)
+}
+
+// MarkUsed implements runtime.Runtime.
+func (r *Runtime) MarkUsed(ctx context.Context, instance string) error {
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return cluster.MarkUsed(ctx, instance)
+}
+
+// CopyOut implements runtime.Runtime.
+func (r *Runtime) CopyOut(ctx context.Context, instance, path string, w io.Writer) error {
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return cluster.CopyOut(ctx, instance, path, w)
+}
+
+// Outdated implements runtime.Runtime.
+func (r *Runtime) Outdated(ctx context.Context, p runtime.Plan) (bool, error) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return false, err
+	}
+	return cluster.Outdated(ctx, p)
+}
+
+// ImageID implements runtime.Runtime.
+func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return "", err
+	}
+	return cluster.ImageID(ctx, instance)
+}
