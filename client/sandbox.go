@@ -16,7 +16,7 @@ type SandboxFilter struct {
 
 // Sandboxes returns every page of the list, oldest first.
 func (c *Client) Sandboxes(ctx context.Context, filter SandboxFilter) ([]api.Sandbox, error) {
-	query := url.Values{"label": filter.Labels}
+	query := url.Values{"label": filter.Labels, "limit": {"1000"}}
 	for _, state := range filter.States {
 		query.Add("state", string(state))
 	}

@@ -3,7 +3,6 @@
 package events
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -42,10 +41,12 @@ type Changes struct {
 type Watcher struct {
 	fleet     *sandbox.Fleet
 	inbox     *inbox.Inbox
+	changed   func() <-chan struct{} // of the sandboxes that it follows
 	only      string
 	selection Selection
 
 	polled                 time.Time
+	polls                  uint64
 	sandboxes, grants, log <-chan struct{} // each is closed by a change since the last poll
 	answers                <-chan struct{} // likewise; nil if it follows one sandbox
 	reported               map[*sandbox.Sandbox]*reported
@@ -55,6 +56,7 @@ type Watcher struct {
 
 // reported is what a watcher last said of one sandbox.
 type reported struct {
+	poll     uint64 // the last that found it listed
 	version  uint64 // of its Status
 	state    api.State
 	revision uint64
@@ -69,7 +71,7 @@ type reported struct {
 // Watch follows every sandbox. If only is not nil it follows that one's id, with the
 // records since its creation.
 func Watch(fleet *sandbox.Fleet, in *inbox.Inbox, only *sandbox.Sandbox) (w *Watcher, err error) {
-	w = &Watcher{fleet: fleet, inbox: in, sandboxes: atOnce(), grants: atOnce(), log: atOnce(), reported: map[*sandbox.Sandbox]*reported{}}
+	w = &Watcher{fleet: fleet, inbox: in, changed: fleet.Changed, sandboxes: atOnce(), grants: atOnce(), log: atOnce(), reported: map[*sandbox.Sandbox]*reported{}}
 	if only == nil {
 		w.answers = atOnce()
 		w.lastRecord, err = fleet.Log.LastID()
@@ -98,7 +100,7 @@ func (w *Watcher) await(ctx context.Context) error {
 		return sandbox.ErrStopping
 	}
 	wait.Sleep(ctx, time.Until(w.polled.Add(pace)))
-	w.polled, w.sandboxes = time.Now(), w.fleet.Changed()
+	w.polled, w.polls, w.sandboxes = time.Now(), w.polls+1, w.changed()
 	return nil
 }
 
@@ -119,7 +121,7 @@ func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
 		w.grants, c.GrantsChanged = w.fleet.State.GrantsChanged(), true
 	}
 	if wait.IsClosed(w.log) {
-		w.log = w.fleet.Log.Written()
+		w.log = w.fleet.Log.Written(w.only)
 		// Prompts must get through even if the log cannot be read.
 		c.Records, _ = w.fleet.Log.Records(store.Filter{SandboxID: w.only, After: w.lastRecord, Limit: maxRecords})
 		slices.Reverse(c.Records)
@@ -134,18 +136,27 @@ func (w *Watcher) Next(ctx context.Context) (c Changes, err error) {
 }
 
 func (w *Watcher) compareSandboxes(c *Changes) {
-	before := w.reported
-	w.reported = make(map[*sandbox.Sandbox]*reported, len(before))
+	listed := 0
 	for _, s := range w.fleet.List() {
-		if before[s] != nil || (w.only == "" || w.only == s.ID()) && w.selection.Has(s) { // a change of its labels is no removal
-			w.reported[s] = cmp.Or(before[s], &reported{versions: map[string]string{}})
-			w.compare(s, w.reported[s], c)
-			delete(before, s)
+		last := w.reported[s]
+		if last == nil && (w.only == "" || w.only == s.ID()) && w.selection.Has(s) { // a change of its labels is no removal
+			last = &reported{versions: map[string]string{}}
+			w.reported[s] = last
+		}
+		if last != nil {
+			last.poll, listed = w.polls, listed+1
+			w.compare(s, last, c)
 		}
 	}
-	for s, last := range before {
-		c.Closed = append(c.Closed, w.inbox.Outcomes(s, last.prompts)...)
-		c.Removed = append(c.Removed, s.ID())
+	if listed == len(w.reported) {
+		return
+	}
+	for s, last := range w.reported {
+		if last.poll != w.polls {
+			c.Closed = append(c.Closed, w.inbox.Outcomes(s, last.prompts)...)
+			c.Removed = append(c.Removed, s.ID())
+			delete(w.reported, s)
+		}
 	}
 }
 

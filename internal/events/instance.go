@@ -11,7 +11,7 @@ import (
 	"sallyport/internal/wait"
 )
 
-// logPace is the least time between two reads of the log, any write to which wakes all its watchers.
+// logPace is the least time between two reads of a sandbox's records.
 const logPace = 250 * time.Millisecond
 
 // InstanceWatcher follows one sandbox, and never another with its id. A poll looks at
@@ -20,12 +20,12 @@ type InstanceWatcher struct {
 	Watcher
 	sandbox *sandbox.Sandbox
 	last    reported
-	written <-chan struct{} // closed by a write to the log since it was last read
+	written <-chan struct{} // closed by a record since the log was last read
 }
 
 // WatchInstance follows s. It reports no grants and no answers, and records only after FollowLog.
 func WatchInstance(fleet *sandbox.Fleet, in *inbox.Inbox, s *sandbox.Sandbox) *InstanceWatcher {
-	return &InstanceWatcher{Watcher: Watcher{fleet: fleet, inbox: in, sandboxes: atOnce()}, sandbox: s, last: reported{versions: map[string]string{}}}
+	return &InstanceWatcher{Watcher: Watcher{fleet: fleet, inbox: in, changed: s.Changed, sandboxes: atOnce()}, sandbox: s, last: reported{versions: map[string]string{}}}
 }
 
 // FollowLog has w report the sandbox's records with ids above after, in order and with none
@@ -58,7 +58,7 @@ func (w *InstanceWatcher) nextRecords() []api.Record {
 	}
 	rested := make(chan struct{})
 	time.AfterFunc(logPace, func() { close(rested) })
-	w.log, w.written = rested, w.fleet.Log.Written()
+	w.log, w.written = rested, w.fleet.Log.Written(w.sandbox.ID())
 	// Prompts must get through even if the log cannot be read.
 	page, _ := Records(context.Background(), w.fleet, w.sandbox, store.Filter{After: w.lastRecord, OldestFirst: true, Limit: maxRecords}, 0)
 	if w.lastRecord = max(w.lastRecord, page.NextAfter); len(page.Records) == maxRecords {

@@ -17,7 +17,7 @@ import (
 const MaxRequests = 512
 
 // MaxStreams is how many streams of events it may have open besides.
-const MaxStreams = 1024
+const MaxStreams = 2048
 
 // Kind is what a text is to its request. Each kind has room of its own, and a request takes
 // them in this order, so two requests never wait for each other.

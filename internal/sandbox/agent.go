@@ -49,7 +49,7 @@ func (s *Sandbox) dial(ctx context.Context, _, address string) (net.Conn, error)
 	}
 	patience := time.After(dialPatience)
 	for {
-		changed := s.fleet.Changed()
+		changed := s.Changed()
 		if c := s.currentSession(); c.hasPolicy() {
 			return c.Dial(ctx, port)
 		}

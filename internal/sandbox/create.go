@@ -151,7 +151,7 @@ func (f *Fleet) add(s *Sandbox) error {
 	if s.unlisted {
 		f.unlisted[s] = true
 	} else {
-		f.listed[s.ID()] = s
+		f.addListedLocked(s)
 		f.displaceLocked(s.ID())
 	}
 	return nil
@@ -234,12 +234,12 @@ func (s *Sandbox) list(id string, wanted spec.Spec) (err error) {
 	f.mu.Lock()
 	if err = f.checkVacantLocked(id); err == nil {
 		delete(f.unlisted, s)
-		f.listed[id] = s
 		f.displaceLocked(id)
 		s.update(func() {
 			s.unlisted, s.used = false, time.Now()
 			s.stored.Store(new(stored))
 		})
+		f.addListedLocked(s)
 	}
 	f.mu.Unlock()
 	if err != nil {

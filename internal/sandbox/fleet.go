@@ -91,6 +91,7 @@ type Fleet struct {
 	// mu guards only which sandboxes there are. It is never held during I/O.
 	mu          sync.Mutex
 	listed      map[string]*Sandbox // by id
+	oldestFirst []*Sandbox          // the same
 	unlisted    map[*Sandbox]bool
 	orphans     map[string]*Orphan         // by instance
 	forgotten   map[string]map[string]bool // by runtime, the instances removed since its last survey began
@@ -123,7 +124,7 @@ func Load(o Options) (*Fleet, error) {
 		}
 		s := newSandbox(f, stored, afterRestart[stored.Phase])
 		s.revision = uint64(time.Now().UnixMilli()) // above any that an earlier launcher gave it
-		f.listed[stored.ID] = s
+		f.addListedLocked(s)
 	}
 	return f, nil
 }
@@ -221,10 +222,21 @@ func (f *Fleet) List() []*Sandbox {
 	return f.listLocked()
 }
 
-func (f *Fleet) listLocked() []*Sandbox {
-	return slices.SortedFunc(maps.Values(f.listed), func(a, b *Sandbox) int {
+func (f *Fleet) listLocked() []*Sandbox { return slices.Clone(f.oldestFirst) }
+
+// addListedLocked lists a sandbox whose id is vacant.
+func (f *Fleet) addListedLocked(s *Sandbox) {
+	place, _ := slices.BinarySearchFunc(f.oldestFirst, s, func(a, b *Sandbox) int {
 		return cmp.Or(a.Stored().Created.Compare(b.Stored().Created), cmp.Compare(a.ID(), b.ID()))
 	})
+	f.listed[s.ID()], f.oldestFirst = s, slices.Insert(f.oldestFirst, place, s)
+}
+
+func (f *Fleet) dropListedLocked(s *Sandbox) {
+	if f.listed[s.ID()] == s {
+		delete(f.listed, s.ID())
+		f.oldestFirst = slices.DeleteFunc(f.oldestFirst, func(other *Sandbox) bool { return other == s })
+	}
 }
 
 // all includes the unlisted sandboxes.

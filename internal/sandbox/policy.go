@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -164,8 +166,12 @@ func (s *Sandbox) Refresh(p config.Policy, digest string) error {
 	if err := s.reload(&next, p, digest); err != nil {
 		return err
 	}
+	before, _ := json.Marshal(s.Stored()) // as it is stored
+	after, err := json.Marshal(&next)
 	s.editUnsaved(func(stored *store.Sandbox) { *stored = next })
-	_ = s.save() // else the next launcher reads the file again
+	if err != nil || !bytes.Equal(before, after) { // a write for each of thousands would hold up the start
+		_ = s.save() // else the next launcher reads the file again
+	}
 	s.fleet.Go(s.installTrustOnceConnected)
 	return nil
 }

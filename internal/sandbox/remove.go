@@ -115,9 +115,7 @@ func (s *Sandbox) forget() {
 		slog.Warn("cannot delete a removed sandbox from the database", "sandbox", id, "error", err)
 	}
 	f.mu.Lock()
-	if f.listed[id] == s {
-		delete(f.listed, id)
-	}
+	f.dropListedLocked(s)
 	delete(f.unlisted, s)
 	f.noteForgottenLocked(s.instance)
 	f.lastRemoval = time.Now()

@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/record"
 	"sallyport/internal/runtime"
 	"sallyport/internal/store"
+	"sallyport/internal/wait"
 )
 
 // Sandbox is one instance. It never comes to stand for a later sandbox with the same id.
@@ -36,6 +37,7 @@ type Sandbox struct {
 	agent           *agentclient.Client
 	promptLog       *rate.Limiter // bounds the records of new prompts
 	life            *life
+	changed         wait.Broadcast
 	approvers       atomic.Int32 // who can answer its prompts, and no others
 
 	// opMu is held through a whole creation, start, stop or removal, which can take minutes.
@@ -105,10 +107,14 @@ func newSandbox(f *Fleet, stored store.Sandbox, initial state) *Sandbox {
 func (s *Sandbox) update(edit func()) {
 	s.mu.Lock()
 	defer s.fleet.changed.Notify()
+	defer s.changed.Notify()
 	defer s.mu.Unlock()
 	edit()
 	s.status.Version++
 }
+
+// Changed returns a channel that is closed at the sandbox's next change, its removal included.
+func (s *Sandbox) Changed() <-chan struct{} { return s.changed.Next() }
 
 // ID returns the user's name for the sandbox.
 func (s *Sandbox) ID() string { return s.Stored().ID }

@@ -14,7 +14,6 @@ import (
 
 	"sallyport/internal/allowlist"
 	"sallyport/internal/record"
-	"sallyport/internal/wait"
 )
 
 var logMigrations = []string{`
@@ -101,7 +100,7 @@ type Log struct {
 
 	owed owed // the writer's
 
-	written wait.Broadcast
+	written written
 	warning rate.Sometimes // keeps a full disk from filling the daemon's own messages
 }
 
@@ -188,9 +187,6 @@ func (l *Log) Event(sandboxID string, r record.Record) (await func()) {
 	return func() { <-stored }
 }
 
-// Written returns a channel that the next write closes.
-func (l *Log) Written() <-chan struct{} { return l.written.Next() }
-
 func (l *Log) drain() {
 	for behind := false; ; behind = l.summarize(maxTail) {
 		l.mu.Lock()
@@ -203,7 +199,7 @@ func (l *Log) drain() {
 		if len(batch) == 0 {
 			continue
 		}
-		err := l.store(batch)
+		recorded, err := l.store(batch)
 		if err != nil {
 			l.warning.Do(func() { slog.Error("records are being lost", "error", err) })
 		}
@@ -211,28 +207,30 @@ func (l *Log) drain() {
 			l.count(q.Entry, err != nil)
 			q.done(err)
 		}
-		l.written.Notify()
+		l.written.notify(recorded)
 	}
 }
 
-func (l *Log) store(batch []queued) error {
-	err := transact(l.db, func(tx *sql.Tx) error {
+// store returns the ids of the sandboxes that have new records.
+func (l *Log) store(batch []queued) (recorded map[string]bool, err error) {
+	err = transact(l.db, func(tx *sql.Tx) error {
 		w := newWriter(tx)
 		l.owed.write(w)
 		for _, q := range batch {
 			w.write(q)
 		}
 		w.flushSums()
+		recorded = w.recorded
 		return w.err
 	})
 	if err == nil {
 		l.owed.clear()
-		return nil
+		return recorded, nil
 	}
 	for _, q := range batch {
 		l.owed.add(q)
 	}
-	return l.explain(err)
+	return nil, l.explain(err)
 }
 
 // explain adds the fix for damage that OpenLog, which reads only a few pages, cannot see.

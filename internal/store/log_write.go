@@ -16,12 +16,13 @@ type writer struct {
 	prepared map[string]*sql.Stmt
 	err      error
 
-	lives map[string]int64 // see lifeOf
-	sums  map[int64]*sums  // by life, until flushSums
+	recorded map[string]bool  // the sandboxes that it has added records of
+	lives    map[string]int64 // see lifeOf
+	sums     map[int64]*sums  // by life, until flushSums
 }
 
 func newWriter(tx *sql.Tx) *writer {
-	return &writer{tx: tx, prepared: map[string]*sql.Stmt{}, lives: map[string]int64{}, sums: map[int64]*sums{}}
+	return &writer{tx: tx, prepared: map[string]*sql.Stmt{}, recorded: map[string]bool{}, lives: map[string]int64{}, sums: map[int64]*sums{}}
 }
 
 func (w *writer) prepare(statement string) *sql.Stmt {
@@ -87,6 +88,7 @@ func (w *writer) addRecord(id int64, sandboxID string, r record.Record) {
 	if document, ok := encodeRecord(r); ok {
 		w.exec("INSERT INTO records VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?)", id, r.Time.UnixMilli(), sandboxID, string(r.Kind), r.Host, r.Verdict, document)
 		w.follow(r)
+		w.recorded[sandboxID] = true
 	}
 }
 

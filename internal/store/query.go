@@ -28,7 +28,7 @@ func scanRecord(rows *sql.Rows, r *record.Record) error {
 func (l *Log) AwaitRecords(ctx context.Context, f Filter) (records []record.Record, next int64, err error) {
 	const pace = 25 * time.Millisecond // bounds what a waiting reader costs
 	for {
-		written := l.Written()
+		written := l.Written(f.SandboxID)
 		last, err := l.LastID()
 		if err == nil {
 			records, err = l.Records(f)

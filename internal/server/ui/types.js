@@ -48,6 +48,7 @@
  * @property {string} id
  * @property {string} instance
  * @property {string} state
+ * @property {{[key: string]: string}} [labels]
  * @property {string} runtime
  * @property {string} image
  * @property {string[]} [command]
