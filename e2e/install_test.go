@@ -28,6 +28,7 @@ func TestInstalledCopiesRunSandboxes(t *testing.T) {
 		rm -rf origin clone
 
 		(cd dist && sha256sum --check SHA256SUMS)
+		test "$(grep -cE ' sallyport-((proxy|launcher)-image-.*\.tar|chart-.*\.tgz)$' dist/SHA256SUMS)" = 3
 		mkdir from-archive && tar -C from-archive --strip-components=1 -xf dist/*.tar.gz
 		test -s from-archive/share/bash-completion/completions/launcher
 		if command -v dpkg-deb; then dpkg-deb --extract dist/*.deb deb && deb/usr/bin/launcher version; fi`)

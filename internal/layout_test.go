@@ -21,7 +21,7 @@ const module = "sallyport/"
 // "internal/" is left out of the names.
 var layers = [][]string{
 	// Programs, and what supports tests.
-	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "packaging/images", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest"},
+	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "packaging/images", "packaging/chart", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest"},
 	{"egress/egresstest", "image/release"},
 
 	// The launcher.

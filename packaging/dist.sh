@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: dist.sh VERSION OUT_DIR OS/ARCH...
 # Writes an archive and a Python wheel for each platform, a .deb and two images for each Linux one,
-# and SHA256SUMS.
+# the Helm chart if there are images, and SHA256SUMS.
 set -euo pipefail
 readonly version=$1
 mkdir -p "$2"
@@ -19,6 +19,9 @@ build() {
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -buildvcs=false \
 		-ldflags "-s -w -X sallyport/internal/version.Version=$version" -o "$dir/" "${@/#/./cmd/}"
 }
+
+# tool NAME ARGS... runs one of the Go programs beside this script.
+tool() { CGO_ENABLED=0 GOOS='' GOARCH='' go run -trimpath -buildvcs=false "./packaging/$1" "${@:2}"; }
 
 # deb ARCH TREE
 deb() {
@@ -41,7 +44,7 @@ CONTROL
 	dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/sallyport_${number}_$1.deb" >/dev/null
 }
 
-rm -f "$out"/sallyport[-_]*.{tar.gz,tar,deb,whl}
+rm -f "$out"/sallyport[-_]*.{tar.gz,tar,tgz,deb,whl}
 build "$(go env GOHOSTOS)" "$(go env GOHOSTARCH)" "$work/host" launcher
 for platform; do
 	os=${platform%/*} arch=${platform#*/}
@@ -55,7 +58,8 @@ for platform; do
 	*) exit 1 ;;
 	esac
 	[[ $os == linux ]] || continue
-	CGO_ENABLED=0 GOOS='' GOARCH='' go run -trimpath -buildvcs=false ./packaging/images "$version" "$arch" "$work/$name.bin" "$out"
+	tool images "$version" "$arch" "$work/$name.bin" "$out"
+	tool chart "$version" deploy/sallyport "$out"
 	if command -v dpkg-deb >/dev/null; then
 		deb "$arch" "$work/$name"
 	else

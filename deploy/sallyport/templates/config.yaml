@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "sallyport.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "sallyport.labels" . | nindent 4 }}
+data:
+  config.yaml: |
+    {{- include "sallyport.config" . | nindent 4 }}
