@@ -60,9 +60,15 @@ func completeSandbox(cmd *cobra.Command, args []string, _ string) (ids []string,
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
-// configPath returns the file that -c names, or else the home's, which may be missing.
+// configVar names a config file for commands that are given no -c.
+const configVar = "SALLYPORT_CONFIG_FILE"
+
+// configPath returns the file that -c or configVar names, or else the home's, which may be missing.
 func configPath(cmd *cobra.Command, file string) (path string, optional bool, err error) {
 	if !cmd.Flags().Changed("config") {
+		if named := os.Getenv(configVar); named != "" {
+			return named, false, nil
+		}
 		dir, err := home.Find()
 		return dir.Config(), true, err
 	}

@@ -101,11 +101,14 @@ type Network struct {
 
 // Launcher configures the daemon.
 type Launcher struct {
-	Listen       string // HOST:PORT of the UI and API
-	PublicURL    string
-	NotifyURL    string
-	LogRetention time.Duration
-	LogMaxSize   int64 // bytes
+	Listen        string // HOST:PORT of the UI and API
+	PublicURL     string
+	HostNames     []string // further names under which the listeners are reached
+	TokenFile     string   // the user's own admin token, in place of the home's
+	MetricsListen string   // empty for no listener
+	NotifyURL     string
+	LogRetention  time.Duration
+	LogMaxSize    int64 // bytes
 
 	// KeepReady has the daemon keep a keeper and a sidecar ready for the next sandbox.
 	KeepReady bool

@@ -222,6 +222,9 @@ func launcherKeys(l *Launcher) []key {
 	return []key{
 		scalar("listen", &l.Listen, "127.0.0.1:7600", parsed(parseListen)),
 		optional("public_url", &l.PublicURL, parsed(parsePublicURL).orEmpty()),
+		list("host_names", &l.HostNames, parsed(parseListenerName)),
+		optional("token_file", &l.TokenFile, hostPath),
+		optional("metrics_listen", &l.MetricsListen, parsed(parseListen)),
 		optional("notify_url", &l.NotifyURL, text(checkNotifyURL).orEmpty().shownAs(maskURL)),
 		scalar("log_retention", &l.LogRetention, 30*day,
 			number(parseRetention, time.Hour, 3650*day, "write a time from 1h to 3650d, with its unit, like 30d").shownAs(formatRetention)),

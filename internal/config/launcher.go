@@ -41,6 +41,14 @@ func parseListen(s string) (string, error) {
 	return net.JoinHostPort(name.String(), strconv.FormatUint(port, 10)), nil
 }
 
+func parseListenerName(s string) (string, error) {
+	name, err := allowlist.ParseHost(s)
+	if err != nil {
+		return "", hint("write a host name with no scheme, port or wildcard, like sallyport.tools.svc")
+	}
+	return name.String(), nil
+}
+
 // parsePublicURL returns scheme://host[:port] in lower case, with no trailing slash.
 func parsePublicURL(s string) (string, error) {
 	u, ok := parseHTTPURL(s)

@@ -147,6 +147,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		Launcher: Launcher{
 			Listen: "localhost:0", PublicURL: "https://ui.test", NotifyURL: "https://hooks.test/hunter2",
+			HostNames: []string{"launcher", "launcher.svc.test"}, TokenFile: "/etc/box/admin/token", MetricsListen: "127.0.0.1:9600",
 			LogRetention: 36 * time.Hour, LogMaxSize: 1 << 30,
 			Templates: []Template{{"build", map[string]any{"image": "builder:1", "ttl": 7200.0, "network": map[string]any{"allow_domains": []any{"build.test"}}}}},
 			Clients: []Client{

@@ -57,8 +57,9 @@ func openRuntimes(o Options, ports []uint16, reaped func(id string), open *close
 		return nil, err
 	}
 	options := ProcessOptions(o.Home, binDir)
+	options.Hidden = append(options.Hidden, o.hidden()...)
 	// The loopback is closed anyway, and a change of the ports replaces every sidecar.
-	if beyondLoopback(o.Config.Listen) || beyondLoopback(o.Config.ClientsListen) {
+	if beyondLoopback(o.Config.Listen) || beyondLoopback(o.Config.ClientsListen) || beyondLoopback(o.Config.MetricsListen) {
 		options.Ports = ports
 	}
 	all := map[string]runtime.Runtime{catalog.Docker: containers}
@@ -84,7 +85,7 @@ func openDocker(o Options, binDir string, reaped func(id string), open *closers)
 		return nil, err
 	}
 	c := o.Config.Ownership
-	containers, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), BinDir: binDir, Peers: peersOf(c), KeepReady: o.Config.KeepReady})
+	containers, err := docker.New(docker.Options{Endpoint: endpoint, HomeID: id, Home: string(o.Home), Hidden: o.hidden(), BinDir: binDir, Peers: peersOf(c), KeepReady: o.Config.KeepReady})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gorilla/websocket"
@@ -24,6 +25,7 @@ const (
 type Site struct {
 	ListenHost string   // what it was told to bind
 	PublicURL  *url.URL // nil if there is none
+	Names      []string // any others
 }
 
 // guard keeps other web pages from driving the API through the user's
@@ -33,7 +35,7 @@ func (s Site) guard(setting string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case !s.ownHost(r.Host):
-			writeError(w, failf(http.StatusForbidden, "this launcher is not called %.100q; to serve under that name, set %s", r.Host, setting))
+			writeError(w, failf(http.StatusForbidden, "this launcher is not called %.100q; to serve under that name, set %s or launcher.host_names", r.Host, setting))
 		case !s.ownOrigin(r):
 			writeError(w, failf(http.StatusForbidden, "requests from other web pages are refused; behind a reverse proxy, set %s", setting))
 		default:
@@ -48,7 +50,8 @@ func (s Site) ownHost(host string) bool {
 		return true
 	}
 	return name != "" && (strings.EqualFold(name, "localhost") || strings.EqualFold(name, s.ListenHost) ||
-		s.PublicURL != nil && strings.EqualFold(name, s.PublicURL.Hostname()))
+		s.PublicURL != nil && strings.EqualFold(name, s.PublicURL.Hostname()) ||
+		slices.ContainsFunc(s.Names, func(other string) bool { return strings.EqualFold(name, other) }))
 }
 
 // ownOrigin compares ports too: another port of the loopback may be a sandbox's page.

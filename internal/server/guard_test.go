@@ -141,3 +141,22 @@ func TestClientsGetOnlyTheRoutesDocumentedForThem(t *testing.T) {
 		t.Errorf("a client left the admin's sandbox %s", info.State)
 	}
 }
+
+func TestListenersAnswerToTheirOtherNames(t *testing.T) {
+	r := newRig(t)
+	r.server.Site.Names, r.server.ClientSite.Names = []string{"launcher.svc"}, []string{"launcher.svc"}
+	for credential, handler := range map[string]http.Handler{r.bearer(): r.server.Network(), "X-API-Key: " + clientKey: r.server.ForClients()} {
+		listener := httptest.NewServer(handler)
+		defer listener.Close()
+		for headers, want := range map[string]int{
+			"Host: Launcher.svc:7600":                             http.StatusOK,
+			"Host: launcher.svc.evil.test":                        http.StatusForbidden,
+			"Host: evil.launcher.svc":                             http.StatusForbidden,
+			"Host: launcher.svc\nOrigin: http://launcher.svc:999": http.StatusForbidden,
+		} {
+			if got := r.send(listener, "GET /v1/sandboxes", "", append(strings.Split(headers, "\n"), credential)...).StatusCode; got != want {
+				t.Errorf("%q: got %d, want %d", headers, got, want)
+			}
+		}
+	}
+}

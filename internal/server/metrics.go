@@ -27,6 +27,9 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("sallyport_"+name, help, labels, nil)
 }
 
+// Metrics returns the handler of that one route, which asks for no token.
+func (s *Server) Metrics() http.Handler { return s.metrics() }
+
 func (s *Server) metrics() handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.CollectorFunc(s.collect), collectors.NewGoCollector(),

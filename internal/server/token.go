@@ -10,19 +10,25 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
 
+	"sallyport/internal/errkind"
 	"sallyport/internal/home"
 	"sallyport/internal/localapi"
 )
 
 const minToken = 16
 
+// tokenText is what a browser can send as a websocket's subprotocol. Base64's "/" and "=" are not.
+var tokenText = regexp.MustCompile(`^[A-Za-z0-9._~-]+$`)
+
 // Token is the admin's secret, and the one-time codes that can be traded for it.
 type Token struct {
-	path string
+	path  string
+	given bool // the file is the user's, and is never written
 
 	mu    sync.Mutex
 	value string
@@ -48,8 +54,26 @@ func LoadToken(path string) (*Token, error) {
 	return t, nil
 }
 
+// ReadToken reads a token that the user keeps at path, as launcher.token_file says.
+func ReadToken(path string) (*Token, error) {
+	stored, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("launcher.token_file: %w", err)
+	}
+	value := strings.TrimSpace(string(stored))
+	if len(value) < minToken || !tokenText.MatchString(value) {
+		return nil, fmt.Errorf("launcher.token_file: %s must hold %d or more letters, digits and any of -._~; 'openssl rand -hex 32' makes such a token", path, minToken)
+	}
+	t := &Token{path: path, given: true}
+	t.setLocked(value)
+	return t, nil
+}
+
 // Rotate replaces the token, and ends the codes and connections of the old one.
 func (t *Token) Rotate() error {
+	if t.given {
+		return errkind.Conflict.Errorf("the token comes from launcher.token_file; put a new one in %s, and restart the launcher", t.path)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	value := rand.Text() + rand.Text()

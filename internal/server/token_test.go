@@ -91,3 +91,31 @@ func TestTokenFile(t *testing.T) {
 		}
 	}
 }
+
+func TestUsersTokenFileIsNeverWritten(t *testing.T) {
+	r := newRig(t)
+	const token = "0123456789abcdef-._~"
+	path := r.Home.Token() + "-given"
+	if _, err := server.ReadToken(path); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("with no file: %v", err)
+	}
+	for _, bad := range []string{"", "short", token + "/=", token + "\n" + token} {
+		r.ok(os.WriteFile(path, []byte(bad), 0o600))
+		if _, err := server.ReadToken(path); err == nil || strings.Contains(err.Error(), token) {
+			t.Errorf("%q: %v", bad, err)
+		}
+	}
+
+	r.ok(os.WriteFile(path, []byte(token+"\n"), 0o600))
+	given, err := server.ReadToken(path)
+	r.ok(err)
+	r.server.Token = given
+	if err := given.Rotate(); err == nil || !strings.Contains(err.Error(), "launcher.token_file") {
+		t.Errorf("rotating: %v", err)
+	}
+	stored, err := os.ReadFile(path)
+	r.ok(err)
+	if status := r.send(r.network, "GET /v1/prompts", "", "Authorization: Bearer "+token).StatusCode; status != http.StatusOK || string(stored) != token+"\n" {
+		t.Errorf("got %d, and the file has %q", status, stored)
+	}
+}

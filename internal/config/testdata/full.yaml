@@ -63,6 +63,9 @@ sandbox:
 launcher:
   listen: localhost:0
   public_url: https://UI.test/
+  host_names: [Launcher, launcher.svc.test]
+  token_file: admin/token
+  metrics_listen: 127.0.0.1:9600
   notify_url: https://hooks.test/hunter2
   log_retention: 36h
   log_max_size: 1g

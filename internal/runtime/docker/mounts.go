@@ -25,7 +25,7 @@ func (l *launch) planMounts(ctx context.Context) (err error) {
 		VolumePaths: map[string]string{},
 		Blanks:      filepath.Join(r.opts.Home, mount.BlanksName),
 		Unconfined:  p.Seccomp == "unconfined",
-		Hidden: append(r.opts.Endpoint.Protected(),
+		Hidden: append(slices.Concat(r.opts.Endpoint.Protected(), r.opts.Hidden),
 			mount.Protected{Path: e.DockerRootDir, What: string(r.brand()) + "'s data"},
 			mount.Protected{Path: r.opts.Home, What: "the Sallyport home"},
 		),

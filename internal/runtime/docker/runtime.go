@@ -16,6 +16,7 @@ import (
 
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
+	"sallyport/internal/runtime/mount"
 	"sallyport/internal/wait"
 )
 
@@ -26,6 +27,8 @@ type Options struct {
 	HomeID string
 	// Home is the launcher's state directory, which no mount may expose.
 	Home string
+	// Hidden is what else no mount may expose.
+	Hidden []mount.Protected
 	// BinDir holds egress-proxy and sandbox-agent.
 	BinDir string
 	// Peers, unless empty, names the homes that may remove each other's sandboxes.
