@@ -43,9 +43,10 @@ func (l *Lab) settings(containerPrefix string) settings {
 	case sharedEngine:
 		s["sandbox.network.uplink"] = Network
 	case onPlatform: // its image has the CA
+		s["sandbox.runtime"] = l.runtime()
 		delete(s, "sandbox.mounts")
 	case noEngine:
-		s["sandbox.runtime"] = "process"
+		s["sandbox.runtime"] = l.runtime()
 		delete(s, "sandbox.image")
 		delete(s, "launcher.keep_ready")
 	}

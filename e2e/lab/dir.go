@@ -85,6 +85,9 @@ func removeCgroups(name string) (err error) {
 			}
 			return nil
 		})
+		for _, group := range groups { // in version 1 not even a kill ends a process that runc was holding frozen
+			_ = os.WriteFile(filepath.Join(group, "freezer.state"), []byte("THAWED"), 0) // only the freezer has it
+		}
 		for _, group := range slices.Backward(groups) {
 			// A cgroup is busy for a moment after its last process has ended.
 			if !poll(func() bool { err = os.Remove(group); return !errors.Is(err, syscall.EBUSY) }) {

@@ -132,7 +132,7 @@ func (d *Dockerd) command() ([]string, error) {
 			"env", "HOME=" + d.path("home"), "USER=" + userName, "XDG_RUNTIME_DIR=" + runtimeDir,
 		}, command...)
 	}
-	tree, errTree := BuildScript(treeScript)
+	tree, errTree := buildScript(treeScript)
 	script, err := sourceFile("e2e/lab/engines/start.sh")
 	return append([]string{"env", "PATH=/usr/sbin:/usr/bin", "unshare", "--mount", "--propagation", "slave", script, f.Name, tree, d.lab.dir}, command...), errors.Join(errTree, err)
 }

@@ -112,9 +112,8 @@ func sourceFile(name string) (string, error) {
 	return filepath.Join(root, name), err
 }
 
-// BuildScript runs one of the project's scripts that fill the user's cache, and returns what it prints.
-// Its error wraps ErrUnavailable if the script says that this machine lacks the means.
-func BuildScript(name string, args ...string) (string, error) {
+// buildScript runs one of the project's scripts that build from Debian's packages, and returns what it prints.
+func buildScript(name string, args ...string) (string, error) {
 	const cannotBuild = 3
 	path, err := sourceFile(name)
 	if err != nil {

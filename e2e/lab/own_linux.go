@@ -53,11 +53,11 @@ func runOwn(p Platform, work func(*Lab) int) (status int, err error) {
 			return 0, err
 		}
 	}
-	if _, err := BuildScript("docker/sandbox/rootfs.sh"); err != nil {
+	if _, err := buildScript("docker/sandbox/rootfs.sh"); err != nil {
 		return 0, err
 	}
 	if l.flavour.Name != "" {
-		if _, err := BuildScript(treeScript); err != nil {
+		if _, err := buildScript(treeScript); err != nil {
 			return 0, err
 		}
 	}
@@ -105,7 +105,7 @@ func (l *Lab) startInside() (err error) {
 	if err := errors.Join(l.dockerd.start(), l.awaitServers()); err != nil {
 		return err
 	}
-	if l.image, err = BuildScript("docker/sandbox/build.sh"); err != nil {
+	if l.image, err = buildScript("docker/sandbox/build.sh"); err != nil {
 		return err
 	}
 	_, err = docker("network", "create", Network)

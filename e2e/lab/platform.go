@@ -4,10 +4,14 @@ import (
 	"fmt"
 	"os"
 	"testing"
+
+	"sallyport/internal/runtime/catalog"
 )
 
 // A Platform runs a lab's sandboxes in place of an engine. Its lab is one of root's, with no dockerd.
 type Platform interface {
+	// Runtime returns the value of sandbox.runtime that uses it.
+	Runtime() string
 	// Prepare runs first, on the real machine, and installs what Start needs.
 	// Its error wraps ErrUnavailable if this machine cannot hold the platform.
 	Prepare() error
@@ -39,6 +43,23 @@ func MainOn(m *testing.M, p Platform) int {
 func NeedOpen(t testing.TB) {
 	t.Helper()
 	current(t)
+}
+
+// Runtime returns the name of the runtime that a Home uses unless it is told otherwise.
+func Runtime(t testing.TB) string {
+	t.Helper()
+	return current(t).runtime()
+}
+
+func (l *Lab) runtime() string {
+	switch l.kind {
+	case onPlatform:
+		return l.platform.Runtime()
+	case noEngine:
+		return catalog.Process
+	default:
+		return catalog.Docker
+	}
 }
 
 // Dir returns the lab's directory, which its user can read.

@@ -41,7 +41,7 @@ func Serve(t testing.TB, name string, handler http.Handler) Host {
 
 // Script runs one of the project's scripts that fill the cache, and returns what it prints. The
 // lab has no way out, so a package's TestMain calls it before Main. Later calls find the cache full.
-func Script(name string, args ...string) (string, error) { return BuildScript(name, args...) }
+func Script(name string, args ...string) (string, error) { return buildScript(name, args...) }
 
 // TrustOrigins has the proxy trust the lab's CA, as it must to reach a host that it inspects.
 func TrustOrigins(t testing.TB) Option { return Set("sandbox.network.upstream_ca", CAFile(t)) }

@@ -23,7 +23,7 @@ func runShared(work func(*Lab) int) (status int, err error) {
 	if err := l.findEngine(); err != nil {
 		return 0, fmt.Errorf("%w: without root it needs a Docker engine on this machine's own Linux kernel, but %w", ErrUnavailable, err)
 	}
-	if l.image, err = BuildScript("docker/sandbox/build.sh"); err != nil {
+	if l.image, err = buildScript("docker/sandbox/build.sh"); err != nil {
 		return 0, err
 	}
 	remove, err := l.claimDir()

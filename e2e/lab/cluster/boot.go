@@ -68,7 +68,7 @@ func (n *Node) start(c *cluster, images func() ([]string, error)) error {
 // boot starts the node's first process, in new namespaces.
 func (n *Node) boot(c *cluster) error {
 	cmd := exec.Command(filepath.Join(c.lab.Dir(), "bin", "node"), n.Name, c.path(n.Name), filepath.Base(c.lab.Dir())+"/"+n.Name)
-	cmd.Env, cmd.Stderr = c.daemonEnv(), os.Stderr
+	cmd.Env, cmd.Stderr = append(c.daemonEnv(), "TMPDIR=/run"), os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC,
 	}
@@ -96,7 +96,6 @@ func (n *Node) connect(c *cluster) error {
 		ip address add %s/24 dev eth0
 		ip route add default via %s
 		echo 1 >/proc/sys/net/ipv4/ip_forward
-		echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 		iptables -t nat -A POSTROUTING -s %s ! -d 10.0.0.0/8 -j MASQUERADE
 		`, n.Addr, APIServer.Addr(), n.Pods)
 	for _, other := range Nodes {

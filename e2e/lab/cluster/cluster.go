@@ -16,12 +16,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"sallyport/e2e/lab"
+	"sallyport/internal/runtime/catalog"
 )
 
 // The cluster's addresses, none of which is seen outside the lab.
@@ -38,7 +41,8 @@ var (
 	Services = netip.MustParsePrefix("10.96.0.0/16")
 )
 
-const toolsScript = "e2e/lab/cluster/tools.sh"
+// ContainerdVar is the variable that, set to "2", gives the nodes containerd 2 in place of this machine's.
+const ContainerdVar = "SALLYPORT_LAB_CONTAINERD"
 
 // cluster is a lab.Platform.
 type cluster struct {
@@ -54,12 +58,27 @@ var running = new(cluster)
 // Main runs a package's tests in a lab with a cluster, as lab.Main does.
 func Main(m *testing.M) int { return lab.MainOn(m, running) }
 
+// Run opens a lab with a cluster, as lab.Run does.
+func Run(work func(*lab.Lab) int) (status int, err error) { return lab.RunOn(running, work) }
+
+// WriteEntrance is Lab.WriteEntrance for the cluster, whose admin the lab's user then is.
+func WriteEntrance() (path string, err error) {
+	c := running
+	if err := errors.Join(c.makeNamespace("default"), os.Chmod(c.adminConfig(), 0o644)); err != nil {
+		return "", err
+	}
+	return c.lab.WriteEntrance(c.tool(""), "KUBECONFIG="+c.adminConfig())
+}
+
 // current returns the cluster, or skips the test.
 func current(t testing.TB) *cluster {
 	t.Helper()
 	lab.NeedOpen(t)
 	return running
 }
+
+// Runtime implements lab.Platform.
+func (c *cluster) Runtime() string { return catalog.Kubernetes }
 
 // Prepare implements lab.Platform.
 func (c *cluster) Prepare() error {
@@ -68,11 +87,43 @@ func (c *cluster) Prepare() error {
 			return fmt.Errorf("%w: the cluster needs %s, which is not installed", lab.ErrUnavailable, program)
 		}
 	}
-	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
-		return fmt.Errorf("%w: the cluster's nodes need cgroup v1, and this machine has v2", lab.ErrUnavailable)
+	if err := checkCgroups(); err != nil {
+		return fmt.Errorf("%w: %w", lab.ErrUnavailable, err)
 	}
-	_, err := lab.BuildScript(toolsScript)
+	_, _ = lab.Output("modprobe", "br_netfilter") // as dockerd does; Services need it, and it may be built in
+	_, err := programDirs()
 	return err
+}
+
+// checkCgroups requires of version 2 what a kubelet does. The lab does not change the machine's own cgroups to get it.
+func checkCgroups() error {
+	const file = "/sys/fs/cgroup/cgroup.subtree_control"
+	enabled, err := os.ReadFile(file)
+	if err != nil {
+		return nil //nolint:nilerr // it is version 1
+	}
+	for _, controller := range []string{"cpu", "memory", "pids"} {
+		if !slices.Contains(strings.Fields(string(enabled)), controller) {
+			return fmt.Errorf("the cluster's nodes need the cgroup controller %s, which %s does not list", controller, file)
+		}
+	}
+	return nil
+}
+
+// programDirs installs the cluster's programs, and returns their directories by the names that those have in the lab.
+func programDirs() (dirs map[string]string, err error) {
+	dirs = map[string]string{}
+	switch choice := os.Getenv(ContainerdVar); choice {
+	case "":
+	case "2":
+		if dirs["containerd"], err = lab.Script("e2e/lab/cluster/containerd.sh"); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, fmt.Errorf("%s is %q; use 2, or unset it for this machine's containerd", ContainerdVar, choice)
+	}
+	dirs["tools"], err = lab.Script("e2e/lab/cluster/tools.sh")
+	return dirs, err
 }
 
 // Start implements lab.Platform.
@@ -99,26 +150,30 @@ func (c *cluster) tool(name string) string { return c.path("tools", "bin", name)
 
 // searchPath is the PATH of the cluster's programs.
 func (c *cluster) searchPath() string {
-	return "PATH=" + c.tool("") + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	return "PATH=" + c.tool("") + ":" + c.path("containerd") + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 }
 
 // setUpMachine makes the lab's machine the router between the nodes and the lab's servers.
+// The tests can dial any pod, and through the first node any Service.
 func (c *cluster) setUpMachine() error {
-	tools, err := lab.BuildScript(toolsScript)
-	if err != nil {
-		return err
+	dirs, err := programDirs()
+	for name, dir := range dirs { // root's cache is closed to the lab's user
+		at := c.path(name)
+		err = errors.Join(err, os.MkdirAll(at, 0o755), unix.Mount(dir, at, "", unix.MS_BIND, ""))
+		if err == nil {
+			err = unix.Mount("", at, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
+		}
 	}
-	at := c.path("tools")
-	err = errors.Join(os.MkdirAll(at, 0o755), os.Mkdir(c.path("log"), 0o755), unix.Mount(tools, at, "", unix.MS_BIND, ""))
-	if err = errors.Join(err, unix.Mount("", at, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")); err != nil {
+	if err = errors.Join(err, os.MkdirAll(c.path("log"), 0o755)); err != nil {
 		return err
 	}
 	// A bridge with no address of its own takes that of a port, and changes it as ports come.
 	_, err = lab.Output("sh", "-ec", fmt.Sprintf(`
 		ip link add %[1]s address 02:00:00:00:00:fe up type bridge
 		ip address add %[2]s/24 dev %[1]s
+		ip route add %[3]s via %[4]s
 		echo 1 >/proc/sys/net/ipv4/ip_forward
-		iptables -t nat -A POSTROUTING -s 10.0.0.0/8 -o eth0 -j MASQUERADE`, switchName, APIServer.Addr()))
+		iptables -t nat -A POSTROUTING -s 10.0.0.0/8 -o eth0 -j MASQUERADE`, switchName, APIServer.Addr(), Services, Nodes[0].Addr))
 	if err != nil {
 		return err
 	}

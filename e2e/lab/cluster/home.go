@@ -41,7 +41,6 @@ func (c *cluster) Admit(t testing.TB, h *lab.Home) {
 	lab.Check(t, c.addUser(User(h), Namespace(h), KubeconfigOf(h)))
 	lab.Give(t, KubeconfigOf(h))
 	lab.Env("KUBECONFIG=" + KubeconfigOf(h))(h)
-	lab.Set("sandbox.runtime", "kubernetes")(h)
 }
 
 func (c *cluster) addUser(name, namespace, kubeconfig string) error {

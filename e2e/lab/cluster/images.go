@@ -3,8 +3,6 @@
 package cluster
 
 import (
-	"archive/tar"
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -12,12 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
 	"sallyport/e2e/lab"
+	"sallyport/internal/image"
+	"sallyport/internal/image/release"
 	"sallyport/internal/version"
 )
 
@@ -47,68 +46,44 @@ func (n *Node) load(archives ...string) error {
 	return nil
 }
 
-// writeImages returns the archives of the images that every node has.
+// writeImages returns the archives of the images that every node has: the product's as
+// `make dist` writes them, but with the lab's CA for their roots, and the lab's own two.
 func (c *cluster) writeImages() (archives []string, err error) {
-	bin, ca := filepath.Join(c.lab.Dir(), "bin"), filepath.Join(c.lab.Dir(), "ca.pem")
-	rootfsPath, err := lab.BuildScript("docker/sandbox/rootfs.sh")
-	if err != nil {
+	bin := filepath.Join(c.lab.Dir(), "bin")
+	ca, errCA := os.ReadFile(filepath.Join(c.lab.Dir(), "ca.pem"))
+	pause, err := os.ReadFile(filepath.Join(bin, "node"))
+	if err = errors.Join(errCA, err); err != nil {
 		return nil, err
 	}
-	rootfs, errRoot := os.ReadFile(rootfsPath)
-	trust, errTrust := layerOf(map[string]string{lab.CAPath: ca})
-	pause, errPause := layerOf(map[string]string{"/pause": bin + "/node"})
-	proxy, errProxy := layerOf(map[string]string{
-		"/egress-proxy": bin + "/egress-proxy", "/sandbox-agent": bin + "/sandbox-agent", "/etc/ssl/certs/ca-certificates.crt": ca,
-	})
-	archives = []string{c.path("pause.tar"), c.path("proxy.tar"), c.path("sandbox.tar")}
-	return archives, errors.Join(errRoot, errTrust, errPause, errProxy,
-		writeImage(archives[0], pauseImage, object{"Entrypoint": []string{"/pause"}}, pause),
-		writeImage(archives[1], "localhost/sallyport-proxy:"+version.Version, object{}, proxy),
-		writeImage(archives[2], sandboxImage, object{
-			"Cmd": []string{"bash"}, "Env": []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-		}, rootfs, trust),
-	)
+	product := release.Build{Version: version.Version, Arch: runtime.GOARCH, BinDir: bin, Roots: ca}
+	proxy, errProxy := product.WriteProxy(c.path())
+	launcher, errLauncher := product.WriteLauncher(c.path())
+	saved, err := image.Image{
+		Names: []string{pauseImage}, Arch: runtime.GOARCH,
+		Config: image.Config{Entrypoint: []string{"/pause"}}, Files: []image.Entry{image.File("pause", 0o755, pause)},
+	}.Save()
+	archives = []string{c.path("pause.tar"), c.path("sandbox.tar"), proxy, launcher}
+	return archives, errors.Join(errProxy, errLauncher, err, os.WriteFile(archives[0], saved, 0o644), writeSandboxImage(archives[1], ca))
 }
 
-// layerOf returns a layer that has, at each path, a copy of a file of this machine.
-func layerOf(files map[string]string) ([]byte, error) {
-	var layer bytes.Buffer
-	w := tar.NewWriter(&layer)
-	for path, from := range files {
-		content, err := os.ReadFile(from)
-		if err = errors.Join(err, add(w, strings.TrimPrefix(path, "/"), content)); err != nil {
-			return nil, err
-		}
-	}
-	err := w.Close()
-	return layer.Bytes(), err
-}
-
-func writeImage(path, name string, config object, layers ...[]byte) error {
-	file, err := os.Create(path)
+// writeSandboxImage adds to the lab's usual image what tests on an engine mount or commit: the CA, and `python`.
+func writeSandboxImage(path string, ca []byte) error {
+	rootfsPath, err := lab.Script("docker/sandbox/rootfs.sh")
 	if err != nil {
 		return err
 	}
-	w := tar.NewWriter(file)
-	var names, digests []string
-	for i, layer := range layers {
-		names, digests = append(names, fmt.Sprint(i, ".tar")), append(digests, fmt.Sprintf("sha256:%x", sha256.Sum256(layer)))
-		err = errors.Join(err, add(w, names[i], layer))
-	}
-	for entry, value := range map[string]any{
-		"config.json":   object{"os": "linux", "architecture": runtime.GOARCH, "config": config, "rootfs": object{"type": "layers", "diff_ids": digests}},
-		"manifest.json": []object{{"Config": "config.json", "RepoTags": []string{name}, "Layers": names}},
-	} {
-		text, errJSON := json.Marshal(value)
-		err = errors.Join(err, errJSON, add(w, entry, text))
-	}
-	return errors.Join(err, w.Close(), file.Close())
-}
-
-func add(w *tar.Writer, name string, content []byte) error {
-	if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}); err != nil {
-		return err
-	}
-	_, err := w.Write(content)
-	return err
+	rootfs, errRoot := os.ReadFile(rootfsPath)
+	added, errAdded := image.Tar(image.File(lab.CAPath[1:], 0o644, ca), image.Symlink("usr/local/bin/python", "/usr/bin/python3"))
+	digest := func(layer []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(layer)) }
+	config, errConfig := json.Marshal(object{
+		"os": "linux", "architecture": runtime.GOARCH,
+		"config": image.Config{Cmd: []string{"bash"}, Env: []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}},
+		"rootfs": object{"type": "layers", "diff_ids": []string{digest(rootfs), digest(added)}},
+	})
+	manifest, errManifest := json.Marshal([]object{{"Config": "config", "RepoTags": []string{sandboxImage}, "Layers": []string{"rootfs", "added"}}})
+	archive, err := image.Tar(
+		image.File("manifest.json", 0o644, manifest), image.File("config", 0o644, config),
+		image.File("rootfs", 0o644, rootfs), image.File("added", 0o644, added),
+	)
+	return errors.Join(errRoot, errAdded, errConfig, errManifest, err, os.WriteFile(path, archive, 0o644))
 }

@@ -5,7 +5,8 @@
 //
 //	machine DIR COMMAND...
 //
-// DIR is the lab's directory. It is the first process, so all else ends when it does.
+// DIR is the lab's directory, where the file "pid" gets the id by which the real machine knows this
+// process. It is the first, so all else ends when it does.
 package main
 
 import (
@@ -14,6 +15,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +35,11 @@ func main() {
 
 func run(dir string, command []string) (status int, err error) {
 	if err := checkNamespaces(); err != nil {
+		return 0, err
+	}
+	// Until it is replaced, /proc is the real machine's.
+	pid, err := os.Readlink("/proc/self")
+	if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "pid"), []byte(pid), 0o644)); err != nil {
 		return 0, err
 	}
 	if err := mountPrivately(); err != nil {

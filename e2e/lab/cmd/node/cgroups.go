@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -44,13 +45,35 @@ func (h hierarchy) enter(name string) error {
 		if err := os.MkdirAll(group, 0o755); err != nil {
 			return err
 		}
+		if h.unified() && parent != h.path {
+			if err := passControllersOn(parent); err != nil {
+				return err
+			}
+		}
 		if h.kind == "cgroup" && strings.Contains(h.options, "cpuset") { // a new one has no processors
 			if err := errors.Join(inherit(parent, group, "cpuset.cpus"), inherit(parent, group, "cpuset.mems")); err != nil {
 				return err
 			}
 		}
 	}
+	return join(group)
+}
+
+// unified reports whether the hierarchy is the only one, of version 2.
+func (h hierarchy) unified() bool { return h.path == cgroupRoot }
+
+func join(group string) error {
 	return os.WriteFile(filepath.Join(group, "cgroup.procs"), []byte("0"), 0)
+}
+
+// passControllersOn lets the children of a cgroup of version 2 use its controllers. It must have no process of its own.
+func passControllersOn(group string) error {
+	controllers, err := os.ReadFile(filepath.Join(group, "cgroup.controllers"))
+	if err != nil {
+		return err
+	}
+	enable := "+" + strings.Join(strings.Fields(string(controllers)), " +")
+	return os.WriteFile(filepath.Join(group, "cgroup.subtree_control"), []byte(enable), 0)
 }
 
 func inherit(parent, child, file string) error {
@@ -65,11 +88,15 @@ func inherit(parent, child, file string) error {
 func (h hierarchy) mount() error {
 	var options []string // of version 2 they are the whole machine's, and a namespace cannot set them
 	for option := range strings.SplitSeq(h.options, ",") {
-		if _, isFlag := mountFlags[option]; !isFlag && h.kind == "cgroup" && !strings.HasPrefix(option, "release_agent=") {
+		if h.kind == "cgroup" && !slices.Contains(mountFlags, option) && !strings.HasPrefix(option, "release_agent=") {
 			options = append(options, option)
 		}
 	}
-	return mount(h.kind, h.path, 0, strings.Join(options, ","))
+	if err := mount(h.kind, h.path, 0, strings.Join(options, ",")); err != nil || !h.unified() {
+		return err
+	}
+	own := filepath.Join(h.path, "init")
+	return errors.Join(os.Mkdir(own, 0o755), join(own), passControllersOn(h.path))
 }
 
-var mountFlags = map[string]struct{}{"rw": {}, "nosuid": {}, "nodev": {}, "noexec": {}, "relatime": {}, "noatime": {}}
+var mountFlags = []string{"rw", "nosuid", "nodev", "noexec", "relatime", "noatime"}
