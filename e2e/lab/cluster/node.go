@@ -58,6 +58,7 @@ func (n *Node) Run(t testing.TB, command ...string) lab.Result {
 // The test must not be parallel.
 func (n *Node) KillKubelet(t testing.TB) {
 	t.Helper()
+	bystander(t, n) // while it can still start
 	n.Run(t, "sh", "-ec", `pid=$(cat /run/kubelet.pid); kill -KILL $pid; while [ -e /proc/$pid ]; do sleep 0.02; done`).OK()
 	n.killed = true
 	t.Cleanup(func() { n.StartKubelet(t) })
@@ -78,7 +79,7 @@ func (n *Node) StartKubelet(t testing.TB) {
 // The test must not be parallel.
 func (n *Node) Cut(t testing.TB) {
 	t.Helper()
-	current(t)
+	bystander(t, n) // while it can still start
 	n.filter(t, "--append")
 	n.cut = true
 	t.Cleanup(func() { n.Mend(t) })
