@@ -61,13 +61,18 @@ func (s *Server) keyHolder(r *http.Request) (config.Client, bool) {
 	return s.clientOf(tokenOf(r))
 }
 
-// layoutOf keeps DeerFlow's files from other clients, if DeerFlow has a key of its own.
+// layoutOf keeps DeerFlow's files from other clients, if DeerFlow has a key of its own. Its claims
+// are for that key alone.
 func (s *Server) layoutOf(c config.Client) deerflow.Layout {
 	isDeerFlow := func(c config.Client) bool { return c.Name == config.ProvisionerClient }
 	if !isDeerFlow(c) && slices.ContainsFunc(s.Config.Clients, isDeerFlow) {
 		return deerflow.Layout{}
 	}
-	return deerflow.Layout{Dir: s.Config.DeerFlowDir, ThreadData: s.Config.ThreadDataMounts == nil || *s.Config.ThreadDataMounts}
+	layout := deerflow.Layout{Dir: s.Config.DeerFlowDir, ThreadData: s.Config.ThreadDataMounts == nil || *s.Config.ThreadDataMounts}
+	if isDeerFlow(c) {
+		layout.Claims = s.Config.DeerFlowClaims
+	}
+	return layout
 }
 
 type clientKey struct{}

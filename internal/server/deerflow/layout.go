@@ -9,10 +9,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"sallyport/api"
+	"sallyport/internal/config"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/spec"
 )
 
@@ -20,14 +21,55 @@ import (
 type Layout struct {
 	Dir        string // its state directory; empty if the sandboxes get none of it
 	ThreadData bool   // whether /mnt/user-data is mounted
+	// Claims take the place of Dir on a cluster.
+	Claims config.DeerFlowClaims
 }
 
-var skillKinds = []string{"public", "custom", "legacy", "integrations"}
+// folder is a part of DeerFlow's state directory, and where a sandbox finds it.
+type folder struct {
+	rel, target string
+	writable    bool
+}
+
+func (r *request) userDir() string   { return path.Join("users", r.UserID) }
+func (r *request) threadDir() string { return path.Join(r.userDir(), "threads", r.ThreadID) }
+
+func (r *request) threadData() folder {
+	return folder{r.threadDir() + "/user-data", "/mnt/user-data", true}
+}
+
+func (r *request) skills() []folder {
+	folders := []folder{{"skills_view/public", r.SkillsPath + "/public", false}}
+	for _, kind := range []string{"custom", "legacy", "integrations"} {
+		folders = append(folders, folder{r.userDir() + "/skills_view/" + kind, r.SkillsPath + "/" + kind, false})
+	}
+	return folders
+}
+
+// extraFolder returns what DeerFlow has at target, if extra_mounts may name that.
+func (r *request) extraFolder(target string) (folder, bool) {
+	const lark = "/integrations/lark-cli"
+	for _, f := range append([]folder{
+		{r.threadDir() + "/acp-workspace", "/mnt/acp-workspace", false},
+		{r.userDir() + lark + "/config", "/mnt" + lark + "/config", false},
+		{r.userDir() + lark + "/config/locks", "/mnt" + lark + "/config/locks", true},
+		{r.userDir() + lark + "/data", "/mnt" + lark + "/data", true},
+		{lark[1:] + "/sandbox-cli", "/mnt" + lark + "/runtime", false},
+	}, r.skills()...) {
+		if f.target == target {
+			return f, true
+		}
+	}
+	return folder{}, false
+}
 
 // mount adds the thread's data, the skills and the request's extra mounts to wanted.
 func (l Layout) mount(wanted *spec.Spec, r *request) error {
 	if err := r.checkExtraMounts(); err != nil {
 		return err
+	}
+	if wanted.Config.Runtime == catalog.Kubernetes {
+		return l.mountClaims(wanted, r)
 	}
 	if l.Dir == "" {
 		if len(r.ExtraMounts) > 0 {
@@ -48,23 +90,21 @@ func (l Layout) mount(wanted *spec.Spec, r *request) error {
 			dirs[rel] = !m.ReadOnly
 		}
 	}
-	builtIn := func(rel, target string, readOnly bool, inside ...string) {
-		if wanted.Covers(target) || slices.ContainsFunc(mounts, func(m api.Mount) bool { return m.ContainerPath == target }) {
+	builtIn := func(f folder, inside ...string) {
+		if wanted.Covers(f.target) || slices.ContainsFunc(mounts, func(m api.Mount) bool { return m.ContainerPath == f.target }) {
 			return
 		}
-		mounts = append(mounts, api.Mount{HostPath: filepath.Join(l.Dir, rel), ContainerPath: target, ReadOnly: readOnly})
-		dirs[rel] = !readOnly
+		mounts = append(mounts, api.Mount{HostPath: filepath.Join(l.Dir, f.rel), ContainerPath: f.target, ReadOnly: !f.writable})
+		dirs[f.rel] = f.writable
 		for _, name := range inside {
-			dirs[path.Join(rel, name)] = !readOnly
+			dirs[path.Join(f.rel, name)] = f.writable
 		}
 	}
-	user := path.Join("users", r.UserID)
 	if l.ThreadData {
-		builtIn(path.Join(user, "threads", r.ThreadID, "user-data"), "/mnt/user-data", false, "workspace", "uploads", "outputs")
+		builtIn(r.threadData(), "workspace", "uploads", "outputs")
 	}
-	builtIn("skills_view/public", r.SkillsPath+"/public", true)
-	for _, kind := range skillKinds[1:] {
-		builtIn(path.Join(user, "skills_view", kind), r.SkillsPath+"/"+kind, true)
+	for _, f := range r.skills() {
+		builtIn(f)
 	}
 	for _, dir := range slices.Sorted(maps.Keys(dirs)) { // parents first
 		if err := makeDir(root, dir, dirs[dir]); err != nil {
@@ -78,14 +118,9 @@ func (r *request) checkExtraMounts() error {
 	if len(r.ExtraMounts) > maxExtraMounts {
 		return fmt.Errorf("at most %d extra_mounts are allowed", maxExtraMounts)
 	}
-	targets := strings.Fields(`/mnt/acp-workspace /mnt/integrations/lark-cli/config /mnt/integrations/lark-cli/config/locks
-		/mnt/integrations/lark-cli/data /mnt/integrations/lark-cli/runtime`)
-	for _, kind := range skillKinds {
-		targets = append(targets, r.SkillsPath+"/"+kind)
-	}
 	for i, m := range r.ExtraMounts {
 		r.ExtraMounts[i].ContainerPath = path.Clean(m.ContainerPath)
-		if !slices.Contains(targets, r.ExtraMounts[i].ContainerPath) {
+		if _, ok := r.extraFolder(r.ExtraMounts[i].ContainerPath); !ok {
 			return fmt.Errorf("%.200q is not a path that extra_mounts may target", m.ContainerPath)
 		}
 	}
