@@ -27,7 +27,10 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 	for _, note := range podspec.Notes(p) {
 		progress(runtime.Progress{Note: note})
 	}
-	return runtime.Image{}, r.create(ctx, p, progress)
+	if err := r.create(ctx, p, progress); err != nil {
+		return runtime.Image{}, err
+	}
+	return r.image(ctx, p, progress)
 }
 
 func (r *Runtime) create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {

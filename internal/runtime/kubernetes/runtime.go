@@ -17,6 +17,7 @@ import (
 
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
+	"sallyport/internal/runtime/kubernetes/imageconfig"
 	"sallyport/internal/runtime/kubernetes/podspec"
 )
 
@@ -40,6 +41,7 @@ type Runtime struct {
 	mirror   mirror
 	records  records
 	patience patience
+	images   imageconfig.Finder
 
 	life       context.Context // ends with Close
 	end        context.CancelFunc

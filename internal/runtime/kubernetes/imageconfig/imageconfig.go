@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 
-	"sallyport/internal/pod"
 	"sallyport/internal/runtime"
 	"sallyport/internal/text"
 )
@@ -43,17 +42,23 @@ type answer struct {
 	at    time.Time
 }
 
-// Find returns the settings of the image that a pod's sandbox container has started from. It asks
-// for the digest that the node reports, so a tag that has moved, or a stranger's image under the
-// name of one that was loaded onto the node, cannot give wrong ones.
+// Configured returns the settings that the plan has for its image, if any.
+func Configured(p runtime.Plan) (runtime.Image, bool) {
+	for _, s := range slices.Backward(p.Pod.Images) {
+		if sameImage(s.Name, p.Image) {
+			return runtime.Image{Entrypoint: s.Entrypoint, Cmd: s.Command, User: s.User, WorkingDir: s.WorkingDir}, true
+		}
+	}
+	return runtime.Image{}, false
+}
+
+// Find asks the registry of the plan's image for the digest in imageID, which is from the status of a
+// container that has started. So a tag that has moved, or a stranger's image under the name of one that
+// was loaded onto the node, cannot give wrong settings.
 //
 // If they cannot be learnt, the image counts as having none, and the note says so.
-func (f *Finder) Find(ctx context.Context, p runtime.Plan, started *corev1.Pod, secrets SecretGetter) (image runtime.Image, note string) {
-	if i := slices.IndexFunc(p.Pod.Images, func(s runtime.ImageSettings) bool { return sameImage(s.Name, p.Image) }); i >= 0 {
-		s := p.Pod.Images[i]
-		return runtime.Image{Entrypoint: s.Entrypoint, Cmd: s.Command, User: s.User, WorkingDir: s.WorkingDir}, ""
-	}
-	q, err := questionFor(p, imageID(started))
+func (f *Finder) Find(ctx context.Context, p runtime.Plan, imageID string, secrets SecretGetter) (image runtime.Image, note string) {
+	q, err := questionFor(p, imageID)
 	if err == nil {
 		image, err = f.ask(ctx, q, secrets)
 	}
@@ -62,15 +67,6 @@ func (f *Finder) Find(ctx context.Context, p runtime.Plan, started *corev1.Pod, 
 			p.Image, text.Plain(text.Clip(err.Error(), 300)))
 	}
 	return image, ""
-}
-
-func imageID(started *corev1.Pod) string {
-	for _, status := range started.Status.ContainerStatuses {
-		if status.Name == pod.SandboxContainer {
-			return status.ImageID
-		}
-	}
-	return ""
 }
 
 // sameImage lets debian and docker.io/library/debian:latest be one.

@@ -18,7 +18,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"sallyport/internal/pod"
 	"sallyport/internal/runtime"
 )
 
@@ -75,11 +74,7 @@ func (r *mockRegistry) plan(template string) runtime.Plan {
 	return runtime.Plan{Image: r.host + "/team/app:1", Pod: runtime.Pod{Template: template}}
 }
 
-func started(imageID string) *corev1.Pod {
-	return &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: pod.SandboxContainer, ImageID: imageID}}}}
-}
-
-func pulled(id digest.Digest) *corev1.Pod { return started("mirror.test/app@" + id.String()) }
+func pulled(id digest.Digest) string { return "mirror.test/app@" + id.String() }
 
 func TestSettingsAreThoseOfTheImageThatRuns(t *testing.T) {
 	r := newRegistry(t, false)
@@ -91,28 +86,32 @@ func TestSettingsAreThoseOfTheImageThatRuns(t *testing.T) {
 	var f Finder
 	for name, c := range map[string]struct {
 		template string
-		pod      *corev1.Pod
+		imageID  string
 		user     string
 	}{
 		"pulled":                  {"", pulled(old), "old"},
-		"loaded":                  {"", started(oldConfig.String()), "old"},
+		"loaded":                  {"", oldConfig.String(), "old"},
 		"another under the tag":   {"", pulled(arm), "arm"},
 		"a selected architecture": {`{"spec": {"nodeSelector": {"kubernetes.io/arch": "riscv64"}}}`, pulled(index), "arm"},
 		"not the launcher's":      {"", pulled(index), "old"},
 	} {
-		if got, note := f.Find(t.Context(), r.plan(c.template), c.pod, nil); !reflect.DeepEqual(got, settingsOf(c.user)) || note != "" {
+		if got, note := f.Find(t.Context(), r.plan(c.template), c.imageID, nil); !reflect.DeepEqual(got, settingsOf(c.user)) || note != "" {
 			t.Errorf("%s: got %+v, %q", name, got, note)
 		}
 	}
 }
 
-func TestConfiguredSettingsAskNobody(t *testing.T) {
+func TestConfiguredSettingsAreForOneImage(t *testing.T) {
 	p := runtime.Plan{Image: "app", Pod: runtime.Pod{Images: []runtime.ImageSettings{
 		{Name: "app:2", User: "other"},
 		{Name: "docker.io/library/app:latest", Entrypoint: []string{"tini", "--"}, Command: []string{"serve"}, User: "app", WorkingDir: "/app"},
 	}}}
-	if got, note := new(Finder).Find(t.Context(), p, started(""), nil); !reflect.DeepEqual(got, settingsOf("app")) || note != "" {
-		t.Errorf("got %+v, %q", got, note)
+	if got, ok := Configured(p); !reflect.DeepEqual(got, settingsOf("app")) || !ok {
+		t.Errorf("got %+v, %t", got, ok)
+	}
+	p.Image = "app:3"
+	if got, ok := Configured(p); ok {
+		t.Errorf("another tag has %+v", got)
 	}
 }
 
@@ -150,18 +149,18 @@ func TestWhatCannotBeLearntIsSaid(t *testing.T) {
 	r.documents[forged] = `{"config": {"Entrypoint": ["forged"]}}`
 	huge := r.add(`{"config": {"User": "%s"}}`, strings.Repeat("a", maxDocument))
 	for want, c := range map[string]struct {
-		plan runtime.Plan
-		pod  *corev1.Pod
+		plan    runtime.Plan
+		imageID string
 	}{
 		"not found":         {r.plan(""), pulled(digest.FromString("loaded onto the node"))},
-		"does not match":    {r.plan(""), started(forged.String())},
-		"over 4 MiB":        {r.plan(""), started(huge.String())},
+		"does not match":    {r.plan(""), forged.String()},
+		"over 4 MiB":        {r.plan(""), huge.String()},
 		"not an image's":    {r.plan(""), pulled(r.add(`{"config": {"digest": "../../other"}}`))},
 		"for no Linux node": {r.plan(""), pulled(r.add(`{"manifests": []}`))},
-		"no digest":         {r.plan(""), started("")},
-		"in no registry":    {runtime.Plan{Image: "localhost/app:1"}, started("")},
+		"no digest":         {r.plan(""), ""},
+		"in no registry":    {runtime.Plan{Image: "localhost/app:1"}, ""},
 	} {
-		got, note := new(Finder).Find(t.Context(), c.plan, c.pod, nil)
+		got, note := new(Finder).Find(t.Context(), c.plan, c.imageID, nil)
 		if !reflect.DeepEqual(got, runtime.Image{}) || !strings.Contains(note, want) || !strings.Contains(note, "sandbox.kubernetes.images") {
 			t.Errorf("want %q, got %+v, %q", want, got, note)
 		}
@@ -174,7 +173,7 @@ func TestManyStartsAskOnce(t *testing.T) {
 	var f Finder
 	var starts sync.WaitGroup
 	for range 50 {
-		starts.Go(func() { f.Find(t.Context(), r.plan(""), started(config.String()), nil) })
+		starts.Go(func() { f.Find(t.Context(), r.plan(""), config.String(), nil) })
 		starts.Go(func() { f.Find(t.Context(), r.plan(""), pulled(digest.FromString("missing")), nil) })
 	}
 	starts.Wait()

@@ -1,0 +1,49 @@
+package kubernetes
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/kubernetes/imageconfig"
+)
+
+// image returns the settings of the image that a pod has just started from.
+func (r *Runtime) image(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
+	if image, ok := imageconfig.Configured(p); ok {
+		return image, nil
+	}
+	id, err := r.reportedImageID(ctx, p.Instance)
+	if err != nil {
+		return runtime.Image{}, err
+	}
+	image, note := r.images.Find(ctx, p, id, r.pullSecret)
+	if note != "" {
+		progress(runtime.Progress{Note: note})
+	}
+	return image, ctx.Err()
+}
+
+// reportedImageID waits for the pod's status, which follows its start by up to a second.
+func (r *Runtime) reportedImageID(ctx context.Context, instance string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.patience.step)
+	defer cancel()
+	for {
+		found, changed := r.mirror.look(instance)
+		switch p := found.pod; {
+		case p == nil:
+			return "", errNoPod
+		case p.imageID != "" || p.started || p.exit != nil:
+			return p.imageID, nil
+		}
+		if err := r.await(ctx, changed); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (r *Runtime) pullSecret(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret := new(corev1.Secret)
+	return secret, r.api.call(ctx, request{verb: "get", resource: secrets, name: name}, secret)
+}
