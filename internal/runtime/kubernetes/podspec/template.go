@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	strictjson "sigs.k8s.io/json"
 
 	"sallyport/internal/errkind"
@@ -113,7 +114,21 @@ func (m *mistakes) checkFields(written any) {
 		containers, _ := spec[list].([]any)
 		for i, c := range containers {
 			at := fmt.Sprintf(".spec.%s[%d]", list, i)
-			m.allow(at+".resources", m.allow(at, c, containerFields)["resources"], resourceFields)
+			resources := m.allow(at+".resources", m.allow(at, c, containerFields)["resources"], resourceFields)
+			for _, kind := range resourceFields {
+				m.checkAmounts(at+".resources."+kind, resources[kind])
+			}
+		}
+	}
+}
+
+// checkAmounts catches sizes that are written as elsewhere in the config. Here 4g is not valid, and 512m is half a byte.
+func (m *mistakes) checkAmounts(at string, written any) {
+	amounts, _ := written.(map[string]any)
+	for _, name := range resourceNames {
+		text, isText := amounts[string(name)].(string)
+		if _, err := resource.ParseQuantity(text); isText && (err != nil || name != corev1.ResourceCPU && strings.HasSuffix(text, "m")) {
+			m.add(at+"."+string(name), "write an amount as Kubernetes does, like 500m or 2 for cpu, and 512Mi or 4Gi for a size")
 		}
 	}
 }
@@ -165,15 +180,15 @@ func (m *mistakes) checkContainers(list string, containers []corev1.Container, n
 		if !slices.Contains([]corev1.PullPolicy{"", corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}, c.ImagePullPolicy) {
 			m.add(at+".imagePullPolicy", "use Always, IfNotPresent or Never")
 		}
-		for _, resource := range slices.Sorted(maps.Keys(merged(c.Resources.Requests, c.Resources.Limits))) {
-			request := c.Resources.Requests[resource]
-			switch limit, limited := c.Resources.Limits[resource]; {
-			case !slices.Contains(resourceNames, resource):
-				m.add(at+".resources", "%.64q is not allowed: a device can be a second way out, so there are only cpu, memory and ephemeral-storage", resource)
+		for _, kind := range slices.Sorted(maps.Keys(merged(c.Resources.Requests, c.Resources.Limits))) {
+			request := c.Resources.Requests[kind]
+			switch limit, limited := c.Resources.Limits[kind]; {
+			case !slices.Contains(resourceNames, kind):
+				m.add(at+".resources", "%.64q is not allowed: a device can be a second way out, so there are only cpu, memory and ephemeral-storage", kind)
 			case request.Sign() < 0 || limited && limit.Sign() <= 0:
-				m.add(at+".resources", "%s needs an amount above zero", resource)
+				m.add(at+".resources", "%s needs an amount above zero", kind)
 			case limited && limit.Cmp(request) < 0:
-				m.add(at+".resources", "the request for %s is above its limit", resource)
+				m.add(at+".resources", "the request for %s is above its limit", kind)
 			}
 		}
 	}
