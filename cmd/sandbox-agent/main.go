@@ -23,6 +23,7 @@ import (
 	"sallyport/internal/guest/setid"
 	"sallyport/internal/guest/sudo"
 	"sallyport/internal/link"
+	"sallyport/internal/pod"
 	"sallyport/internal/workspace/scan"
 )
 
@@ -35,6 +36,9 @@ func main() {
 	}
 	if len(os.Args) == 2 && os.Args[1] == scan.Command {
 		os.Exit(scanCopy())
+	}
+	if len(os.Args) == 3 && os.Args[1] == pod.PackCommand {
+		os.Exit(pack(os.Args[2]))
 	}
 	digest := flag.String(agentproto.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
 	var addr netip.AddrPort

@@ -45,7 +45,7 @@ func (r *Runtime) create(ctx context.Context, p runtime.Plan, progress func(runt
 			return err
 		}
 	}
-	return r.startPod(ctx, p, progress)
+	return r.startPod(ctx, p, podspec.Build, progress)
 }
 
 func recordOf(p runtime.Plan) record {
@@ -82,16 +82,18 @@ func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runti
 	if err := r.clearAway(ctx, p.Instance, progress); err != nil {
 		return err
 	}
-	return r.startPod(ctx, p, progress)
+	return r.startPod(ctx, p, podspec.Build, progress)
 }
 
 func (r *Runtime) specOptions() podspec.Options {
 	return podspec.Options{HomeID: r.opts.HomeID, Home: r.opts.Home, Namespace: r.opts.Namespace, NoUserNamespaces: r.lacksUserNamespaces()}
 }
 
-func (r *Runtime) startPod(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
+type builder func(runtime.Plan, podspec.Options) (*corev1.Pod, error)
+
+func (r *Runtime) startPod(ctx context.Context, p runtime.Plan, build builder, progress func(runtime.Progress)) error {
 	options := r.specOptions()
-	err := r.tryPod(ctx, p, options, progress)
+	err := r.tryPod(ctx, p, build, options, progress)
 	if !errors.Is(err, errNoUserNamespaces) {
 		return err
 	}
@@ -106,11 +108,11 @@ func (r *Runtime) startPod(ctx context.Context, p runtime.Plan, progress func(ru
 		return err
 	}
 	options.NoUserNamespaces = true
-	return r.tryPod(ctx, p, options, progress)
+	return r.tryPod(ctx, p, build, options, progress)
 }
 
-func (r *Runtime) tryPod(ctx context.Context, p runtime.Plan, options podspec.Options, progress func(runtime.Progress)) error {
-	sent, err := podspec.Build(p, options)
+func (r *Runtime) tryPod(ctx context.Context, p runtime.Plan, build builder, options podspec.Options, progress func(runtime.Progress)) error {
+	sent, err := build(p, options)
 	if err != nil {
 		return err
 	}

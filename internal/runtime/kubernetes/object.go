@@ -37,15 +37,16 @@ type object struct {
 	deleting                 bool
 
 	// The rest is for pods.
-	node     string
-	silent   bool // its node has stopped reporting
-	started  bool // the sandbox's container has
-	exited   bool // and has ended, or never will start
-	finished bool // all its containers have ended, so it holds no volume
-	closed   bool // its keeper has ended, so it will never have a network again
-	imageID  string
-	exit     *runtime.Exit // unless the sandbox runs, or may yet
-	obstacle obstacle      // why it has not started
+	node      string
+	silent    bool // its node has stopped reporting
+	started   bool // the sandbox's container has
+	exited    bool // and has ended, or never will start
+	finished  bool // all its containers have ended, so it holds no volume
+	closed    bool // its keeper has ended, so it will never have a network again
+	keeperRan bool
+	imageID   string
+	exit      *runtime.Exit // unless the sandbox runs, or may yet
+	obstacle  obstacle      // why it has not started
 }
 
 // trim returns nil for an object that has our labels and was not made for a sandbox.
@@ -69,6 +70,7 @@ func trim(resource string, m *manifest) *object {
 	// The kubelet would take both conditions away. The control plane takes only the one.
 	o.silent = len(m.Spec.ReadinessGates) == 0 && condition(m, corev1.PodReady).Status == corev1.ConditionFalse &&
 		condition(m, corev1.ContainersReady).Status == corev1.ConditionTrue
+	o.keeperRan = keeper.State.Running != nil || sandbox.State.Terminated != nil && sandbox.State.Terminated.Reason == "StartError"
 	o.exit = o.howEnded(m, sandbox, keeper)
 	if !o.started {
 		o.obstacle = obstacleOfStatus(m, keeper, sandbox)

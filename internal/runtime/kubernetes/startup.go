@@ -89,14 +89,21 @@ func (s *startup) judge(ctx context.Context, found parts) (done bool, err error)
 		s.since = time.Now()
 	}
 	s.current = now
-	switch {
+	said := now.said
+	if p.exit != nil {
+		said = p.exit.Detail
+	}
+	switch unmapped := !p.started && podspec.LacksUserNamespaces(said); {
 	case p.exit == nil && p.started:
 		return true, nil
-	case s.mayFallBack && !p.started && (podspec.LacksUserNamespaces(now.said) || p.exit != nil && podspec.LacksUserNamespaces(p.exit.Detail)):
+	// Once the keeper has run, the message is about the sandbox's container, and can quote its image.
+	case unmapped && s.mayFallBack && !p.keeperRan:
 		return true, errNoUserNamespaces
+	case unmapped:
+		return true, fmt.Errorf("the pod cannot have a user namespace: %s; to do without, set sandbox.kubernetes.host_users to true", said)
 	case p.exit != nil:
 		return true, s.endedEarly(ctx, p)
-	case now.kind == fatal, podspec.LacksUserNamespaces(now.said):
+	case now.kind == fatal:
 		return true, now
 	}
 	return false, nil
