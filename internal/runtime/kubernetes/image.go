@@ -1,7 +1,9 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,6 +25,20 @@ func (r *Runtime) image(ctx context.Context, p runtime.Plan, progress func(runti
 		progress(runtime.Progress{Note: note})
 	}
 	return image, ctx.Err()
+}
+
+// ImageID implements runtime.Runtime. An image that was loaded straight onto the nodes has no
+// digest that another pod could ask for, and is known by its name.
+func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) {
+	found, err := r.current(ctx, instance)
+	if err != nil || found.pod == nil {
+		return "", cmp.Or(err, errNoPod)
+	}
+	id, err := r.reportedImageID(ctx, instance)
+	if !strings.Contains(id, "@") || strings.Contains(id, "/import-") {
+		return found.pod.described.Image, err
+	}
+	return strings.TrimPrefix(id, "docker-pullable://"), nil
 }
 
 // reportedImageID waits for the pod's status, which follows its start by up to a second.

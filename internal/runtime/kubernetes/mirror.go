@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"sallyport/internal/wait"
 )
 
@@ -135,23 +137,27 @@ func (m *mirror) apply(resource string, version uint64, o *object, deleted bool)
 	}
 }
 
-// replace takes a listing of the whole resource.
-func (m *mirror) replace(resource string, version uint64, listed []*object) {
+// replace takes a listing of the whole resource. before is what the mirror had when that was asked for.
+func (m *mirror) replace(resource string, version uint64, before map[string]parts, listed []*object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.feeds == nil {
 		m.feeds, m.entries = map[string]feed{}, map[string]*entry{}
 	}
 	m.feeds[resource] = feed{version, m.feeds[resource].broken}
-	present := make(map[string]bool, len(listed))
+	present := make(map[types.UID]*object, len(listed))
 	for _, o := range listed {
-		present[string(o.uid)] = true
+		present[o.uid] = o
 		m.putLocked(o)
 	}
-	for _, e := range m.entries {
+	for instance, e := range m.entries {
 		for _, o := range slices.Clone(e.objects) {
-			if o.resource == resource && !present[string(o.uid)] && o.version <= version {
+			// Versions alone would not do, since they go back when a cluster is restored from a backup.
+			older := o.resource == resource && (o.version <= version || slices.Contains(before[instance].all, o))
+			if now := present[o.uid]; older && now == nil {
 				m.dropLocked(o)
+			} else if older {
+				e.objects[slices.Index(e.objects, o)] = now
 			}
 		}
 	}

@@ -40,15 +40,15 @@ func (r *Runtime) Output(ctx context.Context, instance string, part runtime.Outp
 	if part.Lines > 0 {
 		query.Set("tailLines", strconv.Itoa(part.Lines))
 	}
-	if part.Follow { // a node that is cut off ends nothing
-		go func() {
-			if r.awaitPod(ctx, p, func(now *object) bool { return now.silent && (now.deleting || !p.silent) }) == nil {
-				if found, _ := r.mirror.look(instance); found.pod != nil && found.pod.silent {
-					cancel(errkind.Unavailable.Errorf("the node %s is not answering", p.node))
-				}
+	go func() { // a node that is cut off ends nothing
+		_ = r.awaitPod(ctx, p, func(now *object) bool { return !now.silent })
+		_ = r.awaitPod(ctx, p, func(now *object) bool {
+			if now.silent {
+				cancel(errkind.Unavailable.Errorf("the node %s is not answering", now.node))
 			}
-		}()
-	}
+			return now.silent
+		})
+	}()
 	if err := r.copyLog(ctx, p, query, w); err != nil {
 		if cause := context.Cause(ctx); errors.Is(cause, errkind.Unavailable) {
 			return cause

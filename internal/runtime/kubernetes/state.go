@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
@@ -166,26 +165,4 @@ func (r *Runtime) MarkUsed(ctx context.Context, instance string) error {
 		})
 	}
 	return group.Wait()
-}
-
-// ImageID implements runtime.Runtime. An image that was loaded straight onto the nodes has no
-// digest that another pod could ask for, and is known by its name.
-func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) {
-	if _, err := r.current(ctx, instance); err != nil {
-		return "", err
-	}
-	for {
-		found, changed := r.mirror.look(instance)
-		switch p := found.pod; {
-		case p == nil:
-			return "", errNoPod
-		case strings.Contains(p.imageID, "@") && !strings.Contains(p.imageID, "/import-"):
-			return strings.TrimPrefix(p.imageID, "docker-pullable://"), nil
-		case p.started || p.exit != nil:
-			return p.described.Image, nil
-		}
-		if err := r.await(ctx, changed); err != nil { // Create does not wait for the status
-			return "", err
-		}
-	}
 }

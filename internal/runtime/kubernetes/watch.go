@@ -119,11 +119,12 @@ type watch struct {
 
 func (w *watch) open() (err error) {
 	if w.version == "" {
+		before := w.mirror.all()
 		listed, version, err := w.list(w.life, w.resource, "")
 		if err != nil {
 			return err
 		}
-		w.mirror.replace(w.resource, parseVersion(version), listed)
+		w.mirror.replace(w.resource, parseVersion(version), before, listed)
 		w.version = version
 	}
 	w.body, err = w.api.open(w.life, request{verb: "watch", resource: w.resource, query: url.Values{
