@@ -90,22 +90,6 @@ func (l *Lab) program(name string) string { return filepath.Join(l.dir, "bin", n
 
 func (l *Lab) caFile() string { return filepath.Join(l.dir, "ca.pem") }
 
-// buildPrograms builds the product and the programs that the lab runs beside it.
-func (l *Lab) buildPrograms() error {
-	const own = "sallyport/e2e/lab/cmd/"
-	programs := []string{"sallyport/cmd/...", own + "machine", own + "servers", own + "browser", own + "fetch"}
-	if l.kind == onPlatform {
-		programs = append(programs, own+"node")
-	}
-	return goBuild(l.program(""), "", programs...)
-}
-
-func goBuild(dir, linkFlags string, packages ...string) error {
-	args := []string{"CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w " + linkFlags, "-o", dir + "/"}
-	_, err := output("env", append(args, packages...)...)
-	return err
-}
-
 // sourceFile returns the path of one of the project's files.
 func sourceFile(name string) (string, error) {
 	root, err := output("go", "list", "-m", "-f", "{{.Dir}}")
