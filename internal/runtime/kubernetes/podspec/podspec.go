@@ -59,7 +59,8 @@ func Build(p runtime.Plan, o Options) (*corev1.Pod, error) {
 		TerminationGracePeriodSeconds: new(int64(pod.GracePeriod.Seconds())),
 		SecurityContext: &corev1.PodSecurityContext{
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			Sysctls:        []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}, // as on Docker
+			// Low ports and ping need no capability, as on Docker. A user namespace maps 65536 groups.
+			Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}, {Name: "net.ipv4.ping_group_range", Value: "0 65532"}},
 		},
 
 		NodeSelector:              merged(wanted.NodeSelector, map[string]string{corev1.LabelOSStable: string(corev1.Linux)}),
@@ -98,6 +99,9 @@ func sandboxContainer(p runtime.Plan, wanted corev1.Container, mounts []pod.Moun
 		c.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeUnconfined}
 	default:
 		return c, errkind.Unsupported.Errorf("a pod cannot have the seccomp profile %s; use default or unconfined", p.Seccomp)
+	}
+	if p.Pod.Workspace != (runtime.PodWorkspace{}) { // so that an empty one becomes the default user's
+		c.Command = append(c.Command, "--"+agentproto.VolumeFlag+"=:"+workspace)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Environment)) {
 		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: literal(p.Environment[name])})

@@ -59,6 +59,7 @@ pod:
       - --token-sha256
       - "00"
       - --restrict-calls
+      - --volume=:/workspace
       env:
       - name: TEXT
         value: $$(TZ) costs $$$$5
@@ -177,6 +178,8 @@ pod:
       sysctls:
       - name: net.ipv4.ip_unprivileged_port_start
         value: "0"
+      - name: net.ipv4.ping_group_range
+        value: 0 65532
     terminationGracePeriodSeconds: 30
     tolerations:
     - key: sandboxes
