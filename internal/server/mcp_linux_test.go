@@ -157,6 +157,6 @@ func TestIdleMCPSessionEndsWithItsSandbox(t *testing.T) {
 	if _, err := os.Stat(marker); err != nil {
 		t.Errorf("the sandbox went while its command ran: %v", err)
 	}
-	r.want(404, "the session", r.raw("POST", h.ID(), ping, asAlice))
+	et.Eventually(t, "the session, which goes after its sandbox, has ended", func() bool { return r.raw("POST", h.ID(), ping, asAlice).StatusCode == 404 })
 	r.want(404, "the session that called no tool", r.raw("POST", unused.ID(), ping, asAlice))
 }

@@ -71,7 +71,7 @@ func TestMCPSessionsInUseAreBounded(t *testing.T) {
 	r.want(200, "its place", r.raw("POST", "", initialize, asAlice))
 }
 
-func TestIdleMCPSessionsMakeRoom(t *testing.T) {
+func TestIdleMCPSessionsMakeRoomAndKeepTheirSandboxes(t *testing.T) {
 	r := newWorkshop(t)
 	open := func() string { return r.raw("POST", "", initialize, asAlice).Header.Get("Mcp-Session-Id") }
 	call := func(id, command string) {
@@ -86,22 +86,21 @@ func TestIdleMCPSessionsMakeRoom(t *testing.T) {
 	call(left, "true")
 	leaveBusy()
 	leave()
-	r.fill(mcp.MaxSessions - 4)
+	r.fill(mcp.MaxSessions - 3)
 
-	r.fill(1)
-	r.want(404, "the session that had no sandbox", r.raw("POST", unused, ping, asAlice))
-	if len(r.Fleet.List()) != 3 {
-		t.Fatal("a sandbox went before the session that had none")
+	for range 3 {
+		var next string
+		et.Eventually(t, "the hosts are seen to have left", func() bool { next = open(); return next != "" })
+		r.listen(next)
 	}
-	var next string
-	et.Eventually(t, "the host is seen to have left", func() bool { next = open(); return next != "" })
-	r.listen(next)
-	r.want(404, "the session whose host had left", r.raw("POST", left, ping, asAlice))
-	et.Eventually(t, "its sandbox goes", func() bool { return len(r.Fleet.List()) == 2 })
-
+	r.want(404, "the session that had no sandbox", r.raw("POST", unused, ping, asAlice))
 	r.want(429, "one more", r.raw("POST", "", initialize, asAlice))
-	r.want(200, "the session with a command", r.raw("POST", busy, ping, asAlice))
-	r.want(200, "the session that was used just now", r.raw("POST", silent, ping, asAlice))
+	for _, id := range []string{busy, silent, left} {
+		r.want(200, "a session with a sandbox", r.raw("POST", id, ping, asAlice))
+	}
+	if kept := len(r.Fleet.List()); kept != 3 {
+		t.Errorf("%d of their sandboxes are left", kept)
+	}
 }
 
 func TestClaimsThatOutlastTheirMCPSessionsAreBounded(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -18,8 +17,12 @@ import (
 	"sallyport/internal/mcptools"
 )
 
-// MaxSessions bounds the sessions of one handler.
-const MaxSessions = 64
+const (
+	// MaxSessions bounds the sessions of one handler, but for the idle ones with a sandbox of their own.
+	MaxSessions = 64
+	// maxKept bounds all of them.
+	maxKept = 1024
+)
 
 const sessionHeader = "Mcp-Session-Id"
 
@@ -38,7 +41,7 @@ type sessionKey struct{}
 
 // NewHandler returns a handler with no sessions. The caller must authenticate the client, and
 // check Host and Origin. A session ends once it has had neither a request nor a running
-// command for the time idle, or sooner if its place is needed.
+// command for the time idle, or sooner if its place is needed and its end deletes nothing.
 func NewHandler(open Open, idle time.Duration) *Handler {
 	serverFor := func(r *http.Request) *sdk.Server {
 		if s, _ := r.Context().Value(sessionKey{}).(*session); s != nil {
@@ -69,8 +72,8 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, name string, mes
 	switch {
 	case id == "" && r.Method == http.MethodPost:
 		s = newSession(h.open, name, &h.calls)
-		if !h.add(s) {
-			http.Error(w, fmt.Sprintf("this key has %d MCP sessions in use, which is the most; end one, or wait until one is idle", MaxSessions), http.StatusTooManyRequests)
+		if err := h.add(s); err != nil {
+			http.Error(w, err.Error(), http.StatusTooManyRequests)
 			return
 		}
 		defer h.watch(s)
@@ -98,28 +101,32 @@ func (h *Handler) enter(id, method string) (s *session, leave func()) {
 	return s, s.begin(method == http.MethodGet)
 }
 
-// add gives s a place, if need be that of a session which is not in use.
-func (h *Handler) add(s *session) bool {
-	others := h.addIfRoom(s, nil, activity{})
-	for _, other := range inOrderOfLoss(others) {
-		if seen := other.activity(); other.isSpare(seen) && h.addIfRoom(s, other, seen) == nil {
-			return true
-		}
-	}
-	return others == nil
-}
-
-// addIfRoom adds s, or else returns the sessions that fill the handler. It may end spare
-// for that, if nothing has happened in it since it was seen.
-func (h *Handler) addIfRoom(s, spare *session, seen activity) (others []*session) {
+// add gives s a place, if need be that of the longest unused session whose end deletes nothing.
+// An idle one with a sandbox of its own is never ended for that, since its host may come back for
+// its files. It stops counting instead, since its host may have left.
+func (h *Handler) add(s *session) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.sessions) >= MaxSessions && spare != nil && spare.activity() == seen {
+	var spare *session
+	counted := 0
+	for _, other := range h.sessions {
+		seen := other.activity()
+		if !seen.inUse() && other.ownsSandbox() {
+			continue
+		}
+		if counted++; !seen.inUse() && (spare == nil || seen.last.Before(spare.activity().last)) {
+			spare = other
+		}
+	}
+	switch {
+	case counted < MaxSessions && len(h.sessions) < maxKept:
+	case spare != nil:
 		delete(h.sessions, spare.id)
 		go spare.close()
-	}
-	if len(h.sessions) >= MaxSessions {
-		return slices.Collect(maps.Values(h.sessions))
+	case counted >= MaxSessions:
+		return fmt.Errorf("this key has %d MCP sessions in use, which is the most; end one, or wait until one is idle", MaxSessions)
+	default:
+		return fmt.Errorf("this key has %d MCP sessions that made a sandbox or are in use, which is the most; end one, or wait for idle_timeout", maxKept)
 	}
 	h.sessions[s.id] = s
 	return nil

@@ -1,10 +1,8 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,13 +12,6 @@ import (
 	"sallyport/internal/mcptools"
 	"sallyport/internal/wait"
 )
-
-// quietEnough is how long a host that does without a stream must be silent before its session's
-// sandbox is deleted to make room. Nothing else shows that such a host has left.
-const quietEnough = time.Minute
-
-// reconnectTime is how long one whose stream has broken gets to open another.
-const reconnectTime = 3 * time.Second
 
 // Sandbox is a session's.
 type Sandbox interface {
@@ -49,8 +40,9 @@ type activity struct {
 	begun, ended int       // requests, but for GET
 	last         time.Time // when one last ended
 	listening    int       // open GET streams, which the official clients hold while they are connected
-	hungUp       time.Time // when one of those last ended
 }
+
+func (a activity) inUse() bool { return a.begun != a.ended || a.listening > 0 }
 
 // newSession returns a session whose first request has begun.
 func newSession(open Open, name string, calls *mcptools.Calls) *session {
@@ -84,7 +76,7 @@ func (s *session) end(listened bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if listened {
-		s.seen.listening, s.seen.hungUp = s.seen.listening-1, time.Now()
+		s.seen.listening--
 	} else {
 		s.seen.ended, s.seen.last = s.seen.ended+1, time.Now()
 	}
@@ -104,31 +96,6 @@ func (s *session) ownsSandbox() bool {
 func (s *session) runsNothing() bool {
 	sandbox := s.sandbox.Load()
 	return sandbox == nil || (*sandbox).Idle()
-}
-
-// isSpare reports whether a session with that activity may be ended to make room.
-func (s *session) isSpare(a activity) bool {
-	switch {
-	case a.begun != a.ended, a.listening > 0:
-		return false
-	case !s.ownsSandbox():
-		return true
-	case a.hungUp.After(a.last):
-		return time.Since(a.hungUp) >= reconnectTime && s.runsNothing()
-	}
-	return time.Since(a.last) >= quietEnough && s.runsNothing()
-}
-
-// inOrderOfLoss sorts first the sessions whose end deletes nothing, and then the longest unused.
-func inOrderOfLoss(sessions []*session) []*session {
-	loss, last := map[*session]int{}, map[*session]time.Time{}
-	for _, s := range sessions {
-		if last[s] = s.activity().last; s.ownsSandbox() {
-			loss[s] = 1
-		}
-	}
-	slices.SortFunc(sessions, func(a, b *session) int { return cmp.Or(cmp.Compare(loss[a], loss[b]), last[a].Compare(last[b])) })
-	return sessions
 }
 
 // closeWhenIdle ends a session, since a host may leave without a word. That may delete its
