@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	"sallyport/api/commands"
 )
@@ -95,18 +97,36 @@ func (p PackedResult) Unpack(limit int64) (_ commands.Result, ok bool) {
 		return commands.Result{}, false
 	}
 	r := p.Result
-	r.Output, r.Stdout, r.Stderr = r.Encoding.Encode(p.Data), "", ""
+	r.Output = p.encode(len(p.Data), 0, 1)
+	r.Stdout, r.Stderr = "", ""
 	switch {
 	case sizes[1] == 0:
 		r.Stdout = r.Output
 	case sizes[0] == 0:
 		r.Stderr = r.Output
 	default:
-		each := [2][]byte{make([]byte, 0, sizes[0]), make([]byte, 0, sizes[1])}
-		p.runs(func(stream int, run []byte) { each[stream] = append(each[stream], run...) })
-		r.Stdout, r.Stderr = r.Encoding.Encode(each[0]), r.Encoding.Encode(each[1])
+		r.Stdout, r.Stderr = p.encode(sizes[0], 0), p.encode(sizes[1], 1)
 	}
 	return r, true
+}
+
+// encode returns the runs of those streams, which have size bytes, and allocates only the result.
+func (p PackedResult) encode(size int, streams ...int) string {
+	var text strings.Builder
+	to, flush := io.Writer(&text), func() error { return nil }
+	if p.Encoding == commands.Base64 {
+		encoder := base64.NewEncoder(base64.StdEncoding, &text)
+		to, flush, size = encoder, encoder.Close, base64.StdEncoding.EncodedLen(size)
+	}
+	text.Grow(size)
+	// A Builder's writes cannot fail.
+	p.runs(func(stream int, run []byte) {
+		if slices.Contains(streams, stream) {
+			_, _ = to.Write(run)
+		}
+	})
+	_ = flush()
+	return text.String()
 }
 
 // runs visits the runs of Data, and reports whether Order accounts for exactly that.
