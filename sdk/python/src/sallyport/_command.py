@@ -23,6 +23,7 @@ from ._source import Content, Data, reader, to_bytes
 from ._wire import Duration, present, refuse_unknown, seconds
 from .errors import (
     BrokenError,
+    InvalidRequestError,
     ProtocolError,
     SallyportError,
     SandboxNotFoundError,
@@ -282,7 +283,7 @@ def _output_of(event: Mapping[str, Any]) -> bytes:
 
 def _exec_request(cmd: Cmd, options: CommandOptions) -> dict[str, Any]:
     if not cmd:
-        raise ValueError("the command is empty")
+        raise InvalidRequestError("the command is empty")
     cwd, timeout, pty = options.get("cwd"), options.get("timeout"), options.get("pty")
     rows, cols = pty if isinstance(pty, tuple) else (None, None)
     request = present(
@@ -300,5 +301,8 @@ def _exec_request(cmd: Cmd, options: CommandOptions) -> dict[str, Any]:
         max_output_bytes=MAX_OUTPUT,  # a resumed stream can go back this far, past whatever was on its way
     )
     if _SURROGATE.search(json.dumps(request, ensure_ascii=False)):  # the daemon would make U+FFFD of it
-        raise ValueError("a command, its directory and its variables must be UTF-8; pass other bytes as input")
+        raise InvalidRequestError(
+            "the command, its directory or a variable has a lone surrogate, which is not UTF-8; "
+            "pass other bytes as input"
+        )
     return request

@@ -8,6 +8,7 @@ from typing import IO as File
 from typing import Any
 
 from ._io import IO, Read
+from .errors import InvalidRequestError
 
 PIECE = 256 << 10  # about a socket's buffer: httpcore copies the rest of a piece after each partial write
 
@@ -18,7 +19,10 @@ Content = Data | File[bytes] | File[str] | Iterable[str | bytes] | AsyncIterable
 
 def to_bytes(data: Data) -> bytes:
     if isinstance(data, str):
-        return data.encode()
+        try:
+            return data.encode()
+        except UnicodeEncodeError as error:
+            raise InvalidRequestError("the text has a lone surrogate, which is not UTF-8; give bytes") from error
     if not isinstance(data, (bytes, bytearray, memoryview)):  # bytes(3) would be three zeros
         raise TypeError(f"expected str or bytes, not {type(data).__name__}")
     return bytes(data)

@@ -9,6 +9,8 @@ from datetime import timedelta
 from typing import Any, overload
 from urllib.parse import quote
 
+from .errors import InvalidRequestError
+
 Duration = float | timedelta
 """Seconds, or a timedelta."""
 
@@ -79,8 +81,15 @@ def segment(name: str) -> str:
 def query_string(query: Mapping[str, Any]) -> str:
     """Encodes a query. A list repeats its key, and None is left out. A file's name need not be UTF-8."""
     return "&".join(
-        f"{key}={quote(str(item).lower() if isinstance(item, bool) else str(item), errors='surrogateescape')}"
+        f"{key}={_quoted(str(item).lower() if isinstance(item, bool) else str(item))}"
         for key, value in query.items()
         for item in (value if isinstance(value, list) else [value])
         if item is not None
     )
+
+
+def _quoted(value: str) -> str:
+    try:
+        return quote(value, errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise InvalidRequestError(f"{value!r:.200} has a lone surrogate that stands for no byte") from error

@@ -1,6 +1,7 @@
 """What the SDK raises. Each class stands for one or a few of the API's error codes.
 
 A mistake in the arguments that is seen before any request is a plain TypeError or ValueError.
+One in text that a model may have written, such as a command, is an `InvalidRequestError`.
 """
 
 from __future__ import annotations
@@ -57,7 +58,7 @@ class ClosedError(SallyportError):
 
 
 class InvalidRequestError(SallyportError, ValueError):
-    """The daemon refused an argument."""
+    """The daemon refused an argument, or it cannot be sent."""
 
     codes = ("invalid_request",)
 

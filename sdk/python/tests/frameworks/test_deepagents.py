@@ -79,7 +79,7 @@ def test_limits_and_bad_commands_are_results(backend):
     assert long.truncated and long.output.endswith("end\n")
     assert backend.execute("cat", timeout=0).exit_code == 0
     assert backend.execute("").exit_code == 0
-    assert backend.execute("echo \0").exit_code == 126
+    assert backend.execute("echo \0").exit_code == backend.execute("echo \ud83d").exit_code == 126
 
 
 def test_one_bad_file_does_not_stop_the_others(backend):

@@ -230,3 +230,20 @@ def test_a_script_may_exit_while_its_stdin_is_being_read(daemon):
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, env=env) as script:
         assert script.wait(60) == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda box: box.run("echo \ud83d"),
+        lambda box: box.run(["echo", "\udcff"]),
+        lambda box: box.run("true", env={"A": "\ud83d"}),
+        lambda box: box.run("cat", input="\ud83d"),
+        lambda box: box.files.write("a", "\ud83d"),
+        lambda box: box.files.read("\ud83d"),
+    ],
+)
+def test_a_lone_surrogate_is_an_invalid_request(daemon, box, call):
+    with pytest.raises(sallyport.InvalidRequestError, match="surrogate"):
+        call(box)
+    assert not daemon.seen(".*/(exec|files)")
