@@ -4,10 +4,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -178,5 +181,27 @@ func TestParseMountInfo(t *testing.T) {
 	got := parseMountInfo("1 0 0:1 / / rw - overlay o rw\n2 1 8:1 /src /my\\040work\\134040 rw - ext4 d rw\n")
 	if want := []string{"/", `/my work\040`}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAsCommandGivesTheThreadItsCapabilitiesBack(t *testing.T) {
+	needRoot(t)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	effective := func() uint32 {
+		var sets [2]unix.CapUserData
+		must(t, unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
+		return sets[0].Effective
+	}
+	all := effective()
+	must(t, AsCommand(User{}, func(thread *Thread) error {
+		thread.Wait(func() {})
+		if got, want := effective(), all&^(1<<unix.CAP_SYS_PTRACE|1<<unix.CAP_SETPCAP); got != want {
+			t.Errorf("it has %#x, want %#x", got, want)
+		}
+		return nil
+	}))
+	if got := effective(); got != all {
+		t.Errorf("afterwards it has %#x, want %#x", got, all)
 	}
 }

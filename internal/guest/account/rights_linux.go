@@ -27,16 +27,26 @@ var threads = make(chan struct{}, 4)
 type Thread struct {
 	user, self User
 	locked     bool
+	// lacks holds the capabilities that the thread goes without, even as root.
+	lacks uint32
 }
 
 // As runs fn with u's rights. A goroutine that fn starts does not have them, and fn
 // must not call As. An agent without privileges can act only as itself.
-func As(u User, fn func(*Thread) error) error {
+func As(u User, fn func(*Thread) error) error { return as(u, 0, fn) }
+
+// AsCommand is As with no more rights than a command of u's has. Under gVisor the agent
+// has two capabilities that are for itself alone.
+func AsCommand(u User, fn func(*Thread) error) error {
+	return as(u, 1<<unix.CAP_SYS_PTRACE|1<<unix.CAP_SETPCAP, fn)
+}
+
+func as(u User, lacks uint32, fn func(*Thread) error) error {
 	groups, err := os.Getgroups()
 	if err != nil {
 		return err
 	}
-	t := &Thread{user: u, self: User{UID: os.Geteuid(), GID: os.Getegid(), Groups: groups}}
+	t := &Thread{user: u, lacks: lacks, self: User{UID: os.Geteuid(), GID: os.Getegid(), Groups: groups}}
 	if t.self.UID != 0 && (u.UID != t.self.UID || u.GID != t.self.GID) {
 		return fmt.Errorf("this sandbox cannot act as %d:%d: %w", u.UID, u.GID, unix.EPERM)
 	}
@@ -54,7 +64,7 @@ func (t *Thread) enter() error {
 	if t.self.UID != 0 {
 		return nil
 	}
-	return errors.Join(setGroups(t.user), setEffective(unix.SYS_SETRESUID, t.user.UID))
+	return errors.Join(setGroups(t.user), setEffective(unix.SYS_SETRESUID, t.user.UID), t.withhold(t.lacks))
 }
 
 func (t *Thread) leave() {
@@ -64,11 +74,25 @@ func (t *Thread) leave() {
 	t.locked = false
 	defer func() { <-threads }()
 	if t.self.UID == 0 {
-		if err := errors.Join(setEffective(unix.SYS_SETRESUID, 0), setGroups(t.self)); err != nil {
+		if err := errors.Join(setEffective(unix.SYS_SETRESUID, 0), t.withhold(0), setGroups(t.self)); err != nil {
 			panic(err) // still locked, the thread ends with the request's goroutine
 		}
 	}
 	runtime.UnlockOSThread()
+}
+
+// withhold makes root's effective capabilities its permitted ones, less those. Another user has none.
+func (t *Thread) withhold(those uint32) error {
+	if t.user.UID != 0 || t.lacks == 0 {
+		return nil
+	}
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil || sets[0].Permitted&t.lacks == 0 {
+		return err
+	}
+	sets[0].Effective = sets[0].Permitted &^ those
+	return unix.Capset(&header, &sets[0])
 }
 
 func setGroups(u User) error {

@@ -117,5 +117,5 @@ func (s *server) asUser(ctx context.Context, user string, r extent, fn func(*fil
 	case everywhere:
 		c.View = safepath.Unconfined(sandbox.Dir)
 	}
-	return account.As(sandbox.User, func(t *account.Thread) error { return fn(c, t) })
+	return account.AsCommand(sandbox.User, func(t *account.Thread) error { return fn(c, t) })
 }

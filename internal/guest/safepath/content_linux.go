@@ -103,7 +103,11 @@ func (p *Place) Create(r io.Reader, mode fs.FileMode) (int64, error) {
 // A file that cannot be replaced by an equivalent one is rewritten in place: a mount point,
 // another user's, or one in a directory that we cannot write. So, for a shell, is one with several names.
 func (p *Place) Replace(r io.Reader, mode fs.FileMode) (int64, error) {
-	old, info, err := p.openRegular(unix.O_WRONLY, 0)
+	flags := unix.O_WRONLY
+	if _, err := p.Stat(); err == nil {
+		flags |= unix.O_CREAT // only then does fs.protected_regular refuse another user's file in /tmp
+	}
+	old, info, err := p.openRegular(flags, mode)
 	if err == nil {
 		defer old.Close()
 		if isNull(info) {

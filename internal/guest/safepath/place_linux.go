@@ -32,9 +32,12 @@ type Place struct {
 // Close releases the directory.
 func (p *Place) Close() { _ = unix.Close(p.dir) } // nothing was written through it
 
+// sysOpenat is a variable for tests, which cannot change the kernel's settings.
+var sysOpenat = unix.Openat
+
 func openat(dir int, name string, flags int, mode fs.FileMode) (int, error) {
 	for {
-		fd, err := unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, uint32(mode))
+		fd, err := sysOpenat(dir, name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, uint32(mode))
 		if !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
