@@ -67,7 +67,7 @@ func (c *Files) Open(ctx context.Context, req files.Request) (*Stream, error) {
 func (c *Files) Write(ctx context.Context, req files.WriteRequest, content io.Reader) (files.WriteResult, error) {
 	query := url.Values{"path": {string(req.Path)}, "user": {req.User}, "mode": {req.Mode}, "append": {strconv.FormatBool(req.Append)}}
 	if !req.Append {
-		content = gathered{content}
+		content = gathered(content)
 	}
 	return put[files.WriteResult](ctx, c, c.route("content"), query, content)
 }
@@ -105,7 +105,7 @@ func (c *Files) Unpack(ctx context.Context, req files.UnpackRequest, tar io.Read
 		c = c.needing("a tar's owners")
 		query.Set("owners", "true")
 	}
-	return put[files.Totals](ctx, c, c.route("tar"), query, gathered{tar})
+	return put[files.Totals](ctx, c, c.route("tar"), query, gathered(tar))
 }
 
 // CopyOut is Pack for any path in the sandbox, and so for an admin only. A relative
@@ -158,21 +158,25 @@ func (s source) Read(p []byte) (int, error) {
 // WriteTo keeps net/http from sending small pieces.
 func (s source) WriteTo(w io.Writer) (int64, error) { return splice.Copy(w, s) }
 
-// gathered fills each piece before it is sent, which is faster. It is for content that does
-// not show in the sandbox until it is whole.
-type gathered struct{ io.Reader }
-
-func (g gathered) Read(p []byte) (n int, err error) {
-	for more := 0; err == nil && n < len(p); n += more {
-		more, err = g.Reader.Read(p[n:])
-	}
-	return n, err
+// Sized is content whose length is known, or else not positive. A known length spares it HTTP's
+// chunks, each of which costs several writes on the control stream.
+type Sized struct {
+	io.Reader
+	Length int64
 }
+
+func lengthOf(content io.Reader) int64 {
+	sized, _ := content.(Sized)
+	return sized.Length
+}
+
+// gathered is for content that does not show in the sandbox until it is whole.
+func gathered(content io.Reader) Sized { return Sized{splice.Gathered(content), lengthOf(content)} }
 
 func put[Result any](ctx context.Context, c *Files, route string, query url.Values, body io.Reader) (result Result, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	resp, err := c.endpoint.Open(ctx, bounded.Request{Method: http.MethodPut, Route: route, Query: query, Body: source{body, cancel}})
+	resp, err := c.endpoint.Open(ctx, bounded.Request{Method: http.MethodPut, Route: route, Query: query, Body: source{body, cancel}, Length: lengthOf(body)})
 	if err == nil {
 		defer resp.Body.Close()
 		err = c.endpoint.Decode(ctx, resp, smallFileReply, &result)

@@ -57,6 +57,9 @@ func (c *streamConn) Write(p []byte) (int, error) {
 	return n, c.translate(err)
 }
 
+// ReadFrom keeps net/http from sending a body of known length in small pieces.
+func (c *streamConn) ReadFrom(r io.Reader) (int64, error) { return splice.Copy(c, r) }
+
 func (c *streamConn) CloseWrite() error { return c.translate(c.out.End(c.Stream, streamFormat)) }
 
 // Close also ends a Read in progress, which yamux's own does not.

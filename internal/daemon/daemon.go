@@ -116,7 +116,7 @@ func Serve(ctx context.Context, o Options) error {
 }
 
 func serveHTTP(l net.Listener, h http.Handler) *http.Server {
-	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
+	s := &http.Server{Handler: h, ConnContext: server.ConnContext, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	go s.Serve(l) //nolint:errcheck // it retries until it is closed
 	return s
 }

@@ -133,7 +133,12 @@ func getContent(w http.ResponseWriter, r *http.Request, c *agentclient.Files) er
 		return err
 	}
 	defer content.Close()
+	splice.Widen(connOf(r))
 	return sendBytes(w, content, content.Size)
+}
+
+func sizedBody(r *http.Request) io.Reader {
+	return agentclient.Sized{Reader: r.Body, Length: r.ContentLength}
 }
 
 func putContent(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error {
@@ -141,7 +146,7 @@ func putContent(w http.ResponseWriter, r *http.Request, c *agentclient.Files) er
 	if err != nil {
 		return err
 	}
-	result, err := c.Write(r.Context(), files.WriteRequest{Path: q.path, Append: q.append, Mode: q.mode, User: q.user}, r.Body)
+	result, err := c.Write(r.Context(), files.WriteRequest{Path: q.path, Append: q.append, Mode: q.mode, User: q.user}, sizedBody(r))
 	return reply(w, result, err)
 }
 
@@ -155,6 +160,7 @@ func getTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error 
 		return err
 	}
 	defer tar.Close()
+	splice.Widen(connOf(r))
 	return sendBytes(w, tar, 0)
 }
 
@@ -163,7 +169,7 @@ func putTar(w http.ResponseWriter, r *http.Request, c *agentclient.Files) error 
 	if err != nil {
 		return err
 	}
-	totals, err := c.Unpack(r.Context(), files.UnpackRequest{Path: q.path, Name: q.name, Owners: q.owners, User: q.user}, r.Body)
+	totals, err := c.Unpack(r.Context(), files.UnpackRequest{Path: q.path, Name: q.name, Owners: q.owners, User: q.user}, sizedBody(r))
 	return reply(w, totals, err)
 }
 

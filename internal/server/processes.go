@@ -44,7 +44,9 @@ func putStdin(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error
 	if err := sb.CheckRunning(); err != nil {
 		return err
 	}
-	result, err := sb.Agent().Commands().Feed(r.Context(), r.PathValue("process"), req, r.Body)
+	ctx, stop := untilCallerLeaves(r)
+	defer stop()
+	result, err := sb.Agent().Commands().Feed(ctx, r.PathValue("process"), req, r.Body)
 	return reply(w, result, err)
 }
 

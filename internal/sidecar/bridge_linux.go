@@ -61,10 +61,10 @@ func (l BridgeListener) Accept() (net.Conn, error) {
 	_ = conn.SetReadDeadline(time.Now().Add(bridgeTimeout)) // a failure shows in the read
 	fds, err := link.ReceiveDescriptors(conn, 2)
 	_ = conn.SetReadDeadline(time.Time{})
-	var ends []*os.File
+	var ends []*elasticPipe
 	for _, fd := range fds {
 		err = errors.Join(err, unix.SetNonblock(fd, true)) // so that Close interrupts a Read or a Write
-		ends = append(ends, os.NewFile(uintptr(fd), "control stream"))
+		ends = append(ends, &elasticPipe{File: os.NewFile(uintptr(fd), "control stream")})
 	}
 	stream := &bridged{conn, ends}
 	if err != nil || len(ends) != 2 {
@@ -80,7 +80,7 @@ func (l BridgeListener) Accept() (net.Conn, error) {
 // bridged reads a bridge's input and writes its output. Closing it ends the bridge.
 type bridged struct {
 	net.Conn
-	ends []*os.File
+	ends []*elasticPipe
 }
 
 func (b *bridged) Read(p []byte) (int, error)  { return b.ends[0].Read(p) }

@@ -67,3 +67,16 @@ func Copy(dst io.Writer, src io.Reader) (int64, error) {
 	err := copyBuffered(dst, src, tallied{unmetered{}, &written}, Down)
 	return written.Load(), err
 }
+
+// Gathered returns a reader that waits until it has filled each piece. That is faster where
+// nobody needs a part early.
+func Gathered(r io.Reader) io.Reader { return gathered{r} }
+
+type gathered struct{ io.Reader }
+
+func (g gathered) Read(p []byte) (n int, err error) {
+	for more := 0; err == nil && n < len(p); n += more {
+		more, err = g.Reader.Read(p[n:])
+	}
+	return n, err
+}

@@ -2,6 +2,7 @@ package splice
 
 import (
 	"io"
+	"net"
 	"time"
 )
 
@@ -66,4 +67,12 @@ func setDeadline(t time.Time, conns ...Conn) {
 func Abort(c Conn) {
 	drain(c)
 	Reset(c)
+}
+
+// Widen lets several of the largest pieces wait in c, if that is a unix socket. TCP grows its
+// buffers by itself. The system may allow less, and takes the memory only while bytes wait.
+func Widen(c net.Conn) {
+	if local, ok := c.(*net.UnixConn); ok {
+		_ = local.SetWriteBuffer(4 * BulkSize) // the old size works too
+	}
 }

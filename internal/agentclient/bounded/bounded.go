@@ -41,8 +41,9 @@ type Request struct {
 	Method, Route string
 	Query         url.Values
 	Header        http.Header
-	Body          any // nil, an io.Reader to send as it is, or a value to send as JSON
-	Status        int // that of a good reply; default 200
+	Body          any   // nil, an io.Reader to send as it is, or a value to send as JSON
+	Length        int64 // of that reader, if it is known
+	Status        int   // that of a good reply; default 200
 
 	// Call keeps to these limits. After Open they are the caller's task.
 	Timeout  time.Duration
@@ -146,6 +147,9 @@ func (e *Endpoint) build(ctx context.Context, r Request) (*http.Request, error) 
 	req, err := http.NewRequestWithContext(ctx, r.Method, e.BaseURL+r.Route, body)
 	if err != nil {
 		return nil, errors.New("the sandbox's URL is not valid (and not shown, as it may hold a token)")
+	}
+	if r.Length > 0 {
+		req.ContentLength = r.Length
 	}
 	req.URL.RawQuery = r.Query.Encode()
 	maps.Copy(req.Header, e.Header.Clone())

@@ -150,7 +150,11 @@ func (s *server) sendContent(extent extent) httpjson.Route {
 func (s *server) receive(extent extent, op func(*fileops.Call, query, io.Reader) (any, error)) httpjson.Route {
 	return func(_ http.ResponseWriter, r *http.Request) (result any, err error) {
 		err = s.streaming(r, extent, func(c *fileops.Call, q query, t *account.Thread) (err error) {
-			result, err = op(c, q, bulk{t.Reader(r.Body)})
+			body := io.Reader(r.Body)
+			if !q.flag("append") { // as the launcher does
+				body = splice.Gathered(body)
+			}
+			result, err = op(c, q, bulk{t.Reader(body)})
 			return err
 		})
 		return result, err

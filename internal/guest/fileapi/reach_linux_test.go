@@ -5,11 +5,14 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"sallyport/api/files"
+	"sallyport/internal/agentclient"
+	"sallyport/internal/guest/account"
 )
 
 // newWideRig is newRig with reach=sandbox.
@@ -99,4 +102,30 @@ func TestTheAgentsOwnProcessIsOutOfReach(t *testing.T) {
 	must(t, other.Start())
 	t.Cleanup(func() { _ = other.Wait() }) // the test's context has killed it
 	ok(r.Read(r.ctx, files.ReadRequest{Path: files.Path(fmt.Sprint("/proc/", other.Process.Pid, "/maps"))}))
+}
+
+func TestRootsFileRoutesCannotTraceOtherProcesses(t *testing.T) {
+	needRoot(t)
+	r := newWideRig(t)
+	r.box.User = account.User{}
+	other := exec.CommandContext(t.Context(), "sleep", "600")
+	other.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	must(t, other.Start())
+	t.Cleanup(func() { _ = other.Wait() })
+	in := fmt.Sprintf("/proc/%d/", other.Process.Pid)
+	must(t, errOf(r.Read(r.ctx, files.ReadRequest{Path: files.Path(in + "status")})))
+	r.refuses(errOf(r.Stat(r.ctx, files.StatRequest{Path: files.Path(in + "root/etc")})), files.PermissionDenied)
+}
+
+func TestContentOfAKnownLengthIsWrittenWholeOrNotAtAll(t *testing.T) {
+	r := newWideRig(t)
+	content := strings.Repeat("0123456789", 100_001)
+	write := func(sent string) error {
+		return errOf(r.Write(r.ctx, files.WriteRequest{Path: "a"}, agentclient.Sized{Reader: strings.NewReader(sent), Length: int64(len(content))}))
+	}
+	must(t, write(content))
+	if write(strings.Repeat("x", len(content)-1)) == nil {
+		t.Error("content that ended early was accepted")
+	}
+	r.has("a", content)
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
+
+	"sallyport/internal/splice"
 )
 
 const dialTimeout = 30 * time.Second
@@ -49,6 +51,7 @@ func newClient(e Endpoint) (*client.Client, error) {
 			if err != nil {
 				return nil, e.unreachable(err)
 			}
+			splice.Widen(conn) // it may become a control stream
 			return conn, nil
 		},
 		DisableCompression:  true,

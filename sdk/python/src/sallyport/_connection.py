@@ -23,6 +23,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
+    from ._bulk import FileBody
     from ._http import Reply
 
 API_LEVEL = 2
@@ -39,7 +40,7 @@ class Call:
     path: str
     json: Mapping[str, Any] | None = field(default=None, repr=False)
     query: Mapping[str, Any] = field(default_factory=dict)
-    body: bytes | Read | None = field(default=None, repr=False)
+    body: bytes | Read | FileBody | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict)
     repeatable: bool = False
     """Doing it twice is the same as once, as it is for any GET."""
@@ -48,6 +49,8 @@ class Call:
     patience: float = PATIENCE
     cleanup: bool = False
     """It is sent even after `close`."""
+    bulk: bool = False
+    """It goes by `BulkTransport`, which blocks, and which a `FileBody` needs."""
 
 
 class Retry:
@@ -97,7 +100,7 @@ class Connection:
 
     def twin(self, io: IO = BLOCKING) -> Connection:
         """Returns a connection to the same place for another thread, which must close it."""
-        self._refuse_closed()
+        self.refuse_closed()
         twin = Connection(self.endpoint, io)
         twin._prefix, twin._instance = self._prefix, self._instance
         return twin
@@ -163,7 +166,7 @@ class Connection:
     async def open_once(self, call: Call) -> Reply:
         """Is `open` with a single attempt."""
         if not call.cleanup:
-            self._refuse_closed()
+            self.refuse_closed()
         if not call.path.startswith("/"):
             path = f"{self._prefix}/{call.path}".rstrip("/")
             call = replace(call, path=path, query={**call.query, "instance": self._instance})
@@ -174,10 +177,10 @@ class Connection:
             body = HiddenBytes(json.dumps(call.json, allow_nan=False).encode())
         elif callable(body):
             body = self._until_closed(body)
-        reply = await self._pool.send(call.method, target, headers, body, call.timeout)
+        reply = await self._pool.send(call.method, target, headers, body, call.timeout, bulk=call.bulk)
         try:
             if not call.cleanup:  # a close in the meantime could not yet break this reply off
-                self._refuse_closed()
+                self.refuse_closed()
             if reply.status >= 300:
                 raise await _error_of(reply)
         except BaseException:
@@ -188,12 +191,13 @@ class Connection:
     def _until_closed(self, read: Read) -> Read:
         async def checked() -> bytes:
             piece = await read()
-            self._refuse_closed()
+            self.refuse_closed()
             return piece
 
         return checked
 
-    def _refuse_closed(self) -> None:
+    def refuse_closed(self) -> None:
+        """Raises `ClosedError` after `abort` or `close`."""
         if self.closed:
             raise ClosedError("the sandbox has been closed; use it within its 'with' block")
 

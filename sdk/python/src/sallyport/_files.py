@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import builtins
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import IO as File
 from typing import Any
 
@@ -74,6 +76,7 @@ class AsyncFiles:
         A pattern in `exclude` matches names at any depth or, if it has a slash, paths from the folder,
         where ** spans directories.
         """
+        from ._bulk import FileBody
         from ._pack import pack
 
         def upload(connection: Connection) -> Totals:
@@ -81,8 +84,13 @@ class AsyncFiles:
             if os.path.isdir(local):
                 return drive(files.write_tar(path, pack(os.fspath(local), strings(exclude)), user=user))
             with open(local, "rb") as file:
-                mode = os.fstat(file.fileno()).st_mode & 0o777
-                return Totals(entries=1, bytes=drive(files.write(path, file, mode=mode, user=user)))
+                found = os.fstat(file.fileno())
+                mode = found.st_mode & 0o777
+                if not stat.S_ISREG(found.st_mode) or found.st_size <= PIECE:  # in /proc and /sys a size means nothing
+                    return Totals(entries=1, bytes=drive(files.write(path, file, mode=mode, user=user)))
+                body = FileBody(file, found.st_size, connection.refuse_closed)
+                call = _stream("PUT", "content", path, user, {"mode": _octal(mode)}, body=body, bulk=True)
+                return Totals(entries=1, bytes=int(drive(connection.call(call))["bytes"]))
 
         return await self._blocking(upload)
 
@@ -178,7 +186,7 @@ class AsyncFiles:
         """Gives a reply's body to blocking code."""
 
         def receive(connection: Connection) -> T:
-            reply = drive(connection.open(call))
+            reply = drive(connection.open(replace(call, bulk=True)))
             try:
                 return consume(iter(lambda: drive(reply.read()), b""))
             finally:

@@ -10,12 +10,13 @@ import ssl
 import sys
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import httpx
 
+from ._bulk import BulkTransport, FileBody
 from ._endpoint import Endpoint
 from ._io import IO, Read, Transport
 from .errors import BrokenError, DaemonError, NotSentError, ProtocolError
@@ -94,19 +95,29 @@ class Pool:
         self._closed = False
 
     async def send(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes | Read | None, timeout: float | None
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: bytes | Read | FileBody | None,
+        timeout: float | None,
+        *,
+        bulk: bool,
     ) -> Reply:
         """Sends a request. `timeout` bounds each silence of the reply."""
         if self._endpoint.key:
             headers = {**headers, "Authorization": f"Bearer {self._endpoint.key}"}
         if self._endpoint.home and not _has_socket(self._endpoint.home):
             raise NotSentError(f"no daemon serves {self._endpoint}")
-        transport = self._take_idle() or self._new_transport()
+        transport = (
+            self._new_transport(BulkTransport) if bulk else self._take_idle() or self._new_transport(self._io.transport)
+        )
         request = httpx.Request(
             method,
             self._endpoint.url + target,
             headers=headers,
-            content=transport.body(body) if callable(body) else body,
+            content=transport.body(body) if callable(body) else None if isinstance(body, FileBody) else body,
+            stream=body if isinstance(body, FileBody) else None,
             extensions={"timeout": {"connect": _CONNECT_TIMEOUT, "read": timeout, "write": timeout}},
         )
         try:
@@ -123,6 +134,7 @@ class Pool:
         return reply
 
     async def release(self, reply: Reply, transport: Transport, *, reusable: bool) -> None:
+        reusable = reusable and not isinstance(transport, BulkTransport)
         with self._guard:
             self._open.discard(reply)
             if reusable and not self._closed and len(self._idle) < _MAX_IDLE and self._scope == self._io.scope():
@@ -148,20 +160,20 @@ class Pool:
                 self._scope, self._idle = scope, []
             return self._idle.pop() if self._idle else None
 
-    def _new_transport(self) -> Transport:
+    def _new_transport(self, make: Callable[..., Transport]) -> Transport:
         tls, home = _tls_context(self._endpoint.url.startswith("https:")), self._endpoint.home
         if home is None:
-            return self._io.transport(verify=tls)
+            return make(verify=tls)
         path = os.path.join(home, _SOCKET)
         if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
-            return self._io.transport(verify=tls, uds=path)
+            return make(verify=tls, uds=path)
         if sys.platform != "linux":
             raise DaemonError(f"the path {path} is too long for a socket; set SALLYPORT_HOME to a shorter one")
         try:
             directory = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:
             raise self._not_sent(error) from error
-        transport = self._io.transport(verify=tls, uds=f"/proc/self/fd/{directory}/{_SOCKET}")
+        transport = make(verify=tls, uds=f"/proc/self/fd/{directory}/{_SOCKET}")
         weakref.finalize(transport, os.close, directory).atexit = False
         return transport
 

@@ -17,6 +17,10 @@ CUT = object()
 START = {"type": "start"}
 
 
+class Raw(bytes):
+    """A reply that is sent as it is, head and all. The connection is then closed."""
+
+
 def output(data, end, stream="stdout"):
     return {"type": stream, "data": base64.b64encode(data).decode(), f"{stream}_offset": end}
 
@@ -98,7 +102,8 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         reply = self.server.fake.reply(Request(f"{self.command} {path}", dict(parse_qsl(query)), self.headers, body))
-        if reply is CUT:
+        if reply is CUT or isinstance(reply, Raw):
+            self.wfile.write(b"" if reply is CUT else reply)
             self.close_connection = True
             return
         status, content, *headers = reply if isinstance(reply, tuple) else (200, reply)
