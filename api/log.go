@@ -30,7 +30,7 @@ const (
 	RecordCommand RecordKind = "command" // Reason is "main" or "exec", and Detail the command, with credentials masked
 	RecordMount   RecordKind = "mount"   // Reason is an AccessKind, Rule its source, and Path its place in the sandbox
 	RecordSecret  RecordKind = "secret"  // Rule is its variable, and Detail its hosts
-	RecordExit    RecordKind = "exit"    // Reason is "exited" or "out_of_memory"
+	RecordExit    RecordKind = "exit"    // Reason is "exited", "out_of_memory" or a Sandbox.ExitCause
 )
 
 // IsTraffic reports whether records of this kind are about what a sandbox sent.

@@ -32,7 +32,11 @@ type Sandbox struct {
 	Created     time.Time `json:"created"`
 	ExitCode    *int      `json:"exit_code,omitempty"` // set once it has stopped
 	OutOfMemory bool      `json:"out_of_memory,omitempty"`
-	ConfigPath  string    `json:"config_path"` // shown only to the admin
+	// ExitCause is set if a cluster ended it: "evicted", "preempted", "node_lost", "pod_deleted",
+	// "keeper_died" or "pod_failed". ExitDetail then says more, for a person.
+	ExitCause  string `json:"exit_cause,omitempty"`
+	ExitDetail string `json:"exit_detail,omitempty"`
+	ConfigPath string `json:"config_path"` // shown only to the admin
 	// Foreground means that the sandbox is removed when the command that made it ends.
 	Foreground bool              `json:"foreground"`
 	Ports      []Port            `json:"ports,omitempty"`

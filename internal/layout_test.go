@@ -42,7 +42,7 @@ var layers = [][]string{
 	{"recipe"},
 	{"spec"},
 	{"narrow"},
-	{"runtime/docker", "runtime/process", "runtime/kubernetes", "runtime/lease"},
+	{"runtime/docker", "runtime/process", "runtime/kubernetes", "runtime/kubernetes/current", "runtime/lease"},
 	{"pod/keeper", "runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},
 	{"config"},
 	{"config/preset", "runtime/catalog"},

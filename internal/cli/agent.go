@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -16,6 +17,7 @@ import (
 	"sallyport/internal/localapi"
 	"sallyport/internal/localclient"
 	"sallyport/internal/recipe"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/spec"
 	"sallyport/internal/workspace"
 )
@@ -181,6 +183,10 @@ func (j *agentJob) configure() (start recipe.Start, cfg *config.Config, err erro
 	}
 	if cfg, err = readConfig(j.cmd, j.file, j.flags, j.layers...); err != nil {
 		return start, nil, err
+	}
+	if cfg.Sandbox.RuntimeName() == catalog.Kubernetes {
+		return start, nil, errors.New("the kubernetes runtime cannot run 'launcher agent', which installs the agent into an image and keeps the whole sandbox; " +
+			"use --runtime docker, or 'launcher run' with an image that has the agent")
 	}
 	start = j.recipe.Choose(cfg.Sandbox, os.Getenv)
 	j.layers = append(start.Layers(), j.layers...)

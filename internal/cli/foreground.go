@@ -48,6 +48,7 @@ func (f *foreground) attach(stream *localclient.Stream, terminal bool) error {
 	notices.stop()
 	if err == nil {
 		f.sandbox.ExitCode = &code
+		f.tellCause(ctx, code)
 	} else if errors.Is(err, agentproto.ErrGone) {
 		code, err = f.explainEnd()
 	}
@@ -90,7 +91,9 @@ func (f *foreground) explainEnd() (int, error) {
 	if err != nil || info.Instance != f.sandbox.Instance || info.ExitCode == nil {
 		return 0, errors.New("the sandbox was removed while its command ran")
 	}
-	if info.OutOfMemory {
+	if info.ExitCause != "" {
+		say(f.cmd, "%s", describeCause(info))
+	} else if info.OutOfMemory {
 		say(f.cmd, "the sandbox ran out of memory; raise resources.memory")
 	}
 	return *info.ExitCode, nil

@@ -58,6 +58,11 @@ func adviseOnList(cmd *cobra.Command, c *localclient.Client, sandboxes []api.San
 	if slices.ContainsFunc(sandboxes, func(s api.Sandbox) bool { return s.State == api.StateOrphaned }) {
 		say(cmd, "the home's database does not know an orphaned sandbox, so that has no network; 'launcher cp ID:/workspace .' saves its files, and 'launcher rm ID' deletes it")
 	}
+	for _, s := range sandboxes {
+		if s.ExitCause != "" {
+			say(cmd, "%s", describeCause(s))
+		}
+	}
 	if about, err := c.Describe(cmd.Context()); err == nil && about.CopyOf != "" {
 		say(cmd, "this home is a copy of %s, and leaves that one's sandboxes alone; to take them over, stop both daemons and delete that home", about.CopyOf)
 	}
@@ -70,6 +75,9 @@ func sandboxRow(s api.Sandbox) []string {
 	}
 	if s.OutOfMemory {
 		state += ", out of memory"
+	}
+	if s.ExitCause != "" {
+		state += ", " + causeWords(s)
 	}
 	if s.ConfigChanged {
 		state += ", config changed"

@@ -144,6 +144,9 @@ func awaitExitCode(cmd *cobra.Command, c *localclient.Client, was api.Sandbox) (
 }
 
 func sessionEnded(info api.Sandbox) error {
+	if info.ExitCause != "" {
+		return errors.New(describeCause(info))
+	}
 	if info.OutOfMemory {
 		return fmt.Errorf("%s ran out of memory; raise resources.memory", info.ID)
 	}

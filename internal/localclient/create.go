@@ -111,6 +111,12 @@ func (c *Client) reopenStream(ctx context.Context, s api.Sandbox) *Stream {
 	return nil
 }
 
+// ExplainExit returns a sandbox whose main command has ended with code, with the cause if there was one.
+func (c *Client) ExplainExit(ctx context.Context, s api.Sandbox, code int) (ended api.Sandbox, err error) {
+	err = c.Call(ctx, http.MethodPost, "/local/sandboxes/"+instancePath(s)+"/exit", code, &ended)
+	return ended, err
+}
+
 // Discard removes a sandbox that this command made, even if the daemon has stopped since.
 func (c *Client) Discard(ctx context.Context, s api.Sandbox) error {
 	path := "/local/sandboxes/" + instancePath(s)

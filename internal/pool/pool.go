@@ -13,6 +13,7 @@ import (
 	"sallyport/api"
 	"sallyport/internal/config"
 	"sallyport/internal/errkind"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/mount"
 	"sallyport/internal/sandbox"
 	"sallyport/internal/spec"
@@ -99,7 +100,7 @@ func (p *Pool) Claim(ctx context.Context, id string, wanted spec.Spec) (s *sandb
 		if s.Stored().Spec.Client != wanted.Client {
 			return nil, false, errkind.Conflict.Codef(api.CodeSandboxExists, "the id %s is taken; choose another", id)
 		}
-		if err := p.reuse(ctx, s); !errors.Is(err, errkind.Gone) {
+		if err := p.reuse(ctx, s, true); !errors.Is(err, errkind.Gone) {
 			return s, false, err
 		}
 	}
@@ -124,11 +125,12 @@ func (p *Pool) Reclaim(ctx context.Context, s *sandbox.Sandbox) error {
 		return err
 	}
 	defer end()
-	return p.reuse(ctx, s)
+	return p.reuse(ctx, s, false)
 }
 
-// reuse makes a sandbox that is being claimed ready for its client.
-func (p *Pool) reuse(ctx context.Context, s *sandbox.Sandbox) (err error) {
+// reuse makes a sandbox that is being claimed ready for its client. With replace, one that
+// can never run again is removed.
+func (p *Pool) reuse(ctx context.Context, s *sandbox.Sandbox, replace bool) (err error) {
 	defer func() {
 		if s.Context().Err() != nil { // it was removed at some point of this
 			err = cmp.Or(p.fleet.Err(), errkind.Gone.Errorf("the sandbox %s has been removed", s.ID()))
@@ -136,6 +138,10 @@ func (p *Pool) reuse(ctx context.Context, s *sandbox.Sandbox) (err error) {
 	}()
 	if err := p.examine(ctx, s); err != nil {
 		return err
+	}
+	// A pod whose keeper has died still has its files, and any other has ended with them.
+	if info := s.Info(); info.ExitCode != nil && !s.Stored().Spec.KeepsFiles() && info.ExitCause != runtime.CauseKeeperDied && replace {
+		return s.Remove(sandbox.Decided("replaced", "it was asked for again, and a pod without a claim cannot start twice"))
 	}
 	if s.Info().State == api.StateStopped {
 		if err := p.reserveSlot(ctx, s.ID()); err != nil {
@@ -171,7 +177,9 @@ func (p *Pool) examine(ctx context.Context, s *sandbox.Sandbox) error {
 		if s.Info().State == api.StatePaused {
 			return s.CheckRunning()
 		}
-		if try == healthTries {
+		if try == healthTries && !s.Stored().Spec.KeepsFiles() {
+			return errkind.Unavailable.Codef(api.CodeSandboxUnreachable, "the sandbox %s fails its health check, and a new pod would lose its files; try again, or remove it: %s", s.ID(), sick.Error())
+		} else if try == healthTries {
 			slog.Info("restarting a released sandbox that fails its health check", "sandbox", s.ID(), "error", sick)
 			return s.Kill(s.Context())
 		}

@@ -87,11 +87,8 @@ func (s *Sandbox) CheckRunning() error {
 		return nil
 	case info.ExitCode == nil:
 		return errkind.Gone.Codef(api.CodeSandboxStopped, "the sandbox %s is not running", info.ID)
-	case info.OutOfMemory:
-		return errkind.Gone.Codef(api.CodeSandboxStopped, "the sandbox %[1]s ran out of memory and has stopped, with exit code %[2]d; 'launcher start %[1]s' starts it again, "+
-			"and a new one can have more resources.memory", info.ID, *info.ExitCode)
 	default:
-		return s.withOutput(errkind.Gone.Codef(api.CodeSandboxStopped, "the sandbox %[1]s has stopped, with exit code %[2]d; 'launcher start %[1]s' starts it again", info.ID, *info.ExitCode))
+		return s.errStopped(info)
 	}
 }
 

@@ -185,5 +185,8 @@ func (s *Sandbox) RecordExit(exit store.Exit) {
 	if exit.OutOfMemory {
 		r.Reason = "out_of_memory"
 	}
+	if exit.Cause != "" {
+		r.Reason, r.Detail = exit.Cause, r.Detail+"; "+exit.Detail
+	}
 	s.event(r)
 }

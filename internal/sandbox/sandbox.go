@@ -173,6 +173,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		info.State = api.StateReleased
 	case info.State == api.StateStopped && s.state != elsewhere && stored.Exit != nil:
 		info.ExitCode, info.OutOfMemory = new(stored.Exit.Code), stored.Exit.OutOfMemory
+		info.ExitCause, info.ExitDetail = stored.Exit.Cause, stored.Exit.Detail
 	}
 	return info
 }

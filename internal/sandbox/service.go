@@ -7,9 +7,11 @@ import (
 	"io"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/agentproto"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
+	"sallyport/internal/spec"
 	"sallyport/internal/store"
 )
 
@@ -24,6 +26,9 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 		return errkind.Conflict.Errorf("the sandbox %[1]s goes when the command that made it ends, so it cannot be kept; end that command, or use 'launcher rm %[1]s'", s.ID())
 	case s.is(creating):
 		return s.errStarting()
+	case !s.Stored().Spec.KeepsFiles() && !s.is(stopping, stopped):
+		return errkind.Invalid.Codef(api.CodeUnsupported, "the kubernetes runtime stops a sandbox by deleting its pod, which would lose the workspace of %[1]s; "+
+			"'launcher rm %[1]s' removes it, and for one that can be stopped, %s", s.ID(), spec.ClaimAdvice)
 	}
 	s.opMu.Lock()
 	defer s.opMu.Unlock()

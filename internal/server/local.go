@@ -34,6 +34,7 @@ func (s *Server) localRoutes() []route {
 		{pattern: "POST /local/sandboxes/{id}/{instance}/own", handle: s.byID(s.ownAgain)},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/scan", handle: s.scanCopy},
 		{pattern: "POST /local/sandboxes/{id}/{instance}/follow", handle: s.byID(s.followOne)},
+		{pattern: "POST /local/sandboxes/{id}/{instance}/exit", handle: s.byID(explainExit)},
 		{pattern: "DELETE /local/sandboxes/{id}/{instance}", handle: s.discard},
 		{pattern: "GET /local/orphans/{id}/{instance}/tar", handle: s.copyFromOrphan},
 		{pattern: "/local/agents/{id}/{instance}/{path...}", handle: s.byID(proxyToAgent)},
@@ -145,6 +146,17 @@ func (s *Server) discard(w http.ResponseWriter, r *http.Request) error {
 	}
 	recordReportedExit(r, sb)
 	return done(w, sb.Remove(sandbox.OwnerLeft))
+}
+
+// explainExit takes a main command's exit code, and replies with the sandbox as it has ended.
+func explainExit(w http.ResponseWriter, r *http.Request, sb *sandbox.Sandbox) error {
+	var code int
+	if err := decode(w, r, maxSpec, &code); err != nil {
+		return err
+	}
+	exit, info := sb.ExplainExit(r.Context(), code), sb.Info()
+	info.ExitCause, info.ExitDetail = exit.Cause, exit.Detail
+	return reply(w, info, nil)
 }
 
 func getOrigin(w http.ResponseWriter, _ *http.Request, sb *sandbox.Sandbox) error {

@@ -93,7 +93,7 @@ func (s Spec) Validate() error {
 	if !filepath.IsAbs(s.ConfigPath) {
 		return errkind.Invalid.Errorf("the config path %q is not absolute", s.ConfigPath)
 	}
-	return errors.Join(s.checkPrivileges(), s.checkCopy(), CheckLabels(s.Labels))
+	return errors.Join(s.checkPrivileges(), s.checkCopy(), s.checkPod(), CheckLabels(s.Labels))
 }
 
 // Self returns the user of this process, as a spec's Caller.

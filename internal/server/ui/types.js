@@ -62,6 +62,8 @@
  * @property {string} [client]
  * @property {string} [project]
  * @property {boolean} [out_of_memory]
+ * @property {string} [exit_cause]
+ * @property {string} [exit_detail]
  * @property {boolean} [learn]
  * @property {boolean} [ssh_agent]
  * @property {number} [temporary_seconds]

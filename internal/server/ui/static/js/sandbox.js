@@ -4,7 +4,7 @@ import { guardMoves } from "./aim.js";
 import { callOn } from "./api.js";
 import { actionButton, attempt, confirmed, toast } from "./controls.js";
 import { fill, h, keyed, setText } from "./dom.js";
-import { bytes, plural, protocol, span, target } from "./format.js";
+import { bytes, plural, protocol, reason, span, target } from "./format.js";
 import { reportLink } from "./reports.js";
 import { rulesCard } from "./rules.js";
 import { now, state } from "./store.js";
@@ -16,6 +16,7 @@ const isLocal = ["127.0.0.1", "[::1]", "localhost"].includes(location.hostname);
 /** @param {Sandbox} s */
 export function stateBadge(s) {
   const tone = s.state === "running" ? "allow" : ["stopped", "released"].includes(s.state) ? "muted" : "warn";
+  if (s.exit_cause) return h("span", "state warn", reason(s.exit_cause));
   return h("span", `state ${tone}`, s.state === "stopped" && s.exit_code !== undefined ? `exited ${s.exit_code}` : s.state);
 }
 
@@ -26,6 +27,7 @@ export function modeWord(s) {
 
 /** @param {Sandbox} s */
 function meaningOfState(s) {
+  if (s.exit_cause) return `It was ended from outside: ${s.exit_detail || reason(s.exit_cause)}`;
   switch (s.state) {
     case "stopped": return `It is stopped${s.out_of_memory ? ", having run out of memory" : ""}. It starts with the policy shown here.`;
     case "paused": return "Its engine has frozen its programs. They go on, under the policy shown here, once it is unpaused there.";
