@@ -21,7 +21,7 @@ const module = "sallyport/"
 // "internal/" is left out of the names.
 var layers = [][]string{
 	// Programs, and what supports tests.
-	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "packaging/images", "packaging/chart", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest"},
+	{"cmd/launcher", "cmd/egress-proxy", "cmd/sandbox-agent", "packaging/images", "packaging/chart", "sandbox/sandboxtest", "guest/agenttest", "runtime/lease/leasetest", "runtime/kubernetes/kubetest"},
 	{"egress/egresstest", "link/linktest", "image/release"},
 
 	// The launcher.
@@ -43,6 +43,8 @@ var layers = [][]string{
 	{"spec"},
 	{"narrow"},
 	{"runtime/docker", "runtime/process", "runtime/kubernetes", "runtime/kubernetes/current", "runtime/lease"},
+	{"runtime/kubernetes/imageconfig"},
+	{"runtime/kubernetes/podspec"},
 	{"pod/keeper", "runtime/process/cgroup", "runtime/process/helper", "runtime/mount"},
 	{"config"},
 	{"config/preset", "runtime/catalog"},
