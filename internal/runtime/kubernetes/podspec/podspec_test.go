@@ -152,6 +152,21 @@ func TestUserNamespaceIsGivenUpOnlyIfOptional(t *testing.T) {
 	}
 }
 
+func TestMessagesAboutUserNamespaces(t *testing.T) {
+	for message, want := range map[string]bool{
+		"Failed to create pod sandbox: can't set `spec.hostUsers: false`, runtime does not support user namespaces":  true,
+		`snapshotter "overlayfs" doesn't support idmap mounts on this host`:                                          true,
+		"failed to start noop process for unshare: fork/exec /proc/self/exe: no space left on device":                true,
+		"failed to set MOUNT_ATTR_IDMAP on /var/lib/kubelet/pods/1/volumes/kubernetes.io~nfs/data: invalid argument": true,
+		`Failed to pull image "user-namespaces:1": not found`:                                                        false,
+		"admission webhook denied the request: hostUsers must be false":                                              false,
+	} {
+		if LacksUserNamespaces(message) != want {
+			t.Errorf("%s: want %t", message, want)
+		}
+	}
+}
+
 func TestWhereTheWorkspaceIs(t *testing.T) {
 	for name, c := range map[string]struct {
 		workspace  runtime.PodWorkspace

@@ -2,6 +2,7 @@ package podspec
 
 import (
 	"regexp"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,10 +21,12 @@ func askForUserNamespace(made *corev1.Pod, hostUsers string, o Options) {
 	}
 }
 
-// These are the words of the kubelet for an engine that has no user namespaces, and of the
-// engines and of runc for a kernel or a volume that cannot map ids.
-var noUserNamespaces = regexp.MustCompile(`(?i)not support user namespaces|user namespaces? (is|are) not supported|` +
-	`failed to set MOUNT_ATTR_IDMAP|support (idmap|id-mapped) mounts|mount_setattr \x60`)
+// These are the words of the kubelet, containerd and runc.
+var noUserNamespaces = regexp.MustCompile(strings.Join([]string{
+	"not support user namespaces", "is disabled: can't set spec.HostUsers", // the engine or the kubelet has none
+	"noop process for unshare",                                                                      // the kernel allows none
+	"support idmap mounts", "failed to (create|prepare) idmapped", "failed to set MOUNT_ATTR_IDMAP", // a file system cannot map ids
+}, "|"))
 
 // LacksUserNamespaces reports whether a message about a pod says that it cannot have a user
 // namespace. The message must be the cluster's, and never something that a sandbox wrote.
