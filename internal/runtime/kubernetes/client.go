@@ -191,6 +191,8 @@ func (c *client) explain(ctx context.Context, q request, err error) error {
 		return errClosed
 	case ctx.Err() != nil:
 		return fmt.Errorf("the cluster at %s has not answered: %w", c.config.Host, ctx.Err())
+	case errors.Is(err, context.DeadlineExceeded):
+		return errkind.Unavailable.Errorf("the cluster at %s has not answered within %v", c.config.Host, requestTimeout)
 	case !errors.As(err, &status):
 		if wrapped, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapped.Err

@@ -17,11 +17,17 @@ import (
 	"sallyport/internal/home"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/kubernetes/podspec"
+	"sallyport/internal/wait"
 )
 
 // Create implements runtime.Runtime.
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
-	if _, err := podspec.Build(p, r.specOptions()); err != nil { // before anything is made
+	_, err := podspec.Build(p, r.specOptions())
+	if err == nil {
+		err = r.connect(ctx)
+	}
+	if err != nil {
+		r.unmade.Store(p.Instance, true)
 		return runtime.Image{}, err
 	}
 	for _, note := range podspec.Notes(p) {
@@ -34,9 +40,6 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 }
 
 func (r *Runtime) create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
-	if err := r.connect(ctx); err != nil {
-		return err
-	}
 	if err := r.records.put(p.Instance, recordOf(p)); err != nil {
 		return err
 	}
@@ -163,8 +166,15 @@ func (r *Runtime) post(ctx context.Context, resource string, sent, admitted any)
 		return nil, err
 	}
 	var reply json.RawMessage
-	if err := r.api.call(context.WithoutCancel(ctx), request{verb: "create", resource: resource, body: sent}, &reply); err != nil {
-		return nil, err
+	for pause := wait.FirstPause; ; pause *= 2 {
+		err := r.api.call(context.WithoutCancel(ctx), request{verb: "create", resource: resource, body: sent}, &reply)
+		if err == nil {
+			break
+		}
+		// Objects that are made at once can collide in counting against the namespace's quota.
+		if !apierrors.IsConflict(err) || pause > wait.MaxPause || !wait.Sleep(ctx, pause) {
+			return nil, err
+		}
 	}
 	var m manifest
 	if err := errors.Join(json.Unmarshal(reply, &m), json.Unmarshal(reply, admitted)); err != nil {

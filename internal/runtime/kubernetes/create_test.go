@@ -221,3 +221,22 @@ func TestStartNeverRunsBesideTheEarlierPod(t *testing.T) {
 		t.Errorf("the second run ended with %+v", exit)
 	}
 }
+
+func TestACreationThatCouldNotConnectLeavesNothingToRemove(t *testing.T) {
+	g := newRig(t)
+	g.server.SetHooks(refusing(apierrors.NewUnauthorized(""), every))
+	p := planWith(ownClaim)
+	_, err := g.Create(g.ctx, p, quiet)
+	g.wantError(err, "log in")
+	g.check(g.Remove(g.ctx, p.Instance))
+	g.server.SetHooks(kubetest.Hooks{})
+	g.create(ownClaim)
+}
+
+func TestACollisionOverAQuotaIsTriedAgain(t *testing.T) {
+	g := newRig(t)
+	var posts atomic.Int32
+	collision := apierrors.NewConflict(corev1.Resource("resourcequotas"), "quota", errors.New("the object has been modified"))
+	g.server.SetHooks(refusing(collision, func(r *http.Request) bool { return r.Method == http.MethodPost && posts.Add(1) == 1 }))
+	g.create(noClaim)
+}

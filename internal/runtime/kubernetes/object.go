@@ -126,10 +126,10 @@ func (o *object) howEnded(m *manifest, sandbox, keeper corev1.ContainerStatus) *
 		return because(runtime.CauseNodeLost, "the node "+o.node+" has lost the pod's containers, as it does when it restarts")
 	case o.deleting && !endedLongBefore(ended, m.Metadata.DeletionTimestamp):
 		return because(runtime.CausePodDeleted, "the pod "+o.name+" was deleted")
-	case ended != nil && ended.Reason == "StartError":
-		return because(runtime.CausePodFailed, ended.Message)
-	case ended != nil:
+	case ended != nil && ended.Reason != "StartError":
 		return exit
+	case ended != nil && (keeperEnded == nil || keeperEnded.ExitCode == 0): // else it only lacked the agent, which the keeper writes
+		return because(runtime.CausePodFailed, ended.Message)
 	case keeperEnded != nil:
 		return because(runtime.CauseKeeperDied, fmt.Sprintf("the pod's keeper ended with code %d (%s), and took the network with it",
 			keeperEnded.ExitCode, cmp.Or(strings.TrimSpace(keeperEnded.Message), keeperEnded.Reason)))

@@ -58,6 +58,9 @@ func (r *Runtime) stop(ctx context.Context, p *object, before record) error {
 // Remove implements runtime.Runtime. It returns once the sandbox's programs have ended, or their
 // node is known to be out of reach. The cluster finishes the rest by itself.
 func (r *Runtime) Remove(ctx context.Context, instance string) error {
+	if _, unmade := r.unmade.LoadAndDelete(instance); unmade { // so a cluster that is away is not waited for twice
+		return nil
+	}
 	if err := r.connect(ctx); err != nil {
 		return err
 	}

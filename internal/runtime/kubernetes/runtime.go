@@ -47,7 +47,7 @@ type Runtime struct {
 	end        context.CancelFunc
 	connecting singleflight.Group
 	connected  atomic.Bool
-	watches    sync.WaitGroup
+	unmade     sync.Map // the set of instances whose Create failed before it asked for anything
 	readers    sync.Map // the set of instances that CopyOut has made for itself
 }
 
@@ -63,11 +63,10 @@ func New(o Options) *Runtime {
 	return r
 }
 
-// Close ends the watch and the control streams, and makes every later call fail. Sandboxes keep running.
+// Close ends the watch and the control streams, and makes every later call fail. Sandboxes keep
+// running. It waits for nothing, since a kubeconfig's authentication plugin cannot be interrupted.
 func (r *Runtime) Close() error {
 	r.end()
-	_, _, _ = r.connecting.Do("", func() (any, error) { return nil, nil }) // so that no watch is about to start
-	r.watches.Wait()
 	r.api.close()
 	return nil
 }

@@ -56,7 +56,7 @@ func (r *Runtime) startWatches() error {
 	err := group.Wait()
 	for _, w := range watches {
 		if err == nil {
-			r.watches.Go(w.keepUp)
+			go w.keepUp()
 		} else if w.body != nil {
 			_ = w.body.Close()
 		}
