@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"sallyport/e2e/lab/cluster"
+	"sallyport/e2e/lab/python"
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.Main(m)) }
+// pythonPackages is the set that has pytest, and no framework.
+const pythonPackages = "tools"
+
+func TestMain(m *testing.M) { os.Exit(python.MainWith(cluster.Main, m, pythonPackages)) }

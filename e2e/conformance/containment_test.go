@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -68,14 +67,6 @@ func tryWaysOut(t *testing.T, uplinked lab.Container, target netip.Addr, names .
 	uplink := uplinked.Inspect(t, "{{range .NetworkSettings.Networks}}{{.IPAddress}} {{.Gateway}}{{end}}")
 	index := strings.TrimSpace(readProc(t, uplinked, "root/sys/class/net/eth0/ifindex"))
 	return fmt.Sprintf("python3 - %s %s %s %s %s <<'END'\n%sEND", strings.Join(names, ","), target, servers.Main, uplink, index, waysOut)
-}
-
-// readProc returns a file of the container's first process.
-func readProc(t *testing.T, c lab.Container, name string) string {
-	t.Helper()
-	content, err := os.ReadFile("/proc/" + c.Inspect(t, "{{.State.Pid}}") + "/" + name)
-	lab.Check(t, err)
-	return string(content)
 }
 
 // grantNetworkCapabilities changes the call that creates a sandbox, since no setting of the launcher's gives them.

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"sallyport/e2e/lab"
@@ -22,6 +23,44 @@ func TestModes(t *testing.T) {
 func TestOrphans(t *testing.T) {
 	t.Parallel()
 	Orphans(t)
+}
+
+func TestFeatures(t *testing.T) {
+	t.Parallel()
+	Features(t, engineOperator{})
+}
+
+func TestRecovery(t *testing.T) {
+	t.Parallel()
+	Recovery(t, engineOperator{})
+}
+
+func TestWorkspaceOutlivesItsContainer(t *testing.T) {
+	t.Parallel()
+	LastingWorkspace(t, engineOperator{})
+}
+
+func TestLimits(t *testing.T) {
+	t.Parallel()
+	Limits(t, engineOperator{})
+}
+
+func TestRunsWithAReadyPairLeaveNothing(t *testing.T) {
+	t.Parallel()
+	h, allowed := lab.NewHome(t, lab.Set("launcher.keep_ready", true)), lab.NewHost(t, "allowed")
+	run := func(id string, flags ...string) {
+		t.Helper()
+		script := curl + " https://" + allowed.Name + "/; getent hosts $HOSTNAME >/dev/null && uname -n; exit 7"
+		h.Run(t, slices.Concat([]string{"run", "--allow", allowed.Name}, flags, []string{"--", "bash", "-c", script})...).
+			WantCode(7).WantText("hello from", "\n"+id+"\n")
+		h.Run(t, "log", "--json", id).OK().WantText(allowed.Name)
+	}
+	run("named", "--name", "named")
+	h.Run(t, "run", "--", "true").OK()
+
+	run(h.AwaitPair(t).ID)
+	h.Run(t, "stop").OK()
+	h.WantNothingLeft(t)
 }
 
 func TestGit(t *testing.T) {

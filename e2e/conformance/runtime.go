@@ -33,6 +33,15 @@ import (
 // Runtime checks the contract of runtime.Runtime. open returns a new one for h
 // each time, as a restarted launcher would have.
 func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
+	RuntimeSharing(t, h, open, func(t *testing.T) (config.Mount, string) {
+		dir := writableDir(t, h, lab.Unique("signals"))
+		return config.Mount{HostPath: dir}, dir
+	})
+}
+
+// RuntimeSharing is Runtime for one that cannot mount this machine's paths. share returns
+// what a sandbox can mount and write, and the directory in which the test sees that.
+func RuntimeSharing(t *testing.T, h *lab.Home, open func() runtime.Runtime, share func(*testing.T) (config.Mount, string)) {
 	t.Run("an unknown instance", func(t *testing.T) {
 		t.Parallel()
 		newSubject(t, h, open()).checkGone()
@@ -41,7 +50,11 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 		t.Parallel()
 		s := newSubject(t, h, open())
 		s.plan.Mounts = []config.Mount{{HostPath: h.Dir, ContainerPath: "/state", ReadOnly: true}}
-		if _, err := s.Create(s.ctx, s.plan, func(runtime.Progress) {}); err == nil || !strings.Contains(err.Error(), "the Sallyport home") {
+		reason := "the Sallyport home"
+		if !has(t, runtime.HostMounts) {
+			reason = "can mount only"
+		}
+		if _, err := s.Create(s.ctx, s.plan, func(runtime.Progress) {}); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("mounting the home gave %v", err)
 		}
 		lab.Check(t, s.Remove(s.ctx, s.plan.Instance))
@@ -51,6 +64,9 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 		t.Parallel()
 		s, host := newSubject(t, h, open()), lab.NewHost(t, "origin")
 		s.plan.Instance = "process-" + s.plan.Instance // a stored instance may have this prefix; no runtime reads it
+		mount, signals := share(t)
+		mount.ContainerPath = "/signals"
+		s.plan.Mounts = append(s.plan.Mounts, mount)
 		rule, err := allowlist.ParseRule(host.Name)
 		lab.Check(t, err)
 		s.policy.Allow = []allowlist.Rule{rule}
@@ -59,11 +75,11 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 		lab.Check(t, err)
 		s.connect()
 		s.wantListed(true)
-		s.want(`echo "$LISTED $HOSTNAME" | tee /tmp/kept`, "a b\nc "+s.plan.ID)
+		s.want(`echo "$LISTED $HOSTNAME" | tee `+s.keptFile(), "a b\nc "+s.plan.ID)
 		s.want(curl+" http://"+host.Name, "hello from")
 
 		s.Runtime = open()
-		s.checkRelink(host)
+		s.checkRelink(host, signals)
 		s.checkExit()
 		s.checkRestart()
 		lab.Check(t, s.Remove(s.ctx, s.plan.Instance))
@@ -73,8 +89,7 @@ func Runtime(t *testing.T, h *lab.Home, open func() runtime.Runtime) {
 }
 
 // checkRelink has a process in the sandbox try to get out while there is no sidecar.
-func (s *subject) checkRelink(host lab.Host) {
-	signals := s.plan.Mounts[len(s.plan.Mounts)-1].HostPath
+func (s *subject) checkRelink(host lab.Host, signals string) {
 	s.start(agentproto.Command{Detached: true}, fmt.Sprintf(`address=$(getent hosts %[1]s | cut -d' ' -f1); touch /signals/waiting
 		until [ -e /signals/go ]; do sleep 0.05; done
 		for to in $address %[2]s; do curl -s --max-time 1 -H 'Host: %[1]s' http://$to/unlinked & done; wait; touch /signals/tried`, host, host.Addr))
@@ -122,7 +137,7 @@ func (s *subject) checkRestart() {
 	lab.Check(s.t, s.Start(s.ctx, s.plan, func(runtime.Progress) {}))
 	s.connect()
 	s.wantListed(true)
-	s.want("cat /tmp/kept", "a b\nc")
+	s.want("cat "+s.keptFile(), "a b\nc")
 	for range 2 {
 		lab.Check(s.t, s.Stop(s.ctx, s.plan.Instance))
 	}
@@ -162,15 +177,13 @@ type subject struct {
 func newSubject(t *testing.T, h *lab.Home, r runtime.Runtime) *subject {
 	c, err := config.Load(filepath.Join(h.Dir, "config.yaml"), os.LookupEnv)
 	lab.Check(t, err)
-	signals := writableDir(t, h, lab.Unique("signals"))
-	c.Sandbox.Mounts = append(c.Sandbox.Mounts, config.Mount{HostPath: signals, ContainerPath: "/signals"})
 
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	s := &subject{Runtime: r, t: t, ctx: ctx, policy: c.Sandbox.Network.Settings, token: rand.Text()}
 	s.plan = runtime.Plan{
 		ID: lab.Unique("box"), Instance: strings.ToLower(rand.Text()), NamePrefix: c.Sandbox.ContainerPrefix,
 		Image: c.Sandbox.Image, Mounts: c.Sandbox.Mounts, Environment: c.Sandbox.Environment, Resources: c.Sandbox.Resources, Seccomp: c.Sandbox.Seccomp,
-		AgentArgs: agentproto.Args(s.token), ConfigPath: c.Path, GVisor: c.Sandbox.Isolation == config.IsolationGVisor,
+		AgentArgs: agentproto.Args(s.token), ConfigPath: c.Path, GVisor: c.Sandbox.Isolation == config.IsolationGVisor, Pod: c.Sandbox.Kubernetes,
 		Uplink: c.Sandbox.Network.Uplink, ProxyImage: c.Sandbox.Network.ProxyImage, SidecarArgs: control.WiringFor(s.policy).Args(),
 	}
 	t.Cleanup(func() {
@@ -178,6 +191,14 @@ func newSubject(t *testing.T, h *lab.Home, r runtime.Runtime) *subject {
 		lab.Check(t, s.Remove(ctx, s.plan.Instance))
 	})
 	return s
+}
+
+// keptFile is a path that outlasts a stop.
+func (s *subject) keptFile() string {
+	if inPods(s.t) {
+		return "/workspace/kept"
+	}
+	return "/tmp/kept"
 }
 
 func (s *subject) connect() {

@@ -1,7 +1,6 @@
 package frameworks
 
 import (
-	"net"
 	"testing"
 
 	"sallyport/e2e/lab"
@@ -12,21 +11,7 @@ import (
 // sdkSuite runs one file of the SDK's tests, with a daemon and hosts of its own.
 func sdkSuite(t *testing.T, file string, options ...lab.Option) {
 	t.Parallel()
-	a, b, silent := lab.NewHost(t, "a"), lab.NewHost(t, "b"), lab.NewHost(t, "silent")
-	const key = "the-key-of-the-sdk-tests"
-	listener, err := net.Listen("tcp4", "127.0.0.1:0")
-	lab.Check(t, err)
-	address := listener.Addr().String()
-	lab.Check(t, listener.Close())
-
-	h := python.NewHome(t, append(options,
-		lab.Env("LAB_HOST_A="+a.Name, "LAB_HOST_B="+b.Name, "LAB_HOST_SILENT="+silent.Name, "LAB_URL=http://"+address, "LAB_KEY="+key),
-		lab.Set("launcher.clients_listen", address),
-		lab.Set("launcher.clients", []map[string]any{{"name": "sdk", "key": key, "templates": []string{"web"}}}),
-		lab.Set("launcher.templates.web.network.allow_domains", []string{a.Name, b.Name}))...)
-	h.Pytest(t, "sdk/python/tests/lab/"+file)
-	silent.WantSilence(t)
-	h.WantNothingLeft(t)
+	python.SDKTests(t, "frameworks", []string{file}, options...)
 }
 
 func TestPythonRunsCommands(t *testing.T)   { sdkSuite(t, "test_commands.py") }

@@ -45,6 +45,11 @@ func TestOrphansKeepTheirFiles(t *testing.T) {
 	conformance.Orphans(t)
 }
 
+func TestAIOClientThroughTheRelay(t *testing.T) {
+	t.Parallel()
+	conformance.AIO(t)
+}
+
 // processes returns the ids of the lab's processes for which the file of that name in /proc holds text.
 func processes(file, text string) (pids []int) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/" + file)

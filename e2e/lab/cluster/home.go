@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,9 @@ func OnNode(n *Node) lab.Option {
 	return lab.Set("sandbox.kubernetes.pod_template.spec.nodeSelector", object{corev1.LabelHostname: n.Name})
 }
 
+// HasUserNamespaces reports whether the nodes are known to run a pod with `hostUsers: false`. Every Home then asks for that.
+func HasUserNamespaces() bool { return os.Getenv(ContainerdVar) != "" }
+
 // Admit implements lab.Platform.
 func (c *cluster) Admit(t testing.TB, h *lab.Home) {
 	t.Helper()
@@ -41,6 +45,9 @@ func (c *cluster) Admit(t testing.TB, h *lab.Home) {
 	lab.Check(t, c.addUser(User(h), Namespace(h), KubeconfigOf(h)))
 	lab.Give(t, KubeconfigOf(h))
 	lab.Env("KUBECONFIG=" + KubeconfigOf(h))(h)
+	// With "auto" each Home would try a pod that fails, and with no settings it would ask a registry.
+	lab.Set("sandbox.kubernetes.host_users", !HasUserNamespaces())(h)
+	lab.Set("sandbox.kubernetes.images", []object{{"name": sandboxImage, "command": []string{"bash"}}})(h)
 }
 
 func (c *cluster) addUser(name, namespace, kubeconfig string) error {

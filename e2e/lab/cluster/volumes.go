@@ -8,8 +8,11 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"sallyport/e2e/lab"
 )
 
 // StorageClass is the cluster's default. As most do, it makes a volume only when a pod needs one, and
@@ -54,9 +57,24 @@ func (c *cluster) serveClaims() error {
 	}
 }
 
+// NewClaim makes a claim in a namespace, and returns its name and the directory that is its volume.
+func NewClaim(t testing.TB, namespace string) (name, dir string) {
+	t.Helper()
+	c, claim := current(t), corev1.PersistentVolumeClaim{}
+	lab.Check(t, c.api.call(http.MethodPost, in(namespace, "persistentvolumeclaims"), object{
+		"metadata": named(lab.Unique("claim")),
+		"spec":     object{"accessModes": []string{"ReadWriteMany"}, "resources": object{"requests": object{"storage": "1Gi"}}},
+	}, &claim))
+	lab.Check(t, os.MkdirAll(c.volumeDir(claim), 0o755))
+	return claim.Name, c.volumeDir(claim)
+}
+
+func (c *cluster) volumeDir(claim corev1.PersistentVolumeClaim) string {
+	return c.path("volumes", string(claim.UID))
+}
+
 func (c *cluster) makeVolume(claim corev1.PersistentVolumeClaim) error {
-	name := "pvc-" + string(claim.UID)
-	dir := c.path("volumes", name)
+	name, dir := "pvc-"+string(claim.UID), c.volumeDir(claim)
 	anyNode := object{"matchExpressions": []object{{"key": corev1.LabelHostname, "operator": "Exists"}}}
 	return errors.Join(os.MkdirAll(dir, 0o755), c.api.ensure("/api/v1/persistentvolumes", object{
 		"metadata": named(name),

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sallyport/e2e/lab"
+	"sallyport/internal/runtime/catalog"
 )
 
 // System is the interpreter that the packages are installed for.
@@ -26,7 +27,10 @@ var (
 
 // Main is lab.Main for a package that uses Python. It first fills the cache with
 // the sets of packages that the tests use, which needs the real network.
-func Main(m *testing.M, sets ...string) int {
+func Main(m *testing.M, sets ...string) int { return MainWith(lab.Main, m, sets...) }
+
+// MainWith is Main for the kind of lab that main opens.
+func MainWith(main func(*testing.M) int, m *testing.M, sets ...string) int {
 	for _, set := range append(sets, "build") {
 		if errCache = fill(set); errors.Is(errCache, lab.ErrUnavailable) {
 			break
@@ -35,7 +39,7 @@ func Main(m *testing.M, sets ...string) int {
 			return 1
 		}
 	}
-	return lab.Main(m)
+	return main(m)
 }
 
 func fill(set string) (err error) {
@@ -135,6 +139,9 @@ func (h Home) Script(t testing.TB, name string, args ...string) lab.Result {
 // Image returns the name of the lab's sandbox image with the command `python` added.
 func Image(t testing.TB) string {
 	t.Helper()
+	if lab.Runtime(t) == catalog.Kubernetes { // the cluster's has it
+		return lab.Image(t)
+	}
 	return image.get(func() string {
 		return lab.DerivedImage(t, lab.Image(t), "ln -s /usr/bin/python3 /usr/local/bin/python", `CMD ["python3"]`)
 	})

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,40 +15,26 @@ import (
 	"sallyport/e2e/lab/servers"
 )
 
-func TestRunsWithAReadyPairLeaveNothing(t *testing.T) {
-	t.Parallel()
-	h, allowed := lab.NewHome(t, lab.Set("launcher.keep_ready", true)), lab.NewHost(t, "allowed")
-	run := func(id string, flags ...string) {
-		t.Helper()
-		script := curl + " https://" + allowed.Name + "/; getent hosts $HOSTNAME >/dev/null && uname -n; exit 7"
-		h.Run(t, slices.Concat([]string{"run", "--allow", allowed.Name}, flags, []string{"--", "bash", "-c", script})...).
-			WantCode(7).WantText("hello from", "\n"+id+"\n")
-		h.Run(t, "log", "--json", id).OK().WantText(allowed.Name)
-	}
-	run("named", "--name", "named")
-	h.Run(t, "run", "--", "true").OK()
-
-	run(h.AwaitPair(t).ID)
-	h.Run(t, "stop").OK()
-	h.WantNothingLeft(t)
-}
-
-// The subtests share one sandbox, since starting it takes longer than any of them.
-func TestFeatures(t *testing.T) {
-	t.Parallel()
+// Features checks what a running sandbox offers. The subtests share one, since starting it takes longer than any of them.
+func Features(t *testing.T, operator Operator) {
+	ruled, limited := lab.NewHost(t, "ruled"), lab.NewHost(t, "limited")
 	allowed, api, value := lab.NewHost(t, "allowed"), lab.NewHost(t, "api"), "sk-"+rand.Text()
-	h := lab.NewHome(t, lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)), lab.Env("KEY="+value))
-	s := h.NewSandbox(t, "--allow", allowed.Name, "--allow", api.Name, "--secret", "KEY@"+api.Name)
+	h := lab.NewHome(t, lab.Set("sandbox.network.upstream_ca", lab.CAFile(t)), lab.Env("KEY="+value),
+		lab.Set("sandbox.network.requests", []map[string]any{{"host": ruled.Name, "methods": "GET", "paths": []string{"/headers"}}}),
+		lab.Set("sandbox.network.upload_limits", []map[string]any{{"host": limited.Name, "limit": uploadLimit}}))
+	s := h.NewSandbox(t, "--allow", allowed.Name, "--allow", api.Name, "--allow", ruled.Name, "--allow", limited.Name, "--secret", "KEY@"+api.Name)
 
-	t.Run("confinement", func(t *testing.T) { checkConfinement(t, s) })
+	t.Run("confinement", func(t *testing.T) { checkConfinement(t, s, operator) })
 	t.Run("names", func(t *testing.T) { checkNames(t, s, allowed) })
 	t.Run("low ports and ping", func(t *testing.T) { checkSockets(t, s) })
+	t.Run("request rules", func(t *testing.T) { checkRequestRules(t, s, ruled) })
+	t.Run("upload limit", func(t *testing.T) { checkUploadLimit(t, s, limited) })
 	t.Run("prompts", func(t *testing.T) { checkPrompts(t, s) })
 	t.Run("streams", func(t *testing.T) { checkStreams(t, s) })
 	t.Run("terminal", func(t *testing.T) { checkTerminal(t, s) })
 	t.Run("files", func(t *testing.T) { checkFiles(t, s) })
 	t.Run("forwards", func(t *testing.T) { checkForwards(t, s) })
-	t.Run("secrets", func(t *testing.T) { checkSecret(t, s, api, allowed, value) })
+	t.Run("secrets", func(t *testing.T) { checkSecret(t, s, operator, api, allowed, value) })
 	t.Run("bodies both ways", func(t *testing.T) {
 		const size = 512 << 10 // rootless Podman can be slow to upload, with or without a sidecar
 		digest := servers.Digest(servers.Noise(size))
@@ -57,11 +42,14 @@ func TestFeatures(t *testing.T) {
 			s.Sh(t, "%[1]s https://%[2]s/noise/%[3]d | %[1]s --data-binary @- https://%[2]s/digest", curl, host, size).WantStdout(digest)
 		}
 	})
+	t.Run("log", func(t *testing.T) {
+		checkLog(t, s, `"host":"`+allowed.Name+`".*"bytes_down":[1-9]`, `"host":"`+ruled.Name+`".*"verdict":"deny"`, `"host":"`+limited.Name+`".*"upload_unanswered"`)
+	})
 	h.Run(t, "rm", s.ID).OK()
 	h.WantNothingLeft(t)
 }
 
-func checkConfinement(t *testing.T, s lab.Sandbox) {
+func checkConfinement(t *testing.T, s lab.Sandbox, operator Operator) {
 	const chownDacOverrideFownerKillSetgidSetuid = "00000000000000eb"
 	s.Home.Run(t, "exec", "--user", "root", s.ID, "--", "bash", "-c", "grep Cap /proc/self/status; ip address add 198.19.255.250/32 dev eth0").
 		WantFailure().WantText("CapBnd:\t"+chownDacOverrideFownerKillSetgidSetuid, "RTNETLINK answers")
@@ -69,7 +57,7 @@ func checkConfinement(t *testing.T, s lab.Sandbox) {
 		t.Errorf("the sandbox's kernel is gVisor: %v", gVisor)
 	}
 	for _, role := range []string{"keeper", "sidecar"} {
-		status := readProc(t, s.Container(t, role), "status")
+		status := operator.Status(t, s, role)
 		for _, want := range []string{"CapPrm:\t0000000000000000", "CapEff:\t0000000000000000", "NoNewPrivs:\t1"} {
 			if !strings.Contains(status, want) {
 				t.Errorf("want %q in the %s's status:\n%s", want, role, status)
@@ -176,18 +164,15 @@ func checkForwards(t *testing.T, s lab.Sandbox) {
 	}
 }
 
-func checkSecret(t *testing.T, s lab.Sandbox, api, other lab.Host, value string) {
+func checkSecret(t *testing.T, s lab.Sandbox, operator Operator, api, other lab.Host, value string) {
 	proof := servers.Digest(strings.NewReader("Bearer " + value))
 	s.Sh(t, sendKey, api).WantStdout(proof)
 	if r := s.Sh(t, sendKey, other).OK(); r.Stdout == proof {
 		t.Error("another host got the value")
 	}
-	seen := s.Sh(t, "env").WantText("KEY=sk-sallyport_").Stdout
-	for _, c := range s.Home.Containers(t, "label=sallyport.id="+s.ID) {
-		seen += lab.Docker(t, "inspect", string(c))
-	}
+	seen := s.Sh(t, "env").WantText("KEY=sk-sallyport_").Stdout + operator.Describe(t, s)
 	if strings.Contains(seen, value) {
-		t.Error("the value is in the sandbox's environment, or known to the engine")
+		t.Error("the value is in the sandbox's environment, or known to what runs it")
 	}
 }
 

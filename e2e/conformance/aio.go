@@ -1,4 +1,4 @@
-package process
+package conformance
 
 import (
 	"bytes"
@@ -15,8 +15,8 @@ import (
 	"sallyport/e2e/lab"
 )
 
-func TestAIOClientThroughTheRelay(t *testing.T) {
-	t.Parallel()
+// AIO uses the Go client of the AIO API, through the relay.
+func AIO(t *testing.T) {
 	free, err := net.Listen("tcp4", "127.0.0.1:0")
 	lab.Check(t, err)
 	lab.Check(t, free.Close())
