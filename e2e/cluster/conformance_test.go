@@ -80,9 +80,10 @@ func TestGoExamplesRunInPods(t *testing.T) {
 	conformance.GoExamples(t)
 }
 
+// The async classes differ only on the caller's side, and TestGoExamplesRunInPods has a caller that is killed.
 func TestPythonDrivesPods(t *testing.T) {
 	t.Parallel()
-	python.SDKTests(t, pythonPackages, []string{"test_commands.py", "test_files.py", "test_network.py", "test_remote.py"})
+	python.NewSDKHome(t, pythonPackages).Pytest(t, python.SDKTests, "-k", "blocking and not test_lifetime and not large")
 }
 
 func TestPageReleasesAPodsConnection(t *testing.T) {

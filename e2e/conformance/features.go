@@ -51,7 +51,11 @@ func Features(t *testing.T, operator Operator) {
 
 func checkConfinement(t *testing.T, s lab.Sandbox, operator Operator) {
 	const chownDacOverrideFownerKillSetgidSetuid = "00000000000000eb"
-	s.Home.Run(t, "exec", "--user", "root", s.ID, "--", "bash", "-c", "grep Cap /proc/self/status; ip address add 198.19.255.250/32 dev eth0").
+	device := "eth0"
+	if inPods(t) { // it has no other
+		device = "lo"
+	}
+	s.Home.Run(t, "exec", "--user", "root", s.ID, "--", "bash", "-c", "grep Cap /proc/self/status; ip address add 198.19.255.250/32 dev "+device).
 		WantFailure().WantText("CapBnd:\t"+chownDacOverrideFownerKillSetgidSetuid, "RTNETLINK answers")
 	if gVisor := strings.Contains(s.Sh(t, "dmesg").Stdout, "gVisor"); gVisor != lab.On(t).GVisor {
 		t.Errorf("the sandbox's kernel is gVisor: %v", gVisor)

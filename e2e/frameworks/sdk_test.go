@@ -11,7 +11,7 @@ import (
 // sdkSuite runs one file of the SDK's tests, with a daemon and hosts of its own.
 func sdkSuite(t *testing.T, file string, options ...lab.Option) {
 	t.Parallel()
-	python.SDKTests(t, "frameworks", []string{file}, options...)
+	python.NewSDKHome(t, "frameworks", options...).Pytest(t, python.SDKTests+file)
 }
 
 func TestPythonRunsCommands(t *testing.T)   { sdkSuite(t, "test_commands.py") }

@@ -7,11 +7,15 @@ import (
 	"sallyport/e2e/lab"
 )
 
-// SDKTests runs files of sdk/python/tests/lab with a set of packages, and with a daemon and hosts of their own.
-func SDKTests(t *testing.T, set string, files []string, options ...lab.Option) {
+// SDKTests is the folder of the package's own tests that need a lab.
+const SDKTests = "sdk/python/tests/lab/"
+
+// NewSDKHome is NewHomeWith for SDKTests, with the hosts and the key that those expect. At the end
+// of the test no sandbox may be left, and the host that they must not reach must have heard nothing.
+func NewSDKHome(t *testing.T, set string, options ...lab.Option) Home {
 	t.Helper()
 	a, b, silent := lab.NewHost(t, "a"), lab.NewHost(t, "b"), lab.NewHost(t, "silent")
-	const key, dir = "the-key-of-the-sdk-tests", "sdk/python/tests/lab/"
+	const key = "the-key-of-the-sdk-tests"
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	lab.Check(t, err)
 	address := listener.Addr().String()
@@ -22,11 +26,9 @@ func SDKTests(t *testing.T, set string, files []string, options ...lab.Option) {
 		lab.Set("launcher.clients_listen", address),
 		lab.Set("launcher.clients", []map[string]any{{"name": "sdk", "key": key, "templates": []string{"web"}}}),
 		lab.Set("launcher.templates.web.network.allow_domains", []string{a.Name, b.Name}))...)
-	var more []string
-	for _, file := range files[1:] {
-		more = append(more, Source(t, dir+file))
-	}
-	h.Pytest(t, dir+files[0], more...)
-	silent.WantSilence(t)
-	h.WantNothingLeft(t)
+	t.Cleanup(func() {
+		silent.WantSilence(t)
+		h.WantNothingLeft(t)
+	})
+	return h
 }
