@@ -11,7 +11,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 unexport CMD
 run: export SANDBOX_COMMAND := $(value CMD)
 
-.PHONY: build install dist image run test test-slow test-engines test-agents test-frameworks lint check bench lab clean help
+.PHONY: build install dist image run test test-slow test-engines test-agents test-frameworks test-cluster lint check bench lab clean help
 
 build: ## build the three programs into bin/
 	$(GOBUILD) -o bin/ ./cmd/launcher
@@ -44,6 +44,9 @@ test-agents: ## run the real coding agents against mocks of their APIs, or those
 test-frameworks: ## run the Python SDK, its wheel, and the real frameworks and MCP clients
 	@.ci/test frameworks
 
+test-cluster: ## as root: run the Kubernetes runtime and the chart on a cluster of two nodes
+	@.ci/test cluster
+
 lint: ## run the formatters' checks and the linters
 	@.ci/lint
 
@@ -52,8 +55,8 @@ check: lint test ## lint and test
 bench: build ## measure beside Squid, HAProxy and plain Docker; PARTS=proxies or launcher
 	@bench/run.sh $(PARTS)
 
-lab: ## hold the end-to-end tests' closed network open until Ctrl-C
-	@go run ./e2e/lab/cmd/lab
+lab: ## hold the end-to-end tests' closed network open until Ctrl-C; CLUSTER=1 puts Kubernetes in it
+	@go run ./e2e/lab/cmd/lab $(if $(CLUSTER),-cluster)
 
 clean: ## remove bin/ and dist/
 	rm -rf bin dist

@@ -14,7 +14,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 50
+    timeout-minutes: 60
     steps:
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/checkout@v4
@@ -22,6 +22,7 @@ jobs:
         with:
           go-version-file: go.mod
       # Root installs packages, and starts the labs' engines in namespaces of their own.
+      # The cluster's programs come from conda-forge, through the runner's own conda.
       - run: sudo env "PATH=$PATH" .ci/run
 
   real-aio-image:
