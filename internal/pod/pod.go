@@ -121,6 +121,7 @@ func AgentArgs(agentDir string, agentArgs []string) []string {
 // The rest are command lines to run in the keeper's container. Each exits with 0, or with 1 and the reason on stderr.
 
 // ReadyArgs returns once the wall stands. As the keeper's postStart hook it holds back the sandbox's container.
+// If the keeper fails, that container may be started all the same, and fails for want of its agent.
 func ReadyArgs() []string { return []string{ProxyProgram, ControlCommand, Ready} }
 
 // BridgeArgs makes its stdin and stdout a control stream. It ends with stdin, or with the proxy.

@@ -63,6 +63,7 @@ func keep(ctx context.Context, sidecarArgs []string) error {
 	if err != nil {
 		return err
 	}
+	// Only now, because a kubelet may start the sandbox's container even if the keeper has failed. Without the agent, it cannot.
 	if err := shareFiles(); err != nil {
 		return fmt.Errorf("writing the sandbox's files: %w", err)
 	}
