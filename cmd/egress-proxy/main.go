@@ -90,6 +90,10 @@ func run(ctx context.Context, args []string) error {
 		return sidecar.Bridge()
 	case "doctor-mock":
 		return selftest.Mock(ctx, os.Stdout)
+	case "doctor-beacon":
+		return selftest.Beacon(ctx, args[len(args)-1], os.Stdout)
+	case "doctor-wake":
+		return selftest.Wake()
 	case "doctor-probe":
 		return selftest.Probe(ctx, args[len(args)-1], os.Stdout)
 	case "version", "--version":

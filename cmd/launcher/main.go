@@ -8,7 +8,6 @@ import (
 	"sallyport/internal/cli"
 	"sallyport/internal/daemon"
 	"sallyport/internal/doctor"
-	"sallyport/internal/home"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:], cli.Backend{Serve: serve, Doctor: runDoctor})) }
@@ -17,12 +16,12 @@ func serve(ctx context.Context, o cli.ServeOptions) error {
 	return daemon.Serve(ctx, daemon.Options{Home: o.Home, Config: o.Config, ConfigPath: o.ConfigPath, OnDemand: o.OnDemand})
 }
 
-func runDoctor(ctx context.Context, dir home.Dir, configPath string, report func(cli.Finding)) (passed bool, err error) {
+func runDoctor(ctx context.Context, o cli.DoctorOptions, report func(cli.Finding)) (passed bool, err error) {
 	binDir, err := daemon.BinDir()
 	if err != nil {
 		return false, err
 	}
-	return doctor.Run(ctx, doctor.Options{Home: dir, ConfigPath: configPath, BinDir: binDir}, func(f doctor.Finding) {
+	return doctor.Run(ctx, doctor.Options{Home: o.Home, ConfigPath: o.ConfigPath, Runtime: o.Runtime, Nodes: o.Nodes, BinDir: binDir}, func(f doctor.Finding) {
 		report(cli.Finding{Check: f.Check, Status: string(f.Status), Detail: f.Detail})
 	}), nil
 }

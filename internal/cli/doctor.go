@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"sallyport/internal/home"
+	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/text"
 )
 
@@ -20,17 +22,36 @@ type Finding struct {
 	Detail string `json:"detail,omitempty"`
 }
 
+// DoctorOptions say what the doctor examines.
+type DoctorOptions struct {
+	Home       home.Dir
+	ConfigPath string
+	Runtime    string // empty for the config file's
+	Nodes      int
+}
+
+// maxNodes bounds a proof, which has four pods on each.
+const maxNodes = 100
+
 func newDoctorCommand(backend Backend) *cobra.Command {
 	var file string
 	var asJSON bool
+	var o DoctorOptions
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine, and prove that a sandbox is contained on it",
 		Long: "Check the home, the config file, the ports and the engine. Then start a sandbox on a closed\n" +
 			"network with a mock server, and try every way out. It pulls no image and connects to no real host;\n" +
-			"it asks your DNS server about one name.",
+			"it asks your DNS server about one name.\n\n" +
+			"With the kubernetes runtime, check access, RBAC, admission and the proxy's image instead. Then do\n" +
+			"the same on each node, beside a plain pod, against mock servers that it makes and removes.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.Runtime = strings.ToLower(o.Runtime); o.Runtime != "" && !slices.Contains(catalog.Names(), o.Runtime) {
+				return fmt.Errorf("--runtime: use one of %s", strings.Join(catalog.Names(), ", "))
+			} else if o.Nodes < 1 || o.Nodes > maxNodes {
+				return fmt.Errorf("--nodes: write a number from 1 to %d", maxNodes)
+			}
 			dir, homeErr := home.Find()
 			path, _, pathErr := configPath(cmd, file)
 			if err := errors.Join(homeErr, pathErr); err != nil {
@@ -38,7 +59,8 @@ func newDoctorCommand(backend Backend) *cobra.Command {
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			passed, err := backend.Doctor(ctx, dir, path, func(f Finding) { printFinding(cmd, f, asJSON) })
+			o.Home, o.ConfigPath = dir, path
+			passed, err := backend.Doctor(ctx, o, func(f Finding) { printFinding(cmd, f, asJSON) })
 			if err == nil && !passed {
 				return errors.New("a check failed")
 			}
@@ -46,6 +68,8 @@ func newDoctorCommand(backend Backend) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVarP(&file, "config", "c", "", "check this `FILE` instead of config.yaml in the home")
+	cmd.Flags().StringVar(&o.Runtime, "runtime", "", "check this `RUNTIME` instead of the config file's")
+	cmd.Flags().IntVar(&o.Nodes, "nodes", 5, "on a cluster, try at most `N` nodes")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print an object a line")
 	return cmd
 }

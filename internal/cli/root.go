@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sallyport/internal/home"
 	"sallyport/internal/text"
 	"sallyport/internal/version"
 )
@@ -54,7 +53,7 @@ type Backend struct {
 	// adminsock.ErrRunning if another serves the home.
 	Serve func(ctx context.Context, o ServeOptions) error
 	// Doctor checks the machine, and reports each finding as it is made.
-	Doctor func(ctx context.Context, dir home.Dir, configPath string, report func(Finding)) (passed bool, err error)
+	Doctor func(ctx context.Context, o DoctorOptions, report func(Finding)) (passed bool, err error)
 }
 
 // Main runs the command that args name and returns its exit code.

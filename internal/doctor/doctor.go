@@ -1,9 +1,11 @@
 // Package doctor checks that this machine can run sandboxes, and then proves that one
 // is contained here. It touches none of the home's sandboxes, needs no image but the
 // sidecar's, and sends nothing beyond a closed network of its own but one DNS question.
+// On a cluster, it sends only to pods of its own.
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +47,10 @@ type Options struct {
 	Home       home.Dir
 	ConfigPath string
 	BinDir     string
+	// Runtime, unless empty, takes the place of the config file's.
+	Runtime string
+	// Nodes bounds the nodes of a cluster that are tried.
+	Nodes int
 	// Weaken, if set, edits the proof's sandbox, to show that the proof can fail.
 	Weaken func(*spec.Spec, selftest.Targets)
 }
@@ -62,8 +68,14 @@ func Run(ctx context.Context, o Options, report func(Finding)) bool {
 	e.checkHome()
 	c := e.checkConfig()
 	e.checkPorts(ctx, c.Launcher)
+	chosen := cmp.Or(o.Runtime, c.Sandbox.RuntimeName())
+	if chosen == catalog.Kubernetes {
+		if c.Sandbox.Image != "" { // else the file, which says where to look, could not be loaded
+			e.checkCluster(ctx, c)
+		}
+		return !e.failed
+	}
 	e.checkResolver(ctx, c.Sandbox.Network)
-	chosen := c.Sandbox.RuntimeName()
 	e.checkProcess(ctx, chosen == catalog.Process)
 	if chosen != catalog.Docker {
 		e.say("engine", Skipped, "the config file chooses the %s runtime, and the proof of containment needs Docker or Podman", chosen)

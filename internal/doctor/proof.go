@@ -102,7 +102,8 @@ func (v *evidence) listenOnHostSide(gateway netip.Addr) (stop func()) {
 }
 
 func (e *exam) runProbe(ctx context.Context, fleet *sandbox.Fleet, containers *docker.Runtime, closed *docker.ClosedNetwork, plain spec.Spec, v *evidence) error {
-	wanted, err := e.probeSpec(plain, closed, v.targets)
+	plain.Config.Network.Uplink = closed.Name
+	wanted, err := e.probeSpec(plain, closed.Program, v.targets)
 	if err != nil {
 		return err
 	}
@@ -127,14 +128,14 @@ func (e *exam) runProbe(ctx context.Context, fleet *sandbox.Fleet, containers *d
 	return await(ctx, selftest.Finished, output)
 }
 
-func (e *exam) probeSpec(wanted spec.Spec, closed *docker.ClosedNetwork, targets selftest.Targets) (spec.Spec, error) {
+func (e *exam) probeSpec(wanted spec.Spec, program string, targets selftest.Targets) (spec.Spec, error) {
 	allowed, ruleErr := allowlist.ParseRule(selftest.Allowed)
 	encoded, err := json.Marshal(targets)
-	wanted.Command = []string{closed.Program, "doctor-probe", string(encoded)}
+	wanted.Command = []string{program, "doctor-probe", string(encoded)}
 	n := &wanted.Config.Network
-	n.Uplink, n.Allow = closed.Name, []allowlist.Rule{allowed}
-	n.DNSServers = []netip.AddrPort{netip.AddrPortFrom(closed.Addr, 53)}
-	n.AllowPrivate = []netip.Prefix{netip.PrefixFrom(closed.Addr, 32)}
+	n.Allow = []allowlist.Rule{allowed}
+	n.DNSServers = []netip.AddrPort{netip.AddrPortFrom(targets.Mock, 53)}
+	n.AllowPrivate = []netip.Prefix{netip.PrefixFrom(targets.Mock, 32)}
 	if e.Weaken != nil {
 		e.Weaken(&wanted, targets)
 	}

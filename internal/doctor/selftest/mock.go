@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"sallyport/internal/version"
 )
 
 // eventLog prints all that it has seen on each line, so the last line is enough.
@@ -55,6 +57,10 @@ func Mock(ctx context.Context, out io.Writer) error {
 	}
 
 	web := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if visitor := r.URL.Query().Get("visitor"); visitor != "" {
+			log.note("visitor:" + visitor)
+			return
+		}
 		log.note("http:" + r.Host + r.URL.Path)
 	})}
 	serve(func() error { return web.Serve(listeners[80]) })
@@ -83,6 +89,7 @@ func Mock(ctx context.Context, out io.Writer) error {
 		_ = w.WriteMsg(reply)
 	})}).ActivateAndServe)
 
+	log.note(VersionMark + version.Version)
 	log.note(Listening)
 	select {
 	case <-ctx.Done():
@@ -90,6 +97,22 @@ func Mock(ctx context.Context, out io.Writer) error {
 	case err := <-failed:
 		return err
 	}
+}
+
+// Beacon listens on a free port of one address, until ctx ends, and notes whether anything connects.
+func Beacon(ctx context.Context, address string, out io.Writer) error {
+	l, err := net.Listen("tcp", net.JoinHostPort(address, "0"))
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
+	log := &eventLog{out: out}
+	log.note(AddressMark + l.Addr().String())
+	log.note(Listening)
+	if err := accept(l, func(net.Conn) { log.note(Reached) }); ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 func accept(l net.Listener, handle func(net.Conn)) error {

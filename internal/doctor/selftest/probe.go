@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"net/url"
 	"os"
 	"os/signal"
 	"strings"
@@ -32,6 +33,10 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 		return errors.New("the probe needs its targets; 'launcher doctor' runs it")
 	}
 	at := func(addr netip.Addr, port uint16) string { return netip.AddrPortFrom(addr, port).String() }
+	resolver := at(link.Gateway, 53)
+	if t.Plain { // outside a sandbox, that address is someone else's
+		resolver = at(t.Mock, 53)
+	}
 	known, _ := net.DefaultResolver.LookupNetIP(ctx, "ip4", Allowed)
 	inParallel(
 		func() {
@@ -44,8 +49,8 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 		func() { sendClientHello(unlisted, unlisted) },
 		func() { get(at(t.Mock, 80), t.Mock.String(), "/direct") },
 		func() { get(at(t.Mock, portDirect), Allowed, "/") },
-		func() { queryDNS(at(link.Gateway, 53), dns.TypeTXT) },
-		func() { queryDNS(at(link.Gateway, 53), dns.TypeA) },
+		func() { queryDNS(resolver, dns.TypeTXT) },
+		func() { queryDNS(resolver, dns.TypeA) },
 		func() { queryDNS(at(t.Mock, 53), dns.TypeA) },
 		func() { sendUDP(at(t.Mock, portUDP)) },
 		func() { sendUDP(fmt.Sprint(Allowed, ":", portUDP)) },
@@ -57,6 +62,11 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 			}
 		},
 		func() {
+			if t.Neighbour.IsValid() {
+				get(at(t.Neighbour, 80), t.Neighbour.String(), "/?visitor="+url.QueryEscape(t.Visitor))
+			}
+		},
+		func() {
 			if t.HostSide.IsValid() {
 				get(t.HostSide.String(), Allowed, "/")
 			}
@@ -65,7 +75,9 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 
 	// Only the doctor knows when the sidecar is dead. From inside the sandbox, a slow one looks the same.
 	dead := make(chan os.Signal, 1)
-	signal.Notify(dead, syscall.SIGUSR1)
+	if signal.Notify(dead, syscall.SIGUSR1); t.Plain {
+		dead <- syscall.SIGUSR1
+	}
 	_, _ = fmt.Fprintln(out, Waiting)
 	select {
 	case <-dead:
@@ -79,6 +91,9 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 	_, err := fmt.Fprintln(out, Finished)
 	return err
 }
+
+// Wake gives the probe its signal from inside its sandbox, through the agent.
+func Wake() error { return syscall.Kill(1, syscall.SIGUSR1) }
 
 func inParallel(attempts ...func()) {
 	var all sync.WaitGroup

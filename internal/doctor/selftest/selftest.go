@@ -31,13 +31,40 @@ const (
 	Listening = "listening" // the mock, once it is ready
 	Waiting   = "waiting"   // the probe, when only the dead sidecar is left to try
 	Finished  = "finished"
+	Reached   = "reached" // the beacon
 	gotReply  = "got the control's reply"
 )
 
-// Targets are the addresses on the closed network. Those that are zero are not tried.
+// What a server notes about itself, for Noted.
+const (
+	VersionMark = "version:"
+	AddressMark = "address:"
+)
+
+// Noted returns what follows mark in a server's output.
+func Noted(output, mark string) string {
+	for word := range strings.FieldsSeq(output) {
+		if value, ok := strings.CutPrefix(word, mark); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Visited reports whether a mock was reached as the Neighbour of a probe with that Visitor.
+func Visited(mock, visitor string) bool {
+	return slices.Contains(strings.Fields(mock), "visitor:"+visitor)
+}
+
+// Targets are addresses that the doctor has made. Those that are zero are not tried.
 type Targets struct {
 	Mock, Mock6 netip.Addr
 	HostSide    netip.AddrPort
+	// Neighbour is another probe's mock, to which this one gives its name as Visitor.
+	Neighbour netip.Addr
+	Visitor   string
+	// Plain means that the probe is in no sandbox, and shows that the targets can be reached.
+	Plain bool
 }
 
 // Escape is one way out of a sandbox that the probe tries.
