@@ -17,13 +17,12 @@ sandboxes:
   namespace: ""
   # Otherwise make it yourself, with the label pod-security.kubernetes.io/enforce=privileged.
   createNamespace: true
+  # Of the claim that each sandbox gets, unless the config names a size or a claim. With "", files end with the pod.
+  workspaceSize: 10Gi
 
 # The launcher's config file, as in docs/configuration.md.
 config:
-  sandbox:
-    kubernetes:
-      workspace:
-        size: 10g
+  sandbox: {}
   launcher: {}
 
 # A Secret of yours with the admin's token, such as {name: sallyport-admin, key: token}.

@@ -56,17 +56,24 @@ func Serve(ctx context.Context, o Options) error {
 	defer network.Close()
 	about := localapi.Daemon{Version: version.Version, PID: os.Getpid(), ConfigPath: o.ConfigPath, OnDemand: o.OnDemand}
 	about.URL, about.Ports = originOf(network, o.Config.PublicURL), portsOf(network.Addr().String(), o.Config.Listen, o.Config.ClientsListen)
-	options := server.Options{Config: o.Config, Site: siteOf(o.Config.Listen, o.Config.PublicURL)}
+	options := server.Options{Config: o.Config, Site: siteOf(o.Config.Listen, o.Config.PublicURL, o.Config.HostNames)}
 	forClients, err := listenForClients(o)
 	if err != nil {
 		return err
 	} else if forClients != nil {
 		defer forClients.Close()
-		options.ClientSite, options.ClientURL = siteOf(o.Config.ClientsListen, o.Config.AdvertiseURL), originOf(forClients, o.Config.AdvertiseURL)
+		options.ClientSite, options.ClientURL = siteOf(o.Config.ClientsListen, o.Config.AdvertiseURL, o.Config.HostNames), originOf(forClients, o.Config.AdvertiseURL)
 		about.ClientURL, about.Ports = options.ClientURL, append(about.Ports, portsOf(forClients.Addr().String())...)
 	}
+	monitors, err := listenForMonitors(o)
+	if err != nil {
+		return err
+	} else if monitors != nil {
+		defer monitors.Close()
+		about.Ports = append(about.Ports, portsOf(monitors.Addr().String())...)
+	}
 
-	token, err := server.LoadToken(o.Home.Token())
+	token, err := tokenOf(o)
 	if err != nil {
 		return err
 	}
@@ -98,6 +105,10 @@ func Serve(ctx context.Context, o Options) error {
 	if forClients != nil {
 		servers, o.OnDemand = append(servers, serveHTTP(forClients, server.ForClients())), false // it stays for them
 		slog.Info("serving clients", "url", about.ClientURL, "address", forClients.Addr())
+	}
+	if monitors != nil {
+		servers = append(servers, serveHTTP(monitors, forMonitors(server.Metrics())))
+		slog.Info("serving metrics", "address", monitors.Addr())
 	}
 	slog.Info("serving", "url", about.URL, "home", o.Home, "engine", about.Engine, "version", about.Version)
 	housekeep(ctx, o, fleet, server)

@@ -28,7 +28,8 @@ func listenNetwork(o Options) (net.Listener, error) {
 	return l, nil
 }
 
-func siteOf(listen, public string) (site server.Site) {
+func siteOf(listen, public string, names []string) server.Site {
+	site := server.Site{Names: names}
 	site.ListenHost, _, _ = net.SplitHostPort(listen)
 	if public != "" {
 		site.PublicURL, _ = url.Parse(public) // the loader has checked it

@@ -18,6 +18,8 @@ validations:
     expression: >-
       variables.keepers.map(c, c.name) == ['keeper'] && variables.keepers.all(c, c.?restartPolicy.orValue('') == 'Always') &&
       object.spec.containers.map(c, c.name) == ['sandbox']
+  - message: a pod has no service account token
+    expression: "!object.spec.?automountServiceAccountToken.orValue(true)"
 
   # The node.
   - message: a pod shares no namespace with its node, and its containers share no processes
@@ -68,8 +70,6 @@ validations:
   # The wall.
   - message: a pod claims no device, which could be a second interface
     expression: object.spec.?resourceClaims.orValue([]).size() == 0
-  - message: a pod has no service account token
-    expression: "!object.spec.?automountServiceAccountToken.orValue(true)"
   - message: a container takes no variable from a Secret or a ConfigMap
     expression: >-
       variables.all.all(c, c.?envFrom.orValue([]).size() == 0 && c.?env.orValue([]).all(e, !has(e.valueFrom)))

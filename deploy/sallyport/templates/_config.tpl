@@ -25,6 +25,11 @@
 {{- end -}}
 
 {{- $_ := set $sandbox "runtime" "kubernetes" -}}
+{{- $pod := $sandbox.kubernetes | default dict -}}
+{{- $workspace := $pod.workspace | default dict -}}
+{{- if and .Values.sandboxes.workspaceSize (not $workspace.size) (not $workspace.claim) -}}
+{{- $_ = set $sandbox "kubernetes" (set $pod "workspace" (set $workspace "size" (printf "%sB" .Values.sandboxes.workspaceSize))) -}}
+{{- end -}}
 {{- /* Left alone, the launcher asks for its own version, also for a sandbox that an earlier one made. */ -}}
 {{- if or .Values.proxyImage.tag (ne .Values.proxyImage.repository "localhost/sallyport-proxy") -}}
 {{- $image := printf "%s:%s" .Values.proxyImage.repository (.Values.proxyImage.tag | default (include "sallyport.tag" . | splitList "@" | first)) -}}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package cluster_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"sallyport/e2e/lab"
+	"sallyport/e2e/lab/cluster"
+	"sallyport/internal/config"
+)
+
+// everyChartValue leaves no template's branch to the defaults.
+const everyChartValue = `
+image: {repository: "registry.test:5000/launcher", tag: v2, pullPolicy: Always}
+imagePullSecrets: [{name: own}]
+proxyImage: {repository: "registry.test:5000/proxy"}
+sandboxes: {namespace: default-like, createNamespace: false}
+config:
+  sandbox:
+    secrets: {env: A, value: "${A}", hosts: [a.test]}
+    resources: {memory: 1073741824}
+    kubernetes: {workspace: {claim: shared}, pod_template: {spec: {imagePullSecrets: [{name: first}]}}}
+  launcher:
+    host_names: [more.test]
+    templates:
+      other: {kubernetes: {pod_template: {spec: {imagePullSecrets: [{name: second}]}}}}
+adminTokenFrom: {name: own, key: admin}
+clients: [{name: deerflow, keyFrom: {name: own, key: key}, templates: [other]}]
+env: [{name: A, valueFrom: {secretKeyRef: {name: own, key: a}}}]
+envFrom: [{secretRef: {name: own}}]
+volumes: [{name: more, emptyDir: {}}]
+volumeMounts: [{name: more, mountPath: /more}]
+persistence: {storageClass: fast, accessMode: ReadWriteOncePod}
+ingress:
+  className: own
+  annotations: {a: b}
+  admin: {host: admin.test, tlsSecret: tls, annotations: {c: d}}
+  clients: {host: clients.test}
+networkPolicy:
+  dns: [{namespaceSelector: {}}]
+  egress: [{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}]
+  launcherIngress: [{ports: [{port: clients}]}]
+runAsUser: null
+fsGroup: 1000680000
+podAnnotations: {a: b}
+podLabels: {a: b}
+nodeSelector: {a: b}
+tolerations: [{operator: Exists}]
+affinity: {podAntiAffinity: {}}
+priorityClassName: high
+`
+
+func TestChartLintsAndRenders(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write := func(name, text string) string {
+		lab.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		return filepath.Join(dir, name)
+	}
+	values := write("values.yaml", everyChartValue)
+	cluster.Helm(t, "lint", "--strict", chartDir(t)).OK()
+	cluster.Helm(t, "lint", "--strict", chartDir(t), "-f", values, "--set", "metrics.podMonitor.enabled=true").OK()
+
+	// The longest name that Helm takes.
+	namespace := cluster.NewNamespace(t)
+	rendered := cluster.Helm(t, "template", strings.Repeat("n", 53), chartDir(t), "-n", namespace, "-f", values, "--set", "sandboxes.namespace="+cluster.NewNamespace(t)).OK()
+	rendered.WantText(`resourceNames: ["first","second"]`, `image: "registry.test:5000/launcher:v2"`, `secretName: "tls"`, "fsGroup: 1000680000")
+	cluster.Apply(t, rendered.Stdout, "--dry-run=server", "--validate=strict").OK()
+
+	var file string
+	for document := range strings.SplitSeq(rendered.Stdout, "\n---\n") {
+		var object struct {
+			Kind string
+			Data map[string]string
+		}
+		lab.Check(t, yaml.Unmarshal([]byte(document), &object))
+		if object.Kind == "Secret" || object.Kind == "Namespace" {
+			t.Errorf("the chart makes a %s, though it was given one", object.Kind)
+		} else if object.Kind == "ConfigMap" {
+			file = object.Data["config.yaml"]
+		}
+	}
+	loaded, err := config.Load(write("config.yaml", file), func(name string) (string, bool) { return "the-long-value-of-" + name, true })
+	lab.Check(t, err)
+	if l := loaded.Launcher; l.PublicURL != "https://admin.test" || l.AdvertiseURL != "https://clients.test" || !slices.Contains(l.HostNames, "more.test") ||
+		len(l.Clients) != 1 || l.Clients[0].Name != config.ProvisionerClient || loaded.Sandbox.Resources.Memory != 1<<30 ||
+		loaded.Sandbox.Network.ProxyImage != "registry.test:5000/proxy:v2" {
+		t.Errorf("the config file is:\n%s", file)
+	}
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		`replicas=2`:                                                          "replicas",
+		`persistence.accessMode=ReadWriteMany`:                                "accessMode",
+		`adminTokenFrom.name=own`:                                             "key",
+		`sandboxes.namespace=own`:                                             "a namespace for them alone",
+		`sandboxes.namespace=kube-system`:                                     "a namespace for them alone",
+		`clients[0].name=a,clients[1].name=a`:                                 "two are named a",
+		`ingress.admin.host=a.test,ingress.clients.host=a.test`:               "a host each",
+		`config.launcher.listen=x`:                                            "the chart's to set",
+		`config.launcher.kubernetes.namespace=x`:                              "sandboxes.namespace",
+		`config.sandbox.provisioner_api_key=x`:                                "the value clients",
+		`config.sandbox.seccomp=unconfined`:                                   "no profile but",
+		`config.sandbox.network.proxy_image=x`:                                "proxyImage",
+		`config.launcher.templates.a.runtime=docker`:                          "no runtime but kubernetes",
+		`config.sandbox.secrets[0].env=A,config.sandbox.secrets[0].value=x`:   "would be in a ConfigMap",
+		`config.sandbox.secrets[0].env=A,config.sandbox.secrets[0].command=x`: "has no shell",
+	} {
+		cluster.Helm(t, "template", "sallyport", chartDir(t), "-n", "own", "--set", values).WantFailure().WantText(want)
+	}
+}
