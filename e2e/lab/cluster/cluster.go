@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -44,6 +45,9 @@ var (
 // ContainerdVar is the variable that, set to "2", gives the nodes containerd 2 in place of this machine's.
 const ContainerdVar = "SALLYPORT_LAB_CONTAINERD"
 
+// patience is longer than in other labs, since on busy cores a cluster makes everything slower.
+const patience = 3 * time.Minute
+
 // cluster is a lab.Platform.
 type cluster struct {
 	lab *lab.Lab
@@ -56,7 +60,10 @@ type cluster struct {
 var running = new(cluster)
 
 // Main runs a package's tests in a lab with a cluster, as lab.Main does.
-func Main(m *testing.M) int { return lab.MainOn(m, running) }
+func Main(m *testing.M) int {
+	lab.SetPatience(patience)
+	return lab.MainOn(m, running)
+}
 
 // Run opens a lab with a cluster, as lab.Run does.
 func Run(work func(*lab.Lab) int) (status int, err error) { return lab.RunOn(running, work) }
