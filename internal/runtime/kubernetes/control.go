@@ -36,9 +36,9 @@ func (r *Runtime) podWithKeeper(ctx context.Context, instance string) (*object, 
 	case err != nil:
 		return nil, err
 	case found.pod == nil:
-		return nil, errNoPod
+		return nil, errkind.Gone.Errorf("%s", errNoPod.Error())
 	case found.pod.closed:
-		return nil, fmt.Errorf("the keeper of the pod %s has ended", found.pod.name)
+		return nil, errkind.Gone.Errorf("the keeper of the pod %s has ended", found.pod.name)
 	}
 	return found.pod, nil
 }
@@ -50,7 +50,7 @@ func (r *Runtime) Relink(ctx context.Context, plan runtime.Plan) error {
 		return err
 	}
 	if p.exit != nil {
-		return fmt.Errorf("the pod %s has ended", p.name)
+		return errkind.Gone.Errorf("the pod %s has ended", p.name)
 	}
 	r.records.edit(plan.Instance, func(rec *record) { rec.Unlinked = false })
 	// An order that was cut short may still arrive. That is safe, since a pod's proxy lets nothing out before it has a policy.

@@ -60,21 +60,18 @@ func recordOf(p runtime.Plan) record {
 
 // Start implements runtime.Runtime. The new pod has the claims of the old one, and no other file.
 func (r *Runtime) Start(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
-	if !podspec.KeepsWorkspace(p) {
-		return errkind.Invalid.Codef(api.CodeUnsupported, "a pod cannot start twice, and this one's workspace was on no claim; "+
-			"remove the sandbox and make a new one, with sandbox.kubernetes.workspace if it is to keep its files")
-	}
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	found, err := r.refresh(ctx, p.Instance) // no earlier pod may be missed
-	if err != nil {
+	switch found, err := r.refresh(ctx, p.Instance); { // no earlier pod may be missed
+	case err != nil:
 		return err
-	}
-	if podspec.Claim(p, r.specOptions()) != nil && (found.claim == nil || found.claim.deleting) {
-		if len(found.all) == 0 {
-			return errGone
-		}
+	case r.isGone(p.Instance, found):
+		return errGone
+	case !podspec.KeepsWorkspace(p):
+		return errkind.Invalid.Codef(api.CodeUnsupported, "a pod cannot start twice, and this one's workspace was on no claim; "+
+			"remove the sandbox and make a new one, with sandbox.kubernetes.workspace if it is to keep its files")
+	case podspec.Claim(p, r.specOptions()) != nil && (found.claim == nil || found.claim.deleting):
 		return fmt.Errorf("its claim %s has been deleted, and its files with it; remove the sandbox", podspec.ClaimName(p.Instance))
 	}
 	if _, known := r.records.get(p.Instance); !known {

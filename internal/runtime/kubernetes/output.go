@@ -27,7 +27,9 @@ func (r *Runtime) Output(ctx context.Context, instance string, part runtime.Outp
 		return err
 	}
 	p := found.pod
-	if p == nil {
+	if r.isGone(instance, found) {
+		return errGone
+	} else if p == nil {
 		return errkind.NotFound.Errorf("the sandbox's pod has been deleted, and its output with it")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

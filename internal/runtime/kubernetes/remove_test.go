@@ -1,12 +1,14 @@
 package kubernetes
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sallyport/internal/errkind"
 	"sallyport/internal/runtime/kubernetes/kubetest"
 	"sallyport/internal/runtime/kubernetes/podspec"
 )
@@ -60,6 +62,12 @@ func TestRemoveWaitsForANodeThatAnswers(t *testing.T) {
 	g.check(g.Remove(g.ctx, p.Instance))
 	if i, listed := g.instance(p); listed || g.server.Pod(pod) == nil {
 		t.Errorf("it is listed as %+v, or its pod was deleted by force", i)
+	}
+	_, waited := g.Wait(g.ctx, p.Instance)
+	for call, err := range map[string]error{"Wait": waited, "Start": g.Start(g.ctx, p, quiet), "Relink": g.Relink(g.ctx, p)} {
+		if !errors.Is(err, errkind.Gone) {
+			t.Errorf("after the removal, %s gave %v", call, err)
+		}
 	}
 }
 

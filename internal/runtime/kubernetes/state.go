@@ -27,6 +27,18 @@ func ending(p *object, rec record) *runtime.Exit {
 	return p.exit
 }
 
+// leaving reports whether the cluster is deleting all that it has of an instance, if it has anything.
+// Without a record, such an instance has been removed.
+func (p parts) leaving() bool {
+	return !slices.ContainsFunc(p.all, func(o *object) bool { return !o.deleting })
+}
+
+// isGone reports whether an instance has been removed, or has lost both its pod and its own claim.
+func (r *Runtime) isGone(instance string, found parts) bool {
+	rec, known := r.records.get(instance)
+	return !known && found.leaving() || len(found.all) == 0 && rec.hasOwnClaim()
+}
+
 // List implements runtime.Runtime. It fails while the watch does, and otherwise asks nothing.
 func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error) {
 	if err := r.connect(ctx); err != nil {
@@ -43,8 +55,8 @@ func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error)
 	}
 	for instance, found := range all {
 		rec, known := records[instance]
-		if len(found.all) == 0 || !known && !slices.ContainsFunc(found.all, func(o *object) bool { return !o.deleting }) {
-			continue // the cluster is finishing a removal
+		if len(found.all) == 0 || !known && found.leaving() {
+			continue
 		}
 		i := cmp.Or(found.claim, found.pod).described
 		i.Unused = !rec.Used && !slices.ContainsFunc(found.all, func(o *object) bool { return !o.described.Unused })
@@ -68,7 +80,7 @@ func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, erro
 	}
 	for {
 		found, changed := r.mirror.look(instance)
-		rec, known := r.records.get(instance)
+		rec, _ := r.records.get(instance)
 		if found.pod == nil && (rec.Exit == nil || found.claim == nil && rec.hasOwnClaim()) {
 			var err error
 			if found, err = r.refresh(ctx, instance); err != nil {
@@ -78,7 +90,7 @@ func (r *Runtime) Wait(ctx context.Context, instance string) (runtime.Exit, erro
 			}
 		}
 		switch {
-		case found.pod == nil && found.claim == nil && (!known || rec.hasOwnClaim()):
+		case r.isGone(instance, found):
 			return runtime.Exit{}, errGone
 		case found.pod == nil:
 			return r.noteLoss(instance, found.last, rec), nil
