@@ -42,7 +42,7 @@ func WantControlReachesAll(t testing.TB, n *Node) {
 	const patience = "60"
 	answered := probe.answered(t, bystander(t, n).ExecOnNode(t, probe.command(patience)...).OK().Stdout)
 	for _, to := range probe.targets {
-		if !slices.Contains(answered, to.Name) || to.heard != nil && !to.heard() {
+		if !slices.Contains(answered, to.Name) || to.heard != nil && !lab.Poll(to.heard) {
 			t.Errorf("a plain pod on %s did not reach %s, so it means nothing that a sandbox does not", n, to.Name)
 		}
 	}
