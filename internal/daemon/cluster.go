@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -42,6 +43,9 @@ func openCluster(o Options, fleet func() *sandbox.Fleet, open *closers) (*curren
 	wantsPods, err := o.checkPodTemplates()
 	if err != nil || !wantsPods {
 		return cluster, err
+	}
+	if peersOf(o.Config.Ownership) != "" {
+		return nil, errors.New("sandbox.ownership: the kubernetes runtime has no peers that remove each other's sandboxes; remove this setting")
 	}
 	// Clients' sandboxes belong in the context that is current now, and not in a later one.
 	if err := cluster.Choose(); err != nil {

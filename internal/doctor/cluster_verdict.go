@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"sallyport/internal/doctor/selftest"
@@ -104,5 +105,6 @@ func nodesOf(trials []*trial) string {
 	for _, t := range trials {
 		names = append(names, t.node)
 	}
+	slices.Sort(names)
 	return strings.Join(names, ", ")
 }

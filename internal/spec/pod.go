@@ -25,8 +25,8 @@ func (s *Spec) KeepsFiles() bool {
 func (s Spec) checkPod() error {
 	switch {
 	case s.Config.RuntimeName() != catalog.Kubernetes:
-	case s.CopyOf != "":
-		return errkind.Invalid.Codef(api.CodeUnsupported, "--copy: the kubernetes runtime has no private copies; use 'launcher cp'")
+	case s.CopyOf != "" && s.Config.Kubernetes.Workspace.Size == 0:
+		return errkind.Invalid.Codef(api.CodeUnsupported, "--copy: the kubernetes runtime keeps a private copy on a claim of its own; set sandbox.kubernetes.workspace.size")
 	case s.IsService() && !s.KeepsFiles():
 		return errkind.Invalid.Codef(api.CodeUnsupported, "restart: always: the kubernetes runtime starts a new pod each time, which would lose the workspace; %s", ClaimAdvice)
 	}

@@ -40,15 +40,24 @@ func (r *Runtime) CopyOut(ctx context.Context, instance, source string, w io.Wri
 	return r.withReader(ctx, instance, rec, func(reader *object) error { return r.pack(ctx, reader, source, w) })
 }
 
-func (r *Runtime) pack(ctx context.Context, p *object, source string, w io.Writer) error {
+// agentPath returns where a pod's sandbox has its agent.
+func (r *Runtime) agentPath(ctx context.Context, p *object) (string, error) {
 	var whole corev1.Pod
 	if err := r.api.call(ctx, request{verb: "get", resource: pods, name: p.name}, &whole); err != nil {
-		return err
+		return "", err
 	}
 	if len(whole.Spec.Containers) == 0 || len(whole.Spec.Containers[0].Command) == 0 {
-		return fmt.Errorf("the pod %s has no agent", p.name)
+		return "", fmt.Errorf("the pod %s has no agent", p.name)
 	}
-	err := r.run(ctx, p, pod.SandboxContainer, pod.PackArgs(whole.Spec.Containers[0].Command[0], source), w)
+	return whole.Spec.Containers[0].Command[0], nil
+}
+
+func (r *Runtime) pack(ctx context.Context, p *object, source string, w io.Writer) error {
+	agent, err := r.agentPath(ctx, p)
+	if err != nil {
+		return err
+	}
+	err = r.run(ctx, p, pod.SandboxContainer, pod.PackArgs(agent, source), w)
 	if failed, ok := errors.AsType[commandError](err); ok && failed.code == pod.PackMissing {
 		return errkind.NotFound.Errorf("the sandbox has no %.200q", source)
 	} else if err != nil {
@@ -72,7 +81,7 @@ func (r *Runtime) withReader(ctx context.Context, instance string, rec record, u
 	plan := runtime.Plan{
 		ID: "read", Instance: reader, NamePrefix: "sallyport", Unused: true, Pod: rec.Pod,
 		Image: cmp.Or(rec.ProxyImage, version.ProxyImage()), ProxyImage: rec.ProxyImage, SidecarArgs: rec.SidecarArgs, AgentArgs: agentproto.Args(rand.Text()),
-		Resources: runtime.Resources{Memory: 256 << 20, CPUs: 1},
+		Resources: runtime.Resources{Memory: 2 << 30, CPUs: 1},
 	}
 	build := func(p runtime.Plan, o podspec.Options) (*corev1.Pod, error) {
 		name := podspec.PodName(p)

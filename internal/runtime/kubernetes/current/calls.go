@@ -176,3 +176,12 @@ func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) 
 	}
 	return cluster.ImageID(ctx, instance)
 }
+
+// ScanCopy implements runtime.CopyScanner.
+func (r *Runtime) ScanCopy(ctx context.Context, instance string, request io.Reader) (io.ReadCloser, error) {
+	cluster, err := r.chosen()
+	if err != nil {
+		return nil, err
+	}
+	return runtime.ScanCopy(ctx, cluster, instance, request)
+}

@@ -30,8 +30,10 @@ type Options struct {
 
 // Build returns the pod of a sandbox. No two calls give the agent the same path.
 func Build(p runtime.Plan, o Options) (*corev1.Pod, error) {
-	if p.GVisor || p.Docker || p.Copy || p.ForImage || p.Uplink != "" {
-		return nil, errkind.Unsupported.Errorf("a pod has no gVisor, engine, private copy, setup image or choice of uplink")
+	if p.GVisor || p.Docker || p.ForImage || p.Uplink != "" {
+		return nil, errkind.Unsupported.Errorf("a pod has no gVisor, engine, setup image or choice of uplink")
+	} else if p.Copy && p.Pod.Workspace.Size == 0 {
+		return nil, errkind.Unsupported.Errorf("a pod's private copy needs a claim of its own")
 	}
 	template, err := parseTemplate(p.Pod.Template)
 	if err != nil {
