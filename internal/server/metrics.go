@@ -15,6 +15,7 @@ import (
 // No label holds a host or a sandbox's id: a sandbox could make any number of those.
 var (
 	sandboxesMetric = describe("sandboxes", "Sandboxes, by state.", "state")
+	warmMetric      = describe("warm_sandboxes", "Sandboxes of the warm pool that are ready.")
 	promptsMetric   = describe("prompts_pending", "Prompts that wait for an answer.")
 	heldMetric      = describe("connections_held", "Connections held for an answer.")
 	grantsMetric    = describe("grants", "Standing approvals and denials.")
@@ -55,6 +56,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	for state, n := range counts {
 		gauge(sandboxesMetric, n, string(state))
 	}
+	gauge(warmMetric, s.Pool.Warm())
 	prompts, held := s.Inbox.Prompts(), 0
 	for _, p := range prompts {
 		held += p.Waiting

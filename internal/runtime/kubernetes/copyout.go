@@ -11,8 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"sallyport/internal/agentproto"
+	"sallyport/internal/control"
 	"sallyport/internal/errkind"
 	"sallyport/internal/pod"
+	"sallyport/internal/proxyconf"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/kubernetes/podspec"
 	"sallyport/internal/runtime/mount"
@@ -80,7 +82,7 @@ func (r *Runtime) withReader(ctx context.Context, instance string, rec record, u
 	}()
 	plan := runtime.Plan{
 		ID: "read", Instance: reader, NamePrefix: "sallyport", Unused: true, Pod: rec.Pod,
-		Image: cmp.Or(rec.ProxyImage, version.ProxyImage()), ProxyImage: rec.ProxyImage, SidecarArgs: rec.SidecarArgs, AgentArgs: agentproto.Args(rand.Text()),
+		Image: cmp.Or(rec.ProxyImage, version.ProxyImage()), ProxyImage: rec.ProxyImage, SidecarArgs: control.WiringFor(proxyconf.Settings{}).Args(), AgentArgs: agentproto.Args(rand.Text()),
 		Resources: runtime.Resources{Memory: 2 << 30, CPUs: 1},
 	}
 	build := func(p runtime.Plan, o podspec.Options) (*corev1.Pod, error) {
