@@ -39,6 +39,9 @@ func WantControlReachesAll(t testing.TB, n *Node) {
 	if n.cut {
 		probe.targets = slices.DeleteFunc(probe.targets, func(to target) bool { return strings.Contains(to.Name, "API server") })
 	}
+	for _, other := range Nodes {
+		probe.targets = slices.DeleteFunc(probe.targets, func(to target) bool { return other.killed && to.Name == "the kubelet of "+other.Name })
+	}
 	const patience = "60"
 	answered := probe.answered(t, bystander(t, n).ExecOnNode(t, probe.command(patience)...).OK().Stdout)
 	for _, to := range probe.targets {

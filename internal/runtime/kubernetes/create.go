@@ -54,7 +54,7 @@ func (r *Runtime) create(ctx context.Context, p runtime.Plan, progress func(runt
 func recordOf(p runtime.Plan) record {
 	return record{
 		ID: p.ID, Image: p.Image, Created: time.Now().UTC(), Used: !p.Unused,
-		Pod: p.Pod, ProxyImage: p.ProxyImage, SidecarArgs: p.SidecarArgs, Keeps: podspec.KeepsWorkspace(p),
+		Pod: p.Pod, ProxyImage: p.ProxyImage, Keeps: podspec.KeepsWorkspace(p),
 	}
 }
 

@@ -40,9 +40,8 @@ type record struct {
 	Stopping types.UID `json:"stopping,omitempty"`
 
 	// These are the plan's, for a pod that reads the workspace.
-	Pod         runtime.Pod `json:"pod,omitzero"`
-	ProxyImage  string      `json:"proxy_image,omitempty"`
-	SidecarArgs []string    `json:"sidecar_args,omitempty"`
+	Pod        runtime.Pod `json:"pod,omitzero"`
+	ProxyImage string      `json:"proxy_image,omitempty"`
 	// Keeps means that the workspace is on a claim.
 	Keeps bool `json:"keeps,omitempty"`
 }
