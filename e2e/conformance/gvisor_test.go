@@ -147,6 +147,14 @@ assert refused(c.unshare(0x10000000)) # a user namespace`).OK()
 	if info, err := os.Stat(filepath.Join(work, "file")); err != nil || info.Mode() != 0o751 {
 		t.Errorf("the file is %v (%v) on the host", info.Mode(), err)
 	}
+
+	// Root's file routes have no more than its commands, which cannot look into another user's process.
+	other := h.Run(t, "exec", "--user", "root", s.ID, "--", "python3", "-c", `
+import subprocess as s
+print(s.Popen(["sleep", "600"], user=65534, cwd="/etc", stdin=s.DEVNULL, stdout=s.DEVNULL, stderr=s.DEVNULL, start_new_session=True).pid, end="")`).OK().Stdout
+	out := h.Mkdir(t, "out")
+	h.Run(t, "cp", "--user", "root", s.ID+":/etc/passwd", out).OK()
+	h.Run(t, "cp", "--user", "root", s.ID+":/proc/"+other+"/cwd/passwd", out).WantFailure().WantText("denied")
 }
 
 // runsc's own threads count against the engine's limit, and reaching that would end the sandbox.
