@@ -14,6 +14,7 @@ import (
 	"sallyport/api"
 	"sallyport/internal/allowlist"
 	"sallyport/internal/config"
+	"sallyport/internal/runtime/kubernetes/podspec"
 	"sallyport/internal/secret"
 	"sallyport/internal/text"
 )
@@ -101,6 +102,9 @@ func (o *policyOptions) check(cmd *cobra.Command, _ []string) error {
 	c, err := loadConfig(cmd, o.file, o.flags)
 	if err != nil {
 		return exitWith(exitUsage, err)
+	}
+	if err := c.CheckPodTemplates(podspec.CheckTemplate); err != nil {
+		return exitWith(exitUsage, fmt.Errorf("%s: %w", c.Path, err))
 	}
 	state := "is valid"
 	if _, err := os.Stat(c.Path); err != nil {

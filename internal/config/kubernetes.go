@@ -1,7 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -232,3 +235,16 @@ var dataSubPath = parsed(func(s string) (string, error) {
 	}
 	return parseSubPath(s)
 }).shownAs(func(s string) any { return path.Clean(s) })
+
+// CheckPodTemplates gives check the JSON of each pod_template, in the sandbox block and in launcher.templates.
+func (c *Config) CheckPodTemplates(check func(template string) error) error {
+	errs := []error{check(c.Sandbox.Kubernetes.Template)}
+	for _, t := range c.Launcher.Templates {
+		stated, _ := t.shown["kubernetes"].(map[string]any)
+		data, err := json.Marshal(stated["pod_template"])
+		if err = cmp.Or(err, check(string(data))); err != nil {
+			errs = append(errs, fmt.Errorf("launcher.templates.%s: %w", t.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
