@@ -17,7 +17,6 @@ import (
 	"sallyport/internal/config"
 	"sallyport/internal/errkind"
 	"sallyport/internal/pool"
-	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox"
 )
 
@@ -156,22 +155,8 @@ func (o Options) create(client config.Client, r *http.Request) (any, error) {
 	}
 	return o.within(createPatience, client, req.SandboxID, func(ctx context.Context) (*sandbox.Sandbox, error) {
 		sb, _, err := o.Pool.Claim(ctx, req.SandboxID, wanted)
-		if removeIfSpent(sb, err) {
-			sb, _, err = o.Pool.Claim(ctx, req.SandboxID, wanted)
-		}
 		return sb, err
 	})
-}
-
-// removeIfSpent removes a sandbox that has failed to start because it never can: a pod that has
-// ended, with no claim for its workspace. DeerFlow would otherwise ask for it again for ever.
-func removeIfSpent(sb *sandbox.Sandbox, err error) bool {
-	if sb == nil || errkind.Code(err) != api.CodeUnsupported || sb.Info().State != api.StateStopped {
-		return false
-	}
-	c := sb.Stored().Spec.Config
-	return c.Runtime == catalog.Kubernetes && c.Kubernetes.Workspace.Size == 0 &&
-		sb.Remove(sandbox.Requested("the provisioner, since its pod had ended")) == nil
 }
 
 // get starts a stopped sandbox, since DeerFlow adopts whatever gets a 200.
@@ -184,10 +169,12 @@ func (o Options) get(client config.Client, r *http.Request) (any, error) {
 	if state := sb.Info().State; state != api.StateStopped && state != api.StateStarting {
 		return o.describe(sb), nil
 	}
+	// DeerFlow would ask for ever for one that can never start, and makes a new one after a 404.
+	if sb.Info().State == api.StateStopped && !sb.Stored().Spec.KeepsFiles() {
+		return nil, cmp.Or(sb.Remove(sandbox.Decided("replaced", "DeerFlow asked for it again, and a pod without a claim cannot start twice")), errNoSandbox)
+	}
 	d, err := o.within(getPatience, client, sb.ID(), func(ctx context.Context) (*sandbox.Sandbox, error) {
-		err := o.Pool.Reclaim(ctx, sb)
-		removeIfSpent(sb, err)
-		return sb, err
+		return sb, o.Pool.Reclaim(ctx, sb)
 	})
 	if _, exists := o.own(client, sb.ID()); !exists || err == nil && d.Status != "Running" {
 		return nil, errNoSandbox
