@@ -33,6 +33,9 @@ func (s *Sandbox) Enforce() error {
 // That is safe because a sandbox goes online before the stored policy is read for a sidecar.
 // Either Tighten finds the sandbox online and waits, or that sidecar gets the new policy.
 func (s *Sandbox) Tighten() error {
+	if s.isLeased() {
+		return s.enforceByLease()
+	}
 	forward := s.wiring().Forward
 	s.mu.Lock()
 	offline, cancelForward := s.offline, s.cancelForward
@@ -42,9 +45,6 @@ func (s *Sandbox) Tighten() error {
 	}
 	if cancelForward != nil && !forward {
 		cancelForward()
-	}
-	if s.isLeased() {
-		return s.enforceByLease()
 	}
 	select {
 	case <-offline:

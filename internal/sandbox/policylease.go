@@ -127,6 +127,9 @@ func (s *Sandbox) enforceByLease() error {
 	s.lease.revocation++
 	until, offline := s.lease.until, s.offline
 	s.mu.Unlock()
+	if wait.IsClosed(offline) && !s.mayRunUnseen() {
+		return nil
+	}
 
 	patience, cancel := context.WithTimeout(context.Background(), revokePatience)
 	result := make(chan error, 1)
@@ -144,11 +147,25 @@ func (s *Sandbox) enforceByLease() error {
 	case <-offline:
 	case <-time.After(time.Until(until)):
 	}
-	if len(result) > 0 && <-result == nil || wait.IsClosed(offline) || !time.Now().Before(until) {
+	confirmed := len(result) > 0 && <-result == nil || wait.IsClosed(offline)
+	if confirmed && !s.mayRunUnseen() || !time.Now().Before(until) {
 		return nil
 	}
 	return errkind.Unavailable.Errorf("the change is stored, but the proxy of %s has not confirmed it; it holds from %s at the latest (in %v), when that proxy's lease ends",
 		s.ID(), until.Add(time.Second-1).UTC().Format(time.RFC3339), time.Until(until).Round(time.Second))
+}
+
+// mayRunUnseen reports whether the sandbox counts as stopped only because its cluster has given it up.
+func (s *Sandbox) mayRunUnseen() bool {
+	stored := s.Stored()
+	return stored.PolicyLease > 0 && stored.Exit != nil && (stored.Exit.Cause == runtime.CauseNodeLost || stored.Exit.Cause == runtime.CausePodDeleted)
+}
+
+// endPolicyLease is told that the sidecar has stopped for good. The caller holds sidecarMu.
+func (s *Sandbox) endPolicyLease() {
+	if s.isLeased() {
+		s.editUnsaved(func(stored *store.Sandbox) { stored.PolicyLease = 0 })
+	}
 }
 
 // spareIfOutOfReach decides about a leased sidecar that has not answered. Replacing it would lose

@@ -11,6 +11,7 @@ import (
 	et "sallyport/internal/egress/egresstest"
 	"sallyport/internal/errkind"
 	"sallyport/internal/record"
+	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/catalog"
 	"sallyport/internal/sandbox/sandboxtest"
 )
@@ -91,6 +92,22 @@ func TestUnconfirmedRevocationSaysWhenItHolds(t *testing.T) {
 	s.Runtime.SetReachable(false)
 	length, earliest = time.Minute, time.Time{}
 	wantWithin(s.Get("a").Tighten())
+}
+
+func TestLostSandboxIsTakenToRunUntilItsLeaseEnds(t *testing.T) {
+	s := sandboxtest.NewScene(t, withLease(new(time.Hour)))
+	seen, lost := s.Create("seen", s.Spec(listed)), s.Create("lost", s.Spec(listed))
+	seen.Stop(runtime.Exit{Cause: runtime.CausePodDeleted}, "")
+	s.AwaitState("seen", api.StateStopped)
+	s.Runtime.Fail(sandboxtest.Control, sandboxtest.ErrInjected)
+	lost.Sidecar().CutControl()
+	lost.Stop(runtime.Exit{Cause: runtime.CauseNodeLost}, "")
+	s.AwaitState("lost", api.StateStopped)
+
+	s.OK(s.Revoke("seen", listed))
+	if when := promised(s, s.Revoke("lost", listed)); time.Until(when) < 30*time.Minute {
+		s.Errorf("it is said to hold from %v", when)
+	}
 }
 
 func TestLeasedSidecarThatIsDeadIsReplaced(t *testing.T) {

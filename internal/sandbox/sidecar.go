@@ -169,6 +169,7 @@ func (s *Sandbox) finish() {
 		}
 		if c.collect() == nil {
 			c.settleLeases()
+			s.endPolicyLease()
 			s.fleet.Log.SidecarFinished(s.ID(), s.instance)
 			if c.hasPolicy() && !c.forwards {
 				s.setOffline()

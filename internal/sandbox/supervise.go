@@ -159,11 +159,11 @@ func (s *Sandbox) handleStop(exit store.Exit) {
 	s.lockSidecar()
 	s.finish() // so that the log is complete when the stop shows
 	s.RecordExit(exit)
-	s.setOffline()
 	s.editUnsaved(func(stored *store.Sandbox) {
 		stored.Exit = &exit
 		stored.Spec.Config.Network.Learn, stored.Spec.Flags.Learn = false, false // which is for one run
 	})
+	s.setOffline() // last, for mayRunUnseen
 	s.enter(stopping)
 	s.unlockSidecar()
 	if s.Stored().Spec.Foreground { // it is about to be removed, sidecar and all
