@@ -145,7 +145,7 @@ func (p *Ports) Expose(s *sandbox.Sandbox, port uint16) (uint16, error) {
 func (p *Ports) listenAnywhere() (*net.TCPListener, error) {
 	for range exposeTries {
 		l, err := forward.Listen(spec.Port{}, p.isOwn)
-		if err != nil || !p.isTaken(portOf(l)) {
+		if err != nil || !p.taken()[portOf(l)] {
 			return l, err
 		}
 		_ = l.Close()
@@ -159,13 +159,24 @@ func (p *Ports) isOwn(port uint16) bool {
 		port != 0 && slices.ContainsFunc(p.fleet.List(), func(s *sandbox.Sandbox) bool { return s.Stored().RelayPort == port })
 }
 
-// isTaken reports whether a port has a purpose, even if nothing listens on it just now.
-func (p *Ports) isTaken(port uint16) bool {
-	return p.isOwn(port) || slices.ContainsFunc(p.fleet.List(), func(s *sandbox.Sandbox) bool {
-		wanted := &s.Stored().Spec
-		return slices.Contains(wanted.Config.Network.HostPorts, port) ||
-			slices.ContainsFunc(wanted.Ports, func(p spec.Port) bool { return p.Host == port })
-	})
+// taken returns the ports that have a purpose, even if nothing listens on them just now.
+func (p *Ports) taken() map[uint16]bool {
+	taken := map[uint16]bool{}
+	for _, port := range p.Reserved {
+		taken[port] = true
+	}
+	for _, s := range p.fleet.List() {
+		stored := s.Stored()
+		taken[stored.RelayPort] = true
+		for _, port := range stored.Spec.Config.Network.HostPorts {
+			taken[port] = true
+		}
+		for _, port := range stored.Spec.Ports {
+			taken[port.Host] = true
+		}
+	}
+	delete(taken, 0) // which stands for none
+	return taken
 }
 
 // HostDialer serves a sandbox's host_ports. The sidecar has checked the port too, but it

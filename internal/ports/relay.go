@@ -30,10 +30,10 @@ func (p *Ports) OpenRelay(s *sandbox.Sandbox) (uint16, error) {
 	if p.relays[s] != nil {
 		return s.Stored().RelayPort, nil
 	}
-	first := int(s.Stored().Spec.Config.RelayPort)
+	first, taken := int(s.Stored().Spec.Config.RelayPort), p.taken()
 	for next := first; next <= min(first+relayPortTries, math.MaxUint16); next++ {
 		port := uint16(next)
-		if p.isTaken(port) || p.listenRelay(s, port) != nil {
+		if taken[port] || p.listenRelay(s, port) != nil {
 			continue
 		}
 		err := s.Update(store.Change{}, func(stored *store.Sandbox) error {
