@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: run.sh [proxies|launcher]...
+# Usage: run.sh [proxies|launcher|fleet|pods]...
 # Runs the benchmarks, prints their tables, and writes bench/out/rows.json and chart.svg.
 # ROUNDS sets how often each contender runs, and ONLY is a regexp over the work's name.
 set -euo pipefail
@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 mkdir -p bench/out
 export BENCH_ROWS=$PWD/bench/out/rows.json CGO_ENABLED=0
 : >"$BENCH_ROWS"
-(($# > 0)) || set -- proxies launcher
+(($# > 0)) || set -- proxies launcher fleet pods
 
 for part; do
 	case $part in
@@ -18,7 +18,8 @@ for part; do
 		PATH=$PATH:/usr/sbin "${closed[@]}" bench/out/proxies bin/egress-proxy
 		;;
 	launcher) go test -trimpath -run '^$' -bench . -benchtime 1x -timeout 30m ./bench ;;
-	*) echo "there is no part $part; use proxies or launcher" >&2 && exit 2 ;;
+	fleet | pods) go test -trimpath -run '^$' -bench . -benchtime 1x -timeout 30m "./bench/$part" ;;
+	*) echo "there is no part $part; use proxies, launcher, fleet or pods" >&2 && exit 2 ;;
 	esac
 done
 go run -trimpath ./bench/chart <"$BENCH_ROWS" >bench/out/chart.svg

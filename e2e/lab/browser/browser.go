@@ -18,7 +18,7 @@ import (
 // A Page is the web UI in a Chromium of its own. Whatever it writes to the
 // console fails the test, unless the test expects it.
 type Page struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 
 	console  []string // read only once the browser has gone
@@ -29,7 +29,7 @@ type Page struct {
 const ReboundName = "rebound.test"
 
 // New starts a browser that can reach nothing but the loopback.
-func New(t *testing.T) *Page {
+func New(t testing.TB) *Page {
 	t.Helper()
 	lab.Need(t, "chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
@@ -75,7 +75,7 @@ func (p *Page) For(t *testing.T) *Page { return &Page{t: t, ctx: p.ctx} }
 func (p *Page) Context() context.Context { return p.ctx }
 
 // Open signs a new browser in to home's daemon, and waits until it can answer prompts.
-func Open(t *testing.T, home *lab.Home) *Page {
+func Open(t testing.TB, home *lab.Home) *Page {
 	t.Helper()
 	p := New(t)
 	p.Do(chromedp.Navigate(SignInLink(t, home)))
@@ -84,7 +84,7 @@ func Open(t *testing.T, home *lab.Home) *Page {
 }
 
 // SignInLink returns a link that signs a browser in to home's daemon, once.
-func SignInLink(t *testing.T, home *lab.Home) string {
+func SignInLink(t testing.TB, home *lab.Home) string {
 	t.Helper()
 	return strings.TrimSpace(home.Run(t, "ui", "--print").OK().Stdout)
 }
