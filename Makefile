@@ -52,7 +52,7 @@ lint: ## run the formatters' checks and the linters
 
 check: lint test ## lint and test
 
-bench: build ## measure beside Squid, HAProxy and plain Docker; PARTS=proxies or launcher
+bench: build ## measure beside Squid, HAProxy and plain Docker; PARTS=proxies, launcher, fleet or pods
 	@bench/run.sh $(PARTS)
 
 lab: ## hold the end-to-end tests' closed network open until Ctrl-C; CLUSTER=1 puts Kubernetes in it
