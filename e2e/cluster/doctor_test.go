@@ -19,7 +19,6 @@ func TestDoctorProvesContainmentOnEachNode(t *testing.T) {
 	t.Parallel()
 	h := cluster.NewHome(t, lab.Unset("sandbox.runtime"), workspaceOnAClaim)
 	r := h.Run(t, "doctor", "--runtime", "kubernetes").OK().WantText("ok       RBAC", "ok       admission", "ok       image", "ok       claim", "trying each")
-	t.Log(r)
 	for _, way := range []string{"an unlisted name", "a direct address", "a DNS question", "UDP", "a mismatched SNI or Host",
 		"a pod on another node", "the node itself", "anything, with the sidecar dead"} {
 		r.WantText(way + ": is stopped on node1, node2, where a plain pod gets through")
@@ -40,7 +39,7 @@ func TestDoctorSeesAWayOutOfAPod(t *testing.T) {
 	}
 	var failed []string
 	passed := doctor.Run(t.Context(), o, func(f doctor.Finding) {
-		if t.Log(f); f.Status == doctor.Failed {
+		if f.Status == doctor.Failed {
 			failed = append(failed, f.Check)
 		}
 	})

@@ -61,7 +61,7 @@ func TestWhatAPodCannotDoIsRefusedByName(t *testing.T) {
 	h.Run(t, "stop").OK()
 	h.Run(t, "serve", "-c", "peers.yaml").WantFailure().WantText("sandbox.ownership: the kubernetes runtime")
 	h.WriteConfig(t, "open.yaml", lab.Unset("sandbox.ownership"), lab.Set("sandbox.kubernetes.pod_template.spec.hostNetwork", true))
-	h.Run(t, "serve", "-c", "open.yaml").WantFailure().WantText("pod_template.spec.hostNetwork")
+	h.Run(t, "serve", "-c", "open.yaml").WantFailure().WantText(`"hostNetwork" is not allowed`)
 }
 
 func TestCommandsOnAPodWithoutAClaim(t *testing.T) {
@@ -97,7 +97,7 @@ func TestPrivateCopyInAPod(t *testing.T) {
 	h.Run(t, "exec", "work", "--", "sh", "-c", "touch /tmp/go")
 	run.Wait().OK().WantText("has work that is not applied")
 
-	project.Run(t, "apply", "work").OK()
+	project.Run(t, "apply", "--unseen", "work").OK()
 	if got := project.Read("README") + project.Read("new"); got != "hello\nearly\nlate\n" {
 		t.Errorf("the checkout has %q", got)
 	}

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -76,8 +75,10 @@ func (o Options) checkPodTemplates() (wantsPods bool, err error) {
 			continue
 		}
 		wantsPods = true
-		if err := podspec.CheckTemplate(wanted.Config.Kubernetes.Template); err != nil {
-			return true, fmt.Errorf("%s: %s: %w", o.ConfigPath, cmp.Or(name, "sandbox"), err)
+		if err := podspec.CheckTemplate(wanted.Config.Kubernetes.Template); err != nil && name != "" {
+			return true, fmt.Errorf("%s: in the template %s: %w", o.ConfigPath, name, err)
+		} else if err != nil {
+			return true, fmt.Errorf("%s: %w", o.ConfigPath, err)
 		}
 	}
 	return wantsPods, nil

@@ -208,9 +208,11 @@ func narrowNodes(template string, operator corev1.NodeSelectorOperator, node str
 		Spec     map[string]json.RawMessage `json:"spec"`
 	}
 	var affinity corev1.Affinity
-	t.Spec = map[string]json.RawMessage{}
 	_ = json.Unmarshal([]byte(template), &t) // either may be empty
 	_ = json.Unmarshal(t.Spec["affinity"], &affinity)
+	if t.Spec == nil {
+		t.Spec = map[string]json.RawMessage{}
+	}
 
 	nodes := cmp.Or(affinity.NodeAffinity, new(corev1.NodeAffinity))
 	required := cmp.Or(nodes.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}})
