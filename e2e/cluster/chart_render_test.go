@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -57,42 +58,65 @@ affinity: {podAntiAffinity: {}}
 priorityClassName: high
 `
 
+func tempYAML(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file.yaml")
+	lab.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// renderedConfig returns what the launcher makes of the config file among the chart's objects.
+func renderedConfig(t *testing.T, objects string) *config.Config {
+	t.Helper()
+	for document := range strings.SplitSeq(objects, "\n---\n") {
+		var object struct{ Data map[string]string }
+		lab.Check(t, yaml.Unmarshal([]byte(document), &object))
+		if file, ok := object.Data["config.yaml"]; ok {
+			loaded, err := config.Load(tempYAML(t, file), func(name string) (string, bool) { return "the-long-value-of-" + name, true })
+			lab.Check(t, err)
+			return loaded
+		}
+	}
+	t.Fatalf("there is no config file in:\n%s", objects)
+	return nil
+}
+
 func TestChartLintsAndRenders(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	write := func(name, text string) string {
-		lab.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
-		return filepath.Join(dir, name)
-	}
-	values := write("values.yaml", everyChartValue)
+	values := tempYAML(t, everyChartValue)
 	cluster.Helm(t, "lint", "--strict", chartDir(t)).OK()
 	cluster.Helm(t, "lint", "--strict", chartDir(t), "-f", values, "--set", "metrics.podMonitor.enabled=true").OK()
 
-	// The longest name that Helm takes.
-	namespace := cluster.NewNamespace(t)
-	rendered := cluster.Helm(t, "template", strings.Repeat("n", 53), chartDir(t), "-n", namespace, "-f", values, "--set", "sandboxes.namespace="+cluster.NewNamespace(t)).OK()
+	longest := strings.Repeat("n", 53)
+	rendered := cluster.Helm(t, "template", longest, chartDir(t), "-n", cluster.NewNamespace(t), "-f", values, "--set", "sandboxes.namespace="+cluster.NewNamespace(t)).OK()
 	rendered.WantText(`resourceNames: ["first","second"]`, `image: "registry.test:5000/launcher:v2"`, `secretName: "tls"`, "fsGroup: 1000680000")
 	cluster.Apply(t, rendered.Stdout, "--dry-run=server", "--validate=strict").OK()
-
-	var file string
-	for document := range strings.SplitSeq(rendered.Stdout, "\n---\n") {
-		var object struct {
-			Kind string
-			Data map[string]string
-		}
-		lab.Check(t, yaml.Unmarshal([]byte(document), &object))
-		if object.Kind == "Secret" || object.Kind == "Namespace" {
-			t.Errorf("the chart makes a %s, though it was given one", object.Kind)
-		} else if object.Kind == "ConfigMap" {
-			file = object.Data["config.yaml"]
+	for _, given := range []string{"kind: Secret\n", "kind: Namespace\n", "runAsUser:"} {
+		if strings.Contains(rendered.Stdout, given) {
+			t.Errorf("the chart has %q, which was left to the operator", given)
 		}
 	}
-	loaded, err := config.Load(write("config.yaml", file), func(name string) (string, bool) { return "the-long-value-of-" + name, true })
-	lab.Check(t, err)
+	loaded := renderedConfig(t, rendered.Stdout)
 	if l := loaded.Launcher; l.PublicURL != "https://admin.test" || l.AdvertiseURL != "https://clients.test" || !slices.Contains(l.HostNames, "more.test") ||
 		len(l.Clients) != 1 || l.Clients[0].Name != config.ProvisionerClient || loaded.Sandbox.Resources.Memory != 1<<30 ||
 		loaded.Sandbox.Network.ProxyImage != "registry.test:5000/proxy:v2" {
-		t.Errorf("the config file is:\n%s", file)
+		t.Errorf("the config is %+v", loaded)
+	}
+}
+
+// The manual marks values as yml, and config files as yaml.
+func TestChartTakesTheManualsValues(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile(lab.SourceFile(t, "docs/helm.md"))
+	lab.Check(t, err)
+	examples := regexp.MustCompile("(?s)```yml\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	if len(examples) == 0 {
+		t.Fatal("the manual has no values")
+	}
+	for _, example := range examples {
+		loaded := renderedConfig(t, cluster.Helm(t, "template", "sallyport", chartDir(t), "-n", "sallyport", "-f", tempYAML(t, example[1])).OK().Stdout)
+		if loaded.Sandbox.Kubernetes.Workspace.Size != 10<<30 || loaded.Launcher.AdvertiseURL != "http://sallyport.sallyport.svc:8002" {
+			t.Errorf("the defaults are not those of the manual: %+v", loaded)
+		}
 	}
 }
 

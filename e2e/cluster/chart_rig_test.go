@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -55,9 +54,7 @@ func (r chartRelease) deploy(t *testing.T, values chartValues) lab.Result {
 	t.Helper()
 	text, err := json.Marshal(values)
 	lab.Check(t, err)
-	file := filepath.Join(t.TempDir(), "values.json")
-	lab.Check(t, os.WriteFile(file, text, 0o600))
-	return cluster.Helm(t, "upgrade", "--install", "sallyport", chartDir(t), "-n", r.namespace, "-f", file,
+	return cluster.Helm(t, "upgrade", "--install", "sallyport", chartDir(t), "-n", r.namespace, "-f", tempYAML(t, string(text)),
 		"--set", "sandboxes.namespace="+r.sandboxes, "--wait").OK()
 }
 
