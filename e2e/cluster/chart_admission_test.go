@@ -188,8 +188,8 @@ func (a admissionTrial) want(words, what, method, path string, body any) {
 	*a.refusals = append(*a.refusals, refusal)
 }
 
-// checkChartAdmission needs a running sandbox.
-func checkChartAdmission(t *testing.T, r chartRelease) {
+// checkChartAdmission needs the name of a running sandbox's pod.
+func checkChartAdmission(t *testing.T, r chartRelease, running string) {
 	var refusals []string
 	launcher, admin := newAdmissionTrial(t, r, r.user(), &refusals), newAdmissionTrial(t, r, "", &refusals)
 	for words, changes := range podChanges {
@@ -198,7 +198,6 @@ func checkChartAdmission(t *testing.T, r chartRelease) {
 		}
 	}
 
-	running := cluster.PodsIn(t, r.sandboxes)[0].Name
 	for change, words := range map[string]string{
 		`{metadata: {labels: {a: b}, annotations: {a: b}}}`:               "",
 		`{spec: {initContainers: [{name: keeper, image: other}]}}`:        "keeps its images",

@@ -70,7 +70,12 @@ func (r chartRelease) pod(t *testing.T) (pod corev1.Pod) {
 // launcher runs a command in the launcher's pod.
 func (r chartRelease) launcher(t *testing.T, args ...string) lab.Result {
 	t.Helper()
-	return cluster.StartKubectl(t, append([]string{"-n", r.namespace, "exec", "sallyport-0", "--", "launcher"}, args...)...).Slow().Wait()
+	return r.startLauncher(t, args...).Wait()
+}
+
+func (r chartRelease) startLauncher(t *testing.T, args ...string) *lab.Process {
+	t.Helper()
+	return cluster.StartKubectl(t, append([]string{"-n", r.namespace, "exec", "sallyport-0", "--", "launcher"}, args...)...).Slow()
 }
 
 // secret returns what the chart has made under a key of its Secret.

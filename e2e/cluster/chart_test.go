@@ -84,6 +84,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	sh(t, "sallyport_", `echo mine >/workspace/file; echo same >/tmp/pod; echo "$API_TOKEN"`)
 	sh(t, "the key is right", `curl -sS https://%s/ -H "X-Key: $API_TOKEN"`, apiHost)
 
+	pod := cluster.PodsIn(t, r.sandboxes)[0].Name
+	doctor := r.startLauncher(t, "doctor")
 	t.Run("page", func(t *testing.T) {
 		p := signInThroughIngress(t, r)
 		sh(t, "", "curl -sS https://%s/ >/tmp/held 2>&1 &", asked)
@@ -94,7 +96,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 		r.launcher(t, "ui", "--rotate").WantFailure().WantText("launcher.token_file")
 	})
 	t.Run("service", func(t *testing.T) { checkChartService(t, r, box) })
-	t.Run("admission", func(t *testing.T) { checkChartAdmission(t, r) })
+	doctor.Wait().OK().WantText("you may do all that the launcher needs", "take a sandbox's pod as it is")
+	t.Run("admission", func(t *testing.T) { checkChartAdmission(t, r, pod) })
 
 	r.deploy(t, labChartValues(t, apiHost, added.Name))
 	if r.pod(t).UID == first.UID || r.secret(t, "token") != token || r.secret(t, "key-made") != madeKey {
@@ -118,6 +121,9 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	r.deploy(t, labChartValues(t, apiHost))
 	reconnect()
 	sh(t, "mine\nsame\n", "cat /workspace/file /tmp/pod")
+	r.launcher(t, "stop", created.ID).OK()
+	r.launcher(t, "start", created.ID).OK()
+	sh(t, "mine\n", "cat /workspace/file")
 	lab.Check(t, box.Remove(t.Context()))
 	lab.Eventually(t, "the sandbox's pod and claim to go", func() bool {
 		var claims corev1.PersistentVolumeClaimList
