@@ -26,7 +26,7 @@ const noUserNamespaces = `the handler "" does not support user namespaces`
 func waiting(container, reason, message string) func(*kubetest.Server, string) {
 	return func(s *kubetest.Server, name string) {
 		s.EditPod(name, func(p *corev1.Pod) {
-			status := []corev1.ContainerStatus{{Name: container, Image: "its-image", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}}}
+			status := []corev1.ContainerStatus{{Name: container, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}}}
 			if p.Status.InitContainerStatuses = status; container == pod.SandboxContainer {
 				p.Status.ContainerStatuses = status
 				p.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: pod.KeeperContainer, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
@@ -51,8 +51,8 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 				p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "2 Insufficient cpu."}}
 			})
 		}, []string{"after", "has no node", "Insufficient cpu"}},
-		"no image":       {waiting("sandbox", "ErrImagePull", "not found"), []string{"its-image", "not found", "imagePullSecrets"}},
-		"no proxy image": {waiting("keeper", "ErrImagePull", "not found"), []string{"its-image", "proxy_image"}},
+		"no image":       {waiting("sandbox", "ErrImagePull", "not found"), []string{"not found", "imagePullSecrets"}},
+		"no proxy image": {waiting("keeper", "ErrImagePull", "not found"), []string{"proxy_image"}},
 		"busy kubelet":   {waiting("sandbox", "ErrImagePull", "pull QPS exceeded"), []string{"after", "QPS"}},
 		"no mount":       {warning("FailedMount", "timed out"), []string{"after", "cannot mount a volume: timed out"}},
 		"no network":     {warning("FailedCreatePodSandBox", "no addresses"), []string{"no addresses"}},
@@ -65,7 +65,8 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 			s.CutWatches()
 		}, []string{"code 125", "the agent's words"}},
 		// An image can put these words in the message, as its working directory.
-		"an image's words": {waiting("sandbox", "CreateContainerError", noUserNamespaces), []string{"host_users"}},
+		"a registry's words": {warning("Failed", "Failed to pull image: "+noUserNamespaces), []string{"cannot get an image"}},
+		"an image's words":   {waiting("sandbox", "CreateContainerError", noUserNamespaces), []string{"host_users"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newRig(t)

@@ -56,16 +56,13 @@ func obstacleOfStatus(m *manifest, containers ...corev1.ContainerStatus) obstacl
 		}
 		said := oneLine(c.State.Waiting.Message)
 		switch c.State.Waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable", "SignatureValidationFailed":
-			kind := fatal
-			if strings.Contains(said, "QPS exceeded") { // the kubelet's own limit, when many pods start at once
-				kind = passing
+		case "ImagePullBackOff": // newer kubelets repeat the failure here, and older ones leave it to the events
+			if o := noImage(c.Name, said); strings.Contains(said, "ErrImagePull") {
+				return o
 			}
-			advice := "check its name, and the pod template's imagePullSecrets"
-			if c.Name == pod.KeeperContainer {
-				advice = "load it onto the nodes, or push it to a registry and name it in proxy_image"
-			}
-			return obstacle{"cannot get the image " + oneLine(c.Image), said, advice, kind}
+			return obstacle{lacksImage, said, "", passing}
+		case "ErrImagePull", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable", "SignatureValidationFailed":
+			return noImage(c.Name, said)
 		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "PostStartHookError":
 			kind := fatal
 			if strings.Contains(said, "deadline exceeded") || strings.Contains(said, "is reserved for") { // a busy node
@@ -77,12 +74,35 @@ func obstacleOfStatus(m *manifest, containers ...corev1.ContainerStatus) obstacl
 	return obstacle{}
 }
 
-// obstacleOfEvent reads what only events tell. Any other event means that the start has got further.
+const lacksImage = "cannot get an image"
+
+func noImage(container, said string) obstacle {
+	o := obstacle{lacksImage, said, "check its name, and the pod template's imagePullSecrets", fatal}
+	if container == pod.KeeperContainer {
+		o.advice = "load the proxy's image onto the nodes, or push it to a registry and name it in sandbox.network.proxy_image"
+	}
+	if strings.Contains(said, "QPS exceeded") { // the kubelet's own limit, when many pods start at once
+		o.kind = passing
+	}
+	return o
+}
+
+// containerOf names the container that an event is about, if any.
+func containerOf(e *corev1.Event) string {
+	_, name, _ := strings.Cut(strings.TrimSuffix(e.InvolvedObject.FieldPath, "}"), "{")
+	return name
+}
+
+// obstacleOfEvent reads what events tell sooner than the status, or alone.
 func obstacleOfEvent(e *corev1.Event) obstacle {
 	said := oneLine(e.Message)
 	switch e.Reason {
 	case "Pulling":
 		return obstacle{"is waiting for an image", said, "", slow}
+	case "ErrImageNeverPull", "InspectFailed", "Failed": // which the status shows only some ten seconds later
+		if e.Reason != "Failed" || strings.HasPrefix(said, "Failed to pull image") {
+			return noImage(containerOf(e), said)
+		}
 	case "TriggeredScaleUp", "Nominated":
 		return obstacle{"is waiting for a new node", said, "", slow}
 	case "FailedMount", "FailedAttachVolume", "FailedMapVolume":

@@ -56,7 +56,7 @@ func (s *startup) follow(ctx context.Context) error {
 			quiet = nil
 		case e := <-events:
 			// The status says so only after the kubelet's next look at its containers, a second later.
-			if e.Reason == "Started" && e.InvolvedObject.FieldPath == "spec.containers{"+pod.SandboxContainer+"}" {
+			if e.Reason == "Started" && containerOf(e) == pod.SandboxContainer {
 				return nil
 			}
 			if told := obstacleOfEvent(e); told.kind != noObstacle {
@@ -82,7 +82,7 @@ func (s *startup) judge(ctx context.Context, found parts) (done bool, err error)
 		}
 	}
 	now := p.obstacle
-	if now.kind == noObstacle || now.kind == passing && s.told.kind == slow {
+	if now.kind == noObstacle || now.kind == passing && s.told.kind > passing {
 		now = s.told
 	}
 	if now.what != s.current.what {
@@ -93,10 +93,10 @@ func (s *startup) judge(ctx context.Context, found parts) (done bool, err error)
 	if p.exit != nil {
 		said = p.exit.Detail
 	}
-	switch unmapped := !p.started && podspec.LacksUserNamespaces(said); {
+	switch unmapped := !p.started && now.what != lacksImage && podspec.LacksUserNamespaces(said); {
 	case p.exit == nil && p.started:
 		return true, nil
-	// Once the keeper has run, the message is about the sandbox's container, and can quote its image.
+	// Once the keeper has run, the message is about the sandbox's container, and can quote its image. A pull's quotes a registry.
 	case unmapped && s.mayFallBack && !p.keeperRan:
 		return true, errNoUserNamespaces
 	case unmapped:
