@@ -95,6 +95,7 @@ func (s *simulation) sidecarOf(id string) *sidecar.Sidecar {
 			DialSandbox: func(ctx context.Context, _ uint16) (dial.Conn, error) { return dial.TCP(ctx, s.agent) },
 			Own:         func(netip.AddrPort) bool { return false },
 			Rejected:    func() (int64, error) { return 0, nil },
+			Simulated:   true,
 		})
 	}
 	return s.sidecars[id]

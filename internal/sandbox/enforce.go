@@ -214,6 +214,7 @@ func (s *Sandbox) reconnectSidecar() {
 
 // keepSidecar opens a new session whenever the last has ended, until the run does.
 func (s *Sandbox) keepSidecar(run context.Context) {
+	warned := false // an outage of a cluster would otherwise have thousands repeat it
 	for pause := time.Duration(0); wait.Sleep(run, pause); {
 		var err error
 		if !s.connected() {
@@ -226,8 +227,13 @@ func (s *Sandbox) keepSidecar(run context.Context) {
 		session := s.currentSession()
 		s.unlockSidecar()
 		if err != nil && !errors.Is(err, errkind.Gone) && run.Err() == nil {
-			slog.Warn("cannot replace a sidecar; the sandbox has no network", "sandbox", s.ID(), "error", err)
+			if !s.isLeased() || s.isOffline() {
+				slog.Warn("cannot replace a sidecar; the sandbox has no network", "sandbox", s.ID(), "error", err)
+			} else if !warned {
+				slog.Warn("cannot reach a sidecar", "sandbox", s.ID(), "error", err)
+			}
 		}
+		warned = err != nil
 		began := time.Now()
 		if session != nil {
 			select {

@@ -39,6 +39,8 @@ type Environment struct {
 	LinkLost    <-chan struct{}
 	// Rejected counts the packets that the firewall has rejected so far.
 	Rejected func() (int64, error)
+	// Simulated leaves out the memory budget, which measures the whole process, so that thousands can share one.
+	Simulated bool
 }
 
 // Sidecar joins a proxy to whichever launcher is connected. With none, it enforces
@@ -64,9 +66,13 @@ type Sidecar struct {
 // New returns a sidecar that denies everything. The caller gives its Proxy listeners.
 func New(env Environment) *Sidecar {
 	s := &Sidecar{env: env, backlog: newBacklog()}
+	memory := int64(budget.Sidecar)
+	if env.Simulated {
+		memory = 0
+	}
 	s.Proxy = egress.New(egress.Options{
 		Record: s.backlog.addRecord, Bound: s.backlog.addName, CanAsk: true,
-		Dial: env.Dial, DialHost: s.dialHost, Own: env.Own, Memory: budget.Sidecar,
+		Dial: env.Dial, DialHost: s.dialHost, Own: env.Own, Memory: memory,
 	})
 	return s
 }
