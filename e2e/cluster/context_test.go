@@ -48,6 +48,7 @@ func TestSandboxesStayInTheirContext(t *testing.T) {
 	}
 
 	shell.Run(t, "rm", first.ID).OK()
+	shell.Run(t, "run", "-c", h.WriteConfig(t, "named.yaml", lab.Set("launcher.kubernetes.namespace", "default")), "true").WantFailure().WantText("in the namespace default")
 	shell.Run(t, "run", "-d", "--name", "second", "--", "sleep", "600").OK()
 	if pods := cluster.PodsIn(t, other); len(pods) != 1 {
 		t.Errorf("the other namespace has %d pods", len(pods))

@@ -65,7 +65,7 @@ func (o runOptions) prepareIdle(ctx context.Context, cmd *cobra.Command, c *loca
 	o.detach = true
 	wanted, err := o.spec(cfg, nil)
 	if err == nil {
-		_, err = c.EnsureRuntime(ctx, cfg.Sandbox)
+		_, err = c.EnsureRuntime(ctx, cfg)
 	}
 	wanted.Idle = true
 	return wanted, err

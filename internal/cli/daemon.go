@@ -65,7 +65,7 @@ func serveInBackground(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	about, err := c.EnsureRuntime(cmd.Context(), cfg.Sandbox)
+	about, err := c.EnsureRuntime(cmd.Context(), cfg)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (o *runOptions) begin(cmd *cobra.Command, cfg *config.Config) (_ *foregroun
 	if run.client, err = newClient(); err != nil {
 		return nil, err
 	}
-	about, err := run.client.EnsureRuntime(cmd.Context(), cfg.Sandbox)
+	about, err := run.client.EnsureRuntime(cmd.Context(), cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,9 @@ func (o *runOptions) begin(cmd *cobra.Command, cfg *config.Config) (_ *foregroun
 			return nil, fmt.Errorf("--log: %w", err)
 		}
 	}
-	if !reflect.DeepEqual(cfg.Launcher, config.Default().Launcher) && cfg.Path != about.ConfigPath {
+	others := cfg.Launcher // the choice of a cluster has been passed on
+	others.Kubernetes.Kubeconfig, others.Kubernetes.Context, others.Kubernetes.Namespace = "", "", ""
+	if !reflect.DeepEqual(others, config.Default().Launcher) && cfg.Path != about.ConfigPath {
 		say(cmd, "the daemon's settings in %s have no effect, since it reads %s. To use them: launcher serve -c %s", cfg.Path, about.ConfigPath, cfg.Path)
 	}
 	return run, nil

@@ -55,6 +55,9 @@ type CreateRequest struct {
 // ClusterRequest asks the daemon to make pods where kubectl would, if it had these variables.
 type ClusterRequest struct {
 	Env map[string]string `json:"env"`
+	// Settings are those of the caller's config file, which is at ConfigPath.
+	Settings   config.Kubernetes `json:"settings"`
+	ConfigPath string            `json:"config_path"`
 }
 
 // Cluster is where the daemon makes pods.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"sallyport/internal/config"
 	"sallyport/internal/localapi"
 )
 
@@ -21,8 +22,8 @@ var pluginVariables = []string{
 	"CLOUDSDK_CONFIG", "CLOUDSDK_ACTIVE_CONFIG_NAME", "GOOGLE_APPLICATION_CREDENTIALS", "AZURE_CONFIG_DIR",
 }
 
-// ClusterEnv returns those of this process's variables that choose a cluster and an account there.
-func ClusterEnv() map[string]string {
+// clusterEnv returns those of this process's variables that choose a cluster and an account there.
+func clusterEnv() map[string]string {
 	env := map[string]string{}
 	for _, name := range pluginVariables {
 		if value := os.Getenv(name); value != "" {
@@ -47,13 +48,14 @@ func kubeconfigPaths() string {
 }
 
 // ensureCluster is Ensure for a daemon that makes pods in the caller's current context.
-func (c *Client) ensureCluster(ctx context.Context) (localapi.Daemon, error) {
+func (c *Client) ensureCluster(ctx context.Context, cfg *config.Config) (localapi.Daemon, error) {
 	about, err := c.Ensure(ctx)
 	if err != nil {
 		return about, err
 	}
+	wanted := localapi.ClusterRequest{Env: clusterEnv(), Settings: cfg.Launcher.Kubernetes, ConfigPath: cfg.Path}
 	var cluster localapi.Cluster
-	if err := c.Call(ctx, http.MethodPut, "/local/cluster", localapi.ClusterRequest{Env: ClusterEnv()}, &cluster); err != nil {
+	if err := c.Call(ctx, http.MethodPut, "/local/cluster", wanted, &cluster); err != nil {
 		return about, err
 	}
 	c.cluster.Store(cluster.Endpoint)

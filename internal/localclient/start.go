@@ -63,14 +63,14 @@ func (c *Client) Ensure(ctx context.Context) (localapi.Daemon, error) {
 	return c.restart(ctx)
 }
 
-// EnsureRuntime is Ensure for a caller that is about to make a sandbox from s. The daemon must
+// EnsureRuntime is Ensure for a caller that is about to make a sandbox from cfg. The daemon must
 // use the engine or the cluster that the caller's environment names, if it names one.
-func (c *Client) EnsureRuntime(ctx context.Context, s config.Sandbox) (localapi.Daemon, error) {
-	switch s.RuntimeName() {
+func (c *Client) EnsureRuntime(ctx context.Context, cfg *config.Config) (localapi.Daemon, error) {
+	switch cfg.Sandbox.RuntimeName() {
 	case catalog.Process:
 		return c.Ensure(ctx)
 	case catalog.Kubernetes:
-		return c.ensureCluster(ctx)
+		return c.ensureCluster(ctx, cfg)
 	}
 	endpoint, err := docker.ResolveEndpoint()
 	if err != nil {

@@ -39,6 +39,15 @@ func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error)
 
 // Create implements runtime.Runtime.
 func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
+	if !r.hasPin() { // one that has never answered is not pinned, or every later daemon would try it
+		cluster, err := r.chosen()
+		if err == nil {
+			_, err = cluster.List(ctx)
+		}
+		if err != nil {
+			return runtime.Image{}, err
+		}
+	}
 	cluster, release, err := r.hold(true)
 	if err != nil {
 		return runtime.Image{}, err

@@ -7,6 +7,7 @@
 package current
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,7 +38,7 @@ type Cluster interface {
 // Options configure a Runtime.
 type Options struct {
 	Home home.Dir
-	// Settings are those of the config file, which prevail over any caller's.
+	// Settings are those of the config file, which prevail over a caller's kubeconfig.
 	Settings Choice
 	// Fixed keeps callers from choosing the cluster. It is for a daemon that serves others too.
 	Fixed bool
@@ -59,16 +60,17 @@ type pin struct {
 type Runtime struct {
 	opts Options
 
-	mu      sync.Mutex
-	conn    *Connection // nil until one is needed
-	cluster Cluster
-	pinned  *pin // as in the file; nil if there is none
-	holds   int  // creations and removals, during which the cluster stays
+	mu       sync.Mutex
+	conn     *Connection // nil until one is needed
+	cluster  Cluster
+	settings Choice // the config file's, as last heard of
+	pinned   *pin   // as in the file; nil if there is none
+	holds    int    // creations and removals, during which the cluster stays
 }
 
 // New reads only the home's pin.
 func New(o Options) (*Runtime, error) {
-	r := &Runtime{opts: o}
+	r := &Runtime{opts: o, settings: o.Settings}
 	stored, err := os.ReadFile(o.Home.Cluster())
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
@@ -102,8 +104,9 @@ func (r *Runtime) chosenLocked() (Cluster, error) {
 	if err != nil {
 		// The pods of a pin that leads nowhere are not forgotten, since the endpoint differs.
 		pinErr := err
-		if conn, err = Resolve(r.opts.Settings, nil); err != nil && !errors.Is(pinErr, errNoCluster) {
-			return nil, fmt.Errorf("this home has pods in the context %s: %w", r.pinned.Context, pinErr)
+		if conn, err = Resolve(r.settings, nil); err != nil && !errors.Is(pinErr, errNoCluster) {
+			return nil, fmt.Errorf("this home has pods in the context %s: %w; if that cluster is gone, run 'launcher stop' and delete %s",
+				r.pinned.Context, pinErr, r.opts.Home.Cluster())
 		} else if err != nil {
 			return nil, err
 		}
@@ -114,7 +117,7 @@ func (r *Runtime) chosenLocked() (Cluster, error) {
 
 func (r *Runtime) resolvePin() (*Connection, error) {
 	switch {
-	case r.pinned == nil || r.pinned.Settings != r.opts.Settings:
+	case r.pinned == nil || r.pinned.Settings != r.settings:
 		return nil, errNoCluster
 	case r.opts.Fixed:
 		return Resolve(r.pinned.Choice, nil)
@@ -122,11 +125,25 @@ func (r *Runtime) resolvePin() (*Connection, error) {
 	return Resolve(r.pinned.Choice, r.pinned.Env)
 }
 
-// Follow makes the cluster the one that a caller with these variables means, and returns its
+// Caller is whoever is about to ask for a pod.
+type Caller struct {
+	Env map[string]string // as for Resolve
+	// Settings are those of the config file that it has just read. SameFile means that this is the daemon's.
+	Settings Choice
+	SameFile bool
+}
+
+// Follow makes the cluster the one that a caller means, and returns its
 // endpoint. It refuses to leave one where the home has anything. returned means that the home
 // has come back to sandboxes which it had taken to be elsewhere.
-func (r *Runtime) Follow(ctx context.Context, env map[string]string) (endpoint string, returned bool, err error) {
-	conn, err := Resolve(r.opts.Settings, env)
+func (r *Runtime) Follow(ctx context.Context, c Caller) (endpoint string, returned bool, err error) {
+	r.mu.Lock()
+	settings := r.settings
+	r.mu.Unlock()
+	if c.SameFile {
+		settings = c.Settings
+	}
+	conn, err := Resolve(cmp.Or(c.Settings, settings), c.Env)
 	if errors.Is(err, errNoCluster) { // the caller means none, and the daemon may
 		cluster, err := r.chosen()
 		if err != nil {
@@ -141,7 +158,7 @@ func (r *Runtime) Follow(ctx context.Context, env map[string]string) (endpoint s
 	ctx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()
 	for {
-		unused, err := r.adopt(ctx, conn, next)
+		unused, err := r.adopt(ctx, conn, next, settings)
 		if errors.Is(err, errBusy) && wait.Sleep(ctx, 100*time.Millisecond) {
 			continue
 		}
@@ -162,7 +179,7 @@ func (r *Runtime) hasPin() bool {
 var errBusy = errors.New("this home still has pods")
 
 // adopt puts next in place of the present cluster if that is right, and returns the one that is left over.
-func (r *Runtime) adopt(ctx context.Context, conn *Connection, next Cluster) (unused Cluster, err error) {
+func (r *Runtime) adopt(ctx context.Context, conn *Connection, next Cluster, settings Choice) (unused Cluster, err error) {
 	r.mu.Lock()
 	if r.pinned != nil || r.opts.Fixed {
 		_, err = r.chosenLocked()
@@ -185,12 +202,11 @@ func (r *Runtime) adopt(ctx context.Context, conn *Connection, next Cluster) (un
 	case r.cluster != present, leaving && r.holds > 0:
 		return next, errkind.Conflict.Errorf("%w that are being made or removed in %s; try again", errBusy, r.cluster.Endpoint())
 	case present == nil || leaving:
-	case r.holds > 0, conn.identity == r.conn.identity:
-		return next, nil
-	case r.opts.Fixed && conn.Choice != r.conn.Choice: // it takes its own new credentials, but not the caller's
-		return next, nil
+	case r.holds > 0, conn.identity == r.conn.identity,
+		r.opts.Fixed && conn.Choice != r.conn.Choice: // it takes its own new credentials, but not the caller's
+		conn, next, present = r.conn, present, next
 	}
-	r.conn, r.cluster = conn, next
+	r.conn, r.cluster, r.settings = conn, next, settings
 	if r.pinned != nil || slices.Contains(r.opts.Stored(), next.Endpoint()) {
 		return present, r.pinLocked()
 	}
@@ -249,7 +265,7 @@ func (r *Runtime) hold(makes bool) (cluster Cluster, release func(), err error) 
 }
 
 func (r *Runtime) pinLocked() error {
-	p := &pin{Choice: r.conn.Choice, Env: r.conn.env, Settings: r.opts.Settings}
+	p := &pin{Choice: r.conn.Choice, Env: r.conn.env, Settings: r.settings}
 	if reflect.DeepEqual(p, r.pinned) {
 		return nil
 	}

@@ -22,6 +22,9 @@ type world struct {
 	pods       map[string]map[string]runtime.Instance // by endpoint
 	stored     []string
 	opened     []*fake
+	settings   Choice // of the caller's config file
+	sameFile   bool
+	down       error
 }
 
 type fake struct {
@@ -35,7 +38,7 @@ func (f *fake) Endpoint() string { return f.conn.REST.Host + " " + f.conn.Namesp
 func (f *fake) Close() error     { f.closed = true; return nil }
 
 func (f *fake) List(context.Context) (map[string]runtime.Instance, error) {
-	return f.world.pods[f.Endpoint()], nil
+	return f.world.pods[f.Endpoint()], f.world.down
 }
 
 func (f *fake) Create(_ context.Context, p runtime.Plan, _ func(runtime.Progress)) (runtime.Image, error) {
@@ -86,8 +89,12 @@ func (w *world) daemon(o Options) *Runtime {
 	return r
 }
 
+func (w *world) caller() Caller {
+	return Caller{Env: map[string]string{"KUBECONFIG": w.kubeconfig}, Settings: w.settings, SameFile: w.sameFile}
+}
+
 func (w *world) follow(r *Runtime) (string, bool, error) {
-	return r.Follow(w.t.Context(), map[string]string{"KUBECONFIG": w.kubeconfig})
+	return r.Follow(w.t.Context(), w.caller())
 }
 
 func (w *world) wantFollow(r *Runtime, want string) {
@@ -144,7 +151,7 @@ func TestPodsKeepTheHomeInTheirContext(t *testing.T) {
 		t.Fatalf("the next daemon found %v, %v", found, err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		if _, _, err := r.Follow(t.Context(), map[string]string{"KUBECONFIG": w.kubeconfig}); !errors.Is(err, errBusy) {
+		if _, _, err := r.Follow(t.Context(), w.caller()); !errors.Is(err, errBusy) {
 			t.Errorf("it left an orphan behind: %v", err)
 		}
 	})
@@ -160,7 +167,7 @@ func TestOneCallerCannotMoveAnothersSandbox(t *testing.T) {
 	w.check(err)
 	w.use("b", "token: first")
 	synctest.Test(t, func(t *testing.T) {
-		if _, _, err := r.Follow(t.Context(), map[string]string{"KUBECONFIG": w.kubeconfig}); !errors.Is(err, errBusy) {
+		if _, _, err := r.Follow(t.Context(), w.caller()); !errors.Is(err, errBusy) {
 			t.Errorf("it moved during a creation: %v", err)
 		}
 	})
@@ -200,6 +207,33 @@ func TestSettingsPrevail(t *testing.T) {
 	w.wantFollow(r, "https://b.test two")
 }
 
+func TestTheCallersConfigFileIsHeard(t *testing.T) {
+	w := newWorld(t)
+	r := w.daemon(Options{Settings: Choice{Namespace: "old"}})
+	w.settings = Choice{Context: "b"}
+	w.wantFollow(r, atB)
+	w.settings = Choice{}
+	w.wantFollow(r, "https://a.test old")
+
+	w.sameFile = true // which has lost its namespace
+	w.wantFollow(r, atA)
+	_, err := r.Create(t.Context(), runtime.Plan{Instance: "i"}, nil)
+	w.check(errors.Join(err, r.Close()))
+	if got := w.daemon(Options{}).Endpoint(); got != atA {
+		t.Errorf("the next daemon is at %q", got)
+	}
+}
+
+func TestAClusterThatNeverAnsweredIsNotPinned(t *testing.T) {
+	w := newWorld(t)
+	r := w.daemon(Options{})
+	w.wantFollow(r, atA)
+	w.down = errors.New("no answer")
+	if _, err := r.Create(t.Context(), runtime.Plan{}, nil); !errors.Is(err, w.down) || r.hasPin() {
+		t.Errorf("the error is %v, and there is a pin: %v", err, r.hasPin())
+	}
+}
+
 func TestAServingDaemonKeepsItsOwnContext(t *testing.T) {
 	w := newWorld(t)
 	w.wantRefusal(w.daemon(Options{Fixed: true}), "does not take yours", noEndpoint)
@@ -208,7 +242,7 @@ func TestAServingDaemonKeepsItsOwnContext(t *testing.T) {
 	w.check(r.Choose())
 	w.use("b", "token: first")
 	w.wantRefusal(r, "'launcher serve' uses "+atA, atA)
-	if got, _, err := r.Follow(t.Context(), map[string]string{}); err != nil || got != atA {
+	if got, _, err := r.Follow(t.Context(), Caller{Env: map[string]string{}}); err != nil || got != atA {
 		t.Errorf("a caller with no kubeconfig got %q, %v", got, err)
 	}
 }
