@@ -73,7 +73,11 @@ class Reply:
 
     def shutdown(self, how: int) -> None:
         with suppress(OSError):  # it is closed already
-            self.network.get_extra_info("socket").shutdown(how)
+            link = self.network.get_extra_info("socket")
+            if isinstance(link, ssl.SSLSocket):  # its own would drop TLS, and pass on what has arrived undecrypted
+                socket.socket.shutdown(link, how)
+            else:
+                link.shutdown(how)
 
     async def close(self) -> None:
         with self._guard:

@@ -5,6 +5,7 @@ import json
 import queue
 import re
 import socketserver
+import ssl
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ class Request:
 class FakeDaemon:
     """Serves a socket's path, or a loopback address. It has one sandbox, "box"."""
 
-    def __init__(self, address):
+    def __init__(self, address, tls=None):
         self.requests, self.events, self.answers = [], queue.Queue(), queue.Queue()
         self._routes = []
         self.on("", failure(404, "not_found"))
@@ -59,6 +60,8 @@ class FakeDaemon:
         self.on("POST /v1/prompts/", lambda r: self.answers.put((r.line.split("/")[3], r.json)) or {})
         server = socketserver.ThreadingUnixStreamServer if isinstance(address, str) else socketserver.ThreadingTCPServer
         self._server = server(address, _Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self._server.daemon_threads, self._server.fake = True, self
         self.address = self._server.server_address
 
@@ -92,7 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def handle(self):
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
     def log_message(self, *args):
