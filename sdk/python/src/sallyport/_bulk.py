@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import http.client
 import os
 import socket
 import ssl
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, NoReturn
 
@@ -18,6 +19,8 @@ from ._io import Read
 from ._source import PIECE
 
 _STRIDE = 4 * PIECE
+# These are no ConnectionError. macOS gives the last two for a peer that is closing.
+_LINK_LOST = (errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETDOWN, errno.ENOTCONN, errno.EPROTOTYPE)
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,16 @@ class BulkTransport:
         headers = {**request.headers, "host": url.netloc.decode(), "content-length": str(body.size if body else 0)}
         with _raising(httpx.WriteError):
             connection.request(request.method, url.raw_path.decode(), headers=headers)
-        # A daemon that stops reading may have said why. Other errors are the local file's.
-        with _raising(httpx.WriteError, TimeoutError, ssl.SSLError), suppress(ConnectionError, ssl.SSLEOFError):
+        try:
             if body:
                 body.send(link)
+        except TimeoutError as error:
+            raise httpx.WriteTimeout(str(error)) from error
+        except (ConnectionError, ssl.SSLError):
+            pass  # a daemon that stops reading may have said why
+        except OSError as error:
+            if error.errno not in _LINK_LOST:  # it is the local file's
+                raise
         with _raising(httpx.ReadError):
             response = self._response = connection.getresponse()
 
@@ -108,10 +117,9 @@ class BulkTransport:
 
 
 @contextmanager
-def _raising(kind: type[httpx.TransportError], *causes: type[Exception]) -> Iterator[None]:
-    """Turns those causes, or else any failure of a connection, into `kind`."""
-    caught = causes or (OSError, http.client.HTTPException)
+def _raising(kind: type[httpx.TransportError]) -> Iterator[None]:
+    """Turns any failure of a connection into `kind`."""
     try:
         yield
-    except caught as error:
+    except (OSError, http.client.HTTPException) as error:
         raise kind(str(error) or type(error).__name__) from error

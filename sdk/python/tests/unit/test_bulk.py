@@ -1,5 +1,6 @@
 """Large files, which have a transport of their own."""
 
+import errno
 import os
 import socket
 import threading
@@ -45,6 +46,27 @@ def test_a_bad_reply_is_an_error_and_leaves_no_file(daemon, box, tmp_path, reply
     with pytest.raises(sallyport.DaemonError, match="1 bytes are missing"):
         box.files.download("a", tmp_path / "back")
     assert not os.listdir(tmp_path)
+
+
+def test_a_stream_that_lacks_its_last_chunk_leaves_no_file(daemon, box, tmp_path):
+    daemon.on("POST .*/files/stat", {"type": "file", "mode": "0644"})
+    daemon.on("GET .*/files/content", [b"half", CUT])
+    with pytest.raises(sallyport.DaemonError, match="cut short"):
+        box.files.download("a", tmp_path / "back")
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(("number", "kind"), [(errno.EHOSTUNREACH, sallyport.DaemonError), (errno.EIO, OSError)])
+def test_a_lost_network_is_told_from_a_bad_disk(daemon, box, source, monkeypatch, number, kind):
+    def fail(to, *args):
+        to.shutdown(socket.SHUT_RDWR)
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(_bulk, "sys", type("sys", (), {"platform": "linux"}))
+    monkeypatch.setattr(socket.socket, "sendfile", fail)
+    with pytest.raises(kind) as raised:
+        box.files.upload(source, "a")
+    assert isinstance(raised.value, sallyport.SallyportError) == (kind is not OSError)
 
 
 def test_a_refusal_that_comes_before_the_body_is_read(daemon, box, source):
