@@ -215,8 +215,8 @@ class SallyportEnvironment(SandboxEnvironment):
     async def _path(self, file: str, user: str | None, needs: int) -> str:
         """Returns the file's path, unless its mode gives nobody the access that `needs` stands for.
 
-        Inspect's contract has modes bind the default user, which in most images is root. So root
-        overrides them only where the call or the config asks for it by name.
+        Inspect's self_check wants modes to bind the default user, which in most images is root. So root
+        overrides them only where the call or the config asks for it by name. This guards nothing.
         """
         path = posixpath.join(self._workdir, file)
         if user is None and not self._names_user:
@@ -225,7 +225,7 @@ class SallyportEnvironment(SandboxEnvironment):
             except errors.FileError:  # the call itself will tell
                 return path
             if info.type == "file" and not info.mode & needs:
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), file)
+                raise PermissionError(errno.EACCES, "Permission denied by the file's mode, unless root is named", file)
         return path
 
 

@@ -156,7 +156,7 @@ async def test_root_overrides_a_mode_only_when_it_is_named(config):
         assert (await box.exec(["sh", "-c", "echo old >f; chmod 000 f; id -u"])).stdout == "0\n"
         if config is None:
             for call in (box.read_file("f"), box.write_file("f", "new")):
-                with pytest.raises(PermissionError):
+                with pytest.raises(PermissionError, match="unless root is named"):
                     await call
         user = None if config else "root"
         assert await box.read_file("f", user=user) == "old\n"
