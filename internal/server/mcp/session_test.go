@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"crypto/rand"
 	"testing"
 	"time"
 
@@ -10,7 +11,11 @@ import (
 func TestIdleSessionsWithASandboxAreKeptUpToABound(t *testing.T) {
 	h := NewHandler(nil, time.Hour)
 	addIdle := func(name string) error {
-		s := newSession(nil, name, new(mcptools.Calls))
+		// Without newSession's server, of which so many would take many seconds under the race detector.
+		s := &session{Session: mcptools.NewSession(t.Context(), name, nil), id: rand.Text(), name: name, seen: activity{begun: 1}}
+		if name != "" { // it will be closed
+			s = newSession(nil, name, new(mcptools.Calls))
+		}
 		err := h.add(s)
 		s.sandbox.Store(new(Sandbox))
 		s.end(false)
