@@ -178,6 +178,29 @@ func TestPodsOwnPortsAreClosed(t *testing.T) {
 	})
 }
 
+func TestKeeperEndsAndReplacesItsProxyOnOrder(t *testing.T) {
+	t.Parallel()
+	h, host := cluster.NewHome(t), lab.NewHost(t, "allowed")
+	p := cluster.Pod(t, h.NewSandbox(t, "--allow", host.Name))
+	h.Run(t, "stop").OK() // so that only the test gives orders
+	order := func(command []string) lab.Result { return p.Exec(t, pod.KeeperContainer, command...) }
+	old := proxyPID(t, p)
+
+	order(pod.UnlinkArgs()).OK()
+	if _, err := os.Stat(p.Node().Path("/proc/" + old)); err == nil {
+		t.Error("the proxy has outlived its unlink")
+	}
+	order(pod.BridgeArgs()).WantCode(1).WantText("has no proxy")
+	order(pod.RelinkArgs([]string{pod.KeeperCommand})).WantCode(1).WantText("not the arguments of a sidecar")
+	order(pod.RelinkArgs([]string{"sidecar", "--unknown"})).WantCode(1).WantText("the proxy did not start")
+	order(pod.RelinkArgs([]string{"sidecar", "--dns-rate=7"})).OK()
+	if args, err := os.ReadFile(p.Node().Path("/proc/" + proxyPID(t, p) + "/cmdline")); !strings.Contains(string(args), "--dns-rate=7") {
+		t.Errorf("the new proxy is %q (%v)", args, err)
+	}
+	p.Sh(t, "curl -fsS http://%s/", host).WantFailure()
+	host.WantSilence(t)
+}
+
 func TestNothingRunsInAPodWithoutItsWall(t *testing.T) {
 	t.Parallel()
 	p := cluster.Pod(t, cluster.NewHome(t).NewSandbox(t))

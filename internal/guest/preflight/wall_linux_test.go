@@ -68,3 +68,9 @@ func TestWallIsCheckedFromInside(t *testing.T) {
 		})
 	}
 }
+
+func TestAgentThatIsNotTheFirstProcessIsRefused(t *testing.T) {
+	if err := checkSharing(); err == nil || !strings.Contains(err.Error(), "other processes") {
+		t.Errorf("got %v", err)
+	}
+}
