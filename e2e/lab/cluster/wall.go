@@ -69,7 +69,7 @@ type target struct {
 func NewProbe(t testing.TB) *Probe {
 	t.Helper()
 	p := &Probe{unlisted: lab.NewHost(t, "unlisted")}
-	p.addWitness(t, "the API server's machine", "/proc/self/ns/net", APIServer.Addr())
+	p.addWitness(t, "the API server's machine", "/proc/thread-self/ns/net", APIServer.Addr())
 	p.addTLSServer("the API server", APIServer)
 	p.addTLSServer("the API server's Service", APIService)
 	for _, n := range Nodes {

@@ -81,15 +81,18 @@ func (w *witness) serveConnections(l net.Listener) {
 
 // inNetwork calls f on a thread that is in another network namespace meanwhile.
 func inNetwork(namespace string, f func() error) error {
-	runtime.LockOSThread()
-	home, errHome := os.Open("/proc/thread-self/ns/net")
-	defer home.Close()
 	there, err := os.Open(namespace)
-	defer there.Close()
-	if err = errors.Join(errHome, err); err == nil {
-		err = unix.Setns(int(there.Fd()), unix.CLONE_NEWNET)
+	if err != nil {
+		return err
 	}
-	if err == nil {
+	defer there.Close()
+	home, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	runtime.LockOSThread()
+	if err = unix.Setns(int(there.Fd()), unix.CLONE_NEWNET); err == nil {
 		err = f()
 		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
 			return err // with the thread still locked, so that nothing else uses it
