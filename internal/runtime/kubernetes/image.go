@@ -20,11 +20,11 @@ func (r *Runtime) image(ctx context.Context, p runtime.Plan, progress func(runti
 	if err != nil {
 		return runtime.Image{}, err
 	}
-	image, note := r.images.Find(ctx, p, id, r.pullSecret)
+	image, note, err := r.images.Find(ctx, p, id, r.pullSecret)
 	if note != "" {
 		progress(runtime.Progress{Note: note})
 	}
-	return image, ctx.Err()
+	return image, err
 }
 
 // ImageID implements runtime.Runtime. An image that was loaded straight onto the nodes has no
@@ -35,7 +35,7 @@ func (r *Runtime) ImageID(ctx context.Context, instance string) (string, error) 
 		return "", cmp.Or(err, errNoPod)
 	}
 	id, err := r.reportedImageID(ctx, instance)
-	if !strings.Contains(id, "@") || strings.Contains(id, "/import-") {
+	if !imageconfig.WasPulled(id) {
 		return found.pod.described.Image, err
 	}
 	return strings.TrimPrefix(id, "docker-pullable://"), nil

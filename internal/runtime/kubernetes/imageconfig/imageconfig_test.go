@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -28,6 +30,7 @@ type mockRegistry struct {
 	host      string
 	documents map[digest.Digest]string
 	requests  atomic.Int32
+	down      atomic.Bool
 }
 
 func newRegistry(t *testing.T, private bool) *mockRegistry {
@@ -37,6 +40,8 @@ func newRegistry(t *testing.T, private bool) *mockRegistry {
 		document, found := r.documents[digest.Digest(path.Base(req.URL.Path))]
 		_, given, _ := req.BasicAuth()
 		switch {
+		case r.down.Load():
+			w.WriteHeader(http.StatusServiceUnavailable)
 		case req.URL.Path == "/token" && given == password:
 			fmt.Fprint(w, `{"token": "granted"}`)
 		case private && req.Header.Get("Authorization") != "Bearer granted":
@@ -95,8 +100,8 @@ func TestSettingsAreThoseOfTheImageThatRuns(t *testing.T) {
 		"a selected architecture": {`{"spec": {"nodeSelector": {"kubernetes.io/arch": "riscv64"}}}`, pulled(index), "arm"},
 		"not the launcher's":      {"", pulled(index), "old"},
 	} {
-		if got, note := f.Find(t.Context(), r.plan(c.template), c.imageID, nil); !reflect.DeepEqual(got, settingsOf(c.user)) || note != "" {
-			t.Errorf("%s: got %+v, %q", name, got, note)
+		if got, note, err := f.Find(t.Context(), r.plan(c.template), c.imageID, nil); !reflect.DeepEqual(got, settingsOf(c.user)) || note != "" || err != nil {
+			t.Errorf("%s: got %+v, %q, %v", name, got, note, err)
 		}
 	}
 }
@@ -136,33 +141,69 @@ func TestPullSecrets(t *testing.T) {
 		"wrong": "401 Unauthorized", "elsewhere": "401 Unauthorized", "hidden": "secret hidden: forbidden", "damaged": "no valid .dockerconfigjson",
 	} {
 		template := `{"spec": {"imagePullSecrets": [{"name": "` + strings.ReplaceAll(names, " ", `"}, {"name": "`) + `"}]}}`
-		got, note := new(Finder).Find(t.Context(), r.plan(template), pulled(manifest), secrets)
-		if (got.User == "app") != (want == "") || (note == "") != (want == "") || !strings.Contains(note, want) || strings.Contains(note, password) {
-			t.Errorf("%s: got %+v, %q", names, got, note)
+		got, _, err := new(Finder).Find(t.Context(), r.plan(template), pulled(manifest), secrets)
+		if said := fmt.Sprint(err); (got.User == "app") != (want == "") || (err == nil) != (want == "") || !strings.Contains(said, want) || strings.Contains(said, password) {
+			t.Errorf("%s: got %+v, %v", names, got, err)
 		}
 	}
 }
 
-func TestWhatCannotBeLearntIsSaid(t *testing.T) {
+func TestUnknownSettingsNeverMeanRoot(t *testing.T) {
 	r := newRegistry(t, false)
-	forged := digest.FromString("the node's")
+	forged, missing := digest.FromString("the node's"), digest.FromString("missing")
 	r.documents[forged] = `{"config": {"Entrypoint": ["forged"]}}`
 	huge := r.add(`{"config": {"User": "%s"}}`, strings.Repeat("a", maxDocument))
-	for want, c := range map[string]struct {
+	for _, c := range []struct {
+		want    string
 		plan    runtime.Plan
 		imageID string
+		refused bool
 	}{
-		"not found":         {r.plan(""), pulled(digest.FromString("loaded onto the node"))},
-		"does not match":    {r.plan(""), forged.String()},
-		"over 4 MiB":        {r.plan(""), huge.String()},
-		"not an image's":    {r.plan(""), pulled(r.add(`{"config": {"digest": "../../other"}}`))},
-		"for no Linux node": {r.plan(""), pulled(r.add(`{"manifests": []}`))},
-		"no digest":         {r.plan(""), ""},
-		"in no registry":    {runtime.Plan{Image: "localhost/app:1"}, ""},
+		{"not found", r.plan(""), pulled(missing), true},
+		{"not an image's", r.plan(""), pulled(r.add(`{"config": {"digest": "../../other"}}`)), true},
+		{"for no Linux node", r.plan(""), pulled(r.add(`{"manifests": []}`)), true},
+		{"not found", r.plan(""), "docker.io/library/import-2026-01-01@" + missing.String(), false},
+		{"does not match", r.plan(""), forged.String(), false},
+		{"over 4 MiB", r.plan(""), huge.String(), false},
+		{"no digest", r.plan(""), "", false},
+		{"in no registry", runtime.Plan{Image: "localhost/app:1"}, "localhost/app@" + missing.String(), false},
 	} {
-		got, note := new(Finder).Find(t.Context(), c.plan, c.imageID, nil)
-		if !reflect.DeepEqual(got, runtime.Image{}) || !strings.Contains(note, want) || !strings.Contains(note, "sandbox.kubernetes.images") {
-			t.Errorf("want %q, got %+v, %q", want, got, note)
+		got, note, err := new(Finder).Find(t.Context(), c.plan, c.imageID, nil)
+		said := fmt.Sprint(note, err)
+		if (err != nil) != c.refused || !c.refused && !reflect.DeepEqual(got, runtime.Image{User: "65534:65534"}) ||
+			!strings.Contains(said, c.want) || !strings.Contains(said, "sandbox.kubernetes.images") {
+			t.Errorf("want %q, got %+v, %q, %v", c.want, got, note, err)
+		}
+	}
+}
+
+func TestAStartThatFailedDoesNotFailTheNext(t *testing.T) {
+	r := newRegistry(t, false)
+	manifest, _ := r.addImage("app")
+	var f Finder
+	for _, down := range []bool{true, false} {
+		r.down.Store(down)
+		if got, _, err := f.Find(t.Context(), r.plan(""), pulled(manifest), nil); (err != nil) != down || (got.User == "app") == down {
+			t.Errorf("down: %t, got %+v, %v", down, got, err)
+		}
+	}
+}
+
+func TestRedirectsLeaveARegistryOnlyWithTLS(t *testing.T) {
+	other := newRegistry(t, false)
+	_, config := other.addImage("app")
+	secure := httptest.NewUnstartedServer(http.NotFoundHandler())
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
+	secure.StartTLS()
+	defer secure.Close()
+	for to, want := range map[string]string{"http://" + other.host: "without TLS", "": "too often", secure.URL: "certificate"} {
+		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			http.Redirect(w, req, to+req.URL.Path, http.StatusTemporaryRedirect)
+		}))
+		_, note, _ := new(Finder).Find(t.Context(), runtime.Plan{Image: front.Listener.Addr().String() + "/team/app:1"}, config.String(), nil)
+		front.Close()
+		if !strings.Contains(note, want) || other.requests.Load() != 0 {
+			t.Errorf("to %q: got %q, and the other port has had %d requests", to, note, other.requests.Load())
 		}
 	}
 }
@@ -173,8 +214,8 @@ func TestManyStartsAskOnce(t *testing.T) {
 	var f Finder
 	var starts sync.WaitGroup
 	for range 50 {
-		starts.Go(func() { f.Find(t.Context(), r.plan(""), config.String(), nil) })
-		starts.Go(func() { f.Find(t.Context(), r.plan(""), pulled(digest.FromString("missing")), nil) })
+		starts.Go(func() { _, _, _ = f.Find(t.Context(), r.plan(""), config.String(), nil) })
+		starts.Go(func() { _, _, _ = f.Find(t.Context(), r.plan(""), digest.FromString("missing").String(), nil) })
 	}
 	starts.Wait()
 	if n := r.requests.Load(); n != 2 {

@@ -31,13 +31,22 @@ import (
 // maxDocument is the size of manifest that registries must accept. A configuration is smaller.
 const maxDocument = 4 << 20
 
+const maxRedirects = 10
+
 // question is all that an answer depends on.
 type question struct {
 	registry, repository string
 	digest               digest.Digest
 	isConfig             bool // the digest is the configuration's, and not a manifest's
+	pulled               bool // the node had it from a registry
 	architecture         string
 	secrets              []string
+}
+
+// WasPulled reports whether the imageID of a container's status is one that a registry has. containerd
+// makes up a name for an image that was loaded with its digests.
+func WasPulled(imageID string) bool {
+	return strings.Contains(imageID, "@") && !strings.Contains(imageID, "/import-")
 }
 
 // questionFor takes the imageID of a container's status: NAME@DIGEST for an image that was
@@ -51,11 +60,11 @@ func questionFor(p runtime.Plan, imageID string) (question, error) {
 	if q.registry == "localhost" {
 		return question{}, errors.New("it is in no registry")
 	}
-	_, id, pulled := strings.Cut(imageID, "@")
+	_, id, named := strings.Cut(imageID, "@")
 	if q.digest, err = digest.Parse(cmp.Or(id, imageID)); err != nil {
 		return question{}, errors.New("the node gives no digest for it")
 	}
-	q.isConfig = !pulled
+	q.isConfig, q.pulled = !named, WasPulled(imageID)
 	q.secrets, q.architecture = podspec.Pulling(p.Pod.Template)
 	return q, nil
 }
@@ -65,7 +74,7 @@ func (q question) ask(ctx context.Context, secrets SecretGetter) (runtime.Image,
 	logins, failure := q.logins(ctx, secrets)
 	for _, login := range append(logins, auth.EmptyCredential) {
 		repository := &remote.Repository{Reference: registry.Reference{Registry: q.registry, Repository: q.repository}, PlainHTTP: isLoopback(q.registry)}
-		repository.Client = &auth.Client{Cache: auth.NewCache(), Credential: auth.StaticCredential(q.registry, login)}
+		repository.Client = &auth.Client{Client: &http.Client{CheckRedirect: checkRedirect}, Cache: auth.NewCache(), Credential: auth.StaticCredential(q.registry, login)}
 		config, err := q.configuration(ctx, repository)
 		if err == nil {
 			return runtime.Image{Entrypoint: config.Entrypoint, Cmd: config.Cmd, User: config.User, WorkingDir: config.WorkingDir}, nil
@@ -73,6 +82,18 @@ func (q question) ask(ctx context.Context, secrets SecretGetter) (runtime.Image,
 		failure = cmp.Or(failure, withoutURL(err))
 	}
 	return runtime.Image{}, failure
+}
+
+// checkRedirect keeps a registry from aiming the launcher at what trusts its address and speaks
+// plain HTTP, such as a port on its loopback or a cloud's metadata service.
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	switch first := earlier[0].URL; {
+	case len(earlier) >= maxRedirects:
+		return errors.New("the registry redirects too often")
+	case next.URL.Scheme != "https" && (next.URL.Scheme != first.Scheme || next.URL.Host != first.Host):
+		return errors.New("the registry redirects to an address without TLS")
+	}
+	return nil
 }
 
 // withoutURL leaves out the address of a failed request, which after a redirect may be signed.
