@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,8 +25,12 @@ var (
 	freeInContainer   = strings.Fields(`image imagePullPolicy resizePolicy terminationMessagePath`)
 )
 
-// secondInterfaces are the annotations by which network plugins are asked for more than one.
-var secondInterfaces = []string{"k8s.v1.cni.cncf.io/networks", "networking.gke.io/interfaces"}
+// orders are the known annotations that ask a network plugin for another interface, or an engine for a device or a mount.
+var orders = regexp.MustCompile(strings.Join([]string{
+	`^(k8s\.v1\.cni\.cncf\.io/networks|v1\.multus-cni\.io/default-network|networking\.gke\.io/(interfaces|default-interface))$`,
+	`^(networkservicemesh\.io|k8s\.amazonaws\.com/nicConfig|cni)$`,
+	`^(cdi\.k8s\.io/|io\.kubernetes\.cri|run\.oci\.|org\.systemd\.)`, `\.(nri|crio)\.io(/|$)`,
+}, "|"))
 
 // CheckAdmitted reports what the cluster's admission has changed in a pod that it must not have.
 // Any difference counts, unless it is known to be harmless.
@@ -58,8 +63,8 @@ func changedMetadata(sent, got *corev1.Pod) (found []string) {
 			found = append(found, "the label "+key)
 		}
 	}
-	for _, key := range secondInterfaces {
-		if got.Annotations[key] != "" {
+	for _, key := range slices.Sorted(maps.Keys(got.Annotations)) {
+		if got.Annotations[key] != "" && orders.MatchString(key) {
 			found = append(found, "the annotation "+key)
 		}
 	}

@@ -59,6 +59,8 @@ func TestWhatAdmissionMayChange(t *testing.T) {
 	for want, edit := range map[string]func(*corev1.Pod){
 		"the label sallyport.instance":               func(p *corev1.Pod) { delete(p.Labels, LabelInstance) },
 		"the label istio.io/dataplane-mode":          func(p *corev1.Pod) { p.Labels["istio.io/dataplane-mode"] = "ambient" },
+		"the annotation mounts.nri.io/pod":           func(p *corev1.Pod) { p.Annotations["mounts.nri.io/pod"] = "[]" },
+		"the annotation v1.multus-cni.io":            func(p *corev1.Pod) { p.Annotations["v1.multus-cni.io/default-network"] = "lan" },
 		"the annotation k8s.v1.cni.cncf.io/networks": func(p *corev1.Pod) { p.Annotations["k8s.v1.cni.cncf.io/networks"] = "lan" },
 	} {
 		got := admit(sent)

@@ -61,7 +61,7 @@ func TestPodWithEverySetting(t *testing.T) {
 	p.Pod = runtime.Pod{Workspace: runtime.PodWorkspace{Size: 10 << 30, StorageClass: "fast"}, HostUsers: runtime.HostUsersFalse, Template: toJSON(t, `
 metadata:
   labels: {team: red, app.kubernetes.io/part-of: agents, sidecar.istio.io/inject: "false"}
-  annotations: {example.com/owner: ann, cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
+  annotations: {kubernetes.io/description: ann, cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
 spec:
   nodeSelector: {kubernetes.io/arch: arm64}
   affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: spot, operator: Exists}]}}]}}

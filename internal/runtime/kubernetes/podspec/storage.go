@@ -97,12 +97,20 @@ func checkMount(m runtime.Mount, p runtime.Plan, earlier []pod.Mount) error {
 		return fmt.Errorf("claims named %s* are the workspaces of other sandboxes, and are removed with those", ClaimName(""))
 	case m.SubPath != "" && !fs.ValidPath(m.SubPath):
 		return errors.New("its sub_path is not a folder of the claim")
+	case slices.ContainsFunc(claimMounts(p), func(outer runtime.Mount) bool { return canRedirect(outer, m) }):
+		return errors.New("its sub_path lies in a folder that the sandbox can write, where a link would lead the next pod to the rest of the claim; mount only one of the two")
 	case mount.Reserved(m.ContainerPath) || hasPath(pod.SandboxMounts(agentproto.AgentDir), m.ContainerPath):
 		return errors.New("the launcher has a file of its own there; choose another path")
 	case hasPath(earlier, m.ContainerPath):
 		return errors.New("another mount, or the workspace's claim, has the same path; remove or move one of them")
 	}
 	return nil
+}
+
+// canRedirect reports whether a sandbox could make inner show more of a claim than outer does, since
+// a kubelet follows links anywhere within one.
+func canRedirect(outer, inner runtime.Mount) bool {
+	return outer.Volume == inner.Volume && !outer.ReadOnly && outer.SubPath != "" && strings.HasPrefix(inner.SubPath, outer.SubPath+"/")
 }
 
 func hasPath(mounts []pod.Mount, path string) bool {

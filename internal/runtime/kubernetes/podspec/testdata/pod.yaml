@@ -24,7 +24,7 @@ pod:
   metadata:
     annotations:
       cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-      example.com/owner: ann
+      kubernetes.io/description: ann
       linkerd.io/inject: disabled
       sallyport.home-path: /home/me/.sallyport
       sallyport.id: web
