@@ -19,6 +19,9 @@ func (d *decoder) admitMount(item field) (bool, error) {
 	if slices.ContainsFunc(users.Mounts, same) {
 		return d.overruled(item), nil
 	}
+	if slices.ContainsFunc(users.Mounts, func(own Mount) bool { return unlocksVolume(entry, own) }) {
+		return d.overruled(item), nil
+	}
 	if entry.HostPath != "" {
 		entry.Hide = slices.Concat(entry.Hide, users.Hide)
 		if slices.ContainsFunc(users.MountsWithHide(), func(own Mount) bool { return undoes(entry, own) }) {
@@ -31,6 +34,14 @@ func (d *decoder) admitMount(item field) (bool, error) {
 	}
 	d.stack.merged.Mounts = slices.DeleteFunc(slices.Clone(d.stack.merged.Mounts), same)
 	return true, nil
+}
+
+// unlocksVolume reports whether m lets a sandbox write a part of a volume that own has read-only.
+func unlocksVolume(m, own Mount) bool {
+	holds := func(outer, inner Mount) bool {
+		return outer.SubPath == "" || strings.HasPrefix(inner.SubPath+"/", outer.SubPath+"/")
+	}
+	return isVolume(own) && m.Volume == own.Volume && own.ReadOnly && !m.ReadOnly && (holds(m, own) || holds(own, m))
 }
 
 // undoes reports whether m lets a sandbox write what own has read-only, or see what own hides.
