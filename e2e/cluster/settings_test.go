@@ -20,6 +20,7 @@ import (
 
 	"sallyport/e2e/lab"
 	"sallyport/e2e/lab/cluster"
+	"sallyport/internal/agentproto"
 	"sallyport/internal/image"
 )
 
@@ -67,11 +68,20 @@ func TestATemplateCannotOpenTheWall(t *testing.T) {
 	h.WantNothingLeft(t)
 }
 
+func TestAnImageOfUnknownUserIsNotRoot(t *testing.T) {
+	t.Parallel()
+	h := cluster.NewHome(t, lab.Unset("sandbox.kubernetes.images"))
+	h.Run(t, "run", "--", "sh", "-c", "touch /workspace/mine && id -u").OK().WantStdout("65534\n").WantText("sandbox.kubernetes.images")
+}
+
 func TestImageSettingsComeFromAPrivateRegistry(t *testing.T) {
 	t.Parallel()
 	const password = "the-password-of-the-registry"
 	registry := cluster.ServeOnLoopbacks(t, shellRegistry(t, password, ocispec.ImageConfig{
-		User: "1234:5678", WorkingDir: "/bin", Entrypoint: []string{"/bin/sh", "-c"},
+		// None of these may keep the agent from starting, or replace it.
+		Env:     []string{"PATH=/bin", "LD_PRELOAD=/bin/sh", "GOMAXPROCS=1"},
+		Volumes: map[string]struct{}{"/etc": {}, "/workspace": {}, agentproto.AgentDir: {}},
+		User:    "1234:5678", WorkingDir: "/bin", Entrypoint: []string{"/bin/sh", "-c"},
 		Cmd: []string{`while read -r name id rest; do [ "$name" != Uid: ] || echo "$id in $PWD"; done </proc/self/status`},
 	}))
 	h := cluster.NewHome(t, lab.Set("sandbox.image", registry+"/team/app:1"),
