@@ -163,7 +163,7 @@ func (k *cluster) checkSandbox(ctx context.Context, fleet *sandbox.Fleet, worksp
 		}
 	})
 	switch {
-	case err != nil && strings.Contains(err.Error(), "cannot get the image"):
+	case kubernetes.LacksImage(err):
 		k.say("image", Failed, "%v\nthe release has it as sallyport-proxy-image-*.tar; docs/kubernetes.md shows both ways", err)
 		return false
 	case err != nil:

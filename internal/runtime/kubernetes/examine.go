@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/url"
 	"strings"
@@ -94,6 +95,12 @@ func (r *Runtime) DryRun(ctx context.Context, p runtime.Plan) error {
 		return err
 	}
 	return podspec.CheckAdmitted(sent, &admitted)
+}
+
+// LacksImage reports whether a pod failed to start for want of an image.
+func LacksImage(err error) bool {
+	o, ok := errors.AsType[obstacle](err)
+	return ok && o.what == lacksImage
 }
 
 // RunInSandbox runs a command in a sandbox's container as 'kubectl exec' would, without its agent.

@@ -138,7 +138,7 @@ func (p *PlainPod) AwaitStart(ctx context.Context) error {
 				return true, nil
 			}
 			c.Name = pod.KeeperContainer // whose image it has
-			if o := obstacleOfStatus(m, c); o.kind == fatal {
+			if o := obstacleOfStatus(m, c); o.kind == fatal || o.what == lacksImage {
 				return false, o
 			}
 		}
