@@ -193,3 +193,16 @@ func TestSandboxesOutlastTheirNodesFaults(t *testing.T) {
 		t.Errorf("the revoked host was reached: %+v", events[heard:])
 	}
 }
+
+// The runtime recognises these by the cluster's own words.
+func TestAPodThatCannotStartSaysWhy(t *testing.T) {
+	t.Parallel()
+	neverPulls := lab.Set("sandbox.kubernetes.pod_template.spec.containers", []map[string]string{{"name": "sandbox", "imagePullPolicy": "Never"}})
+	h := cluster.NewHome(t, neverPulls)
+	h.Run(t, "run", "--image", "localhost/none:1", "--", "true").WantFailure().WantText("cannot get an image", "localhost/none:1")
+	h.Run(t, "run", "-v", "none:/data", "--", "true").WantFailure().WantText("no claim named none")
+	h.WantNothingLeft(t)
+
+	elsewhere := cluster.NewHome(t, lab.Set("launcher.kubernetes.namespace", cluster.Namespace(h)))
+	elsewhere.Run(t, "run", "--", "true").WantFailure().WantText("needs the verb list on", cluster.Namespace(h))
+}
