@@ -275,3 +275,21 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestRepliesAndEventsDoNotUndoEachOther(t *testing.T) {
+	m := mirror{remember: func(string) bool { return false }}
+	at := func(version uint64) *object {
+		return &object{resource: claims, instance: "i", uid: "u", version: version}
+	}
+	m.replace(claims, 10, nil, nil)
+	m.learn(at(12))
+	m.apply(claims, 11, at(11), false)
+	if found, _ := m.look("i"); found.claim.version != 12 {
+		t.Errorf("an old event has replaced a reply: %+v", found.claim)
+	}
+	m.apply(claims, 14, at(14), true)
+	m.learn(at(13))
+	if found, _ := m.look("i"); found.claim != nil {
+		t.Errorf("an old reply has brought back %+v", found.claim)
+	}
+}
