@@ -84,11 +84,12 @@ type Log struct {
 	path string
 	db   *sql.DB
 
-	viewers chan struct{}                  // for viewInTurn, so that the writer always finds a connection
-	observe func(query string, args []any) // is shown the queries of views, in tests
-	upkeep  sync.Mutex                     // held to trim or to summarize
-	room    summaryRoom                    // guarded by upkeep
-	bounds  summaryBounds
+	viewers   chan struct{}                  // for viewInTurn, so that the writer always finds a connection
+	followers chan struct{}                  // for AwaitRecords
+	observe   func(query string, args []any) // is shown the queries of views, in tests
+	upkeep    sync.Mutex                     // held to trim or to summarize
+	room      summaryRoom                    // guarded by upkeep
+	bounds    summaryBounds
 
 	mu      sync.Mutex
 	queue   []queued
@@ -143,9 +144,10 @@ func openSoundLog(path string) (*Log, error) {
 	}
 	l := &Log{
 		path: path, db: db, viewers: make(chan struct{}, maxViewers), bounds: summaryBounds{maxBucketRows, quietRecords},
-		room:   summaryRoom{limit: never, left: never},
-		owed:   owed{gaps: map[string]record.Record{}, sources: map[string]source{}},
-		totals: Totals{Records: map[RecordClass]int64{}}, warning: rate.Sometimes{Interval: time.Minute},
+		followers: make(chan struct{}, maxFollowers),
+		room:      summaryRoom{limit: never, left: never},
+		owed:      owed{gaps: map[string]record.Record{}, sources: map[string]source{}},
+		totals:    Totals{Records: map[RecordClass]int64{}}, warning: rate.Sometimes{Interval: time.Minute},
 	}
 	if l.sources, err = l.readSources(); err == nil {
 		_, err = l.LastID()

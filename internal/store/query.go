@@ -23,16 +23,22 @@ func scanRecord(rows *sql.Rows, r *record.Record) error {
 	return json.Unmarshal(document, (*storedRecord)(r))
 }
 
+// maxFollowers is how many of the readers that wait for records may read at once. Every sandbox can have
+// one, and the writer and the page, whose prompts follow its reads, must not queue behind them all.
+const maxFollowers = 2
+
 // AwaitRecords is Records, but while f selects nothing it waits for more, until ctx ends.
 // It looks at each record once. If f is oldest first, next is the After that goes on from there.
 func (l *Log) AwaitRecords(ctx context.Context, f Filter) (records []record.Record, next int64, err error) {
 	const pace = 25 * time.Millisecond // bounds what a waiting reader costs
 	for {
 		written := l.Written(f.SandboxID)
+		l.followers <- struct{}{}
 		last, err := l.LastID()
 		if err == nil {
 			records, err = l.Records(f)
 		}
+		<-l.followers
 		if err != nil {
 			return nil, 0, err
 		}
