@@ -63,10 +63,18 @@ func (s *Sandbox) tellAttendance() {
 
 func (f *Fleet) tellAttendance(selects func(*Sandbox) bool) {
 	var told sync.WaitGroup
+	queue := make(turns, turnsAtOnce)
 	for _, s := range f.List() {
-		if selects(s) {
-			told.Go(s.tellAttendance)
+		if !selects(s) {
+			continue
 		}
+		told.Go(func() {
+			if s.isLeased() {
+				queue <- struct{}{}
+				defer queue.timed()()
+			}
+			s.tellAttendance()
+		})
 	}
 	ctx, done := context.WithCancel(f.ctx)
 	go func() {

@@ -217,8 +217,9 @@ func (s *Sandbox) keepSidecar(run context.Context) {
 	warned := false // an outage of a cluster would otherwise have thousands repeat it
 	for pause := time.Duration(0); wait.Sleep(run, pause); {
 		var err error
+		done := func() {}
 		if !s.connected() {
-			s.awaitTurn(run)
+			done = s.awaitTurn(run)
 		}
 		s.lockSidecar()
 		if run.Err() == nil && !s.connected() {
@@ -226,6 +227,7 @@ func (s *Sandbox) keepSidecar(run context.Context) {
 		}
 		session := s.currentSession()
 		s.unlockSidecar()
+		done()
 		if err != nil && !errors.Is(err, errkind.Gone) && run.Err() == nil {
 			if !s.isLeased() || s.isOffline() {
 				slog.Warn("cannot replace a sidecar; the sandbox has no network", "sandbox", s.ID(), "error", err)

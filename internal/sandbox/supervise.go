@@ -61,8 +61,9 @@ func (s *Sandbox) adopt(list listing) {
 }
 
 func (s *Sandbox) adoptRunning() {
-	s.awaitTurn(s.ctx)
+	done := s.awaitTurn(s.ctx)
 	s.reconnectSidecar()
+	done()
 	r := s.supervise()
 	s.fleet.Go(func() { s.upgradeSidecar(r.ctx) })
 }
