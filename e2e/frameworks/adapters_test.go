@@ -43,9 +43,10 @@ func TestDeepagentsAdapter(t *testing.T) {
 
 func TestInspectSelfCheck(t *testing.T) {
 	t.Parallel()
+	// Three of the checks want a file to be out of the default user's reach, which none is for root.
 	image := lab.DerivedImage(t, python.Image(t), "useradd --create-home tester", "USER tester")
 	adapterHome(t, func(h python.Home) {
-		if got, want := adapterSuite(t, h, "test_inspect_suite.py"), (python.Tally{Passed: 50 + 50}); got != want {
+		if got, want := adapterSuite(t, h, "test_inspect_suite.py"), (python.Tally{Passed: 47 + 50, ExpectedFailures: 3}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}, "NONROOT_IMAGE="+image)

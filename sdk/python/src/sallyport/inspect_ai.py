@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import json
 import os
 import posixpath
@@ -73,11 +72,10 @@ class SallyportEnvironment(SandboxEnvironment):
     # Those that have had no sample_cleanup, which with --no-sandbox-cleanup is all.
     _open: ClassVar[set[SallyportEnvironment]] = set()
 
-    def __init__(self, box: AsyncSandbox, workdir: str, *, names_user: bool = False) -> None:
+    def __init__(self, box: AsyncSandbox, workdir: str) -> None:
         super().__init__()
         self.box = box
         self._workdir = workdir
-        self._names_user = names_user
         self._untold = ""
 
     @classmethod
@@ -101,10 +99,9 @@ class SallyportEnvironment(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         labels = {**_LABELS, "task": task_name[:60], "sample": str(metadata.get("__sample_id__", ""))[:60]}
-        keywords = _keywords(config)
-        box = await AsyncSandbox.create(**keywords, labels=labels)
+        box = await AsyncSandbox.create(**_keywords(config), labels=labels)
         try:
-            environment = cls(box, (await box.info()).workdir or "/workspace", names_user=bool(keywords["user"]))
+            environment = cls(box, (await box.info()).workdir or "/workspace")
         except BaseException:
             await box.close()
             raise
@@ -197,7 +194,7 @@ class SallyportEnvironment(SandboxEnvironment):
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         with _as_inspect_errors(user, file):
-            await self.box.files.write(await self._path(file, user, 0o222), contents, user=user)
+            await self.box.files.write(posixpath.join(self._workdir, file), contents, user=user)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -207,26 +204,10 @@ class SallyportEnvironment(SandboxEnvironment):
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         try:
             with _as_inspect_errors(user, file):
-                content = await self.box.files.read(await self._path(file, user, 0o444), limit=limit, user=user)
+                content = await self.box.files.read(posixpath.join(self._workdir, file), limit=limit, user=user)
         except errors.TooLargeError as error:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from error
         return content.decode() if text else content
-
-    async def _path(self, file: str, user: str | None, needs: int) -> str:
-        """Returns the file's path, unless its mode gives nobody the access that `needs` stands for.
-
-        Inspect's self_check wants modes to bind the default user, which in most images is root. So root
-        overrides them only where the call or the config asks for it by name. This guards nothing.
-        """
-        path = posixpath.join(self._workdir, file)
-        if user is None and not self._names_user:
-            try:
-                info = await self.box.files.stat(path)
-            except errors.FileError:  # the call itself will tell
-                return path
-            if info.type == "file" and not info.mode & needs:
-                raise PermissionError(errno.EACCES, "Permission denied by the file's mode, unless root is named", file)
-        return path
 
 
 def _keywords(config: SandboxEnvironmentConfigType | None) -> dict[str, Any]:

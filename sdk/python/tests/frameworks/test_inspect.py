@@ -148,23 +148,18 @@ async def test_limits_and_failures(unlisted):
         await SallyportEnvironment.sample_cleanup("task", None, environments, False)
 
 
-@pytest.mark.parametrize("config", [None, SallyportConfig(user="root")])
-async def test_root_overrides_a_mode_only_when_it_is_named(config):
-    environments = await SallyportEnvironment.sample_init("modes", config, {})
+async def test_a_model_cannot_fail_its_scorer_with_a_mode_or_a_surrogate():
+    environments = await SallyportEnvironment.sample_init("modes", None, {})
     try:
         box = environments["default"]
         assert (await box.exec(["sh", "-c", "echo old >f; chmod 000 f; id -u"])).stdout == "0\n"
-        if config is None:
-            for call in (box.read_file("f"), box.write_file("f", "new")):
-                with pytest.raises(PermissionError, match="unless root is named"):
-                    await call
-        user = None if config else "root"
-        assert await box.read_file("f", user=user) == "old\n"
-        await box.write_file("f", "new", user=user)
+        assert await box.read_file("f") == "old\n"
+        await box.write_file("f", "new")
+        assert await box.read_file("f") == "new"
         for result in (await box.exec(["echo", "\ud83d"]), await box.exec(["cat"], input="\ud83d")):
             assert result.returncode == 126 and "surrogate" in result.stderr
     finally:
-        await SallyportEnvironment.sample_cleanup("modes", config, environments, False)
+        await SallyportEnvironment.sample_cleanup("modes", None, environments, False)
 
 
 def test_a_failed_or_stopped_sample_leaves_nothing():
