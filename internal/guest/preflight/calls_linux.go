@@ -30,7 +30,10 @@ const (
 // filter refuses three things that Podman's default profile and gVisor allow, and Docker's profile does not.
 // A user namespace gives capabilities, and with them ways around the set-uid guard. Keyrings
 // belong to no namespace, and vsock leads out of the network's. On the host's kernel it also refuses that kernel's log.
-func filter(hostKernel bool) []bpf.Instruction {
+//
+// io_uring and socketcall make sockets whose family no filter sees, and some engines allow them. Only
+// a pod does without socketcall, which most 32-bit x86 programs need for any socket.
+func filter(hostKernel, inPod bool) []bpf.Instruction {
 	type code = []bpf.Instruction
 	const numberAt, archAt, firstArgAt = 0, 4, 16 // in struct seccomp_data
 	load := func(offset uint32) code { return code{bpf.LoadAbsolute{Off: offset, Size: 4}} }
@@ -48,6 +51,12 @@ func filter(hostKernel bool) []bpf.Instruction {
 		kernelLog = ret(deny)
 	}
 
+	const socketcall, makeSocket = 102, 1
+	only := map[uint32]code{}
+	if inPod {
+		only[unix.AUDIT_ARCH_I386] = on(socketcall, denyIfFirstArg(bpf.JumpEqual, makeSocket))
+	}
+
 	var program code
 	for _, arch := range slices.Sorted(maps.Keys(numbers)) {
 		n, newUser := numbers[arch], denyIfFirstArg(bpf.JumpBitsSet, unix.CLONE_NEWUSER)
@@ -56,6 +65,8 @@ func filter(hostKernel bool) []bpf.Instruction {
 			on(n.clone, newUser), on(n.unshare, newUser),
 			on(unix.SYS_CLONE3, ret(missing)), // it has one number everywhere, and its flags where no filter sees them
 			on(n.socket, denyIfFirstArg(bpf.JumpEqual, unix.AF_VSOCK)),
+			on(unix.SYS_IO_URING_SETUP, ret(missing)), // it too has one number
+			only[arch],
 			on(n.keyctl, ret(deny)), on(n.addKey, ret(deny)), on(n.requestKey, ret(deny)),
 			on(n.syslog, kernelLog),
 			ret(allow),
@@ -66,11 +77,11 @@ func filter(hostKernel bool) []bpf.Instruction {
 
 // restrictCalls puts every thread of the agent under the filter, and so all that it starts.
 // The engine has set no_new_privs.
-func restrictCalls(hostKernel bool) error {
+func restrictCalls(hostKernel, inPod bool) error {
 	if !slices.Contains([]string{"amd64", "386", "arm64", "arm"}, runtime.GOARCH) { // those in numbers
 		return fmt.Errorf("there is none for %s", runtime.GOARCH)
 	}
-	raw, err := bpf.Assemble(filter(hostKernel))
+	raw, err := bpf.Assemble(filter(hostKernel, inPod))
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (o *Options) Run() (notes []string, err error) {
 		}
 	}
 	if o.restrict {
-		if err := restrictCalls(!o.gVisor); err != nil {
+		if err := restrictCalls(!o.gVisor, o.wall); err != nil {
 			return nil, fmt.Errorf("cannot add the sandbox's seccomp filter: %w; set sandbox.seccomp to a profile of your own", err)
 		}
 	}

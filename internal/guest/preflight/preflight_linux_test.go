@@ -78,23 +78,38 @@ func TestNamesReplaceWhatWasThere(t *testing.T) {
 	}
 }
 
-func TestFilterRefusesOnlyWhatItNames(t *testing.T) {
-	vm, err := bpf.NewVM(filter(true))
+// wantVerdict runs program on a call: its number, its first argument, and the verdict that it should get.
+func wantVerdict(t *testing.T, program []bpf.Instruction, arch uint32, c [3]uint32) {
+	t.Helper()
+	vm, err := bpf.NewVM(program)
 	must(t, err)
+	data := make([]byte, 64) // the test machine loads its words big-endian
+	for offset, word := range map[int]uint32{0: c[0], 4: arch, 16: c[1]} {
+		binary.BigEndian.PutUint32(data[offset:], word)
+	}
+	if got, err := vm.Run(data); err != nil || uint32(got) != c[2] {
+		t.Errorf("call %d(%#x) of %#x: got %#x, %v, want %#x", c[0], c[1], arch, got, err, c[2])
+	}
+}
+
+func TestPodMakesNoSocketBySocketcall(t *testing.T) {
+	const socketcall, socket, socketpair = 102, 1, 8
+	wantVerdict(t, filter(true, true), unix.AUDIT_ARCH_I386, [3]uint32{socketcall, socket, deny})
+	wantVerdict(t, filter(true, true), unix.AUDIT_ARCH_I386, [3]uint32{socketcall, socketpair, allow})
+	wantVerdict(t, filter(true, true), unix.AUDIT_ARCH_X86_64, [3]uint32{socketcall, socket, allow}) // there it is getuid
+	wantVerdict(t, filter(true, false), unix.AUDIT_ARCH_I386, [3]uint32{socketcall, socket, allow})
+}
+
+func TestFilterRefusesOnlyWhatItNames(t *testing.T) {
 	for arch, n := range numbers {
 		for _, c := range [][3]uint32{
 			{n.clone, unix.CLONE_VM | unix.CLONE_THREAD, allow}, {n.clone, unix.CLONE_NEWUSER | unix.CLONE_NEWNS, deny},
 			{n.unshare, unix.CLONE_FS, allow}, {n.unshare, unix.CLONE_NEWUSER, deny}, {n.unshare | x32Bit, unix.CLONE_NEWUSER, deny},
-			{unix.SYS_CLONE3, 0, missing}, {n.socket, unix.AF_INET, allow}, {n.socket, unix.AF_VSOCK, deny},
+			{unix.SYS_CLONE3, 0, missing}, {n.socket, unix.AF_INET, allow}, {n.socket, unix.AF_VSOCK, deny}, {unix.SYS_IO_URING_SETUP, 1, missing},
 			{n.keyctl, 0, deny}, {n.addKey, 0, deny}, {n.requestKey, 0, deny}, {n.syslog, 0, deny}, {1, unix.CLONE_NEWUSER, allow},
 		} {
-			data := make([]byte, 64) // the test machine loads its words big-endian
-			for offset, word := range map[int]uint32{0: c[0], 4: arch, 16: c[1]} {
-				binary.BigEndian.PutUint32(data[offset:], word)
-			}
-			if got, err := vm.Run(data); err != nil || uint32(got) != c[2] {
-				t.Errorf("call %d(%#x) of %#x: got %#x, %v, want %#x", c[0], c[1], arch, got, err, c[2])
-			}
+			wantVerdict(t, filter(true, false), arch, c)
+			wantVerdict(t, filter(true, true), arch, c)
 		}
 	}
 	own := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "arm": unix.AUDIT_ARCH_ARM, "386": unix.AUDIT_ARCH_I386}
