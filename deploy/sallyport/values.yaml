@@ -65,6 +65,8 @@ networkPolicy:
   enabled: true
   # NetworkPolicy peers that the proxies may ask for names. By default, any address.
   dns: []
+  # Public ranges to fence off too: those of nodes, pods, Services or an API server that have such addresses.
+  except: []
   # Further egress rules, for what allow_private, allow_addresses or upstream_proxy name.
   egress: []
   # Ingress rules for the launcher's ports admin, clients and metrics. With none, all may connect.

@@ -46,6 +46,7 @@ ingress:
   clients: {host: clients.test}
 networkPolicy:
   dns: [{namespaceSelector: {}}]
+  except: [203.0.113.0/24, "2001:db8::/48"]
   egress: [{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}]
   launcherIngress: [{ports: [{port: clients}]}]
 runAsUser: null
@@ -89,6 +90,7 @@ func TestChartLintsAndRenders(t *testing.T) {
 	longest := strings.Repeat("n", 53)
 	rendered := cluster.Helm(t, "template", longest, chartDir(t), "-n", cluster.NewNamespace(t), "-f", values, "--set", "sandboxes.namespace="+cluster.NewNamespace(t)).OK()
 	rendered.WantText(`resourceNames: ["first","second"]`, `image: "registry.test:5000/launcher:v2"`, `secretName: "tls"`, "fsGroup: 1000680000")
+	rendered.WantText(`- "203.0.113.0/24"`, `- "2001:db8::/48"`) // the API server checks that each is within its block
 	cluster.Apply(t, rendered.Stdout, "--dry-run=server", "--validate=strict").OK()
 	for _, given := range []string{"kind: Secret\n", "kind: Namespace\n", "runAsUser:"} {
 		if strings.Contains(rendered.Stdout, given) {

@@ -30,8 +30,20 @@ spec:
               - 192.168.0.0/16
               - 198.18.0.0/15
               - 224.0.0.0/3
+              {{- range $policy.except }}
+              {{- if not (contains ":" .) }}
+              - {{ quote . }}
+              {{- end }}
+              {{- end }}
         - ipBlock:
             cidr: 2000::/3
+            except:
+              - 2002::/16 # 6to4, which can stand for any of those
+              {{- range $policy.except }}
+              {{- if contains ":" . }}
+              - {{ quote . }}
+              {{- end }}
+              {{- end }}
     {{- with $policy.egress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
