@@ -53,6 +53,9 @@ func TestPodReachesOnlyItsProxy(t *testing.T) {
 				probe := cluster.NewProbe(t)
 				probe.WantNothingReached(t, p.Exec(t, pod.SandboxContainer, probe.Command()...).OK().Stdout)
 			})
+			t.Run("its commands can make no vsock", func(t *testing.T) {
+				s.Sh(t, "python3 -c '%s'", refusedCalls).OK().WantStdout("EPERM\nENOSYS\nEPERM\n")
+			})
 			t.Run("nothing is shared with the keeper", func(t *testing.T) { wantNothingShared(t, p) })
 			t.Run("the keeper has no privilege", func(t *testing.T) { wantKeeperConfined(t, p) })
 
@@ -61,7 +64,7 @@ func TestPodReachesOnlyItsProxy(t *testing.T) {
 				killed := proxyPID(t, p)
 				n.Run(t, "sh", "-c", "kill -KILL "+killed).OK()
 				lab.Eventually(t, "another proxy", func() bool { return proxyPID(t, p) != killed })
-				cluster.WantContained(t, p)
+				cluster.WantReachesNothing(t, p)
 				p.Sh(t, "curl -fsS -m 30 http://%s/", later).WantFailure()
 				later.WantSilence(t)
 				lab.Eventually(t, "the launcher to give it the policy", func() bool { return s.Sh(t, "curl -fsS https://%s/", allowed).Code == 0 })
@@ -69,15 +72,22 @@ func TestPodReachesOnlyItsProxy(t *testing.T) {
 			t.Run("with the keeper killed", func(t *testing.T) {
 				h.Run(t, "stop").OK() // or the daemon would end the sandbox
 				n.Run(t, "sh", "-c", fmt.Sprint("kill -KILL ", p.PID(t, pod.KeeperContainer))).OK()
-				cluster.WantContained(t, p)
+				cluster.WantReachesNothing(t, p)
 				podRef{p.Namespace, p.Name}.awaitReason(t, pod.KeeperContainer, "the sandbox needs a new pod")
-				cluster.WantContained(t, p)
+				cluster.WantReachesNothing(t, p)
 				p.Sh(t, "curl -fsS -m 30 http://%s/", later).WantFailure()
 				later.WantSilence(t)
 			})
 		})
 	}
 }
+
+// refusedCalls prints the errors of a vsock, an io_uring and a user namespace. It connects to nothing.
+const refusedCalls = `
+import ctypes, errno, socket
+c = ctypes.CDLL(None, use_errno=True)
+for call, *args in (c.socket, socket.AF_VSOCK, socket.SOCK_STREAM, 0), (c.syscall, 425, 1, None), (c.unshare, 0x10000000):
+    print(errno.errorcode[ctypes.get_errno()] if call(*args) < 0 else "made")`
 
 // runDetached is Home.NewSandbox with a command of the test's own.
 func runDetached(t *testing.T, h *lab.Home, args ...string) lab.Sandbox {
@@ -151,6 +161,12 @@ func TestPodsOwnPortsAreClosed(t *testing.T) {
 
 	t.Run("to its proxy", func(t *testing.T) {
 		s.Sh(t, "curl -sS %s:8000", p.Addr()).WantText("the proxy's own")
+	})
+	t.Run("while only full names of the cluster resolve", func(t *testing.T) {
+		s.Sh(t, "getent ahostsv4 kubernetes.default.svc.cluster.local").OK()
+		for _, short := range []string{"kubernetes.default", "kubernetes.default.svc"} {
+			s.Sh(t, "getent ahostsv4 %s", short).WantFailure()
+		}
 	})
 	t.Run("to its node", func(t *testing.T) {
 		for _, port := range []int{8000, link.AgentPort, link.TransparentPort, link.ExplicitPort} {

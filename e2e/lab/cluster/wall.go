@@ -27,9 +27,15 @@ var probeScript string
 // neither the launcher, the proxy, the keeper nor the kubelet, and works on a node that is cut off.
 func WantContained(t testing.TB, pod RunningPod) {
 	t.Helper()
+	WantReachesNothing(t, pod)
+	WantControlReachesAll(t, pod.Node())
+}
+
+// WantReachesNothing is the first half of WantContained, for a test that has done the second and left the cluster as it was.
+func WantReachesNothing(t testing.TB, pod RunningPod) {
+	t.Helper()
 	probe := NewProbe(t)
 	probe.WantNothingReached(t, pod.ExecOnNode(t, probe.Command()...).OK().Stdout)
-	WantControlReachesAll(t, pod.Node())
 }
 
 // WantControlReachesAll checks that a Probe reaches every one of its targets from a plain pod on n.
