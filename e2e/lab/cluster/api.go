@@ -90,9 +90,6 @@ func Get(t testing.TB, path string, result any) {
 // Kubeconfig returns the path of the admin's kubeconfig, which only root can read.
 func Kubeconfig(t testing.TB) string { return current(t).adminConfig() }
 
-// Tool returns the path of one of the cluster's programs, such as "kubectl". The lab's user can run it.
-func Tool(t testing.TB, name string) string { return current(t).tool(name) }
-
 // StartKubectl starts kubectl as the cluster's admin.
 func StartKubectl(t testing.TB, args ...string) *lab.Process {
 	t.Helper()

@@ -10,9 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"testing"
-
-	"golang.org/x/sync/errgroup"
 
 	"sallyport/e2e/lab"
 	"sallyport/internal/image"
@@ -26,17 +23,7 @@ const (
 	sandboxImage = "localhost/sallyport-sandbox:lab"
 )
 
-// Load gives every node the images in an archive such as `docker save` writes.
-func Load(t testing.TB, archive string) {
-	t.Helper()
-	current(t)
-	var nodes errgroup.Group
-	for _, n := range Nodes {
-		nodes.Go(func() error { return n.load(archive) })
-	}
-	lab.Check(t, nodes.Wait())
-}
-
+// load gives the node the images in archives such as `docker save` writes.
 func (n *Node) load(archives ...string) error {
 	for _, archive := range archives {
 		if err := n.run("sh", "-c", `ctr --namespace k8s.io images import - <"$0"`, archive); err != nil {
