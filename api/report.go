@@ -53,7 +53,7 @@ type AccessKind string
 // The kinds of access. Each is also the Reason of a record of kind RecordMount.
 const (
 	AccessMount     AccessKind = "mount"     // Source is a path of the host
-	AccessVolume    AccessKind = "volume"    // Source is its name
+	AccessVolume    AccessKind = "volume"    // Source is its name, followed by any sub-path
 	AccessCopy      AccessKind = "copy"      // Path holds a private copy of the folder Source
 	AccessSSHAgent  AccessKind = "ssh_agent" // it could sign with the keys at the socket Source
 	AccessHostPort  AccessKind = "host_port" // Source is a port on the host's loopback

@@ -77,6 +77,7 @@ type Sandbox struct {
 type SandboxMount struct {
 	HostPath      string `json:"host_path,omitempty"`
 	Volume        string `json:"volume,omitempty"`
+	SubPath       string `json:"sub_path,omitempty"` // the one folder of Volume that it has
 	ContainerPath string `json:"container_path"`
 	ReadOnly      bool   `json:"read_only,omitempty"`
 }

@@ -26,7 +26,7 @@ func (j *agentJob) withKeptMounts(c config.Sandbox) config.Sandbox {
 	if j.kept != nil {
 		c.Mounts = slices.Clone(c.Mounts)
 		for _, m := range j.kept.Mounts {
-			c.Mounts = append(c.Mounts, config.Mount{HostPath: m.HostPath, Volume: m.Volume, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})
+			c.Mounts = append(c.Mounts, config.Mount{HostPath: m.HostPath, Volume: m.Volume, SubPath: m.SubPath, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})
 		}
 	}
 	return c

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,7 +81,7 @@ func accessFacts(stored *store.Sandbox) (facts []store.Fact) {
 	}
 	for _, m := range wanted.Config.Mounts {
 		if m.HostPath == "" {
-			add(api.AccessVolume, m.Volume, m.ContainerPath, record.MountDetail(!m.ReadOnly, nil))
+			add(api.AccessVolume, path.Join(m.Volume, m.SubPath), m.ContainerPath, record.MountDetail(!m.ReadOnly, nil))
 		} else {
 			add(api.AccessMount, m.HostPath, m.ContainerPath, record.MountDetail(!m.ReadOnly, slices.Concat(wanted.Config.Hide, m.Hide)))
 		}

@@ -153,7 +153,7 @@ func (s *Sandbox) Info() api.Sandbox {
 		TemporarySeconds: int(wanted.Config.Network.TemporaryGrantTTL.Seconds()), Session: hasSession(wanted),
 	}
 	for _, m := range wanted.Config.Mounts {
-		info.Mounts = append(info.Mounts, api.SandboxMount{HostPath: m.HostPath, Volume: m.Volume, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})
+		info.Mounts = append(info.Mounts, api.SandboxMount{HostPath: m.HostPath, Volume: m.Volume, SubPath: m.SubPath, ContainerPath: m.ContainerPath, ReadOnly: m.ReadOnly})
 	}
 	for _, p := range wanted.Ports {
 		info.Ports = append(info.Ports, api.Port(p))

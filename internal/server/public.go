@@ -27,7 +27,7 @@ func sandboxForClient(info api.Sandbox) api.Sandbox {
 	info.ConfigPath, info.Project, info.TemporarySeconds = "", "", 0
 	info.Mounts = slices.Clone(info.Mounts)
 	for i := range info.Mounts {
-		info.Mounts[i].HostPath, info.Mounts[i].Volume = "", ""
+		info.Mounts[i].HostPath, info.Mounts[i].Volume, info.Mounts[i].SubPath = "", "", ""
 	}
 	return info
 }

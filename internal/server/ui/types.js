@@ -67,7 +67,7 @@
  * @property {boolean} [learn]
  * @property {boolean} [ssh_agent]
  * @property {number} [temporary_seconds]
- * @property {{host_path?: string, volume?: string, container_path: string, read_only?: boolean}[]} [mounts]
+ * @property {{host_path?: string, volume?: string, sub_path?: string, container_path: string, read_only?: boolean}[]} [mounts]
  * @property {{host: number, sandbox: number}[]} [ports]
  * @property {number} revision grows when the policy changes
  */
