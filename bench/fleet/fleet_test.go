@@ -86,7 +86,7 @@ func (r *rig) fill(ctx context.Context) {
 	lab.Check(r, err)
 	began := time.Now()
 	var group errgroup.Group
-	group.SetLimit(64)
+	group.SetLimit(16)
 	for i := range r.count {
 		group.Go(func() error {
 			tied := i%2 == 0
@@ -99,14 +99,15 @@ func (r *rig) fill(ctx context.Context) {
 			}
 			go func() {
 				defer stream.Close()
-				for _, err := stream.Next(); err == nil; _, err = stream.Next() {
+				for err == nil {
+					_, err = stream.Next()
 				}
 			}()
 			return nil
 		})
 	}
 	lab.Check(r, group.Wait())
-	fmt.Printf("  created, 64 at once, in %s s\n", tally.Round(time.Since(began).Seconds()))
+	fmt.Printf("  created, 16 at once, in %s s\n", tally.Round(time.Since(began).Seconds()))
 	began = time.Now()
 	if listed := len(r.home.List(r)); listed != r.count {
 		r.Fatalf("ls shows %d", listed)

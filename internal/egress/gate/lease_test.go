@@ -27,7 +27,7 @@ func TestNothingNewPassesOnceTheLeaseHasEnded(t *testing.T) {
 		if err := early.Admit(stays); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		wantLapsed(t, "a connection", (&Client{gate: g}).Begin(target).Admit(stays))
 		wantLapsed(t, "a request", (&Client{gate: g}).BeginRequest(target).Admit(stays))
 		_, err := early.Dial(nil)
