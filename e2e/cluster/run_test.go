@@ -107,6 +107,7 @@ func TestServiceComesBackOnItsClaim(t *testing.T) {
 	t.Parallel()
 	h := cluster.NewHome(t, workspaceOnAClaim)
 	h.Run(t, "run", "-d", "--name", "service", "--restart", "always", "--", "sh", "-c", "echo started >>/workspace/starts; wc -l </workspace/starts; exec sleep 600").OK()
+	lab.Eventually(t, "the first start", func() bool { return h.Run(t, "output", "service").Stdout == "1\n" })
 	evictThroughAPI(t, h, cluster.Pod(t, lab.Sandbox{Home: h, ID: "service"}))
 	lab.Eventually(t, "a second start", func() bool { return h.Run(t, "output", "service").Stdout == "2\n" })
 }
