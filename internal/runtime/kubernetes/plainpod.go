@@ -27,7 +27,7 @@ const (
 	plainPoll = 100 * time.Millisecond
 	nobody    = 65532
 
-	// OwnAddress, in a plain pod's arguments, stands for its address.
+	// OwnAddress stands for a plain pod's address in its arguments.
 	OwnAddress = "$(POD_IP)"
 )
 
