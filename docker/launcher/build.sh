@@ -1,24 +1,16 @@
 #!/usr/bin/env bash
-# Builds sallyport-launcher:latest from this source tree and this machine's CA roots.
-# It needs no registry.
+# Loads the image that `make dist` writes for the launcher into the engine, as sallyport-launcher:latest.
+# It is made from this source tree and this machine's CA roots, and needs no registry.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-context=$(mktemp -d)
-trap 'rm -rf "$context"' EXIT
-
-for roots in "${SSL_CERT_FILE:-}" /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem ""; do
-	[[ -f $roots ]] && break
-done
-if [[ -z $roots ]]; then
-	echo "found no CA roots; set SSL_CERT_FILE to a PEM bundle" >&2
-	exit 1
-fi
-install -m 644 "$roots" "$context/ca-certificates.crt"
-cp docker/launcher/Dockerfile "$context"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
 version=$(git describe --tags --always --dirty 2>/dev/null || echo dev)
 arch=$(docker version --format '{{.Server.Arch}}')
 CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath \
-	-ldflags "-s -w -X sallyport/internal/version.Version=$version" -o "$context/" ./cmd/...
-docker build --quiet --tag sallyport-launcher:latest "$context"
+	-ldflags "-s -w -X sallyport/internal/version.Version=$version" -o "$work/" ./cmd/...
+CGO_ENABLED=0 GOOS='' GOARCH='' go run -trimpath ./packaging/images "$version" "$arch" "$work" "$work"
+docker load --quiet --input "$work"/sallyport-launcher-image-*.tar
+docker tag localhost/sallyport-launcher:latest sallyport-launcher:latest
