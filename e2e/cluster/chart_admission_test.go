@@ -32,7 +32,6 @@ var podChanges = map[string][]string{
 	"": { // admitted
 		`spec={}`, `spec={hostUsers: false}`, `spec={tolerations: [{operator: Exists}]}`, `metadata={annotations: {team.test/owner: me}}`,
 		`keeper={image: "` + version.ProxyRepository + `:older"}`,
-		`keeper={image: "` + version.ProxyRepository + `@sha256:` + strings.Repeat("0", 64) + `"}`,
 	},
 	"one init container": {
 		`spec={containers+: [{name: injected, image: mesh}]}`, `spec={initContainers+: [{name: injected, image: mesh}]}`,
@@ -84,6 +83,7 @@ var podChanges = map[string][]string{
 	"keeper's image": {
 		`keeper={image: other}`, `keeper={image: "` + version.ProxyRepository + `-other:1"}`, `keeper={image: "` + version.ProxyRepository + `/other"}`,
 		`keeper={image: "other.test/` + version.ProxyRepository + `"}`,
+		`keeper={image: "` + version.ProxyRepository + `@sha256:` + strings.Repeat("0", 64) + `"}`,
 	},
 	"runs /egress-proxy pod-keeper": {`keeper={command: [/sandbox-agent, pod-keeper]}`, `keeper={command: [/egress-proxy], args: [serve]}`, `keeper={command: null}`},
 	"one hook": {
@@ -101,7 +101,13 @@ var podChanges = map[string][]string{
 		`keeper={volumeMounts: [{name: ` + pod.AgentVolume + `, mountPath: /shared, subPath: x}]}`,
 		`spec={volumes: [{name: ` + pod.AgentVolume + `, persistentVolumeClaim: {claimName: c}}]};sandbox={volumeMounts: null};keeper={volumeMounts: [{name: ` + pod.AgentVolume + `, mountPath: /shared}]}`,
 	},
-	"no second interface": {`metadata={annotations: {k8s.v1.cni.cncf.io/networks: other}}`, `metadata={annotations: {v1.multus-cni.io/default-network: other}}`},
+	"no second interface":     {`metadata={annotations: {k8s.v1.cni.cncf.io/networks: other}}`, `metadata={annotations: {v1.multus-cni.io/default-network: other}}`},
+	"default service account": {`spec={serviceAccountName: other}`},
+	"no runtime class":        {`spec={runtimeClassName: chart-trial}`},
+	"no address, route or cloud role": {
+		`metadata={annotations: {cni.projectcalico.org/ipAddrs: x}}`, `metadata={annotations: {ovn.kubernetes.io/logical_switch: x}}`,
+		`metadata={annotations: {iam.amazonaws.com/role: x}}`,
+	},
 	"no orders": {
 		`metadata={annotations: {io.kubernetes.cri-o.Devices: /dev/x}}`, `metadata={annotations: {cdi.k8s.io/x: v.test/c=d}}`,
 		`metadata={annotations: {devices.nri.io/container.sandbox: x}}`,
@@ -188,8 +194,16 @@ func (a admissionTrial) want(words, what, method, path string, body any) {
 	*a.refusals = append(*a.refusals, refusal)
 }
 
+// addWhatPodsMayName makes what the API server would otherwise miss before any policy is asked.
+func addWhatPodsMayName(t *testing.T, r chartRelease) {
+	cluster.Apply(t, `{"apiVersion": "v1", "kind": "List", "items": [
+		{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "other"}},
+		{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "chart-trial"}, "handler": "other"}]}`, "-n", r.sandboxes).OK()
+}
+
 // checkChartAdmission needs the name of a running sandbox's pod.
 func checkChartAdmission(t *testing.T, r chartRelease, running string) {
+	addWhatPodsMayName(t, r)
 	var refusals []string
 	launcher, admin := newAdmissionTrial(t, r, r.user(), &refusals), newAdmissionTrial(t, r, "", &refusals)
 	for words, changes := range podChanges {
@@ -206,6 +220,9 @@ func checkChartAdmission(t *testing.T, r chartRelease, running string) {
 	} {
 		launcher.want(words, change, http.MethodPatch, "pods/"+running, parseYAML(t, change))
 	}
+	pluginsNote := parseYAML(t, `{metadata: {annotations: {cni.projectcalico.org/podIP: x}}}`)
+	launcher.want("no address", "another pod's address", http.MethodPatch, "pods/"+running, pluginsNote)
+	admin.want("", "a plugin's note", http.MethodPatch, "pods/"+running, pluginsNote)
 	admin.want("no ephemeral container", "debugging", http.MethodPatch, "pods/"+running+"/ephemeralcontainers",
 		parseYAML(t, `{spec: {ephemeralContainers: [{name: debug, image: other}]}}`))
 

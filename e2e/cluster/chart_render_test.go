@@ -36,7 +36,7 @@ adminTokenFrom: {name: own, key: admin}
 clients: [{name: deerflow, keyFrom: {name: own, key: key}, templates: [other]}]
 env: [{name: A, valueFrom: {secretKeyRef: {name: own, key: a}}}]
 envFrom: [{secretRef: {name: own}}]
-volumes: [{name: more, emptyDir: {}}]
+volumes: [{name: more, persistentVolumeClaim: {claimName: more}}]
 volumeMounts: [{name: more, mountPath: /more}]
 persistence: {storageClass: fast, accessMode: ReadWriteOncePod}
 ingress:
@@ -56,7 +56,7 @@ podLabels: {a: b}
 nodeSelector: {a: b}
 tolerations: [{operator: Exists}]
 affinity: {podAntiAffinity: {}}
-priorityClassName: high
+priorityClassName: system-cluster-critical
 `
 
 func tempYAML(t *testing.T, text string) string {
@@ -65,20 +65,37 @@ func tempYAML(t *testing.T, text string) string {
 	return path
 }
 
-// renderedConfig returns what the launcher makes of the config file among the chart's objects.
-func renderedConfig(t *testing.T, objects string) *config.Config {
+// renderedFile returns a file of the ConfigMap among the chart's objects.
+func renderedFile(t *testing.T, objects, name string) string {
 	t.Helper()
 	for document := range strings.SplitSeq(objects, "\n---\n") {
 		var object struct{ Data map[string]string }
 		lab.Check(t, yaml.Unmarshal([]byte(document), &object))
-		if file, ok := object.Data["config.yaml"]; ok {
-			loaded, err := config.Load(tempYAML(t, file), func(name string) (string, bool) { return "the-long-value-of-" + name, true })
-			lab.Check(t, err)
-			return loaded
+		if file, ok := object.Data[name]; ok {
+			return file
 		}
 	}
-	t.Fatalf("there is no config file in:\n%s", objects)
-	return nil
+	t.Fatalf("there is no %s in:\n%s", name, objects)
+	return ""
+}
+
+// renderedConfig returns what the launcher makes of its config file.
+func renderedConfig(t *testing.T, objects string) *config.Config {
+	t.Helper()
+	loaded, err := config.Load(tempYAML(t, renderedFile(t, objects, "config.yaml")), func(name string) (string, bool) { return "the-long-value-of-" + name, true })
+	lab.Check(t, err)
+	return loaded
+}
+
+// chartsDoctorFile returns the doctor.yaml of a release whose config is a Home's, for that Home's namespace.
+func chartsDoctorFile(t *testing.T, h *lab.Home) string {
+	own, err := os.ReadFile(h.WriteConfig(t, "own.yaml"))
+	lab.Check(t, err)
+	pods := parseYAML(t, string(own))["sandbox"].(map[string]any)["kubernetes"]
+	values, err := yaml.Marshal(chartValues{"config": chartValues{"sandbox": chartValues{"kubernetes": pods}}})
+	lab.Check(t, err)
+	file := renderedFile(t, cluster.Helm(t, "template", "sallyport", chartDir(t), "-f", tempYAML(t, string(values))).OK().Stdout, "doctor.yaml")
+	return h.WriteFile(t, "doctor.yaml", strings.Replace(file, "sallyport-doctor", cluster.Namespace(h), 1))
 }
 
 func TestChartLintsAndRenders(t *testing.T) {
@@ -103,6 +120,12 @@ func TestChartLintsAndRenders(t *testing.T) {
 		loaded.Sandbox.Network.ProxyImage != "registry.test:5000/proxy:v2" {
 		t.Errorf("the config is %+v", loaded)
 	}
+	forDoctor, err := config.Load(tempYAML(t, renderedFile(t, rendered.Stdout, "doctor.yaml")), func(string) (string, bool) { return "", false })
+	lab.Check(t, err)
+	if s := forDoctor.Sandbox; s.Network.ProxyImage != loaded.Sandbox.Network.ProxyImage || s.Kubernetes.Template != loaded.Sandbox.Kubernetes.Template {
+		t.Errorf("the doctor would try other pods: %+v", s)
+	}
+	cluster.Helm(t, "template", "sallyport", chartDir(t), "--set", "proxyImage.tag=v1@sha256:"+strings.Repeat("0", 64)).OK().WantText("(@sha256:[0-9a-f]{64})?")
 }
 
 // The manual marks values as yml, and config files as yaml.
@@ -135,6 +158,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		`config.launcher.listen=x`:                                            "the chart's to set",
 		`config.launcher.kubernetes.namespace=x`:                              "sandboxes.namespace",
 		`config.sandbox.provisioner_api_key=x`:                                "the value clients",
+		`config.sandbox.ownership.type=x`:                                     "no peers",
 		`config.sandbox.seccomp=unconfined`:                                   "no profile but",
 		`config.sandbox.network.proxy_image=x`:                                "proxyImage",
 		`config.launcher.templates.a.runtime=docker`:                          "no runtime but kubernetes",

@@ -52,10 +52,15 @@ func newChartRelease(t *testing.T) chartRelease {
 // deploy installs or upgrades the chart, and waits until the launcher is ready.
 func (r chartRelease) deploy(t *testing.T, values chartValues) lab.Result {
 	t.Helper()
+	return r.tryToDeploy(t, values).OK()
+}
+
+func (r chartRelease) tryToDeploy(t *testing.T, values chartValues) lab.Result {
+	t.Helper()
 	text, err := json.Marshal(values)
 	lab.Check(t, err)
 	return cluster.Helm(t, "upgrade", "--install", "sallyport", chartDir(t), "-n", r.namespace, "-f", tempYAML(t, string(text)),
-		"--set", "sandboxes.namespace="+r.sandboxes, "--wait").OK()
+		"--set", "sandboxes.namespace="+r.sandboxes, "--wait")
 }
 
 // user is the launcher's name in RBAC.

@@ -99,6 +99,10 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	doctor.Wait().OK().WantText("you may do all that the launcher needs", "take a sandbox's pod as it is")
 	t.Run("admission", func(t *testing.T) { checkChartAdmission(t, r, pod) })
 
+	r.tryToDeploy(t, labChartValues(t, apiHost, "no host")).WantFailure().WantText("allow_domains", "no host")
+	if now := r.pod(t); now.UID != first.UID || now.DeletionTimestamp != nil {
+		t.Fatal("an upgrade to a bad config should leave the launcher alone")
+	}
 	r.deploy(t, labChartValues(t, apiHost, added.Name))
 	if r.pod(t).UID == first.UID || r.secret(t, "token") != token || r.secret(t, "key-made") != madeKey {
 		t.Fatal("an upgrade of the config should replace the launcher's pod, and keep the token and the keys")

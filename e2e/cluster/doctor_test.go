@@ -15,10 +15,11 @@ import (
 	"sallyport/internal/spec"
 )
 
+// It runs as docs/helm.md says, with the file that the chart has for it.
 func TestDoctorProvesContainmentOnEachNode(t *testing.T) {
 	t.Parallel()
 	h := cluster.NewHome(t, lab.Unset("sandbox.runtime"), workspaceOnAClaim)
-	r := h.Run(t, "doctor", "--runtime", "kubernetes").OK().WantText("ok       RBAC", "ok       admission", "ok       image", "ok       claim", "trying each")
+	r := h.Run(t, "doctor", "--runtime", "kubernetes", "-c", chartsDoctorFile(t, h)).OK().WantText("ok       RBAC", "ok       admission", "ok       image", "ok       claim", "trying each")
 	for _, way := range []string{"an unlisted name", "a direct address", "a DNS question", "UDP", "a mismatched SNI or Host",
 		"a pod on another node", "the node itself", "anything, with the sidecar dead"} {
 		r.WantText(way + ": is stopped on node1, node2, where a plain pod gets through")

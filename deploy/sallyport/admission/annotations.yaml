@@ -18,3 +18,8 @@ validations:
     expression: >-
       variables.set.all(k, !k.matches('^(container\\.apparmor\\.security\\.beta\\.kubernetes\\.io/|cdi\\.k8s\\.io/|io\\.kubernetes\\.cri|io\\.katacontainers\\.|dev\\.gvisor\\.|run\\.oci\\.|org\\.systemd\\.)|\\.(nri|crio)\\.io(/|$)') ||
       variables.now[k] == 'runtime/default')
+  # Plugins write these themselves, so only the launcher is refused.
+  - message: the launcher's pod chooses no address, route or cloud role
+    expression: >-
+      request.userInfo.username != variables.launcher ||
+      variables.set.all(k, !k.matches('(^|\\.)(projectcalico\\.org|cilium\\.io|ovn\\.org|ovn\\.kubernetes\\.io|antrea\\.io|spidernet\\.io|iam\\.amazonaws\\.com)/'))

@@ -20,8 +20,12 @@ validations:
       object.spec.containers.map(c, c.name) == ['sandbox']
   - message: a pod has no service account token
     expression: "!object.spec.?automountServiceAccountToken.orValue(true)"
+  - message: a pod runs as the default service account, since a cloud may give another one a role
+    expression: object.spec.?serviceAccountName.orValue('') in ['', 'default']
 
   # The node.
+  - message: a pod names no runtime class, whose handler could give it devices or the node's files
+    expression: object.spec.?runtimeClassName.orValue('') == ''
   - message: a pod shares no namespace with its node, and its containers share no processes
     expression: >-
       !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) &&

@@ -20,6 +20,9 @@
 {{- fail (printf "config.launcher.kubernetes.%s is the chart's to set; see the value sandboxes.namespace" $key) -}}
 {{- end -}}
 {{- end -}}
+{{- if hasKey $sandbox "ownership" -}}
+{{- fail "config.sandbox.ownership: pods have no peers that remove each other's sandboxes; leave it out" -}}
+{{- end -}}
 {{- if hasKey $sandbox "provisioner_api_key" -}}
 {{- fail "config.sandbox.provisioner_api_key is the chart's to set; add {name: deerflow} to the value clients" -}}
 {{- end -}}
@@ -58,6 +61,14 @@
 {{- with .Values.ingress.admin.host }}{{ $_ = set $urls "public_url" (printf "https://%s" .) }}{{ end -}}
 {{- with .Values.ingress.clients.host }}{{ $_ = set $urls "advertise_url" (printf "https://%s" .) }}{{ end -}}
 {{- dict "sandbox" $sandbox "launcher" (merge $launcher $urls) | toYaml -}}
+{{- end -}}
+
+{{/* For the proof of containment, which the operator runs in a namespace of its own: the same pods, and no policy or secret. */}}
+{{- define "sallyport.doctorConfig" -}}
+{{- $sandbox := (include "sallyport.config" . | fromYaml).sandbox -}}
+{{- $same := pick $sandbox "resources" "kubernetes" -}}
+{{- $_ := set $same "network" (pick ($sandbox.network | default dict) "proxy_image") -}}
+{{- dict "sandbox" $same "launcher" (dict "kubernetes" (dict "namespace" (include "sallyport.doctorNamespace" .))) | toYaml -}}
 {{- end -}}
 
 {{/* Refuses what a sandbox block or a template cannot have here, from the list (path, block). */}}

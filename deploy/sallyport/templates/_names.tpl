@@ -16,6 +16,10 @@
 {{- $name -}}
 {{- end -}}
 
+{{- define "sallyport.doctorNamespace" -}}
+{{- include "sallyport.name" . }}-doctor
+{{- end -}}
+
 {{- define "sallyport.claim" -}}
 {{- .Values.persistence.existingClaim | default (printf "%s-home" (include "sallyport.name" .)) -}}
 {{- end -}}

@@ -1,8 +1,11 @@
 {{- $sandboxes := include "sallyport.sandboxNamespace" . }}
 {{- /* Any version of the keeper, since a stopped sandbox starts again with the one that it was made with. */}}
-{{- $image := printf `^%s(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?$` (regexQuoteMeta .Values.proxyImage.repository) }}
+{{- /* A mirror may serve a digest from any repository, so only an operator who uses digests has them admitted. */}}
+{{- $digest := contains "@" (.Values.proxyImage.tag | default "") | ternary `(@sha256:[0-9a-f]{64})?` "" }}
+{{- $image := printf `^%s(:\w[\w.-]*)?%s$` (regexQuoteMeta .Values.proxyImage.repository) $digest }}
 {{- $launcher := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "sallyport.name" .) }}
-{{- $given := dict "pods" (dict "name" "keeperImage" "expression" (toJson $image)) "claims" (dict "name" "launcher" "expression" (toJson $launcher)) }}
+{{- $who := dict "name" "launcher" "expression" (toJson $launcher) }}
+{{- $given := dict "pods" (dict "name" "keeperImage" "expression" (toJson $image)) "claims" $who "annotations" $who }}
 {{- range $subject := list "pods" "changes" "annotations" "commands" "claims" }}
 {{- $spec := $.Files.Get (printf "admission/%s.yaml" $subject) | fromYaml }}
 {{- $_ := required (printf "cannot read admission/%s.yaml: %v" $subject $spec.Error) $spec.validations }}

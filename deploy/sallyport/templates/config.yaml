@@ -5,5 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "sallyport.labels" . | nindent 4 }}
 data:
+  doctor.yaml: |
+    {{- include "sallyport.doctorConfig" . | nindent 4 }}
   config.yaml: |
     {{- include "sallyport.config" . | nindent 4 }}

@@ -22,23 +22,10 @@ spec:
       annotations: {{- merge $own (.Values.podAnnotations | default dict) $scrape | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        {{- with .Values.runAsUser }}
-        runAsUser: {{ int64 . }}
-        runAsGroup: {{ int64 . }}
-        {{- end }}
-        {{- with .Values.fsGroup }}
-        fsGroup: {{ int64 . }}
-        {{- end }}
-        # Otherwise each start would open the home's private files to the group.
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "sallyport.podSettings" . | nindent 6 }}
       containers:
         - name: launcher
-          image: {{ printf "%s:%s" .Values.image.repository (include "sallyport.tag" .) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "sallyport.containerSettings" . | nindent 10 }}
           args: [serve]
           env:
             # The volume's root is not the launcher's own, so the home is a directory in it.
@@ -52,9 +39,6 @@ spec:
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- with .Values.envFrom }}
-          envFrom: {{- toYaml . | nindent 12 }}
-          {{- end }}
           ports:
             - {name: admin, containerPort: 7600}
             - {name: clients, containerPort: 8002}
@@ -73,14 +57,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 6
-          terminationMessagePolicy: FallbackToLogsOnError
-          {{- with .Values.resources }}
-          resources: {{- toYaml . | nindent 12 }}
-          {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: home, mountPath: /var/lib/sallyport}
             - {name: tmp, mountPath: /tmp}
@@ -104,8 +80,3 @@ spec:
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}

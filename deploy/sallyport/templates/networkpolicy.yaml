@@ -16,6 +16,9 @@ spec:
       {{- with $policy.dns }}
       to: {{- toYaml . | nindent 8 }}
       {{- end }}
+    # A policy sees the port behind a Service, and OpenShift's DNS pods have another.
+    - ports: [{port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
+      to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: openshift-dns}}}]
     - ports: [{protocol: TCP}]
       to:
         - ipBlock:
