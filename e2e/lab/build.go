@@ -2,14 +2,17 @@ package lab
 
 import (
 	"os"
+	"path"
 	"path/filepath"
 )
 
 // buildPrograms builds the product and the programs that the lab runs beside it.
 func (l *Lab) buildPrograms() error {
-	const own = "sallyport/e2e/lab/cmd/"
-	programs := []string{"sallyport/cmd/...", own + "machine", own + "servers", own + "browser", own + "fetch"}
-	if l.kind == onPlatform {
+	const product, own = "sallyport/cmd/", "sallyport/e2e/lab/cmd/"
+	programs := []string{
+		product + "launcher", product + "egress-proxy", product + "sandbox-agent", own + "machine", own + "servers", own + "browser", own + "fetch",
+	}
+	if l.kind == onPlatform { // elsewhere it would hide Node.js from a test that has these programs on its PATH
 		programs = append(programs, own+"node")
 	}
 	cache, err := os.UserCacheDir()
@@ -19,11 +22,11 @@ func (l *Lab) buildPrograms() error {
 	// Linking takes seconds, and Go skips it only for a program that is already in place. So each lab starts
 	// from those of an earlier one. Failing to take or leave them costs only that time.
 	earlier := filepath.Join(cache, "sallyport", "lab-programs")
-	copyPrograms(earlier, l.program(""))
+	copyPrograms(earlier, l.program(""), programs)
 	if err := goBuild(l.program(""), "", programs...); err != nil {
 		return err
 	}
-	copyPrograms(l.program(""), earlier)
+	copyPrograms(l.program(""), earlier, programs)
 	return nil
 }
 
@@ -33,8 +36,10 @@ func goBuild(dir, linkFlags string, packages ...string) error {
 	return err
 }
 
-// copyPrograms copies the programs in one directory to another. Each arrives whole, since labs run side by side.
-func copyPrograms(from, to string) {
-	const script = `mkdir -p "$2" && for f in "$1"/*; do cp "$f" "$2/.$$" && mv "$2/.$$" "$2/${f##*/}"; done`
-	_, _ = output("sh", "-c", script, "sh", from, to)
+// copyPrograms copies the packages' programs from one directory to another. Each arrives whole, since labs run side by side.
+func copyPrograms(from, to string, packages []string) {
+	const script = `mkdir -p "$2" && cp "$1/$3" "$2/.$$" && mv "$2/.$$" "$2/$3" || rm -f "$2/.$$"`
+	for _, name := range packages {
+		_, _ = output("sh", "-c", script, "sh", from, to, path.Base(name))
+	}
 }
