@@ -17,7 +17,7 @@ import (
 	"sallyport/e2e/lab/cluster"
 )
 
-// neverEvicted lets a pod outlast its node's silence, for which the lab allows only seconds.
+// neverEvicted lets a pod outlast its node's silence, however long that lasts.
 var neverEvicted = lab.Set("sandbox.kubernetes.pod_template.spec.tolerations", []map[string]string{{"operator": "Exists"}})
 
 // worker is a sandbox that has a file in its workspace, and a host that it may reach.
@@ -156,7 +156,7 @@ func TestSandboxesOutlastTheirNodesFaults(t *testing.T) {
 	node, revoked := cluster.Nodes[1], lab.NewHost(t, "revoked")
 	shortLease := lab.Set("launcher.kubernetes.policy_lease", 5)
 	awaitStaying := startWorker(t, cluster.NewHome(t, cluster.OnNode(node), neverEvicted, shortLease), "--allow", revoked.Name)
-	awaitLost := startWorker(t, cluster.NewHome(t, cluster.OnNode(node), workspaceOnAClaim))
+	awaitLost := startWorker(t, cluster.NewHome(t, cluster.OnNode(node), cluster.EvictedWithItsNode(), workspaceOnAClaim))
 	staying, lost := awaitStaying(), awaitLost()
 
 	// A partition closes no connection. The revocation cannot arrive, and the lease ends the network all the same.

@@ -9,11 +9,10 @@ import (
 	"syscall"
 )
 
-// The cluster's timers are short, so that no test waits long. A node that has been silent for
-// silence seconds is not ready, and its pods are evicted tolerance seconds later.
 const (
-	silence   = "12"
-	tolerance = "2"
+	// silence is the seconds after which a silent node is not ready. A busy machine could cause that,
+	// so its pods stay for the usual five minutes, unless a test asks for EvictedWithItsNode.
+	silence = "12"
 	// leaseSeconds has a kubelet report every two seconds.
 	leaseSeconds = 8
 )
@@ -28,8 +27,7 @@ func (c *cluster) startControlPlane() error {
 			"--service-cluster-ip-range="+Services.String(), "--authorization-mode=RBAC", "--allow-privileged",
 			"--client-ca-file="+ca, "--tls-cert-file="+cert, "--tls-private-key-file="+key,
 			"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file="+cert, "--service-account-signing-key-file="+key,
-			"--kubelet-client-certificate="+cert, "--kubelet-client-key="+key, "--kubelet-preferred-address-types=InternalIP",
-			"--default-not-ready-toleration-seconds="+tolerance, "--default-unreachable-toleration-seconds="+tolerance),
+			"--kubelet-client-certificate="+cert, "--kubelet-client-key="+key, "--kubelet-preferred-address-types=InternalIP"),
 	)
 	if err != nil {
 		return err

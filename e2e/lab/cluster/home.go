@@ -35,6 +35,11 @@ func OnNode(n *Node) lab.Option {
 	return lab.Set("sandbox.kubernetes.pod_template.spec.nodeSelector", object{corev1.LabelHostname: n.Name})
 }
 
+// EvictedWithItsNode has a Home's pods evicted two seconds after their node is found not to be ready.
+func EvictedWithItsNode() lab.Option {
+	return lab.Set("sandbox.kubernetes.pod_template.spec.tolerations", []object{{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 2}})
+}
+
 // HasUserNamespaces reports whether the nodes are known to run a pod with `hostUsers: false`. Every Home then asks for that.
 func HasUserNamespaces() bool { return os.Getenv(ContainerdVar) != "" }
 

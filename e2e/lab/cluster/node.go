@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -103,11 +104,20 @@ func (n *Node) filter(t testing.TB, action string) {
 	lab.Check(t, err)
 }
 
+// awaitReturn first waits for the kubelet to report. After a short fault the node is still called
+// ready, and could cease to be in the next test, while TCP waits to send the report again.
 func (n *Node) awaitReturn(t testing.TB) {
 	t.Helper()
-	if !n.cut && !n.killed {
-		lab.Check(t, n.awaitReady(running))
+	if n.cut || n.killed {
+		return
 	}
+	since := time.Now()
+	lab.Eventually(t, n.Name+" to renew its lease", func() bool {
+		var lease struct{ Spec struct{ RenewTime time.Time } }
+		Get(t, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/"+n.Name, &lease)
+		return lease.Spec.RenewTime.After(since)
+	})
+	lab.Check(t, n.awaitReady(running))
 }
 
 // awaitReady waits until the kubelet answers through the API server, and pods can be scheduled on the node.
