@@ -10,9 +10,10 @@ func (s *Sidecar) AwaitCollection() {
 	}
 }
 
-// collected waits for the present session to end.
+// collected waits for the present session to end. Marks and counts still join the backlog
+// after the last records, and no launcher comes back for those.
 func (s *Sidecar) collected() bool {
 	s.serving.Lock()
 	defer s.serving.Unlock()
-	return s.finished && s.backlog.len() == 0
+	return s.handedOver.Load() || s.finished && s.backlog.len() == 0
 }

@@ -31,3 +31,21 @@ func TestItAwaitsTheLauncherThatTakesItsLastRecords(t *testing.T) {
 	second.leave()
 	et.Eventually(t, "it stops waiting", func() bool { return wait.IsClosed(collected) })
 }
+
+func TestItAwaitsNobodyForWhatFollowsItsLastRecords(t *testing.T) {
+	r := newRig(t)
+	l := r.connect(true)
+	r.ok(l.apply(time.Now()))
+	r.ok(l.Do(t.Context(), control.Order{Finish: true}))
+	l.leave()
+	r.rejected.Store(1)
+	polls := r.polls.Load()
+	et.Eventually(t, "a late record", func() bool { return r.polls.Load() > polls+1 })
+
+	collected := make(chan struct{})
+	go func() {
+		r.AwaitCollection()
+		close(collected)
+	}()
+	et.Eventually(t, "it stops waiting", func() bool { return wait.IsClosed(collected) })
+}

@@ -59,6 +59,8 @@ type Sidecar struct {
 	launcher atomic.Pointer[control.Launcher] // the latest to connect
 	skew     atomic.Int64                     // our clock minus the launcher's, as a time.Duration
 
+	handedOver atomic.Bool // a launcher has stored all that came before its order to finish
+
 	mu       sync.Mutex
 	rejected int64 // the packets that have been recorded
 }
@@ -209,6 +211,9 @@ func (s *Sidecar) flush(r *reporter, seq uint64, stop bool) {
 	}
 	s.collectCounts()
 	if ctx.Err() == nil && poll(ctx, s.backlog.storedSoFar()) {
+		if stop {
+			s.handedOver.Store(true)
+		}
 		r.sendPrompts(seq)
 	} else {
 		r.launcher.Send(control.Report{Ack: seq, Error: "its records are not stored yet"})
