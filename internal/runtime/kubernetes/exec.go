@@ -221,6 +221,16 @@ func (s *stream) Write(p []byte) (n int, err error) {
 	return n, nil
 }
 
+// keepAlive sends pings until the stream has been closed, since load balancers end a connection
+// that has been idle for a minute. Their answers do not count against silence.
+func (s *stream) keepAlive(every time.Duration) {
+	time.AfterFunc(every, func() {
+		if s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(s.silence)) == nil {
+			s.keepAlive(every)
+		}
+	})
+}
+
 // Close ends the command's input with the connection.
 func (s *stream) Close() error {
 	if _, open := s.registry.LoadAndDelete(s); !open {

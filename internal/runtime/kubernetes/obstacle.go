@@ -15,11 +15,18 @@ type patience struct {
 	trouble time.Duration // for something that is wrong to pass, such as a lack of room
 	slow    time.Duration // for a pull, or a new node
 	oldPod  time.Duration // for the end of a sandbox's earlier pod
+	// silentNode is for a pod's end on a node that counts as silent, which it does for a while after it is back.
+	silentNode time.Duration
+	// ping is how often an exec that may be quiet for long shows a load balancer that it is in use.
+	ping time.Duration
 	// silence is for an exec. The session on a control stream sends something every 30 seconds.
 	silence time.Duration
 }
 
-var defaultPatience = patience{step: 5 * time.Minute, trouble: 2 * time.Minute, slow: 30 * time.Minute, oldPod: time.Minute, silence: 45 * time.Second}
+var defaultPatience = patience{
+	step: 5 * time.Minute, trouble: 2 * time.Minute, slow: 30 * time.Minute, oldPod: time.Minute,
+	silentNode: 5 * time.Second, ping: 20 * time.Second, silence: 45 * time.Second,
+}
 
 // obstacle is what keeps a pod from having started.
 type obstacle struct {

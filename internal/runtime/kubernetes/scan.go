@@ -78,6 +78,7 @@ func (r *Runtime) scanIn(ctx context.Context, p *object, request []byte, w io.Wr
 	}
 	defer s.Close()
 	defer context.AfterFunc(ctx, func() { _ = s.Close() })()
+	s.keepAlive(r.patience.ping)
 	_, sendErr := s.Write(request)
 	written, err = io.Copy(w, s)
 	return written, errors.Join(err, sendErr)

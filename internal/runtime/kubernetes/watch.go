@@ -17,6 +17,10 @@ import (
 	"sallyport/internal/wait"
 )
 
+// client-go's informer is not used. Its store cannot take the replies to our own requests, so a pod that
+// was just made would seem to be missing. It tells when a watch fails but not when it has caught up
+// again, which List must know, and after an outage it can pause for half a minute.
+
 const (
 	pageSize = "500"
 	// watchLife is when the server is asked to end a watch. One that lasts much longer has died unnoticed.

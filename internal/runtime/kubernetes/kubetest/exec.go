@@ -20,6 +20,8 @@ type Exec struct {
 	Command        []string
 	Stdin          io.ReadCloser
 	Stdout, Stderr io.Writer
+	// Pings has the client's pings, as long as someone waits for them.
+	Pings <-chan struct{}
 }
 
 func (s *Server) serveExec(w http.ResponseWriter, r *http.Request) {
@@ -34,6 +36,14 @@ func (s *Server) serveExec(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(s.life)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	pings, answer := make(chan struct{}), conn.PingHandler()
+	conn.SetPingHandler(func(data string) error {
+		select {
+		case pings <- struct{}{}:
+		default:
+		}
+		return answer(data)
+	})
 	stdin, input := io.Pipe()
 	defer stdin.Close()
 	go func() {
@@ -54,7 +64,7 @@ func (s *Server) serveExec(w http.ResponseWriter, r *http.Request) {
 	_, _ = stdout.Write(nil) // as a real server greets
 	status := metav1.Status{Status: metav1.StatusSuccess}
 	if run := s.hooks.Load().Exec; run != nil {
-		if code := run(Exec{ctx, r.PathValue("name"), r.FormValue("container"), r.URL.Query()["command"], stdin, stdout, stderr}); code != 0 {
+		if code := run(Exec{ctx, r.PathValue("name"), r.FormValue("container"), r.URL.Query()["command"], stdin, stdout, stderr, pings}); code != 0 {
 			status = metav1.Status{Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason, Details: &metav1.StatusDetails{
 				Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(code)}},
 			}}
