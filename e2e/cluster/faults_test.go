@@ -172,12 +172,14 @@ func TestSandboxesOutlastTheirNodesFaults(t *testing.T) {
 
 	lost.wantEnded(t, "node_lost", node.Name)
 	lost.Home.Run(t, "start", lost.ID).WantFailure().WantText("may still be writing", node.Name)
+	stop := lost.Home.Start(t, "stop", lost.ID)
 	if pods := cluster.PodsIn(t, lost.pod.Namespace); len(pods) != 1 || pods[0].UID != lost.pod.UID {
 		t.Errorf("beside a pod that may be writing, the namespace has %d", len(pods))
 	}
 	if state := staying.described(t).State; state == api.StateStopped {
 		t.Errorf("a sandbox whose node is only silent is %s", state)
 	}
+	stop.Wait().WantFailure().WantText("may still run", node.Name)
 	node.Mend(t)
 	lab.Eventually(t, "the node to end the old pod", func() bool { return len(cluster.PodsIn(t, lost.pod.Namespace)) == 0 })
 	lost.startAgain(t)

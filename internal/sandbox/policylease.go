@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -155,10 +156,12 @@ func (s *Sandbox) enforceByLease() error {
 		s.ID(), until.Add(time.Second-1).UTC().Format(time.RFC3339), time.Until(until).Round(time.Second))
 }
 
-// mayRunUnseen reports whether the sandbox counts as stopped only because its cluster has given it up.
+// mayRunUnseen reports whether the sandbox counts as stopped only because its cluster has given it up,
+// or has taken an order to end it.
 func (s *Sandbox) mayRunUnseen() bool {
 	stored := s.Stored()
-	return stored.PolicyLease > 0 && stored.Exit != nil && (stored.Exit.Cause == runtime.CauseNodeLost || stored.Exit.Cause == runtime.CausePodDeleted)
+	byOrder := []string{runtime.CauseNodeLost, runtime.CausePodDeleted, runtime.CauseEvicted, runtime.CausePreempted}
+	return stored.PolicyLease > 0 && stored.Exit != nil && (*stored.Exit == killed || slices.Contains(byOrder, stored.Exit.Cause))
 }
 
 // endPolicyLease is told that the sidecar has stopped for good. The caller holds sidecarMu.

@@ -19,8 +19,15 @@ import (
 const stopPatience = agentproto.StopGrace + 2*time.Second
 
 // Stop asks the sandbox's command to end, kills what is left, and keeps the files. Only Start
-// brings it back. It succeeds for a sandbox that is stopped already.
+// brings it back. It succeeds for a sandbox that is stopped already, unless ConfirmEnd fails.
 func (s *Sandbox) Stop(ctx context.Context) error {
+	if err := s.stop(ctx); err != nil {
+		return err
+	}
+	return s.ConfirmEnd(ctx)
+}
+
+func (s *Sandbox) stop(ctx context.Context) error {
 	switch {
 	case s.Stored().Spec.Foreground:
 		return errkind.Conflict.Errorf("the sandbox %[1]s goes when the command that made it ends, so it cannot be kept; end that command, or use 'launcher rm %[1]s'", s.ID())

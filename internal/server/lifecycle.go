@@ -32,13 +32,21 @@ func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {
 	if client, isAdmin := caller(r); !isAdmin {
 		cause.By = "client " + client.Name + " via the API"
 	}
-	if sb, err := s.target(r, instanceOf(r)); err == nil && isForced(r) {
-		return done(w, sb.ForceRemove(cause))
-	} else if err == nil {
-		return done(w, sb.Remove(cause))
+	if sb, err := s.target(r, instanceOf(r)); err == nil {
+		remove := sb.Remove
+		if isForced(r) {
+			remove = sb.ForceRemove
+		}
+		if err := remove(cause); err != nil {
+			return err
+		}
+		return done(w, sb.ConfirmEnd(r.Context()))
 	}
 	if o, err := s.orphan(r, instanceOf(r)); err == nil {
-		return done(w, s.removeOrphan(r, o, cause))
+		if err := s.removeOrphan(r, o, cause); err != nil {
+			return err
+		}
+		return done(w, o.ConfirmEnd(r.Context()))
 	}
 	return done(w, nil)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,6 +91,29 @@ func (r *Runtime) Remove(ctx context.Context, instance string) error {
 	}
 	defer r.mirror.forget(instance)
 	return r.records.remove(instance)
+}
+
+var _ runtime.EndConfirmer = (*Runtime)(nil)
+
+// ConfirmEnd implements runtime.EndConfirmer. It asks the cluster nothing.
+func (r *Runtime) ConfirmEnd(ctx context.Context, instance string) error {
+	for began := time.Now(); ; {
+		found, changed := r.mirror.look(instance)
+		i := slices.IndexFunc(found.all, func(p *object) bool { return p.deleting && p.started && !p.exited })
+		if i < 0 {
+			return nil
+		}
+		p, patience := found.all[i], r.patience.oldPod
+		if p.silent {
+			patience = r.patience.silentNode
+		}
+		limited, cancel := context.WithDeadline(ctx, began.Add(patience))
+		err := r.await(limited, changed)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("the node %s has not said that the pod %s has ended, and will end it once it is back", p.node, p.name)
+		}
+	}
 }
 
 // delete orders the deletion of that very object, and of no other that has taken its name.

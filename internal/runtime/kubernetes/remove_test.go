@@ -80,3 +80,21 @@ func TestStopLeavesAPodThatHasEnded(t *testing.T) {
 		t.Error("its output or its exit code is lost")
 	}
 }
+
+func TestAnEndIsConfirmedOnlyByTheNode(t *testing.T) {
+	g := newRig(t)
+	g.patience.silentNode = 0
+	p, pod := g.create(ownClaim)
+	g.edit(p)
+	g.server.SetHooks(slowKubelet)
+	g.check(g.Stop(g.ctx, p.Instance))
+	g.wantError(g.ConfirmEnd(g.briefly(), p.Instance), "node1", pod)
+	g.edit(p, nodeSilent)
+	g.check(g.Remove(g.ctx, p.Instance))
+	if g.wantError(g.ConfirmEnd(g.ctx, p.Instance), "node1", pod); g.ctx.Err() != nil {
+		t.Fatal("it waited for a silent node")
+	}
+	g.patience.silentNode = g.patience.oldPod
+	g.server.Remove(kubetest.Pods, pod)
+	g.check(g.ConfirmEnd(g.ctx, p.Instance))
+}

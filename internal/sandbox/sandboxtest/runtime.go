@@ -41,6 +41,7 @@ const (
 	Paused   Step = "Paused"
 	MarkUsed Step = "MarkUsed"
 	CopyOut  Step = "CopyOut"
+	Confirm  Step = "ConfirmEnd"
 
 	AgentConfigure Step = "AgentConfigure"
 	AgentStart     Step = "AgentStart"
@@ -233,6 +234,11 @@ func (r *Runtime) Stop(ctx context.Context, instance string) error {
 		i.Stop(runtime.Exit{Code: 137}, "")
 	}
 	return err
+}
+
+// ConfirmEnd implements runtime.EndConfirmer.
+func (r *Runtime) ConfirmEnd(ctx context.Context, instance string) error {
+	return r.hook(context.WithoutCancel(ctx), Confirm, instance)
 }
 
 // Relink implements runtime.Runtime.

@@ -194,3 +194,15 @@ func (r *Runtime) ScanCopy(ctx context.Context, instance string, request io.Read
 	}
 	return runtime.ScanCopy(ctx, cluster, instance, request)
 }
+
+// ConfirmEnd implements runtime.EndConfirmer.
+func (r *Runtime) ConfirmEnd(ctx context.Context, instance string) error {
+	if !r.hasPin() { // nothing of this home is left in any cluster
+		return nil
+	}
+	cluster, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	return runtime.ConfirmEnd(ctx, cluster, instance)
+}
