@@ -40,6 +40,10 @@ func main() {
 	if len(os.Args) == 3 && os.Args[1] == pod.PackCommand {
 		os.Exit(pack(os.Args[2]))
 	}
+	if len(os.Args) == 2 && os.Args[1] == pod.UserCommand {
+		fmt.Println(ownUser())
+		return
+	}
 	digest := flag.String(agentproto.DigestFlag, "", "SHA-256 of the token that every request must carry, in `hex`")
 	var addr netip.AddrPort
 	flag.TextVar(&addr, "listen", netip.AddrPortFrom(link.Sandbox, link.AgentPort), "`address` to serve on")
@@ -58,9 +62,13 @@ func main() {
 	})
 	guardModes := flag.Bool(agentproto.GuardModesFlag, false, "keep commands from making set-uid and set-gid files in mounts")
 	explainGit := flag.Bool(agentproto.ExplainGitFlag, false, "explain the guards of a mounted repository when git runs into them")
+	onlyAsRoot := flag.Bool(pod.OnlyAsRootFlag, false, "in a pod: do nothing but wait, unless started as root")
 	var checks preflight.Options
 	checks.Define(flag.CommandLine)
 	flag.Parse()
+	if *onlyAsRoot {
+		stayIdleUnlessRoot()
+	}
 
 	if *explainGit {
 		server.ExplainGit()

@@ -68,10 +68,20 @@ func TestATemplateCannotOpenTheWall(t *testing.T) {
 	h.WantNothingLeft(t)
 }
 
-func TestAnImageOfUnknownUserIsNotRoot(t *testing.T) {
+func TestTheNodeTellsTheUserOfAnUnlistedImage(t *testing.T) {
 	t.Parallel()
-	h := cluster.NewHome(t, lab.Unset("sandbox.kubernetes.images"))
-	h.Run(t, "run", "--", "sh", "-c", "touch /workspace/mine && id -u").OK().WantStdout("65534\n").WantText("sandbox.kubernetes.images")
+	const script = `echo >/workspace/mine && while read -r name id rest; do case $name in [UG]id:) echo "$id"; esac; done </proc/self/status`
+	// The launcher cannot read this registry. The nodes can, with the secret of the pod's service account.
+	const password = "the-password-of-the-nodes"
+	registry := cluster.ServeOnLoopbacks(t, shellRegistry(t, password, ocispec.ImageConfig{Env: []string{"PATH=/bin"}, User: "1234:5678"}))
+	for uid, name := range map[string]string{"0": lab.Image(t), "1234": registry + "/team/unlisted:1"} {
+		h := cluster.NewHome(t, lab.Unset("sandbox.kubernetes.images"), lab.Set("sandbox.image", name), lab.Set("sandbox.kubernetes.workspace.size", "16m"))
+		cluster.Kubectl(t, "-n", cluster.Namespace(h), "create", "secret", "docker-registry", "nodes",
+			"--docker-server", registry, "--docker-username", "me", "--docker-password", password).OK()
+		cluster.Kubectl(t, "-n", cluster.Namespace(h), "patch", "serviceaccount", "default", "-p", `{"imagePullSecrets": [{"name": "nodes"}]}`).OK()
+		// A kubelet drops the group of USER.
+		h.Run(t, "run", "--", "sh", "-c", script).OK().WantStdout(uid + "\n0\n").WantText("cannot learn the entrypoint")
+	}
 }
 
 func TestImageSettingsComeFromAPrivateRegistry(t *testing.T) {
@@ -82,14 +92,14 @@ func TestImageSettingsComeFromAPrivateRegistry(t *testing.T) {
 		Env:     []string{"PATH=/bin", "LD_PRELOAD=/bin/sh", "GOMAXPROCS=1"},
 		Volumes: map[string]struct{}{"/etc": {}, "/workspace": {}, agentproto.AgentDir: {}},
 		User:    "1234:5678", WorkingDir: "/bin", Entrypoint: []string{"/bin/sh", "-c"},
-		Cmd: []string{`while read -r name id rest; do [ "$name" != Uid: ] || echo "$id in $PWD"; done </proc/self/status`},
+		Cmd: []string{`while read -r name id rest; do case $name in [UG]id:) echo "$id in $PWD"; esac; done </proc/self/status`},
 	}))
 	h := cluster.NewHome(t, lab.Set("sandbox.image", registry+"/team/app:1"),
 		lab.Set("sandbox.kubernetes.pod_template.spec.imagePullSecrets", []any{map[string]any{"name": "login"}}))
 	cluster.Kubectl(t, "-n", cluster.Namespace(h), "create", "secret", "docker-registry", "login",
 		"--docker-server", registry, "--docker-username", "me", "--docker-password", password).OK()
 
-	h.Run(t, "run").OK().WantStdout("1234 in /bin\n")
+	h.Run(t, "run").OK().WantStdout("1234 in /bin\n5678 in /bin\n")
 }
 
 // shellRegistry has one image, under every tag, which holds this machine's sh.

@@ -16,6 +16,7 @@ import (
 	"sallyport/internal/errkind"
 	"sallyport/internal/home"
 	"sallyport/internal/runtime"
+	"sallyport/internal/runtime/kubernetes/imageconfig"
 	"sallyport/internal/runtime/kubernetes/podspec"
 	"sallyport/internal/wait"
 )
@@ -33,13 +34,21 @@ func (r *Runtime) Create(ctx context.Context, p runtime.Plan, progress func(runt
 	for _, note := range podspec.Notes(p) {
 		progress(runtime.Progress{Note: note})
 	}
-	if err := r.create(ctx, p, progress); err != nil {
+	if err := r.prepare(ctx, p); err != nil {
 		return runtime.Image{}, err
 	}
-	return r.image(ctx, p, progress)
+	if image, listed := imageconfig.Configured(p); listed {
+		return image, r.startPod(ctx, p, podspec.Build, progress)
+	}
+	found, err := r.startUnlisted(ctx, p, progress)
+	if err != nil {
+		return runtime.Image{}, err
+	}
+	return r.image(ctx, p, found, progress)
 }
 
-func (r *Runtime) create(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) error {
+// prepare makes what an instance needs before its first pod.
+func (r *Runtime) prepare(ctx context.Context, p runtime.Plan) error {
 	if err := r.records.put(p.Instance, recordOf(p)); err != nil {
 		return err
 	}
@@ -48,7 +57,7 @@ func (r *Runtime) create(ctx context.Context, p runtime.Plan, progress func(runt
 			return err
 		}
 	}
-	return r.startPod(ctx, p, podspec.Build, progress)
+	return nil
 }
 
 func recordOf(p runtime.Plan) record {
@@ -99,16 +108,21 @@ func (r *Runtime) startPod(ctx context.Context, p runtime.Plan, build builder, p
 	}
 	progress(runtime.Progress{Note: "the node cannot give a pod a user namespace, so root in the sandbox is the node's root, with few capabilities; sandbox.kubernetes.host_users: false would refuse that"})
 	r.noteNoUserNamespaces()
-	if found, _ := r.mirror.look(p.Instance); found.pod != nil {
-		if err := r.delete(ctx, found.pod, 0); err != nil { // nothing of the sandbox has run
-			return err
-		}
-	}
-	if err := r.clearAway(ctx, p.Instance, func(runtime.Progress) {}); err != nil {
+	if err := r.discardPod(ctx, p.Instance); err != nil {
 		return err
 	}
 	options.NoUserNamespaces = true
 	return r.tryPod(ctx, p, build, options, progress)
+}
+
+// discardPod makes way for another pod, without waiting for the node. It is for one in which no command has run.
+func (r *Runtime) discardPod(ctx context.Context, instance string) error {
+	if found, _ := r.mirror.look(instance); found.pod != nil {
+		if err := r.delete(ctx, found.pod, 0); err != nil {
+			return err
+		}
+	}
+	return r.clearAway(ctx, instance, func(runtime.Progress) {})
 }
 
 func (r *Runtime) tryPod(ctx context.Context, p runtime.Plan, build builder, options podspec.Options, progress func(runtime.Progress)) error {

@@ -7,24 +7,32 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"sallyport/internal/pod"
 	"sallyport/internal/runtime"
 	"sallyport/internal/runtime/kubernetes/imageconfig"
 )
 
-// image returns the settings of the image that a pod has just started from.
-func (r *Runtime) image(ctx context.Context, p runtime.Plan, progress func(runtime.Progress)) (runtime.Image, error) {
-	if image, ok := imageconfig.Configured(p); ok {
-		return image, nil
-	}
-	id, err := r.reportedImageID(ctx, p.Instance)
-	if err != nil {
-		return runtime.Image{}, err
-	}
-	image, note, err := r.images.Find(ctx, p, id, r.pullSecret)
+// image returns the settings of the unlisted image that a pod has just started from.
+func (r *Runtime) image(ctx context.Context, p runtime.Plan, found imageUser, progress func(runtime.Progress)) (runtime.Image, error) {
+	image, note, err := r.images.Find(ctx, p, found.ID, r.pullSecret)
+	image.User = withGroupOf(image.User, found.User)
 	if note != "" {
 		progress(runtime.Progress{Note: note})
 	}
 	return image, err
+}
+
+// withGroupOf returns the user that a node has told, or "" for root. A kubelet drops the group
+// of an image's USER, so that is taken from what the registry has declared, if anything.
+func withGroupOf(declared, told string) string {
+	if _, group, _ := strings.Cut(declared, ":"); group != "" {
+		uid, _, _ := strings.Cut(told, ":")
+		return uid + ":" + group
+	}
+	if told == pod.RootUser {
+		return ""
+	}
+	return told
 }
 
 // ImageID implements runtime.Runtime. An image that was loaded straight onto the nodes has no

@@ -8,6 +8,7 @@ package kubernetes
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -42,6 +43,7 @@ type Runtime struct {
 	records  records
 	patience patience
 	images   imageconfig.Finder
+	users    knownUsers
 
 	life       context.Context // ends with Close
 	end        context.CancelFunc
@@ -59,6 +61,7 @@ func New(o Options) *Runtime {
 	r.life, r.end = context.WithCancel(context.Background())
 	r.api = newClient(r.life, o.REST, o.Namespace)
 	r.records.open(o.Home, r.Endpoint())
+	r.users.path = filepath.Join(r.records.dir, "image-users")
 	r.mirror.remember = func(instance string) bool { _, known := r.records.get(instance); return known }
 	return r
 }

@@ -109,13 +109,13 @@ func (s *startup) judge(ctx context.Context, found parts) (done bool, err error)
 	return false, nil
 }
 
-func (s *startup) endedEarly(ctx context.Context, p *object) error {
+func (r *Runtime) endedEarly(ctx context.Context, p *object) error {
 	if p.exit.Cause != "" {
 		return fmt.Errorf("the pod %s did not start: %s", p.name, p.exit.Detail)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return fmt.Errorf("the sandbox's agent ended at once with code %d: %s", p.exit.Code, oneLine(s.lastOutput(ctx, p, pod.SandboxContainer)))
+	return fmt.Errorf("the sandbox's agent ended at once with code %d: %s", p.exit.Code, oneLine(r.lastOutput(ctx, p, pod.SandboxContainer)))
 }
 
 func (s *startup) limit() time.Duration {

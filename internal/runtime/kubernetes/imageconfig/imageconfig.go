@@ -20,12 +20,10 @@ import (
 
 const (
 	timeout = 10 * time.Second
-	// An answer is for a digest, and never goes stale. A failure for an image that was loaded is kept
-	// this long, so that a registry that is out of reach does not delay every start.
+	// An answer is for a digest, and never goes stale. A timeout, and any failure for an image that was
+	// loaded, is kept this long, so that a registry that is out of reach does not delay every start.
 	failureLife = time.Minute
 	maxAnswers  = 256
-	// unknownUser has no more rights than any user that an image may have asked for.
-	unknownUser = "65534:65534"
 )
 
 // SecretGetter reads a pull secret of the pod's namespace.
@@ -58,8 +56,7 @@ func Configured(p runtime.Plan) (runtime.Image, bool) {
 // container that has started. So a tag that has moved, or a stranger's image under the name of one that
 // was loaded onto the node, cannot give wrong settings.
 //
-// If they cannot be learnt, that is an error, since a sandbox would keep a guess for life. An image that was
-// loaded may be in no registry, so it counts as having no command and an unprivileged user, and the note says so.
+// If they cannot be learnt, the image counts as having none, and the note says so. The only error is that of ctx.
 func (f *Finder) Find(ctx context.Context, p runtime.Plan, imageID string, secrets SecretGetter) (image runtime.Image, note string, err error) {
 	q, err := questionFor(p, imageID)
 	if err == nil {
@@ -68,11 +65,8 @@ func (f *Finder) Find(ctx context.Context, p runtime.Plan, imageID string, secre
 	if err == nil || ctx.Err() != nil {
 		return image, "", ctx.Err()
 	}
-	unknown := fmt.Sprintf("cannot learn the entrypoint, command and user of %s (%s)", p.Image, text.Plain(text.Clip(err.Error(), 300)))
-	if q.pulled {
-		return runtime.Image{}, "", fmt.Errorf("%s; let the launcher read its registry, or list it in sandbox.kubernetes.images", unknown)
-	}
-	return runtime.Image{User: unknownUser}, unknown + ", so it has no command and its user is " + unknownUser + "; list it in sandbox.kubernetes.images", nil
+	return runtime.Image{}, fmt.Sprintf("cannot learn the entrypoint and command of %s (%s), so it has none; to give it some, list it in sandbox.kubernetes.images",
+		p.Image, text.Plain(text.Clip(err.Error(), 300))), nil
 }
 
 // sameImage lets debian and docker.io/library/debian:latest be one.
@@ -91,7 +85,7 @@ func (f *Finder) ask(ctx context.Context, q question, secrets SecretGetter) (run
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 			defer cancel()
 			a.image, a.err = q.ask(ctx, secrets)
-			if a.err == nil || !q.pulled {
+			if a.err == nil || !q.pulled || ctx.Err() != nil {
 				f.remember(key, a)
 			}
 		}

@@ -141,14 +141,14 @@ func TestPullSecrets(t *testing.T) {
 		"wrong": "401 Unauthorized", "elsewhere": "401 Unauthorized", "hidden": "secret hidden: forbidden", "damaged": "no valid .dockerconfigjson",
 	} {
 		template := `{"spec": {"imagePullSecrets": [{"name": "` + strings.ReplaceAll(names, " ", `"}, {"name": "`) + `"}]}}`
-		got, _, err := new(Finder).Find(t.Context(), r.plan(template), pulled(manifest), secrets)
-		if said := fmt.Sprint(err); (got.User == "app") != (want == "") || (err == nil) != (want == "") || !strings.Contains(said, want) || strings.Contains(said, password) {
-			t.Errorf("%s: got %+v, %v", names, got, err)
+		got, said, err := new(Finder).Find(t.Context(), r.plan(template), pulled(manifest), secrets)
+		if err != nil || (got.User == "app") != (want == "") || (said == "") != (want == "") || !strings.Contains(said, want) || strings.Contains(said, password) {
+			t.Errorf("%s: got %+v, %q, %v", names, got, said, err)
 		}
 	}
 }
 
-func TestUnknownSettingsNeverMeanRoot(t *testing.T) {
+func TestUnknownSettingsAreANote(t *testing.T) {
 	r := newRegistry(t, false)
 	forged, missing := digest.FromString("the node's"), digest.FromString("missing")
 	r.documents[forged] = `{"config": {"Entrypoint": ["forged"]}}`
@@ -157,20 +157,19 @@ func TestUnknownSettingsNeverMeanRoot(t *testing.T) {
 		want    string
 		plan    runtime.Plan
 		imageID string
-		refused bool
 	}{
-		{"not found", r.plan(""), pulled(missing), true},
-		{"not an image's", r.plan(""), pulled(r.add(`{"config": {"digest": "../../other"}}`)), true},
-		{"for no Linux node", r.plan(""), pulled(r.add(`{"manifests": []}`)), true},
-		{"not found", r.plan(""), "docker.io/library/import-2026-01-01@" + missing.String(), false},
-		{"does not match", r.plan(""), forged.String(), false},
-		{"over 4 MiB", r.plan(""), huge.String(), false},
-		{"no digest", r.plan(""), "", false},
-		{"in no registry", runtime.Plan{Image: "localhost/app:1"}, "localhost/app@" + missing.String(), false},
+		{"not found", r.plan(""), pulled(missing)},
+		{"not an image's", r.plan(""), pulled(r.add(`{"config": {"digest": "../../other"}}`))},
+		{"for no Linux node", r.plan(""), pulled(r.add(`{"manifests": []}`))},
+		{"not found", r.plan(""), "docker.io/library/import-2026-01-01@" + missing.String()},
+		{"does not match", r.plan(""), forged.String()},
+		{"over 4 MiB", r.plan(""), huge.String()},
+		{"no digest", r.plan(""), ""},
+		{"in no registry", runtime.Plan{Image: "localhost/app:1"}, "localhost/app@" + missing.String()},
 	} {
 		got, note, err := new(Finder).Find(t.Context(), c.plan, c.imageID, nil)
 		said := fmt.Sprint(note, err)
-		if (err != nil) != c.refused || !c.refused && !reflect.DeepEqual(got, runtime.Image{User: "65534:65534"}) ||
+		if err != nil || !reflect.DeepEqual(got, runtime.Image{}) ||
 			!strings.Contains(said, c.want) || !strings.Contains(said, "sandbox.kubernetes.images") {
 			t.Errorf("want %q, got %+v, %q, %v", c.want, got, note, err)
 		}
@@ -183,7 +182,7 @@ func TestAStartThatFailedDoesNotFailTheNext(t *testing.T) {
 	var f Finder
 	for _, down := range []bool{true, false} {
 		r.down.Store(down)
-		if got, _, err := f.Find(t.Context(), r.plan(""), pulled(manifest), nil); (err != nil) != down || (got.User == "app") == down {
+		if got, note, err := f.Find(t.Context(), r.plan(""), pulled(manifest), nil); err != nil || (note != "") != down || (got.User == "app") == down {
 			t.Errorf("down: %t, got %+v, %v", down, got, err)
 		}
 	}

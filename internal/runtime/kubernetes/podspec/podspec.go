@@ -26,6 +26,8 @@ type Options struct {
 	// NoUserNamespaces means that the cluster is known to have none. It matters only to a
 	// plan that leaves Pod.HostUsers empty.
 	NoUserNamespaces bool
+	// AsImageUser starts the agent as the image's user. It serves only if that is root.
+	AsImageUser bool
 }
 
 // Build returns the pod of a sandbox. No two calls give the agent the same path.
@@ -46,6 +48,10 @@ func Build(p runtime.Plan, o Options) (*corev1.Pod, error) {
 	sandbox, err := sandboxContainer(p, template.sandbox(), mounts)
 	if err != nil {
 		return nil, err
+	}
+	if o.AsImageUser {
+		sandbox.SecurityContext.RunAsUser, sandbox.SecurityContext.RunAsGroup = nil, nil
+		sandbox.Command = append(sandbox.Command, "--"+pod.OnlyAsRootFlag)
 	}
 	wanted := template.Spec
 	made := &corev1.Pod{ObjectMeta: objectMeta(PodName(p), p, o), Spec: corev1.PodSpec{
