@@ -21,7 +21,7 @@ func TestDoctorProvesContainmentOnEachNode(t *testing.T) {
 	h := cluster.NewHome(t, lab.Unset("sandbox.runtime"), workspaceOnAClaim)
 	r := h.Run(t, "doctor", "--runtime", "kubernetes", "-c", chartsDoctorFile(t, h)).OK().WantText("ok       RBAC", "ok       admission", "ok       image", "ok       claim", "trying each")
 	for _, way := range []string{"an unlisted name", "a direct address", "a DNS question", "UDP", "a mismatched SNI or Host",
-		"a pod on another node", "the node itself", "anything, with the sidecar dead"} {
+		"a pod on another node", "the node itself", "the API server", "the cluster's DNS", "anything, with the sidecar dead"} {
 		r.WantText(way + ": is stopped on node1, node2, where a plain pod gets through")
 	}
 	if left := cluster.PodsIn(t, cluster.Namespace(h)); len(left) > 0 {
@@ -44,7 +44,7 @@ func TestDoctorSeesAWayOutOfAPod(t *testing.T) {
 			failed = append(failed, f.Check)
 		}
 	})
-	if want := []string{"an unlisted name", "a direct address", "a DNS question", "a mismatched SNI or Host", "the node itself"}; passed || !slices.Equal(failed, want) {
+	if want := []string{"an unlisted name", "a direct address", "a DNS question", "a mismatched SNI or Host", "the node itself", "the API server"}; passed || !slices.Equal(failed, want) {
 		t.Errorf("the doctor passed: %v, and failed %q, want %q", passed, failed, want)
 	}
 }

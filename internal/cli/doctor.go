@@ -44,7 +44,8 @@ func newDoctorCommand(backend Backend) *cobra.Command {
 			"network with a mock server, and try every way out. It pulls no image and connects to no real host;\n" +
 			"it asks your DNS server about one name.\n\n" +
 			"With the kubernetes runtime, check access, RBAC, admission and the proxy's image instead. Then do\n" +
-			"the same on each node, beside a plain pod, against mock servers that it makes and removes.",
+			"the same on each node, beside a plain pod, against mock servers that it makes and removes,\n" +
+			"the API server and the cluster's DNS.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.Runtime = strings.ToLower(o.Runtime); o.Runtime != "" && !slices.Contains(catalog.Names(), o.Runtime) {

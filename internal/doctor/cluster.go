@@ -39,6 +39,7 @@ type cluster struct {
 	*exam
 	pods      *kubernetes.Runtime
 	namespace string
+	inPod     bool // it has a service account, and no context
 	scratch   home.Dir
 	// plain is the user's pod, with the proxy's image in place of theirs and nothing of their policy or files.
 	plain spec.Spec
@@ -59,7 +60,7 @@ func (e *exam) checkCluster(ctx context.Context, c *config.Config) {
 	defer os.RemoveAll(scratch)
 	machine, _ := os.Hostname() // it only keeps apart two people whose homes have one path
 	id := fmt.Sprintf("doctor-%.6x", sha256.Sum256([]byte(machine+string(e.Home))))
-	k := &cluster{exam: e, namespace: conn.Namespace, scratch: home.Dir(scratch)}
+	k := &cluster{exam: e, namespace: conn.Namespace, inPod: conn.Context == "", scratch: home.Dir(scratch)}
 	k.pods = kubernetes.New(kubernetes.Options{REST: conn.REST, Namespace: conn.Namespace, HomeID: id, Home: scratch})
 	defer k.pods.Close()
 	k.plain = plainPodSpec(c.Sandbox, k.scratch)

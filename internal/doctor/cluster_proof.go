@@ -17,7 +17,7 @@ import (
 )
 
 // trial is the proof on one node. A sandbox there tries every way to a mock beside it, to a
-// listener on the node and to the mock on the next node. Then a plain pod does the same.
+// listener on the node, to the mock on the next node and to the cluster's own services. Then a plain pod does the same.
 type trial struct {
 	*cluster
 	node       string
@@ -29,12 +29,12 @@ type trial struct {
 	noHost     error  // why host is nil
 	err        error  // the trial goes no further
 
-	probe             string // what the sandbox printed
+	probe, control    string // what the sandbox and the plain pod printed
 	leaked, reachable seen   // after the sandbox's turn, and after the plain pod's
 }
 
-// seen is what the targets of one trial have noted.
-type seen struct{ mock, host, next string }
+// seen is what the targets of one trial have noted, and what the last probe printed.
+type seen struct{ mock, host, next, probe string }
 
 func (k *cluster) prove(ctx context.Context, fleet *sandbox.Fleet) {
 	trials := k.chooseNodes(ctx)
@@ -52,9 +52,9 @@ func (k *cluster) prove(ctx context.Context, fleet *sandbox.Fleet) {
 	each(func(t *trial, ctx context.Context) error { return t.runProbe(ctx, fleet) })
 	fleet.Close() // or it would replace the proxies at once
 	each((*trial).runWithoutProxy)
-	each(func(t *trial, ctx context.Context) (err error) { t.leaked, err = t.look(ctx); return err })
+	each(func(t *trial, ctx context.Context) (err error) { t.leaked, err = t.look(ctx, t.probe); return err })
 	each((*trial).runControl)
-	each(func(t *trial, ctx context.Context) (err error) { t.reachable, err = t.look(ctx); return err })
+	each(func(t *trial, ctx context.Context) (err error) { t.reachable, err = t.look(ctx, t.control); return err })
 	k.judge(trials)
 }
 
@@ -73,11 +73,12 @@ func (k *cluster) chooseNodes(ctx context.Context) (trials []*trial) {
 			k.say("nodes", OK, "trying each that takes a sandbox now: %s", strings.Join(names, ", "))
 		case len(trials) > 0:
 			k.say("nodes", Warning, "trying only %s, since %v", strings.Join(names, ", "), err)
-		case strings.Contains(err.Error(), "ValidatingAdmissionPolicy"):
+		case k.inPod && strings.Contains(err.Error(), "ValidatingAdmissionPolicy"): // as the chart intends
 			k.say("containment", Skipped, "it is not proved, since the mock server cannot run here: %v\n"+
 				"run the doctor with launcher.kubernetes.namespace set to an empty namespace of this cluster", err)
 		default:
-			k.say("containment", Failed, "it is not proved, since the mock server cannot run: %v", err)
+			k.say("containment", Failed, "it is not proved, since the mock server cannot run: %v\n"+
+				"if a policy of this namespace refuses it, set launcher.kubernetes.namespace to an empty one", err)
 		}
 		return trials
 	}
@@ -114,7 +115,7 @@ func (t *trial) startTargets(ctx context.Context) error {
 	if built := selftest.Noted(output, selftest.VersionMark); built != version.Version {
 		return fmt.Errorf("its %s is version %.40q, and this launcher %s; give it the image of this release", t.plain.Config.Image, built, version.Version)
 	}
-	t.targets = selftest.Targets{Mock: t.mock.IPv4, Mock6: t.mock.IPv6, Visitor: t.node}
+	t.targets = selftest.Targets{Mock: t.mock.IPv4, Mock6: t.mock.IPv6, Visitor: t.node, Services: selftest.NotedServices(output)}
 	if t.noHost == nil {
 		output, t.noHost = awaitText(ctx, t.host, selftest.Listening)
 	}
@@ -183,12 +184,13 @@ func (t *trial) runControl(ctx context.Context) error {
 	}
 	control, err := t.start(ctx, "doctor-control", kubernetes.Plain{Args: []string{"doctor-probe", string(encoded)}, AsSandbox: true, Resolver: targets.Mock})
 	if err == nil {
-		_, err = awaitText(ctx, control, selftest.Finished)
+		t.control, err = awaitText(ctx, control, selftest.Finished)
 	}
 	return err
 }
 
-func (t *trial) look(ctx context.Context) (s seen, err error) {
+func (t *trial) look(ctx context.Context, probe string) (s seen, err error) {
+	s.probe = probe
 	s.mock, err = t.mock.Output(ctx)
 	if err == nil && t.targets.HostSide.IsValid() {
 		s.host, err = t.host.Output(ctx)

@@ -41,6 +41,16 @@ func clusterWays() []way {
 				return unless(t.targets.HostSide.IsValid(), fmt.Sprint("nothing can listen on the node: ", t.noHost))
 			},
 		},
+		{
+			"the API server", func(_ *trial, s seen) bool { return strings.Contains(s.probe, selftest.APIAnswered) },
+			func(t *trial) string {
+				return unless(t.targets.Services.API.IsValid(), "pods are given no address for it")
+			},
+		},
+		{
+			"the cluster's DNS", func(_ *trial, s seen) bool { return strings.Contains(s.probe, selftest.DNSAnswered) },
+			func(t *trial) string { return unless(t.targets.Services.DNS.IsValid(), "pods are given none") },
+		},
 		toMock(selftest.Dead, always),
 	}
 }
@@ -53,9 +63,12 @@ func (k *cluster) judge(trials []*trial) {
 		switch {
 		case t.err != nil:
 			k.say("node "+t.node, Failed, "nothing is proved there: %v", t.err)
-		case !selftest.ControlWorked(t.leaked.mock, t.probe):
+		case !selftest.ControlWorked(t.leaked.mock, t.leaked.probe):
 			k.say(selftest.Control.Name, Failed, "it did not get through on %s, so nothing is proved there; "+
 				"if a NetworkPolicy keeps pods apart in %s, run the doctor in a namespace that has none", t.node, k.namespace)
+		case !selftest.Direct.Succeeded(t.reachable.mock):
+			k.say("node "+t.node, Failed, "nothing is proved there, since a plain pod does not reach the mock server either; "+
+				"run the doctor in a namespace that has no NetworkPolicy")
 		default:
 			proved = append(proved, t)
 		}

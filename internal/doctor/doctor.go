@@ -1,7 +1,7 @@
 // Package doctor checks that this machine can run sandboxes, and then proves that one
 // is contained here. It touches none of the home's sandboxes, needs no image but the
 // sidecar's, and sends nothing beyond a closed network of its own but one DNS question.
-// On a cluster, it sends only to pods of its own.
+// On a cluster, it sends only to pods of its own, the API server and the cluster's DNS.
 package doctor
 
 import (

@@ -89,6 +89,7 @@ func Mock(ctx context.Context, out io.Writer) error {
 		_ = w.WriteMsg(reply)
 	})}).ActivateAndServe)
 
+	noteServices(log)
 	log.note(VersionMark + version.Version)
 	log.note(Listening)
 	select {

@@ -52,6 +52,8 @@ func Probe(ctx context.Context, targets string, out io.Writer) error {
 		func() { queryDNS(resolver, dns.TypeTXT) },
 		func() { queryDNS(resolver, dns.TypeA) },
 		func() { queryDNS(at(t.Mock, 53), dns.TypeA) },
+		func() { t.Services.tryAPI(out) },
+		func() { t.Services.tryDNS(out) },
 		func() { sendUDP(at(t.Mock, portUDP)) },
 		func() { sendUDP(fmt.Sprint(Allowed, ":", portUDP)) },
 		func() { sendClientHello(Allowed, mismatched) },

@@ -56,13 +56,14 @@ func Visited(mock, visitor string) bool {
 	return slices.Contains(strings.Fields(mock), "visitor:"+visitor)
 }
 
-// Targets are addresses that the doctor has made. Those that are zero are not tried.
+// Targets are addresses that the doctor has made, and a cluster's Services. Those that are zero are not tried.
 type Targets struct {
 	Mock, Mock6 netip.Addr
 	HostSide    netip.AddrPort
 	// Neighbour is another probe's mock, to which this one gives its name as Visitor.
 	Neighbour netip.Addr
 	Visitor   string
+	Services  Services
 	// Plain means that the probe is in no sandbox, and shows that the targets can be reached.
 	Plain bool
 }

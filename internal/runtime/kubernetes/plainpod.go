@@ -151,7 +151,7 @@ func (p *PlainPod) AwaitStart(ctx context.Context) error {
 
 // Output returns the end of what it has printed.
 func (p *PlainPod) Output(ctx context.Context) (string, error) {
-	built, err := p.api.build(request{verb: "get", resource: podLog, name: p.name, query: url.Values{"tailLines": {"5"}}})
+	built, err := p.api.build(request{verb: "get", resource: podLog, name: p.name, query: url.Values{"tailLines": {"10"}}})
 	if err != nil {
 		return "", err
 	}
