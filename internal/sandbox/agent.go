@@ -64,6 +64,9 @@ func (s *Sandbox) dial(ctx context.Context, _, address string) (net.Conn, error)
 		case <-ctx.Done():
 		case <-s.ctx.Done():
 		}
+		if why := s.unreachable.Load(); why != nil && *why != nil && s.isLeased() {
+			return nil, errkind.Unavailable.Errorf("%s", (*why).Error())
+		}
 		return nil, errkind.Unavailable.Errorf("the sandbox's sidecar is being replaced")
 	}
 }

@@ -38,7 +38,8 @@ type Sandbox struct {
 	promptLog       *rate.Limiter // bounds the records of new prompts
 	life            *life
 	changed         wait.Broadcast
-	approvers       atomic.Int32 // who can answer its prompts, and no others
+	unreachable     atomic.Pointer[error] // what the runtime last said when asked for the sidecar
+	approvers       atomic.Int32          // who can answer its prompts, and no others
 
 	// opMu is held through a whole creation, start, stop or removal, which can take minutes.
 	opMu sync.Mutex

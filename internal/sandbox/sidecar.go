@@ -95,6 +95,7 @@ func (s *Sandbox) connect(ctx context.Context) error {
 
 func (s *Sandbox) openSession(ctx context.Context) (*session, error) {
 	stream, err := s.runtime.Control(ctx, s.instance)
+	s.unreachable.Store(new(err))
 	if err != nil {
 		return nil, err
 	}
