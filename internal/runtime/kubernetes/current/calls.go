@@ -27,7 +27,7 @@ func (r *Runtime) Endpoint() string {
 
 // List implements runtime.Runtime. It is the one call that a daemon makes unasked.
 func (r *Runtime) List(ctx context.Context) (map[string]runtime.Instance, error) {
-	if !r.hasPin() && len(r.opts.Stored()) == 0 {
+	if !r.mayHaveLeftovers() && len(r.opts.Stored()) == 0 {
 		return nil, nil
 	}
 	cluster, err := r.chosen()

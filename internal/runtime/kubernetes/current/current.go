@@ -176,6 +176,23 @@ func (r *Runtime) hasPin() bool {
 	return r.pinned != nil
 }
 
+// mayHaveLeftovers reports whether the cluster to look in is the pinned one, or one that the config file
+// has named since. A pin that leads nowhere is no reason to contact whichever context is current.
+func (r *Runtime) mayHaveLeftovers() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.pinned == nil:
+		return false
+	case r.pinned.Settings != r.settings && r.settings != Choice{}:
+		return true
+	case r.conn != nil:
+		return r.conn.Choice == r.pinned.Choice
+	}
+	_, err := r.resolvePin()
+	return err == nil
+}
+
 var errBusy = errors.New("this home still has pods")
 
 // adopt puts next in place of the present cluster if that is right, and returns the one that is left over.

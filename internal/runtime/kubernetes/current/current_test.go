@@ -138,6 +138,23 @@ func TestAHomeWithoutPodsTouchesNoCluster(t *testing.T) {
 	wantUntouched()
 }
 
+func TestAStalePinLeadsToNoOtherCluster(t *testing.T) {
+	w := newWorld(t)
+	r := w.withPodInA()
+	w.stored, w.down = nil, errors.New("the cluster has been deleted")
+	w.check(errors.Join(r.Close(), os.Remove(w.kubeconfig)))
+
+	w.kubeconfig += ".work"
+	w.use("b", "token: first")
+	t.Setenv("KUBECONFIG", w.kubeconfig)
+	w.opened, w.down = nil, nil
+	r = w.daemon(Options{})
+	_, err := r.List(t.Context())
+	if w.check(errors.Join(err, r.Close())); len(w.opened) > 0 {
+		t.Fatalf("it opened %s", w.opened[0].Endpoint())
+	}
+}
+
 func TestPodsKeepTheHomeInTheirContext(t *testing.T) {
 	w := newWorld(t)
 	r := w.withPodInA()
