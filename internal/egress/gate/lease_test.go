@@ -32,6 +32,9 @@ func TestNothingNewPassesOnceTheLeaseHasEnded(t *testing.T) {
 		wantLapsed(t, "a request", (&Client{gate: g}).BeginRequest(target).Admit(stays))
 		_, err := early.Dial(nil)
 		wantLapsed(t, "the dial of an admitted flow", err)
+		if g.PayForLookup("allowed.test.", "TXT") {
+			t.Error("a question that was judged in time may still go upstream")
+		}
 
 		g.SetLease(time.Now().Add(time.Minute))
 		if err := (&Client{gate: g}).Begin(target).Admit(stays); err != nil {

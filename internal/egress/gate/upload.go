@@ -86,12 +86,16 @@ func (m *Meter) payForName(name string) error {
 	return nil
 }
 
-// PayForLookup reports whether the upload limits let a DNS question go upstream. It records a refusal.
+// PayForLookup reports whether the upload limits and the policy's lease let a DNS question go upstream. It records a refusal.
 func (g *Gate) PayForLookup(name, protocol string) bool {
 	host, _ := allowlist.ParseHost(name) // in open mode it may be no valid name, and the total pays
 	f := (&Client{gate: g}).begin(record.Lookup, allowlist.Target{Host: host})
 	f.Note(func(r *record.Record) { r.Protocol = protocol })
-	if err := f.Meter.payForName(strings.TrimSuffix(name, ".") + " " + protocol); err != nil {
+	err := f.Meter.payForName(strings.TrimSuffix(name, ".") + " " + protocol)
+	if err == nil && g.Lapsed() { // a payment can wait for a person
+		err = lapsed(allowlist.Target{Host: host})
+	}
+	if err != nil {
 		f.End(err)
 		return false
 	}
