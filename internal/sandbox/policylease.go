@@ -145,7 +145,6 @@ func (s *Sandbox) enforceByLease() error {
 	}()
 	select {
 	case <-patience.Done():
-	case <-offline:
 	case <-time.After(time.Until(until)):
 	}
 	confirmed := len(result) > 0 && <-result == nil || wait.IsClosed(offline)
@@ -156,12 +155,14 @@ func (s *Sandbox) enforceByLease() error {
 		s.ID(), until.Add(time.Second-1).UTC().Format(time.RFC3339), time.Until(until).Round(time.Second))
 }
 
-// mayRunUnseen reports whether the sandbox counts as stopped only because its cluster has given it up,
-// or has taken an order to end it.
+// mayRunUnseen reports whether the sandbox counts as offline only because its cluster has given it up,
+// or has taken an order to end it. Unlink succeeds for such a pod, even before the stop and its cause are known.
 func (s *Sandbox) mayRunUnseen() bool {
+	unlinked := s.is(running) && s.isOffline() // first, since a stop stores its cause before it leaves that state
 	stored := s.Stored()
 	byOrder := []string{runtime.CauseNodeLost, runtime.CausePodDeleted, runtime.CauseEvicted, runtime.CausePreempted}
-	return stored.PolicyLease > 0 && stored.Exit != nil && (*stored.Exit == killed || slices.Contains(byOrder, stored.Exit.Cause))
+	ordered := stored.Exit != nil && (*stored.Exit == killed || slices.Contains(byOrder, stored.Exit.Cause))
+	return stored.PolicyLease > 0 && (unlinked || ordered)
 }
 
 // endPolicyLease is told that the sidecar has stopped for good. The caller holds sidecarMu.

@@ -3,6 +3,7 @@ package sandbox_test
 import (
 	"net/http"
 	"regexp"
+	"sync"
 	"testing"
 	"time"
 
@@ -117,4 +118,37 @@ func TestLeasedSidecarThatIsDeadIsReplaced(t *testing.T) {
 	et.Eventually(s, "it has a new one", func() bool { return box.Reaches(listed) })
 	s.OK(s.Revoke("a", listed))
 	s.WantReach(listed, false, box)
+}
+
+func TestRenewalDoesNotOvertakeARevocation(t *testing.T) {
+	const kept = "kept.test:7000"
+	s := sandboxtest.NewScene(t, withLease(new(500*time.Millisecond)))
+	box := s.Create("a", s.Spec(listed, kept))
+	et.Eventually(s, "it gets through", func() bool { return box.Reaches(listed) })
+
+	// The session lives and its questions arrive, but no policy can be sent.
+	release := sync.OnceFunc(s.Get("a").HoldSidecar())
+	defer release()
+	s.OK(s.Revoke("a", listed))
+	if status := box.Connect(listed).Status(); status != http.StatusServiceUnavailable {
+		s.Fatalf("the revoked host gets %d", status)
+	}
+	release()
+	et.Eventually(s, "it resumes", func() bool { return box.Reaches(kept) })
+	if box.Reaches(listed) {
+		s.Error("it has resumed with the old policy")
+	}
+}
+
+// A cluster's Unlink succeeds for a pod that it has given up, which can be before the stop shows.
+func TestUnlinkThatNoSidecarConfirmsEndsNoLease(t *testing.T) {
+	s := sandboxtest.NewScene(t, withLease(new(time.Hour)))
+	box := s.Create("a", s.Spec(listed))
+	s.Runtime.Fail(sandboxtest.Control, sandboxtest.ErrInjected)
+	s.Runtime.Fail(sandboxtest.Relink, sandboxtest.ErrInjected)
+	box.Sidecar().CutControl()
+	et.Eventually(s, "it is unlinked", func() bool { return s.Runtime.Calls(sandboxtest.Relink) > 0 })
+	if when := promised(s, s.Revoke("a", listed)); time.Until(when) < 30*time.Minute {
+		s.Errorf("it is said to hold from %v", when)
+	}
 }
