@@ -98,14 +98,22 @@ func (r *rig) page() {
 		p.Await(`new MutationObserver(() => {
 			for (const [host] of document.getElementById("view").textContent.matchAll(/asked[^.]*\.test/g)) (window.shown ??= {})[host] ??= Date.now();
 		}).observe(document.getElementById("view"), {subtree: true, childList: true}) ?? true`)
-		var s tally.Sample
-		for range 5 {
+		p.Await(`import(new URL("store.js", document.querySelector("script[type=module]").src)).then((store) => {
+			window.heard = {};
+			store.subscribe((event) => { if (event.type === "prompt") heard[event.host] ??= Date.now(); });
+		})`)
+		p.Await("window.heard")
+		var whole, own tally.Sample
+		for range 20 {
+			time.Sleep(200*time.Millisecond + rand.N(100*time.Millisecond))
 			began, host := time.Now(), r.ask()
 			p.Await("window.shown?.[%q]", host)
-			s.Values = append(s.Values, browser.Eval[float64](p, "shown[%q]", host)-float64(began.UnixMilli()))
+			whole.Values = append(whole.Values, browser.Eval[float64](p, "shown[%q]", host)-float64(began.UnixMilli()))
+			own.Values = append(own.Values, browser.Eval[float64](p, "shown[%q] - heard[%[1]q]", host))
 		}
-		slices.Sort(s.Values)
-		fmt.Printf(", and shows a prompt in %s ms\n", s)
+		slices.Sort(whole.Values)
+		slices.Sort(own.Values)
+		fmt.Printf(", and shows a prompt in %s ms, of which %s are after its event\n", whole, own)
 
 		for _, view := range [][2]string{{"traffic", "busy.test"}, {"reports", "box"}, {"sandboxes", "box"}} {
 			began := time.Now()
