@@ -100,7 +100,7 @@ func (r *rig) page() {
 		}).observe(document.getElementById("view"), {subtree: true, childList: true}) ?? true`)
 		p.Await(`import(new URL("store.js", document.querySelector("script[type=module]").src)).then((store) => {
 			window.heard = {};
-			store.subscribe((event) => { if (event.type === "prompt") heard[event.host] ??= Date.now(); });
+			store.subscribe((event) => { if (event.type === "prompt") heard[event.host] ??= performance.timeOrigin + window.event.timeStamp; });
 		})`)
 		p.Await("window.heard")
 		var whole, own tally.Sample

@@ -12,22 +12,29 @@ import { trafficView } from "./traffic.js";
 const inbox = inboxView();
 const views = new Map([["inbox", inbox], ["sandboxes", sandboxesView()], ["traffic", trafficView()], ["reports", reportsView()]]);
 for (const [name, view] of views) view.node.dataset.view = name;
-let scheduled = false;
+
+// Events gather for this many milliseconds before they are drawn.
+const pace = 50;
+let timer = 0;
+let hurried = -Infinity;
 
 const stale = h("p", { id: "stale", role: "alert" });
 byId("view").before(stale);
 
+function age() {
+  return state.heard ? `What you see is from ${new Date(state.heard).toLocaleString([], { hourCycle: "h23" })}.` : "Nothing is loaded.";
+}
+
 function render() {
-  scheduled = false;
+  clearTimeout(timer);
+  timer = 0;
   const pending = byId("app").hidden ? 0 : state.prompts.size;
   document.title = pending ? `(${pending}) Sallyport` : "Sallyport";
   setText(byId("pending"), pending ? String(pending) : "");
   setText(byId("link"), state.online ? "Connected" : "Reconnecting");
   byId("link").className = `state ${state.online ? "allow" : "warn"}`;
   byId("app").classList.toggle("offline", !state.online);
-  const heard = new Date(state.heard).toLocaleString([], { hourCycle: "h23" });
-  const age = state.heard ? `What you see is from ${heard}.` : "Nothing is loaded.";
-  setText(stale, state.online ? "" : `No contact with the launcher. ${age}`);
+  setText(stale, state.online ? "" : `No contact with the launcher. ${age()}`);
 
   // A sandbox's id holds nothing that an address would escape.
   const [, name, argument = ""] = location.hash.split("?")[0].split("/");
@@ -44,9 +51,16 @@ function render() {
 }
 
 // Timers, unlike animation frames, still run in a hidden tab, whose title must stay true.
-subscribe(() => {
-  if (!scheduled) setTimeout(render, 50);
-  scheduled = true;
+subscribe(({ type }) => {
+  // A busy fleet sends these without pause, and the inbox shows neither.
+  if (inbox.node.isConnected && (type === "record" || type === "connections")) return;
+  // A prompt is drawn at once, unless it is one of a burst.
+  if (type === "prompt" && performance.now() - hurried > pace) {
+    render();
+    hurried = performance.now();
+  } else if (!timer) {
+    timer = setTimeout(render, pace);
+  }
 });
 setInterval(render, 1000);
 addEventListener("hashchange", render);
