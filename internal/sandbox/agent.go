@@ -27,8 +27,13 @@ const (
 	aioHost   = "aio"
 )
 
-// dialPatience is how long a dial waits for a sidecar that is being replaced.
-const dialPatience = 5 * time.Second
+const (
+	// dialPatience is how long a dial waits for a sidecar that is being replaced.
+	dialPatience = 5 * time.Second
+	// leasedDialPatience is the same for a leased sidecar, until an attempt to reach it fails. It covers a
+	// whole attempt, since a node is slow to open streams to all of its pods, as after a restart.
+	leasedDialPatience = connectTimeout + dialPatience
+)
 
 func (s *Sandbox) initTransport() {
 	s.transport = &http.Transport{
@@ -47,7 +52,7 @@ func (s *Sandbox) dial(ctx context.Context, _, address string) (net.Conn, error)
 	if strings.HasPrefix(address, aioHost+":") {
 		port = aio.Port
 	}
-	patience := time.After(dialPatience)
+	began := time.Now()
 	for {
 		changed := s.Changed()
 		if c := s.currentSession(); c.hasPolicy() {
@@ -57,18 +62,27 @@ func (s *Sandbox) dial(ctx context.Context, _, address string) (net.Conn, error)
 			return nil, errkind.Unavailable.Errorf("the sandbox is not running")
 		}
 		s.hurry()
+		why, patience := s.whyNoSession()
 		select {
 		case <-changed:
 			continue
-		case <-patience:
+		case <-time.After(time.Until(began.Add(patience))):
 		case <-ctx.Done():
 		case <-s.ctx.Done():
 		}
-		if why := s.unreachable.Load(); why != nil && *why != nil && s.isLeased() {
-			return nil, errkind.Unavailable.Errorf("%s", (*why).Error())
-		}
-		return nil, errkind.Unavailable.Errorf("the sandbox's sidecar is being replaced")
+		return nil, errkind.Unavailable.Errorf("%s", why)
 	}
+}
+
+// whyNoSession explains the lack of a session, and says how long a dial should wait for one.
+func (s *Sandbox) whyNoSession() (why string, patience time.Duration) {
+	if !s.isLeased() {
+		return "the sandbox's sidecar is being replaced", dialPatience
+	}
+	if failure := s.unreachable.Load(); failure != nil && *failure != nil {
+		return (*failure).Error(), dialPatience
+	}
+	return "the sandbox's proxy has not answered yet; try again", leasedDialPatience
 }
 
 // CheckRunning returns an error, which says what to do, unless the sandbox can be used.

@@ -18,8 +18,9 @@ import (
 
 const (
 	// ackTimeout is how long a sidecar has to acknowledge a policy before it is killed.
-	ackTimeout    = 5 * time.Second
-	finishTimeout = 3 * time.Second
+	ackTimeout     = 5 * time.Second
+	connectTimeout = 3 * ackTimeout // a new sidecar answers only once its link is up
+	finishTimeout  = 3 * time.Second
 	// finishTries lets a sidecar that answers hand over a full backlog.
 	finishTries = 4
 )
@@ -65,8 +66,7 @@ func (s *Sandbox) hasLostLink() bool {
 // policy. The caller holds sidecarMu, as for everything down to disconnect.
 func (s *Sandbox) connect(ctx context.Context) error {
 	s.disconnect()
-	// A new sidecar answers only once its link is up.
-	ctx, cancel := context.WithTimeout(ctx, 3*ackTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	c, err := s.openSession(ctx)
 	if err != nil {
@@ -97,6 +97,7 @@ func (s *Sandbox) openSession(ctx context.Context) (*session, error) {
 	stream, err := s.runtime.Control(ctx, s.instance)
 	s.unreachable.Store(new(err))
 	if err != nil {
+		s.changed.Notify() // a dial now waits less
 		return nil, err
 	}
 	c := &session{sandbox: s}

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -47,6 +49,27 @@ func TestReconnectsArePaced(t *testing.T) {
 			want(0, c.inASecond+1)
 			want(10*time.Second, c.inAWhile+1)
 			time.Sleep(time.Hour)
+		})
+	}
+}
+
+func TestADialOutwaitsASlowReconnect(t *testing.T) {
+	for _, c := range []struct {
+		lease   time.Duration
+		failure error
+		waits   time.Duration
+		says    string
+	}{
+		{0, nil, dialPatience, "being replaced"},
+		{time.Minute, nil, connectTimeout + dialPatience, "has not answered yet"},
+		{time.Minute, errors.New("no such context"), dialPatience, "no such context"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, began := newSandbox(&Fleet{ctx: t.Context()}, store.Sandbox{PolicyLease: c.lease}, running), time.Now()
+			s.unreachable.Store(&c.failure)
+			if _, err := s.dial(t.Context(), "tcp", agentHost); err == nil || !strings.Contains(err.Error(), c.says) || time.Since(began) != c.waits {
+				t.Errorf("after %v: %v; want %q after %v", time.Since(began), err, c.says, c.waits)
+			}
 		})
 	}
 }
