@@ -12,6 +12,7 @@ import (
 	"sallyport/e2e/lab"
 	"sallyport/e2e/lab/python"
 	"sallyport/e2e/lab/servers"
+	"sallyport/internal/config/preset"
 )
 
 // tenLines is the example that the package is introduced with. It must work as it stands.
@@ -26,12 +27,12 @@ with Sandbox(image="python:3.13-slim", presets=["pypi"], allow=["api.example.com
     print([(t.host, t.verdict) for t in box.traffic()])
 `
 
-// job is the code that the tenLines run.
+// job is the code that the tenLines run. INDEX stands for the first host of their preset.
 const job = `code = '''
 import os, urllib.request
 print("the key is", os.environ["API_KEY"])
 key = {"Authorization": "Bearer " + os.environ["API_KEY"]}
-for url, headers in ("api.example.com/authorization", key), ("pypi.org/", {}), ("wheel.example.org/", {}), ("wheel.example.net/", {}):
+for url, headers in ("api.example.com/authorization", key), ("INDEX/", {}), ("wheel.example.org/", {}), ("wheel.example.net/", {}):
     try:
         print(urllib.request.urlopen(urllib.request.Request("https://" + url, headers=headers)).read().decode())
     except OSError:
@@ -87,15 +88,16 @@ func TestTheWheelIsTheWholeSetUp(t *testing.T) {
 	e.pip(t, "install", "--find-links", dist, "--find-links", e.index, "sallyport==1.2.3").OK()
 	lab.Check(t, os.RemoveAll(dist))
 
-	for _, name := range []string{"api.example.com", "pypi.org", "wheel.example.org"} {
+	index := preset.Name("pypi").Rules()[0].String()
+	for _, name := range []string{"api.example.com", index, "wheel.example.org"} {
 		lab.NewNamedHost(t, name)
 	}
 	refused := lab.NewNamedHost(t, "wheel.example.net")
 	if _, err := os.Stat(filepath.Join(home.Dir, "launcher.sock")); err == nil {
 		t.Fatal("a daemon is running already")
 	}
-	r := e.run(t, "/nonexistent", job+tenLines).OK().WantText("\n0 the key is ", servers.Digest(strings.NewReader("Bearer "+key)),
-		"hello from pypi.org", "hello from wheel.example.org", "no way to wheel.example.net/", "host='wheel.example.net'",
+	r := e.run(t, "/nonexistent", strings.Replace(job, "INDEX", index, 1)+tenLines).OK().WantText("\n0 the key is ", servers.Digest(strings.NewReader("Bearer "+key)),
+		"hello from "+index, "hello from wheel.example.org", "no way to wheel.example.net/", "host='wheel.example.net'",
 		"('api.example.com', 'allow')", "('wheel.example.org', 'allow')", "('wheel.example.net', 'deny')")
 	if strings.Contains(r.Stdout+r.Stderr, key) {
 		t.Errorf("the key is in %s", r)

@@ -62,15 +62,15 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestADotThatIsLostOrMadeADash(t *testing.T) {
-	allowed := rules(t, "api.github.com pypi.org *.pythonhosted.org registry.npmjs.org *.python.org *.go.dev x.ai *.apple.com:443")
+	allowed := rules(t, "api.github.com perl.org *.usercontent.org download.nodejs.org *.python.org *.go.dev x.ai *.apple.com:443")
 	for name, imitated := range map[string]string{
 		"api-github.com": "api.github.com", "apigithub.com": "api.github.com", "v3.api-g1thub.com": "api.github.com",
 		"githuh.com": "api.github.com", "github-com.net": "api.github.com", "api-github-com.example.net": "api.github.com",
-		"registry-npmjs.org": "registry.npmjs.org", "registrynpmjs.org": "registry.npmjs.org",
-		"wwwpypi.org": "pypi.org", "www-pypi.org": "pypi.org", "pypiorg.net": "pypi.org",
-		"files-pythonhosted.org": "*.pythonhosted.org", "mirrorpythonhosted.org": "*.pythonhosted.org", "store-apple.com": "*.apple.com:443",
+		"download-nodejs.org": "download.nodejs.org", "downloadnodejs.org": "download.nodejs.org",
+		"wwwperl.org": "perl.org", "www-perl.org": "perl.org", "perlorg.net": "perl.org",
+		"files-usercontent.org": "*.usercontent.org", "mirrorusercontent.org": "*.usercontent.org", "store-apple.com": "*.apple.com:443",
 
-		"micropython.org": "", "pineapple.com": "", "lets-go.dev": "", "cargo.dev": "", "x-ai.example.com": "", "testpypi.net": "",
+		"micropython.org": "", "pineapple.com": "", "lets-go.dev": "", "cargo.dev": "", "x-ai.example.com": "", "testperl.net": "",
 		"github-community.example.com": "", "api.gitlab.com": "",
 	} {
 		got := lookalike(host(t, name), allowed)

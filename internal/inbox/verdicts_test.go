@@ -12,6 +12,7 @@ import (
 	"sallyport/internal/allowlist"
 	"sallyport/internal/approval"
 	"sallyport/internal/config"
+	"sallyport/internal/config/preset"
 	"sallyport/internal/errkind"
 	"sallyport/internal/inbox"
 	"sallyport/internal/record"
@@ -147,9 +148,11 @@ func listRules(s sandboxtest.Scene, id, search string) string {
 
 func TestRulesKeepTheirOrigins(t *testing.T) {
 	s := sandboxtest.NewScene(t)
-	wanted := s.Spec("pypi.org", "*.wide.test")
+	pair := preset.Name("pypi").Rules()
+	index, files := pair[0].String(), pair[1].String()
+	wanted := s.Spec(index, "*.wide.test")
 	wanted.Config.Network.Origins.File = 2
-	_, err := config.Flags{Allow: []string{"flag.test", "pypi.org"}, Presets: []string{"pypi", "openai"}}.ApplyNetwork(&wanted.Config.Network)
+	_, err := config.Flags{Allow: []string{"flag.test", index}, Presets: []string{"pypi", "openai"}}.ApplyNetwork(&wanted.Config.Network)
 	s.OK(err)
 	s.Create("a", wanted)
 	s.Create("old", s.Spec("earlier.test")) // as stored before origins were
@@ -157,10 +160,10 @@ func TestRulesKeepTheirOrigins(t *testing.T) {
 	s.OK(s.Revoke("a", "flag.test"))
 	s.Restart("a", "old")
 	for search, want := range map[string]string{
-		"": "x.wide.test:22 grant, pypi.org file flag preset=pypi, *.wide.test file, flag.test flag, " +
-			"files.pythonhosted.org preset=pypi, api.openai.com preset=openai",
+		"": "x.wide.test:22 grant, " + index + " file flag preset=pypi, *.wide.test file, flag.test flag, " +
+			files + " preset=pypi, api.openai.com preset=openai",
 		"X.Wide.test": "x.wide.test:22 grant, *.wide.test file",
-		"preset flag": "pypi.org file flag preset=pypi",
+		"preset flag": index + " file flag preset=pypi",
 		"revoked":     "flag.test flag",
 	} {
 		if got := listRules(s, "a", search); got != want {

@@ -59,7 +59,7 @@ func TestShowsEveryRuleWithItsOrigin(t *testing.T) {
 	for i := range listed {
 		listed[i] = fmt.Sprintf("h%d.many.test", i)
 	}
-	listed[0], listed[1], listed[2] = "pypi.org", "*.wide.test", "banned.test"
+	listed[0], listed[1], listed[2] = "codeload.github.com", "*.wide.test", "banned.test"
 	home := lab.NewHome(t, lab.Env("API_TOKEN=the-value-of-the-secret"),
 		lab.Set("sandbox.network.allow_domains", listed), lab.Set("sandbox.network.deny_domains", []string{"banned.test"}),
 		lab.Set("sandbox.network.requests", []map[string]any{{"host": "h3.many.test", "methods": []string{"GET"}, "paths": []string{"/repos/**"}}}))
@@ -81,7 +81,7 @@ func TestShowsEveryRuleWithItsOrigin(t *testing.T) {
 	p.Await(`document.querySelector('.add [value="temporary"]').text === "For %d min"`, described(t, s).TemporarySeconds/60)
 	p.AwaitText(ruleRow("API_TOKEN@h4.many.test"), "flag --secret")
 	p.AwaitText(ruleRow("GET h3.many.test /repos/**"), "Request")
-	p.AwaitText(ruleRow("pypi.org"), "config.yaml and preset pypi")
+	p.AwaitText(ruleRow("codeload.github.com"), "config.yaml and preset github")
 	p.AwaitText(ruleRow("banned.test"), `refused: the deny rule "banned.test" matches`)
 	p.CheckLayout("sandbox")
 	p.Click(".pager button", "Next")

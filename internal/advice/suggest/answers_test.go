@@ -28,6 +28,9 @@ func TestWhatAPersonDecidedIsKept(t *testing.T) {
 	requestDenied, inspected := no("always", "a.test:443"), seen(record.Allow, "allow_rule", "a.test:443")
 	requestDenied[0].Method, requestDenied[0].Path, inspected[0].Protocol = "DELETE", "/repo", "https"
 	const family, ruled = "c1.a.test:443 c2.a.test:443 c3.a.test:443 c4.a.test:443 c5.a.test:443", "requests: [{host: a.test, methods: [GET]}]"
+	pair := preset.Name("pypi").Rules()
+	index, files, both := pair[0].String(), pair[1].String(), preset.Join(pair)
+	overFiles := "*" + files[strings.Index(files, "."):]
 
 	for name, c := range map[string]struct {
 		base       string
@@ -39,7 +42,7 @@ func TestWhatAPersonDecidedIsKept(t *testing.T) {
 		"denied, though listed": {"allow_domains: a.test", steps{used("a.test:443"), no("sandbox", "a.test:443")}, "a.test; a.test:443", ""},
 		"denied, never used":    {"", steps{no("always", "a.test:443")}, "; ", ""},
 		"unused, in a family":   {"", steps{used(family), no("always", "x.a.test:443")}, "*.a.test; x.a.test:443", "You denied it"},
-		"unused, in a preset":   {"", steps{used("pypi.org:443"), no("always", "*.pythonhosted.org")}, "pypi.org, files.pythonhosted.org; *.pythonhosted.org", ""},
+		"unused, in a preset":   {"", steps{used(index + ":443"), no("always", overFiles)}, both + "; " + overFiles, ""},
 		"unused, on one port":   {"", steps{used("a.test:80"), no("always", "a.test:443"), no("always", "a.test:22")}, "a.test; a.test:443", ""},
 		"a denial, lifted":      {"", steps{asked("a.test:443"), no("sandbox", "a.test:443"), decided(record.Policy, record.Allow, "allow", "a.test")}, "a.test; ", "- a.test\n"},
 		"a denial, not lifted":  {"", steps{asked("x.a.test:443"), no("sandbox", "x.a.test:443"), yes("sandbox", "*.a.test")}, "; x.a.test:443", ""},
@@ -50,10 +53,10 @@ func TestWhatAPersonDecidedIsKept(t *testing.T) {
 		"once, then for good":   {"", steps{yes("once", "a.test:443"), yes("always", "a.test:443"), seen(record.Allow, "allowed_once", "a.test:443")}, "a.test; ", ""},
 		"denied once":           {"", steps{asked("a.test:443"), no("once", "a.test:443")}, "; ", "which you denied once"},
 		"once, on one port":     {"", steps{used("a.test:80"), asked("a.test:443"), yes("once", "a.test:443")}, "a.test:80; ", ""},
-		"once, in a preset":     {"", steps{used("pypi.org:443"), asked("files.pythonhosted.org:443"), yes("once", "files.pythonhosted.org:443")}, "pypi.org; ", ""},
+		"once, in a preset":     {"", steps{used(index + ":443"), asked(files + ":443"), yes("once", files+":443")}, index + "; ", ""},
 		"once, in a family":     {"", steps{used(family), yes("once", "c5.a.test:443")}, "c1.a.test, c2.a.test, c3.a.test, c4.a.test; ", ""},
 		"never answered":        {"", steps{asked("a.test:443")}, "a.test; ", "CHECK: a.test:443 was refused and nobody allowed it"},
-		"never, in a preset":    {"", steps{asked("pypi.org:443")}, "pypi.org, files.pythonhosted.org; ", "CHECK: pypi.org:443 was refused"},
+		"never, in a preset":    {"", steps{asked(index + ":443")}, both + "; ", "CHECK: " + index + ":443 was refused"},
 		"never, in a family":    {"", steps{used(family), asked("x.a.test:443")}, "*.a.test; ", "x.a.test:443 was refused"},
 		"revoked":               {"", steps{used("a.test:22"), decided(record.Policy, record.Deny, "revoke", "a.test")}, "; ", "which you revoked"},
 		"revoked, but listed":   {"allow_domains: a.test", steps{used("a.test:80"), decided(record.Policy, record.Deny, "revoke", "a.test")}, "a.test; ", "CHECK: this file allows a.test:80"},
