@@ -83,7 +83,7 @@ func open(ctx context.Context, stream io.ReadWriteCloser, launcher bool) (s *ses
 		start, upgrade = yamux.Client, dialWebsocket
 	}
 	s = new(session)
-	if s.mux, err = start(stream, conf); err != nil {
+	if s.mux, err = start(gatherFrames(stream), conf); err != nil {
 		return nil, err
 	}
 	if s.ws, err = upgrade(s.mux); err != nil {
