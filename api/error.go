@@ -9,6 +9,7 @@ const (
 	CodeSandboxStopped     = "sandbox_stopped"     // it exists, and can be started again
 	CodeSandboxRemoved     = "sandbox_removed"     // it went while the request was under way
 	CodeSandboxUnreachable = "sandbox_unreachable" // the request may or may not have arrived
+	CodeEndUnconfirmed     = "end_unconfirmed"     // it counts as stopped or removed, but its programs may still run
 	CodeSandboxExists      = "sandbox_exists"      // the id is taken
 	CodeSandboxDiffers     = "sandbox_differs"     // the caller's sandbox of that id has other settings
 	CodeImageUnavailable   = "image_unavailable"   // not on the engine, and it cannot be pulled

@@ -4,12 +4,14 @@ import (
 	"context"
 	"time"
 
+	"sallyport/api"
 	"sallyport/internal/errkind"
 	"sallyport/internal/runtime"
 )
 
 // ConfirmEnd follows a stop or a removal that someone asked for. It fails if the sandbox's programs
 // may still run, as on a node that is cut off, and says until when they may have a network.
+// The error has a code that clients do not retry, since a second removal would find nothing and succeed.
 func (s *Sandbox) ConfirmEnd(ctx context.Context) error {
 	err := runtime.ConfirmEnd(ctx, s.runtime, s.instance)
 	if err == nil {
@@ -25,13 +27,13 @@ func (s *Sandbox) ConfirmEnd(ctx context.Context) error {
 	if s.isLeased() && time.Now().Before(until) {
 		network = "their network ends at " + until.Add(time.Second-1).UTC().Format(time.RFC3339) + " at the latest, with their proxy's lease"
 	}
-	return errkind.Unavailable.Errorf("the sandbox %s counts as %s, but its programs may still run: %s; %s", s.ID(), done, err.Error(), network)
+	return errkind.Unavailable.Codef(api.CodeEndUnconfirmed, "the sandbox %s counts as %s, but its programs may still run: %s; %s", s.ID(), done, err.Error(), network)
 }
 
 // ConfirmEnd is the same for an orphan that has been removed.
 func (o *Orphan) ConfirmEnd(ctx context.Context) error {
 	if err := runtime.ConfirmEnd(ctx, o.fleet.Runtimes[o.runtimeName], o.instance); err != nil {
-		return errkind.Unavailable.Errorf("the orphan counts as removed, but its programs may still run: %s", err.Error())
+		return errkind.Unavailable.Codef(api.CodeEndUnconfirmed, "the orphan counts as removed, but its programs may still run: %s", err.Error())
 	}
 	return nil
 }

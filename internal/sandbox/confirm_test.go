@@ -29,6 +29,9 @@ func TestAnEndThatIsNotConfirmedSaysWhenTheNetworkEnds(t *testing.T) {
 	box := s.Get("cut")
 	stopped, revoked := box.Stop(t.Context()), s.Revoke("cut", listed)
 	s.OK(box.Remove(sandbox.Requested("a test")))
+	if code := errkind.Code(box.ConfirmEnd(t.Context())); code != api.CodeEndUnconfirmed {
+		s.Errorf("a client would retry the code %q, and be told of success", code)
+	}
 	for _, err := range []error{stopped, revoked, box.ConfirmEnd(t.Context())} {
 		if time.Until(promised(s, err)) < 30*time.Minute {
 			s.Errorf("too early: %v", err)

@@ -56,7 +56,8 @@ func Configured(p runtime.Plan) (runtime.Image, bool) {
 // container that has started. So a tag that has moved, or a stranger's image under the name of one that
 // was loaded onto the node, cannot give wrong settings.
 //
-// If they cannot be learnt, the image counts as having none, and the note says so. The only error is that of ctx.
+// If they cannot be learnt, the image counts as having none, and the note says so. But a registry that is only
+// busy is an error, since the sandbox would keep the wrong settings for life.
 func (f *Finder) Find(ctx context.Context, p runtime.Plan, imageID string, secrets SecretGetter) (image runtime.Image, note string, err error) {
 	q, err := questionFor(p, imageID)
 	if err == nil {
@@ -64,6 +65,9 @@ func (f *Finder) Find(ctx context.Context, p runtime.Plan, imageID string, secre
 	}
 	if err == nil || ctx.Err() != nil {
 		return image, "", ctx.Err()
+	}
+	if status, ok := errors.AsType[statusError](err); ok && q.pulled && status.passing() {
+		return runtime.Image{}, "", fmt.Errorf("cannot learn the entrypoint and command of %s (%w); try again, or list it in sandbox.kubernetes.images", p.Image, err)
 	}
 	return runtime.Image{}, fmt.Sprintf("cannot learn the entrypoint and command of %s (%s), so it has none; to give it some, list it in sandbox.kubernetes.images",
 		p.Image, text.Plain(text.Clip(err.Error(), 300))), nil

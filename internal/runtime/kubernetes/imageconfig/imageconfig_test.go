@@ -182,7 +182,7 @@ func TestAStartThatFailedDoesNotFailTheNext(t *testing.T) {
 	var f Finder
 	for _, down := range []bool{true, false} {
 		r.down.Store(down)
-		if got, note, err := f.Find(t.Context(), r.plan(""), pulled(manifest), nil); err != nil || (note != "") != down || (got.User == "app") == down {
+		if got, note, err := f.Find(t.Context(), r.plan(""), pulled(manifest), nil); note != "" || (err != nil) != down || (got.User == "app") == down {
 			t.Errorf("down: %t, got %+v, %v", down, got, err)
 		}
 	}

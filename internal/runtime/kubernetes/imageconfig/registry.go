@@ -102,7 +102,7 @@ func withoutURL(err error) error {
 		return failed.Err
 	}
 	if refused, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
-		return fmt.Errorf("the registry answers %d %s", refused.StatusCode, http.StatusText(refused.StatusCode))
+		return statusError(refused.StatusCode)
 	}
 	return err
 }
@@ -194,4 +194,16 @@ func fetch(ctx context.Context, store registry.ReferenceFetcher, id digest.Diges
 		return errors.New("the registry's answer does not match its digest, or is over 4 MiB")
 	}
 	return json.Unmarshal(data, into)
+}
+
+// statusError is a registry's refusal, without its words.
+type statusError int
+
+func (e statusError) Error() string {
+	return fmt.Sprintf("the registry answers %d %s", int(e), http.StatusText(int(e)))
+}
+
+// passing reports whether another try may go better.
+func (e statusError) passing() bool {
+	return e == http.StatusTooManyRequests || e >= http.StatusInternalServerError
 }

@@ -136,7 +136,7 @@ class SandboxStoppedError(SandboxUnavailableError):
 class SandboxUnreachableError(SandboxUnavailableError):
     """The daemon has no contact with the sandbox."""
 
-    codes = ("sandbox_unreachable",)
+    codes = ("sandbox_unreachable", "end_unconfirmed")
 
 
 class ImageUnavailableError(SallyportError):
