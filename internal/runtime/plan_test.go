@@ -36,9 +36,12 @@ func TestPlanReachesOnlyPlainValues(t *testing.T) {
 	walk("", reflect.TypeFor[Plan]())
 	want := []string{
 		"ID", "Instance", "NamePrefix", "Unused", "Lasting", "Copy", "Image",
-		"Mounts.HostPath", "Mounts.Volume", "Mounts.ContainerPath", "Mounts.ReadOnly", "Mounts.WritableGit", "Mounts.Hide", "Mounts.Within",
+		"Mounts.HostPath", "Mounts.Volume", "Mounts.SubPath", "Mounts.ContainerPath", "Mounts.ReadOnly", "Mounts.WritableGit", "Mounts.Hide", "Mounts.Within",
 		"Environment", "Resources.Memory", "Resources.CPUs", "Resources.Pids", "Resources.Shm",
-		"Seccomp", "AgentArgs", "ConfigPath", "SecretFiles", "GVisor", "Docker", "ForImage", "Uplink", "ProxyImage", "SidecarArgs", "Forward",
+		"Seccomp", "AgentArgs", "ConfigPath", "SecretFiles", "GVisor", "Docker", "ForImage",
+		"Pod.Template", "Pod.Workspace.Size", "Pod.Workspace.StorageClass", "Pod.Workspace.Claim", "Pod.Workspace.SubPath", "Pod.HostUsers",
+		"Pod.Images.Name", "Pod.Images.Entrypoint", "Pod.Images.Command", "Pod.Images.User", "Pod.Images.WorkingDir",
+		"Uplink", "ProxyImage", "SidecarArgs", "Forward",
 	}
 	if !slices.Equal(leaves, want) {
 		t.Errorf("a plan holds\n%q, want\n%q", leaves, want)
