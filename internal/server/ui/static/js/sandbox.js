@@ -53,8 +53,10 @@ function meaningOfMode(s) {
 function factsOf(s) {
   return Object.entries({
     Image: [s.image], Command: [(s.command || []).join(" ")], Config: [s.config_path], Runtime: [s.runtime], Client: [s.client || ""],
-    Mounts: (s.mounts || []).map((m) => (
-      `${m.host_path || `volume ${m.volume}${m.sub_path ? `/${m.sub_path}` : ""}`} → ${m.container_path} (${m.read_only ? "read-only" : "writable"})`)),
+    Mounts: (s.mounts || []).map((m) => {
+      const source = m.host_path || `volume ${m.volume}${m.sub_path ? `/${m.sub_path}` : ""}`;
+      return `${source} → ${m.container_path} (${m.read_only ? "read-only" : "writable"})`;
+    }),
     Ports: (s.ports || []).map((p) => `${p.host ? `127.0.0.1:${p.host}` : "a free port"} → ${p.sandbox}`),
     "SSH agent": [s.ssh_agent ? "forwarded" : ""],
   }).filter(([, lines]) => lines.some(Boolean));
