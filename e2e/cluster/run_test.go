@@ -32,7 +32,7 @@ func TestRunFromALaptop(t *testing.T) {
 	evicted := h.Start(t, "run", "--runtime", "kubernetes", "--name", "evicted", "--", "sh", "-c", "echo begun; sleep 600")
 
 	h.Run(t, "run", "--runtime", "kubernetes", "--allow", allowed.Name, "--",
-		"sh", "-c", fmt.Sprintf("curl -fsS https://%s/; curl -s https://%s/; exit 7", allowed, unlisted)).WantCode(7).WantText("hello from", "refused "+unlisted.Name)
+		"sh", "-c", fmt.Sprintf("curl -fsS https://%s/; curl -s https://%s/; exit 7", allowed, unlisted)).WantCode(7).WantText("hello from", "1 refused in this run", "1x "+unlisted.Port(443))
 	unlisted.WantSilence(t)
 
 	evicted.Await("begun")
