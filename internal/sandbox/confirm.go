@@ -25,7 +25,7 @@ func (s *Sandbox) ConfirmEnd(ctx context.Context) error {
 		done = "removed"
 	}
 	if s.isLeased() && time.Now().Before(until) {
-		network = "their network ends at " + until.Add(time.Second-1).UTC().Format(time.RFC3339) + " at the latest, with their proxy's lease"
+		network = "their network ends at " + formatLeaseEnd(until) + " at the latest, with their proxy's lease"
 	}
 	return errkind.Unavailable.Codef(api.CodeEndUnconfirmed, "the sandbox %s counts as %s, but its programs may still run: %s; %s", s.ID(), done, err.Error(), network)
 }

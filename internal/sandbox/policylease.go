@@ -152,7 +152,12 @@ func (s *Sandbox) enforceByLease() error {
 		return nil
 	}
 	return errkind.Unavailable.Errorf("the change is stored, but the proxy of %s has not confirmed it; it holds from %s at the latest (in %v), when that proxy's lease ends",
-		s.ID(), until.Add(time.Second-1).UTC().Format(time.RFC3339), time.Until(until).Round(time.Second))
+		s.ID(), formatLeaseEnd(until), time.Until(until).Round(time.Second))
+}
+
+// formatLeaseEnd rounds up, so that the time which a user is told is never too early.
+func formatLeaseEnd(until time.Time) string {
+	return until.Add(time.Second - 1).UTC().Format(time.RFC3339)
 }
 
 // mayRunUnseen reports whether the sandbox counts as offline only because its cluster has given it up,

@@ -133,7 +133,11 @@ func (c *client) call(ctx context.Context, q request, reply any) error {
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
-	result := built.Do(limited)
+	return c.decode(ctx, q, built.Do(limited), reply)
+}
+
+// decode puts the result of q into reply, or explains its failure.
+func (c *client) decode(ctx context.Context, q request, result rest.Result, reply any) error {
 	if err := result.Error(); err != nil {
 		return c.explain(ctx, q, err)
 	}

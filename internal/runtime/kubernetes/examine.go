@@ -76,12 +76,7 @@ func (c *client) callPath(ctx context.Context, q request, path string, reply any
 		body, _ := json.Marshal(q.body) // it holds only strings
 		built.SetHeader("Content-Type", "application/json").Body(body)
 	}
-	result := built.Do(ctx)
-	if err := result.Error(); err != nil {
-		return c.explain(ctx, q, err)
-	}
-	body, _ := result.Raw()
-	return c.explain(ctx, q, json.Unmarshal(body, reply))
+	return c.decode(ctx, q, built.Do(ctx), reply)
 }
 
 // DryRun reports whether the cluster would admit a plan's pod, and leave it as it is. It makes nothing.
